@@ -1,0 +1,1 @@
+"""Text in, structure out. Nothing here touches a store or a clock."""

@@ -1,0 +1,53 @@
+"""Field types and base classes that every body uses."""
+
+from datetime import UTC, date, datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+
+RecordType = Literal["memory", "message", "chunk", "code"]
+
+
+def utc_time(value: object) -> datetime:
+    """Read an ISO 8601 time. A bare date, or a time with no offset, is UTC."""
+    try:
+        moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else value)  # type: ignore[arg-type]
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError("use an ISO 8601 date or time, such as 2025-03-01 or 2025-03-01T09:30:00Z") from None
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+NotBlank = AfterValidator(_not_blank)
+Time = Annotated[datetime, BeforeValidator(utc_time)]
+Name = Annotated[str, Field(min_length=1, max_length=256), NotBlank]
+SourceId = Annotated[str, Field(min_length=1, max_length=1024), NotBlank]
+Tags = Annotated[list[Name], Field(max_length=200)]
+Metadata = Annotated[dict[str, JsonValue], Field(max_length=500)]
+
+
+class Request(BaseModel):
+    """A misspelt field is refused, since ignoring it could widen a search or drop data."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class Reply(BaseModel):
+    """Unknown fields are ignored, so that an older client works with a newer service."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Page(Reply):
+    next_cursor: str | None = None
+    """Pass it as `cursor` to get the next page. Null on the last page."""
+
+
+class Redacting(Reply):
+    redacted: dict[str, int] = Field(default_factory=dict)
+    """How many secrets of each kind were replaced before anything was stored or sent to a model."""

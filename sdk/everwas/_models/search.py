@@ -1,0 +1,91 @@
+"""Searches and their context packs."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from everwas._models.base import Metadata, Name, NotBlank, RecordType, Redacting, Reply, Request, Tags, Time
+from everwas._models.entities import Entity, Relation
+from everwas._models.records import Record
+
+OneOrMore = Name | Annotated[list[Name], Field(min_length=1, max_length=1000)]
+
+
+class SearchInput(Request):
+    query: Annotated[str, Field(min_length=1, max_length=50_000), NotBlank]
+    scope: OneOrMore | None = None
+    """Left out, the search covers every scope that the key may read."""
+    types: Annotated[list[RecordType], Field(min_length=1)] | None = None
+    """The default is all but `code`."""
+    limit: Annotated[int, Field(ge=1, le=100)] = 10
+    hops: Annotated[int, Field(ge=0, le=3)] = 1
+    """How far to walk the graph from the best hits. 0 uses no graph."""
+    asked_at: Time | None = None
+    """The day that "last week" in the query counts from. The default is now."""
+    collection: OneOrMore | None = None
+    session: OneOrMore | None = None
+    """With `collection` too, a record may be in either."""
+    tags: Tags = Field(default_factory=list)
+    """A record must have all of them."""
+    metadata: Metadata = Field(default_factory=dict)
+    """A record must have each key with this value, or with a list that holds it."""
+    since: Time | None = None
+    """The earliest `occurred_at`. A record that has none counts from when it was stored."""
+    until: Time | None = None
+    """The end of that range, itself excluded."""
+    format: Literal["pack", "text", "index"] = "pack"
+    """`text` adds the pack as text for a prompt. `index` cuts each hit to one line, and sends only hits."""
+    max_tokens: Annotated[int, Field(ge=50, le=1_000_000)] = 2000
+    """The budget for `format: text`."""
+    explain: bool = False
+    rerank: bool = False
+    """Let a cross-encoder reorder the top 30. Slower."""
+
+
+class PathStep(Reply):
+    """One edge on the way from a seed to a hit, and the node that it leads to."""
+
+    edge: str | None = None
+    """The relationship's type, or a fact's predicate. Null on the first step."""
+    backwards: bool = False
+    """Whether the edge points at the step before."""
+    kind: Literal["record", "entity"]
+    id: str
+    name: str
+
+
+class Explanation(Reply):
+    """Why a record is among the hits."""
+
+    ranks: dict[str, int]
+    """Its rank, from 1, in each list that held it."""
+    factors: dict[str, float]
+    """The priors that scaled its score."""
+    path: list[PathStep]
+    """How the graph reached it. Empty if it did not."""
+
+
+class Hit(Record):
+    """A record that a search found."""
+
+    score: float
+    """Orders the hits of one search. It cannot be compared across searches."""
+    explanation: Explanation | None = None
+
+
+class SearchReply(Redacting):
+    """A context pack."""
+
+    query: str
+    hits: list[Hit]
+    entities: list[Entity] = Field(default_factory=list)
+    """The entities that the hits name."""
+    relations: list[Relation] = Field(default_factory=list)
+    """The facts that the hits state."""
+    memories: list[Record] = Field(default_factory=list)
+    """Memories that are not hits themselves, but name the same entities."""
+    degraded: list[str] = Field(default_factory=list)
+    """The channels that were unavailable: `dense`, `keywords` or `rerank`."""
+    text: str | None = None
+    tokens: int | None = None
+    """An estimate, on the high side, of the tokens in `text`."""

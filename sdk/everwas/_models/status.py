@@ -1,0 +1,49 @@
+"""The state of the service and of a caller's data."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from everwas._models.base import Page, Reply
+
+
+class Health(Reply):
+    """Whether the service can serve."""
+
+    status: Literal["ok", "degraded"]
+    version: str
+    degraded: list[str] = Field(default_factory=list)
+    """The search channels that are unavailable."""
+
+
+class Status(Reply):
+    """Counts of the caller's data."""
+
+    pending: int
+    """Steps of indexing and linking that are still owed."""
+    failed: int
+    """Steps that failed repeatedly. Their records are safe, and they can be retried."""
+    records: int
+    """Current records that a search should find, so not system prompts or messages with no text."""
+    indexed: int | None
+    """How many of those are in the vector index. Null while the index cannot be reached."""
+    entities: int
+    facts: int
+    errors: list[str] = Field(default_factory=list)
+    """Some of the reasons why steps failed."""
+
+
+class Retried(Reply):
+    retried: int
+
+
+class Scope(Reply):
+    """A part of an owner's data. No entity or graph walk crosses from one to another."""
+
+    name: str
+    created_at: datetime
+
+
+class ScopePage(Page):
+    scopes: list[Scope]

@@ -1,0 +1,78 @@
+"""The parts that users can replace from settings. All are synchronous and may be called from any thread."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+
+@runtime_checkable
+class Embedder(Protocol):
+    """Turns texts into vectors that are compared by cosine."""
+
+    @property
+    def name(self) -> str:
+        """Identifies the vector space. When it changes, every record is embedded again."""
+
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Sequence[Sequence[float]]:
+        """Return one vector for each text, in order. Raise `Unavailable` to be tried again later."""
+
+
+@runtime_checkable
+class Reranker(Protocol):
+    """Judges how well each text answers a query."""
+
+    def score(self, query: str, texts: Sequence[str]) -> Sequence[float]:
+        """Return one score from 0 to 1 for each text, in order. Higher is better."""
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """A record's text, with what is needed to resolve its pronouns."""
+
+    text: str
+    author: str | None = None
+    """Who "I" is. None when "I" should yield no fact, as in an assistant's turn."""
+    title: str | None = None
+    """The title of the document that it comes from."""
+
+
+@dataclass(frozen=True, slots=True)
+class ExtractedEntity:
+    """Something that a passage names."""
+
+    name: str
+    type: str = "concept"
+    """person, organisation, place, event, tool, concept, goal, obstacle, domain, strategy or emotion.
+
+    Anything else is stored as concept.
+    """
+    aliases: tuple[str, ...] = ()
+    """Other names that the passage gives it and that are safe to use across the whole scope."""
+
+
+@dataclass(frozen=True, slots=True)
+class ExtractedFact:
+    """A relation that a passage states between two entities, given by name."""
+
+    subject: str
+    predicate: str
+    """Lower snake case, such as `works_at`."""
+    object: str
+    evidence: str = ""
+    """The sentence that states it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Extraction:
+    """All that was found in one passage."""
+
+    entities: tuple[ExtractedEntity, ...] = ()
+    facts: tuple[ExtractedFact, ...] = ()
+
+
+@runtime_checkable
+class Extractor(Protocol):
+    """Finds entities and facts."""
+
+    def extract(self, passages: Sequence[Passage]) -> Sequence[Extraction]:
+        """Return one extraction for each passage, in order."""

@@ -1,0 +1,116 @@
+"""Who may see what. The stores accept nothing but these two types, so no call can omit the owner."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import JsonValue
+
+from everwas._errors import Forbidden, InvalidInput
+from everwas._models.records import Record
+
+DEFAULT_SCOPE = "default"
+
+
+class ScopeRequired(InvalidInput):
+    """The key insists on a scope and the request named none."""
+
+
+def digest(*parts: object) -> str:
+    """A 96-bit fingerprint of JSON values, used for ids that can be worked out from a name."""
+    encoded = json.dumps(parts, sort_keys=True, default=str).encode()
+    return hashlib.sha256(encoded).hexdigest()[:24]
+
+
+def _facet(key: str, value: JsonValue) -> str:
+    return digest(key, int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def stored_facets(metadata: Mapping[str, JsonValue]) -> set[str]:
+    """The keywords under which a record's metadata can be found: each value, and each item of a list."""
+    return {
+        _facet(key, item)
+        for key, value in metadata.items()
+        for item in ([value, *value] if isinstance(value, list) else [value])
+    }
+
+
+def wanted_facets(metadata: Mapping[str, JsonValue]) -> tuple[str, ...]:
+    """The keywords that a metadata filter asks for."""
+    return tuple(_facet(key, value) for key, value in metadata.items())
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """The current records of one owner that a read covers. An empty filter admits everything."""
+
+    owner: str
+    scopes: tuple[str, ...] | None
+    """None is all of the owner's."""
+    types: tuple[str, ...] = ()
+    collections: tuple[str, ...] = ()
+    sessions: tuple[str, ...] = ()
+    """With `collections` too, a record may be in either."""
+    tags: tuple[str, ...] = ()
+    facets: tuple[str, ...] = ()
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def admits(self, record: Record) -> bool:
+        """Whether a current record of this owner passes every filter."""
+        when = record.occurred_at or record.valid_from
+        placed = record.collection in self.collections or record.session in self.sessions
+        return (
+            (self.scopes is None or record.scope in self.scopes)
+            and (not self.types or record.type in self.types)
+            and (placed or not (self.collections or self.sessions))
+            and set(self.tags) <= set(record.tags)
+            and (not self.facets or set(self.facets) <= stored_facets(record.metadata))
+            and (self.since is None or self.since <= when)
+            and (self.until is None or when < self.until)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """What one key may do."""
+
+    owner: str
+    name: str
+    scopes: tuple[str, ...] | None = None
+    read_only: bool = False
+    scope_required: bool = False
+
+    def reading(self, scope: str | Sequence[str] | None) -> Selection:
+        """The selection for a read that names these scopes, or none."""
+        if scope is None:
+            self._allow_no_scope()
+            return Selection(self.owner, self.scopes)
+        scopes = (scope,) if isinstance(scope, str) else tuple(dict.fromkeys(scope))
+        self._allow(scopes)
+        return Selection(self.owner, scopes)
+
+    def writing(self, scope: str | None) -> str:
+        """The scope that a write goes to."""
+        self.require_write()
+        if scope is None:
+            self._allow_no_scope()
+            scope = DEFAULT_SCOPE
+        self._allow([scope])
+        return scope
+
+    def require_write(self) -> None:
+        if self.read_only:
+            raise Forbidden("This key is read-only. Use a key that may write.")
+
+    def _allow_no_scope(self) -> None:
+        if self.scope_required:
+            raise ScopeRequired("This key was made with scope_required. Name a scope in the request.")
+
+    def _allow(self, scopes: Iterable[str]) -> None:
+        for scope in scopes:
+            if self.scopes is not None and scope not in self.scopes:
+                allowed = ", ".join(map(repr, self.scopes))
+                raise Forbidden(f"This key may not use the scope {scope!r}. It may use {allowed}.")

@@ -1,0 +1,1 @@
+"""The use cases, and the ways in: the HTTP API and the command line."""

@@ -1,0 +1,1 @@
+"""Qdrant, embedders, sparse terms and the reranker."""
