@@ -1,0 +1,1 @@
+"""Embedders, one a module, so that each loads only the libraries it needs."""
