@@ -1,0 +1,95 @@
+"""The files in a server's home folder: its password, its ports and its configuration."""
+
+import hashlib
+import os
+import re
+import secrets
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from everwas._errors import Unavailable
+from everwas_graph.local.ports import HOST
+
+USER = "neo4j"
+_HASH_ROUNDS = 1024
+
+_FIXED_SETTINGS = {
+    "server.default_listen_address": HOST,
+    "db.transaction.timeout": "60s",
+    "db.lock.acquisition.timeout": "30s",
+    "db.tx_log.preallocate": "false",
+    "dbms.usage_report.enabled": "false",
+    "client.allow_telemetry": "false",
+    # Without this a clean stop takes five to ten seconds.
+    "internal.dbms.bolt.netty_server_shutdown_quiet_period": "0",
+}
+
+
+def ensure_password(home: Path) -> str:
+    """Return the home's password. A new home gets one, which the server takes as its first."""
+    path = home / "password"
+    if path.exists():
+        password = path.read_text("utf-8").strip()
+    elif (home / "data/databases/system").exists():
+        raise Unavailable(f"Neo4j's password file {path} is missing: restore it from a backup of its folder.")
+    else:
+        password = secrets.token_hex(16)
+        _write(path, password + "\n")
+    # What `neo4j-admin dbms set-initial-password` writes. With it, the well-known default never works.
+    _write(home / "data/dbms/auth.ini", f"{USER}:{_credential(password)}:\n")
+    return password
+
+
+def _credential(password: str) -> str:
+    salt = secrets.token_bytes(32)
+    digest = salt + password.encode()
+    for _ in range(_HASH_ROUNDS):
+        digest = hashlib.sha256(digest).digest()
+    return f"SHA-256,{digest.hex()},{salt.hex()},{_HASH_ROUNDS}"
+
+
+def remembered_port(home: Path, connector: str) -> int | None:
+    """The port that `bolt` or `http` had at the last start."""
+    try:
+        settings = (home / "conf/neo4j.conf").read_text("utf-8", "replace")
+    except FileNotFoundError:
+        return None
+    found = re.search(rf"^server\.{connector}\.listen_address=:(\d+)$", settings, re.MULTILINE)
+    return int(found[1]) if found else None
+
+
+def configure(home: Path, *, bolt: int, http: int, page_cache: str, stylesheet_url: str | None) -> None:
+    settings = _FIXED_SETTINGS | _browser_settings(bolt, stylesheet_url)
+    settings["server.memory.pagecache.size"] = page_cache
+    for connector, port in (("bolt", bolt), ("http", http)):
+        settings[f"server.{connector}.listen_address"] = f":{port}"
+        settings[f"server.{connector}.advertised_address"] = f"{HOST}:{port}"
+    lines = ["# Everwas writes this file anew at every start.", *map("=".join, settings.items())]
+    _write(home / "conf/neo4j.conf", "\n".join(lines) + "\n")
+
+
+def _browser_settings(bolt: int, stylesheet_url: str | None) -> dict[str, str]:
+    settings = {}
+    reachable = ["'self'", f"ws://{HOST}:{bolt}", f"ws://localhost:{bolt}"]
+    if stylesheet_url:
+        address = urlsplit(stylesheet_url)
+        reachable.append(f"{address.scheme}://{address.netloc}")
+        settings["browser.post_connect_cmd"] = f"style {stylesheet_url}"
+        settings["browser.remote_content_hostname_whitelist"] = address.hostname or HOST
+    # Browser loads analytics and fonts from other hosts even with telemetry off, unless this forbids it.
+    settings["dbms.security.http_static_content_security_policy_header"] = (
+        "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; "
+        f"connect-src {' '.join(reachable)}; frame-ancestors 'none'"
+    )
+    return settings
+
+
+def _write(path: Path, text: str) -> None:
+    """Replace a file whole or not at all, readable by its owner alone."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(path.name + ".new")
+    with open(draft, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

@@ -1,0 +1,192 @@
+"""Starting, watching and stopping the server."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from everwas._errors import Unavailable
+from everwas_graph.local import supervisor
+from everwas_graph.local.home import USER, configure, ensure_password, remembered_port
+from everwas_graph.local.ports import HOST, PortClaim, is_free
+from everwas_graph.local.runtime import Neo4jRuntime, server_command
+from everwas_graph.local.survivors import end_survivors
+
+# Recovery after a crash replays the transaction log, which can take minutes on a large store.
+_PATIENCE_SECONDS = 600
+_PORT_ATTEMPTS = 3
+
+
+class LocalNeo4j:
+    """A server on loopback that keeps its state in `home` and never outlives this process.
+
+    `bolt_url`, `http_url` and `password` are set by `start`. Should another program seize a port while
+    Java is loading, the first `wait_ready` moves to a free one; after that the addresses never change.
+    """
+
+    user = USER
+    password: str
+    bolt_url: str
+    http_url: str
+
+    def __init__(
+        self,
+        home: Path,
+        runtime: Neo4jRuntime,
+        *,
+        heap: str = "512m",
+        page_cache: str = "256m",
+        stylesheet_url: str | None = None,
+    ) -> None:
+        self._home, self._runtime = home.resolve(), runtime
+        self._heap, self._page_cache, self._stylesheet_url = heap, page_cache, stylesheet_url
+        self._log = self._home / "logs/console.log"
+        self._held = ExitStack()
+        self._ports: tuple[int, int] | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._has_served = False
+
+    def start(self) -> None:
+        """Launch the server without waiting for it. After a crash, launch it again on the same ports."""
+        if self.alive():
+            return
+        try:
+            if self._ports is None:
+                self._lock_home()
+            end_survivors(self._home)
+            self.password = ensure_password(self._home)
+            self._launch(*(self._ports or self._claim_ports()))
+        except BaseException as error:
+            if self._process is None:
+                self._release()
+            if isinstance(error, OSError):
+                raise Unavailable(f"Neo4j cannot be set up in {self._home}: {error}.") from error
+            raise
+
+    def wait_ready(self) -> None:
+        """Block until the database answers over Bolt. Raises `Unavailable` if the server dies instead."""
+        for _ in range(_PORT_ATTEMPTS):
+            if self._wait_for_log():
+                self._sign_in()
+                self._has_served = True
+                return
+            if self._has_served or self._ports is None or all(map(is_free, self._ports)):
+                break
+            self._launch(*self._claim_ports())
+        raise Unavailable(f"Neo4j stopped while starting: {self._cause()}. Its log is {self._log}.")
+
+    def alive(self) -> bool:
+        process = self._process
+        return process is not None and process.poll() is None
+
+    def stop(self) -> None:
+        """Stop the server cleanly and wait for it. Does nothing if it was never started."""
+        process, self._process = self._process, None
+        if process is None:
+            return
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(supervisor.GRACE_SECONDS + 5)
+        end_survivors(self._home)
+        process.poll()
+        self._release()
+
+    def _lock_home(self) -> None:
+        self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            self._held.enter_context(FileLock(self._home / "lock", timeout=0, thread_local=False))
+        except Timeout:
+            raise Unavailable(
+                f"Another process is running the Neo4j in {self._home}: stop it, or use another data folder."
+            ) from None
+
+    def _claim_ports(self) -> tuple[int, int]:
+        ports = []
+        for connector, usual in (("bolt", 7687), ("http", 7474)):
+            claim = PortClaim(usual, remembered_port(self._home, connector))
+            self._held.callback(claim.release)
+            ports.append(claim.port)
+        self._ports = ports[0], ports[1]
+        return self._ports
+
+    def _release(self) -> None:
+        self._held.close()
+        self._ports, self._has_served = None, False
+
+    def _launch(self, bolt: int, http: int) -> None:
+        self.bolt_url, self.http_url = f"bolt://{HOST}:{bolt}", f"http://{HOST}:{http}"
+        configure(
+            self._home, bolt=bolt, http=http, page_cache=self._page_cache, stylesheet_url=self._stylesheet_url
+        )
+        self._log.parent.mkdir(exist_ok=True)
+        with suppress(FileNotFoundError):
+            self._log.replace(self._log.with_name("console.previous.log"))
+        watch = [sys.executable, "-I", "-S", supervisor.__file__, str(os.getpid())]
+        with self._log.open("wb") as log:
+            self._process = subprocess.Popen(
+                [*watch, *server_command(self._runtime, self._home, self._heap)],
+                cwd=self._home,
+                env=_environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    def _wait_for_log(self) -> bool:
+        """Whether the server came up. Its own word is taken, as whatever answers on a port may not be it."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self.alive():
+            if re.search(r"INFO +Started\.$", self._output(), re.MULTILINE):
+                return True
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    f"Neo4j did not start within {_PATIENCE_SECONDS} s. Its log is {self._log}."
+                )
+            time.sleep(0.05)
+        return False
+
+    def _sign_in(self) -> None:
+        # Imported here so that the driver loads while Java does.
+        from neo4j import GraphDatabase
+        from neo4j.exceptions import AuthError, DriverError, Neo4jError
+
+        try:
+            with GraphDatabase.driver(self.bolt_url, auth=(self.user, self.password)) as driver:
+                driver.execute_query("RETURN 1", database_="neo4j")
+        except AuthError:
+            raise Unavailable(
+                f"Neo4j refused the password in {self._home / 'password'}: "
+                "if it was changed in Neo4j, write the new one into that file."
+            ) from None
+        except (DriverError, Neo4jError) as error:
+            raise Unavailable(
+                f"Neo4j started, but its database did not: {error}. See {self._log.with_name('debug.log')}."
+            ) from error
+
+    def _output(self) -> str:
+        try:
+            return self._log.read_text("utf-8", "replace")
+        except FileNotFoundError:
+            return ""
+
+    def _cause(self) -> str:
+        """The root of the last Java exception, else the first complaint, else the exit status."""
+        output = self._output()
+        roots = re.findall(r"^Caused by: (?:[\w.$]+: )?(.+)", output, re.MULTILINE)
+        complaint = re.search(r"^(?:.* ERROR +|(?=Error|Invalid|Unrecognized))(.+)", output, re.MULTILINE)
+        if roots or complaint:
+            return str(roots[-1] if roots else complaint and complaint[1])[:300].rstrip(". ")
+        return f"exit status {self._process.returncode}" if self._process else "it was told to stop"
+
+
+def _environment() -> dict[str, str]:
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("EVERWAS_")}
+    if sys.platform == "linux":
+        # Java decodes paths by the locale, and cannot open a folder with an accent in its name under "C".
+        environment["LC_ALL"] = "C.UTF-8"
+    return environment

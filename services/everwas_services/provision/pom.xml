@@ -1,0 +1,20 @@
+<!-- The Neo4j server and Browser that Everwas runs. docs/install.md tells how to use this file offline. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>everwas</groupId>
+  <artifactId>neo4j-runtime</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <dependencies>
+    <dependency>
+      <groupId>org.neo4j</groupId>
+      <artifactId>neo4j</artifactId>
+      <version>5.26.30</version>
+    </dependency>
+    <dependency>
+      <groupId>org.neo4j.client</groupId>
+      <artifactId>neo4j-browser</artifactId>
+      <version>5.24.0</version>
+    </dependency>
+  </dependencies>
+</project>
