@@ -1,0 +1,1 @@
+"""Entities and facts from text, with spaCy and no LLM."""

@@ -1,0 +1,75 @@
+"""Names in German, where every noun is capitalised and the tagger has to tell them apart."""
+
+from collections.abc import Iterator
+
+from everwas._language import FUNCTION_WORDS
+
+from .names import NameFinder, is_nameless
+from .sentences import Mention, Sentence, Word
+from .technical import is_technical
+from .words import CAPITALISED_TOOLS, HEADS, INTERJECTIONS, OFFICES, PARTICLES, TIMES, words
+
+_SKIPPED = FUNCTION_WORDS["de"] | INTERJECTIONS | TIMES | OFFICES
+_DETERMINERS = ("ART", "APPRART", "ADJA", "PPOSAT", "PIAT", "PDAT", "CARD", "PWAT")
+_NOUN_ENDINGS = ("ung", "ungen", "heit", "keit", "schaft", "ismus", "tät", "tion", "tionen", "isch", "ische")
+_LINKS = (PARTICLES - {"der", "den", "des", "zu", "bin", "da", "du"}) | words("of the")
+
+
+class GermanNames(NameFinder):
+    components = ("tok2vec", "tagger", "ner")
+
+    def is_ordinary(self, word: str) -> bool:
+        return self.model.has_seen(word) or self.model.has_seen(word.capitalize())
+
+    def needs_model(self, sentence: Sentence) -> bool:
+        return any(word.capitalised and word.lower not in _SKIPPED for word in sentence.words)
+
+    def run_end(self, sentence: Sentence, start: int) -> int:
+        if not self._is_name(sentence, start):
+            return start
+        end = start + 1
+        while end < len(sentence.words):
+            word, last = sentence.words[end], sentence.words[end - 1]
+            inside = bool(word.label) and not word.begins
+            if word.capitalised and word.lower not in _SKIPPED:
+                apart = word.begins and last.label not in ("", word.label) and word.label == "PER"
+                known = word.lower in HEADS["tool"] or word.lower in ("gmbh", "ag", "kg")
+                if apart or not (inside or known or self._is_name(sentence, end)):
+                    break
+            elif not (inside and word.text in _LINKS and end + 1 < len(sentence.words)):
+                break
+            end += 1
+        return end
+
+    def trim(self, sentence: Sentence, start: int, end: int) -> Iterator[Mention]:
+        while end > start and sentence.words[end - 1].text in _LINKS:
+            end -= 1
+        if end > start and not is_nameless(sentence.words[start:end]):
+            yield self.mention(sentence, start, end)
+
+    def _is_name(self, sentence: Sentence, index: int) -> bool:
+        word = sentence.words[index]
+        if not word.capitalised or word.lower in _SKIPPED:
+            return False
+        if word.lower in CAPITALISED_TOOLS or is_technical(word, self.is_ordinary):
+            return True
+        following = sentence.words[index + 1] if index + 1 < len(sentence.words) else None
+        if word.label and following and following.capitalised and following.label and not following.begins:
+            return True
+        if word.lower.endswith(_NOUN_ENDINGS) and not (word.label and word.tag == "NE"):
+            return False
+        bare = not index or sentence.words[index - 1].tag not in _DETERMINERS
+        if word.tag == "NE":
+            return bool(word.label) or bare or word.text.isupper()
+        if word.tag.startswith("ADJ") and following and following.tag == "NN":
+            return False
+        if bare and self._is_unheard_of(word):
+            return word.tag == "NN" or bool(word.label) or not index
+        return bare and word.label in ("PER", "ORG") and not self.model.has_seen(word.text)
+
+    def _is_unheard_of(self, word: Word) -> bool:
+        """Whether the word is neither known nor a compound that ends in a known noun."""
+        if self.model.has_seen(word.text) or len(word.text) > 30:
+            return False
+        tails = (word.lower[cut:].capitalize() for cut in range(3, len(word.lower) - 3))
+        return not any(map(self.model.has_seen, tails))
