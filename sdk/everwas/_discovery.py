@@ -1,0 +1,83 @@
+"""How a client finds the service: from its arguments, the environment, or an instance on this machine."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+from pydantic import BaseModel, ValidationError
+
+from everwas._errors import InvalidInput, Unauthorized, Unavailable
+from everwas._selection import digest
+
+ADMIN_KEY_FILE = "admin.key"
+LOCAL_KEY_FILE = "local.key"
+
+
+class Instance(BaseModel):
+    """What a running `everwas serve` announces to the same user's other programs. It holds no secret."""
+
+    pid: int
+    data: Path
+    url: str
+    browser_url: str | None
+    bolt_url: str
+    neo4j_user: str
+    neo4j_password_file: Path | None
+
+    @property
+    def announcement(self) -> Path:
+        return _announcements() / f"{digest(str(self.data))}.json"
+
+
+def default_data_folder() -> Path:
+    return platformdirs.user_data_path("everwas")
+
+
+def _announcements() -> Path:
+    return platformdirs.user_state_path("everwas") / "instances"
+
+
+def _running() -> list[Instance]:
+    found = []
+    for path in sorted(_announcements().glob("*.json")):
+        try:
+            instance = Instance.model_validate_json(path.read_bytes())
+            os.kill(instance.pid, 0)
+        except (OSError, ValidationError):
+            continue
+        if instance.data.is_dir():
+            found.append(instance)
+    return found
+
+
+def find_instance() -> Instance:
+    """The instance on EVERWAS_DATA, else the one on the default folder, else the only one running."""
+    running, chosen = _running(), os.environ.get("EVERWAS_DATA")
+    folder = Path(chosen or default_data_folder()).expanduser().resolve()
+    for instance in running:
+        if instance.data == folder:
+            return instance
+    if chosen or not running:
+        where = f"on {folder}" if chosen else "on this machine"
+        raise Unavailable(
+            f"Everwas is not running {where}. Start it with `everwas serve`, or set EVERWAS_URL and EVERWAS_KEY."
+        )
+    if len(running) > 1:
+        folders = ", ".join(str(instance.data) for instance in running)
+        raise InvalidInput(f"Several instances are running. Set EVERWAS_DATA to one of: {folders}")
+    return running[0]
+
+
+def find_service(url: str | None, key: str | None, *, admin: bool = False) -> tuple[str, str]:
+    """The address and key to use. A key from a data folder is sent only to that folder's own instance."""
+    url = (url or os.environ.get("EVERWAS_URL") or "").rstrip("/")
+    key = key or (admin and os.environ.get("EVERWAS_ADMIN_KEY")) or os.environ.get("EVERWAS_KEY")
+    if key:
+        return url or find_instance().url, key
+    own = url.replace("//localhost:", "//127.0.0.1:")
+    instance = next((each for each in _running() if each.url == own), None) if url else find_instance()
+    path = instance and instance.data / (ADMIN_KEY_FILE if admin else LOCAL_KEY_FILE)
+    if not instance or not path or not path.is_file():
+        variable = "EVERWAS_ADMIN_KEY" if admin else "EVERWAS_KEY"
+        raise Unauthorized(f"No key was found for {instance.url if instance else url}. Set {variable}.")
+    return instance.url, path.read_text().strip()
