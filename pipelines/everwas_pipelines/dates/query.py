@@ -1,0 +1,181 @@
+"""Find the period that a search query names."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from everwas_pipelines.dates.periods import (
+    COUNT,
+    DAY,
+    LENGTHS,
+    MONTH,
+    MONTHS,
+    ORDINALS,
+    SEASON,
+    UNIT,
+    UNITS,
+    WEEKDAY,
+    WEEKDAYS,
+    Period,
+    any_of,
+    containing,
+    count_range,
+    latest,
+    months,
+)
+from everwas_pipelines.dates.relative import RELATIVE
+from everwas_pipelines.dates.written import WRITTEN
+
+# A long query is mostly pasted material, with the question at one end.
+_EDGE = 300
+_EARLIEST = datetime(1000, 1, 1, tzinfo=UTC)
+_RULES = [(re.compile(rf"(?<![\w./#$€])(?:{pattern})(?!\w)"), read) for pattern, read in WRITTEN + RELATIVE]
+_HINT = re.compile(
+    rf"\d|\b(?:{MONTH}|{WEEKDAY}|{SEASON}|{UNIT}|yesterday|(?:vor)?gestern|to(?:day|night|morrow)|heute"
+    r"|morning|afternoon|evening|hours?|stunden?)\b"
+)
+_JOINED = re.compile(r",? ?(?:-|to|and|or|through|until|till|bis|und|oder) ?(?:the |zum |dem |in |im |on )?")
+_FROM_MONTH = re.compile(rf"\b(?:from|between|in|von|zwischen|im) ({MONTH}){_JOINED.pattern}$")
+_VERSION = re.compile(r"\b(?:version|v|release|build|port) $")
+_THE = r"(?: the| dem| der| des| den)?"
+_BESIDE = re.compile(
+    rf"\b(?:(?P<count>{COUNT}) )?(?P<unit>{UNIT}|{WEEKDAY}) (?:(?P<before>before|prior to|vor)|after|nach){_THE} $"
+)
+_NTH = re.compile(
+    rf"\b(?P<nth>{any_of(ORDINALS)}|last|final|letzte)[ns]? (?:(?P<count>{COUNT}) )?"
+    rf"(?P<unit>{UNIT}|half|hälfte)(?: of| in| im| von)?{_THE} $"
+)
+_THIRD = re.compile(
+    r"\b(?:(?P<early>early|beginning of|start of|anfang)|(?P<late>late|end of|ende)|mid|middle of|mitte)"
+    rf"{_THE}[ -]$"
+)
+_AROUND = re.compile(rf"\b(?:(?P<week>week of|woche vom)|around|circa|um den){_THE} $")
+_OPEN = re.compile(
+    rf"\b(?:(?P<since>since|after|seit|nach|ab)|before|prior to|until|till|vor|bis(?: zum)?){_THE} $"
+)
+
+
+class _Mention(NamedTuple):
+    start: int
+    end: int
+    period: Period
+
+
+def named_period(query: str, asked_at: datetime) -> tuple[datetime, datetime] | None:
+    """The half-open UTC range that an English or German query names. Never raises.
+
+    A date without a year is the latest such date. Approximate phrases get some slack. Of several periods
+    that form no range, the shortest wins.
+    """
+    if len(query) > 2 * _EDGE:
+        query = f"{query[:_EDGE].rpartition(' ')[0]} … {query[-_EDGE:].partition(' ')[2]}"
+    text = " ".join(query.lower().replace("–", "-").replace("’", "'").split())
+    if not _HINT.search(text):
+        return None
+    try:
+        now = asked_at.replace(tzinfo=asked_at.tzinfo or UTC).astimezone(UTC)
+        periods = _periods(text, _mentions(text, now), now)
+    except (ValueError, OverflowError):
+        return None
+    return min(periods, key=lambda period: period.end - period.start, default=None)
+
+
+def _mentions(text: str, now: datetime) -> list[_Mention]:
+    """The dates in the text, in order. Of two that overlap, the one with more text is kept."""
+    found: list[_Mention] = []
+    for pattern, read in _RULES:
+        for match in pattern.finditer(text):
+            if not _VERSION.search(text, max(0, match.start() - 9), match.start()):
+                with suppress(ValueError, OverflowError):
+                    found.append(_Mention(match.start(), match.end(), read(match, now)))
+    kept: list[_Mention] = []
+    for mention in sorted(found, key=lambda mention: mention.start - mention.end):
+        if all(mention.end <= other.start or other.end <= mention.start for other in kept):
+            kept.append(mention)
+    return sorted(kept)
+
+
+def _periods(text: str, mentions: list[_Mention], now: datetime) -> list[Period]:
+    periods: list[Period] = []
+    done = 0
+    for start, end, period in mentions:
+        before = text[max(done, start - 50) : start]
+        if periods and _JOINED.fullmatch(before):
+            periods.append(_range(periods.pop(), period, _has_year(text[:done][-5:]), text[start:end]))
+        elif first := _FROM_MONTH.search(before):
+            periods.append(_range(months(now.year, MONTHS[first[1]]), period, False, text[start:end]))
+        else:
+            if (
+                periods
+                and re.search(rf"{WEEKDAY}$", text[:done])
+                and re.fullmatch(r",? (?:the |den )?", before)
+            ):
+                periods.pop()
+            periods.append(_qualified(before, period, now))
+        done = end
+    return periods
+
+
+def _has_year(text: str) -> bool:
+    return bool(re.search(r"\d{4}", text))
+
+
+def _range(first: Period, last: Period, first_has_year: bool, last_text: str) -> Period:
+    """In "from 3 May to 9 June 2021" the first date takes its year from the second."""
+    if not first_has_year and (_has_year(last_text) or first.start > last.start):
+        length, start = first.end - first.start, first.start
+        if _has_year(last_text) or re.search(rf"\b{MONTH}\b", last_text):
+            first = latest(lambda year: Period(at := start.replace(year=year), at + length), last.start)
+    return Period(min(first.start, last.start), max(first.end, last.end))
+
+
+def _qualified(before: str, period: Period, now: datetime) -> Period:
+    """Apply the words in front of a date: "the week before", "early", "since"."""
+    if match := _BESIDE.search(before):
+        return _beside(match, period)
+    if match := _NTH.search(before):
+        period = _nth(match, period)
+    elif match := _THIRD.search(before):
+        third = (period.end - period.start) / 3
+        start = period.start + (0 if match["early"] else 2 if match["late"] else 1) * third
+        period = _whole_days(Period(start, start + third).widened(third / 5)) if third > DAY else period
+    elif match := _AROUND.search(before):
+        return period.widened((6 if match["week"] else 3) * DAY)
+    if side := _OPEN.search(before[: match.start()].removesuffix("the ") if match else before):
+        today = containing(now, "day")
+        return (
+            Period(period.start, max(today.end, period.end))
+            if side["since"]
+            else Period(_EARLIEST, period.end)
+        )
+    return period
+
+
+def _whole_days(period: Period) -> Period:
+    return Period(containing(period.start, "day").start, containing(period.end, "day").end)
+
+
+def _beside(match: re.Match[str], period: Period) -> Period:
+    """The range reaches to the date itself, which is often when the event was told."""
+    if match["unit"] in WEEKDAYS:
+        ahead = WEEKDAYS[match["unit"]] - period.start.weekday()
+        reach = ((-ahead if match["before"] else ahead) % 7 or 7) * DAY
+    else:
+        unit = UNITS[match["unit"]]
+        count = count_range(match["count"] or ("few" if match["unit"].endswith("s") else "1"))[1]
+        reach = LENGTHS[unit] * (count + (0 if unit in ("day", "weekend") else 0.5))
+    if match["before"]:
+        return Period(containing(period.start - reach, "day").start, period.start + DAY)
+    return Period(period.end - DAY, containing(period.end - DAY + reach, "day").end)
+
+
+def _nth(match: re.Match[str], period: Period) -> Period:
+    whole = period.end - period.start
+    unit = UNITS.get(match["unit"])
+    length = LENGTHS[unit] * count_range(match["count"] or "1")[1] if unit else whole / 2
+    if length >= whole:
+        return period
+    nth = ORDINALS.get(match["nth"])
+    start = period.start + (nth - 1) * length if nth else period.end - length
+    return _whole_days(Period(start, start + length - DAY).widened(min(2 * DAY, length - DAY)))

@@ -1,0 +1,209 @@
+"""Find a document's links, and name documents and link targets so that the two can be matched."""
+
+import html
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+from urllib.parse import parse_qsl, unquote, urlencode, urljoin, urlsplit
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
+
+from everwas._selection import digest
+from everwas_pipelines.markdown_blocks import Block, read_blocks
+from everwas_pipelines.splitting import split
+
+_MOST_ADDRESSES = 2000
+_LONGEST_ADDRESS = 900
+# markdown-it's inline rules take quadratic time, so a longer paragraph is read in pieces.
+_LONGEST_PARAGRAPH = 8000
+
+_WIKI = re.compile(r"\[\[([^\[\]\n]{1,500})\]\](?!\()")
+_MAY_LINK = re.compile(r"\]|<[aA]\s|://")
+_BARE_URL = re.compile(r"\bhttps?://(?:[^\s<>()\[\]\"`]|\([^\s<>()]{0,200}\)|\[REDACTED:\w+\])++", re.I)
+_ANCHOR = re.compile(r"""<a\s(?:[^<>]*?\s)??href\s*+=\s*+(?:"([^"<]*)"|'([^'<]*)'|([^\s<>"']+))""", re.I)
+_HTML_CODE = re.compile(r"<!--.*?(?:-->|\Z)|<(pre|code|script|style)\b.*?(?:</\1\s*>|\Z)", re.I | re.S)
+_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:", re.I)
+_WEB = re.compile(r"(?:https?:)?//(?=[^/])", re.I)
+_USER = re.compile(r"^((?:https?:)?//)[^/?#]*@", re.I)
+_PAGE_SUFFIX = re.compile(r"(?<=[^/])\.(?:md|markdown|mdx|html?|txt|rst)$", re.I)
+_MEDIA = re.compile(r"\.(?:png|jpe?g|gif|svg|webp|bmp|avif|mp[34]|mov|webm|wav|ogg|m4a)$", re.I)
+_TRACKING = re.compile(r"utm_\w+|fbclid|gclid")
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """Where a link points. A path is percent-decoded, and has no query or fragment."""
+
+    kind: Literal["path", "url", "wiki"]
+    target: str
+
+
+def find_links(text: str) -> list[Link]:
+    """The links to other pages, each once, in order. Images and code are passed over."""
+    links = (
+        Link("path", _path_of(link.target)) if link.kind == "path" else link for link in _written_links(text)
+    )
+    return [link for link in dict.fromkeys(links) if link.target]
+
+
+def addresses_of(collection: str, source_id: str, title: str, url: str | None) -> list[str]:
+    """The addresses under which links find this document. There are at most six."""
+    found = [_url_address(_location(source_id, url)), _wiki_address(collection, title)]
+    if not _WEB.match(source_id):
+        path = _normal_path(source_id)
+        folder, name = posixpath.split(_PAGE_SUFFIX.sub("", path))
+        found += [
+            _path_address(collection, path),
+            _path_address(collection, folder) if name.lower() in ("index", "_index", "readme") else None,
+            _wiki_address(collection, path),
+            _wiki_address(collection, posixpath.basename(path)),
+        ]
+    return _tidy(found)
+
+
+def addresses_linked(text: str, collection: str, source_id: str, url: str | None) -> list[str]:
+    """The addresses that the text links to, up to 2,000. It links to each document that has one of them."""
+    location = _location(source_id, url)
+    folder = posixpath.dirname(_normal_path(source_id))
+    found: list[str | None] = []
+    for link in dict.fromkeys(_written_links(text)):
+        if link.kind == "wiki":
+            relative = link.target.startswith(("./", "../"))
+            name = _normal_path(posixpath.join(folder, link.target)) if relative else link.target.lstrip("/")
+            found.append(_wiki_address(collection, name))
+        elif link.kind == "url":
+            found.append(_url_address(link.target))
+        else:
+            found.append(_url_address(location, link.target))
+            if (path := _path_of(link.target)) and not _WEB.match(source_id):
+                found.append(_path_address(collection, _normal_path(posixpath.join(folder, path))))
+    return _tidy(found)[:_MOST_ADDRESSES]
+
+
+def _wiki_rule(state: StateInline, silent: bool) -> bool:
+    embedded = state.src[state.pos] == "!"
+    match = _WIKI.match(state.src, state.pos + embedded, state.posMax)
+    if match:
+        if not silent:
+            state.push("wiki", "", 0).content = match[1]
+        state.pos = match.end()
+    return bool(match)
+
+
+_PARSER = MarkdownIt("commonmark").disable("emphasis")
+_PARSER.inline.ruler.before("link", "wiki", _wiki_rule)
+
+
+def _written_links(text: str) -> Iterator[Link]:
+    env: dict[str, Any] = {}
+    # A definition may follow its use, so all blocks are read before any link is.
+    blocks = [leaf for block in read_blocks(text, 0, env) for leaf in _leaves(block)]
+    for block in blocks:
+        if block.kind == "html_block":
+            yield from _anchors(_HTML_CODE.sub("", block.content))
+        else:
+            for start, end in split(block.content, (0, len(block.content)), _LONGEST_PARAGRAPH, prose=False):
+                yield from _inline_links(block.content[start:end], env)
+
+
+def _leaves(block: Block) -> Iterator[Block]:
+    if block.kind not in ("fence", "code_block") and _MAY_LINK.search(block.content):
+        yield block
+    for child in block.children:
+        yield from _leaves(child)
+
+
+def _inline_links(text: str, env: dict[str, Any]) -> Iterator[Link]:
+    in_link = in_code = False
+    for token in _PARSER.parseInline(text, env)[0].children or []:
+        if token.type == "html_inline" and (tag := re.match(r"<(/?)(a|code)[\s>]", token.content.lower())):
+            in_link, in_code = (not tag[1], in_code) if tag[2] == "a" else (in_link, not tag[1])
+        if in_code:
+            continue
+        if token.type in ("link_open", "link_close"):
+            in_link = token.nesting > 0
+            yield from _link(str(token.attrs.get("href", "")))
+        elif token.type == "html_inline" and not token.content.startswith("<!"):
+            yield from _anchors(token.content)
+        elif token.type == "wiki":
+            yield from _wiki_link(token.content)
+        elif token.type == "text" and not in_link:
+            yield from (Link("url", url.rstrip(".,;:!?*_~'”’")) for url in _BARE_URL.findall(token.content))
+
+
+def _anchors(markup: str) -> Iterator[Link]:
+    for quotings in _ANCHOR.findall(markup):
+        # `html.unescape` alone would read the `&copy` of `?a=1&copy=2` as a character.
+        yield from _link(re.sub(r"&#?\w{1,30};", lambda entity: html.unescape(entity[0]), "".join(quotings)))
+
+
+def _link(href: str) -> Iterator[Link]:
+    href = href.strip()
+    if _WEB.match(href):
+        yield Link("url", href)
+    elif href and not href.startswith("#") and not _SCHEME.match(href):
+        yield Link("path", href)
+
+
+def _wiki_link(inside: str) -> Iterator[Link]:
+    name = re.split(r"\\?\||#(?!\s|$)", inside, maxsplit=1)[0].strip()
+    # `[[1, 2]]` is a nested list, and `[[ -f x ]]` a shell test.
+    if name and not _MEDIA.search(name) and not re.match(r"\s[-$\"!]|[-\d.]+,[-\d.,\s]*$", inside):
+        yield Link("wiki", name)
+
+
+def _path_of(href: str) -> str:
+    return unquote(re.split("[?#]", href, maxsplit=1)[0])
+
+
+def _location(source_id: str, url: str | None) -> str:
+    return url.strip() if url else source_id
+
+
+def _normal_path(path: str) -> str:
+    normal = posixpath.normpath(path.replace("\\", "/").lstrip("/"))
+    return "" if normal == "." else normal
+
+
+def _within(collection: str) -> str:
+    return collection.replace("%", "%25").replace("/", "%2F")
+
+
+def _path_address(collection: str, path: str) -> str | None:
+    """A page has one address whatever its suffix, as sites link to `a.md` as `a.html`, `a` or `a/`."""
+    if path.partition("/")[0] == ".." or _MEDIA.search(path):
+        return None
+    return f"path:{_within(collection)}/{_PAGE_SUFFIX.sub('', path)}"
+
+
+def _wiki_address(collection: str, name: str) -> str | None:
+    words = re.sub(r"[-_]", " ", _PAGE_SUFFIX.sub("", name)).casefold().split()
+    return f"wiki:{_within(collection)}/{' '.join(words)}" if words else None
+
+
+def _url_address(url: str, relative: str = "") -> str | None:
+    """A web address without the parts that seldom change which page it shows."""
+    if not _WEB.match(url):
+        return None
+    try:
+        parts = urlsplit(urljoin(_USER.sub(r"\1", url), relative))
+        port = "" if parts.port in (None, 80, 443) else f":{parts.port}"
+        fields = [pair for pair in parse_qsl(parts.query, True) if not _TRACKING.fullmatch(pair[0])]
+        query = f"?{urlencode(sorted(fields))}" if fields else ""
+    except ValueError:
+        return None
+    host = unquote(parts.hostname or "").lower().removeprefix("www.")
+    path = re.sub(r"/index$", "", _PAGE_SUFFIX.sub("", "/" + _normal_path(unquote(parts.path))))
+    return f"url:{host}{port}{path.rstrip('/')}{query}" if host and not _MEDIA.search(path) else None
+
+
+def _tidy(addresses: Iterable[str | None]) -> list[str]:
+    composed = (unicodedata.normalize("NFC", address) for address in addresses if address)
+    return [
+        address if len(address) <= _LONGEST_ADDRESS else f"{address[:200]}…{digest(address)}"
+        for address in dict.fromkeys(composed)
+    ]

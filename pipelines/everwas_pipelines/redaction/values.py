@@ -1,0 +1,105 @@
+"""Tell a secret from the names, placeholders and ordinary words that stand in the same places."""
+
+import re
+from typing import NamedTuple
+
+
+class Secret(NamedTuple):
+    """Where a secret stands in a text."""
+
+    start: int
+    end: int
+    kind: str
+
+
+SECRET_NAME = (
+    r"pass(?:word|wort|phrase|code|wd)?|pwd|kennwort|secret|token|credentials?"
+    r"|(?:api|access|secret|private|account|admin|auth|app|client|encryption|signing|master|license|"
+    r"subscription|everwas)[_. -]?key(?:_base)?"
+)
+"""How the name of a field that holds a secret ends, in lower case."""
+
+_NAME_END = re.compile(rf"(?:{SECRET_NAME})$")
+_HARMLESS_NAME = re.compile(
+    r"(?:page|next|continuation|cursor|sync|resume|cancel\w*|idempotency|design|[beu]os|unk|pad|sep|cls|mask"
+    r"|public|publishable|has|is|use|show|hide|forgot|reset|change|confirm|require)_(?:token|password|api_key)$"
+)
+_PLACEHOLDER = re.compile(
+    r"""
+    \[?REDACTED | ^[<\[{(].*[>\]})]$ | \$[{(] | \{\{ | \{\w*\} | ^\$[A-Z_][A-Z0-9_]*$ | ^\$[a-z_]+$
+    | ^%\w+%$ | ^%(?:\(\w+\))?[sr]$ | \.\.\. | … | \*\*\* | ••• | ^(.)\1*$ | ^[A-Z]+(?:_[A-Z0-9]+)+$
+    | ^(?:[a-z]+://|~/|\.\.?/|/(?:run|etc|var|home|path|usr|opt)/|env:|file:|arn:)
+    | (?i: xxxx | example | placeholder | change[-_]?(?:me|it|this) | replace[-_]?(?:me|this|with)
+         | (?<![a-z0-9])(?:your|dein|insert|dummy|fake|sample)(?:[-_ ]|pass|secret|token|api|key) | [-_]here$
+         | ^(?:my|the|a|some|new|old|test|db|user)?[-_ ]?
+            (?:pass(?:word|wort|wd|phrase)?|pwd?|secret|token|(?:api[-_ ]?)?key)$
+         | ^(?:none|null|nil|true|false|undefined|empty|string|str|required|optional|hidden|unknown|default
+              |todo|n/a|not[-_ ]?set|unset|yes|no|on|off|foo|bar|baz|test|value|prompt)$ )
+    """,
+    re.VERBOSE,
+)
+_WORDS = re.compile(
+    r"(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+(?![a-z])|[a-z](?![a-zA-Z\d])|\d{1,4}+(?![a-zA-Z])|[-_./: ])++"
+)
+
+
+def kind_of_name(name: str) -> str | None:
+    """The kind of secret that a field of this name holds, if any: `password` for `dbPassword`."""
+    snake = re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", name[-60:]).lower()
+    match = _NAME_END.search(snake)
+    if not match or _HARMLESS_NAME.search(snake):
+        return None
+    word, prefix = match[0], snake[: match.start()]
+    if word in ("pass", "pwd") and (
+        prefix[-1:].isalpha() or (word == "pass" and not _is_login(prefix, name))
+    ):
+        return None
+    if word.startswith(("pass", "pwd", "kennwort")):
+        return "password"
+    return "api_key" if word.startswith("api") else "token" if word == "token" else "secret"
+
+
+def _is_login(prefix: str, name: str) -> bool:
+    return bool(prefix and name.isupper()) or prefix.endswith(("db_", "smtp_", "user_", "admin_", "auth_"))
+
+
+def is_placeholder(value: str) -> bool:
+    """Whether the value only shows where a secret would go."""
+    return not value.strip() or bool(_PLACEHOLDER.search(value[:500]))
+
+
+def looks_generated(value: str) -> bool:
+    """Whether the value looks like a machine's key rather than like words or a number."""
+    if len(value) < 8 or not re.fullmatch(r"[!-~]+", value) or not re.search("[A-Za-z]", value):
+        return False
+    has_digit = bool(re.search(r"\d", value))
+    if _WORDS.fullmatch(value):
+        return len(re.findall(r"\d", value)) >= 3 and not re.search(r"[./:]", value)
+    return has_digit or (len(value) >= 20 and len(re.findall("[a-z][A-Z]", value)) >= 4)
+
+
+def looks_chosen(value: str) -> bool:
+    """Whether the value is no ordinary word: it mixes letters with digits or symbols, or is a PIN."""
+    if len(value) < 5 or re.fullmatch(
+        r"\d+(?:[-.:/]\d+)+|\d+-?(?:[a-z]+-?)?(?:char|digit|bit|byte|stellig)\w*", value
+    ):
+        return False
+    if re.match(
+        r"(?i)(?:sha-?\d+|md5|base\d\d|utf-?\d+|argon2\w{0,2}|pbkdf2|aes-?\d+|1password)(?:[-_]|$)", value
+    ):
+        return False
+    return bool(re.search(r"\d|\w[!@#$%^&*+]|[@#$%^&]\w", value)) or looks_generated(value)
+
+
+def is_secret_literal(kind: str, value: str) -> bool:
+    """Whether a string that is the whole value of a field of this kind is a secret."""
+    if is_placeholder(value):
+        return False
+    if kind != "password":
+        return looks_generated(value)
+    if re.search(r"\s", value):
+        # A label or message, unless it reads like a pass phrase.
+        return bool(re.fullmatch(r"[a-z0-9]+(?: [a-z0-9]+){2,11}", value)) and not re.search(
+            r"\b(?:pass\w*|the|is|be|to|of|for|not|an?)\b", value
+        )
+    return len(value) >= 4 and (looks_chosen(value) or not re.search("(?i)passw|kennwort", value))
