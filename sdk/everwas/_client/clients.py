@@ -1,0 +1,100 @@
+"""The two clients. They differ only in how they send and sleep."""
+
+import asyncio
+import threading
+import time
+from typing import Self, cast
+
+import httpx
+
+from everwas._client.calls import Call, Steps, T
+from everwas._client.connection import Connection
+from everwas._client.methods import Methods
+
+
+class _Base(Methods):
+    def __init__(self, url: str | None = None, key: str | None = None, *, timeout: float = 120) -> None:
+        """`url` and `key` default to EVERWAS_URL and EVERWAS_KEY, else to the instance on this machine.
+
+        `timeout` is how many seconds one request may take. Nothing is looked up or sent until the first call.
+        """
+        self._connection = Connection(url, key, timeout)
+        self._lock = threading.Lock()
+
+    @property
+    def url(self) -> str:
+        """The service's address."""
+        return self._connection.url
+
+
+class Client(_Base):
+    """A client of the Everwas service. Threads may share one. Failures raise an `EverwasError`."""
+
+    _http: httpx.Client | None = None
+
+    def close(self) -> None:
+        """Close the open connections."""
+        http, self._http = self._http, None
+        if http:
+            http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _run(self, steps: Steps[T]) -> T:
+        response = None
+        while True:
+            try:
+                step = steps.send(response)
+            except StopIteration as finished:
+                return cast(T, finished.value)
+            if isinstance(step, Call):
+                response = self._send(step)
+            else:
+                time.sleep(step)
+
+    def _send(self, call: Call) -> httpx.Response:
+        with self._lock:
+            request = self._connection.request(call)
+            http = self._http = self._http or httpx.Client(**self._connection.options())
+        with self._connection.translating_errors():
+            return http.request(**request)
+
+
+class AsyncClient(_Base):
+    """`Client` for asyncio: await its methods, and read its lists with `async for`."""
+
+    _http: httpx.AsyncClient | None = None
+
+    async def close(self) -> None:
+        """Close the open connections."""
+        http, self._http = self._http, None
+        if http:
+            await http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _run(self, steps: Steps[T]) -> T:
+        response = None
+        while True:
+            try:
+                step = steps.send(response)
+            except StopIteration as finished:
+                return cast(T, finished.value)
+            if isinstance(step, Call):
+                response = await self._send(step)
+            else:
+                await asyncio.sleep(step)
+
+    async def _send(self, call: Call) -> httpx.Response:
+        request = self._connection.request(call)
+        http = self._http = self._http or httpx.AsyncClient(**self._connection.options())
+        with self._connection.translating_errors():
+            return await http.request(**request)

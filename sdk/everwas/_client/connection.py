@@ -1,0 +1,106 @@
+"""Where calls go, with which key, and how they travel."""
+
+import ipaddress
+import os
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+
+from everwas._client.calls import Call
+from everwas._discovery import find_instance, find_service
+from everwas._errors import InvalidInput, Unavailable
+
+
+class Connection:
+    """Finds the service on first use, so that a client can be made before the service runs."""
+
+    def __init__(self, url: str | None, key: str | None, timeout: float) -> None:
+        self._url, self._key, self._timeout = url, key, timeout
+        self._found: dict[bool, tuple[str, str]] = {}
+
+    @property
+    def url(self) -> str:
+        if self._found:
+            return next(iter(self._found.values()))[0]
+        return (self._url or os.environ.get("EVERWAS_URL") or find_instance().url).rstrip("/")
+
+    def options(self) -> dict[str, Any]:
+        """The arguments for an httpx client."""
+        url = _checked(self.url)
+        direct = _is_loopback(url.host)
+        # Loading the certificates takes longer than a search, and plain HTTP on loopback needs none.
+        plain = direct and url.scheme == "http"
+        return {
+            "trust_env": not direct,
+            "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else httpx.create_ssl_context(),
+            # The service closes an idle connection after five seconds. Let go of it well before.
+            "limits": httpx.Limits(max_connections=100, keepalive_expiry=2),
+        }
+
+    def request(self, call: Call) -> dict[str, Any]:
+        """The arguments for an httpx request."""
+        headers = {"Content-Type": "application/json"} if call.body else {}
+        if call.key != "none":
+            headers["Authorization"] = f"Bearer {self._find_key(admin=call.key == 'admin')}"
+        return {
+            "method": call.method,
+            "url": self.url + call.path,
+            "params": {name: value for name, value in call.params.items() if value is not None},
+            "content": call.body,
+            "headers": headers,
+            "timeout": httpx.Timeout(self._timeout + call.held, connect=min(self._timeout, 10)),
+        }
+
+    @contextmanager
+    def translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise InvalidInput(f"An id, name or scope cannot be put in a URL: {error}") from None
+        except httpx.RequestError as error:
+            url = httpx.URL(self.url).copy_with(userinfo=b"")
+            if isinstance(error, httpx.ReadTimeout):
+                raise Unavailable(
+                    f"Everwas at {url} did not answer within {self._timeout:g} s. "
+                    "A write may still go through. Try again, or give the client a longer timeout."
+                ) from error
+            raise Unavailable(
+                f"Cannot reach Everwas at {url} ({str(error) or type(error).__name__}). "
+                "Check the address, and that `everwas serve` is running."
+            ) from error
+
+    def _find_key(self, *, admin: bool) -> str:
+        if admin not in self._found:
+            self._found[admin] = find_service(self._url, self._key, admin=admin)
+        key = self._found[admin][1].strip()
+        if not (key and key.isascii() and key.isprintable()):
+            raise InvalidInput("The key is blank, or holds characters that no key has. Copy it again.")
+        return key
+
+
+def _checked(address: str) -> httpx.URL:
+    try:
+        url = httpx.URL(address)
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if (
+        url.scheme not in ("http", "https")
+        or not url.host
+        or url.query
+        or url.fragment
+        or (url.port or 0) > 65535
+    ):
+        raise InvalidInput(
+            f"{address!r} is not a service's address. Give one like https://memory.example.org."
+        )
+    return url
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
