@@ -1,7 +1,7 @@
 """Turn a passage's mentions into entities: one name and one type for each, and its safe aliases."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from .sentences import Mention, Sentence
 from .words import HEADS, PARTICLES, TITLE_LINKS, words
@@ -45,6 +45,23 @@ def resolve(sentences: Sequence[Sentence], title: str) -> dict[str, list[str]]:
     for mention in mentions:
         mention.type = votes[mention.name].most_common(1)[0][0]
     return dict(aliases)
+
+
+def title_entity(
+    title: str, mentions: Sequence[Mention], is_ordinary: Callable[[str], bool]
+) -> Mention | None:
+    """What an opening pronoun may mean: the title, if it is a name rather than, say, "Meeting Notes"."""
+    if named := next((mention for mention in mentions if mention.name == title), None):
+        return named
+    parts = title.split()
+    if not parts or not all(part[0].isupper() or part in PARTICLES or not part.isalpha() for part in parts):
+        return None
+    for kind, heads in HEADS.items():
+        if parts[-1].lower() in heads:
+            return Mention(0, 0, title, kind)
+    if parts[-1][0].isdigit() or is_ordinary(parts[-1].lower()):
+        return None
+    return Mention(0, 0, title, "person" if _may_be_person(title) else "concept")
 
 
 def _is_person(sentences: Sequence[Sentence], *names: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from .names import NameFinder, is_nameless, opens
 from .sentences import Mention, Sentence, Word
 from .technical import is_technical
+from .verbs_english import verb_base
 from .words import (
     CAPITALISED_TOOLS,
     HEADS,
@@ -45,12 +46,16 @@ class EnglishNames(NameFinder):
             word.capitalised
             and word.lower not in NEVER_NAMES
             and word.lower not in TIMES
-            and (
-                not opens(sentence, index)
-                or not self._is_common(word)
-                or self._is_subject(sentence, index + 1)
-            )
+            and (not opens(sentence, index) or not self._is_common(word) or self._may_open(sentence, index))
             for index, word in enumerate(sentence.words)
+        )
+
+    def _may_open(self, sentence: Sentence, index: int) -> bool:
+        """The dictionary lists "john" and "paris" as nouns, so an opening noun may still be a name."""
+        if self.model.parts_of_speech(sentence.at(index)) == {"noun"}:
+            return True
+        return self._is_subject(sentence, index + 1) or (
+            sentence.at(index + 1) in (",", "and") and bool(self.model.lemmas(sentence.at(index), "noun"))
         )
 
     def run_end(self, sentence: Sentence, start: int) -> int:
@@ -158,6 +163,8 @@ class EnglishNames(NameFinder):
     def _is_label(self, sentence: Sentence, start: int, end: int) -> bool:
         """Whether the run is a heading or a label in title case, such as "Getting Started"."""
         span = [word for word in sentence.words[start:end] if word.capitalised]
+        if len(span) == 1 and sentence.at(end) == "" and sentence.at(start - 1) == "":
+            return self._is_common(span[0]) and span[0].label not in (*_SURE_LABELS, "ORG")
         return (
             sentence.at(end) in ("", ":", "!", "?", "-", "–", "—")
             and all(self._is_common(word) for word in span)
@@ -172,9 +179,11 @@ class EnglishNames(NameFinder):
             return False
         parts = self.model.parts_of_speech(word.lower)
         if end - start == 1:
-            if word.label in _SURE_LABELS or (word.label == "ORG" and self._is_subject(sentence, end)):
+            if "noun" in parts and not word.lower.endswith("ing") and _relates(sentence, end):
                 return False
-            return True
+            return not (
+                word.label in _SURE_LABELS or (word.label == "ORG" and self._is_subject(sentence, end))
+            )
         if word.label in _SURE_LABELS and not sentence.words[start + 1].begins and "noun" in parts:
             return False
         if self._is_subject(sentence, end) and not word.lower.endswith(("ing", "ly", "ed")):
@@ -204,6 +213,18 @@ class EnglishNames(NameFinder):
         return all(word.text.isupper() and self.is_ordinary(word.lower) for word in span) and (
             any(len(word.text) > 4 for word in span) or not span[0].label
         )
+
+
+def _relates(sentence: Sentence, index: int) -> bool:
+    """Whether a known wording and a name follow, as after "Mark" in "Mark lives in Porto"."""
+    index += sentence.at(index) in ("is", "was", "has")
+    verb = sentence.at(index)
+    if verb_base(verb) in ("", "be") or not verb.endswith(("s", "ed", "born", "written", "led")):
+        return False
+    return any(
+        word.kind == "code" or not word.text.islower() and word.text[0].isalpha() or "-" in word.text[1:]
+        for word in sentence.words[index + 1 : index + 3]
+    )
 
 
 def _is_link(word: Word) -> bool:

@@ -39,7 +39,7 @@ NEVER_NAMES = (
 
 GENERIC = words("""
     tv dvd cd id ids pc diy faq phd ph.d. ba b.a. ma m.a. mba bsc msc mom mum dad grandma grandpa jr. sr. inc. ltd.
-    ii iii iv vi vii viii ix kb mb gb tb kib mib gib ghz mhz usd eur note warning obe mbe cbe kbe frs ep lp t-shirt
+    ii iii iv vi vii viii ix kb mb gb tb kib mib gib ghz mhz usd eur note warning obe mbe cbe kbe frs ep lp t-shirt llc
 """)
 HONORIFICS = words("mr mr. mrs mrs. ms ms. dr dr. prof prof. sir dame rev. hon. herr herrn frau hr. fr.")
 OFFICES = HONORIFICS | words("""
@@ -111,7 +111,7 @@ COMPONENTS = words("""
 """A hyphenated word that ends in one of these is the name of a piece of software."""
 PREFIXES = words("""
     self non pre post re co sub multi anti semi inter intra cross mid ex un de bi tri full half in on off out per
-    well high low long short real third first single all open end mini micro meta pro neo vice built client
+    well high low long short real third first single all open end mini micro mega super ultra meta pro neo vice built client
     customer room food lip community public civil military
 """)
 FOLDERS = words(

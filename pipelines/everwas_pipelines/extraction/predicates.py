@@ -1,0 +1,249 @@
+"""The wordings that yield a fact, and the predicate for each. A wording that is not here yields none."""
+
+from dataclasses import dataclass
+
+from everwas._language import Language
+
+
+@dataclass(frozen=True, slots=True)
+class Relation:
+    """A predicate, and the types that it implies for the fact's subject and object."""
+
+    present: str
+    past: str
+    subject: str = ""
+    object: str = ""
+    inverse: bool = False
+    """Whether the wording puts the fact's object first."""
+
+
+# Each row: the predicate, with its past form if that differs; the implied types; English wordings; German
+# wordings. A wording is a verb and its preposition. "be" or "sein" marks a participle, and "~" an inverse.
+# The passive of a plain verb ("is owned by") needs no wording of its own.
+_VERBS = (
+    (
+        "lives_in lived_in",
+        "person place",
+        "live in, reside in",
+        "wohnen in, leben in",
+    ),
+    ("moved_to", "- -", "move to, relocate to, emigrate to", "ziehen nach, umziehen nach"),
+    ("born_in", "person place", "be bear in, be bear at", "sein gebären in"),
+    ("died_in", "person place", "die in", "sterben in"),
+    ("buried_in", "person place", "be bury in, be bury at", ""),
+    ("grew_up_in", "person place", "grow up in, be raise in", "aufwachsen in"),
+    ("comes_from", "- -", "come from, hail from, be from", "kommen aus, stammen aus"),
+    ("visited", "- -", "visit, travel to", "besuchen"),
+    (
+        "works_at worked_at",
+        "person organisation",
+        "work at, work for, be employ at, ~employ",
+        "arbeiten bei, arbeiten für",
+    ),
+    ("works_in worked_in", "person -", "work in", "arbeiten in"),
+    ("works_on worked_on", "- -", "work on", "arbeiten an"),
+    ("works_with worked_with", "- -", "work with, collaborate with", "arbeiten mit"),
+    ("reports_to reported_to", "- -", "report to", "berichten an"),
+    ("joined", "- -", "join", "beitreten"),
+    ("plays_for played_for", "person organisation", "play for", "spielen für, spielen bei"),
+    ("teaches_at taught_at", "person organisation", "teach at", "lehren an"),
+    ("studies_at studied_at", "person organisation", "study at, be educate at", "studieren an"),
+    ("graduated_from", "person organisation", "graduate from", ""),
+    ("attends attended", "- -", "attend", ""),
+    ("married_to was_married_to", "person person", "be marry to", "sein verheiraten mit"),
+    ("married", "person person", "marry", "heiraten"),
+    ("child_of", "person person", "be bear to", ""),
+    ("met", "- -", "meet", "treffen"),
+    ("leads led", "- -", "lead, head", "leiten"),
+    ("manages managed", "- -", "manage", "verwalten"),
+    ("owns owned", "- -", "own", "besitzen"),
+    ("maintains maintained", "- -", "maintain", "pflegen, betreuen, warten"),
+    ("operates operated", "- -", "operate", "betreiben"),
+    ("founded", "- -", "found, co-found, cofound", "gründen"),
+    ("founded_in", "- place", "be found in, be form in, be establish in", "sein gründen in"),
+    ("acquired", "- -", "acquire", "übernehmen"),
+    ("created", "- -", "create", "erschaffen"),
+    ("develops developed", "- -", "develop", "entwickeln"),
+    ("built", "- -", "build", "bauen"),
+    ("designed", "- -", "design", "entwerfen"),
+    ("invented", "- -", "invent", "erfinden"),
+    ("discovered", "- -", "discover", "entdecken"),
+    ("directed", "person -", "direct, co-direct", "inszenieren"),
+    ("wrote", "- -", "write, co-write, author", "schreiben, verfassen"),
+    ("composed", "- -", "compose", "komponieren"),
+    ("produced", "- -", "produce, co-produce", "produzieren"),
+    ("published", "- -", "publish", "veröffentlichen"),
+    ("released", "- -", "release", ""),
+    ("distributed", "- -", "distribute", ""),
+    ("stars_in", "person -", "star in, ~star", ""),
+    ("won", "- -", "win", "gewinnen"),
+    ("named_after", "- -", "be name after, be name for", "sein benennen nach"),
+    (
+        "located_in was_located_in",
+        "- place",
+        "be locate in, be situate in, be base in, be headquarter in, lie in",
+        "liegen in, befinden in, sitzen in",
+    ),
+    ("part_of was_part_of", "- -", "", "gehören zu"),
+    ("belongs_to belonged_to", "- -", "belong to", ""),
+    ("based_on", "- -", "be base on, be build on, be build upon", "basieren auf"),
+    (
+        "depends_on depended_on",
+        "- -",
+        "depend on, depend upon, rely on, require",
+        "abhängen von, benötigen, erfordern",
+    ),
+    ("uses used", "- -", "use, ~be power by", "nutzen, benutzen, verwenden"),
+    ("runs_on ran_on", "- -", "run on, be host on, be deploy on", "laufen auf"),
+    ("written_in", "- tool", "be write in, be implement in", "sein schreiben in"),
+    ("licensed_under", "- -", "be license under, be release under, be distribute under", ""),
+    ("implements implemented", "- -", "implement", "implementieren"),
+    ("replaces replaced", "- -", "replace, supersede", "ersetzen"),
+    ("supports supported", "- -", "support", "unterstützen"),
+    ("blocks blocked", "- -", "block", "blockieren"),
+    ("causes caused", "- -", "cause", "verursachen"),
+    ("precedes", "- -", "precede, ~succeed", ""),
+    ("contradicts", "- -", "contradict", "widersprechen"),
+    ("likes liked", "- -", "like, love", "mögen, lieben"),
+    ("prefers preferred", "- -", "prefer", "bevorzugen"),
+)
+
+# The same for "X is the NOUN of Y", "X, the NOUN of Y" and "Y's NOUN is X", each read as X, predicate, Y.
+_ROLES = (
+    ("child_of", "person person", "son, daughter, child, ~father, ~mother", "sohn, tochter, ~vater, ~mutter"),
+    ("sibling_of", "person person", "brother, sister", "bruder, schwester"),
+    (
+        "grandchild_of",
+        "person person",
+        "grandson, granddaughter, ~grandfather, ~grandmother",
+        "enkel, enkelin",
+    ),
+    ("married_to was_married_to", "person person", "wife, husband, spouse", "ehefrau, ehemann, frau, mann"),
+    ("friend_of was_friend_of", "person person", "friend, best friend", ""),
+    ("works_with worked_with", "person person", "colleague, coworker, teammate", "kollege, kollegin"),
+    ("manages managed", "person -", "manager, boss", "manager, managerin, vorgesetzter, vorgesetzte"),
+    (
+        "leads led",
+        "person -",
+        "lead, leader, head, tech lead, team lead, project lead",
+        "leiter, leiterin, chef, chefin",
+    ),
+    (
+        "ceo_of was_ceo_of",
+        "person organisation",
+        "ceo, executive officer",
+        "ceo, geschäftsführer, geschäftsführerin",
+    ),
+    ("cto_of was_cto_of", "person organisation", "cto", "cto"),
+    ("cfo_of was_cfo_of", "person organisation", "cfo", "cfo"),
+    ("president_of was_president_of", "person -", "president", "präsident, präsidentin"),
+    ("chairs chaired", "person organisation", "chair, chairman, chairwoman", "vorsitzender, vorsitzende"),
+    ("mayor_of was_mayor_of", "person place", "mayor", "bürgermeister, bürgermeisterin"),
+    ("founded", "- -", "founder, co-founder, cofounder", "gründer, gründerin"),
+    ("created", "- -", "creator", ""),
+    ("wrote", "person -", "author", "autor, autorin"),
+    ("owns owned", "- -", "owner", "eigentümer, eigentümerin, besitzer, besitzerin"),
+    ("maintains maintained", "- -", "maintainer", "maintainer"),
+    ("member_of was_member_of", "- -", "member", "mitglied"),
+    ("part_of was_part_of", "- -", "part, subsidiary, division, component, suburb", "teil"),
+    ("capital_of was_capital_of", "place place", "capital, capital city", "hauptstadt"),
+    ("tributary_of", "place place", "tributary", "nebenfluss"),
+    ("based_on", "- -", "remake, adaptation, fork", ""),
+)
+
+# And for "X is a NOUN in Y", with the preposition that the noun takes.
+_KINDS = (
+    (
+        "located_in was_located_in",
+        "place place",
+        "city in, town in, village in, municipality in, commune in, county in, district in, suburb in, "
+        "neighborhood in, neighbourhood in, community in, settlement in, township in, parish in, hamlet in, "
+        "river in, lake in, mountain in, island in, region in, province in, park in, airport in, building in",
+        "stadt in, dorf in, gemeinde in, ort in",
+    ),
+    (
+        "located_in was_located_in",
+        "organisation place",
+        "school in, university in, college in, museum in, hospital in, restaurant in",
+        "",
+    ),
+    (
+        "works_at worked_at",
+        "person organisation",
+        "engineer at, developer at, designer at, manager at, professor at, researcher at, scientist at, "
+        "analyst at, teacher at, nurse at, director at",
+        "ingenieur bei, ingenieurin bei, entwickler bei, entwicklerin bei",
+    ),
+    ("wrote", "person -", "~novel by, ~book by, ~play by, ~poem by, ~story by", "~roman von"),
+    ("recorded", "- -", "~album by, ~single by", ""),
+)
+
+_Rows = tuple[tuple[str, str, str, str], ...]
+
+
+def _table(rows: _Rows) -> dict[Language, dict[str, Relation]]:
+    table: dict[Language, dict[str, Relation]] = {"en": {}, "de": {}}
+    for predicates, types, english, german in rows:
+        present, _, past = predicates.partition(" ")
+        subject, object_ = (kind.strip("-") for kind in types.split())
+        for relations, wordings in ((table["en"], english), (table["de"], german)):
+            for wording in filter(None, wordings.split(", ")):
+                inverse = wording.startswith("~")
+                relations[wording.lstrip("~")] = Relation(present, past or present, subject, object_, inverse)
+    return table
+
+
+VERBS = _table(_VERBS)
+ROLES = _table(_ROLES)
+KINDS = _table(_KINDS)
+
+_STRONG_VERBS = {
+    "ziehen": "zog zogen gezogen",
+    "umziehen": "umgezogen",
+    "gebären": "geboren",
+    "sterben": "starb starben gestorben",
+    "wachsen": "wuchs wuchsen",
+    "aufwachsen": "aufgewachsen",
+    "treten": "trat traten",
+    "beitreten": "beigetreten",
+    "treffen": "traf trafen getroffen",
+    "besitzen": "besaß besaßen",
+    "betreiben": "betrieb betrieben",
+    "übernehmen": "übernahm übernahmen übernommen",
+    "erschaffen": "erschuf",
+    "entwerfen": "entwarf entworfen",
+    "erfinden": "erfand erfunden",
+    "schreiben": "schrieb schrieben geschrieben",
+    "gewinnen": "gewann gewannen gewonnen",
+    "benennen": "benannt",
+    "liegen": "lag lagen",
+    "befinden": "befand befanden",
+    "laufen": "lief liefen",
+    "hängen": "hing hingen",
+    "sein": "war waren gewesen",
+    "werden": "wurde wurden worden",
+    "haben": "hatte hatten",
+}
+_IRREGULAR_PRESENT = {
+    "läuft": "laufen",
+    "widerspricht": "widersprechen",
+    "mag": "mögen",
+    **dict.fromkeys(["bin", "ist", "sind"], "sein"),
+    **dict.fromkeys(["habe", "hat", "haben"], "haben"),
+    **dict.fromkeys(["wird", "werden", "werde"], "werden"),
+}
+
+
+def _german_forms() -> dict[str, tuple[str, bool]]:
+    forms = {}
+    for verb in {wording.removeprefix("sein ").split()[0] for wording in VERBS["de"]} | {"hängen"}:
+        stem = verb.removesuffix("n").removesuffix("e")
+        third = stem + ("et" if stem[-1] in "dt" else "t")
+        forms |= dict.fromkeys([f"{third}e", f"{third}en", f"ge{third}"], (verb, True))
+        forms |= dict.fromkeys([verb, f"{stem}e", third], (verb, False))
+    forms |= {form: (verb, True) for verb, past in _STRONG_VERBS.items() for form in past.split()}
+    return forms | {form: (verb, False) for form, verb in _IRREGULAR_PRESENT.items()}
+
+
+GERMAN_FORMS = _german_forms()
+"""For each form of the German verbs above, its infinitive and whether it is past."""
