@@ -1,171 +1,179 @@
-"""The vector index on Qdrant's own engine, in this process."""
+"""The vector index on Qdrant's own engine, in this process.
 
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+The shard is never optimised, so every search is exact. Building an HNSW graph stops all Python threads for
+as long as it takes, and costs more CPU than tens of thousands of scans.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import qdrant_edge as edge
-from filelock import FileLock, Timeout
 
-from everwas._errors import EverwasError, Unavailable
 from everwas._selection import Selection
 from everwas_vectors import layout
 from everwas_vectors.index import Card, Dense, Entry, Match, Probe, Terms
+from everwas_vectors.shard import Shard
+
+_POINTS_A_TURN = 16
+"""A few milliseconds of writing, after which a waiting search gets in."""
+_CARDS_KEPT = 32_768
 
 
 class EmbeddedIndex:
     """A `VectorIndex` in a folder, which one process at a time may open."""
 
     def __init__(self, folder: Path, model: str | None) -> None:
-        self._folder = folder
+        self._shard = Shard(folder)
         self._dense = layout.dense_name(model)
-        self._writing = threading.Lock()
-        folder.mkdir(parents=True, exist_ok=True)
-        self._claim = FileLock(folder / "lock", thread_local=False)
-        try:
-            self._claim.acquire(timeout=0)
-        except Timeout:
-            raise Unavailable(f"The vector index in {folder} is in use by another Everwas.") from None
-        self._shard = _open(folder / "shard")
-        self._has_dense = self._dense in _dense_names(folder / "shard")
+        self._size = self._shard.dense_size(self._dense)
+        # Reading payloads is most of a search's cost. Every write passes through here and drops its cards.
+        self._cards: dict[int, Card] = {}
 
     def upsert(self, entries: Sequence[Entry]) -> None:
-        if not entries:
-            return
-        points = [self._point(entry) for entry in entries]
-        with self._writing, self._engine() as shard:
-            dense = next((entry.dense for entry in entries if entry.dense), None)
-            if dense and self._dense and not self._has_dense:
-                shard.update(
-                    edge.UpdateOperation.create_dense_vector(
-                        self._dense,
-                        dense.rows.shape[-1],
-                        edge.Distance.Cosine,
-                        edge.MultiVectorConfig(edge.MultiVectorComparator.MaxSim),
-                    )
-                )
-                self._has_dense = True
-            shard.update(edge.UpdateOperation.upsert_points(points))
-            shard.flush()
+        size = self._size or layout.dense_size(entries)
+        points = [self._point(entry, size) for entry in entries]
+        if self._dense and size and not self._size:
+            self._add_dense(self._dense, size)
+        for start in range(0, len(points), _POINTS_A_TURN):
+            some = points[start : start + _POINTS_A_TURN]
+            self._update(edge.UpdateOperation.upsert_points(some), [point.id for point in some])
+        if points:
+            self._flush()
 
     def delete(self, owner: str, ids: Sequence[str]) -> None:
-        if not ids:
-            return
-        with self._writing, self._engine() as shard:
-            shard.update(edge.UpdateOperation.delete_points(list(layout.point_ids(owner, ids))))
-            shard.flush()
+        points: list[Any] = layout.point_ids(owner, ids)
+        for start in range(0, len(points), _POINTS_A_TURN):
+            some = points[start : start + _POINTS_A_TURN]
+            self._update(edge.UpdateOperation.delete_points(some), some)
+        if points:
+            self._flush()
 
     def embeddings(self, owner: str, ids: Sequence[str]) -> dict[str, Dense]:
-        if not (ids and self._dense and self._has_dense):
+        if not (self._dense and self._size):
             return {}
-        with self._engine() as shard:
-            found: list[Any] = shard.retrieve(
-                list(layout.point_ids(owner, ids)), [layout.CARD, layout.FINGERPRINT], [self._dense]
-            )
-        pairs = [(point.payload, (point.vector or {}).get(self._dense)) for point in found]
-        return dict(layout.read_embedding(stored, rows) for stored, rows in pairs if rows)
+        points: list[Any] = layout.point_ids(owner, ids)
+        with self._shard.turn() as engine:
+            found = engine.retrieve(points, [layout.CARD, layout.FINGERPRINT], [self._dense])
+        return layout.read_embeddings(found, self._dense)
 
     def search(self, selection: Selection, probes: Sequence[Probe]) -> list[list[Match]]:
-        with self._engine() as shard:
-            return [self._matches(shard, selection, probe) for probe in probes]
+        lists: list[list[Match]] = [[] for _ in probes]
+        requests = self._requests(selection, probes)
+        if not requests:
+            return lists
+        with self._shard.turn() as engine:
+            replies = engine.query_batch(edge.QueryBatchRequest(list(requests.values())))
+            for place, points in zip(requests, replies, strict=True):
+                cards = self._cards_of(engine, points)
+                lists[place] = [Match(card, point.score) for card, point in zip(cards, points, strict=True)]
+        return lists
 
     def cards(self, selection: Selection, ids: Sequence[str]) -> list[Card]:
         if not ids or selection.scopes == ():
             return []
-        admitted = _filter(layout.conditions(selection, ids))
-        request = edge.ScrollRequest(
-            limit=len(ids), filter=admitted, with_payload=[layout.CARD], with_vector=False
-        )
-        with self._engine() as shard:
-            found: list[Any] = shard.scroll(request)[0]
-        return [layout.read_card(point.payload[layout.CARD]) for point in found]
+        admitted = edge.Filter(must=[_has_id(selection.owner, ids), *_conditions(selection)])
+        request = edge.ScrollRequest(limit=len(ids), filter=admitted, with_payload=False, with_vector=False)
+        with self._shard.turn() as engine:
+            return self._cards_of(engine, engine.scroll(request)[0])
 
     def count(self, selection: Selection) -> int:
         if selection.scopes == ():
             return 0
-        with self._engine() as shard:
-            return shard.count(edge.CountRequest(exact=True, filter=_filter(layout.conditions(selection))))
+        corpus = layout.corpus(selection)
+        if list(layout.conditions(selection)) != [corpus]:
+            requests = [edge.CountRequest(exact=True, filter=edge.Filter(must=_conditions(selection)))]
+        else:
+            # For one keyword the estimate is the length of its list of points, which is exact and instant.
+            each = [_condition(layout.AnyOf(corpus.key, (value,))) for value in corpus.values]
+            requests = [edge.CountRequest(exact=False, filter=edge.Filter(must=[one])) for one in each]
+        with self._shard.turn() as engine:
+            return sum(map(engine.count, requests))
 
     def is_empty(self) -> bool:
-        with self._engine() as shard:
-            return not shard.scroll(edge.ScrollRequest(limit=1, with_payload=False, with_vector=False))[0]
+        with self._shard.turn() as engine:
+            return not engine.scroll(edge.ScrollRequest(limit=1, with_payload=False, with_vector=False))[0]
 
     def close(self) -> None:
-        with self._writing:
-            self._shard.close()
-            self._claim.release()
+        self._shard.close()
 
-    @contextmanager
-    def _engine(self) -> Iterator[edge.EdgeShard]:
-        try:
-            yield self._shard
-        except EverwasError:
-            raise
-        except Exception as error:
-            raise Unavailable(f"The vector index in {self._folder} failed: {error}") from error
-
-    def _point(self, entry: Entry) -> edge.Point:
+    def _point(self, entry: Entry, size: int | None) -> edge.Point:
         vectors: dict[str, Any] = {"terms": _sparse(entry.terms), "context": _sparse(entry.context)}
         if entry.dense and self._dense:
-            vectors[self._dense] = layout.dense_rows(entry.dense.rows)
+            vectors[self._dense] = layout.dense_rows(entry.dense.rows, size)
         return edge.Point(layout.point_id(entry.owner, entry.card.id), vectors, layout.payload(entry))
 
-    def _matches(self, shard: edge.EdgeShard, selection: Selection, probe: Probe) -> list[Match]:
-        if not layout.can_match(selection, probe) or (probe.field == "dense" and not self._has_dense):
-            return []
-        params = None
-        if isinstance(probe.query, Mapping):
-            query = edge.Query.Nearest(_sparse(probe.query), using=probe.field)
-            params = edge.SearchParams(idf=edge.IdfParams(corpus=_filter([layout.corpus(selection)])))
-        else:
-            query = edge.Query.Nearest(layout.dense_rows(probe.query), using=self._dense)
-        admitted = _filter(layout.conditions(selection, probe.among))
-        found: list[Any] = shard.query(
-            edge.QueryRequest(
-                probe.limit, query=query, filter=admitted, params=params, with_payload=[layout.CARD]
+    def _add_dense(self, name: str, size: int) -> None:
+        nearest_row = edge.MultiVectorConfig(edge.MultiVectorComparator.MaxSim)
+        with self._shard.turn() as engine:
+            if self._size is None:
+                engine.update(
+                    edge.UpdateOperation.create_dense_vector(name, size, edge.Distance.Cosine, nearest_row)
+                )
+                self._size = size
+
+    def _update(self, operation: edge.UpdateOperation, points: Iterable[Any]) -> None:
+        with self._shard.turn() as engine:
+            for point in points:
+                self._cards.pop(point.int, None)
+            engine.update(operation)
+
+    def _flush(self) -> None:
+        with self._shard.turn() as engine:
+            engine.flush()
+
+    def _requests(self, selection: Selection, probes: Sequence[Probe]) -> dict[int, edge.QueryRequest]:
+        """A request for each probe that can match anything, by its place among the probes."""
+        admitted = _conditions(selection)
+        idf = edge.SearchParams(idf=edge.IdfParams(edge.Filter(must=[_condition(layout.corpus(selection))])))
+
+        @cache
+        def narrowed(among: tuple[str, ...] | None) -> edge.Filter:
+            return edge.Filter(must=[_has_id(selection.owner, among), *admitted] if among else admitted)
+
+        return {
+            place: edge.QueryRequest(
+                probe.limit,
+                query=self._query(probe),
+                filter=narrowed(tuple(probe.among) if probe.among else None),
+                params=None if probe.field == "dense" else idf,
+                with_payload=False,
             )
-        )
-        return [Match(layout.read_card(point.payload[layout.CARD]), point.score) for point in found]
+            for place, probe in enumerate(probes)
+            if layout.can_match(selection, probe) and (self._size or probe.field != "dense")
+        }
 
+    def _query(self, probe: Probe) -> edge.Query:
+        if isinstance(probe.query, Mapping):
+            return edge.Query.Nearest(_sparse(probe.query), using=probe.field)
+        return edge.Query.Nearest(layout.dense_rows(probe.query, self._size), using=self._dense)
 
-def _dense_names(path: Path) -> set[str]:
-    import json
-
-    return set(json.loads((path / "edge_config.json").read_text()).get("vectors", {}))
-
-
-def _open(path: Path) -> edge.EdgeShard:
-    if path.exists():
-        return edge.EdgeShard.load(str(path))
-    path.mkdir()
-    sparse = {name: edge.EdgeSparseVectorParams(modifier=edge.Modifier.Idf) for name in layout.SPARSE_FIELDS}
-    shard = edge.EdgeShard.create(str(path), edge.EdgeConfig(sparse_vectors=sparse))
-    index = edge.UpdateOperation.create_field_index
-    shard.update(index(layout.TENANT, edge.KeywordIndexParams(is_tenant=True)))
-    shard.update(index(layout.WHEN, edge.PayloadSchemaType.Float))
-    for field in layout.KEYWORD_FIELDS:
-        shard.update(index(field, edge.PayloadSchemaType.Keyword))
-    shard.flush()
-    return shard
+    def _cards_of(self, engine: edge.EdgeShard, points: Sequence[Any]) -> list[Card]:
+        if len(self._cards) > _CARDS_KEPT:
+            self._cards.clear()
+        ids = [point.id for point in points]
+        if unread := [point for point in ids if point.int not in self._cards]:
+            found: list[Any] = engine.retrieve(unread, [layout.CARD], False)
+            self._cards.update((point.id.int, layout.read_card(point.payload)) for point in found)
+        return [self._cards[point.int] for point in ids]
 
 
 def _sparse(terms: Terms) -> edge.SparseVector:
     return edge.SparseVector(list(terms), list(terms.values()))
 
 
-def _filter(conditions: Sequence[layout.Condition]) -> edge.Filter:
-    return edge.Filter(must=[_condition(condition) for condition in conditions])
+def _has_id(owner: str, ids: Sequence[str]) -> edge.HasIdCondition:
+    return edge.HasIdCondition(set(layout.point_ids(owner, ids)))
 
 
-def _condition(condition: layout.Condition) -> edge.FieldCondition | edge.HasIdCondition:
-    match condition:
-        case layout.HasId(points):
-            return edge.HasIdCondition(set(points))
-        case layout.Within(key, low, high):
-            return edge.FieldCondition(key, range=edge.RangeFloat(gte=low, lt=high))
-        case layout.AnyOf(key, [value]):
-            return edge.FieldCondition(key, match=edge.MatchValue(value))
-        case _:
-            return edge.FieldCondition(condition.key, match=edge.MatchAny(list(condition.values)))
+def _conditions(selection: Selection) -> list[Any]:
+    return [_condition(condition) for condition in layout.conditions(selection)]
+
+
+def _condition(condition: layout.Condition) -> edge.FieldCondition:
+    if isinstance(condition, layout.Within):
+        return edge.FieldCondition(condition.key, range=edge.RangeFloat(gte=condition.low, lt=condition.high))
+    if len(condition.values) == 1:
+        return edge.FieldCondition(condition.key, match=edge.MatchValue(condition.values[0]))
+    return edge.FieldCondition(condition.key, match=edge.MatchAny(list(condition.values)))

@@ -1,33 +1,36 @@
 """How a record is laid out as a Qdrant point, and how a selection finds it. Both engines follow this."""
 
-import hashlib
 import json
-import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
+from uuid import UUID, uuid5
 
 import numpy as np
 
+from everwas._errors import InvalidInput
 from everwas._selection import Selection, digest
 from everwas_vectors.index import Card, Dense, Entry, Probe
 
 SPARSE_FIELDS = ("terms", "context")
+
 TENANT = "tenant"
-KEYWORD_FIELDS = ("owner", "type", "place", "tags", "facets")
+OWNER = "owner"
+LABELS = "labels"
+"""Type, collection, session, tags and facets. They share one index, as each index slows every flush."""
 WHEN = "when"
 CARD = "card"
 FINGERPRINT = "fingerprint"
 
-_NAMESPACE = uuid.UUID("6f1d7c0e-52b4-4b8e-9a37-0c5e8d41b2a9").bytes
+_NAMESPACE = UUID("6f1d7c0e-52b4-4b8e-9a37-0c5e8d41b2a9")
 
 
 class AnyOf(NamedTuple):
     """A keyword field holds at least one of these values."""
 
     key: str
-    values: Sequence[str]
+    values: tuple[str, ...]
 
 
 class Within(NamedTuple):
@@ -38,24 +41,16 @@ class Within(NamedTuple):
     high: float | None
 
 
-class HasId(NamedTuple):
-    points: Sequence[str]
-
-
-Condition = AnyOf | Within | HasId
+Condition = AnyOf | Within
 
 
 @lru_cache(maxsize=32_768)
-def point_id(owner: str, record_id: str) -> str:
-    """The UUIDv5 of an owner's record, so that one owner cannot overwrite another's point."""
-    # Worked out by hand: uuid.uuid5 takes five times as long, and a search names hundreds of records.
-    name = f"{len(owner)}:{owner}{record_id}".encode(errors="surrogatepass")
-    text = hashlib.sha1(_NAMESPACE + name, usedforsecurity=False).hexdigest()
-    variant = "89ab"[int(text[16], 16) & 3]
-    return f"{text[:8]}-{text[8:12]}-5{text[13:16]}-{variant}{text[17:20]}-{text[20:32]}"
+def point_id(owner: str, record_id: str) -> UUID:
+    """Derived from both, so that one owner cannot overwrite another's point."""
+    return uuid5(_NAMESPACE, f"{len(owner)}:{owner}{record_id}")
 
 
-def point_ids(owner: str, record_ids: Sequence[str]) -> list[str]:
+def point_ids(owner: str, record_ids: Iterable[str]) -> list[UUID]:
     return [point_id(owner, record_id) for record_id in dict.fromkeys(record_ids)]
 
 
@@ -64,70 +59,78 @@ def dense_name(model: str | None) -> str | None:
     return None if model is None else f"dense-{digest(model)}"
 
 
-@lru_cache(maxsize=32_768)
-def _key(current: bool, *names: str) -> str:
-    # Retracted entries are filed under other keys, so one index look-up yields a tenant's current ones.
-    return digest(current, *names)
+def dense_rows(vectors: object, size: int | None) -> list[list[float]]:
+    """One vector or several, as the rows of a multivector. `size` is that of the rows already stored."""
+    array = np.atleast_2d(np.asarray(vectors, dtype=np.float32))
+    if array.size == 0 or not np.isfinite(array).all():
+        raise InvalidInput("The embedder gave a vector that is empty or not finite. Check the embedder.")
+    if size is not None and array.shape[1] != size:
+        raise InvalidInput(
+            f"The embedder gave a vector of {array.shape[1]} numbers, where it used to give {size}. "
+            "A different model needs a different name, so that every record is embedded again."
+        )
+    rows: list[list[float]] = array.tolist()
+    return rows
 
 
-def _places(collections: Sequence[str | None], sessions: Sequence[str | None]) -> list[str]:
-    named = [("collection", collections), ("session", sessions)]
-    return [f"{kind}:{name}" for kind, names in named for name in names if name is not None]
+def dense_size(entries: Iterable[Entry]) -> int | None:
+    """The length of the first embedding among these entries."""
+    return next((entry.dense.rows.shape[-1] for entry in entries if entry.dense), None)
 
 
 def payload(entry: Entry) -> dict[str, Any]:
     card = entry.card
     return {
         TENANT: _key(entry.current, entry.owner, entry.scope),
-        "owner": _key(entry.current, entry.owner),
-        "type": card.type,
-        "place": _places([entry.collection], [entry.session]),
-        "tags": list(entry.tags),
-        "facets": list(entry.facets),
+        OWNER: _key(entry.current, entry.owner),
+        LABELS: [
+            *_labels("type", [card.type]),
+            *_labels("collection", [entry.collection]),
+            *_labels("session", [entry.session]),
+            *_labels("tag", entry.tags),
+            *_labels("facet", entry.facets),
+        ],
         WHEN: float(card.when),
         CARD: json.dumps([*card[:-2], list(card.before), list(card.after)], separators=(",", ":")),
         FINGERPRINT: entry.dense.fingerprint if entry.dense else None,
     }
 
 
-@lru_cache(maxsize=16_384)
-def read_card(stored: str) -> Card:
-    """Decode a card. It is one string, as that crosses from the engine far faster than ten fields."""
-    *fields, before, after = json.loads(stored)
+def read_card(stored: Mapping[str, Any]) -> Card:
+    """The card in a payload. It is one string, as that leaves the engine faster than ten fields."""
+    *fields, before, after = json.loads(stored[CARD])
     return Card._make([*fields, tuple(before), tuple(after)])
 
 
-def read_embedding(stored: Mapping[str, Any], rows: object) -> tuple[str, Dense]:
-    """A record's id and embedding, from its payload and its stored dense vector."""
-    return read_card(stored[CARD]).id, Dense(stored[FINGERPRINT], np.asarray(rows, dtype=np.float32))
+def read_embeddings(points: Iterable[Any], name: str) -> dict[str, Dense]:
+    """The embeddings, by record, of those of the retrieved points that have a vector of this name."""
+    return {
+        read_card(point.payload).id: Dense(point.payload[FINGERPRINT], np.asarray(rows, dtype=np.float32))
+        for point in points
+        if (rows := (point.vector or {}).get(name))
+    }
 
 
 def corpus(selection: Selection) -> AnyOf:
     """The current records of the selection's owner and scopes, over which IDF is counted."""
     if selection.scopes is None:
-        return AnyOf("owner", [_key(True, selection.owner)])
-    return AnyOf(TENANT, [_key(True, selection.owner, scope) for scope in selection.scopes])
+        return AnyOf(OWNER, (_key(True, selection.owner),))
+    return AnyOf(
+        TENANT, tuple(_key(True, selection.owner, scope) for scope in dict.fromkeys(selection.scopes))
+    )
 
 
-def conditions(selection: Selection, among: Sequence[str] | None = None) -> list[Condition]:
+def conditions(selection: Selection) -> Iterator[Condition]:
     """What a point must meet, all at once, for the selection to admit it."""
-    ids = [] if among is None else [HasId(point_ids(selection.owner, among))]
-    return [*ids, corpus(selection), *_filters(selection)]
-
-
-def _filters(selection: Selection) -> Iterator[Condition]:
+    yield corpus(selection)
     if selection.types:
-        yield AnyOf("type", selection.types)
-    if places := _places(selection.collections, selection.sessions):
-        yield AnyOf("place", places)
-    yield from (AnyOf("tags", [tag]) for tag in selection.tags)
-    yield from (AnyOf("facets", [facet]) for facet in selection.facets)
+        yield AnyOf(LABELS, _labels("type", selection.types))
+    if places := _labels("collection", selection.collections) + _labels("session", selection.sessions):
+        yield AnyOf(LABELS, places)
+    for label in _labels("tag", selection.tags) + _labels("facet", selection.facets):
+        yield AnyOf(LABELS, (label,))
     if selection.since or selection.until:
         yield Within(WHEN, _seconds(selection.since), _seconds(selection.until))
-
-
-def _seconds(moment: datetime | None) -> float | None:
-    return moment.timestamp() if moment else None
 
 
 def can_match(selection: Selection, probe: Probe) -> bool:
@@ -136,7 +139,15 @@ def can_match(selection: Selection, probe: Probe) -> bool:
     return not nobody and probe.limit > 0 and len(probe.query) > 0
 
 
-def dense_rows(vectors: object) -> list[list[float]]:
-    """One vector or several, as the rows of a multivector."""
-    rows: list[list[float]] = np.atleast_2d(np.asarray(vectors, dtype=np.float32)).tolist()
-    return rows
+@lru_cache(maxsize=32_768)
+def _key(current: bool, *names: str) -> str:
+    # Retracted entries are filed under other keys, so one index look-up yields a tenant's current ones.
+    return digest(current, *names)
+
+
+def _labels(kind: str, names: Iterable[str | None]) -> tuple[str, ...]:
+    return tuple(f"{kind}:{name}" for name in names if name is not None)
+
+
+def _seconds(moment: datetime | None) -> float | None:
+    return moment.timestamp() if moment else None

@@ -9,7 +9,7 @@ import onnxruntime  # type: ignore[import-untyped]
 from tokenizers import Tokenizer
 
 from everwas._errors import InvalidInput
-from everwas_vectors.embedders.files import ModelFiles
+from everwas_vectors.hub import ModelFiles
 from everwas_vectors.text import well_formed
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"

@@ -1,11 +1,23 @@
 """A model's files, from a folder, the Hugging Face cache or the hub, in that order."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError, RepositoryNotFoundError
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
+from huggingface_hub.errors import (
+    HfHubHTTPError,
+    HFValidationError,
+    RemoteEntryNotFoundError,
+    RepositoryNotFoundError,
+)
 
 from everwas._errors import InvalidInput, Unavailable
+
+
+def reach_hub(model: str, file: str) -> None:
+    """Raise at once if the hub does not answer. A download would retry aloud for half a minute first."""
+    with suppress(HfHubHTTPError):
+        get_hf_file_metadata(hf_hub_url(model, file))
 
 
 class ModelFiles:
@@ -45,6 +57,7 @@ class ModelFiles:
         if cached is not None:
             # Anything but a path is the cache's note that the model has no such file.
             return Path(cached) if isinstance(cached, str) else None
+        reach_hub(self._model, name)
         try:
             return Path(hf_hub_download(self._model, name))
         except RemoteEntryNotFoundError:

@@ -1,0 +1,79 @@
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from everwas import Unavailable
+from everwas_vectors import embedded
+from everwas_vectors.embedded import EmbeddedIndex
+from vectors.entries import HOME, entry, having, near, scores
+
+
+@pytest.fixture
+def index(tmp_path):
+    index = EmbeddedIndex(tmp_path / "index", "first")
+    yield index
+    index.close()
+
+
+def test_a_second_open_is_refused(index, tmp_path):
+    with pytest.raises(Unavailable, match="in use by another Everwas"):
+        EmbeddedIndex(tmp_path / "index", "first")
+    index.upsert([entry("a")])
+    assert index.count(HOME) == 1
+
+
+def test_a_closed_index_is_unavailable(index):
+    index.close()
+    with pytest.raises(Unavailable, match="closed"):
+        index.count(HOME)
+
+
+def test_an_unusable_folder_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(Unavailable, match=r"cannot be kept in .*file"):
+        EmbeddedIndex(tmp_path / "file", None)
+
+
+def test_a_damaged_index_says_how_to_recover(index, tmp_path):
+    index.close()
+    for file in tmp_path.rglob("*.json"):
+        file.write_text("{")
+    for _ in range(2):
+        with pytest.raises(Unavailable, match="remove that folder"):
+            EmbeddedIndex(tmp_path / "index", "first")
+
+
+def test_acknowledged_writes_survive_a_crash(tmp_path):
+    script = f"""
+import os, pathlib
+from everwas_vectors.embedded import EmbeddedIndex
+from vectors.entries import entry
+index = EmbeddedIndex(pathlib.Path({str(tmp_path)!r}), "first")
+index.upsert([entry("kept"), entry("deleted")])
+index.delete("acme", ["deleted"])
+os._exit(0)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ, cwd=Path(__file__).parents[1])
+    index = EmbeddedIndex(tmp_path, "first")
+    assert list(scores(index, near(1, 0, 0))) == list(scores(index, having(1))) == ["kept"]
+    assert index.count(HOME) == 1
+    index.close()
+
+
+def test_searches_beside_writes_never_get_a_stale_card(index, monkeypatch):
+    monkeypatch.setattr(embedded, "_CARDS_KEPT", 60)
+
+    def rewrite_and_read(name):
+        ids = [f"{name}{number}" for number in range(20)]
+        for when in range(5):
+            index.upsert([entry(id, when=float(when)) for id in ids])
+            _, own = index.search(HOME, [near(1, 0, 0), having(1, among=ids)])
+            assert [match.card.when for match in own] == [when] * 20
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(rewrite_and_read, "abcd"))
+    assert index.count(HOME) == 80
