@@ -19,7 +19,7 @@ class Instance(BaseModel):
     pid: int
     data: Path
     url: str
-    browser_url: str | None
+    browser_url: str
     bolt_url: str
     neo4j_user: str
     neo4j_password_file: Path | None

@@ -85,7 +85,25 @@ class SearchReply(Redacting):
     memories: list[Record] = Field(default_factory=list)
     """Memories that are not hits themselves, but name the same entities."""
     degraded: list[str] = Field(default_factory=list)
-    """The channels that were unavailable: `dense`, `keywords` or `rerank`."""
+    """The channels that were unavailable: `dense`, `sparse` or `rerank`."""
     text: str | None = None
     tokens: int | None = None
     """An estimate, on the high side, of the tokens in `text`."""
+
+
+class IndexLine(Reply):
+    """A hit, cut to one line. Fetch its id for the whole record."""
+
+    id: str
+    type: RecordType
+    text: str
+    source_id: str | None
+    score: float
+
+
+class SearchIndex(Redacting):
+    """The reply to a search with `format: index`."""
+
+    query: str
+    hits: list[IndexLine]
+    degraded: list[str]

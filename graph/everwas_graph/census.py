@@ -1,0 +1,32 @@
+"""Counts of a caller's data, and the list of its scopes."""
+
+from typing import NamedTuple
+
+from everwas._models.status import Scope
+from everwas_graph.handles import Reader, within
+from everwas_graph.projections import current
+
+COUNTS = f"""
+RETURN COUNT {{ MATCH (r:Record) WHERE {within("r")} AND r.live IS NOT NULL }} AS records,
+       COUNT {{ MATCH (e:Entity) WHERE {within("e")} AND COUNT {{ (e)<-[:MENTIONS]-() }} > 0 }} AS entities,
+       COUNT {{ MATCH ()-[f:FACT]->() WHERE {within("f")} AND {current("f")} }} AS facts
+"""
+
+SCOPES = f"""
+MATCH (s:Scope) WHERE {within("s")} AND ($after IS NULL OR s.scope > $after[0])
+RETURN s.scope AS name, toString(s.created_at) AS created_at ORDER BY name LIMIT $limit
+"""
+
+
+class Counts(NamedTuple):
+    records: int
+    entities: int
+    facts: int
+
+
+def counts(reader: Reader) -> Counts:
+    return Counts(**reader.rows(COUNTS)[0])
+
+
+def scopes(reader: Reader, after: list[str] | None, limit: int) -> list[Scope]:
+    return [Scope(**row) for row in reader.rows(SCOPES, after=after, limit=limit)]

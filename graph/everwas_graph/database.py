@@ -1,0 +1,96 @@
+"""The connection to Neo4j. No driver type or error leaves this package."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import neo4j
+from neo4j.exceptions import (
+    AuthError,
+    ClientError,
+    ConfigurationError,
+    DatabaseError,
+    DriverError,
+    TransientError,
+)
+
+from everwas._errors import InvalidInput, Unavailable
+
+Row = dict[str, Any]
+Run = Callable[[str, Row], list[Row]]
+T = TypeVar("T")
+
+
+class Database:
+    """One database on one server or cluster. Safe to share between threads."""
+
+    def __init__(self, url: str, user: str, password: str, name: str = "neo4j") -> None:
+        self._url, self._name = url, name
+        try:
+            self._driver = neo4j.GraphDatabase.driver(
+                url,
+                auth=(user, password),
+                notifications_min_severity="OFF",
+                telemetry_disabled=True,
+                connection_timeout=5,
+                # Long enough to outlast a deadlock, short enough that a dead server gives a quick 503.
+                max_transaction_retry_time=2,
+                initial_retry_delay=0.02,
+            )
+        except (ConfigurationError, ValueError) as error:
+            raise InvalidInput(
+                "EVERWAS_NEO4J_URL must look like bolt://host:7687 or neo4j+s://host, with no user or path."
+            ) from error
+        # On a cluster, bookmarks make each read see this process's earlier writes.
+        self._bookmarks = neo4j.GraphDatabase.bookmark_manager() if url.startswith("neo4j") else None
+
+    def read(self, statement: str, parameters: Row | None = None) -> list[Row]:
+        """Run one reading statement, in one round trip when all is well."""
+        with self._session(neo4j.READ_ACCESS) as session:
+            try:
+                return _rows(session.run(statement, parameters))
+            except (DriverError, TransientError):
+                return session.execute_read(lambda tx: _rows(tx.run(statement, parameters)))
+
+    def write(self, statement: str, parameters: Row | None = None) -> list[Row]:
+        return self.transaction(lambda run: run(statement, parameters or {}))
+
+    def transaction(self, work: Callable[[Run], T]) -> T:
+        """Run `work` in one transaction. It may be called again, so it must have no other effect."""
+        with self._session(neo4j.WRITE_ACCESS) as session:
+            return session.execute_write(
+                lambda tx: work(lambda statement, parameters: _rows(tx.run(statement, parameters)))
+            )
+
+    def close(self) -> None:
+        self._driver.close()
+
+    @contextmanager
+    def _session(self, mode: str) -> Iterator[neo4j.Session]:
+        try:
+            with self._driver.session(
+                database=self._name, default_access_mode=mode, bookmark_manager=self._bookmarks
+            ) as session:
+                yield session
+        except AuthError as error:
+            raise Unavailable(
+                f"Neo4j at {self._url} refused the login. Check EVERWAS_NEO4J_USER and EVERWAS_NEO4J_PASSWORD."
+            ) from error
+        except DriverError as error:
+            raise Unavailable(f"Neo4j cannot be reached at {self._url}. Check that it is running.") from error
+        except (TransientError, DatabaseError) as error:
+            raise Unavailable(f"Neo4j could not do this now ({error.code}). Try again shortly.") from error
+        except ClientError as error:
+            if error.code == "Neo.ClientError.Database.DatabaseNotFound":
+                raise Unavailable(
+                    f"Neo4j at {self._url} has no database {self._name!r}. Check EVERWAS_NEO4J_DATABASE."
+                ) from error
+            if (error.code or "").startswith("Neo.ClientError.Transaction."):
+                raise Unavailable(
+                    f"Neo4j ended the transaction ({error.code}). Try again shortly."
+                ) from error
+            raise
+
+
+def _rows(result: neo4j.Result) -> list[Row]:
+    return [dict(zip(record.keys(), record, strict=True)) for record in result]

@@ -1,0 +1,228 @@
+"""Collections, documents, their chunks, and the links between documents."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from everwas._models.documents import Collection, Document, DocumentSummary
+from everwas._selection import digest
+from everwas_graph import outbox, records
+from everwas_graph.handles import Reader, Source, Transaction, visible, within
+from everwas_graph.outbox import Priority
+from everwas_graph.projections import decoded, projection, record_map, to_record
+from everwas_graph.records import KEEP_VERSION, Draft
+
+_EACH = """
+UNWIND $ids AS id
+MATCH (d:Document {owner: $owner, id: id})
+"""
+
+STATES = f"{_EACH} WHERE {visible('d')} AND d.retracted_at IS NULL RETURN id, d.state AS state"
+
+SNAPSHOT = f"{_EACH} WITH d AS r {KEEP_VERSION}"
+
+PUT = """
+MERGE (c:Collection {owner: $owner, scope: $scope, name: $collection})
+WITH c
+UNWIND $rows AS row
+MERGE (d:Document {owner: $owner, id: row.id})
+SET d += row, d.scope = $scope, d.collection = $collection, d.version = coalesce(d.version, 0) + 1,
+    d.recorded_at = $now, d.retracted_at = null
+MERGE (c)-[:HOLDS]->(d)
+"""
+
+NOTE_ORIGINS = """
+UNWIND $rows AS row
+MATCH (d:Document {owner: $owner, id: row.id})
+SET d.origin = row.origin, d.checksum = row.checksum
+"""
+
+RETRACT = f"""
+{_EACH}
+SET d.retracted_at = $now
+WITH d MATCH (:Collection)-[held:HOLDS]->(d) DELETE held
+"""
+
+# Every chunk that the documents ever had, as one may come back.
+OLD_CHUNKS = f"""
+{_EACH}
+MATCH (d)-[:HAS_CHUNK|HAD_CHUNK]->(r)
+RETURN id AS document, r.id AS id, r.state AS state, r.retracted_at IS NULL AS current ORDER BY r.position
+"""
+
+DETACH_CHUNKS = f"""
+{_EACH}
+MATCH (d)-[has:HAS_CHUNK|HAD_CHUNK]->(r)
+CALL (r) {{ MATCH (r)-[next:NEXT]->() DELETE next }}
+DELETE has
+WITH d, r WHERE r.retracted_at IS NOT NULL
+CREATE (d)-[:HAD_CHUNK]->(r)
+"""
+
+ATTACH_CHUNKS = """
+UNWIND $places AS place
+MATCH (r:Record {owner: $owner, id: place.id})
+MATCH (d:Document {owner: $owner, id: r.parent})
+SET r += place
+CREATE (d)-[:HAS_CHUNK]->(r)
+"""
+
+# A link is an Address that one document refers to and another is found at, whichever is stored first.
+UNLINK = f"""
+{_EACH}
+MATCH (d)-[edge:FOUND_AT|REFERS_TO|LINKS_TO]-(other)
+WITH collect(DISTINCT edge) AS edges, collect(DISTINCT other) AS others
+FOREACH (edge IN edges | DELETE edge)
+WITH others UNWIND others AS a
+WITH a WHERE a:Address AND NOT EXISTS {{ (a)--() }}
+DELETE a
+"""
+
+ADDRESS = """
+UNWIND $rows AS row
+MATCH (d:Document {owner: $owner, id: row.id})
+FOREACH (key IN row.found_at |
+    MERGE (a:Address {owner: $owner, scope: $scope, key: key}) CREATE (d)-[:FOUND_AT]->(a))
+FOREACH (key IN row.refers_to |
+    MERGE (a:Address {owner: $owner, scope: $scope, key: key}) CREATE (d)-[:REFERS_TO]->(a))
+"""
+
+LINK = f"""
+{_EACH}
+CALL (d) {{
+    MATCH (d)-[:REFERS_TO]->(a)<-[:FOUND_AT]-(other) RETURN d AS from, other AS to
+    UNION
+    MATCH (d)-[:FOUND_AT]->(a)<-[:REFERS_TO]-(other) RETURN other AS from, d AS to
+}}
+WITH DISTINCT from, to WHERE from <> to
+CREATE (from)-[:LINKS_TO]->(to)
+"""
+
+_SUMMARY = projection("d", DocumentSummary)
+
+SUMMARIES = f"{_EACH} WHERE {visible('d')} RETURN {_SUMMARY} AS document"
+
+GET = f"""
+MATCH (d:Document {{owner: $owner, id: $id}}) WHERE {visible("d")}
+RETURN {_SUMMARY} AS document, d.text AS text,
+       COLLECT {{ MATCH (d)-[:HAS_CHUNK]->(r) RETURN {record_map("r")} ORDER BY r.position }} AS chunks,
+       COLLECT {{ MATCH (d)-[:LINKS_TO]->(other) RETURN other.id ORDER BY other.id }} AS links_to
+"""
+
+LIST = f"""
+MATCH (c:Collection) WHERE {within("c")} AND ($collection IS NULL OR c.name = $collection)
+MATCH (c)-[:HOLDS]->(d) WHERE $after IS NULL OR [c.scope, c.name, d.source_id, d.id] > $after
+WITH d ORDER BY d.scope, d.collection, d.source_id, d.id LIMIT $limit
+RETURN {_SUMMARY} AS document
+"""
+
+COLLECTIONS = f"""
+MATCH (c:Collection) WHERE {within("c")} AND ($after IS NULL OR [c.scope, c.name] > $after)
+WITH c, COUNT {{ (c)-[:HOLDS]->() }} AS documents WHERE documents > 0
+RETURN c.scope AS scope, c.name AS name, documents ORDER BY scope, name LIMIT $limit
+"""
+
+
+@dataclass(frozen=True)
+class DocumentDraft:
+    """A document that is ready to be stored."""
+
+    id: str
+    fields: Mapping[str, Any]
+    chunks: Sequence[Draft]
+    found_at: Sequence[str]
+    refers_to: Sequence[str]
+
+
+class Origin(NamedTuple):
+    id: str
+    origin: str | None
+    checksum: str | None
+
+
+def document_id(scope: str, collection: str, source_id: str) -> str:
+    return digest("document", scope, collection, source_id)
+
+
+def states(source: Source, ids: Sequence[str]) -> dict[str, str]:
+    """The content fingerprints of those of the documents that are current."""
+    return {row["id"]: row["state"] for row in source.rows(STATES, ids=list(ids))}
+
+
+def put(tx: Transaction, collection: str, drafts: Sequence[DocumentDraft], priority: Priority) -> None:
+    """Store new or changed documents. A chunk that is as it was keeps its record, vector and facts."""
+    ids = [draft.id for draft in drafts]
+    tx.rows(SNAPSHOT, ids=ids)
+    rows = [
+        {**draft.fields, "id": draft.id, "metadata": json.dumps(draft.fields["metadata"], ensure_ascii=False)}
+        for draft in drafts
+    ]
+    tx.rows(PUT, collection=collection, rows=rows)
+    _replace_chunks(tx, {draft.id: draft.chunks for draft in drafts}, priority)
+    tx.rows(UNLINK, ids=ids)
+    tx.rows(ADDRESS, rows=[{"id": d.id, "found_at": d.found_at, "refers_to": d.refers_to} for d in drafts])
+    tx.rows(LINK, ids=ids)
+
+
+def note_origins(tx: Transaction, origins: Sequence[Origin]) -> None:
+    tx.rows(NOTE_ORIGINS, rows=[origin._asdict() for origin in origins])
+
+
+def retract(tx: Transaction, document: str) -> None:
+    """Take a document out of its collection and of search. Its text and chunks are kept."""
+    if states(tx, [document]):
+        tx.rows(RETRACT, ids=[document])
+        _replace_chunks(tx, {document: []}, "live")
+        tx.rows(UNLINK, ids=[document])
+
+
+def _replace_chunks(tx: Transaction, chunks: Mapping[str, Sequence[Draft]], priority: Priority) -> None:
+    rows = tx.rows(OLD_CHUNKS, ids=list(chunks))
+    old = {row["id"]: row["state"] if row["current"] else None for row in rows}
+    drafts = {draft.id: draft for each in chunks.values() for draft in each}
+    changed = {id: draft for id, draft in drafts.items() if id not in old or old[id] != draft.state}
+    gone = [id for id, state in old.items() if state and id not in drafts]
+    records.retract(tx, gone, priority)
+    records.put(tx, list(changed.values()), priority, replacing=[id for id in changed if id in old])
+    if old:
+        tx.rows(DETACH_CHUNKS, ids=list(chunks))
+    tx.rows(ATTACH_CHUNKS, places=[draft.place() for draft in drafts.values()])
+    runs = [[draft.id for draft in each] for each in chunks.values()]
+    records.chain(tx, runs)
+
+    old_runs: dict[str, list[str]] = {}
+    for row in rows:
+        if row["current"]:
+            old_runs.setdefault(row["document"], []).append(row["id"])
+    before, after = _neighbours(list(old_runs.values())), _neighbours(runs)
+    displaced = [id for id in drafts if id not in changed and before[id] != after[id]]
+    outbox.owe(tx, displaced, ["index"], priority)
+
+
+def _neighbours(runs: Sequence[list[str]]) -> dict[str, list[str]]:
+    """The part of its document that each chunk's index entry depends on."""
+    return {id: run[max(0, n - 2) : n + 3] for run in runs for n, id in enumerate(run)}
+
+
+def summary(reader: Reader, document: str) -> DocumentSummary | None:
+    rows = reader.rows(SUMMARIES, ids=[document])
+    return DocumentSummary.model_validate(decoded(rows[0]["document"])) if rows else None
+
+
+def get(reader: Reader, document: str) -> Document | None:
+    for row in reader.rows(GET, id=document):
+        chunks = [to_record(chunk) for chunk in row["chunks"]]
+        return Document(**decoded(row["document"]), text=row["text"], chunks=chunks, links_to=row["links_to"])
+    return None
+
+
+def listed(
+    reader: Reader, collection: str | None, after: list[str] | None, limit: int
+) -> list[DocumentSummary]:
+    rows = reader.rows(LIST, collection=collection, after=after, limit=limit)
+    return [DocumentSummary.model_validate(decoded(row["document"])) for row in rows]
+
+
+def collections(reader: Reader, after: list[str] | None, limit: int) -> list[Collection]:
+    return [Collection(**row) for row in reader.rows(COLLECTIONS, after=after, limit=limit)]

@@ -1,0 +1,29 @@
+"""Neo4j's own text index. It finds earlier mentions of a new name, and stands in while Qdrant is down."""
+
+from collections.abc import Sequence
+
+from everwas_graph.handles import Reader, space, visible
+
+_MAX_CLAUSES = 400
+
+SEARCH = f"""
+CALL db.index.fulltext.queryNodes('everwas_record_text', $query, {{limit: 2000}}) YIELD node AS r, score
+WHERE r.owner = $owner AND {visible("r")} AND r.live
+RETURN r.id AS id, score LIMIT $limit
+"""
+
+
+def any_phrase(spaces: Sequence[str], phrases: Sequence[str]) -> str:
+    """A Lucene query. Inside quotes only a quote and a backslash have a meaning, so those are dropped."""
+    quoted = " ".join('"' + phrase.replace("\\", " ").replace('"', " ") + '"' for phrase in phrases)
+    return f"+text:({quoted})" + (f" +space:({' '.join(spaces)})" if spaces else "")
+
+
+def search(reader: Reader, words: Sequence[str], limit: int) -> dict[str, float]:
+    """The scores, by record id, of records that hold any of the words. Best first, unfiltered."""
+    if not words:
+        return {}
+    owner, scopes = reader.selection.owner, reader.selection.scopes or ()
+    spaces = [space(owner, scope) for scope in scopes] if len(scopes) <= _MAX_CLAUSES else []
+    rows = reader.rows(SEARCH, query=any_phrase(spaces, words[:_MAX_CLAUSES]), limit=limit)
+    return {row["id"]: row["score"] for row in rows}

@@ -1,0 +1,90 @@
+"""The workers' side of the outbox. It spans owners, so no request is ever given it."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from everwas_graph.database import Database
+from everwas_graph.handles import Transaction, Writer
+from everwas_graph.outbox import FAILED_AFTER, OWE, Priority, StepName
+
+LEASE_SECONDS = 300
+
+# The first SET takes the job's lock; only then is it safe to see whether it is still free.
+TAKE = """
+MATCH (j:Job) USING INDEX j:Job(queue, due) WHERE j.queue = $queue AND j.due <= timestamp()
+WITH j LIMIT $limit
+SET j.revision = j.revision
+WITH j WHERE j.due <= timestamp()
+SET j.lease = $lease, j.holder = $holder, j.due = timestamp() + $millis
+RETURN j.owner AS owner, j.scope AS scope, j.record AS record, j.step AS step,
+       j.revision AS revision, j.lease AS lease
+"""
+
+_HELD = """
+UNWIND $jobs AS job
+MATCH (j:Job {owner: $owner, record: job.record, step: job.step}) WHERE j.lease = job.lease
+"""
+
+CLEAR = f"""
+{_HELD}
+SET j.lease = null, j.holder = null, j.due = timestamp()
+FOREACH (done IN CASE WHEN j.revision = job.revision THEN [j] ELSE [] END | DETACH DELETE done)
+RETURN job.record AS record
+"""
+
+FAIL = f"""
+{_HELD}
+WITH j, j.attempts + 1 AS attempts
+SET j.lease = null, j.holder = null, j.attempts = attempts, j.error = $error,
+    j.due = CASE
+        WHEN attempts < {FAILED_AFTER} THEN timestamp() + 1000 * attempts
+        WHEN $passing THEN timestamp() + 5000 * CASE WHEN attempts < 24 THEN attempts ELSE 24 END
+    END
+"""
+
+RELEASE = """
+MATCH (j:Job {holder: $holder}) SET j.lease = null, j.holder = null, j.due = timestamp()
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    owner: str
+    scope: str
+    record: str
+    step: StepName
+    revision: int
+    lease: str
+
+
+class Leases:
+    """Hands out jobs to one process. `holder` stays the same when that process is started again."""
+
+    def __init__(self, database: Database, holder: str, seconds: float = LEASE_SECONDS) -> None:
+        self._database, self._holder, self._millis = database, holder, int(seconds * 1000)
+
+    def take(self, step: StepName, priority: Priority, limit: int) -> list[Job]:
+        lease = {"lease": secrets.token_hex(8), "holder": self._holder, "millis": self._millis}
+        rows = self._database.write(TAKE, lease | {"queue": f"{step}:{priority}", "limit": limit})
+        return [Job(**row) for row in rows]
+
+    def release_all(self) -> None:
+        """Free what this holder had when it last stopped, rather than waiting for the leases to run out."""
+        self._database.write(RELEASE, {"holder": self._holder})
+
+    def writer(self, job: Job) -> Writer:
+        return Writer(self._database, job.owner, job.scope)
+
+
+def clear(tx: Transaction, jobs: Sequence[Job]) -> None:
+    """Finish one step's jobs. Those whose record has changed meanwhile are freed to be done again."""
+    held = {row["record"] for row in tx.rows(CLEAR, jobs=[asdict(job) for job in jobs])}
+    # Having outlasted its lease, this worker may have overwritten the result of one that came after it.
+    if lost := [job.record for job in jobs if job.record not in held]:
+        tx.rows(OWE, ids=lost, steps=[jobs[0].step], priority="live")
+
+
+def fail(tx: Transaction, jobs: Sequence[Job], error: str, *, passing: bool) -> None:
+    """Count an attempt. After a passing fault, such as an outage, the jobs are tried again indefinitely."""
+    tx.rows(FAIL, jobs=[asdict(job) for job in jobs], error=error, passing=passing)

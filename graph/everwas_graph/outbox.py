@@ -1,0 +1,78 @@
+"""The work still owed for a record, written in the same transaction as the record.
+
+There is at most one job for a record and step. A further write raises its revision, so whoever holds
+the job cannot clear it, and it is done again.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from everwas_graph.handles import Reader, Transaction, within
+
+StepName = Literal["index", "link"]
+Priority = Literal["live", "bulk"]
+STEPS: tuple[StepName, ...] = ("index", "link")
+
+FAILED_AFTER = 3
+"""Attempts after which a job counts as failed rather than pending."""
+
+REVIVE = """
+j.attempts = 0, j.error = null, j.due = CASE WHEN j.lease IS NULL THEN timestamp() ELSE j.due END
+"""
+
+OWE = f"""
+UNWIND $ids AS id
+UNWIND $steps AS step
+MERGE (j:Job {{owner: $owner, record: id, step: step}})
+SET j.revision = coalesce(j.revision, 0) + 1, j.scope = $scope, j.queue = step + ':' + $priority, {REVIVE}
+"""
+
+BACKLOG = f"""
+MATCH (j:Job) WHERE {within("j")}
+WITH j.scope AS scope, j.attempts >= {FAILED_AFTER} AS failed, j.error AS error
+RETURN count(CASE WHEN NOT failed THEN 1 END) AS pending, count(CASE WHEN failed THEN 1 END) AS failed,
+       collect(DISTINCT error)[..5] AS errors, collect(DISTINCT CASE WHEN failed THEN scope END) AS scopes
+"""
+
+RETRY = f"""
+MATCH (j:Job {{owner: $owner, scope: $scope}}) WHERE j.attempts >= {FAILED_AFTER}
+SET {REVIVE}
+RETURN count(j) AS retried
+"""
+
+ATTEMPTS = """
+UNWIND $steps AS step
+MATCH (j:Job {owner: $owner, record: $id, step: step})
+RETURN step, j.attempts AS attempts
+"""
+
+
+class Backlog(NamedTuple):
+    pending: int
+    failed: int
+    errors: list[str]
+    scopes: list[str]
+    """Those with failed work."""
+
+
+def owe(tx: Transaction, ids: Sequence[str], steps: Sequence[StepName], priority: Priority) -> None:
+    if ids:
+        tx.rows(OWE, ids=list(ids), steps=list(steps), priority=priority)
+
+
+def backlog(reader: Reader) -> Backlog:
+    return Backlog(**reader.rows(BACKLOG)[0])
+
+
+def retry_failed(tx: Transaction) -> int:
+    return int(tx.rows(RETRY)[0]["retried"])
+
+
+def attempts(reader: Reader, record_id: str) -> dict[StepName, int]:
+    """The steps still owed for a record, and how often each has failed."""
+    return {row["step"]: row["attempts"] for row in reader.rows(ATTEMPTS, id=record_id, steps=list(STEPS))}
+
+
+def priority_for(records: int) -> Priority:
+    """Someone is likely waiting on a small write, so it does not queue behind large ones."""
+    return "live" if records <= 16 else "bulk"

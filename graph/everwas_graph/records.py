@@ -1,0 +1,204 @@
+"""The one write path for memories, messages and chunks, and reading them back by id."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from itertools import pairwise
+from typing import NamedTuple
+
+from pydantic import JsonValue
+
+from everwas._models.records import Record
+from everwas._selection import digest
+from everwas_graph import outbox
+from everwas_graph.database import Row
+from everwas_graph.handles import Source, Transaction, space, visible
+from everwas_graph.outbox import STEPS, Priority
+from everwas_graph.projections import record_map, to_record
+
+_LABELS = {"memory": "Memory", "message": "Message", "chunk": "Chunk"}
+_PLACE = ("position", "start", "end")
+
+_EACH = """
+UNWIND $ids AS id
+MATCH (r:Record {owner: $owner, id: id})
+"""
+
+KEEP_VERSION = """
+CREATE (r)-[:WAS]->(v:Version)
+SET v = properties(r), v.retracted_at = coalesce(r.retracted_at, $now)
+"""
+
+SNAPSHOT = _EACH + KEEP_VERSION
+
+PUT = {
+    kind: f"""
+UNWIND $rows AS row
+MERGE (r:Record {{owner: $owner, id: row.id}})
+ON CREATE SET r:{label}, r.scope = $scope, r.space = $space, r.version = 0, r.first_recorded_at = $now
+SET r += row, r.version = r.version + 1, r.recorded_at = $now, r.retracted_at = null,
+    r.valid_from = coalesce(row.occurred_at, r.first_recorded_at)
+"""
+    for kind, label in _LABELS.items()
+}
+
+CHAIN = """
+UNWIND $pairs AS pair
+MATCH (a:Record {owner: $owner, id: pair[0]})
+MATCH (b:Record {owner: $owner, id: pair[1]})
+CREATE (a)-[:NEXT]->(b)
+"""
+
+# A retracted record's mentions change type, so that an entity's MENTIONS degree counts current records only.
+RETRACT = f"""
+{_EACH} WHERE r.retracted_at IS NULL
+SET r.retracted_at = $now, r.live = null, r.linked = null
+WITH r
+CALL (r) {{
+    MATCH (r)-[m:MENTIONS|ABOUT]->(e)
+    CREATE (r)-[:MENTIONED {{edge: type(m), retracted_at: $now}}]->(e)
+    DELETE m
+}}
+CALL (r) {{
+    MATCH ()-[f:FACT {{owner: $owner, source: r.id}}]->() WHERE f.retracted_at IS NULL
+    SET f.retracted_at = $now
+}}
+"""
+
+ERASE = f"""
+{_EACH}
+CALL (r) {{ MATCH ()-[f:FACT {{owner: $owner, source: r.id}}]->() DELETE f }}
+CALL (r) {{ MATCH (r)-[:WAS]->(v) DETACH DELETE v }}
+WITH id, r, COLLECT {{ MATCH (r)-[:MENTIONS|MENTIONED]->(e) RETURN DISTINCT e }} AS named
+DETACH DELETE r
+WITH id, named
+UNWIND named AS e
+CALL (e, id) {{
+    MATCH (a:Alias)-[:ALIAS_OF]->(e) WHERE id IN a.sources
+    SET a.sources = [source IN a.sources WHERE source <> id]
+    WITH a, e WHERE a.sources = []
+    SET e.aliases = [name IN e.aliases WHERE name <> a.name]
+    DETACH DELETE a
+}}
+WITH DISTINCT e WHERE NOT EXISTS {{ (e)<-[:MENTIONS|MENTIONED]-() }}
+CALL (e) {{ MATCH (a:Alias)-[:ALIAS_OF]->(e) DETACH DELETE a }}
+DETACH DELETE e
+"""
+
+BY_ID = f"{_EACH} WHERE {visible('r')} RETURN {record_map('r')} AS record"
+
+SAME_MEMORY = """
+MATCH (r:Memory {owner: $owner, state: $state}) USING INDEX r:Memory(owner, state)
+WHERE r.scope = $scope AND r.live
+RETURN r.id AS id LIMIT 1
+"""
+
+IN_CONTEXT = f"""
+{_EACH} WHERE {visible("r")} AND r.searchable
+RETURN {record_map("r")} AS record, r.parent AS parent,
+       COLLECT {{ MATCH p = (n)-[:NEXT*1..2]->(r) WHERE n.live
+                 RETURN [n.id, CASE length(p) WHEN 1 THEN n.text ELSE '' END] ORDER BY length(p) }} AS before,
+       COLLECT {{ MATCH p = (r)-[:NEXT*1..2]->(n) WHERE n.live
+                 RETURN [n.id, CASE length(p) WHEN 1 THEN n.text ELSE '' END] ORDER BY length(p) }} AS after
+"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    """A record as its writer gives it. The store adds the owner, scope, version and times."""
+
+    id: str
+    type: str
+    parent: str
+    """The id of its session or document, or its own."""
+    text: str
+    author: str
+    searchable: bool = True
+    source_id: str | None = None
+    occurred_at: datetime | None = None
+    tags: Sequence[str] = ()
+    metadata: Mapping[str, JsonValue] = field(default_factory=dict)
+    position: int | None = None
+    session: str | None = None
+    role: str | None = None
+    format: str | None = None
+    payload: str | None = None
+    collection: str | None = None
+    title: str | None = None
+    url: str | None = None
+    source_type: str | None = None
+    headings: Sequence[str] | None = None
+    start: int | None = None
+    end: int | None = None
+
+    @property
+    def state(self) -> str:
+        """A fingerprint of what it says. Moving within a document does not change it."""
+        ignored = ("id", "parent", *_PLACE)
+        values = {each.name: getattr(self, each.name) for each in fields(self) if each.name not in ignored}
+        # Empty fields are left out, so that adding a field in a later release changes no fingerprint.
+        return digest({name: value for name, value in values.items() if value})
+
+    def place(self) -> Row:
+        return {name: getattr(self, name) for name in ("id", *_PLACE)}
+
+    def row(self) -> Row:
+        metadata = json.dumps(self.metadata, ensure_ascii=False) if self.metadata else None
+        return vars(self) | {"metadata": metadata, "state": self.state, "live": self.searchable or None}
+
+
+class InContext(NamedTuple):
+    """A record with its neighbours as (id, text), nearest first. Only adjacent ones have their text."""
+
+    record: Record
+    parent: str
+    before: list[list[str]]
+    after: list[list[str]]
+
+
+def put(
+    tx: Transaction, drafts: Sequence[Draft], priority: Priority, *, replacing: Sequence[str] = ()
+) -> None:
+    """Store drafts of one type, with the work that they owe. `replacing` lists those that already exist."""
+    if replacing:
+        tx.rows(SNAPSHOT, ids=list(replacing))
+    if drafts:
+        tx.rows(PUT[drafts[0].type], rows=[draft.row() for draft in drafts], space=space(tx.owner, tx.scope))
+        outbox.owe(tx, [draft.id for draft in drafts if draft.searchable], STEPS, priority)
+
+
+def chain(tx: Transaction, runs: Sequence[Sequence[str]]) -> None:
+    """Join each run of records with NEXT."""
+    if pairs := [pair for run in runs for pair in pairwise(run)]:
+        tx.rows(CHAIN, pairs=pairs)
+
+
+def retract(tx: Transaction, ids: Sequence[str], priority: Priority) -> None:
+    """Stop believing these records, and the facts that they state. Nothing is removed."""
+    if ids:
+        tx.rows(RETRACT, ids=list(ids))
+        outbox.owe(tx, ids, ["index"], priority)
+
+
+def erase(tx: Transaction, ids: Sequence[str]) -> None:
+    """Remove these records for good, with their versions and facts, and the entities that only they named."""
+    tx.rows(ERASE, ids=list(ids))
+    outbox.owe(tx, ids, ["index"], "live")
+
+
+def by_id(source: Source, ids: Sequence[str]) -> dict[str, Record]:
+    """Those of the records that exist and are visible, retracted or not."""
+    records = [to_record(row["record"]) for row in source.rows(BY_ID, ids=list(ids))]
+    return {record.id: record for record in records}
+
+
+def same_memory(tx: Transaction, draft: Draft) -> str | None:
+    """The id of a current memory that equals the draft in every field."""
+    rows = tx.rows(SAME_MEMORY, state=draft.state)
+    return rows[0]["id"] if rows else None
+
+
+def in_context(source: Source, ids: Sequence[str]) -> list[InContext]:
+    rows = source.rows(IN_CONTEXT, ids=list(ids))
+    return [InContext(to_record(row["record"]), row["parent"], row["before"], row["after"]) for row in rows]

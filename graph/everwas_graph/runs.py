@@ -1,0 +1,86 @@
+"""Ingestion runs. A run stores only its totals: its progress is whichever of its jobs still exist."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from everwas._models.documents import Run, Step
+from everwas_graph.database import Row
+from everwas_graph.handles import Reader, Transaction, visible, within
+from everwas_graph.outbox import FAILED_AFTER, REVIVE, STEPS
+
+# It also waits for what earlier runs still owe for the same documents, so "done" always means searchable.
+EXTEND = """
+MERGE (run:Run {owner: $owner, id: $id})
+ON CREATE SET run += {scope: $scope, collection: $collection, created_at: $now,
+                      created: 0, updated: 0, unchanged: 0, index: 0, link: 0}
+WITH run
+CALL (run) {
+    UNWIND $documents AS id
+    MATCH (:Document {owner: $owner, id: id})-[:HAS_CHUNK|HAD_CHUNK]->(r)
+    UNWIND ['index', 'link'] AS step
+    MATCH (j:Job {owner: $owner, record: r.id, step: step})
+    CREATE (run)-[:WAITS_FOR]->(j)
+    RETURN count(CASE step WHEN 'index' THEN 1 END) AS index, count(CASE step WHEN 'link' THEN 1 END) AS link
+}
+SET run.created = run.created + $created, run.updated = run.updated + $updated,
+    run.unchanged = run.unchanged + $unchanged, run.index = run.index + index, run.link = run.link + link
+"""
+
+_DESCRIBE = f"""
+RETURN run {{.id, .scope, .collection, .created, .updated, .unchanged, .index, .link,
+            created_at: toString(run.created_at)}} AS run,
+       COLLECT {{
+           MATCH (run)-[:WAITS_FOR]->(j) WHERE j.step IS NOT NULL
+           WITH j.step AS step, j.attempts >= {FAILED_AFTER} AS failed, j.error AS error, count(*) AS jobs
+           RETURN {{step: step, failed: failed, error: error, jobs: jobs}}
+       }} AS owed
+"""
+
+GET = f"MATCH (run:Run {{owner: $owner, id: $id}}) WHERE {visible('run')} {_DESCRIBE}"
+
+LIST = f"""
+MATCH (run:Run) WHERE {within("run")} AND ($after IS NULL OR run.id < $after[0])
+WITH run ORDER BY run.id DESC LIMIT $limit
+{_DESCRIBE}
+"""
+
+RETRY = f"""
+MATCH (:Run {{owner: $owner, id: $id}})-[:WAITS_FOR]->(j) WHERE j.attempts >= {FAILED_AFTER}
+SET {REVIVE}
+"""
+
+
+def extend(
+    tx: Transaction, run: str, collection: str, documents: Sequence[str], outcomes: Sequence[str]
+) -> None:
+    """Add documents that this transaction has just handled to a run, making the run if need be."""
+    counts = {outcome: outcomes.count(outcome) for outcome in ("created", "updated", "unchanged")}
+    tx.rows(EXTEND, id=run, collection=collection, documents=list(documents), **counts)
+
+
+def get(reader: Reader, run: str) -> Run | None:
+    rows = reader.rows(GET, id=run)
+    return _to_run(rows[0]) if rows else None
+
+
+def listed(reader: Reader, after: list[str] | None, limit: int) -> list[Run]:
+    """Newest first, since a run's id starts with its time."""
+    return [_to_run(row) for row in reader.rows(LIST, after=after, limit=limit)]
+
+
+def retry(tx: Transaction, run: str) -> None:
+    tx.rows(RETRY, id=run)
+
+
+def _to_run(row: Row) -> Run:
+    owed = Counter[tuple[str, bool]]()
+    for group in row["owed"]:
+        owed[group["step"], group["failed"]] += group["jobs"]
+    steps = {}
+    for name in STEPS:
+        total, pending, failed = row["run"][name], owed[name, False], owed[name, True]
+        steps[name] = Step(total=total, done=total - pending - failed, pending=pending, failed=failed)
+    running = any(step.pending for step in steps.values())
+    status = "running" if running else "failed" if owed.total() else "done"
+    errors = sorted({group["error"] for group in row["owed"] if group["error"]})[:5]
+    return Run.model_validate(row["run"] | {"status": status, "steps": steps, "errors": errors})

@@ -1,0 +1,89 @@
+"""Constraints, indexes, and the runner that brings a database up to this release's schema."""
+
+from collections.abc import Sequence
+
+from everwas._errors import InvalidInput
+from everwas_graph.database import Database
+
+
+def _unique(name: str, label: str, *fields: str) -> str:
+    listed = ", ".join(f"n.{field}" for field in fields)
+    return f"CREATE CONSTRAINT everwas_{name} IF NOT EXISTS FOR (n:{label}) REQUIRE ({listed}) IS UNIQUE"
+
+
+def _index(name: str, pattern: str, *fields: str) -> str:
+    listed = ", ".join(f"n.{field}" for field in fields)
+    return f"CREATE INDEX everwas_{name} IF NOT EXISTS FOR {pattern} ON ({listed})"
+
+
+# Migration n takes the schema from version n - 1 to n. Never change a released one: append another.
+# A migration that was cut short starts again from its first statement, so each must be safe to repeat.
+MIGRATIONS: Sequence[Sequence[str]] = (
+    (
+        _unique("key_hash", "Key", "hash"),
+        _unique("key_id", "Key", "id"),
+        _unique("scope", "Scope", "owner", "scope"),
+        _unique("record", "Record", "owner", "id"),
+        _unique("document", "Document", "owner", "id"),
+        _unique("collection", "Collection", "owner", "scope", "name"),
+        _unique("session", "Session", "owner", "id"),
+        _unique("address", "Address", "owner", "scope", "key"),
+        _unique("entity", "Entity", "owner", "id"),
+        _unique("run", "Run", "owner", "id"),
+        _unique("job", "Job", "owner", "record", "step"),
+        _index("record_live", "(n:Record)", "owner", "scope", "live"),
+        _index("memory_state", "(n:Memory)", "owner", "state"),
+        _index("message_place", "(n:Message)", "owner", "parent", "position"),
+        _index("entity_scope", "(n:Entity)", "owner", "scope"),
+        _index("entity_head", "(n:Entity)", "owner", "head", "scope"),
+        _index("alias_head", "(n:Alias)", "owner", "head", "scope"),
+        _index("speaker_head", "(n:Speaker)", "owner", "head", "scope"),
+        _index("run_scope", "(n:Run)", "owner", "scope"),
+        _index("job_scope", "(n:Job)", "owner", "scope"),
+        _index("job_due", "(n:Job)", "queue", "due"),
+        _index("job_holder", "(n:Job)", "holder"),
+        _index("fact_source", "()-[n:FACT]-()", "owner", "source"),
+        _index("fact_scope", "()-[n:FACT]-()", "owner", "scope"),
+        "CREATE FULLTEXT INDEX everwas_record_text IF NOT EXISTS FOR (n:Record) ON EACH [n.space, n.text] "
+        "OPTIONS {indexConfig: {`fulltext.analyzer`: 'standard-folding'}}",
+    ),
+)
+
+_VERSION = "MATCH (m:Everwas {id: 'everwas'}) RETURN m.schema_version AS version"
+_ANY_NODE = "MATCH (n) WHERE NOT n:Everwas RETURN labels(n) AS labels LIMIT 1"
+_FOREIGN_INDEX = """
+SHOW INDEXES YIELD name, type WHERE type <> 'LOOKUP' AND NOT name STARTS WITH 'everwas_' RETURN name LIMIT 1
+"""
+_CLAIM = "MERGE (m:Everwas {id: 'everwas'}) ON CREATE SET m.schema_version = 0"
+_ADVANCE = "MATCH (m:Everwas {id: 'everwas'}) WHERE m.schema_version < $to SET m.schema_version = $to"
+
+
+def migrate(database: Database, migrations: Sequence[Sequence[str]] = MIGRATIONS) -> None:
+    """Apply what is missing. Someone else's data, or a newer release's, is refused before any write."""
+    rows = database.read(_VERSION)
+    if not rows:
+        _refuse_foreign_data(database)
+        database.write(_unique("marker", "Everwas", "id"))
+        database.write(_CLAIM)
+    version = rows[0]["version"] if rows else 0
+    if version > len(migrations):
+        raise InvalidInput(
+            f"This database has schema version {version}, but this Everwas knows only up to "
+            f"{len(migrations)}, so it was left untouched: upgrade Everwas."
+        )
+    for number, statements in enumerate(migrations[version:], version + 1):
+        for statement in statements:
+            database.write(statement)
+        database.read("CALL db.awaitIndexes(3600)")
+        database.write(_ADVANCE, {"to": number})
+
+
+def _refuse_foreign_data(database: Database) -> None:
+    found = [f"a node labelled {row['labels']}" for row in database.read(_ANY_NODE)]
+    found += [f"the index {row['name']}" for row in database.read(_FOREIGN_INDEX)]
+    # A replica that started at the same moment may have claimed the database and written by now.
+    if found and not database.read(_VERSION):
+        raise InvalidInput(
+            f"This Neo4j database holds data that is not Everwas's ({found[0]}), so it was left untouched: "
+            "point EVERWAS_NEO4J_URL or EVERWAS_NEO4J_DATABASE at an empty one."
+        )

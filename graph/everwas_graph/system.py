@@ -1,0 +1,100 @@
+"""The handle that spans owners: keys, and the state of the store as a whole. No tenant's route is given it."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from everwas._models.keys import Key, KeyInput
+from everwas._selection import Access
+from everwas_graph import outbox, records, walks
+from everwas_graph.database import Database
+from everwas_graph.handles import Tenant, Writer
+from everwas_graph.projections import projection
+
+_KEY = projection("k", Key)
+_BATCH = 2000
+
+ADD_KEY = f"""
+MERGE (k:Key {{hash: $hash}})
+ON CREATE SET k += $fields, k.id = $id, k.created_at = datetime.realtime()
+RETURN {_KEY} AS key
+"""
+
+FIND_KEY = """
+MATCH (k:Key {hash: $hash}) WHERE k.revoked_at IS NULL
+RETURN k.owner AS owner, k.name AS name, k.scopes AS scopes, k.read_only AS read_only,
+       k.scope_required AS scope_required
+"""
+
+LIST_KEYS = f"""
+MATCH (k:Key) WHERE k.id > coalesce($after[0], '') AND ($owner IS NULL OR k.owner = $owner)
+RETURN {_KEY} AS key ORDER BY k.id LIMIT $limit
+"""
+
+REVOKE_KEY = """
+MATCH (k:Key {id: $id}) SET k.revoked_at = coalesce(k.revoked_at, datetime.realtime()) RETURN k.id AS id
+"""
+
+EMBEDDER = "MATCH (m:Everwas {id: 'everwas'}) RETURN m.embedder AS embedder"
+SET_EMBEDDER = "MATCH (m:Everwas {id: 'everwas'}) SET m.embedder = $embedder"
+
+ALL_SCOPES = "MATCH (s:Scope) WHERE s.owner IS NOT NULL AND s.scope IS NOT NULL RETURN s.owner AS owner, s.scope AS scope"
+LIVE_IDS = "MATCH (r:Record {owner: $owner, scope: $scope, live: true}) RETURN collect(r.id) AS ids"
+
+
+class System:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def ping(self) -> None:
+        self._database.read("RETURN 1")
+
+    def warm_up(self) -> None:
+        """Have a search's statements planned now, rather than during the first search."""
+        nobody = Tenant(self._database, Access(owner="", name="")).reader("none")
+        walks.names(nobody, ["none"], "none", 1)
+        walks.hop(nobody, ["none"], hub=1, per_node=1)
+        walks.surroundings(nobody, ["none"], limit=1, memories=1, hub=1)
+        records.by_id(nobody, ["none"])
+
+    def tenant(self, key_hash: str) -> Tenant | None:
+        """The handle for a key, unless it is unknown or revoked."""
+        for row in self._database.read(FIND_KEY, {"hash": key_hash}):
+            scopes = None if row["scopes"] is None else tuple(row["scopes"])
+            return Tenant(self._database, Access(**row | {"scopes": scopes}))
+        return None
+
+    def add_key(self, key_id: str, key_hash: str, wanted: KeyInput) -> Key:
+        """Store a key. One that is already there stays as it is, even if revoked."""
+        fields = wanted.model_dump() | {"name": wanted.name or wanted.owner}
+        return Key(
+            **self._database.write(ADD_KEY, {"id": key_id, "hash": key_hash, "fields": fields})[0]["key"]
+        )
+
+    def keys(self, owner: str | None, after: list[str] | None, limit: int) -> list[Key]:
+        rows = self._database.read(LIST_KEYS, {"owner": owner, "after": after, "limit": limit})
+        return [Key(**row["key"]) for row in rows]
+
+    def revoke_key(self, key_id: str) -> bool:
+        return bool(self._database.write(REVOKE_KEY, {"id": key_id}))
+
+    def embedder(self) -> str | None:
+        """The name of the model that the index was last built for."""
+        name: str | None = self._database.read(EMBEDDER)[0]["embedder"]
+        return name
+
+    def set_embedder(self, name: str | None) -> None:
+        self._database.write(SET_EMBEDDER, {"embedder": name})
+
+    def owe_whole_index(self) -> int:
+        """Queue every current record to be indexed again, and return how many there are."""
+        queued = 0
+        for writer, ids in self._live_records():
+            writer.transaction(partial(outbox.owe, ids=ids, steps=["index"], priority="bulk"))
+            queued += len(ids)
+        return queued
+
+    def _live_records(self) -> Iterator[tuple[Writer, list[str]]]:
+        for scope in self._database.read(ALL_SCOPES):
+            ids = self._database.read(LIVE_IDS, scope)[0]["ids"]
+            for start in range(0, len(ids), _BATCH):
+                yield Writer(self._database, scope["owner"], scope["scope"]), ids[start : start + _BATCH]

@@ -1,0 +1,110 @@
+"""What every `/v1` request passes first: its key is checked, and only then is its body read."""
+
+import math
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+import pydantic_core
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response, Security
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from starlette.concurrency import run_in_threadpool
+from starlette.types import Message
+
+from everwas._errors import Unauthorized
+from everwas._models.base import Name
+from everwas._models.documents import MAX_BODY_BYTES
+from everwas_graph.handles import Tenant
+from everwas_services.api.problems import DOCUMENTED
+from everwas_services.paging import Paging
+from everwas_services.wiring import Services
+
+MAX_NESTING = 64
+
+_BEARER = HTTPBearer(auto_error=False, description="An Everwas key. Managing keys takes the admin key.")
+
+
+class _TenantRoute(APIRoute):
+    def admit(self, services: Services, token: str) -> Tenant | None:
+        return services.keys.tenant(token)
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def gated(request: Request) -> Response:
+            if (bearer := await _BEARER(request)) is None:
+                raise Unauthorized("No key was sent. Add the header `Authorization: Bearer KEY`.")
+            request.state.tenant = await run_in_threadpool(
+                self.admit, await _services(request), bearer.credentials
+            )
+            return await handle(await _as_json(request) if self.body_field else request)
+
+        return gated
+
+
+class _AdminRoute(_TenantRoute):
+    def admit(self, services: Services, token: str) -> None:
+        services.keys.require_admin(token)
+
+
+def router(tag: str, *, admin: bool = False) -> APIRouter:
+    return APIRouter(
+        prefix="/v1",
+        tags=[tag],
+        route_class=_AdminRoute if admin else _TenantRoute,
+        dependencies=[Security(_BEARER)],
+        responses=DOCUMENTED,
+    )
+
+
+async def _as_json(request: Request) -> Request:
+    """The request with its body checked. It counts as JSON whatever its Content-Type, so `curl -d` works."""
+    body = bytearray()
+    async for part in request.stream():
+        body += part
+        if len(body) > MAX_BODY_BYTES:
+            raise HTTPException(
+                413, f"The body is over {MAX_BODY_BYTES >> 20} MiB. Send it in smaller batches."
+            )
+    checked = bytes(body).removeprefix(b"\xef\xbb\xbf")
+    try:
+        # Unlike the standard library's parser, this one refuses half a surrogate pair, which cannot be stored.
+        _check_values(pydantic_core.from_json(checked, allow_inf_nan=False), MAX_NESTING)
+    except ValueError as error:
+        raise HTTPException(400, f"The body is not usable JSON in UTF-8: {error}.") from None
+
+    async def receive() -> Message:
+        return {"type": "http.request", "body": checked}
+
+    headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
+    return Request({**request.scope, "headers": [*headers, (b"content-type", b"application/json")]}, receive)
+
+
+def _check_values(value: object, levels_left: int) -> None:
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("a number is too large")
+    if isinstance(value, dict | list):
+        if not levels_left:
+            raise ValueError(f"it nests deeper than {MAX_NESTING} levels")
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_values(item, levels_left - 1)
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+async def _tenant(request: Request) -> Tenant:
+    tenant: Tenant = request.state.tenant
+    return tenant
+
+
+async def _paging(cursor: str | None = None, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Paging:
+    return Paging(cursor, limit)
+
+
+Wired = Annotated[Services, Depends(_services)]
+Caller = Annotated[Tenant, Depends(_tenant)]
+Paged = Annotated[Paging, Depends(_paging)]
+NameFilter = Annotated[Name | None, Query()]

@@ -1,0 +1,1 @@
+"""The routes, by feature. Each checks its input, makes one call and returns the result."""

@@ -1,0 +1,65 @@
+from typing import Annotated
+
+from fastapi import Query
+
+from everwas._models.documents import (
+    CollectionPage,
+    Document,
+    DocumentPage,
+    DocumentsInput,
+    DocumentsReply,
+    Run,
+    RunPage,
+)
+from everwas_services import documents, runs
+from everwas_services.api.gate import Caller, NameFilter, Paged, Wired, router
+
+routes = router("documents")
+
+
+@routes.post("/documents", status_code=202)
+def add_documents(body: DocumentsInput, caller: Caller, services: Wired) -> DocumentsReply:
+    """Store or replace documents. They can be searched for once the run is done."""
+    return documents.ingest(caller, services.workers, body)
+
+
+@routes.get("/documents")
+def list_documents(
+    caller: Caller, paging: Paged, scope: NameFilter = None, collection: NameFilter = None
+) -> DocumentPage:
+    return documents.listed(caller, scope, collection, paging)
+
+
+@routes.get("/documents/{id}")
+def get_document(id: str, caller: Caller) -> Document:
+    """Read a document, deleted or not, with its current chunks and links."""
+    return documents.get(caller, id)
+
+
+@routes.delete("/documents/{id}", status_code=204)
+def delete_document(id: str, caller: Caller, services: Wired) -> None:
+    """Take a document and its facts out of search. Sending it again brings it back."""
+    documents.delete(caller, services.workers, id)
+
+
+@routes.get("/collections")
+def list_collections(caller: Caller, paging: Paged, scope: NameFilter = None) -> CollectionPage:
+    return documents.collections(caller, scope, paging)
+
+
+@routes.get("/runs")
+def list_runs(caller: Caller, paging: Paged, scope: NameFilter = None) -> RunPage:
+    """Newest first."""
+    return runs.listed(caller, scope, paging)
+
+
+@routes.get("/runs/{id}")
+def get_run(id: str, caller: Caller, services: Wired, wait: Annotated[float, Query(ge=0, le=60)] = 0) -> Run:
+    """Read a run's progress. With `wait`, the reply is held for up to that many seconds while it is running."""
+    return runs.wait(caller, services.workers, id, wait)
+
+
+@routes.post("/runs/{id}/retry")
+def retry_run(id: str, caller: Caller, services: Wired) -> Run:
+    """Try a run's failed steps again."""
+    return runs.retry(caller, services.workers, id)

@@ -1,0 +1,76 @@
+"""`everwas serve`."""
+
+import logging
+import shlex
+import shutil
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from everwas import Client, EverwasError
+from everwas._discovery import LOCAL_KEY_FILE, Instance
+from everwas_services.cli.output import say, show_search
+
+
+def serve(
+    data: Annotated[Path | None, typer.Option(help="The folder that holds all state.")] = None,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, show_default="8765")] = None,
+    host: Annotated[
+        str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")
+    ] = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Load a small example and ask it a question.")] = False,
+) -> None:
+    """Start Everwas with its Neo4j and vector index, fetching what is missing. Stop it with Ctrl-C."""
+    from everwas_services.serving import serve as serving
+    from everwas_services.settings import load_settings
+
+    settings = load_settings(data=data, port=port, host=host)
+    logging.basicConfig(
+        format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S", level=logging.WARNING
+    )
+    logging.getLogger("everwas_services").setLevel(logging.INFO)
+    # The driver logs each retry and lost connection. What matters reaches the caller as an error.
+    logging.getLogger("neo4j").setLevel(logging.CRITICAL)
+    public = settings.public_url and str(settings.public_url).rstrip("/")
+    serving.serve(settings, partial(_welcome, public_url=public, demo=demo))
+
+
+def _welcome(instance: Instance, *, public_url: str | None, demo: bool) -> None:
+    key_file, command = instance.data / LOCAL_KEY_FILE, _own_command()
+    if demo:
+        _show_demo(instance.url, key_file.read_text().strip())
+    password = instance.neo4j_password_file
+    say(f"\nEverwas is serving at {public_url or instance.url}\n")
+    say(f"  API docs       {public_url or instance.url}/docs")
+    say(f"                 Press Authorize and paste the key from: cat {shlex.quote(str(key_file))}")
+    say(f"  Neo4j Browser  {instance.browser_url}")
+    say(
+        f"                 Connect to {instance.bolt_url} as {instance.neo4j_user}, with the password from: "
+        + (f"cat {shlex.quote(str(password))}" if password else "EVERWAS_NEO4J_PASSWORD")
+    )
+    say(f"                 Or run: {command} browser")
+    first = 'search "Who maintains booking-api?" --scope demo' if demo else "ingest FOLDER --scope notes"
+    say(f"  Try            {command} {first}\n\nStop it with Ctrl-C.")
+
+
+def _show_demo(url: str, key: str) -> None:
+    from everwas_services import demo
+
+    try:
+        with Client(url, key) as client:
+            reply = demo.load_and_ask(client)
+    except EverwasError as error:
+        say(f"The example could not be loaded. {error}", error=True)
+        return
+    say(
+        f"\nA made-up example is in the scope `{demo.SCOPE}`. No single record answers this:\n\n{reply.query}\n"
+    )
+    show_search(reply)
+
+
+def _own_command() -> str:
+    """How to call this program from another terminal."""
+    return "everwas" if shutil.which("everwas") else shlex.quote(sys.argv[0])

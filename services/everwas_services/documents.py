@@ -1,0 +1,180 @@
+"""Storing, listing, reading and deleting documents."""
+
+import secrets
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+from everwas._errors import InvalidInput, NotFound
+from everwas._models.documents import (
+    CollectionPage,
+    Document,
+    DocumentInput,
+    DocumentOutcome,
+    DocumentPage,
+    DocumentsInput,
+    DocumentsReply,
+)
+from everwas._selection import digest
+from everwas_graph import documents, outbox
+from everwas_graph import runs as stored_runs
+from everwas_graph.documents import DocumentDraft, Origin
+from everwas_graph.handles import Tenant, Transaction
+from everwas_graph.records import Draft
+from everwas_pipelines.chunking import chunk
+from everwas_pipelines.front_matter import read_front_matter
+from everwas_pipelines.links import addresses_linked, addresses_of
+from everwas_services import runs
+from everwas_services.paging import Paging
+from everwas_services.redacting import Redactor
+from everwas_services.work.workers import Workers
+
+Outcome = Literal["created", "updated", "unchanged"]
+
+# A transaction holds its scope's lock, so a large request is committed in parts that others can get between.
+_CHARACTERS_PER_TRANSACTION = 200_000
+_DOCUMENTS_PER_TRANSACTION = 200
+_INHERITED = ("source_id", "author", "occurred_at", "tags", "metadata", "url", "source_type")
+_NO_DOCUMENT = "This key can see no document with this id."
+
+
+@dataclass(frozen=True)
+class _Incoming:
+    """A document with its secrets redacted and its front matter applied."""
+
+    origin: Origin
+    fields: dict[str, Any]
+    body_start: int
+
+
+def ingest(tenant: Tenant, workers: Workers, wanted: DocumentsInput) -> DocumentsReply:
+    """Store documents, each of them atomically, and start a run that indexes and links them."""
+    writer, clean = tenant.writer(wanted.scope), Redactor()
+    for source_id, times in Counter(each.source_id for each in wanted.documents).items():
+        if times > 1:
+            raise InvalidInput(
+                f"The source_id {clean(source_id)!r} appears {times} times. Send each only once."
+            )
+    incoming = [
+        _incoming(each, documents.document_id(writer.scope, wanted.collection, each.source_id), tenant, clean)
+        for each in wanted.documents
+    ]
+    run, outcomes = f"{time.time_ns():016x}{secrets.token_hex(4)}", list[DocumentOutcome]()
+    for part in _parts(incoming):
+        outcomes += writer.transaction(partial(_store, part, wanted.collection, run))
+        workers.wake()
+    return DocumentsReply(documents=outcomes, run=runs.get(tenant, run), redacted=clean.found)
+
+
+def get(tenant: Tenant, document_id: str) -> Document:
+    if document := documents.get(tenant.by_id(), document_id):
+        return document
+    raise NotFound(_NO_DOCUMENT)
+
+
+def delete(tenant: Tenant, workers: Workers, document_id: str) -> None:
+    if not (document := documents.summary(tenant.by_id(), document_id)):
+        raise NotFound(_NO_DOCUMENT)
+    tenant.writer(document.scope).transaction(lambda tx: documents.retract(tx, document_id))
+    workers.wake()
+
+
+def listed(tenant: Tenant, scope: str | None, collection: str | None, paging: Paging) -> DocumentPage:
+    fetch = partial(documents.listed, tenant.reader(scope), collection)
+    found, cursor = paging.page(fetch, lambda each: [each.scope, each.collection, each.source_id, each.id])
+    return DocumentPage(documents=found, next_cursor=cursor)
+
+
+def collections(tenant: Tenant, scope: str | None, paging: Paging) -> CollectionPage:
+    fetch = partial(documents.collections, tenant.reader(scope))
+    found, cursor = paging.page(fetch, lambda each: [each.scope, each.name])
+    return CollectionPage(collections=found, next_cursor=cursor)
+
+
+def _incoming(document: DocumentInput, document_id: str, tenant: Tenant, clean: Redactor) -> _Incoming:
+    text = clean(document.text)
+    front = read_front_matter(text)
+    given = {
+        "source_id": document.source_id,
+        "title": document.title or front.title or "",
+        "url": document.url or front.url,
+        "author": document.author or front.author,
+        "source_type": document.source_type,
+        "tags": list(dict.fromkeys([*document.tags, *front.tags])),
+        "metadata": {**front.metadata, **document.metadata},
+    }
+    fields = clean(given) | {"text": text, "occurred_at": document.occurred_at or front.occurred_at}
+    # The key's name stays out of the fingerprint: a teammate who sends the same content changes nothing.
+    state = digest({name: value for name, value in fields.items() if value})
+    fields |= {"state": state, "author": fields["author"] or tenant.access.name}
+    return _Incoming(Origin(document_id, clean(document.origin), document.checksum), fields, front.body_start)
+
+
+def _parts(incoming: Sequence[_Incoming]) -> Iterator[list[_Incoming]]:
+    part, size = list[_Incoming](), 0
+    for each in incoming:
+        part.append(each)
+        size += len(each.fields["text"])
+        if size >= _CHARACTERS_PER_TRANSACTION or len(part) == _DOCUMENTS_PER_TRANSACTION:
+            yield part
+            part, size = [], 0
+    if part:
+        yield part
+
+
+def _store(part: Sequence[_Incoming], collection: str, run: str, tx: Transaction) -> list[DocumentOutcome]:
+    ids = [each.origin.id for each in part]
+    states = documents.states(tx, ids)
+    outcomes = [_outcome(states.get(each.origin.id), each.fields["state"]) for each in part]
+    drafts = [
+        _draft(each, collection) for each, how in zip(part, outcomes, strict=True) if how != "unchanged"
+    ]
+    if drafts:
+        documents.put(tx, collection, drafts, outbox.priority_for(sum(len(draft.chunks) for draft in drafts)))
+    documents.note_origins(tx, [each.origin for each in part])
+    stored_runs.extend(tx, run, collection, ids, outcomes)
+    return [
+        DocumentOutcome(id=each.origin.id, source_id=each.fields["source_id"], outcome=outcome)
+        for each, outcome in zip(part, outcomes, strict=True)
+    ]
+
+
+def _outcome(stored: str | None, state: str) -> Outcome:
+    return "created" if stored is None else "unchanged" if stored == state else "updated"
+
+
+def _draft(document: _Incoming, collection: str) -> DocumentDraft:
+    fields, document_id = document.fields, document.origin.id
+    inherited = {name: fields[name] for name in _INHERITED}
+    chunks, seen = list[Draft](), Counter[str]()
+    for position, piece in enumerate(chunk(fields["text"], start=document.body_start)):
+        # A chunk is known by what it says, so it keeps its record when the text around it changes.
+        content = digest(piece.headings, piece.text)
+        seen[content] += 1
+        chunks.append(
+            Draft(
+                id=digest("chunk", document_id, content, seen[content]),
+                type="chunk",
+                parent=document_id,
+                text=piece.text,
+                collection=collection,
+                title=fields["title"] or None,
+                headings=piece.headings,
+                position=position,
+                start=piece.start,
+                end=piece.end,
+                **inherited,
+            )
+        )
+    return DocumentDraft(
+        document_id,
+        fields,
+        chunks,
+        found_at=addresses_of(collection, fields["source_id"], fields["title"], fields["url"]),
+        refers_to=addresses_linked(
+            fields["text"][document.body_start :], collection, fields["source_id"], fields["url"]
+        ),
+    )

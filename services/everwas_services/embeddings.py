@@ -1,0 +1,89 @@
+"""Stands between the service and its embedder: checks what comes back, and knows when it is down."""
+
+import logging
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from everwas._errors import EverwasError, InvalidInput, Unavailable
+from everwas._protocols import Embedder
+from everwas_vectors.index import Vectors
+
+log = logging.getLogger(__name__)
+
+_RECHECK_SECONDS = 3.0
+
+
+class Embeddings:
+    """While the embedder is down, calls fail at once and a background thread waits for it to come back."""
+
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder, self.name = embedder, embedder.name
+        self._fault: str | None = "The embedder is still starting."
+        self._tried, self._closed, self._down = threading.Event(), threading.Event(), threading.Event()
+        self._down.set()
+        threading.Thread(target=self._watch, name="embedder-watch", daemon=True).start()
+
+    @property
+    def working(self) -> bool:
+        return self._fault is None
+
+    def wait_until_tried(self, seconds: float) -> None:
+        self._tried.wait(seconds)
+
+    def of_texts(self, texts: Sequence[str]) -> Vectors:
+        """One row for each text."""
+        self.wait_until_tried(120)
+        return self._guarded(texts, query=False)
+
+    def of_query(self, query: str) -> Vectors | None:
+        """None if the search must do without."""
+        try:
+            return self._guarded([query], query=True)
+        except EverwasError:
+            return None
+
+    def close(self) -> None:
+        self._closed.set()
+        self._down.set()
+
+    def _guarded(self, texts: Sequence[str], *, query: bool) -> Vectors:
+        if fault := self._fault:
+            raise Unavailable(fault)
+        try:
+            return self._embed(texts, query=query)
+        except Unavailable as error:
+            self._note(error)
+            raise
+
+    def _embed(self, texts: Sequence[str], *, query: bool) -> Vectors:
+        try:
+            rows = np.asarray(self._embedder.embed(texts, query=query), dtype=np.float32)
+        except EverwasError:
+            raise
+        except Exception as error:
+            raise EverwasError(f"The embedder {self.name} raised {type(error).__name__}: {error}") from error
+        if rows.ndim != 2 or len(rows) != len(texts) or not rows.size or not np.isfinite(rows).all():
+            raise InvalidInput(
+                f"The embedder {self.name} must return one vector of finite numbers for each text."
+            )
+        return rows
+
+    def _note(self, error: EverwasError) -> None:
+        if str(error) != self._fault:
+            log.warning("Searching without the embedder for now. %s", error)
+        self._fault = str(error)
+        self._down.set()
+
+    def _watch(self) -> None:
+        while self._down.wait() and not self._closed.is_set():
+            try:
+                self._embed(["ready"], query=False)
+            except EverwasError as error:
+                self._note(error)
+            else:
+                self._down.clear()
+                self._fault = None
+            self._tried.set()
+            self._closed.wait(_RECHECK_SECONDS)

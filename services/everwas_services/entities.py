@@ -1,0 +1,44 @@
+"""Reading entities, their relations and their neighbourhoods."""
+
+from functools import partial
+
+from everwas._errors import NotFound
+from everwas._models.entities import Entity, EntityPage, Neighbour, Neighbourhood, Relation, RelationPage
+from everwas_graph import entities
+from everwas_graph.handles import Tenant
+from everwas_pipelines.names import head_of, name_key
+from everwas_services.paging import Paging
+
+
+def get(tenant: Tenant, entity_id: str) -> Entity:
+    if entity := entities.get(tenant.by_id(), entity_id):
+        return entity
+    raise NotFound("This key can see no entity with this id. Find one by name with GET /v1/entities?name=.")
+
+
+def listed(tenant: Tenant, scope: str | None, name: str | None, paging: Paging) -> EntityPage:
+    reader, key = tenant.reader(scope), name_key(name or "")
+    fetch = partial(entities.named, reader, head_of(key), key) if name else partial(entities.listed, reader)
+    found, cursor = paging.page(fetch, lambda entity: [entity.scope, entity.name, entity.id])
+    return EntityPage(entities=found, next_cursor=cursor)
+
+
+def relations(tenant: Tenant, entity_id: str, paging: Paging) -> RelationPage:
+    fetch = partial(entities.relations, tenant.by_id(), get(tenant, entity_id).id)
+    found, cursor = paging.page(fetch, lambda relation: [relation.predicate, relation.id])
+    return RelationPage(relations=found, next_cursor=cursor)
+
+
+def neighbourhood(tenant: Tenant, entity_id: str, hops: int, limit: int) -> Neighbourhood:
+    centre, truncated = get(tenant, entity_id), False
+    ring, neighbours, facts = [centre.id], list[Neighbour](), list[Relation]()
+    for hop in range(1, hops + 1):
+        room = limit - len(neighbours)
+        found = entities.next_ring(
+            tenant.by_id(), ring, [centre.id, *(each.id for each in neighbours)], room + 1
+        )
+        truncated = truncated or len(found) > room
+        neighbours += [Neighbour(**dict(entity), hops=hop) for entity, _ in found[:room]]
+        facts += [relation for _, leading in found[:room] for relation in leading]
+        ring = [entity.id for entity, _ in found[:room]]
+    return Neighbourhood(entity=centre, neighbours=neighbours, relations=facts, truncated=truncated)

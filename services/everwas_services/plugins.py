@@ -1,0 +1,137 @@
+"""Makes the embedder, extractor and reranker that the settings name."""
+
+import pkgutil
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
+from typing import Any, cast
+
+from everwas._errors import EverwasError, InvalidInput
+from everwas._protocols import Embedder, Extraction, Extractor, Passage, Reranker
+from everwas_services.hosting import Child
+from everwas_services.provision import spacy_models
+from everwas_services.settings import Settings
+from everwas_vectors import credentials
+from everwas_vectors.embedders.onnx import OnnxEmbedder
+from everwas_vectors.embedders.openai import OpenAIEmbedder
+from everwas_vectors.embedders.sentence_transformer import SentenceTransformerEmbedder
+
+# A child does one call at a time, so long batches go in slices that a waiting caller can get between.
+_SLICE = 16
+_DOWNLOAD_SECONDS = 1800
+
+
+class _HostedEmbedder:
+    def __init__(self, child: Child, name: str) -> None:
+        self._child, self.name = child, name
+
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Sequence[Sequence[float]]:
+        return [
+            row
+            for start in range(0, len(texts), _SLICE)
+            for row in self._child.call(
+                "embed", texts[start : start + _SLICE], query=query, seconds=_DOWNLOAD_SECONDS
+            )
+        ]
+
+
+class _HostedExtractor:
+    def __init__(self, child: Child) -> None:
+        self._child = child
+        threading.Thread(target=self._load, name="extractor-load", daemon=True).start()
+
+    def extract(self, passages: Sequence[Passage]) -> Sequence[Extraction]:
+        return cast(Sequence[Extraction], self._child.call("extract", passages))
+
+    def _load(self) -> None:
+        # A fault shows again on the first real job, where it is recorded.
+        with suppress(EverwasError):
+            self.extract([])
+
+
+class _HostedReranker:
+    def __init__(self, child: Child) -> None:
+        self._child = child
+
+    def score(self, query: str, texts: Sequence[str]) -> Sequence[float]:
+        return cast(Sequence[float], self._child.call("score", query, texts, seconds=_DOWNLOAD_SECONDS))
+
+
+def embedder(settings: Settings, stack: ExitStack) -> Embedder | None:
+    match settings.embedder:
+        case "none":
+            return None
+        case "onnx":
+            return OnnxEmbedder(settings.embedder_model)
+        case "sentence-transformers":
+            model = _required_model(settings)
+            child = Child(
+                "everwas_vectors.embedders.sentence_transformer:SentenceTransformerEmbedder", [model]
+            )
+            return _HostedEmbedder(
+                stack.enter_context(closing(child)), SentenceTransformerEmbedder(model).name
+            )
+        case "openai":
+            return OpenAIEmbedder(
+                _required_model(settings),
+                base_url=settings.embedder_base_url,
+                dimensions=settings.embedder_dimensions,
+                credential=credentials.resolver(settings.embedder_credential),
+            )
+        case other:
+            return cast(Embedder, _users_own(other, Embedder, "onnx, sentence-transformers, openai"))
+
+
+def extractor(settings: Settings, stack: ExitStack) -> Extractor | None:
+    match settings.extractor:
+        case "none":
+            return None
+        case "spacy":
+            # spaCy imports PyTorch whenever it can, which would cost seconds and 400 MB for nothing.
+            child = Child(
+                "everwas_pipelines.extraction.extractor:SpacyExtractor",
+                [spacy_models(settings.cache)],
+                hide=["torch"],
+                niceness=5,
+            )
+            return _HostedExtractor(stack.enter_context(closing(child)))
+        case other:
+            return cast(Extractor, _users_own(other, Extractor, "spacy"))
+
+
+def reranker(settings: Settings, stack: ExitStack) -> Reranker | None:
+    match settings.reranker:
+        case "none":
+            return None
+        case "cross-encoder":
+            child = Child("everwas_vectors.reranker:CrossEncoderReranker", [settings.reranker_model])
+            return _HostedReranker(stack.enter_context(closing(child)))
+        case other:
+            return cast(Reranker, _users_own(other, Reranker, "cross-encoder"))
+
+
+def _required_model(settings: Settings) -> str:
+    if not settings.embedder_model:
+        raise InvalidInput(
+            f"EVERWAS_EMBEDDER={settings.embedder} needs a model's name in EVERWAS_EMBEDDER_MODEL."
+        )
+    return settings.embedder_model
+
+
+def _users_own(reference: str, protocol: type[Any], built_in: str) -> object:
+    setting = f"EVERWAS_{protocol.__name__.upper()}"
+    if ":" not in reference:
+        raise InvalidInput(
+            f"{setting} is {reference!r}, but must be {built_in}, none or package.module:factory."
+        )
+    try:
+        made = pkgutil.resolve_name(reference)()
+    except Exception as error:
+        raise InvalidInput(
+            f"{setting}={reference} could not be made: {type(error).__name__}: {error}"
+        ) from error
+    if not isinstance(made, protocol):
+        raise InvalidInput(
+            f"{setting}={reference} returned something that is not an everwas.{protocol.__name__}."
+        )
+    return made

@@ -1,0 +1,1 @@
+"""Search: one engine for every type of record."""

@@ -1,0 +1,145 @@
+"""A search from end to end."""
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from everwas._errors import Unavailable
+from everwas._models.records import Record
+from everwas._models.search import Explanation, Hit, PathStep, SearchIndex, SearchInput, SearchReply
+from everwas._protocols import Reranker
+from everwas._selection import Selection, wanted_facets
+from everwas_graph import fulltext, records, walks
+from everwas_graph.handles import Reader, Tenant
+from everwas_pipelines import pack
+from everwas_services.embeddings import Embeddings
+from everwas_services.recall.expansion import expand
+from everwas_services.recall.question import understand
+from everwas_services.recall.ranking import Ranking, best_first, ranks_of
+from everwas_services.recall.recipe import RECIPE, Recipe
+from everwas_services.recall.seeding import Pool, seed
+from everwas_services.redacting import Redactor
+from everwas_vectors.index import VectorIndex
+
+log = logging.getLogger(__name__)
+
+_PACK_ITEMS, _PACK_MEMORIES, _PACK_HUB = 30, 5, 500
+
+
+@dataclass(frozen=True)
+class Recall:
+    index: VectorIndex
+    embeddings: Embeddings | None
+    reranker: Reranker | None
+    recipe: Recipe = RECIPE
+
+    def search(self, tenant: Tenant, wanted: SearchInput) -> SearchReply | SearchIndex:
+        reader, clean = tenant.reader(wanted.scope), Redactor()
+        query, selection = clean(wanted.query), _filtered(reader.selection, wanted)
+        ranking, degraded = self._rank(query, reader, selection, wanted)
+        depth = max(wanted.limit, self.recipe.rerank_depth if wanted.rerank else 0)
+        found = _verified(best_first(ranking.scores), reader, selection, depth)
+        scores = {record.id: ranking.scores[record.id] for record in found}
+        if wanted.rerank and found:
+            if judged := self._rerank(query, found[: self.recipe.rerank_depth]):
+                ranking.ranks["rerank"] = ranks_of(judged, len(judged))
+                scores = _on_top(judged, scores)
+            else:
+                degraded.append("rerank")
+        found = sorted(found, key=lambda record: -scores[record.id])[: wanted.limit]
+        explained = _explanations(ranking, [record.id for record in found], reader) if wanted.explain else {}
+        hits = [
+            Hit(**vars(each), score=scores[each.id], explanation=explained.get(each.id)) for each in found
+        ]
+        reply = SearchReply(query=query, hits=hits, degraded=degraded, redacted=clean.found)
+        if wanted.format == "index":
+            return pack.as_index(reply)
+        reply = _surrounded(reply, reader, selection)
+        return pack.as_text(reply, wanted.max_tokens) if wanted.format == "text" else reply
+
+    def _rank(
+        self, query: str, reader: Reader, selection: Selection, wanted: SearchInput
+    ) -> tuple[Ranking, list[str]]:
+        question = understand(
+            query, wanted.asked_at or datetime.now(UTC), reader, self.embeddings, self.recipe
+        )
+        pool = Pool(self.index, selection, question)
+        try:
+            ranking = expand(
+                seed(pool, question, self.recipe), pool, reader, question, wanted.hops, self.recipe
+            )
+        except Unavailable:
+            # If it is Neo4j that is down, this fails in the same way.
+            scores = fulltext.search(reader, query.split(), 1000)
+            return Ranking(scores, {"fulltext": ranks_of(scores, len(scores))}), ["dense", "sparse"]
+        return ranking, ["dense"] if question.vector is None else []
+
+    def _rerank(self, query: str, found: Sequence[Record]) -> dict[str, float] | None:
+        if self.reranker is None:
+            return None
+        try:
+            scores = self.reranker.score(query, [pack.labelled_text(record) for record in found])
+            judged = {record.id: float(score) for record, score in zip(found, scores, strict=True)}
+        except Exception as error:
+            log.warning("Searching without the reranker. %s: %s", type(error).__name__, error)
+            return None
+        return judged if all(map(math.isfinite, judged.values())) else None
+
+
+def _filtered(selection: Selection, wanted: SearchInput) -> Selection:
+    def listed(names: str | list[str] | None) -> tuple[str, ...]:
+        return (names,) if isinstance(names, str) else tuple(names or ())
+
+    return replace(
+        selection,
+        types=tuple(wanted.types or ("memory", "message", "chunk")),
+        collections=listed(wanted.collection),
+        sessions=listed(wanted.session),
+        tags=tuple(wanted.tags),
+        facets=wanted_facets(wanted.metadata),
+        since=wanted.since,
+        until=wanted.until,
+    )
+
+
+def _verified(ids: Sequence[str], reader: Reader, selection: Selection, limit: int) -> list[Record]:
+    """The first of these records that Neo4j confirms. The index may lag behind it, and is never trusted."""
+    found, start, size = list[Record](), 0, limit
+    while len(found) < limit and (page := ids[start : start + size]):
+        stored = records.by_id(reader, page)
+        found += [r for id in page if (r := stored.get(id)) and not r.retracted_at and selection.admits(r)]
+        start, size = start + size, 2 * size
+    return found[:limit]
+
+
+def _on_top(judged: Mapping[str, float], scores: Mapping[str, float]) -> dict[str, float]:
+    """The reranker's scores, with the hits that it did not see below them in their old order."""
+    floor = min(judged.values())
+    return {id: floor - 1 / (1 + score) for id, score in scores.items()} | dict(judged)
+
+
+def _surrounded(reply: SearchReply, reader: Reader, selection: Selection) -> SearchReply:
+    if not reply.hits:
+        return reply
+    ids = [hit.id for hit in reply.hits]
+    around = walks.surroundings(reader, ids, limit=_PACK_ITEMS, memories=4 * _PACK_MEMORIES, hub=_PACK_HUB)
+    # Linked memories are wanted most when a search is for chunks or messages, but its other filters hold.
+    anywhere = replace(selection, types=(), collections=(), sessions=())
+    memories = [memory for memory in around.memories if anywhere.admits(memory)][:_PACK_MEMORIES]
+    return reply.model_copy(update=around._asdict() | {"memories": memories})
+
+
+def _explanations(ranking: Ranking, ids: Sequence[str], reader: Reader) -> dict[str, Explanation]:
+    paths = {id: ranking.paths.get(id, ()) for id in ids}
+    on_paths = {step.id for path in paths.values() for step in path if step.kind == "record"}
+    names = {id: pack.short_name(record) for id, record in records.by_id(reader, list(on_paths)).items()}
+    return {
+        id: Explanation(
+            ranks={name: ranks[id] + 1 for name, ranks in ranking.ranks.items() if id in ranks},
+            factors={name: round(value, 3) for name, value in ranking.factors.get(id, {}).items()},
+            path=[PathStep(**step._asdict() | {"name": names.get(step.id, step.name)}) for step in path],
+        )
+        for id, path in paths.items()
+    }

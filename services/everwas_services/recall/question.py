@@ -1,0 +1,61 @@
+"""What a query asks for: its terms, its vector, and the people, things and dates that it names."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from everwas_graph import walks
+from everwas_graph.handles import Reader
+from everwas_graph.walks import NamedEntity
+from everwas_pipelines.dates import named_period
+from everwas_pipelines.names import NameSet, Text
+from everwas_services.embeddings import Embeddings
+from everwas_services.recall.recipe import Recipe
+from everwas_vectors.index import Vectors
+from everwas_vectors.terms import query_terms
+
+_READ_CLOSELY = 2000
+"""Names, dates and the vector come from this many characters. Keywords come from the whole query."""
+
+
+class _Speaker(NamedTuple):
+    key: str
+    name: str
+    author: str
+
+
+@dataclass(frozen=True)
+class Question:
+    words: Sequence[Mapping[int, float]]
+    vector: Vectors | None
+    entities: Sequence[NamedEntity]
+    speakers: Set[str]
+    period: tuple[float, float] | None
+
+    def terms(self, *, without: Set[int] = frozenset()) -> dict[int, float]:
+        """The sparse query, less the words that have a term in `without`."""
+        terms: dict[int, float] = {}
+        for word in self.words:
+            if without.isdisjoint(word):
+                terms |= {term: max(weight, terms.get(term, 0)) for term, weight in word.items()}
+        return terms
+
+
+def understand(
+    query: str, asked_at: datetime, reader: Reader, embeddings: Embeddings | None, recipe: Recipe
+) -> Question:
+    start = query[:_READ_CLOSELY]
+    text = Text(start)
+    entities, authors = walks.names(reader, text.heads(any_case=True), " ".join(text.words), recipe.per_node)
+    speakers = text.asks_about(NameSet(_Speaker(key, author.title(), author) for key, author in authors))
+    period = named_period(start, asked_at)
+    # Speakers seldom say their own names, so a name would pull the vector towards turns that address them.
+    topic = text.without(speakers)
+    return Question(
+        words=query_terms(query),
+        vector=embeddings.of_query(topic if len(topic) > 3 else start) if embeddings else None,
+        entities=[found.named for found in text.asks_about(NameSet(entities))],
+        speakers={found.named.author for found in speakers},
+        period=(period[0].timestamp(), period[1].timestamp()) if period else None,
+    )

@@ -1,0 +1,51 @@
+"""The constants of ranking: one set for chats, documents and both mixed. See docs/search.md."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Recipe:
+    # Seed lists, fused by weight / (k + rank).
+    depth: int = 100
+    k: float = 5
+    dense: float = 1.0
+    dense_context: float = 1.0
+    keywords: float = 1.0
+    keywords_context: float = 1.0
+    about: float = 2.0
+    previous_cosine: float = 0.5
+    """How much the record before counts in `dense_context`."""
+
+    # What a record takes from its neighbours along NEXT.
+    spreading: int = 40
+    """Only this many of the best records bring in neighbours that no list holds."""
+    from_previous: float = 0.3
+    from_next: float = 0.15
+    from_second: float = 0.15
+
+    # Priors.
+    other_speaker: float = 0.4
+    in_period: float = 3.0
+    parent: float = 0.7
+    full_words: int = 40
+    brevity: float = 0.4
+
+    # Expansion through the graph.
+    seeds: int = 4
+    hub: int = 60
+    per_node: int = 40
+    candidates: int = 200
+    about_decay: float = 0.25
+    mention: float = 0.6
+    mention_decay: float = 0.5
+    fact: float = 0.4
+    backlink: float = 0.5
+    asked_entity: float = 0.3
+    evidence_floor: float = 0.15
+    graph: float = 4.0
+    graph_k: float = 2
+
+    rerank_depth: int = 30
+
+
+RECIPE = Recipe()

@@ -1,0 +1,66 @@
+"""The first half of a search: ask the index for its lists, and rank what they hold."""
+
+from collections.abc import Iterable, Mapping
+
+from everwas._selection import Selection
+from everwas_services.recall import ranking
+from everwas_services.recall.question import Question
+from everwas_services.recall.ranking import Ranking, Scores
+from everwas_services.recall.recipe import Recipe
+from everwas_vectors.index import Card, Probe, VectorIndex
+
+
+class Pool:
+    """What one search has learned from the index, so that nothing is asked twice."""
+
+    def __init__(self, index: VectorIndex, selection: Selection, question: Question) -> None:
+        self._index, self._selection, self._question = index, selection, question
+        self.cards: dict[str, Card] = {}
+        self.cosines: Scores = {}
+        self.best_keywords = 0.0
+
+    def search(self, probes: Mapping[str, Probe]) -> dict[str, Scores]:
+        lists = {}
+        found = self._index.search(self._selection, list(probes.values()))
+        for (name, probe), matches in zip(probes.items(), found, strict=True):
+            self.cards |= {match.card.id: match.card for match in matches}
+            lists[name] = {match.card.id: match.score for match in matches}
+            if probe.field == "dense":
+                self.cosines |= lists[name]
+            elif probe.field == "terms":
+                self.best_keywords = max([self.best_keywords, *lists[name].values()])
+        return lists
+
+    def look_up(self, ids: Iterable[str]) -> None:
+        """Learn the cards and cosines of those of the records that pass the search's filters."""
+        wanted = list(set(ids) - self.cosines.keys())
+        if wanted and self._question.vector is not None:
+            self.search({"cosines": Probe("dense", self._question.vector, len(wanted), wanted)})
+        if unknown := [id for id in wanted if id not in self.cards]:
+            self.cards |= {card.id: card for card in self._index.cards(self._selection, unknown)}
+
+
+def seed(pool: Pool, question: Question, recipe: Recipe) -> Ranking:
+    terms = question.terms()
+    probes = {
+        "keywords": Probe("terms", terms, recipe.depth),
+        "keywords_context": Probe("context", terms, recipe.depth),
+    }
+    if question.vector is not None:
+        probes["dense"] = Probe("dense", question.vector, recipe.depth)
+    lists = pool.search(probes)
+    ranks = {name: ranking.ranks_of(scores, recipe.depth) for name, scores in lists.items()}
+
+    first = ranking.fuse(ranks, recipe)
+    leaders = [pool.cards[id] for id in ranking.best_first(first)[: recipe.spreading]]
+    nearby = [id for card in leaders for id in (card.id, *card.before, *card.after)]
+    pool.look_up([*nearby, *(id for entity in question.entities for id in entity.about)])
+    ranks["dense_context"] = ranking.ranks_of(
+        ranking.with_previous(pool.cosines, pool.cards, recipe), recipe.depth
+    )
+    ranks["about"] = ranking.ranks_of(ranking.about_scores(question, pool.cards, first), recipe.depth)
+
+    scores = ranking.spread(ranking.fuse(ranks, recipe), pool.cards, recipe)
+    parents = ranking.parent_scores(lists["keywords_context"], pool.cards)
+    factors = {id: ranking.priors(pool.cards[id], question, parents, recipe) for id in scores}
+    return Ranking(ranking.scaled(scores, factors), ranks, factors)

@@ -1,0 +1,61 @@
+"""The service's settings. Each is an environment variable: its name in capitals after `EVERWAS_`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import platformdirs
+from pydantic import AfterValidator, AnyHttpUrl, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from everwas._discovery import default_data_folder
+from everwas._errors import InvalidInput
+
+Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+Count = Annotated[int, Field(ge=1)]
+MemorySize = Annotated[str, Field(pattern=r"^[1-9][0-9]*[mg]$")]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="EVERWAS_", env_ignore_empty=True, frozen=True)
+
+    data: Location = Field(default_factory=default_data_folder)
+    cache: Location = Field(default_factory=lambda: platformdirs.user_cache_path("everwas"))
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=1, le=65535)] = 8765
+    public_url: AnyHttpUrl | None = None
+    admin_key: SecretStr | None = None
+
+    neo4j_url: str | None = None
+    neo4j_user: str = "neo4j"
+    neo4j_password: SecretStr = SecretStr("")
+    neo4j_database: str = "neo4j"
+    neo4j_heap: MemorySize = "512m"
+    neo4j_page_cache: MemorySize = "256m"
+    neo4j_jars: Location | None = None
+    java: Location | None = None
+
+    qdrant_url: AnyHttpUrl | None = None
+    qdrant_api_key: SecretStr | None = None
+    qdrant_prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")] = "everwas"
+    qdrant_shards: Count = 1
+    qdrant_replicas: Count = 1
+
+    embedder: str = "onnx"
+    embedder_model: str | None = None
+    embedder_base_url: str | None = None
+    embedder_dimensions: Count | None = None
+    embedder_credential: str | None = Field(default=None, repr=False)
+    extractor: str = "spacy"
+    reranker: str = "cross-encoder"
+    reranker_model: str | None = None
+
+
+def load_settings(**flags: Any) -> Settings:
+    """The settings from the environment, overridden by those of the flags that were given."""
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InvalidInput(
+            f"EVERWAS_{str(problem['loc'][0]).upper()} is not valid: {problem['msg']}."
+        ) from None

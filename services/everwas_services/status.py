@@ -1,0 +1,57 @@
+"""What a caller has stored, what is still owed for it, and whether the service can serve."""
+
+from functools import partial
+from importlib.metadata import version
+
+from everwas._errors import Unavailable
+from everwas._models.status import Health, Retried, ScopePage, Status
+from everwas_graph import census, outbox
+from everwas_graph.handles import Tenant
+from everwas_graph.system import System
+from everwas_services.embeddings import Embeddings
+from everwas_services.paging import Paging
+from everwas_services.work.workers import Workers
+from everwas_vectors.index import VectorIndex
+
+VERSION = version("everwas")
+
+
+def status(tenant: Tenant, index: VectorIndex, scope: str | None) -> Status:
+    reader = tenant.reader(scope)
+    # The backlog is read first, so that when it is empty the counts that follow are final.
+    backlog, counts = outbox.backlog(reader), census.counts(reader)
+    try:
+        indexed = index.count(reader.selection)
+    except Unavailable:
+        indexed = None
+    return Status(
+        pending=backlog.pending,
+        failed=backlog.failed,
+        errors=backlog.errors,
+        indexed=indexed,
+        **counts._asdict(),
+    )
+
+
+def retry(tenant: Tenant, workers: Workers, scope: str | None) -> Retried:
+    tenant.access.require_write()
+    scopes = outbox.backlog(tenant.reader(scope)).scopes
+    retried = sum(tenant.writer(each).transaction(outbox.retry_failed) for each in scopes)
+    workers.wake()
+    return Retried(retried=retried)
+
+
+def scopes(tenant: Tenant, paging: Paging) -> ScopePage:
+    found, cursor = paging.page(partial(census.scopes, tenant.by_id()), lambda scope: [scope.name])
+    return ScopePage(scopes=found, next_cursor=cursor)
+
+
+def health(system: System, index: VectorIndex, embeddings: Embeddings | None) -> Health:
+    """Raises `Unavailable` without Neo4j. An embedder that is switched off is no fault."""
+    system.ping()
+    try:
+        index.is_empty()
+        degraded = ["dense"] if embeddings and not embeddings.working else []
+    except Unavailable:
+        degraded = ["dense", "sparse"]
+    return Health(status="degraded" if degraded else "ok", version=VERSION, degraded=degraded)

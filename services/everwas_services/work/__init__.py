@@ -1,0 +1,1 @@
+"""The background work that makes a stored record searchable and linked."""

@@ -1,0 +1,91 @@
+"""The `index` step: make the vector index say about some records what the graph says."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+
+from everwas._models.records import Record
+from everwas._selection import digest, stored_facets
+from everwas_graph import records
+from everwas_graph.handles import Writer
+from everwas_graph.records import InContext
+from everwas_pipelines.chunking import windows
+from everwas_services.embeddings import Embeddings
+from everwas_vectors.index import Card, Dense, Entry, VectorIndex
+from everwas_vectors.terms import count_terms, weigh
+
+# BM25's typical length in terms. Each type has its own, or short messages would outscore every chunk.
+_TYPICAL_TERMS = {"memory": 20, "message": 25, "chunk": 60, "code": 60}
+_MAX_WINDOWS = 64
+"""Beyond these, a very long message is found by its keywords only."""
+
+
+class Indexer:
+    def __init__(self, index: VectorIndex, embeddings: Embeddings | None) -> None:
+        self._index, self._embeddings = index, embeddings
+
+    def __call__(self, writer: Writer, ids: Sequence[str]) -> None:
+        found = records.in_context(writer.reader(), ids)
+        self._index.delete(writer.owner, list(set(ids) - {each.record.id for each in found}))
+        wanted = {each.record.id: _windows(each.record) for each in found}
+        stored = self._index.embeddings(writer.owner, list(wanted))
+        dense = {id: each for id, each in stored.items() if each.fingerprint == digest(wanted[id])}
+        current = [each.record.id for each in found if not each.record.retracted_at]
+        try:
+            dense |= self._embed({id: wanted[id] for id in current if id not in dense})
+        finally:
+            # If the embedder failed, the keywords still go in, and the job stays owed.
+            count = cache(count_terms)
+            self._index.upsert(
+                [_entry(writer.owner, each, dense.get(each.record.id), count) for each in found]
+            )
+
+    def _embed(self, wanted: Mapping[str, list[str]]) -> dict[str, Dense]:
+        if not (self._embeddings and wanted):
+            return {}
+        rows, dense = self._embeddings.of_texts([text for texts in wanted.values() for text in texts]), {}
+        for id, texts in wanted.items():
+            dense[id], rows = Dense(digest(texts), rows[: len(texts)]), rows[len(texts) :]
+        return dense
+
+
+def _heading(record: Record) -> str:
+    return " > ".join(dict.fromkeys(part for part in (record.title, *record.headings) if part))
+
+
+def _windows(record: Record) -> list[str]:
+    heading = _heading(record)[:200]
+    return [f"{heading}\n{text}" if heading else text for text in windows(record.text)[:_MAX_WINDOWS]]
+
+
+def _entry(owner: str, found: InContext, dense: Dense | None, count: Callable[[str], Counter[int]]) -> Entry:
+    record, typical = found.record, _TYPICAL_TERMS[found.record.type]
+    label = record.author if record.type == "message" else _heading(record)
+    own = count_terms(f"{label}\n{record.text}")
+    # A missing neighbour counts as the record itself, so a lone memory is at no disadvantage.
+    beside = [count(side[0][1]) if side and side[0][1] else own for side in (found.before, found.after)]
+    card = Card(
+        id=record.id,
+        type=record.type,
+        parent=found.parent,
+        speaker=record.author if record.type == "message" else None,
+        role=record.role,
+        words=len(record.text.split()),
+        when=(record.occurred_at or record.valid_from).timestamp(),
+        dated=record.occurred_at is not None,
+        before=[id for id, _ in found.before],
+        after=[id for id, _ in found.after],
+    )
+    return Entry(
+        owner=owner,
+        scope=record.scope,
+        card=card,
+        current=record.retracted_at is None,
+        collection=record.collection,
+        session=record.session,
+        tags=record.tags,
+        facets=sorted(stored_facets(record.metadata)),
+        terms=weigh(own, typical),
+        context=weigh(own + own + beside[0] + beside[1], 4 * typical),
+        dense=dense,
+    )

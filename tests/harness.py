@@ -1,0 +1,95 @@
+"""Runs the real `everwas serve` for tests."""
+
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+
+from everwas import Client
+
+EVERWAS = str(Path(sys.executable).with_name("everwas"))
+TESTS = Path(__file__).parent
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def environment(**settings):
+    """This process's environment without the developer's own instance, and with these Everwas settings."""
+    kept = ("EVERWAS_CACHE", "EVERWAS_JAVA", "EVERWAS_NEO4J_JARS")
+    base = {
+        name: value for name, value in os.environ.items() if name in kept or not name.startswith("EVERWAS_")
+    }
+    given = {f"EVERWAS_{name.upper()}": str(value) for name, value in settings.items() if value is not None}
+    return base | given | {"PYTHONPATH": str(TESTS)}
+
+
+def everwas(*arguments, **settings):
+    command = [EVERWAS, *map(str, arguments)]
+    return subprocess.run(command, env=environment(**settings), capture_output=True, text=True, timeout=300)
+
+
+def eventually(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.1)
+    return result
+
+
+class Service:
+    def __init__(self, folder, *flags, **settings):
+        self.data, self.log, self.port = folder / "data", folder / "log", free_port()
+        self.url, self.flags = f"http://127.0.0.1:{self.port}", flags
+        self.settings = {"admin_key": secrets.token_urlsafe(32)} | settings
+        self.admin_key = self.settings["admin_key"]
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self, **settings):
+        command = [EVERWAS, "serve", "--data", self.data, "--port", str(self.port), *self.flags]
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                command,
+                env=environment(**self.settings | settings),
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        try:
+            eventually(lambda: self.process.poll() is not None or "Ctrl-C" in self.log.read_text(), 900)
+            assert self.process.poll() is None, self.log.read_text()
+            httpx.get(f"{self.url}/health", timeout=60, trust_env=False)
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(60)
+
+    def new_key(self, **fields):
+        """A key for a new owner, unless `owner` is given."""
+        with self.http(self.admin_key) as admin:
+            reply = admin.post("/v1/keys", json={"owner": secrets.token_hex(6)} | fields)
+        return reply.raise_for_status().json()["key"]
+
+    def client(self, **fields):
+        return Client(self.url, self.new_key(**fields))
+
+    def http(self, key):
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        return httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False)
