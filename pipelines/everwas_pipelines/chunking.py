@@ -109,7 +109,7 @@ def _pieces(source: str, block: Block, span: Span, size: int) -> Iterator[Span]:
     if end - start <= (2 * size if block.kind in _KEPT_WHOLE else size):
         if start < end:
             yield start, end
-    elif block.children and block.kind != "table":
+    elif block.children:
         cuts = [span[0], *(child.start for child in block.children[1:]), span[1]]
         for child, part in zip(block.children, pairwise(cuts), strict=True):
             yield from _pieces(source, child, part, size)

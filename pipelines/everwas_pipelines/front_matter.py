@@ -99,8 +99,8 @@ def _author(value: JsonValue) -> str | None:
 def _tags(value: JsonValue) -> tuple[str, ...] | None:
     if isinstance(value, str):
         value = list(value.split("," if "," in value else None))
-    items = [item for item in (value if isinstance(value, list) else [value]) if str(item or "").strip("# ")]
-    tags = [_line(item, 256) for item in items]
+    items = value if isinstance(value, list) else [value]
+    tags = [_line(item, 256) for item in items if item is not None and str(item).strip("# ")]
     if None in tags or len(tags) > 200:
         return None
     return tuple(dict.fromkeys(tag.lstrip("# ") for tag in tags if tag))

@@ -18,6 +18,7 @@ from everwas_pipelines.splitting import split
 
 _MOST_ADDRESSES = 2000
 _LONGEST_ADDRESS = 900
+_LONGEST_HREF = 4096
 # markdown-it's inline rules take quadratic time, so a longer paragraph is read in pieces.
 _LONGEST_PARAGRAPH = 8000
 
@@ -45,7 +46,8 @@ class Link:
 def find_links(text: str) -> list[Link]:
     """The links to other pages, each once, in order. Images and code are passed over."""
     links = (
-        Link("path", _path_of(link.target)) if link.kind == "path" else link for link in _written_links(text)
+        Link("path", _path_of(link.target)) if link.kind == "path" else link
+        for link in dict.fromkeys(_written_links(text))
     )
     return [link for link in dict.fromkeys(links) if link.target]
 
@@ -99,6 +101,8 @@ _PARSER.inline.ruler.before("link", "wiki", _wiki_rule)
 
 
 def _written_links(text: str) -> Iterator[Link]:
+    if not _MAY_LINK.search(text):
+        return
     env: dict[str, Any] = {}
     # A definition may follow its use, so all blocks are read before any link is.
     blocks = [leaf for block in read_blocks(text, 0, env) for leaf in _leaves(block)]
@@ -142,7 +146,7 @@ def _anchors(markup: str) -> Iterator[Link]:
 
 
 def _link(href: str) -> Iterator[Link]:
-    href = href.strip()
+    href = href.strip() if len(href) <= _LONGEST_HREF else ""
     if _WEB.match(href):
         yield Link("url", href)
     elif href and not href.startswith("#") and not _SCHEME.match(href):

@@ -12,7 +12,9 @@ from markdown_it.token import Token
 # Parsing a slab at a time bounds both.
 _SLAB = 32_000
 _NEWLINE = re.compile(r"\r\n?|\n")
-_PARSER = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"])
+_PARSER = MarkdownIt("commonmark").disable(["inline", "text_join"])
+# Tables are told by their second row. markdown-it's rule would make tokens for every cell, even absent ones.
+_TABLE_RULE = re.compile(r"\n(?=[ \t:-]*+\|)(?=[ \t:|]*+-)[ \t:|-]++(?:\n|\Z)")
 
 
 @dataclass(slots=True)
@@ -59,6 +61,8 @@ def _parse(slab: str, offset: int, env: dict[str, Any] | None) -> list[Block]:
             open_blocks.pop()
         elif token.type == "inline":
             parent.content = token.content
+            if _TABLE_RULE.search(token.content):
+                parent.kind = "table"
         else:
             first, last = (lines[line] for line in token.map) if token.map else (parent.start, parent.end)
             parent.children.append(_block(token, first, last))

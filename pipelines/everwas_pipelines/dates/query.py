@@ -28,7 +28,7 @@ from everwas_pipelines.dates.relative import RELATIVE
 from everwas_pipelines.dates.written import WRITTEN
 
 # A long query is mostly pasted material, with the question at one end.
-_EDGE = 300
+_EDGE = 200
 _EARLIEST = datetime(1000, 1, 1, tzinfo=UTC)
 _RULES = [(re.compile(rf"(?<![\w./#$€])(?:{pattern})(?!\w)"), read) for pattern, read in WRITTEN + RELATIVE]
 _HINT = re.compile(
@@ -40,7 +40,8 @@ _FROM_MONTH = re.compile(rf"\b(?:from|between|in|von|zwischen|im) ({MONTH}){_JOI
 _VERSION = re.compile(r"\b(?:version|v|release|build|port) $")
 _THE = r"(?: the| dem| der| des| den)?"
 _BESIDE = re.compile(
-    rf"\b(?:(?P<count>{COUNT}) )?(?P<unit>{UNIT}|{WEEKDAY}) (?:(?P<before>before|prior to|vor)|after|nach){_THE} $"
+    rf"\b(?:(?P<count>{COUNT}) )?(?P<unit>{UNIT}|{WEEKDAY}) (?:(?P<before>before|prior to|vor)"
+    rf"|after|nach){_THE} $"
 )
 _NTH = re.compile(
     rf"\b(?P<nth>{any_of(ORDINALS)}|last|final|letzte)[ns]? (?:(?P<count>{COUNT}) )?"
@@ -52,7 +53,7 @@ _THIRD = re.compile(
 )
 _AROUND = re.compile(rf"\b(?:(?P<week>week of|woche vom)|around|circa|um den){_THE} $")
 _OPEN = re.compile(
-    rf"\b(?:(?P<since>since|after|seit|nach|ab)|before|prior to|until|till|vor|bis(?: zum)?){_THE} $"
+    rf"\b(?:(?P<since>since|after|seit|nach|ab)|before|prior to|as of|until|till|vor|bis(?: zum)?){_THE} $"
 )
 
 
@@ -66,7 +67,7 @@ def named_period(query: str, asked_at: datetime) -> tuple[datetime, datetime] | 
     """The half-open UTC range that an English or German query names. Never raises.
 
     A date without a year is the latest such date. Approximate phrases get some slack. Of several periods
-    that form no range, the shortest wins.
+    that form no range, one with a year wins, and then the shortest.
     """
     if len(query) > 2 * _EDGE:
         query = f"{query[:_EDGE].rpartition(' ')[0]} … {query[-_EDGE:].partition(' ')[2]}"
@@ -97,24 +98,21 @@ def _mentions(text: str, now: datetime) -> list[_Mention]:
 
 
 def _periods(text: str, mentions: list[_Mention], now: datetime) -> list[Period]:
-    periods: list[Period] = []
+    """What each date or range of dates means. Those that name a year are surer than the rest, and win."""
+    periods: list[tuple[Period, bool]] = []
     done = 0
     for start, end, period in mentions:
-        before = text[max(done, start - 50) : start]
+        before, written = text[max(done, start - 50) : start], text[start:end]
         if periods and _JOINED.fullmatch(before):
-            periods.append(_range(periods.pop(), period, _has_year(text[:done][-5:]), text[start:end]))
+            earlier, dated = periods.pop()
+            period = _range(earlier, period, dated, written)
         elif first := _FROM_MONTH.search(before):
-            periods.append(_range(months(now.year, MONTHS[first[1]]), period, False, text[start:end]))
+            period, dated = _range(months(now.year, MONTHS[first[1]]), period, False, written), False
         else:
-            if (
-                periods
-                and re.search(rf"{WEEKDAY}$", text[:done])
-                and re.fullmatch(r",? (?:the |den )?", before)
-            ):
-                periods.pop()
-            periods.append(_qualified(before, period, now))
+            period, dated = _qualified(before, period, now), False
+        periods.append((period, dated or _has_year(written)))
         done = end
-    return periods
+    return [period for period, dated in periods if dated] or [period for period, _ in periods]
 
 
 def _has_year(text: str) -> bool:

@@ -18,6 +18,7 @@ from everwas_pipelines.dates.periods import (
     Period,
     containing,
     count_range,
+    day,
     latest,
     months,
 )
@@ -28,6 +29,8 @@ _WHICH = (
     rf"(?:(?P<last>{_LAST})|(?P<second_last>vorletzte[mnrs]?)|(?P<next>next|nächste[mnrs]?|kommende[mnrs]?)"
     r"|this|diese[mnrs]?)"
 )
+_OF_WHICH_YEAR = rf"(?:of )?{_WHICH} (?:year|jahr(?:es)?)"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 # "The last day of the trip" does not count from today.
 _NOT_OF = r"(?! (?:of|des|der|seines|ihres|meines|before|after)\b)"
 _DAYS_AGO = {"day before yesterday": 2, "vorgestern": 2, "yesterday": 1, "gestern": 1, "tomorrow": -1}
@@ -116,6 +119,10 @@ def _part_of_year(match: re.Match[str], now: datetime) -> Period:
     return _with_slack(match["name"], _yearly(match["name"], now.year + _shift(match)))
 
 
+def _day_of_year(match: re.Match[str], now: datetime) -> Period:
+    return day(now.year + _shift(match), MONTHS[match["name"]], int(match["day"]))
+
+
 RELATIVE: list[tuple[str, Reader]] = [
     (
         r"day before yesterday|(?:vor)?gestern|yesterday|tomorrow|today|tonight|heute"
@@ -136,6 +143,8 @@ RELATIVE: list[tuple[str, Reader]] = [
     (rf"(?P<weekday>{WEEKDAY}) (?:of )?{_WHICH} (?:week|woche)", _weekday_of_week),
     (rf"{_WHICH} (?:week|woche) (?:on |am )?(?P<weekday>{WEEKDAY})", _weekday_of_week),
     (rf"{_WHICH} (?P<name>{MONTH}|{SEASON})\b(?!,? \d)", _month_or_season),
-    (rf"(?P<name>{MONTH}|{SEASON}) (?:of )?{_WHICH} (?:year|jahr(?:es)?)", _part_of_year),
+    (rf"(?P<name>{MONTH}|{SEASON}) {_OF_WHICH_YEAR}", _part_of_year),
+    (rf"{_DAY} (?:of )?(?P<name>{MONTH}) {_OF_WHICH_YEAR}", _day_of_year),
+    (rf"(?P<name>{MONTH}) {_DAY},? {_OF_WHICH_YEAR}", _day_of_year),
     (rf"{_WHICH} (?:year|jahr) i[nm] (?P<name>{MONTH}|{SEASON})", _part_of_year),
 ]

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import string
 from collections.abc import Iterator
 
 from everwas_pipelines.redaction.values import (
@@ -14,8 +15,18 @@ from everwas_pipelines.redaction.values import (
     looks_generated,
 )
 
-_URL_PASSWORD = re.compile(r"://[^\s:/?#\[\]\"'<>]{0,200}+:(?P<value>[^\s/\"<>\\]{1,300})@(?=[\w\[/${<])")
-_CURL_PASSWORD = re.compile(r" (?:-u ?|--user[ =])[\"']?[\w.@-]{1,100}:(?P<value>[^\s\"'\\]{4,300})")
+_URL_PASSWORD = re.compile(
+    r"://[^\s:/?#\[\]\"'<>]{0,200}+:(?!\d{1,5}[/?#,;])"
+    r"(?P<value>[^\s/\"<>\\]{1,300}|(?=[a-z/]{0,99}[A-Z])[A-Za-z0-9+/=]{8,100}+)@(?=[\w\[/${<])"
+)
+_OPTION_PASSWORDS = {
+    "curl ": re.compile(r" (?:-u ?|--user[ =])[\"']?[\w.@-]{1,100}:(?P<value>[^\s\"'\\]{4,300})"),
+    "mysql": re.compile(
+        r"mysql(?:dump|admin)? (?:[^\s|;]{1,60} ){0,8}?-p[\"']?(?P<value>[^\s\"'`\\]{4,300})"
+    ),
+}
+_COOKIES = re.compile(r"cookie[\"']?: [\"']?([^\r\n\"']++)")
+_COOKIE = re.compile(r"(?:sess|sid|auth|jwt)[\w.-]{0,30}=(?P<value>[\w.%+/:-]{16,}+=*+)")
 _PARAMETER = re.compile(r"[?&](?:amp;)?(?P<name>[\w.-]{1,60})=(?P<value>[^\s&#\"'`<>()\[\]\\]++)")
 _SECRET_PARAMETERS = ("key", "sig", "signature", "x-amz-signature", "x-goog-signature", "auth", "jwt")
 _CREDENTIALS = r"(?P<value>[\w.~+/:-]{6,}+=*+)(?![(\[])"
@@ -24,27 +35,42 @@ _HEADER = re.compile(
 )
 _BEARER = re.compile(rf"bearer {_CREDENTIALS}")
 
+# A value without quotation marks is judged by this many characters, and then followed to its end.
+_JUDGED = 128
 _NAME = re.compile(SECRET_NAME)
-_NAME_START = re.compile(r"[\w.-]*$")
 _QUOTED = (
     r"(?:[bru]?(?P<quote>\\{0,3}[\"'`])|[“„‘])"
     r"(?P<quoted>(?(quote)(?:(?!(?P=quote))(?:\\.|[^\r\n\\]))|[^\r\n“”’]){1,4000}+)(?(quote)(?P=quote)|[“”’])"
 )
-_VALUE = rf"(?:{_QUOTED}|(?P<bare>[^\s\"'`\\]{{1,4000}}+))"
+_VALUE = rf"(?:{_QUOTED}|(?P<bare>[^\s\"'`\\]{{1,{_JUDGED}}}+))"
+_REST = re.compile(r"[^\s\"'`\\;&,)]*")
 _ASSIGNED = re.compile(
     r"(?:\\{0,3}[\"'`]\]?|\*\*)?(?:: ?(?:str|string|String)(?= ?=))?"
     rf"(?P<sign>[ \t]{{0,40}}(?::=|=>|=(?!=)|:(?!:))(?:\*\*(?= ))?[ \t]{{0,40}}){_VALUE}"
 )
 _FLAG_VALUE = re.compile(rf" (?!-){_VALUE}")
 _ELEMENT_VALUE = re.compile(r">(?P<quoted>[^<>\r\n]{1,4000})</")
+_OF_WHAT = r"(?: (?:for|to|of|on|für|fürs|von|vom|zum|zur|des|der)(?: [^\s,;!?]{1,60}){1,5}?)?"
 _STATED = re.compile(
-    r"(?: (?:for|to|of|on|für|fürs|von|vom|zum|zur|des|der)(?: [^\s,;!?]{1,60}){1,5}?)?"
-    r" (?:is|was|ist|war|lautet|(?:(?:has been|was|is|wurde) )?(?:changed|reset|set) to|to|(?:wurde )?auf)"
+    rf"(?:(?<=word)['’]s|{_OF_WHAT} (?:(?:(?:has been|was|is) )?(?:changed|reset|set) to|is|was|ist|war|lautet|wurde auf))"
     rf"(?: (?:now|still|just|currently|jetzt|nun|noch))?(?::\s{{1,3}}| )(?:\*\*)?{_VALUE}"
 )
-_CODE = re.compile(
-    r"[-*&@!:$]{0,2}[A-Za-z_][\w.]*+(?:[(\[<]|->|::|\?\.)|[A-Za-z_]\w*+(?:\.[A-Za-z_]\w*+)++$|[(\[{<|>]"
+_CHANGE = re.compile(r"(?i)\b(?:chang|updat|rotat|(?:re)?set|setz|habe?|änder)\w* (?:\S+ ){0,3}$")
+_CHANGED_TO = re.compile(rf"{_OF_WHAT} (?:to|auf) {_VALUE}")
+# With no verb between, as in "log in with password ...", only a mix of cases and digits is telling.
+_BESIDE = re.compile(
+    r" (?=\S{0,30}\d)(?=\S{0,30}[a-z])(?=\S{1,30}[A-Z])(?P<bare>[\w!@#$%^&*+]{8,64}+)(?![-/(])"
 )
+_CODE = re.compile(
+    r"""
+    [-*&@!:$]{0,2} [A-Za-z_][\w.]*+ (?: [(\[<] | -> | :: | \?\. | \)[\[.] )   # a call, an index or a path
+    | [A-Za-z_]\w*+ (?: \.[A-Za-z_]\w*+ )++ $                                 # an attribute
+    | [A-Z]\w* (?: Key | Credential | Token | Secret ) [A-Za-z]* $            # a type
+    | [(\[{<|>]
+    """,
+    re.VERBOSE,
+)
+_NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 
 
@@ -55,14 +81,17 @@ def contextual_secrets(text: str) -> Iterator[Secret]:
         lower = text.translate(_ASCII_LOWER)
     if "@" in text:
         yield from _passwords(_URL_PASSWORD, text)
-    if "curl " in text:
-        yield from _passwords(_CURL_PASSWORD, text)
+    for command, pattern in _OPTION_PASSWORDS.items():
+        if command in text:
+            yield from _passwords(pattern, text)
     if "=" in text:
         yield from _parameters(text)
     yield from _headers(text, lower)
     if any(hint in lower for hint in ("pass", "pwd", "kennwort", "secret", "token", "key", "credential")):
+        done = 0
         for name in _NAME.finditer(lower):
-            if secret := _named(text, name):
+            if name.start() >= done and (secret := _named(text, name)):
+                done = secret.end
                 yield secret
 
 
@@ -80,7 +109,7 @@ def is_credential(value: str, scheme: str | None) -> bool:
 
 def _passwords(pattern: re.Pattern[str], text: str) -> Iterator[Secret]:
     for match in pattern.finditer(text):
-        if not is_placeholder(match["value"]) and not re.match(r"\d{1,5}[?#,;]", match["value"]):
+        if not is_placeholder(match["value"]):
             yield Secret(*match.span("value"), "password")
 
 
@@ -104,29 +133,41 @@ def _headers(text: str, lower: str) -> Iterator[Secret]:
             value = text[start : match.end("value")].rstrip(".:")
             if is_credential(value, match.groupdict().get("scheme")):
                 yield Secret(start, start + len(value), "authorization")
+    for header in _COOKIES.finditer(lower):
+        for match in _COOKIE.finditer(lower, *header.span(1)):
+            value = text[slice(*match.span("value"))]
+            if looks_generated(value) and not is_placeholder(value):
+                yield Secret(*match.span("value"), "cookie")
 
 
 def _named(text: str, word: re.Match[str]) -> Secret | None:
     """The secret that follows a word such as "password", if one does."""
-    match = _ASSIGNED.match(text, word.end()) or _STATED.match(text, word.end())
-    if not match and text[word.end() : word.end() + 1] not in (" ", ">"):
-        return None
     before = text[max(0, word.start() - 40) : word.start()]
-    lead = before.rstrip("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-")
+    lead = before.rstrip(_NAME_CHARACTERS)
     name = before[len(lead) :] + text[word.start() : word.end()]
-    if not match and name.startswith("--"):
-        match = _FLAG_VALUE.match(text, word.end())
-    elif not match and lead.endswith("<"):
-        match = _ELEMENT_VALUE.match(text, word.end())
+    match = _value_after(text, word.end(), lead, name)
     kind = kind_of_name(name) if match else None
     if not match or not kind or lead.endswith(("[REDACTED:", "${")):
         return None
-    if match["quoted"]:
+    if match.groupdict().get("quoted"):
         return Secret(*match.span("quoted"), kind) if _is_quoted_secret(kind, match) else None
     value = _bare_value(match["bare"], lead)
-    if _is_bare_secret(kind, name, value, match):
-        return Secret(match.start("bare"), match.start("bare") + len(value), kind)
-    return None
+    if not _is_bare_secret(kind, name, value, match):
+        return None
+    rest = _REST.match(text, match.end()) if len(match["bare"]) == _JUDGED < len(value) + 4 else None
+    return Secret(match.start("bare"), rest.end() if rest else match.start("bare") + len(value), kind)
+
+
+def _value_after(text: str, at: int, lead: str, name: str) -> re.Match[str] | None:
+    if match := _ASSIGNED.match(text, at) or _STATED.match(text, at):
+        return match
+    if name.startswith("--"):
+        return _FLAG_VALUE.match(text, at)
+    if lead.endswith("<"):
+        return _ELEMENT_VALUE.match(text, at)
+    if (match := _CHANGED_TO.match(text, at)) and _CHANGE.search(lead):
+        return match
+    return _BESIDE.match(text, at) if name.lower() in ("password", "passwort", "kennwort") else None
 
 
 def _is_quoted_secret(kind: str, match: re.Match[str]) -> bool:
@@ -134,7 +175,7 @@ def _is_quoted_secret(kind: str, match: re.Match[str]) -> bool:
     # In `input("Password: ") + f("x")` the quotation mark ends a string, and does not start one.
     if re.match(r"[\s,]|[)\]};+%.]+(?:\s|$|\w+\()", value):
         return False
-    if match.re is _STATED and (match["quote"] == "`" or " to " in match[0]) and not looks_chosen(value):
+    if match.re in (_STATED, _CHANGED_TO) and match["quote"] == "`" and not looks_chosen(value):
         return False
     return is_secret_literal(kind, value)
 
@@ -147,14 +188,20 @@ def _bare_value(value: str, lead: str) -> str:
     return value.removesuffix("**").rstrip(".,;:?)]}”’")
 
 
+def _is_code(value: str, sign: str | None, follows: str) -> bool:
+    if _CODE.match(value):
+        # Random characters hold brackets and dots too, but also signs and runs that no name has.
+        odd = re.search(r"\w[!@#^~%&$]|[!@#^~]\W|^[A-Za-z]{0,2}\d\w*[A-Z]|^[a-z][A-Z]\w*\d", value)
+        return not odd or bool(re.search("(?i)pass|key|token|secret|credential", value))
+    as_in_code = sign is not None and "=" in sign and (sign != "=" or follows[:1] in (",", ")"))
+    named = re.search("(?i)pass|pw|token|secret|key", value) and re.fullmatch(r"[A-Za-z_]\w*", value)
+    return as_in_code and bool(named or (re.fullmatch(r"[a-z_]+\d?", value)))
+
+
 def _is_bare_secret(kind: str, name: str, value: str, match: re.Match[str]) -> bool:
-    if is_placeholder(match["bare"]) or is_placeholder(value) or _CODE.match(value):
-        return False
     sign, follows = match.groupdict().get("sign"), match["bare"][len(value) :]
-    if sign and "=" in sign and value.isidentifier() and (sign != "=" or follows[:1] in (",", ")")):
-        # As code, this is a variable: `password=password2)`, `token = sha256_token`.
-        if re.search("(?i)pass|pw|token|secret|key", value) or re.fullmatch(r"[a-z]{1,4}\d|\w*_\w*", value):
-            return False
+    if is_placeholder(match["bare"]) or is_placeholder(value) or _is_code(value, sign, follows):
+        return False
     if kind != "password":
         return looks_generated(value)
     if looks_chosen(value if sign else value.rstrip("!")):

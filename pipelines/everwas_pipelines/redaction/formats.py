@@ -44,6 +44,7 @@ def _token_pattern(start: str, rest: str) -> re.Pattern[str]:
 
 
 _PATTERNS = [(kind, start, _token_pattern(start, rest)) for kind, start, rest in _TOKENS]
+# Documentation fills a token with `xxxx` or words. Fewer than one real token in 100,000 has such a run.
 _FILLER = re.compile(
     r"(?i)x{6}|0{12}|EXAMPLE|your[-_]|[-_]here$|placeholder|^(?:[a-z]{1,12}[-_]){3,}[a-z]{1,12}$"
 )
@@ -54,7 +55,7 @@ _KEY_LABEL = r"(?:[A-Z0-9]{1,12} ){0,3}PRIVATE KEY(?: BLOCK)?"
 _KEY_BEGIN = re.compile(rf"-----BEGIN {_KEY_LABEL}-----")
 _KEY_END = re.compile(rf"-----END {_KEY_LABEL}-----")
 # Between the lines of a key there may be escapes, quotation marks, comment signs and headers.
-_KEY_GAP = r"(?:[\s\"'>#*,]|\\++[nr]|\\|\+ |// |(?:Proc-Type|DEK-Info|Version|Comment): [^\r\n\\]{0,200})*+"
+_KEY_GAP = r"(?:[\s\"'>#*,]|\\++[nr]?|\+ |// |(?:Proc-Type|DEK-Info|Version|Comment): [^\r\n\\]{0,200})*+"
 _KEY_LINES = re.compile(rf"(?:{_KEY_GAP}[A-Za-z0-9+/=]{{16,}}+(?:\\/[A-Za-z0-9+/=]*+)*+)++")
 _KEY_TAIL = re.compile(rf"(?:{_KEY_GAP}(?:[A-Za-z0-9+/=]|\.\.\.)++){{0,3}}{_KEY_GAP}{_KEY_END.pattern}")
 
@@ -66,22 +67,12 @@ def formatted_secrets(text: str) -> Iterator[Secret]:
     for kind, start, pattern in _PATTERNS:
         if start in text:
             for match in pattern.finditer(text):
-                if not _is_filler(match[1]):
+                if not _FILLER.search(match[1][:300]):
                     yield Secret(*match.span(), kind)
     if "hooks" in text:
         for match in _WEBHOOK.finditer(text):
-            if not _is_filler(match[match.lastindex or 0]):
+            if not _FILLER.search(match[match.lastindex or 0][:300]):
                 yield Secret(*match.span(match.lastindex or 0), "webhook")
-
-
-def _is_filler(body: str) -> bool:
-    """Documentation fills a token with `xxxx` or words. A real one has such a run by rare chance only."""
-    filler = _FILLER.search(body[:300])
-    return bool(filler) and (len(body) < 60 or len(set(body)) < 24) and not _is_mixed(body, filler)
-
-
-def _is_mixed(body: str, filler: re.Match[str] | None) -> bool:
-    return filler is not None and filler[0] == body and len(re.findall("[a-z][A-Z]", body)) > 3
 
 
 def _private_keys(text: str) -> Iterator[Secret]:

@@ -31,15 +31,25 @@ _PLACEHOLDER = re.compile(
     | ^(?:[a-z]+://|~/|\.\.?/|/(?:run|etc|var|home|path|usr|opt)/|env:|file:|arn:)
     | (?i: xxxx | example | placeholder | change[-_]?(?:me|it|this) | replace[-_]?(?:me|this|with)
          | (?<![a-z0-9])(?:your|dein|insert|dummy|fake|sample)(?:[-_ ]|pass|secret|token|api|key) | [-_]here$
+         | ^(?:[a-z]+_)+(?:password|secret|token|key)$
          | ^(?:my|the|a|some|new|old|test|db|user)?[-_ ]?
             (?:pass(?:word|wort|wd|phrase)?|pwd?|secret|token|(?:api[-_ ]?)?key)$
-         | ^(?:none|null|nil|true|false|undefined|empty|string|str|required|optional|hidden|unknown|default
+         | ^(?:none|null|nil|true|false|undefined|empty|string\??|str|required|optional|hidden|unknown|default
               |todo|n/a|not[-_ ]?set|unset|yes|no|on|off|foo|bar|baz|test|value|prompt)$ )
     """,
     re.VERBOSE,
 )
 _WORDS = re.compile(
-    r"(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+(?![a-z])|[a-z](?![a-zA-Z\d])|\d{1,4}+(?![a-zA-Z])|[-_./: ])++"
+    r"(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+(?![a-z])|v\d++|[a-z](?![a-zA-Z\d])|\d{1,4}+(?![a-zA-Z])|[-_./: ])++"
+)
+# What is said about passwords, and looks like one.
+_DESCRIPTION = re.compile(
+    r"""
+    \d+ (?: [-.:/]\d+ )+ $
+    | (?: min|max )? \d+ -? (?: [a-z]+-? )? (?: char|digit|bit|byte|stellig ) \w* $
+    | (?: sha-?\d+ | md5 | base\d\d | utf-?\d+ | argon2\w{0,2} | pbkdf2 | aes-?\d+ | 2fa | 1password ) (?: [-_] | $ )
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 
 
@@ -65,28 +75,24 @@ def _is_login(prefix: str, name: str) -> bool:
 
 def is_placeholder(value: str) -> bool:
     """Whether the value only shows where a secret would go."""
-    return not value.strip() or bool(_PLACEHOLDER.search(value[:500]))
+    return not value.strip() or bool(_PLACEHOLDER.search(value[:200]))
 
 
 def looks_generated(value: str) -> bool:
     """Whether the value looks like a machine's key rather than like words or a number."""
     if len(value) < 8 or not re.fullmatch(r"[!-~]+", value) or not re.search("[A-Za-z]", value):
         return False
-    has_digit = bool(re.search(r"\d", value))
+    if value.startswith(("^[", "(?")) or re.search(r"a-z.{0,20}\]|0-9\]|\($", value):
+        # A regular expression, or the start of a call.
+        return False
     if _WORDS.fullmatch(value):
-        return len(re.findall(r"\d", value)) >= 3 and not re.search(r"[./:]", value)
-    return has_digit or (len(value) >= 20 and len(re.findall("[a-z][A-Z]", value)) >= 4)
+        return len(value) >= 10 and value.isalnum() and len(re.findall(r"\d", value)) >= 3
+    return bool(re.search(r"\d", value)) or len(re.findall("[a-z][A-Z]", value)) >= 3
 
 
 def looks_chosen(value: str) -> bool:
     """Whether the value is no ordinary word: it mixes letters with digits or symbols, or is a PIN."""
-    if len(value) < 5 or re.fullmatch(
-        r"\d+(?:[-.:/]\d+)+|\d+-?(?:[a-z]+-?)?(?:char|digit|bit|byte|stellig)\w*", value
-    ):
-        return False
-    if re.match(
-        r"(?i)(?:sha-?\d+|md5|base\d\d|utf-?\d+|argon2\w{0,2}|pbkdf2|aes-?\d+|1password)(?:[-_]|$)", value
-    ):
+    if len(value) < (4 if value.isdecimal() else 5) or _DESCRIPTION.match(value):
         return False
     return bool(re.search(r"\d|\w[!@#$%^&*+]|[@#$%^&]\w", value)) or looks_generated(value)
 

@@ -1,0 +1,283 @@
+"""Secrets are put together at run time, so that no scanner takes this file for a leak."""
+
+import base64
+import json
+import random
+import string
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from everwas_pipelines.redaction import redact, redact_json
+
+ALNUM = string.ascii_letters + string.digits
+URL_SAFE = ALNUM + "-_"
+
+
+def noise(length, alphabet=ALNUM, seed=0):
+    return "".join(random.Random(f"{seed} {length}").choices(alphabet, k=length))
+
+
+FORMATS = [
+    ("everwas_key", "ew" + "_", 43, URL_SAFE),
+    ("github_token", "gh" + "p_", 36, ALNUM),
+    ("github_token", "github" + "_pat_", 82, ALNUM + "_"),
+    ("gitlab_token", "gl" + "pat-", 20, URL_SAFE),
+    ("openai_key", "sk" + "-", 48, ALNUM),
+    ("openai_key", "sk" + "-proj-", 156, URL_SAFE),
+    ("anthropic_key", "sk" + "-ant-api03-", 95, URL_SAFE),
+    ("openrouter_key", "sk" + "-or-v1-", 64, "0123456789abcdef"),
+    ("aws_key", "AK" + "IA", 16, string.ascii_uppercase + "234567"),
+    ("slack_token", "xo" + "xb-1234567890-1234567890-", 24, ALNUM),
+    ("stripe_key", "sk" + "_live_", 24, ALNUM),
+    ("google_key", "AI" + "za", 35, URL_SAFE),
+    ("npm_token", "np" + "m_", 36, ALNUM),
+    ("pypi_token", "py" + "pi-AgE", 150, URL_SAFE),
+    ("huggingface_token", "h" + "f_", 34, string.ascii_letters),
+    ("jwt", f"ey{'J'}{noise(30)}.ey{'J'}{noise(50)}.", 43, URL_SAFE),
+]
+TOKEN = "gh" + "p_" + noise(36)
+PASSWORD = "Xy7" + "kq!Zr"
+OPAQUE = noise(32)
+BASIC = base64.b64encode(b"me:" + b"sesame").decode()
+
+
+@pytest.mark.parametrize(("kind", "start", "length", "alphabet"), FORMATS, ids=[each[0] for each in FORMATS])
+def test_provider_tokens(kind, start, length, alphabet):
+    for seed in range(30):
+        token = start + noise(length, alphabet, seed)
+        for frame in ("{}", "Use {}.", "API_KEY={}", '"a\\n{}"', "https://{}@example.org", "密钥{}。"):
+            assert redact(frame.format(token)) == (frame.format(f"[REDACTED:{kind}]"), {kind: 1})
+
+
+def private_key(label="RSA PRIVATE KEY", joint="\n"):
+    lines = [noise(64, ALNUM + "+/", seed) for seed in range(4)]
+    return joint.join([f"-----BEGIN {label}-----", *lines, "Ab3=", f"-----END {label}-----"])
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        *(private_key(joint=joint) for joint in ("\n", "\r\n", "\\n", " ", "\n> ", '\\n"\n    "')),
+        private_key("OPENSSH PRIVATE KEY"),
+        private_key("PGP PRIVATE KEY BLOCK").replace("-\n", "-\nVersion: 2\n\n").replace("=\n", "=\n=x1Yz\n"),
+        private_key().replace("-\n", "-\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,0A1B\n\n"),
+        private_key()[:150],
+    ],
+    ids=range(10),
+)
+def test_private_keys_go_whole(key):
+    assert redact(f"Before\n{key}\nAfter it.") == (
+        "Before\n[REDACTED:private_key]\nAfter it.",
+        {"private_key": 1},
+    )
+
+
+@pytest.mark.parametrize(
+    ("frame", "secret", "kind"),
+    [
+        ("postgres://app:<>@db:5432/shop", PASSWORD, "password"),
+        ("redis://:<>@cache", "sesame", "password"),
+        ("amqp://me@example.org:<>@host/ and mail a@example.org", "p@ss#" + "1x", "password"),
+        ("Server=db;User Id=sa;Password=<>;Encrypt=true", "sesame", "password"),
+        ("Server=db;Pwd=<>;", PASSWORD, "password"),
+        ("jdbc:mysql://db/shop?user=app&password=<>&ssl=true", "sesame", "password"),
+        ("host=db password=<> dbname=shop", "sesame", "password"),
+        ("curl -u admin:<> https://example.org", PASSWORD, "password"),
+        ("mysql -u root -p<> shop", PASSWORD, "password"),
+        ("s3://id:<>@bucket", "aB3/" + noise(20), "password"),
+        ("DB_PASSWORD=<>", "aB3(" + "x!z9", "password"),
+        ("Log in with password <> today", PASSWORD, "password"),
+        ("the new password's <>", PASSWORD, "password"),
+        ("Ich habe das Passwort auf <> gesetzt", PASSWORD, "password"),
+        ("Cookie: theme=dark; sessionid=<>; lang=en", OPAQUE, "cookie"),
+        ("tool --password <> --verbose", PASSWORD, "password"),
+        ("export DB_PASSWORD=<>", "sesame", "password"),
+        ("SMTP_PASS=<>", PASSWORD, "password"),
+        ("  POSTGRES_PASSWORD: <>\n", "sesame", "password"),
+        ("password: <>", "hunter" + "2", "password"),
+        ("**Password:** <>", PASSWORD, "password"),
+        ('connect(user="a", password="<>")', "sesame", "password"),
+        ("config['dbPassword'] = '<>'", PASSWORD, "password"),
+        ('password: str = "<>"', PASSWORD, "password"),
+        ('passphrase = "<>"', "correct horse battery staple", "password"),
+        ('{\\"password\\": \\"<>\\"}', PASSWORD, "password"),
+        ("<password><></password>", PASSWORD, "password"),
+        ("The password is <>.", PASSWORD, "password"),
+        ("My password for the staging box is <>, keep it safe", PASSWORD, "password"),
+        ("I changed the wifi password to <>", PASSWORD, "password"),
+        ('the password is "<>"', "sesame", "password"),
+        ("Das WLAN-Passwort lautet <>.", PASSWORD, "password"),
+        ("Mein Kennwort für den Server ist „<>“", "Sommer" + "2024", "password"),
+        ("İstanbul password=<>", PASSWORD, "password"),
+        ("https://example.org/a?page=2&access_token=<>#top", OPAQUE, "token"),
+        ("[a](https://example.org/a?sig=<>)", OPAQUE + "%3D", "secret"),
+        ("Authorization: Bearer <>", OPAQUE, "authorization"),
+        ("-H 'authorization: Basic <>'", BASIC, "authorization"),
+        ('{"Authorization": "Token <>"}', OPAQUE, "authorization"),
+        ("X-Api-Key: <>", OPAQUE, "api_key"),
+        ("my API key is <>", OPAQUE, "api_key"),
+        ("api_key = '<>'", "3f2b8c1e-5a4d-4e6f-" + "9b7a-0c1d2e3f4a5b", "api_key"),
+        ("aws_secret_access_key = <>", noise(40, ALNUM + "/+"), "secret"),
+        ("SESSION_TOKEN=<> next", noise(6000), "token"),
+        ("https://hooks.slack.com/services/T01/B02/<>", noise(24), "webhook"),
+    ],
+    ids=lambda value: value[:30] if "<>" in value else "",
+)
+def test_only_the_secret_is_replaced(frame, secret, kind):
+    redacted = frame.replace("<>", f"[REDACTED:{kind}]")
+    assert redact(frame.replace("<>", secret)) == (redacted, {kind: 1})
+    assert redact(redacted) == (redacted, {})
+
+
+HARMLESS = r"""
+The password is required, and the password is too short. The password is 12 characters long.
+Das Passwort ist abgelaufen. The password is SHA-256 hashed. The password is base64 encoded.
+The secret is patience. Her secret: butter. The token is valid for 3600 seconds.
+Send the password to admin2@example.org. Reset the password on 2024-01-05.
+Password: required
+Move the password to KeePass2. The password is 2FA-protected. The token is ERC-1155.
+Send the token to 0x52908400098527886E0F7030069857D2E4169EE7
+secret: my-app-secret-v2, token: bert-base-uncased-128
+password = hashed2
+password = base64.b16encode(data[8:])
+$credential = $server->createAndCheckAttestation($_POST)
+the token's C1/NEL/separator characters
+token = r"[0-9a-zA-Z]+"
+files = list_files(repo, token=token)[0].commit_id
+s3://access_key_id:secret_access_key@bucket/key
+He was the bearer of bad news. Authorization: pending. Basic authorization is supported.
+token = get_token()
+password: str
+password: SecretStr | None = None
+self.password = password
+connect(password=password, token=args.token2)
+login(user, password=pw1)
+password = os.environ["DB_PASSWORD"]
+password = input("Password: ") + suffix("x")
+if password == other1: pass
+private_key: Ed25519PrivateKey
+max_tokens=4096 eos_token="</s>" next_page_token=CgwI5bW3qAYQ8Ab1
+password_file=/run/secrets/db1 PWD=/home/app
+first_pass=2nd-try bypass=true1 tests pass: 12345
+password=${DB_PASSWORD} password=$DB_PASSWORD password: "{{ vault_password }}"
+password=<your-password> api_key="YOUR_API_KEY" password=******** token=xxxxxxxx1
+{"password": "Enter your password"}
+postgres://user:password@host/db postgres://app:${PASS}@db f"redis://:{secret}@host"
+Authorization: Bearer $TOKEN, Authorization: Bearer <token>, Authorization: Bearer YOUR_TOKEN
+http://localhost:8080/a@b http://localhost:8080?mail=a@b.org git@example.org:a/b.git ssh://git@example.org:22/a
+https://example.org/?key=OPS-1234&sort=asc
+commit 3f2b8c1e5a4d4e6f9b7a0c1d2e3f4a5b6c7d8e9f and id 3f2b8c1e-5a4d-4e6f-9b7a-0c1d2e3f4a5b
+task-management-for-distributed-teams sk-learn hf_hub_download npm_config_registry
+ew_this_is_a_long_variable_name_of_43_character
+if line == "-----BEGIN PRIVATE KEY-----": read_until("-----END PRIVATE KEY-----")
+"""
+
+
+@pytest.mark.parametrize(
+    "text", [*HARMLESS.strip().splitlines(), "gh" + "p_" + "x" * 36, "AK" + "IA" + "IOSFODNN7EXAMPLE"]
+)
+def test_prose_code_and_placeholders_stay(text):
+    assert redact(text) == (text, {})
+
+
+def test_json_at_any_depth():
+    given = {
+        "a": [{"b": f"use {TOKEN}"}, 1, None],
+        "db": {"Password": "sesame", "port": 5432},
+        "apiKey": OPAQUE,
+    }
+    before = json.dumps(given)
+    assert redact_json(given) == (
+        {
+            "a": [{"b": "use [REDACTED:github_token]"}, 1, None],
+            "db": {"Password": "[REDACTED:password]", "port": 5432},
+            "apiKey": "[REDACTED:api_key]",
+        },
+        {"github_token": 1, "password": 1, "api_key": 1},
+    )
+    assert json.dumps(given) == before
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"password": 123456}, {"password": "[REDACTED:password]"}),
+        ({"token": TOKEN}, {"token": "[REDACTED:github_token]"}),
+        ({"Authorization": f"Basic {BASIC}"}, {"Authorization": "Basic [REDACTED:authorization]"}),
+        ({"name": "DB_PASSWORD", "value": "sesame"}, {"name": "DB_PASSWORD", "value": "[REDACTED:password]"}),
+        ({TOKEN: 1, TOKEN + "a": 2}, {"[REDACTED:github_token]": 1, "[REDACTED:github_token] (2)": 2}),
+    ],
+    ids=range(5),
+)
+def test_json_names_give_secrets_away(given, expected):
+    assert redact_json(given)[0] == expected
+
+
+def test_json_in_a_string_stays_valid_and_keeps_its_layout():
+    command = json.dumps(f'echo "ü"\nexport DB_PASSWORD="{PASSWORD}"')
+    arguments = (
+        f'{{"n":1.10,  "command": {command}, "password": ["a\\"b1c"], "x": [{{"passcode": 4711}}, "word"]}}'
+    )
+    redacted, counts = redact_json({"arguments": arguments})
+    assert counts == {"password": 3}
+    assert redacted["arguments"].startswith('{"n":1.10,  "command"')
+    assert json.loads(redacted["arguments"]) == {
+        "n": 1.1,
+        "command": 'echo "ü"\nexport DB_PASSWORD="[REDACTED:password]"',
+        "password": ["[REDACTED:password]"],
+        "x": [{"passcode": "[REDACTED:password]"}, "word"],
+    }
+
+
+def test_harmless_json_stays():
+    given = {
+        "url": "data:image/png;base64,iVBOR/" + "AK" + "IA" + "B2C3D4E5F6G7H2J3/" + noise(90),
+        "password": {"type": "string", "description": "The user's password"},
+        "has_password": "maybe",
+        "token": "hello",
+        "max_tokens": 4096,
+        "secret": True,
+        "tool_call_id": "call_" + OPAQUE,
+    }
+    assert redact_json(given) == (given, {})
+
+
+PARTS = [
+    *(
+        TOKEN,
+        PASSWORD,
+        OPAQUE,
+        private_key(),
+        "password",
+        "token",
+        " is ",
+        "=",
+        ": ",
+        '"',
+        "\\",
+        " ",
+        "\n",
+        "@",
+    ),
+    *("https://a:", "?key=", "Authorization: Bearer ", "[REDACTED:token]", "[", "]", "sesame", ";", "İ"),
+]
+TEXT = st.lists(st.sampled_from(PARTS), max_size=12).map("".join)
+
+
+@settings(derandomize=True, max_examples=500, deadline=None)
+@given(TEXT)
+def test_redacting_twice_changes_nothing(text):
+    once, counts = redact(text)
+    assert redact(once) == (once, {})
+    assert (once != text) == bool(counts)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.dictionaries(TEXT, TEXT | st.lists(TEXT, max_size=2), max_size=3))
+def test_redacting_json_twice_changes_nothing(value):
+    for form in (value, json.dumps(value)):
+        once, _ = redact_json(form)
+        assert redact_json(once) == (once, {})
+    assert isinstance(json.loads(once), dict)
