@@ -25,9 +25,7 @@ def free_port():
 def environment(**settings):
     """This process's environment without the developer's own instance, and with these Everwas settings."""
     kept = ("EVERWAS_CACHE", "EVERWAS_JAVA", "EVERWAS_NEO4J_JARS")
-    base = {
-        name: value for name, value in os.environ.items() if name in kept or not name.startswith("EVERWAS_")
-    }
+    base = {name: value for name, value in os.environ.items() if name in kept or not name.startswith("EVERWAS_")}
     given = {f"EVERWAS_{name.upper()}": str(value) for name, value in settings.items() if value is not None}
     return base | given | {"PYTHONPATH": str(TESTS)}
 

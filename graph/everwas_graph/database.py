@@ -86,9 +86,7 @@ class Database:
                     f"Neo4j at {self._url} has no database {self._name!r}. Check EVERWAS_NEO4J_DATABASE."
                 ) from error
             if (error.code or "").startswith("Neo.ClientError.Transaction."):
-                raise Unavailable(
-                    f"Neo4j ended the transaction ({error.code}). Try again shortly."
-                ) from error
+                raise Unavailable(f"Neo4j ended the transaction ({error.code}). Try again shortly.") from error
             raise
 
 

@@ -217,9 +217,7 @@ def get(reader: Reader, document: str) -> Document | None:
     return None
 
 
-def listed(
-    reader: Reader, collection: str | None, after: list[str] | None, limit: int
-) -> list[DocumentSummary]:
+def listed(reader: Reader, collection: str | None, after: list[str] | None, limit: int) -> list[DocumentSummary]:
     rows = reader.rows(LIST, collection=collection, after=after, limit=limit)
     return [DocumentSummary.model_validate(decoded(row["document"])) for row in rows]
 

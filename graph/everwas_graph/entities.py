@@ -57,15 +57,11 @@ def listed(reader: Reader, after: list[str] | None, limit: int) -> list[Entity]:
 
 
 def named(reader: Reader, head: str, key: str, after: list[str] | None, limit: int) -> list[Entity]:
-    return [
-        Entity(**row["entity"]) for row in reader.rows(NAMED, head=head, key=key, after=after, limit=limit)
-    ]
+    return [Entity(**row["entity"]) for row in reader.rows(NAMED, head=head, key=key, after=after, limit=limit)]
 
 
 def relations(reader: Reader, entity: str, after: list[str] | None, limit: int) -> list[Relation]:
-    return [
-        Relation(**row["relation"]) for row in reader.rows(RELATIONS, id=entity, after=after, limit=limit)
-    ]
+    return [Relation(**row["relation"]) for row in reader.rows(RELATIONS, id=entity, after=after, limit=limit)]
 
 
 def next_ring(

@@ -72,9 +72,7 @@ class Transaction:
     def rows(self, statement: str, **parameters: Any) -> list[Row]:
         scope = self.scope
         bound = {"owner": self.owner, "scope": scope, "scopes": [scope], "now": self.now}
-        return self._run(
-            _checked(statement), parameters | bound | {"first_scope": scope, "last_scope": scope}
-        )
+        return self._run(_checked(statement), parameters | bound | {"first_scope": scope, "last_scope": scope})
 
 
 Source = Reader | Transaction

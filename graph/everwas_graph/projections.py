@@ -30,9 +30,7 @@ def to_record(row: Row) -> Record:
 
 
 def record_map(variable: str) -> str:
-    return projection(
-        variable, Record, document_id=f"CASE {variable}.type WHEN 'chunk' THEN {variable}.parent END"
-    )
+    return projection(variable, Record, document_id=f"CASE {variable}.type WHEN 'chunk' THEN {variable}.parent END")
 
 
 def entity_map(variable: str) -> str:

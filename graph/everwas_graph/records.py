@@ -157,9 +157,7 @@ class InContext(NamedTuple):
     after: list[list[str]]
 
 
-def put(
-    tx: Transaction, drafts: Sequence[Draft], priority: Priority, *, replacing: Sequence[str] = ()
-) -> None:
+def put(tx: Transaction, drafts: Sequence[Draft], priority: Priority, *, replacing: Sequence[str] = ()) -> None:
     """Store drafts of one type, with the work that they owe. `replacing` lists those that already exist."""
     if replacing:
         tx.rows(SNAPSHOT, ids=list(replacing))

@@ -50,9 +50,7 @@ SET {REVIVE}
 """
 
 
-def extend(
-    tx: Transaction, run: str, collection: str, documents: Sequence[str], outcomes: Sequence[str]
-) -> None:
+def extend(tx: Transaction, run: str, collection: str, documents: Sequence[str], outcomes: Sequence[str]) -> None:
     """Add documents that this transaction has just handled to a run, making the run if need be."""
     counts = {outcome: outcomes.count(outcome) for outcome in ("created", "updated", "unchanged")}
     tx.rows(EXTEND, id=run, collection=collection, documents=list(documents), **counts)

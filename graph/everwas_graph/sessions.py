@@ -74,9 +74,7 @@ def add_speakers(tx: Transaction, speakers: Sequence[Speaker]) -> None:
         tx.rows(ADD_SPEAKERS, speakers=[speaker._asdict() for speaker in speakers])
 
 
-def payloads(
-    reader: Reader, session: str, start: int, stop: int
-) -> tuple[list[dict[str, JsonValue]], int] | None:
+def payloads(reader: Reader, session: str, start: int, stop: int) -> tuple[list[dict[str, JsonValue]], int] | None:
     """A slice of the log and the log's length, or None if there is no such session."""
     for row in reader.rows(PAYLOADS, id=session, start=start, stop=stop):
         return [json.loads(payload) for payload in row["payloads"]], row["length"]

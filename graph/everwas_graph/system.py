@@ -37,7 +37,9 @@ MATCH (k:Key {id: $id}) SET k.revoked_at = coalesce(k.revoked_at, datetime.realt
 EMBEDDER = "MATCH (m:Everwas {id: 'everwas'}) RETURN m.embedder AS embedder"
 SET_EMBEDDER = "MATCH (m:Everwas {id: 'everwas'}) SET m.embedder = $embedder"
 
-ALL_SCOPES = "MATCH (s:Scope) WHERE s.owner IS NOT NULL AND s.scope IS NOT NULL RETURN s.owner AS owner, s.scope AS scope"
+ALL_SCOPES = (
+    "MATCH (s:Scope) WHERE s.owner IS NOT NULL AND s.scope IS NOT NULL RETURN s.owner AS owner, s.scope AS scope"
+)
 LIVE_IDS = "MATCH (r:Record {owner: $owner, scope: $scope, live: true}) RETURN collect(r.id) AS ids"
 
 
@@ -66,9 +68,7 @@ class System:
     def add_key(self, key_id: str, key_hash: str, wanted: KeyInput) -> Key:
         """Store a key. One that is already there stays as it is, even if revoked."""
         fields = wanted.model_dump() | {"name": wanted.name or wanted.owner}
-        return Key(
-            **self._database.write(ADD_KEY, {"id": key_id, "hash": key_hash, "fields": fields})[0]["key"]
-        )
+        return Key(**self._database.write(ADD_KEY, {"id": key_id, "hash": key_hash, "fields": fields})[0]["key"])
 
     def keys(self, owner: str | None, after: list[str] | None, limit: int) -> list[Key]:
         rows = self._database.read(LIST_KEYS, {"owner": owner, "after": after, "limit": limit})

@@ -142,9 +142,7 @@ class Surroundings(NamedTuple):
     memories: list[Record]
 
 
-def names(
-    reader: Reader, heads: Iterable[str], words: str, per_node: int
-) -> tuple[list[NamedEntity], list[list[str]]]:
+def names(reader: Reader, heads: Iterable[str], words: str, per_node: int) -> tuple[list[NamedEntity], list[list[str]]]:
     """The entities, and the speakers as (key, name), whose names may be among a query's normalised words."""
     row = reader.rows(NAMES, heads=list(heads), words=words, per_node=per_node)[0]
     return [NamedEntity(*each) for each in row["entities"]], row["speakers"]

@@ -84,8 +84,7 @@ class Text:
         found = [
             each
             for each in self._occurrences(names)
-            if (careless and not _FILLERS.issuperset(self.words[each.first : each.stop]))
-            or self._is_asked(each)
+            if (careless and not _FILLERS.issuperset(self.words[each.first : each.stop])) or self._is_asked(each)
         ]
         spans = {(each.first, each.stop) for each in found}
         inner = {(a, b) for a, b in spans if any(c <= a and b <= d and d - c > b - a for c, d in spans)}
@@ -120,11 +119,7 @@ class Text:
         # One capitalised word beside another is part of some longer name.
         return stop - first > 1 or not (
             (self._gap(stop) == " " and self._capitalised(stop) and self.words[stop] not in _FILLERS)
-            or (
-                self._gap(first) == " "
-                and self._capitalised(first - 1)
-                and self.words[first - 1] not in _FILLERS
-            )
+            or (self._gap(first) == " " and self._capitalised(first - 1) and self.words[first - 1] not in _FILLERS)
         )
 
     def _stands_out(self, first: int, stop: int) -> bool:

@@ -40,9 +40,7 @@ def detect_language(text: str) -> Language | None:
     german = 0.0
     for word in _WORD.findall(text[:4000]):
         lower = word.lower()
-        german += (lower in FUNCTION_WORDS["de"] and lower not in FUNCTION_WORDS["en"]) * (
-            0.6 if lower in _WEAK else 1
-        )
+        german += (lower in FUNCTION_WORDS["de"] and lower not in FUNCTION_WORDS["en"]) * (0.6 if lower in _WEAK else 1)
         german -= lower in FUNCTION_WORDS["en"] and lower not in FUNCTION_WORDS["de"]
         german += 0.5 * (word == lower and bool(_UMLAUT.search(word)))
     return None if german == 0 else "de" if german > 0 else "en"

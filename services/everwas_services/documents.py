@@ -55,9 +55,7 @@ def ingest(tenant: Tenant, workers: Workers, wanted: DocumentsInput) -> Document
     writer, clean = tenant.writer(wanted.scope), Redactor()
     for source_id, times in Counter(each.source_id for each in wanted.documents).items():
         if times > 1:
-            raise InvalidInput(
-                f"The source_id {clean(source_id)!r} appears {times} times. Send each only once."
-            )
+            raise InvalidInput(f"The source_id {clean(source_id)!r} appears {times} times. Send each only once.")
     incoming = [
         _incoming(each, documents.document_id(writer.scope, wanted.collection, each.source_id), tenant, clean)
         for each in wanted.documents
@@ -129,9 +127,7 @@ def _store(part: Sequence[_Incoming], collection: str, run: str, tx: Transaction
     ids = [each.origin.id for each in part]
     states = documents.states(tx, ids)
     outcomes = [_outcome(states.get(each.origin.id), each.fields["state"]) for each in part]
-    drafts = [
-        _draft(each, collection) for each, how in zip(part, outcomes, strict=True) if how != "unchanged"
-    ]
+    drafts = [_draft(each, collection) for each, how in zip(part, outcomes, strict=True) if how != "unchanged"]
     if drafts:
         documents.put(tx, collection, drafts, outbox.priority_for(sum(len(draft.chunks) for draft in drafts)))
     documents.note_origins(tx, [each.origin for each in part])

@@ -65,9 +65,7 @@ class Embeddings:
         except Exception as error:
             raise EverwasError(f"The embedder {self.name} raised {type(error).__name__}: {error}") from error
         if rows.ndim != 2 or len(rows) != len(texts) or not rows.size or not np.isfinite(rows).all():
-            raise InvalidInput(
-                f"The embedder {self.name} must return one vector of finite numbers for each text."
-            )
+            raise InvalidInput(f"The embedder {self.name} must return one vector of finite numbers for each text.")
         return rows
 
     def _note(self, error: EverwasError) -> None:

@@ -34,9 +34,7 @@ def neighbourhood(tenant: Tenant, entity_id: str, hops: int, limit: int) -> Neig
     ring, neighbours, facts = [centre.id], list[Neighbour](), list[Relation]()
     for hop in range(1, hops + 1):
         room = limit - len(neighbours)
-        found = entities.next_ring(
-            tenant.by_id(), ring, [centre.id, *(each.id for each in neighbours)], room + 1
-        )
+        found = entities.next_ring(tenant.by_id(), ring, [centre.id, *(each.id for each in neighbours)], room + 1)
         truncated = truncated or len(found) > room
         neighbours += [Neighbour(**dict(entity), hops=hop) for entity, _ in found[:room]]
         facts += [relation for _, leading in found[:room] for relation in leading]

@@ -31,9 +31,7 @@ class Keys:
             )
         if tenant := self._system.tenant(_hash(token)):
             return tenant
-        raise Unauthorized(
-            "This key is unknown or revoked. Ask the admin for one: `everwas keys create OWNER`."
-        )
+        raise Unauthorized("This key is unknown or revoked. Ask the admin for one: `everwas keys create OWNER`.")
 
     def require_admin(self, token: str) -> None:
         if not self._is_admin(token):

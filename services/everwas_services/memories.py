@@ -37,9 +37,7 @@ def remember(tenant: Tenant, workers: Workers, wanted: MemoryInput) -> tuple[Mem
         return Memory(**dict(record))
 
     memory, reader = writer.transaction(store), writer.reader()
-    owed = workers.wait(
-        lambda: outbox.attempts(reader, memory.id), lambda steps: all(steps.values()), PATIENCE_SECONDS
-    )
+    owed = workers.wait(lambda: outbox.attempts(reader, memory.id), lambda steps: all(steps.values()), PATIENCE_SECONDS)
     reply = MemoryReply(
         memory=memory, outcome="created" if memory.id == draft.id else "duplicate", redacted=clean.found
     )
@@ -55,9 +53,7 @@ def get(tenant: Tenant, memory_id: str) -> Memory:
 
 def forget(tenant: Tenant, workers: Workers, memory_id: str, *, erase: bool) -> None:
     writer = tenant.writer(get(tenant, memory_id).scope)
-    writer.transaction(
-        lambda tx: records.erase(tx, [memory_id]) if erase else records.retract(tx, [memory_id], "live")
-    )
+    writer.transaction(lambda tx: records.erase(tx, [memory_id]) if erase else records.retract(tx, [memory_id], "live"))
     workers.wake()
 
 

@@ -32,8 +32,6 @@ class Paging:
 
     def _after(self) -> list[str] | None:
         try:
-            return (
-                _SORT_KEY.validate_json(base64.urlsafe_b64decode(self.cursor + "==")) if self.cursor else None
-            )
+            return _SORT_KEY.validate_json(base64.urlsafe_b64decode(self.cursor + "==")) if self.cursor else None
         except ValueError:
             raise InvalidInput(BAD_CURSOR) from None

@@ -29,9 +29,7 @@ class _HostedEmbedder:
         return [
             row
             for start in range(0, len(texts), _SLICE)
-            for row in self._child.call(
-                "embed", texts[start : start + _SLICE], query=query, seconds=_DOWNLOAD_SECONDS
-            )
+            for row in self._child.call("embed", texts[start : start + _SLICE], query=query, seconds=_DOWNLOAD_SECONDS)
         ]
 
 
@@ -65,12 +63,8 @@ def embedder(settings: Settings, stack: ExitStack) -> Embedder | None:
             return OnnxEmbedder(settings.embedder_model)
         case "sentence-transformers":
             model = _required_model(settings)
-            child = Child(
-                "everwas_vectors.embedders.sentence_transformer:SentenceTransformerEmbedder", [model]
-            )
-            return _HostedEmbedder(
-                stack.enter_context(closing(child)), SentenceTransformerEmbedder(model).name
-            )
+            child = Child("everwas_vectors.embedders.sentence_transformer:SentenceTransformerEmbedder", [model])
+            return _HostedEmbedder(stack.enter_context(closing(child)), SentenceTransformerEmbedder(model).name)
         case "openai":
             return OpenAIEmbedder(
                 _required_model(settings),
@@ -112,26 +106,18 @@ def reranker(settings: Settings, stack: ExitStack) -> Reranker | None:
 
 def _required_model(settings: Settings) -> str:
     if not settings.embedder_model:
-        raise InvalidInput(
-            f"EVERWAS_EMBEDDER={settings.embedder} needs a model's name in EVERWAS_EMBEDDER_MODEL."
-        )
+        raise InvalidInput(f"EVERWAS_EMBEDDER={settings.embedder} needs a model's name in EVERWAS_EMBEDDER_MODEL.")
     return settings.embedder_model
 
 
 def _users_own(reference: str, protocol: type[Any], built_in: str) -> object:
     setting = f"EVERWAS_{protocol.__name__.upper()}"
     if ":" not in reference:
-        raise InvalidInput(
-            f"{setting} is {reference!r}, but must be {built_in}, none or package.module:factory."
-        )
+        raise InvalidInput(f"{setting} is {reference!r}, but must be {built_in}, none or package.module:factory.")
     try:
         made = pkgutil.resolve_name(reference)()
     except Exception as error:
-        raise InvalidInput(
-            f"{setting}={reference} could not be made: {type(error).__name__}: {error}"
-        ) from error
+        raise InvalidInput(f"{setting}={reference} could not be made: {type(error).__name__}: {error}") from error
     if not isinstance(made, protocol):
-        raise InvalidInput(
-            f"{setting}={reference} returned something that is not an everwas.{protocol.__name__}."
-        )
+        raise InvalidInput(f"{setting}={reference} returned something that is not an everwas.{protocol.__name__}.")
     return made

@@ -19,9 +19,7 @@ from everwas_services.work.workers import Workers
 
 def append(tenant: Tenant, workers: Workers, session: str, wanted: MessagesInput) -> MessagesReply:
     writer, clean = tenant.writer(wanted.scope), Redactor()
-    drafts = [
-        _draft(message, writer.scope, session, tenant.access.name, clean) for message in wanted.messages
-    ]
+    drafts = [_draft(message, writer.scope, session, tenant.access.name, clean) for message in wanted.messages]
     named = {
         draft.author
         for message, draft in zip(wanted.messages, drafts, strict=True)

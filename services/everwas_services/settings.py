@@ -56,6 +56,4 @@ def load_settings(**flags: Any) -> Settings:
         return Settings(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
         problem = error.errors()[0]
-        raise InvalidInput(
-            f"EVERWAS_{str(problem['loc'][0]).upper()} is not valid: {problem['msg']}."
-        ) from None
+        raise InvalidInput(f"EVERWAS_{str(problem['loc'][0]).upper()} is not valid: {problem['msg']}.") from None

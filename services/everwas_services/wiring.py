@@ -47,17 +47,13 @@ def wire(
     migrate(database)
     system = System(database)
     _catch_up(system, index, embeddings and embeddings.name)
-    workers = Workers(
-        Leases(database, holder), {"index": Indexer(index, embeddings), "link": Linker(extractor)}
-    )
+    workers = Workers(Leases(database, holder), {"index": Indexer(index, embeddings), "link": Linker(extractor)})
     stack.callback(workers.stop)
     workers.start()
     system.warm_up()
     if embeddings:
         embeddings.wait_until_tried(2)
-    return Services(
-        system, Keys(system, admin_key), index, embeddings, workers, Recall(index, embeddings, reranker)
-    )
+    return Services(system, Keys(system, admin_key), index, embeddings, workers, Recall(index, embeddings, reranker))
 
 
 def _index(settings: Settings, model: str | None) -> VectorIndex:
@@ -84,10 +80,6 @@ def _catch_up(system: System, index: VectorIndex, model: str | None) -> None:
         log.warning("%s", error)
         lost = False
     if (lost or (model and model != previous)) and (queued := system.owe_whole_index()):
-        why = (
-            "The vector index is empty"
-            if lost
-            else f"The embedder changed from {previous or 'none'} to {model}"
-        )
+        why = "The vector index is empty" if lost else f"The embedder changed from {previous or 'none'} to {model}"
         log.warning("%s. Indexing %d records again in the background.", why, queued)
     system.set_embedder(model)

@@ -34,9 +34,7 @@ class _TenantRoute(APIRoute):
         async def gated(request: Request) -> Response:
             if (bearer := await _BEARER(request)) is None:
                 raise Unauthorized("No key was sent. Add the header `Authorization: Bearer KEY`.")
-            request.state.tenant = await run_in_threadpool(
-                self.admit, await _services(request), bearer.credentials
-            )
+            request.state.tenant = await run_in_threadpool(self.admit, await _services(request), bearer.credentials)
             return await handle(await _as_json(request) if self.body_field else request)
 
         return gated
@@ -63,9 +61,7 @@ async def _as_json(request: Request) -> Request:
     async for part in request.stream():
         body += part
         if len(body) > MAX_BODY_BYTES:
-            raise HTTPException(
-                413, f"The body is over {MAX_BODY_BYTES >> 20} MiB. Send it in smaller batches."
-            )
+            raise HTTPException(413, f"The body is over {MAX_BODY_BYTES >> 20} MiB. Send it in smaller batches.")
     checked = bytes(body).removeprefix(b"\xef\xbb\xbf")
     try:
         # Unlike the standard library's parser, this one refuses half a surrogate pair, which cannot be stored.

@@ -36,9 +36,7 @@ class OriginGuard:
         if "origin" in headers and scope["path"] != STYLESHEET_PATH:
             origin = _origin(headers["origin"])
             if origin is None or origin not in (own, self._public):
-                return problem(
-                    403, "Everwas takes no requests from pages of another Origin. Call it from a server."
-                )
+                return problem(403, "Everwas takes no requests from pages of another Origin. Call it from a server.")
         return None
 
     def _answers_to(self, host: str) -> bool:

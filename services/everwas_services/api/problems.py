@@ -47,17 +47,13 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
     body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
-    return JSONResponse(
-        body.model_dump(), status, {**_HEADERS.get(status, {}), **(headers or {})}, MEDIA_TYPE
-    )
+    return JSONResponse(body.model_dump(), status, {**_HEADERS.get(status, {}), **(headers or {})}, MEDIA_TYPE)
 
 
 def translate_errors(app: FastAPI) -> None:
     @app.exception_handler(EverwasError)
     async def ours(_: Request, error: EverwasError) -> JSONResponse:
-        return problem(
-            next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 500), str(error)
-        )
+        return problem(next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 500), str(error))
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:

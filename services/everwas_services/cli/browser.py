@@ -13,16 +13,12 @@ FIRST_QUERY = "MATCH p = (:Entity)-[f:FACT]->(:Entity) WHERE f.retracted_at IS N
 
 
 def browser(
-    open_it: Annotated[
-        bool, typer.Option("--open/--no-open", help="Open the page, or only print it.")
-    ] = True,
+    open_it: Annotated[bool, typer.Option("--open/--no-open", help="Open the page, or only print it.")] = True,
 ) -> None:
     """Open the local instance's Neo4j Browser with a first query, and tell the login."""
     instance = find_instance()
     server = instance.bolt_url.replace("://", f"://{instance.neo4j_user}@")
-    url = f"{instance.browser_url}?" + urlencode(
-        {"dbms": server, "cmd": "edit", "arg": FIRST_QUERY}, quote_via=quote
-    )
+    url = f"{instance.browser_url}?" + urlencode({"dbms": server, "cmd": "edit", "arg": FIRST_QUERY}, quote_via=quote)
     password = instance.neo4j_password_file
     say(f"Address:  {url}")
     say(f"User:     {instance.neo4j_user}")

@@ -16,9 +16,7 @@ commands = typer.Typer(
 @commands.command()
 def create(
     owner: Annotated[str, typer.Argument(help="Keys with the same owner share their data.")],
-    name: Annotated[
-        str | None, typer.Option(help="The author of what it writes. By default, the owner.")
-    ] = None,
+    name: Annotated[str | None, typer.Option(help="The author of what it writes. By default, the owner.")] = None,
     scope: Annotated[list[str] | None, typer.Option(help="Limit it to this scope. Repeatable.")] = None,
     read_only: Annotated[bool, typer.Option("--read-only", help="Refuse writes.")] = False,
     scope_required: Annotated[
@@ -28,9 +26,7 @@ def create(
 ) -> None:
     """Make a key and print it. It cannot be shown again."""
     with Client() as client:
-        made = client.create_key(
-            owner, name=name, scopes=scope, read_only=read_only, scope_required=scope_required
-        )
+        made = client.create_key(owner, name=name, scopes=scope, read_only=read_only, scope_required=scope_required)
     if as_json:
         show_json(made)
     else:

@@ -11,14 +11,10 @@ from everwas_services.cli.output import AsJson, say, show_json, show_search
 
 def search(
     query: str,
-    scope: Annotated[
-        list[str] | None, typer.Option(help="Repeatable. By default, all that the key may read.")
-    ] = None,
+    scope: Annotated[list[str] | None, typer.Option(help="Repeatable. By default, all that the key may read.")] = None,
     limit: Annotated[int, typer.Option(help="The most hits to show.")] = 10,
     hops: Annotated[int, typer.Option(help="How far to walk the graph, from 0 to 3.")] = 1,
-    types: Annotated[
-        list[str] | None, typer.Option("--type", help="memory, message or chunk. Repeatable.")
-    ] = None,
+    types: Annotated[list[str] | None, typer.Option("--type", help="memory, message or chunk. Repeatable.")] = None,
     collection: Annotated[list[str] | None, typer.Option(help="Repeatable.")] = None,
     session: Annotated[list[str] | None, typer.Option(help="Repeatable.")] = None,
     tag: Annotated[list[str] | None, typer.Option(help="A tag that hits must have. Repeatable.")] = None,

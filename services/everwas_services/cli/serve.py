@@ -18,9 +18,7 @@ from everwas_services.cli.output import say, show_search
 def serve(
     data: Annotated[Path | None, typer.Option(help="The folder that holds all state.")] = None,
     port: Annotated[int | None, typer.Option(min=1, max=65535, show_default="8765")] = None,
-    host: Annotated[
-        str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")
-    ] = None,
+    host: Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Load a small example and ask it a question.")] = False,
 ) -> None:
     """Start Everwas with its Neo4j and vector index, fetching what is missing. Stop it with Ctrl-C."""
@@ -28,9 +26,7 @@ def serve(
     from everwas_services.settings import load_settings
 
     settings = load_settings(data=data, port=port, host=host)
-    logging.basicConfig(
-        format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S", level=logging.WARNING
-    )
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S", level=logging.WARNING)
     logging.getLogger("everwas_services").setLevel(logging.INFO)
     # The driver logs each retry and lost connection. What matters reaches the caller as an error.
     logging.getLogger("neo4j").setLevel(logging.CRITICAL)
@@ -65,9 +61,7 @@ def _show_demo(url: str, key: str) -> None:
     except EverwasError as error:
         say(f"The example could not be loaded. {error}", error=True)
         return
-    say(
-        f"\nA made-up example is in the scope `{demo.SCOPE}`. No single record answers this:\n\n{reply.query}\n"
-    )
+    say(f"\nA made-up example is in the scope `{demo.SCOPE}`. No single record answers this:\n\n{reply.query}\n")
     show_search(reply)
 
 

@@ -50,26 +50,18 @@ class Recall:
                 degraded.append("rerank")
         found = sorted(found, key=lambda record: -scores[record.id])[: wanted.limit]
         explained = _explanations(ranking, [record.id for record in found], reader) if wanted.explain else {}
-        hits = [
-            Hit(**vars(each), score=scores[each.id], explanation=explained.get(each.id)) for each in found
-        ]
+        hits = [Hit(**vars(each), score=scores[each.id], explanation=explained.get(each.id)) for each in found]
         reply = SearchReply(query=query, hits=hits, degraded=degraded, redacted=clean.found)
         if wanted.format == "index":
             return pack.as_index(reply)
         reply = _surrounded(reply, reader, selection)
         return pack.as_text(reply, wanted.max_tokens) if wanted.format == "text" else reply
 
-    def _rank(
-        self, query: str, reader: Reader, selection: Selection, wanted: SearchInput
-    ) -> tuple[Ranking, list[str]]:
-        question = understand(
-            query, wanted.asked_at or datetime.now(UTC), reader, self.embeddings, self.recipe
-        )
+    def _rank(self, query: str, reader: Reader, selection: Selection, wanted: SearchInput) -> tuple[Ranking, list[str]]:
+        question = understand(query, wanted.asked_at or datetime.now(UTC), reader, self.embeddings, self.recipe)
         pool = Pool(self.index, selection, question)
         try:
-            ranking = expand(
-                seed(pool, question, self.recipe), pool, reader, question, wanted.hops, self.recipe
-            )
+            ranking = expand(seed(pool, question, self.recipe), pool, reader, question, wanted.hops, self.recipe)
         except Unavailable:
             # If it is Neo4j that is down, this fails in the same way.
             scores = fulltext.search(reader, query.split(), 1000)

@@ -23,9 +23,7 @@ class Trail:
     answered: frozenset[int] = frozenset()
 
 
-def expand(
-    seeded: Ranking, pool: Pool, reader: Reader, question: Question, hops: int, recipe: Recipe
-) -> Ranking:
+def expand(seeded: Ranking, pool: Pool, reader: Reader, question: Question, hops: int, recipe: Recipe) -> Ranking:
     """Fuse the graph's list in, weighted by its best evidence: a weak walk must not displace good hits."""
     frontier = {
         id: Trail(seeded.scores[id], (Step(None, False, "record", id),))
@@ -36,13 +34,9 @@ def expand(
     for _ in range(hops):
         walked |= frontier.keys()
         found = _hop(frontier, pool, reader, question, recipe) if frontier else {}
-        reached |= {
-            id: t for id, t in found.items() if id not in reached or t.strength > reached[id].strength
-        }
+        reached |= {id: t for id, t in found.items() if id not in reached or t.strength > reached[id].strength}
         onward = best_first({id: trail.strength for id, trail in found.items() if id not in walked})
-        frontier = {
-            id: replace(found[id], strength=min(1, found[id].strength)) for id in onward[: recipe.seeds]
-        }
+        frontier = {id: replace(found[id], strength=min(1, found[id].strength)) for id in onward[: recipe.seeds]}
 
     evidence = {id: trail.strength for id, trail in reached.items()}
     ranks, weight = ranks_of(evidence, recipe.depth), recipe.graph * max(evidence.values(), default=0)
@@ -59,9 +53,7 @@ def _hop(
     asked = {entity.id for entity in question.entities}
     links = {hop.seed: _strongest_links(hop, asked, recipe) for hop in hops}
     pool.look_up(id for each in links.values() for id in each)
-    answered = {
-        hop.seed: frontier[hop.seed].answered.union(count_terms(f"{hop.title}\n{hop.text}")) for hop in hops
-    }
+    answered = {hop.seed: frontier[hop.seed].answered.union(count_terms(f"{hop.title}\n{hop.text}")) for hop in hops}
     missing = pool.search(
         {
             seed: Probe("terms", question.terms(without=answered[seed]), len(each), list(each))

@@ -57,8 +57,7 @@ def fuse(ranks: Mapping[str, Mapping[str, int]], recipe: Recipe) -> Scores:
 def with_previous(cosines: Scores, cards: Mapping[str, Card], recipe: Recipe) -> Scores:
     """Each cosine plus part of that of the record before it, which is often the question that it answers."""
     return {
-        id: cosine
-        + recipe.previous_cosine * (cosines.get(before[0], 0) if (before := cards[id].before) else cosine)
+        id: cosine + recipe.previous_cosine * (cosines.get(before[0], 0) if (before := cards[id].before) else cosine)
         for id, cosine in cosines.items()
     }
 

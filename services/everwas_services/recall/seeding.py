@@ -55,9 +55,7 @@ def seed(pool: Pool, question: Question, recipe: Recipe) -> Ranking:
     leaders = [pool.cards[id] for id in ranking.best_first(first)[: recipe.spreading]]
     nearby = [id for card in leaders for id in (card.id, *card.before, *card.after)]
     pool.look_up([*nearby, *(id for entity in question.entities for id in entity.about)])
-    ranks["dense_context"] = ranking.ranks_of(
-        ranking.with_previous(pool.cosines, pool.cards, recipe), recipe.depth
-    )
+    ranks["dense_context"] = ranking.ranks_of(ranking.with_previous(pool.cosines, pool.cards, recipe), recipe.depth)
     ranks["about"] = ranking.ranks_of(ranking.about_scores(question, pool.cards, first), recipe.depth)
 
     scores = ranking.spread(ranking.fuse(ranks, recipe), pool.cards, recipe)

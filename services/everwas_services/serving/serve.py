@@ -84,9 +84,7 @@ def _listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            raise Unavailable(
-                f"Port {port} is in use: stop what is using it, or choose another with --port."
-            ) from None
+            raise Unavailable(f"Port {port} is in use: stop what is using it, or choose another with --port.") from None
         cause = (error.strerror or str(error)).split(" (while")[0]
         raise InvalidInput(f"Cannot listen on {host}:{port} ({cause}): check --host and --port.") from None
     # Accepted sockets inherit this. Without it every reply on a kept-alive connection is 40 ms late.

@@ -36,9 +36,7 @@ class Indexer:
         finally:
             # If the embedder failed, the keywords still go in, and the job stays owed.
             count = cache(count_terms)
-            self._index.upsert(
-                [_entry(writer.owner, each, dense.get(each.record.id), count) for each in found]
-            )
+            self._index.upsert([_entry(writer.owner, each, dense.get(each.record.id), count) for each in found])
 
     def _embed(self, wanted: Mapping[str, list[str]]) -> dict[str, Dense]:
         if not (self._embeddings and wanted):

@@ -36,9 +36,7 @@ class Reading:
         return self.text.heads() | {head_of(name_key(name)) for name in [*names, *self.record.headings]}
 
 
-def resolve(
-    scope: str, readings: Sequence[Reading], known: Sequence[KnownName]
-) -> tuple[Links, list[KnownName]]:
+def resolve(scope: str, readings: Sequence[Reading], known: Sequence[KnownName]) -> tuple[Links, list[KnownName]]:
     """What a batch adds to the graph, and the names that it brings to the scope."""
     resolver = _Resolver(scope, known)
     ids = [resolver.add_entities(reading) for reading in readings]
@@ -66,9 +64,7 @@ class _Resolver:
                     if (alias_key := name_key(alias)) and alias_key != key:
                         ids.setdefault(alias_key, id)
                         self._call(id, alias_key, alias)
-                        self.links.aliases.append(
-                            NewAlias(id, alias, alias_key, head_of(alias_key), reading.record.id)
-                        )
+                        self.links.aliases.append(NewAlias(id, alias, alias_key, head_of(alias_key), reading.record.id))
         return ids
 
     def add_edges(self, reading: Reading, ids: dict[str, str], names: NameSet[KnownName]) -> None:

@@ -10,9 +10,7 @@ routes = router("entities")
 
 
 @routes.get("/entities")
-def list_entities(
-    caller: Caller, paging: Paged, scope: NameFilter = None, name: NameFilter = None
-) -> EntityPage:
+def list_entities(caller: Caller, paging: Paged, scope: NameFilter = None, name: NameFilter = None) -> EntityPage:
     """List entities, or find those with a name or alias. Case, accents and punctuation do not matter."""
     return entities.listed(caller, scope, name, paging)
 
