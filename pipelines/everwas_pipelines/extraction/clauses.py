@@ -21,11 +21,11 @@ _STAND_INS = {
 _QUOTES = words('" “ ” „ « »')
 _AND, _OR = words("and und sowie &"), words("or oder nor /")
 _HEDGES = words("""
-    ? if unless whether suppose supposing assume assuming imagine pretend hypothetically maybe perhaps probably
-    possibly presumably allegedly reportedly supposedly apparently purportedly according rumor rumour rumored
-    rumoured think thinks thought believe believes believed guess doubt say says said claim claims claimed heard
-    hope hopes wish wishes falsely wrongly mistakenly erroneously false untrue wrong myth tomorrow soon someday
-    kidding dream dreamt neither nor e.g. example todo plan proposal idea option goal
+    ? if unless whether suppose supposing assume assuming imagine pretend hypothetically maybe perhaps
+    probably possibly presumably allegedly reportedly supposedly apparently purportedly according rumor rumour
+    rumored rumoured think thinks thought believe believes believed guess doubt say says said claim claims
+    claimed heard hope hopes wish wishes falsely wrongly mistakenly erroneously false untrue wrong myth
+    tomorrow soon someday kidding dream dreamt neither nor e.g. example todo plan proposal idea option goal
     wenn falls ob angenommen vielleicht wahrscheinlich vermutlich angeblich laut zufolge glaube glaubt denke
     denkt sagt sagte behauptet morgen bald demnächst künftig nächste nächsten nächstes weder
 """)
@@ -73,10 +73,10 @@ def mask(sentence: Sentence, language: Language) -> Masked:
             depth -= word.text in (")", "]")
         elif mention:
             masked.mentions[len(masked.words)] = mention
-            masked.words.append(_STAND_INS[language].get(mention.type, _STAND_INS[language][""]))
+            masked.words.append(_STAND_INS[language][_guise(sentence, mention)])
         elif word.text in _QUOTES:
             if index not in edges and not (index - 1 in edges and sentence.at(index - 1) in (",", ".")):
-                return Masked([], {}) if not masked.words else masked
+                return masked
             if sentence.at(index + 1) and index + 1 in starts and not _is_quoted(sentence, starts[index + 1]):
                 return masked
         elif word.text != "*":
@@ -85,8 +85,22 @@ def mask(sentence: Sentence, language: Language) -> Masked:
     return masked
 
 
+def _guise(sentence: Sentence, mention: Mention) -> str:
+    """Which stand-in reads most naturally here."""
+    before = sentence.at(mention.start - 1)
+    if before in ("in", "nach", "aus"):
+        return "place"
+    return mention.type if mention.type == "person" or (mention.type == "place" and before) else ""
+
+
 def _is_quoted(sentence: Sentence, mention: Mention) -> bool:
     return sentence.at(mention.end) in _QUOTES or sentence.at(mention.end + 1) in _QUOTES
+
+
+def _is_style(name: str) -> bool:
+    """Whether a list's item is only another title of the person before it, such as "Duke of Ghent"."""
+    first, _, rest = name.partition(" ")
+    return (first.lower() in OFFICES or not first.strip("IVX")) and rest.startswith("of ")
 
 
 class Reader:
@@ -114,7 +128,7 @@ class Reader:
         return index if index in self.mentions else None
 
     def listed(self, first: int) -> list[Mention]:
-        """The name at `first` and those joined to it by "and". Commas alone make no list: "Porto, Portugal"."""
+        """The name at `first` and those joined to it by "and". A comma alone makes no list."""
         if not self.is_whole(first):
             return []
         found, index = [first], first + 1
@@ -124,13 +138,12 @@ class Reader:
             if link in _OR:
                 return []
             item = self.item_at(index + (link in _AND)) if comma or link in _AND else None
-            if (
-                item is None
-                or not self.is_whole(item)
-                or self.nodes[item].dep in ("nsubj", "nsubjpass", "sb")
-            ):
+            if item is None or self.nodes[item].dep in ("nsubj", "nsubjpass", "sb"):
                 return [self.mentions[first]]
-            if not (comma and self.mentions[item].name.split()[0].lower() in OFFICES):
+            if not self.is_whole(item):
+                # The noun after "the Linux and Windows versions" belongs to every item.
+                return [] if self.at(first - 1) == "the" or comma else [self.mentions[first]]
+            if not _is_style(self.mentions[item].name):
                 found.append(item)
             if link in _AND:
                 return [self.mentions[at] for at in found]

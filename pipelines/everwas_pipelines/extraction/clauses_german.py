@@ -1,18 +1,19 @@
 """Read claims from the main clauses of a German dependency tree."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from .clauses import Claim, Reader
 from .models import Node
-from .predicates import GERMAN_FORMS, KINDS, ROLES, VERBS, Relation
+from .predicates import GERMAN_FORMS, KINDS, ROLES, verb_relation
 from .sentences import Mention
 from .words import words
 
 _NEGATIONS = words("nicht nie niemals kein keine keinen keiner kaum fast beinahe")
 _FORMER = words("früher ehemals ehemalige ehemaliger frühere früherer damals einst")
 _CONTRACTIONS = {"im": "in", "beim": "bei", "vom": "von", "zum": "zu", "zur": "zu", "am": "an"}
-_PRONOUNS = {"ich": "i", "er": "he", "sie": "she", "es": "it", "mein": "my", "meine": "my", "meinem": "my"}
+_PRONOUNS = {"ich": "i", "er": "he", "sie": "she", "es": "it"}
+_POSSESSIVES = {"mein": "my", "sein": "its", "ihr": "its"}
+_SEATS = words("sitz hauptsitz")
 _PHRASES = ("mo", "op", "sbp", "mnr", "pg")
 
 
@@ -31,7 +32,7 @@ class GermanReader(Reader):
         if following is None:
             return True
         inside = following.tag in ("NN", "NE") and self.nodes[index].head is following
-        return not inside and following.lower not in ("-", "'s", "'")
+        return not inside and not self.mentions[index].genitive and following.lower not in ("-", "'s", "'")
 
     def _is_main(self, verb: Node) -> bool:
         if verb.index == 0 or verb.find("cp") or self._is_denied(verb):
@@ -48,7 +49,9 @@ class GermanReader(Reader):
     def _verb_claims(self, finite: Node) -> Iterator[Claim]:
         verb, passive = finite, False
         lemma, past = GERMAN_FORMS[finite.lower]
-        if lemma in ("sein", "haben", "werden"):
+        if lemma == "haben" and (seat := next((n for n in finite.find("oa") if n.lower in _SEATS), None)):
+            yield from self._seat_claims(finite, seat, past)
+        elif lemma in ("sein", "haben", "werden"):
             found = [node for node in finite.find("oc", "pd") if node.tag in ("VVPP", "ADJD")]
             if not found or found[0].lower not in GERMAN_FORMS or self._is_denied(found[0]):
                 return
@@ -62,7 +65,7 @@ class GermanReader(Reader):
         children = finite.children if verb is finite else [*finite.children, *verb.children]
         past = past or any(child.lower in _FORMER for child in children)
         for link, index in self._arguments(children):
-            relation = _wording(lemma, link, passive)
+            relation = verb_relation("de", lemma, link, passive=passive)
             # "Zieht nach Gent" is a plan more often than not.
             if relation is None or (
                 relation.present in ("moved_to", "visited", "met", "joined") and not past
@@ -73,9 +76,17 @@ class GermanReader(Reader):
             for first in self._subjects(finite):
                 yield from (Claim(first, relation, second, past) for second in self.listed(index))
 
+    def _seat_claims(self, verb: Node, seat: Node, past: bool) -> Iterator[Claim]:
+        """Read "X hat seinen Sitz in Y"."""
+        relation = verb_relation("de", "liegen", self.at(seat.index + 1), passive=False)
+        if relation and seat.index + 2 in self.mentions:
+            for first in self._subjects(verb):
+                yield from (Claim(first, relation, second, past) for second in self.listed(seat.index + 2))
+
     def _arguments(self, children: list[Node]) -> Iterator[tuple[str, int]]:
         for child in children:
-            if child.dep in ("oa", "da") and child.index in self.mentions:
+            # Names show no case, so the parser may find two subjects.
+            if child.index in self.mentions and (child.dep in ("oa", "da") or _is_second_subject(child)):
                 yield "", child.index
             elif child.dep in _PHRASES and (index := self._object_of(child)) is not None:
                 yield _CONTRACTIONS.get(child.lower, child.lower), index
@@ -105,14 +116,22 @@ class GermanReader(Reader):
         role = ROLES["de"].get(noun.lower) if adjectives <= _FORMER else None
         relation = KINDS["de"].get(f"{noun.lower} {link}") or (role if link == "von" else None)
         owners = [] if (index := self._object_of(following)) is None else self.listed(index)
-        if relation is None and role and self.at(noun.index - 1) in _PRONOUNS:
-            relation, owners = role, self._referents(self.nodes[noun.index - 1])
+        if relation is None and role:
+            relation, owners = role, self._possessors(noun.index - 1)
         if relation is None:
             return
         head = noun.head
         past = bool(adjectives & _FORMER) or (head is not None and head.lower in ("war", "waren"))
         for holder in self._holders(noun):
             yield from (Claim(holder, relation, owner, past) for owner in owners)
+
+    def _possessors(self, index: int) -> list[Mention]:
+        """Whose it is, in "meine Schwester" or "Orens Chefin"."""
+        if index in self.mentions:
+            return [self.mentions[index]] if self.mentions[index].genitive else []
+        stem = self.at(index).removesuffix("r").removesuffix("m").removesuffix("e")
+        owner = self.refer(_POSSESSIVES.get(self.at(index)) or _POSSESSIVES.get(stem, "?"))
+        return [owner] if owner else []
 
     def _holders(self, noun: Node) -> list[Mention]:
         head = noun.head
@@ -128,10 +147,5 @@ class GermanReader(Reader):
         return self._referents(others[0]) if others and self._is_main(head) else []
 
 
-def _wording(lemma: str, link: str, passive: bool) -> Relation | None:
-    verbs = VERBS["de"]
-    if not passive:
-        return verbs.get(f"{lemma} {link}".strip())
-    if link == "von" and (active := verbs.get(lemma)):
-        return replace(active, inverse=not active.inverse)
-    return verbs.get(f"sein {lemma} {link}")
+def _is_second_subject(node: Node) -> bool:
+    return node.dep == "sb" and node.head is not None and node.head.find("sb")[0] is not node

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
+from .names import head_type
 from .sentences import Mention, Sentence
 from .words import HEADS, PARTICLES, TITLE_LINKS, words
 
@@ -56,9 +57,8 @@ def title_entity(
     parts = title.split()
     if not parts or not all(part[0].isupper() or part in PARTICLES or not part.isalpha() for part in parts):
         return None
-    for kind, heads in HEADS.items():
-        if parts[-1].lower() in heads:
-            return Mention(0, 0, title, kind)
+    if kind := head_type(title):
+        return Mention(0, 0, title, kind)
     if parts[-1][0].isdigit() or is_ordinary(parts[-1].lower()):
         return None
     return Mention(0, 0, title, "person" if _may_be_person(title) else "concept")
@@ -138,7 +138,9 @@ def _expand_short_names(sentences: Sequence[Sentence], title: str) -> None:
                 owners[part].add(name)
     for sentence in sentences:
         for mention in sentence.mentions:
-            found = owners.get(mention.name, ())
+            found = owners.get(mention.name, set())
+            if title in found and mention.start == 0:
+                found = {title}
             if len(found) == 1 and mention.name != title and not _is_place(sentence, mention):
                 (mention.name,) = found
                 mention.type = "person" if mention.type == "person" else "concept"

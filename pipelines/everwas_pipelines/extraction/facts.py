@@ -10,18 +10,19 @@ from .clauses import Claim, Masked, is_hedged, mask
 from .clauses_english import EnglishReader
 from .clauses_german import GermanReader
 from .models import Node
+from .names import head_type
 from .predicates import GERMAN_FORMS, KINDS, ROLES, VERBS
 from .sentences import Mention, Sentence
 from .topics import follow
 from .verbs_english import verb_base
-from .words import HEADS, words
+from .words import words
 
 _LONGEST = 70
 _MOST_CLAIMS = 24
 _NOUNS = {language: frozenset(role.split()[-1] for role in ROLES[language]) for language in ROLES}
 _EARLIER = words("""
-    as when then later before after ago until once first originally eventually subsequently where but
-    als dann später danach vor
+    as when then later before after ago until once first originally eventually subsequently where but als dann
+    später danach vor
 """)
 _LIVES_IN = VERBS["en"]["live in"]
 
@@ -58,7 +59,11 @@ def _has_wording(lowers: list[str], language: Language) -> bool:
         if f"{word} {following}" in KINDS[language]:
             return True
         verb = verb_base(word) if language == "en" else GERMAN_FORMS.get(word, ("",))[0]
-        if verb not in ("", "be", "sein", "haben", "werden") or (verb == "be" and following == "from"):
+        if (
+            verb not in ("", "be", "sein", "haben", "werden")
+            or (word, following) == ("sitz", "in")
+            or (verb == "be" and following == "from")
+        ):
             return True
     return False
 
@@ -81,18 +86,28 @@ def read(
         if news and _is_new_home(claim, candidate.sentence):
             relation, past = _LIVES_IN, False
         if (
-            subject.name != object_.name
+            not _is_same(subject.name, object_.name)
             and _fits(subject, relation.subject)
             and _fits(object_, relation.object)
         ):
             fact = ExtractedFact(
                 subject.name, relation.past if past else relation.present, object_.name, evidence
             )
-            yield fact, relation.subject or _own_type(subject), relation.object or _own_type(object_)
+            yield fact, _implied(subject, relation.subject), _implied(object_, relation.object)
 
 
-def _own_type(mention: Mention) -> str:
-    return mention.type if mention.start == mention.end else ""
+def _implied(mention: Mention, kind: str) -> str:
+    """The type that a relation gives an entity, or an empty string to leave it as it is."""
+    if kind and not kind.endswith("?"):
+        return kind
+    if mention.start == mention.end:
+        return mention.type
+    return "" if mention.sure or mention.type == "tool" else kind.removesuffix("?")
+
+
+def _is_same(one: str, other: str) -> bool:
+    """Also true of "Porto" and "Porto, Portugal"."""
+    return one.partition(",")[0].casefold() == other.partition(",")[0].casefold()
 
 
 def _is_new_home(claim: Claim, sentence: Sentence) -> bool:
@@ -108,7 +123,7 @@ def _fits(mention: Mention, kind: str) -> bool:
     """Whether the entity can have the type. Only spelling rules one out, as the model's types are unsure."""
     if kind not in ("person", "place"):
         return True
-    last = mention.name.split()[-1].lower()
-    if kind == "person" and last in HEADS["organisation"]:
-        return False
-    return mention.type != "tool" and last not in HEADS["event"] - {"day"}
+    if mention.start == mention.end and mention.type == kind:
+        return True
+    barred = ("organisation", "tool") if kind == "person" else ("event", "tool")
+    return mention.type != "tool" and head_type(mention.name) not in barred

@@ -44,7 +44,7 @@ class Model:
             self._nlp = spacy.load(folder, exclude=["attribute_ruler", "morphologizer", "senter"])
         except (OSError, ValueError) as error:
             raise Unavailable(
-                f"The spaCy model in {folder} could not be loaded ({error}). Delete it to have it fetched again."
+                f"The spaCy model in {folder} cannot be loaded ({error}). Delete it to fetch it again."
             ) from error
         self._lemmas: dict[str, frozenset[str]] = {}
         self._irregular: dict[str, dict[str, list[str]]] = {}

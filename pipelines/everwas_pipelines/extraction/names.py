@@ -15,6 +15,7 @@ from .words import (
     COMPASS,
     GENERIC,
     HEADS,
+    INTERJECTIONS,
     MONTHS,
     NEVER_NAMES,
     OFFICE_MODIFIERS,
@@ -31,13 +32,13 @@ _TYPES = {
     **dict.fromkeys(["GPE", "LOC", "FAC"], "place"),
     "ORG": "organisation",
     "EVENT": "event",
-    "PRODUCT": "tool",
 }
 _QUOTES = {'"': '"', "“": "”", "„": "“", "«": "»", "»": "«", "*": "*", "‘": "’"}
 _VERSION = re.compile(r"v?\d{1,3}(?:\.(?:\d{1,3}|x)){0,3}")
 _AFTER_VERSION = words(
     "is was has uses runs supports needs requires depends and or und oder ist ein hat für als"
 )
+_SURNAMES = words("forest park lake castle street bay beach mount")
 _MOST_WORDS = 12
 
 
@@ -45,6 +46,12 @@ def title_name(title: str | None) -> str:
     """A title without the bracket that tells it from its namesakes."""
     name = " ".join((title or "")[:300].split())
     return name.rpartition(" (")[0] or name if name.endswith(")") else name
+
+
+def head_type(name: str) -> str:
+    """The type that a name's main word shows, as in "Bank of Ghent", or an empty string."""
+    head = name.lower().partition(" of ")[0].rpartition(" ")[2]
+    return next((kind for kind, heads in HEADS.items() if head in heads), "")
 
 
 class NameFinder:
@@ -110,9 +117,13 @@ class NameFinder:
     def mention(self, sentence: Sentence, start: int, end: int) -> Mention:
         """Make a typed mention, taking in a version number that follows it."""
         kind = self._type(sentence.words[start:end])
+        if kind != "tool" and end - start == 1 and _is_addressed(sentence, start):
+            kind = "person"
         if _is_version(sentence, end, kind):
             end += 1
-        return Mention(start, end, sentence.between(start, end).lstrip("@"), kind)
+        name = sentence.between(start, end).lstrip("@")
+        familiar = kind == "organisation" and (name.isupper() or self.model.has_seen(name))
+        return Mention(start, end, name, kind, sure=kind == "tool" or familiar or kind == head_type(name))
 
     def _type(self, span: Sequence[Word]) -> str:
         lowers = [word.lower for word in span]
@@ -120,11 +131,11 @@ class NameFinder:
             return "tool"
         if len(span) == 1 and is_technical(span[0], self.is_ordinary):
             return "tool"
-        head = lowers[lowers.index("of") - 1] if "of" in lowers else lowers[-1]
-        for kind, heads in HEADS.items():
-            if head in heads:
-                return kind
         labels = [word.label for word in span if word.label]
+        kind = head_type(" ".join(lowers))
+        # "Ines Forest" is no forest.
+        if kind and not (kind == "place" and labels == ["PERSON", "PERSON"] and lowers[-1] in _SURNAMES):
+            return kind
         return _TYPES.get(max(labels, key=labels.count), "concept") if labels else "concept"
 
     def _title_end(self, sentence: Sentence, start: int) -> int:
@@ -152,7 +163,14 @@ def opens(sentence: Sentence, index: int) -> bool:
 def is_nameless(span: Sequence[Word]) -> bool:
     """Whether capitalised words are only a date, a nationality, an office or the like."""
     lowers = [word.lower for word in span]
-    if all(word in TIMES or word in GENERIC or word in NEVER_NAMES or len(word) < 2 for word in lowers):
+    if all(
+        word in TIMES
+        or word.removesuffix("s") in GENERIC
+        or word in GENERIC
+        or word in NEVER_NAMES
+        or len(word) < 2
+        for word in lowers
+    ):
         return not (len(span) == 1 and span[0].text in ("US", "WHO"))
     if lowers[-1] in OFFICES and all(w in OFFICES or w in OFFICE_MODIFIERS or w in PEOPLES for w in lowers):
         return True
@@ -161,6 +179,12 @@ def is_nameless(span: Sequence[Word]) -> bool:
         return span[0].label != "PERSON" and lowers != ["philippines"]
     adjective = lowers[-1].endswith(("ian", "ians", "can", "ese", "ish", "ic", "ist", "ists"))
     return adjective and len(span) == 1 and span[0].label in ("NORP", "LANGUAGE")
+
+
+def _is_addressed(sentence: Sentence, index: int) -> bool:
+    """Whether a name is greeted, as in "Hey Ana" and "Thanks, Ana!"."""
+    before = sentence.at(index - 1 - (sentence.at(index - 1) == ","))
+    return before in INTERJECTIONS and sentence.at(index + 1) in (",", "!", ".", "")
 
 
 def _quoted_end(sentence: Sentence, start: int) -> int:

@@ -1,6 +1,7 @@
 """Names in English, where a capital letter inside a sentence nearly always marks one."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from .names import NameFinder, is_nameless, opens
 from .sentences import Mention, Sentence, Word
@@ -17,6 +18,7 @@ from .words import (
     PARTICLES,
     PEOPLES,
     TIMES,
+    TOOLS,
     words,
 )
 
@@ -24,14 +26,15 @@ _AFTER_SUBJECT = words("is was has had does did will 's ( also now still current
 _SURE_LABELS = ("PERSON", "GPE", "LOC")
 _WHOLE_LABELS = ("WORK_OF_ART", "EVENT", "LAW")
 _INNER_WORDS = words("of the a an and in on at to for from with 's")
+_ALL_TOOLS = TOOLS | CAPITALISED_TOOLS
 _ALL_HEADS = frozenset().union(*HEADS.values())
 _REALMS = words(
     "king queen emperor prince princess duke duchess count countess earl lord lady bishop archbishop"
 )
 _MODERN = words("""
-    app apps blog online email website internet download upload login config async auth runtime workflow dataset
-    metadata changelog repo backend frontend namespace plugin plugins podcast readme refactor timeline roadmap
-    quickstart setup bugfix bugfixes docs info url urls args params
+    app apps blog online email website internet download upload login config async auth runtime workflow
+    dataset metadata changelog repo backend frontend namespace plugin plugins podcast readme refactor timeline
+    roadmap quickstart setup bugfix bugfixes docs info url urls args params
 """)
 
 
@@ -75,7 +78,7 @@ class EnglishNames(NameFinder):
             index += 1
         if index >= len(sentence.words) or not _is_capitalised(word := sentence.words[index]):
             return None
-        if word.lower in TIMES and word.label not in ("PERSON", "ORG", "EVENT", "WORK_OF_ART"):
+        if word.lower in TIMES | NEVER_NAMES and word.text != "I" and not _is_inside_name(sentence, index):
             return None
         last = sentence.words[end - 1]
         if index == end:
@@ -90,6 +93,10 @@ class EnglishNames(NameFinder):
             return index if links != ["&"] or last.label != "PERSON" else None
         if links in (["of"], ["of", "the"]):
             return index if self._takes_of(sentence, start, end, joined) else None
+        if links == ["and"] and word.lower in ("associates", "sons", "company", "partners", "co."):
+            return index
+        if links == ["and"] and last.lower in _ALL_TOOLS:
+            return None
         if links == ["the"] and word.lower in ("great", "elder", "younger"):
             return index
         if joined and last.label == "ORG" and links in (["for"], ["and"], ["'s"]):
@@ -122,7 +129,7 @@ class EnglishNames(NameFinder):
                 person -= 1
             yield from self._clean(sentence, start, person)
             for mention in self._clean(sentence, self._after_office(sentence, start, end), end):
-                yield Mention(mention.start, mention.end, mention.name, "person")
+                yield replace(mention, type="person")
         else:
             yield from self._clean(sentence, start, end)
 
@@ -138,7 +145,7 @@ class EnglishNames(NameFinder):
             shorter = [*span[:-1], Word(stem, span[-1].start, label=span[-1].label)]
             if not is_nameless(shorter) and not (len(span) == 1 and self._is_common(shorter[0])):
                 mention = self.mention(Sentence(sentence.paragraph, shorter), 0, len(shorter))
-                yield Mention(start, end, mention.name, mention.type)
+                yield replace(mention, start=start, end=end)
             return
         yield self.mention(sentence, start, end)
 
@@ -179,7 +186,9 @@ class EnglishNames(NameFinder):
             return False
         parts = self.model.parts_of_speech(word.lower)
         if end - start == 1:
-            if "noun" in parts and not word.lower.endswith("ing") and _relates(sentence, end):
+            if parts and "noun" not in parts:
+                return word.label != "PERSON" or word.lower.endswith(("ed", "ing", "ly"))
+            if not word.lower.endswith("ing") and _relates(sentence, end):
                 return False
             return not (
                 word.label in _SURE_LABELS or (word.label == "ORG" and self._is_subject(sentence, end))
@@ -215,6 +224,13 @@ class EnglishNames(NameFinder):
         )
 
 
+def _is_inside_name(sentence: Sentence, index: int) -> bool:
+    """Whether a capitalised weekday or small word continues a name, as in "Ghent Sunday Market"."""
+    if sentence.words[index].label in ("PERSON", "ORG", "PRODUCT", *_WHOLE_LABELS):
+        return True
+    return any(word.capitalised and word.lower not in TIMES for word in sentence.words[index + 1 : index + 2])
+
+
 def _relates(sentence: Sentence, index: int) -> bool:
     """Whether a known wording and a name follow, as after "Mark" in "Mark lives in Porto"."""
     index += sentence.at(index) in ("is", "was", "has")
@@ -222,7 +238,7 @@ def _relates(sentence: Sentence, index: int) -> bool:
     if verb_base(verb) in ("", "be") or not verb.endswith(("s", "ed", "born", "written", "led")):
         return False
     return any(
-        word.kind == "code" or not word.text.islower() and word.text[0].isalpha() or "-" in word.text[1:]
+        word.kind == "code" or (not word.text.islower() and word.text[0].isalpha()) or "-" in word.text[1:]
         for word in sentence.words[index + 1 : index + 3]
     )
 

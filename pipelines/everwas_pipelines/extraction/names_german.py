@@ -5,13 +5,20 @@ from collections.abc import Iterator
 from everwas._language import FUNCTION_WORDS
 
 from .names import NameFinder, is_nameless
+from .predicates import ROLES
 from .sentences import Mention, Sentence, Word
 from .technical import is_technical
 from .words import CAPITALISED_TOOLS, HEADS, INTERJECTIONS, OFFICES, PARTICLES, TIMES, words
 
-_SKIPPED = FUNCTION_WORDS["de"] | INTERJECTIONS | TIMES | OFFICES
+_SKIPPED = FUNCTION_WORDS["de"] | INTERJECTIONS | TIMES | OFFICES | (frozenset(ROLES["de"]) - {"mann"})
 _DETERMINERS = ("ART", "APPRART", "ADJA", "PPOSAT", "PIAT", "PDAT", "CARD", "PWAT")
 _NOUN_ENDINGS = ("ung", "ungen", "heit", "keit", "schaft", "ismus", "tät", "tion", "tionen", "isch", "ische")
+# The model takes any bare noun after "in" for a place.
+_NO_PLACES = words("""
+    frieden armut ruhe hause angst sicherheit zukunft gefahr betrieb teilzeit vollzeit rente urlaub bezug höhe
+    form kraft frage wahrheit sachen folge kürze eile angaben ansicht absprache bedarf feierabend plan saus
+    luxus
+""")
 _LINKS = (PARTICLES - {"der", "den", "des", "zu", "bin", "da", "du"}) | words("of the")
 
 
@@ -45,7 +52,10 @@ class GermanNames(NameFinder):
         while end > start and sentence.words[end - 1].text in _LINKS:
             end -= 1
         if end > start and not is_nameless(sentence.words[start:end]):
-            yield self.mention(sentence, start, end)
+            mention = self.mention(sentence, start, end)
+            if mention.name.endswith("s") and sentence.at(end) in ROLES["de"] and mention.type != "tool":
+                mention.name, mention.genitive = mention.name[:-1], True
+            yield mention
 
     def _is_name(self, sentence: Sentence, index: int) -> bool:
         word = sentence.words[index]
@@ -63,6 +73,10 @@ class GermanNames(NameFinder):
             return bool(word.label) or bare or word.text.isupper()
         if word.tag.startswith("ADJ") and following and following.tag == "NN":
             return False
+        if bare and word.label == "LOC" and word.lower not in _NO_PLACES and _is_placed(sentence, index):
+            return not (
+                word.text.endswith("en") and any(map(self.model.has_seen, (word.text[:-1], word.text[:-2])))
+            )
         if bare and self._is_unheard_of(word):
             return word.tag == "NN" or bool(word.label) or not index
         return bare and word.label in ("PER", "ORG") and not self.model.has_seen(word.text)
@@ -72,4 +86,15 @@ class GermanNames(NameFinder):
         if self.model.has_seen(word.text) or len(word.text) > 30:
             return False
         tails = (word.lower[cut:].capitalize() for cut in range(3, len(word.lower) - 3))
-        return not any(map(self.model.has_seen, tails))
+        stems = (word.text[:-1], word.text[:-2]) if word.text.endswith("en") and len(word.text) > 7 else ()
+        return not any(map(self.model.has_seen, (*tails, *stems)))
+
+
+def _is_placed(sentence: Sentence, index: int) -> bool:
+    """Whether the word stands where a place's name would."""
+    following = [sentence.at(index + step) for step in (1, 2, 3)]
+    return (
+        sentence.at(index - 1) in ("in", "nach", "aus")
+        or following[0] == "liegt"
+        or following[2].endswith("stadt")
+    )

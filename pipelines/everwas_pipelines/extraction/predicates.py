@@ -1,6 +1,6 @@
 """The wordings that yield a fact, and the predicate for each. A wording that is not here yields none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from everwas._language import Language
 
@@ -19,6 +19,7 @@ class Relation:
 
 # Each row: the predicate, with its past form if that differs; the implied types; English wordings; German
 # wordings. A wording is a verb and its preposition. "be" or "sein" marks a participle, and "~" an inverse.
+# A type with "?" is likely rather than sure, and gives way to one that the name's spelling shows.
 # The passive of a plain verb ("is owned by") needs no wording of its own.
 _VERBS = (
     (
@@ -27,12 +28,12 @@ _VERBS = (
         "live in, reside in",
         "wohnen in, leben in",
     ),
-    ("moved_to", "- -", "move to, relocate to, emigrate to", "ziehen nach, umziehen nach"),
+    ("moved_to", "- place?", "move to, relocate to, emigrate to", "ziehen nach, umziehen nach"),
     ("born_in", "person place", "be bear in, be bear at", "sein gebären in"),
     ("died_in", "person place", "die in", "sterben in"),
     ("buried_in", "person place", "be bury in, be bury at", ""),
     ("grew_up_in", "person place", "grow up in, be raise in", "aufwachsen in"),
-    ("comes_from", "- -", "come from, hail from, be from", "kommen aus, stammen aus"),
+    ("comes_from", "- place?", "come from, hail from, be from", "kommen aus, stammen aus"),
     ("visited", "- -", "visit, travel to", "besuchen"),
     (
         "works_at worked_at",
@@ -41,10 +42,10 @@ _VERBS = (
         "arbeiten bei, arbeiten für",
     ),
     ("works_in worked_in", "person -", "work in", "arbeiten in"),
-    ("works_on worked_on", "- -", "work on", "arbeiten an"),
+    ("works_on worked_on", "person? -", "work on", "arbeiten an"),
     ("works_with worked_with", "- -", "work with, collaborate with", "arbeiten mit"),
-    ("reports_to reported_to", "- -", "report to", "berichten an"),
-    ("joined", "- -", "join", "beitreten"),
+    ("reports_to reported_to", "person person", "report to", "berichten an"),
+    ("joined", "person? organisation?", "join", "beitreten"),
     ("plays_for played_for", "person organisation", "play for", "spielen für, spielen bei"),
     ("teaches_at taught_at", "person organisation", "teach at", "lehren an"),
     ("studies_at studied_at", "person organisation", "study at, be educate at", "studieren an"),
@@ -53,29 +54,29 @@ _VERBS = (
     ("married_to was_married_to", "person person", "be marry to", "sein verheiraten mit"),
     ("married", "person person", "marry", "heiraten"),
     ("child_of", "person person", "be bear to", ""),
-    ("met", "- -", "meet", "treffen"),
-    ("leads led", "- -", "lead, head", "leiten"),
-    ("manages managed", "- -", "manage", "verwalten"),
+    ("met", "person? person?", "meet", "treffen"),
+    ("leads led", "person? -", "lead, head", "leiten"),
+    ("manages managed", "person? -", "manage", "verwalten"),
     ("owns owned", "- -", "own", "besitzen"),
-    ("maintains maintained", "- -", "maintain", "pflegen, betreuen, warten"),
+    ("maintains maintained", "person? -", "maintain", "pflegen, betreuen, warten"),
     ("operates operated", "- -", "operate", "betreiben"),
-    ("founded", "- -", "found, co-found, cofound", "gründen"),
+    ("founded", "person? organisation?", "found, co-found, cofound", "gründen"),
     ("founded_in", "- place", "be found in, be form in, be establish in", "sein gründen in"),
-    ("acquired", "- -", "acquire", "übernehmen"),
+    ("acquired", "organisation? organisation?", "acquire", "übernehmen"),
     ("created", "- -", "create", "erschaffen"),
     ("develops developed", "- -", "develop", "entwickeln"),
     ("built", "- -", "build", "bauen"),
     ("designed", "- -", "design", "entwerfen"),
     ("invented", "- -", "invent", "erfinden"),
     ("discovered", "- -", "discover", "entdecken"),
-    ("directed", "person -", "direct, co-direct", "inszenieren"),
-    ("wrote", "- -", "write, co-write, author", "schreiben, verfassen"),
+    ("directed", "person concept?", "direct, co-direct", "inszenieren"),
+    ("wrote", "person? -", "write, co-write, author", "schreiben, verfassen"),
     ("composed", "- -", "compose", "komponieren"),
     ("produced", "- -", "produce, co-produce", "produzieren"),
     ("published", "- -", "publish", "veröffentlichen"),
     ("released", "- -", "release", ""),
     ("distributed", "- -", "distribute", ""),
-    ("stars_in", "person -", "star in, ~star", ""),
+    ("stars_in", "person concept?", "star in, ~star", ""),
     ("won", "- -", "win", "gewinnen"),
     ("named_after", "- -", "be name after, be name for", "sein benennen nach"),
     (
@@ -121,12 +122,17 @@ _ROLES = (
     ("married_to was_married_to", "person person", "wife, husband, spouse", "ehefrau, ehemann, frau, mann"),
     ("friend_of was_friend_of", "person person", "friend, best friend", ""),
     ("works_with worked_with", "person person", "colleague, coworker, teammate", "kollege, kollegin"),
-    ("manages managed", "person -", "manager, boss", "manager, managerin, vorgesetzter, vorgesetzte"),
+    (
+        "manages managed",
+        "person -",
+        "manager, boss",
+        "manager, managerin, chef, chefin, vorgesetzter, vorgesetzte",
+    ),
     (
         "leads led",
         "person -",
         "lead, leader, head, tech lead, team lead, project lead",
-        "leiter, leiterin, chef, chefin",
+        "leiter, leiterin",
     ),
     (
         "ceo_of was_ceo_of",
@@ -139,7 +145,7 @@ _ROLES = (
     ("president_of was_president_of", "person -", "president", "präsident, präsidentin"),
     ("chairs chaired", "person organisation", "chair, chairman, chairwoman", "vorsitzender, vorsitzende"),
     ("mayor_of was_mayor_of", "person place", "mayor", "bürgermeister, bürgermeisterin"),
-    ("founded", "- -", "founder, co-founder, cofounder", "gründer, gründerin"),
+    ("founded", "person? organisation?", "founder, co-founder, cofounder", "gründer, gründerin"),
     ("created", "- -", "creator", ""),
     ("wrote", "person -", "author", "autor, autorin"),
     ("owns owned", "- -", "owner", "eigentümer, eigentümerin, besitzer, besitzerin"),
@@ -197,6 +203,18 @@ VERBS = _table(_VERBS)
 ROLES = _table(_ROLES)
 KINDS = _table(_KINDS)
 
+
+def verb_relation(language: Language, verb: str, link: str, *, passive: bool) -> Relation | None:
+    """What a verb and its preposition state. A passive with an agent is the active wording, inverted."""
+    verbs = VERBS[language]
+    if not passive:
+        return verbs.get(f"{verb} {link}".strip())
+    auxiliary, agent = ("be", "by") if language == "en" else ("sein", "von")
+    if link == agent and (active := verbs.get(verb)):
+        return replace(active, inverse=not active.inverse)
+    return verbs.get(f"{auxiliary} {verb} {link}")
+
+
 _STRONG_VERBS = {
     "ziehen": "zog zogen gezogen",
     "umziehen": "umgezogen",
@@ -235,7 +253,7 @@ _IRREGULAR_PRESENT = {
 
 
 def _german_forms() -> dict[str, tuple[str, bool]]:
-    forms = {}
+    forms: dict[str, tuple[str, bool]] = {}
     for verb in {wording.removeprefix("sein ").split()[0] for wording in VERBS["de"]} | {"hängen"}:
         stem = verb.removesuffix("n").removesuffix("e")
         third = stem + ("et" if stem[-1] in "dt" else "t")

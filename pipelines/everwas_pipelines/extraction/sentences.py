@@ -14,17 +14,22 @@ _ABBREVIATIONS = (
     "Mr|Mrs|Ms|Dr|Prof|St|Mt|Ft|Jr|Sr|Gen|Col|Lt|Capt|Sgt|Rev|Hon|Sen|Gov|Inc|Ltd|Co|Corp|Bros|Vol|Nr|Hr|Fr"
     "|vs|ca|bzw|geb|gest|vgl|ggf|approx|Jan(?=. \\d)|Feb|Aug|Sept|Oct|Nov|Dec|No(?=. \\d)"
 )
+# Combining marks, which Indic scripts write their vowels with, are not word characters to `re`.
 _PART = r"[\w\u0300-\u036f\u0900-\u0963\u0980-\u0dff]"
 _CLITIC = r"['’](?i:s|m|d|re|ve|ll)\b"
 _WORD = re.compile(
     rf"""
-    (?P<opaque>\[REDACTED:[^\]\s]{{0,60}}\] | (?:https?://|www\.)\S*[\w/] | \w[\w.+-]{{0,63}}@\w[\w.-]*\w)
+    (?P<opaque>\[REDACTED:[^\]\s]{{0,60}}\]
+    | (?:https?://|www\.)\S{{0,2000}}[\w/]
+    | \w[\w.+-]{{0,63}}@\w[\w.-]*\w)
     | (?P<code>`[^`]{{1,300}}`)
     | (?P<link>\[\[[^\[\]]{{1,200}}\]\])
-    | (?:{_ABBREVIATIONS})\. | (?:[^\W\d_]\.){{2,6}}(?!\w) | (?:[A-HJ-ZÉÖ]|[bcdv])\.(?=\s)
+    | (?:{_ABBREVIATIONS})\. | [zd]\.\s[Bh]\. | (?:[^\W\d_]\.){{2,6}}(?!\w)
+    | (?:[A-HJ-ZÉÖ]|[bcdvz])\.(?=\s)
     | [A-Za-z]{{2,6}}(?=(?i:n['’]t)\b) | (?i:n['’]t)\b | (?<=[\w`\].]){_CLITIC}
     | \d{{1,3}}(?:,\d{{3}})+\b
-    | (?:(?<![\w.])[.@/](?=[A-Za-z]))?{_PART}+(?:(?:[-./&]|::|(?!{_CLITIC})['’]){_PART}+)*(?:\+\+\d*|\#(?!\w))?
+    | (?:(?<![\w.])[.@/](?=[A-Za-z]))?{_PART}+(?:(?:[-./&]|::|(?!{_CLITIC})['’]){_PART}+)*
+      (?:\+\+\d*|\#(?!\w))?
     | \S
     """,
     re.VERBOSE,
@@ -32,7 +37,7 @@ _WORD = re.compile(
 _ENDS = frozenset(".!?…")
 _CLOSERS = frozenset("\"”“»«'’)*")
 _FIRM = frozenset(["Inc.", "Ltd.", "Corp.", "Co.", "Jr.", "Sr."])
-_OPENERS = frozenset("The He She It Its His Her They Their We I In This Er Sie Es Der Die Das".split())
+_OPENER = re.compile("The|He|She|Its?|His|Her|They|Their|We|I|In|This|Er|Sie|Es|Der|Die|Das|Ich|Wir")
 _LONGEST = 150
 
 
@@ -71,6 +76,10 @@ class Mention:
     end: int
     name: str
     type: str = "concept"
+    sure: bool = False
+    """Whether the type rests on more than the model's guess about a word that it never saw."""
+    genitive: bool = False
+    """Whether a German "s" was taken off the name, as in "Orens Chefin"."""
 
 
 @dataclass(slots=True)
@@ -118,7 +127,7 @@ def _starts_sentence(words: list[Word], index: int, ordinals: bool) -> bool:
     if last.text in _CLOSERS and index > 1:
         return words[index - 2].text in _ENDS and word.capitalised
     if last.text == "." and index > 1 and ordinals and words[index - 2].text.isdigit():
-        return len(words[index - 2].text) > 2 or word.text in _OPENERS or word.text in ("Ich", "Wir")
+        return len(words[index - 2].text) > 2 or bool(_OPENER.fullmatch(word.text))
     if last.text.endswith(".") and len(last.text) > 1:
-        return word.text in _OPENERS and (last.text in _FIRM or last.text[-2].isupper())
+        return bool(_OPENER.fullmatch(word.text)) and (last.text in _FIRM or last.text[-2].isupper())
     return last.text in _ENDS

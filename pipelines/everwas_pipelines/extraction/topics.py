@@ -6,13 +6,13 @@ from .sentences import Mention, Sentence
 from .words import NEVER_NAMES, words
 
 _GENDERS = {"he": "m", "his": "m", "er": "m", "she": "f", "her": "f", "sie": "f"}
-_THINGS = words("it its es")
-PRONOUNS = words("i my ich mein meine") | _THINGS | frozenset(_GENDERS)
+_THINGS = words("it its es sein seine ihr ihre")
+
 _COPULAS = words("is was ist war")
 _INTRODUCTIONS = words("in on at after before during from since between by later today however currently as")
 _RELATIVES = words("""
-    father mother brother sister son daughter wife husband uncle aunt friend grandfather grandmother boss manager
-    colleague partner cousin
+    father mother brother sister son daughter wife husband uncle aunt friend grandfather grandmother boss
+    manager colleague partner cousin
 """)
 
 
@@ -53,6 +53,8 @@ def _pronouns(topic: Mention, opener: str, gender: str, kinds: dict[str, Mention
     described = any(mention.name == topic.name for mention in kinds.values())
     if opener in _GENDERS and (topic.type != "tool" or opener in ("er", "sie")):
         return ["he", "his"] if gender == "m" else ["she", "her"]
+    if opener in _THINGS and opener not in ("it", "its", "es"):
+        return ["its"]
     if opener in _THINGS and not gender and (topic.type != "person" or described):
         return ["it", "its"]
     return []
@@ -62,9 +64,9 @@ def _has_rivals(
     sentence: Sentence, topic: Mention, opener: str, title: Mention | None, kinds: dict[str, Mention]
 ) -> bool:
     """Whether the sentence brings in something else that the next one's pronoun could mean."""
-    if opener in ("his", "her", "its"):
+    if opener in ("his", "her", "its", "sein", "seine", "ihr", "ihre"):
         start = _subject_start(sentence)
-        return opener == "its" or any(sentence.at(start + step) in _RELATIVES for step in (1, 2))
+        return opener not in ("his", "her") or any(sentence.at(start + step) in _RELATIVES for step in (1, 2))
     if title and title.name == topic.name:
         return False
     if opener in _THINGS or any(mention.name == topic.name for mention in kinds.values()):
