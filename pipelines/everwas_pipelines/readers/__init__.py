@@ -1,0 +1,1 @@
+"""Files in, documents out. `files.read_file` picks the reader."""

@@ -1,0 +1,54 @@
+"""What readers are given and what they yield."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import ValidationError
+
+from everwas._errors import InvalidInput
+from everwas._models.documents import MAX_DOCUMENT_CHARACTERS, DocumentInput
+
+DateOrder = Literal["dmy", "mdy"]
+
+MAX_TITLE = 1024
+MAX_URL = 4096
+TOO_LONG = f"over the {MAX_DOCUMENT_CHARACTERS:,} characters that a document may have; split it"
+
+
+@dataclass(frozen=True)
+class RowOptions:
+    """How to read a file with one document a row. What is left out is found from the file."""
+
+    text_column: str | None = None
+    id_column: str | None = None
+    date_order: DateOrder | None = None
+
+
+@dataclass(frozen=True)
+class BadRow:
+    """A row that could not be read. The rows after it still are."""
+
+    line: int
+    cause: str
+
+
+@dataclass(frozen=True)
+class Note:
+    """A guess that a reader made, or a part of the file that it left out."""
+
+    text: str
+
+
+Result = DocumentInput | BadRow | Note
+
+
+def document(*, source_id: str, title: str, text: str, **fields: object) -> DocumentInput:
+    """Build a document, or say in one line which field the service would refuse."""
+    if len(text) > MAX_DOCUMENT_CHARACTERS:
+        raise InvalidInput(f"the text is {TOO_LONG}")
+    title = " ".join(title.split())[:MAX_TITLE]
+    try:
+        return DocumentInput.model_validate({"source_id": source_id, "title": title, "text": text, **fields})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InvalidInput(f"{first['loc'][0]}: {first['msg']}") from None

@@ -1,0 +1,58 @@
+"""`everwas ingest`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+_ROWS = "CSV and JSON Lines"
+
+
+class DateOrder(StrEnum):
+    DMY = "dmy"
+    MDY = "mdy"
+
+
+def ingest(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders or quoted globs.")],
+    scope: Annotated[str, typer.Option(help="The scope to store them in.")] = "default",
+    collection: Annotated[str | None, typer.Option(help="By default, the name of each folder.")] = None,
+    include: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Read only files that match. Repeatable.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Leave out files that match. Repeatable.")
+    ] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="Add this tag to each document. Repeatable.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would change, and stop.")] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Delete documents whose file or row is gone.")] = False,
+    text_column: Annotated[
+        str | None, typer.Option(help="The column that holds a row's text.", rich_help_panel=_ROWS)
+    ] = None,
+    id_column: Annotated[
+        str | None, typer.Option(help="The column that identifies a row.", rich_help_panel=_ROWS)
+    ] = None,
+    date_order: Annotated[
+        DateOrder | None, typer.Option(help="How to read a date such as 01/02/2024.", rich_help_panel=_ROWS)
+    ] = None,
+) -> None:
+    """Store Markdown, text, HTML, PDF, DOCX, CSV and JSON Lines files. Run again, it skips what is done."""
+    from everwas import Client
+    from everwas_pipelines.readers.results import RowOptions
+    from everwas_services.ingest import sync
+
+    options = sync.Options(
+        paths,
+        scope=scope,
+        collection=collection,
+        include=include or (),
+        exclude=exclude or (),
+        tags=tag or (),
+        rows=RowOptions(text_column, id_column, date_order.value if date_order else None),
+        dry_run=dry_run,
+        prune=prune,
+    )
+    with Client() as client:
+        report = sync.ingest(client, options)
+    if report.failed:
+        raise typer.Exit(1)

@@ -1,0 +1,201 @@
+"""Bring collections into line with files: store what is new or changed, and prune what is gone."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from everwas import Client, InvalidInput, NotFound
+from everwas._models.base import Name, Tags
+from everwas._models.documents import DocumentInput, Run
+from everwas_pipelines.front_matter import read_front_matter
+from everwas_pipelines.readers.files import READERS_VERSION, has_rows, read_file
+from everwas_pipelines.readers.results import BadRow, Note, RowOptions
+from everwas_services.ingest import waiting
+from everwas_services.ingest.report import Report
+from everwas_services.ingest.sources import File, Source, distinct_files, find_sources
+from everwas_services.ingest.upload import Uploader
+
+
+@dataclass(frozen=True)
+class Options:
+    """What to ingest, where to, and how."""
+
+    paths: Sequence[str]
+    scope: str = "default"
+    collection: str | None = None
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    rows: RowOptions = field(default_factory=RowOptions)
+    dry_run: bool = False
+    prune: bool = False
+
+
+class _Stored(NamedTuple):
+    id: str
+    origin: str | None
+    checksum: str | None
+
+
+def ingest(client: Client, options: Options) -> Report:
+    """Ingest, wait until the documents can be searched, and print a summary, even if stopped half way."""
+    _check_names(options)
+    collections: dict[str, list[Source]] = {}
+    for source in find_sources(options.paths, options.collection, options.include, options.exclude):
+        collections.setdefault(source.collection, []).append(source)
+    files = {name: distinct_files(sources) for name, sources in collections.items()}
+    report = Report(dry_run=options.dry_run)
+    backlog = waiting.resume(client, options.scope, report, dry_run=options.dry_run)
+    try:
+        runs: list[Run] = []
+        for name, sources in collections.items():
+            runs += _Sync(client, name, options, report).run(sources, files[name])
+        if not options.dry_run:
+            # A deletion starts no run, so its work is known only to the scope.
+            waiting.wait(client, options.scope, runs, report, whole_scope=backlog or report.outcomes["pruned"] > 0)
+    except BaseException:
+        report.note("stopped early; run the same command again to carry on")
+        raise
+    finally:
+        report.summarise()
+    return report
+
+
+def _check_names(options: Options) -> None:
+    """The service would refuse these too, but once for each document."""
+    collection = "default" if options.collection is None else options.collection
+    checks: list[tuple[str, Any, object]] = [
+        ("scope", Name, options.scope),
+        ("collection", Name, collection),
+        ("tag", Tags, list(options.tags)),
+    ]
+    for option, kind, value in checks:
+        try:
+            TypeAdapter(kind).validate_python(value)
+        except ValidationError as error:
+            raise InvalidInput(f"--{option} cannot be used. {error.errors()[0]['msg']}.") from None
+
+
+class _Sync:
+    """One collection. Only names and checksums are held; texts pass through a batch at a time."""
+
+    def __init__(self, client: Client, collection: str, options: Options, report: Report) -> None:
+        self._client = client
+        self._collection = collection
+        self._options = options
+        self._report = report
+        self._uploader = Uploader(client, options.scope, collection, report)
+        self._stored: dict[str, _Stored] = {}
+        self._found: set[str] = set()
+        self._read_in_full: set[str] = set()
+
+    def run(self, sources: Sequence[Source], files: Sequence[File]) -> list[Run]:
+        for source in sources:
+            self._report.skipped.update(source.skipped)
+            for path, cause in source.failures:
+                self._report.failure(path, cause)
+        with self._report.stage(f"Reading {self._collection}"):
+            for document in self._client.documents(scope=self._options.scope, collection=self._collection):
+                self._stored[document.source_id] = _Stored(document.id, document.origin, document.checksum)
+            for number, file in enumerate(files):
+                self._report.progress(number, len(files))
+                for count, found in enumerate(self._documents(file), 1):
+                    self._store(file, found)
+                    if count % 100 == 0:
+                        self._report.progress(number, len(files), f"row {count:,}")
+            self._uploader.flush()
+        self._prune(sources)
+        return self._uploader.runs
+
+    def _documents(self, file: File) -> Iterator[DocumentInput]:
+        """What the file holds, unless it is known to be unchanged. Its problems go to the report."""
+        try:
+            checksum = None if has_rows(file.origin) else self._file_checksum(file)
+            if checksum and self._is_stored(file.origin, file.origin, checksum):
+                self._found.add(file.origin)
+                self._report.outcome("unchanged", self._collection, file.origin)
+            else:
+                yield from self._read(file, checksum)
+        except InvalidInput as error:
+            self._report.failure(file.path, str(error))
+        except OSError as error:
+            self._report.failure(file.path, f"it cannot be read ({error.strerror})")
+        except Exception as error:  # A parser's own fault must not cost the other files.
+            self._report.failure(file.path, f"the reader stopped at {type(error).__name__}: {str(error)[:200]}")
+
+    def _read(self, file: File, checksum: str | None) -> Iterator[DocumentInput]:
+        documents = bad_rows = 0
+        for result in read_file(file.path, file.origin, self._options.rows):
+            if isinstance(result, Note):
+                self._report.note(f"{file.path}: {result.text}")
+            elif isinstance(result, BadRow):
+                bad_rows += 1
+                self._report.failure(file.path, result.cause, f"line {result.line}")
+            else:
+                documents += 1
+                result.origin, result.tags = file.origin, self._tags(result)
+                result.checksum = checksum or hashlib.sha256(result.model_dump_json().encode()).hexdigest()[:32]
+                yield result
+        if not bad_rows:
+            self._read_in_full.add(file.origin)
+            if not documents:
+                self._report.skipped["empty"] += 1
+
+    def _file_checksum(self, file: File) -> str:
+        with file.path.open("rb") as content:
+            digest = hashlib.file_digest(content, "sha256")
+        digest.update(json.dumps([READERS_VERSION, sorted(set(self._options.tags))]).encode())
+        return digest.hexdigest()[:32]
+
+    def _tags(self, document: DocumentInput) -> list[str]:
+        """Tags that are sent replace those of the front matter, so --tag has to bring them along."""
+        if not self._options.tags:
+            return document.tags
+        own = document.tags or read_front_matter(document.text).tags
+        return list(dict.fromkeys([*own, *sorted(self._options.tags)]))
+
+    def _is_stored(self, source_id: str, origin: str, checksum: str | None) -> bool:
+        stored = self._stored.get(source_id)
+        return stored is not None and (stored.origin, stored.checksum) == (origin, checksum)
+
+    def _store(self, file: File, document: DocumentInput) -> None:
+        source_id, is_new = document.source_id, document.source_id not in self._stored
+        if source_id in self._found:
+            self._report.failure(file.path, f"another file or row is already named {source_id!r}")
+        elif self._is_stored(source_id, file.origin, document.checksum):
+            self._report.outcome("unchanged", self._collection, source_id)
+        elif is_new and not document.text.strip():
+            self._report.skipped["empty"] += 1
+        elif self._options.dry_run:
+            self._report.outcome("created" if is_new else "updated", self._collection, source_id)
+        else:
+            self._uploader.add(file.path, document)
+        self._found.add(source_id)
+
+    def _prune(self, sources: Sequence[Source]) -> None:
+        gone = [name for name in self._stored if name not in self._found and self._is_gone(name, sources)]
+        if not self._options.prune:
+            if gone:
+                self._report.note(f"{self._collection}: --prune would remove {len(gone):,} whose file or row is gone")
+            return
+        with self._report.stage(f"Pruning {self._collection}"):
+            for number, source_id in enumerate(gone):
+                self._report.progress(number, len(gone))
+                if not self._options.dry_run:
+                    with suppress(NotFound):
+                        self._client.delete_document(self._stored[source_id].id)
+                self._report.outcome("pruned", self._collection, source_id)
+
+    def _is_gone(self, source_id: str, sources: Sequence[Source]) -> bool:
+        origin = self._stored[source_id].origin
+        if origin is None:
+            return False
+        if origin in self._read_in_full:
+            return source_id.startswith(f"{origin}#")
+        covered = any(source.covers(origin) for source in sources)
+        return covered and not any(source.may_hold(origin) for source in sources)
