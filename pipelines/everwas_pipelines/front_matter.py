@@ -68,9 +68,7 @@ def read_front_matter(text: str) -> FrontMatter:
     )
 
 
-def _take(
-    fields: dict[str, JsonValue], names: tuple[str, ...], read: Callable[[JsonValue], _T | None]
-) -> _T | None:
+def _take(fields: dict[str, JsonValue], names: tuple[str, ...], read: Callable[[JsonValue], _T | None]) -> _T | None:
     """Remove and return the first usable field. `Date`, `pubDate` and `created-at` are found too."""
     keys = {re.sub("[-_ ]", "", key).lower(): key for key in reversed(fields)}
     for name in names:

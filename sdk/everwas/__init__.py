@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from everwas._models.entities import Entity, Neighbour, Neighbourhood, Relation
     from everwas._models.keys import Key, NewKey
     from everwas._models.records import Memory, MemoryReply, Record
-    from everwas._models.search import Explanation, Hit, PathStep, SearchReply
+    from everwas._models.search import Explanation, Hit, IndexLine, PathStep, SearchIndex, SearchReply
     from everwas._models.sessions import MessageInput, MessagesReply
     from everwas._models.status import Health, Retried, Scope, Status
 
@@ -53,6 +53,7 @@ __all__ = [
     "Forbidden",
     "Health",
     "Hit",
+    "IndexLine",
     "InvalidInput",
     "Key",
     "Memory",
@@ -71,6 +72,7 @@ __all__ = [
     "Retried",
     "Run",
     "Scope",
+    "SearchIndex",
     "SearchReply",
     "Status",
     "Step",
@@ -80,10 +82,7 @@ __all__ = [
 
 # pydantic and httpx take a while to import, so the models and clients are loaded on first use.
 _LAZY_MODULES = (
-    *(
-        f"_models.{name}"
-        for name in ("records", "entities", "documents", "keys", "search", "sessions", "status")
-    ),
+    *(f"_models.{name}" for name in ("records", "entities", "documents", "keys", "search", "sessions", "status")),
     "_client.clients",
 )
 

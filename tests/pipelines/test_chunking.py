@@ -1,4 +1,5 @@
 import random
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -11,9 +12,7 @@ from everwas_pipelines.chunking import chunk, windows
 def sentences(count, seed=0):
     rng = random.Random(seed)
     words = ["river", "stone", "lamp", "orchard", "ferry", "copper", "meadow", "signal", "harbour", "window"]
-    return [
-        f"Note {seed}x{n} says {' '.join(rng.choices(words, k=rng.randint(3, 14)))}." for n in range(count)
-    ]
+    return [f"Note {seed}x{n} says {' '.join(rng.choices(words, k=rng.randint(3, 14)))}." for n in range(count)]
 
 
 def paragraph(count, seed=0):
@@ -94,9 +93,7 @@ def test_windows_fit_and_hold_every_character(text, size):
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_chunks_carry_the_headings_above_them(newline):
-    source = "Intro\n\n# One\na\n\n## Two\nb\n\n### Three\nc\n\n## Four\nd\n\nFive\n====\ne".replace(
-        "\n", newline
-    )
+    source = "Intro\n\n# One\na\n\n## Two\nb\n\n### Three\nc\n\n## Four\nd\n\nFive\n====\ne".replace("\n", newline)
     assert [(each.headings, each.text[-1]) for each in chunk(source)] == [
         ((), "o"),
         (("One",), "a"),
@@ -140,7 +137,7 @@ def test_a_long_paragraph_above_a_rule_is_no_heading():
 def test_small_blocks_are_packed():
     found = chunk("\n\n".join(sentences(200)))
     assert all(len(each.text) <= 1000 for each in found)
-    assert all(second.end - first.start > 1000 for first, second in zip(found, found[1:], strict=False))
+    assert all(second.end - first.start > 1000 for first, second in pairwise(found))
     assert sum(each.text.count("Note") for each in found) == 200
 
 
@@ -158,9 +155,7 @@ def test_code_and_tables_stay_whole_up_to_twice_the_size(block):
     assert {each.headings for each in found} == {("Top",)}
 
 
-@pytest.mark.parametrize(
-    ("head", "line"), [("```\n", "    call({}). Then more"), ("a | b\n-|-\n", "| {}. Row | b |")]
-)
+@pytest.mark.parametrize(("head", "line"), [("```\n", "    call({}). Then more"), ("a | b\n-|-\n", "| {}. Row | b |")])
 def test_longer_ones_are_cut_between_lines(head, line):
     source = head + "\n".join(line.format(n) for n in range(400))
     pieces = texts(source)
@@ -169,9 +164,7 @@ def test_longer_ones_are_cut_between_lines(head, line):
 
 
 def test_a_fence_longer_than_a_slab_hides_its_headings():
-    source = (
-        "# Top\n\n" + "\n\n".join(sentences(300)) + "\n\n```\n" + "# comment\n" * 9000 + "```\n\n# Next\nend"
-    )
+    source = "# Top\n\n" + "\n\n".join(sentences(300)) + "\n\n```\n" + "# comment\n" * 9000 + "```\n\n# Next\nend"
     assert {each.headings for each in assert_sound(source)} == {("Top",), ("Next",)}
 
 
@@ -187,7 +180,7 @@ def test_a_split_paragraph_is_balanced_and_cut_between_sentences(count):
     found = assert_sound(paragraph(count))
     assert all(each.text.startswith("Note") and each.text.endswith(".") for each in found)
     assert all(300 <= len(each.text) <= 1000 for each in found)
-    for first, second in zip(found, found[1:], strict=False):
+    for first, second in pairwise(found):
         assert first.text[second.start - first.start :].count("Note") == 1
 
 

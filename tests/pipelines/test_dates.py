@@ -68,9 +68,7 @@ EXACT = {
 }
 
 
-@pytest.mark.parametrize(
-    ("query", "days"), [(query, days) for days, queries in EXACT.items() for query in queries]
-)
+@pytest.mark.parametrize(("query", "days"), [(query, days) for days, queries in EXACT.items() for query in queries])
 def test_exact_periods(query, days):
     assert named_period(query, WEDNESDAY) == tuple(map(day, days))
 
@@ -135,8 +133,8 @@ def test_a_long_query_is_read_at_both_ends():
     assert named_period(f"What broke yesterday? {pasted}", WEDNESDAY)[0] == day("2024-03-12")
 
 
-PARTS = """between and to in on last next this the first fifth week weekend days years ago before after since of
-early May february 29 31 0 999 2023 1500 2023-05-07 ٣ summer Friday vor yesterday - , half"""
+PARTS = """between and to in on last next this the first fifth week weekend days years ago before after
+since of early May february 29 31 0 999 2023 1500 2023-05-07 ٣ summer Friday vor yesterday - , half"""
 
 
 @settings(derandomize=True, max_examples=500, deadline=None)

@@ -44,9 +44,7 @@ def test_fields_are_read(head, newline):
         "---\na: *missing\n---\n",
         '---\na: "\\UFFFFFFFF"\n---\n',
         "---\na: " + "[" * 1500 + "\n---\n",
-        "---\nk0: &k0 [x, x]\n"
-        + "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(12))
-        + "---\n",
+        "---\nk0: &k0 [x, x]\n" + "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(12)) + "---\n",
         "+++\nnot toml\n+++\n",
         "\n---\ntitle: late\n---\n",
     ],
@@ -67,20 +65,26 @@ def test_a_title_stays_as_written(title):
 
 def test_metadata_is_json():
     found = read(
-        'country: no\nversion: 1.10\nratio: 1.5\nnan: .nan\nbig: 99999999999999999999\ndraft: true\nnone:\n1: "2"\n'
+        "country: no\nversion: 1.10\nratio: 1.5\nnan: .nan\nbig: 99999999999999999999\ndraft: true\n"
+        'none:\n1: "2"\n'
         'odd: "\\ud800 \\ud83d\\ude00"\nbase: &b {x: 1}\nmore: {<<: *b, y: [2024-01-01]}\nup: [[Home]]\n'
         "password: [REDACTED:password]\nobject: !!python/name:os.getcwd x"
     )
     assert found.metadata == {
-        **{"country": "no", "version": "1.10", "ratio": 1.5, "nan": ".nan", "big": "9" * 20, "draft": True},
-        **{
-            "none": None,
-            "1": "2",
-            "odd": "\ufffd 😀",
-            "base": {"x": 1},
-            "more": {"x": 1, "y": ["2024-01-01"]},
-        },
-        **{"up": "[[Home]]", "password": "[REDACTED:password]", "object": "x"},
+        "country": "no",
+        "version": "1.10",
+        "ratio": 1.5,
+        "nan": ".nan",
+        "big": "9" * 20,
+        "draft": True,
+        "none": None,
+        "1": "2",
+        "odd": "\ufffd 😀",
+        "base": {"x": 1},
+        "more": {"x": 1, "y": ["2024-01-01"]},
+        "up": "[[Home]]",
+        "password": "[REDACTED:password]",
+        "object": "x",
     }
 
 

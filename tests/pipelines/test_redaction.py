@@ -217,9 +217,7 @@ def test_json_names_give_secrets_away(given, expected):
 
 def test_json_in_a_string_stays_valid_and_keeps_its_layout():
     command = json.dumps(f'echo "ü"\nexport DB_PASSWORD="{PASSWORD}"')
-    arguments = (
-        f'{{"n":1.10,  "command": {command}, "password": ["a\\"b1c"], "x": [{{"passcode": 4711}}, "word"]}}'
-    )
+    arguments = f'{{"n":1.10,  "command": {command}, "password": ["a\\"b1c"], "x": [{{"passcode": 4711}}, "word"]}}'
     redacted, counts = redact_json({"arguments": arguments})
     assert counts == {"password": 3}
     assert redacted["arguments"].startswith('{"n":1.10,  "command"')

@@ -42,9 +42,7 @@ WEEKDAYS = numbered(
 # The first month of each, in the northern hemisphere.
 SEASONS = {
     name: 3 * number
-    for name, number in numbered(
-        "spring frühling frühjahr, summer sommer, autumn fall herbst, winter", 1
-    ).items()
+    for name, number in numbered("spring frühling frühjahr, summer sommer, autumn fall herbst, winter", 1).items()
 }
 ORDINALS = numbered("first 1st erste, second 2nd zweite, third 3rd dritte, fourth 4th vierte, fifth 5th", 1)
 _UNIT_NAMES: dict[Unit, str] = {

@@ -142,11 +142,7 @@ def _qualified(before: str, period: Period, now: datetime) -> Period:
         return period.widened((6 if match["week"] else 3) * DAY)
     if side := _OPEN.search(before[: match.start()].removesuffix("the ") if match else before):
         today = containing(now, "day")
-        return (
-            Period(period.start, max(today.end, period.end))
-            if side["since"]
-            else Period(_EARLIEST, period.end)
-        )
+        return Period(period.start, max(today.end, period.end)) if side["since"] else Period(_EARLIEST, period.end)
     return period
 
 

@@ -57,9 +57,7 @@ def _calendar_unit(match: re.Match[str], now: datetime) -> Period:
 
 
 def _recent(match: re.Match[str], now: datetime) -> Period:
-    count = (
-        count_range(match["count"])[1] if match["count"] else 5 if match["unit"].endswith(("s", "n")) else 1
-    )
+    count = count_range(match["count"])[1] if match["count"] else 5 if match["unit"].endswith(("s", "n")) else 1
     today = containing(now, "day")
     return Period(containing(today.start - count * LENGTHS[UNITS[match["unit"]]], "day").start, today.end)
 

@@ -21,9 +21,7 @@ _URL_PASSWORD = re.compile(
 )
 _OPTION_PASSWORDS = {
     "curl ": re.compile(r" (?:-u ?|--user[ =])[\"']?[\w.@-]{1,100}:(?P<value>[^\s\"'\\]{4,300})"),
-    "mysql": re.compile(
-        r"mysql(?:dump|admin)? (?:[^\s|;]{1,60} ){0,8}?-p[\"']?(?P<value>[^\s\"'`\\]{4,300})"
-    ),
+    "mysql": re.compile(r"mysql(?:dump|admin)? (?:[^\s|;]{1,60} ){0,8}?-p[\"']?(?P<value>[^\s\"'`\\]{4,300})"),
 }
 _COOKIES = re.compile(r"cookie[\"']?: [\"']?([^\r\n\"']++)")
 _COOKIE = re.compile(r"(?:sess|sid|auth|jwt)[\w.-]{0,30}=(?P<value>[\w.%+/:-]{16,}+=*+)")
@@ -52,15 +50,14 @@ _FLAG_VALUE = re.compile(rf" (?!-){_VALUE}")
 _ELEMENT_VALUE = re.compile(r">(?P<quoted>[^<>\r\n]{1,4000})</")
 _OF_WHAT = r"(?: (?:for|to|of|on|für|fürs|von|vom|zum|zur|des|der)(?: [^\s,;!?]{1,60}){1,5}?)?"
 _STATED = re.compile(
-    rf"(?:(?<=word)['’]s|{_OF_WHAT} (?:(?:(?:has been|was|is) )?(?:changed|reset|set) to|is|was|ist|war|lautet|wurde auf))"
+    rf"(?:(?<=word)['’]s|{_OF_WHAT} "
+    r"(?:(?:(?:has been|was|is) )?(?:changed|reset|set) to|is|was|ist|war|lautet|wurde auf))"
     rf"(?: (?:now|still|just|currently|jetzt|nun|noch))?(?::\s{{1,3}}| )(?:\*\*)?{_VALUE}"
 )
 _CHANGE = re.compile(r"(?i)\b(?:chang|updat|rotat|(?:re)?set|setz|habe?|änder)\w* (?:\S+ ){0,3}$")
 _CHANGED_TO = re.compile(rf"{_OF_WHAT} (?:to|auf) {_VALUE}")
 # With no verb between, as in "log in with password ...", only a mix of cases and digits is telling.
-_BESIDE = re.compile(
-    r" (?=\S{0,30}\d)(?=\S{0,30}[a-z])(?=\S{1,30}[A-Z])(?P<bare>[\w!@#$%^&*+]{8,64}+)(?![-/(])"
-)
+_BESIDE = re.compile(r" (?=\S{0,30}\d)(?=\S{0,30}[a-z])(?=\S{1,30}[A-Z])(?P<bare>[\w!@#$%^&*+]{8,64}+)(?![-/(])")
 _CODE = re.compile(
     r"""
     [-*&@!:$]{0,2} [A-Za-z_][\w.]*+ (?: [(\[<] | -> | :: | \?\. | \)[\[.] )   # a call, an index or a path

@@ -45,9 +45,7 @@ def _token_pattern(start: str, rest: str) -> re.Pattern[str]:
 
 _PATTERNS = [(kind, start, _token_pattern(start, rest)) for kind, start, rest in _TOKENS]
 # Documentation fills a token with `xxxx` or words. Fewer than one real token in 100,000 has such a run.
-_FILLER = re.compile(
-    r"(?i)x{6}|0{12}|EXAMPLE|your[-_]|[-_]here$|placeholder|^(?:[a-z]{1,12}[-_]){3,}[a-z]{1,12}$"
-)
+_FILLER = re.compile(r"(?i)x{6}|0{12}|EXAMPLE|your[-_]|[-_]here$|placeholder|^(?:[a-z]{1,12}[-_]){3,}[a-z]{1,12}$")
 _WEBHOOK = re.compile(
     r"hooks\.slack\.com/services/T\w+/B\w+/(\w{20,})|discord(?:app)?\.com/api/webhooks/\d+/([\w-]{60,})"
 )

@@ -56,11 +56,7 @@ def _string(text: str, name: str, counts: Counter[str]) -> str:
         return _json_text(text, counts)
     redacted, found = redact(text)
     whole = kind_of_name(name) if name else None
-    if (
-        whole
-        and not (found and re.fullmatch(r"\[REDACTED:\w+\]", redacted))
-        and is_secret_literal(whole, text)
-    ):
+    if whole and not (found and re.fullmatch(r"\[REDACTED:\w+\]", redacted)) and is_secret_literal(whole, text):
         counts[whole] += 1
         return mark(whole)
     counts.update(found)

@@ -28,10 +28,7 @@ def redact(text: str) -> tuple[str, Counter[str]]:
             break
         counts.update(secret.kind for secret in secrets)
         kept_from = [0, *(secret.end for secret in secrets)]
-        parts = (
-            text[at : secret.start] + mark(secret.kind)
-            for at, secret in zip(kept_from, secrets, strict=False)
-        )
+        parts = (text[at : secret.start] + mark(secret.kind) for at, secret in zip(kept_from, secrets, strict=False))
         text = "".join(parts) + text[kept_from[-1] :]
     return text, counts
 

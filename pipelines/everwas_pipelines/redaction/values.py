@@ -47,7 +47,8 @@ _DESCRIPTION = re.compile(
     r"""
     \d+ (?: [-.:/]\d+ )+ $
     | (?: min|max )? \d+ -? (?: [a-z]+-? )? (?: char|digit|bit|byte|stellig ) \w* $
-    | (?: sha-?\d+ | md5 | base\d\d | utf-?\d+ | argon2\w{0,2} | pbkdf2 | aes-?\d+ | 2fa | 1password ) (?: [-_] | $ )
+    | (?: sha-?\d+ | md5 | base\d\d | utf-?\d+ | argon2\w{0,2} | pbkdf2 | aes-?\d+
+        | 2fa | 1password ) (?: [-_] | $ )
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -60,9 +61,7 @@ def kind_of_name(name: str) -> str | None:
     if not match or _HARMLESS_NAME.search(snake):
         return None
     word, prefix = match[0], snake[: match.start()]
-    if word in ("pass", "pwd") and (
-        prefix[-1:].isalpha() or (word == "pass" and not _is_login(prefix, name))
-    ):
+    if word in ("pass", "pwd") and (prefix[-1:].isalpha() or (word == "pass" and not _is_login(prefix, name))):
         return None
     if word.startswith(("pass", "pwd", "kennwort")):
         return "password"

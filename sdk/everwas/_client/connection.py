@@ -86,16 +86,8 @@ def _checked(address: str) -> httpx.URL:
         url = httpx.URL(address)
     except httpx.InvalidURL:
         url = httpx.URL()
-    if (
-        url.scheme not in ("http", "https")
-        or not url.host
-        or url.query
-        or url.fragment
-        or (url.port or 0) > 65535
-    ):
-        raise InvalidInput(
-            f"{address!r} is not a service's address. Give one like https://memory.example.org."
-        )
+    if url.scheme not in ("http", "https") or not url.host or url.query or url.fragment or (url.port or 0) > 65535:
+        raise InvalidInput(f"{address!r} is not a service's address. Give one like https://memory.example.org.")
     return url
 
 

@@ -4,14 +4,13 @@ import math
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
-from typing import Literal
 
 from pydantic import BaseModel, JsonValue
 
 from everwas._client.binding import action, listing
 from everwas._client.calls import Call, Pages, Steps, ask, body, segment, send
+from everwas._client.searches import Searches
 from everwas._errors import Unavailable
-from everwas._models.base import RecordType
 from everwas._models.documents import (
     Collection,
     CollectionPage,
@@ -27,12 +26,11 @@ from everwas._models.documents import (
 from everwas._models.entities import Entity, EntityPage, Neighbourhood, Relation, RelationPage
 from everwas._models.keys import Key, KeyInput, KeyPage, NewKey
 from everwas._models.records import FetchInput, FetchReply, Memory, MemoryInput, MemoryReply, Record
-from everwas._models.search import SearchInput, SearchReply
 from everwas._models.sessions import MessagePage, MessagesInput, MessagesReply
 from everwas._models.status import Health, Retried, Scope, ScopePage, Status
 
 
-class Methods:
+class Methods(Searches):
     """The methods of both clients. A time is an ISO 8601 string, a date or a datetime; UTC unless it says."""
 
     @action
@@ -103,12 +101,10 @@ class Methods:
 
     @action
     def fetch(self, ids: Iterable[str]) -> Steps[list[Record]]:
-        """Up to 500 records in full, such as the hits of a search with `format="index"`."""
+        """Up to 500 records in full, such as the hits of `search_index`."""
         if not (wanted := [ids] if isinstance(ids, str) else list(ids)):
             return []
-        reply = yield from ask(
-            FetchReply, Call("POST", "/v1/records/fetch", body=body(FetchInput, ids=wanted))
-        )
+        reply = yield from ask(FetchReply, Call("POST", "/v1/records/fetch", body=body(FetchInput, ids=wanted)))
         return reply.records
 
     @action
@@ -159,9 +155,7 @@ class Methods:
     def wait_for_run(self, id: str, timeout: float | None = None) -> Steps[Run]:
         """Wait until a run is done or has failed. Raises `Unavailable` after `timeout` seconds."""
         deadline = _deadline(timeout)
-        while (
-            run := (yield from _run(id, min(max(deadline - time.monotonic(), 0), 25)))
-        ).status == "running":
+        while (run := (yield from _run(id, min(max(deadline - time.monotonic(), 0), 25)))).status == "running":
             if time.monotonic() >= deadline:
                 raise Unavailable(f"The run {id} is still going after {timeout} s. Wait longer.")
         return run
@@ -184,49 +178,6 @@ class Methods:
         """A session's messages as they were sent, oldest first."""
         call = Call("GET", f"/v1/sessions/{segment(session)}/messages", {"scope": scope})
         return Pages(call, MessagePage, lambda page: page.messages)
-
-    @action
-    def search(
-        self,
-        query: str,
-        *,
-        scope: str | Sequence[str] | None = None,
-        types: Sequence[RecordType] | None = None,
-        limit: int = 10,
-        hops: int = 1,
-        asked_at: str | date | None = None,
-        collection: str | Sequence[str] | None = None,
-        session: str | Sequence[str] | None = None,
-        tags: Sequence[str] | None = None,
-        metadata: Mapping[str, object] | None = None,
-        since: str | date | None = None,
-        until: str | date | None = None,
-        format: Literal["pack", "text", "index"] = "pack",
-        max_tokens: int = 2000,
-        explain: bool = False,
-        rerank: bool = False,
-    ) -> Steps[SearchReply]:
-        """The records that best answer a query, with the entities and facts in them."""
-        search = body(
-            SearchInput,
-            query=query,
-            scope=scope,
-            types=types,
-            limit=limit,
-            hops=hops,
-            asked_at=asked_at,
-            collection=collection,
-            session=session,
-            tags=tags,
-            metadata=metadata,
-            since=since,
-            until=until,
-            format=format,
-            max_tokens=max_tokens,
-            explain=explain,
-            rerank=rerank,
-        )
-        return ask(SearchReply, Call("POST", "/v1/search", body=search))
 
     @listing
     def entities(self, *, scope: str | None = None, name: str | None = None) -> Pages[Entity]:

@@ -1,0 +1,67 @@
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import everwas
+from everwas._models.keys import KeyInput
+from everwas._models.records import MemoryInput
+from everwas._models.search import SearchInput
+from harness import environment
+
+ROOT = Path(__file__).parents[2]
+MANUAL = (ROOT / "docs/python.md").read_text()
+
+
+def python(*arguments, **settings):
+    done = subprocess.run([sys.executable, *arguments], env=environment(**settings), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_import_is_light():
+    loaded = python("-c", "import sys, everwas; print(*sys.modules)").split()
+    assert not {"httpx", "pydantic", "numpy", "everwas_services"} & set(loaded)
+
+
+def test_every_public_name_exists():
+    assert [getattr(everwas, name).__name__ for name in everwas.__all__] == everwas.__all__
+    assert not hasattr(everwas, "SearchInput")
+
+
+@pytest.mark.parametrize(
+    ("method", "model", "left_out"),
+    [
+        ("search", SearchInput, set()),
+        ("search_index", SearchInput, {"format", "max_tokens", "explain"}),
+        ("remember", MemoryInput, set()),
+        ("create_key", KeyInput, set()),
+    ],
+)
+def test_methods_offer_their_requests_fields_and_defaults(method, model, left_out):
+    parameters = inspect.signature(getattr(everwas.Client(), method)).parameters
+    assert set(parameters) == set(model.model_fields) - left_out
+    for name, parameter in parameters.items():
+        assert parameter.default in (None, parameter.empty, model.model_fields[name].default)
+
+
+def test_the_manual_names_every_method():
+    methods = [name for name, _ in inspect.getmembers(everwas.Client, callable) if not name.startswith("_")]
+    assert "search" in methods
+    assert [name for name in methods if f"{name}(" not in MANUAL] == []
+
+
+def test_the_manuals_code_runs(service, key):
+    printed = python("-c", "\n".join(re.findall(r"```python\n(.*?)```", MANUAL, re.S)), url=service.url, key=key)
+    for expected in ("rebuilt every Monday", "done ['created']", "00:00 Our invoices", "\nledger-db.md"):
+        assert expected in printed
+
+
+def test_the_quickstart_runs_twice_alike(service, key):
+    for _ in range(2):
+        printed = python(ROOT / "examples/quickstart.py", url=service.url, key=key)
+        assert printed.startswith("5 records")
+        assert "every night at 02:00" in printed
