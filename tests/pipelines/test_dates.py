@@ -1,7 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from everwas_pipelines.dates import named_period
@@ -139,6 +139,7 @@ since of early May february 29 31 0 999 2023 1500 2023-05-07 ٣ summer Friday vo
 
 @settings(derandomize=True, max_examples=500, deadline=None)
 @given(st.lists(st.sampled_from(PARTS.split()), max_size=7).map(" ".join), st.datetimes())
+@example("before May", day("1000-01-01"))
 def test_any_query_gives_a_range_or_none(query, asked_at):
     period = named_period(query, asked_at)
     assert period is None or (period[0] < period[1] and period[0].utcoffset() == timedelta(0))

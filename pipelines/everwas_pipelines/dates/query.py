@@ -79,7 +79,8 @@ def named_period(query: str, asked_at: datetime) -> tuple[datetime, datetime] | 
         periods = _periods(text, _mentions(text, now), now)
     except (ValueError, OverflowError):
         return None
-    return min(periods, key=lambda period: period.end - period.start, default=None)
+    lasting = (period for period in periods if period.start < period.end)
+    return min(lasting, key=lambda period: period.end - period.start, default=None)
 
 
 def _mentions(text: str, now: datetime) -> list[_Mention]:
