@@ -71,6 +71,8 @@ def mask(sentence: Sentence, language: Language) -> Masked:
         depth += word.text in ("(", "[")
         if depth:
             depth -= word.text in (")", "]")
+        elif word.text == ")" and index > 1:
+            return Masked([], {})
         elif mention:
             masked.mentions[len(masked.words)] = mention
             masked.words.append(_STAND_INS[language][_guise(sentence, mention)])
@@ -90,7 +92,9 @@ def _guise(sentence: Sentence, mention: Mention) -> str:
     before = sentence.at(mention.start - 1)
     if before in ("in", "nach", "aus"):
         return "place"
-    return mention.type if mention.type == "person" or (mention.type == "place" and before) else ""
+    if mention.start == 0 and not mention.sure:
+        return "person"
+    return mention.type if mention.type in ("person", "place") else ""
 
 
 def _is_quoted(sentence: Sentence, mention: Mention) -> bool:
@@ -100,7 +104,9 @@ def _is_quoted(sentence: Sentence, mention: Mention) -> bool:
 def _is_style(name: str) -> bool:
     """Whether a list's item is only another title of the person before it, such as "Duke of Ghent"."""
     first, _, rest = name.partition(" ")
-    return (first.lower() in OFFICES or not first.strip("IVX")) and rest.startswith("of ")
+    return (first.lower().rpartition("-")[2] in OFFICES | {"chief"} or not first.strip("IVX")) and rest.startswith(
+        "of "
+    )
 
 
 class Reader:

@@ -128,9 +128,7 @@ class EnglishReader(EnglishPhrases):
         verb = governing_verb(noun)
         if verb is None or not is_past(verb):
             return False
-        return verb_base(verb.lower) == "be" or any(
-            len(n.lower) == 4 and n.lower.isdigit() for n in self.nodes
-        )
+        return verb_base(verb.lower) == "be" or any(len(n.lower) == 4 and n.lower.isdigit() for n in self.nodes)
 
     def _kind_claims(self, noun: Node) -> Iterator[Claim]:
         relation = KINDS["en"].get(f"{noun.lower} {self.at(noun.index + 1)}")

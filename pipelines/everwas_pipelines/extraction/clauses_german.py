@@ -57,9 +57,7 @@ class GermanReader(Reader):
                 return
             verb = found[0]
             stem = GERMAN_FORMS[verb.lower][0]
-            passive = lemma == "werden" or (
-                lemma == "sein" and stem in ("gebären", "verheiraten", "schreiben")
-            )
+            passive = lemma == "werden" or (lemma == "sein" and stem in ("gebären", "verheiraten", "schreiben"))
             lemma, past = stem, past or not passive
         lemma = "".join(particle.lower for particle in finite.find("svp")) + lemma
         children = finite.children if verb is finite else [*finite.children, *verb.children]
@@ -67,9 +65,7 @@ class GermanReader(Reader):
         for link, index in self._arguments(children):
             relation = verb_relation("de", lemma, link, passive=passive)
             # "Zieht nach Gent" is a plan more often than not.
-            if relation is None or (
-                relation.present in ("moved_to", "visited", "met", "joined") and not past
-            ):
+            if relation is None or (relation.present in ("moved_to", "visited", "met", "joined") and not past):
                 continue
             if link and lemma != "befinden" and any(child.dep == "oa" for child in children):
                 continue

@@ -48,9 +48,7 @@ def resolve(sentences: Sequence[Sentence], title: str) -> dict[str, list[str]]:
     return dict(aliases)
 
 
-def title_entity(
-    title: str, mentions: Sequence[Mention], is_ordinary: Callable[[str], bool]
-) -> Mention | None:
+def title_entity(title: str, mentions: Sequence[Mention], is_ordinary: Callable[[str], bool]) -> Mention | None:
     """What an opening pronoun may mean: the title, if it is a name rather than, say, "Meeting Notes"."""
     if named := next((mention for mention in mentions if mention.name == title), None):
         return named
@@ -83,9 +81,7 @@ def _alias_pairs(sentences: Sequence[Sentence], title: str) -> Iterator[tuple[st
                     yield (first.name, second.name) if first.name == title else (second.name, first.name)
             elif " ".join(word for word in gap if word not in _FILLERS) in _ALSO_KNOWN:
                 # In "the capital of X, also known as Y", Y may be either.
-                owned = sentence.at(first.start - 1) in ("of", "von", "by", "in", ",") and (
-                    before or first.start > 2
-                )
+                owned = sentence.at(first.start - 1) in ("of", "von", "by", "in", ",") and (before or first.start > 2)
                 if not owned and sentence.at(second.end) != "'s":
                     yield (second.name, first.name) if second.name == title else (first.name, second.name)
 
@@ -98,18 +94,14 @@ def _birth_name(sentence: Sentence, title: str) -> str | None:
     short, long = title.split(), first.name.split()
     if first.start > 1 or sentence.at(first.end) not in _BIRTH_MARKERS or len(long) <= len(short):
         return None
-    if any(char.isdigit() for char in first.name) or (
-        first.type != "person" and sentence.at(first.end) != "("
-    ):
+    if any(char.isdigit() for char in first.name) or (first.type != "person" and sentence.at(first.end) != "("):
         return None
     rest = iter(long)
     within = all(word in rest for word in short)
     dated = sentence.at(first.end) == "(" and any(
         word.text.isdigit() for word in sentence.words[first.end : first.end + 12]
     )
-    if (within and (dated or long[-1] == short[-1])) or (
-        dated and long[-1] == short[-1] and long[0][0] == title[0]
-    ):
+    if (within and (dated or long[-1] == short[-1])) or (dated and long[-1] == short[-1] and long[0][0] == title[0]):
         first.type = "person" if first.type == "concept" or dated else first.type
         return first.name
     return None
@@ -150,9 +142,7 @@ def _may_be_person(title: str) -> bool:
     parts = title.split()
     return (
         1 < len(parts) < 5
-        and all(
-            (part[0].isupper() and part.lower() not in TITLE_LINKS) or part in PARTICLES for part in parts
-        )
+        and all((part[0].isupper() and part.lower() not in TITLE_LINKS) or part in PARTICLES for part in parts)
         and not any(part.lower() in heads for heads in HEADS.values() for part in parts)
     )
 
@@ -162,7 +152,5 @@ def _is_place(sentence: Sentence, mention: Mention) -> bool:
     if sentence.at(mention.end) == "'s":
         return False
     return (
-        before in _PLACE_MARKERS
-        or before == "the"
-        or (mention.type == "place" and before in ("to", "from", ",", "of"))
+        before in _PLACE_MARKERS or before == "the" or (mention.type == "place" and before in ("to", "from", ",", "of"))
     )

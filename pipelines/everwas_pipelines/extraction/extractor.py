@@ -39,9 +39,7 @@ class SpacyExtractor:
                 indexes = [index for index, found in enumerate(languages) if found == language]
                 for start in range(0, len(indexes), _BATCH):
                     batch = indexes[start : start + _BATCH]
-                    results.update(
-                        zip(batch, self._read([passages[i] for i in batch], language), strict=True)
-                    )
+                    results.update(zip(batch, self._read([passages[i] for i in batch], language), strict=True))
         return [results[index] for index in range(len(passages))]
 
     def _language(self, text: str) -> Language:
@@ -95,7 +93,6 @@ class _Reading:
 
     def result(self) -> Extraction:
         entities = (
-            ExtractedEntity(name, kind, tuple(self._aliases.get(name, ())))
-            for name, kind in self._types.items()
+            ExtractedEntity(name, kind, tuple(self._aliases.get(name, ()))) for name, kind in self._types.items()
         )
         return Extraction(tuple(entities), tuple(self._facts.values()))

@@ -90,9 +90,7 @@ def read(
             and _fits(subject, relation.subject)
             and _fits(object_, relation.object)
         ):
-            fact = ExtractedFact(
-                subject.name, relation.past if past else relation.present, object_.name, evidence
-            )
+            fact = ExtractedFact(subject.name, relation.past if past else relation.present, object_.name, evidence)
             yield fact, _implied(subject, relation.subject), _implied(object_, relation.object)
 
 

@@ -35,10 +35,9 @@ _TYPES = {
 }
 _QUOTES = {'"': '"', "“": "”", "„": "“", "«": "»", "»": "«", "*": "*", "‘": "’"}
 _VERSION = re.compile(r"v?\d{1,3}(?:\.(?:\d{1,3}|x)){0,3}")
-_AFTER_VERSION = words(
-    "is was has uses runs supports needs requires depends and or und oder ist ein hat für als"
-)
+_AFTER_VERSION = words("is was has uses runs supports needs requires depends and or und oder ist ein hat für als")
 _SURNAMES = words("forest park lake castle street bay beach mount")
+_NOUNS_OF_KIND = (HEADS["organisation"] | HEADS["place"] | words("act award battle war festival league")) - _SURNAMES
 _MOST_WORDS = 12
 
 
@@ -97,9 +96,7 @@ class NameFinder:
             whole = max(self._title_end(sentence, index), _quoted_end(sentence, index))
             if word.kind in ("code", "link"):
                 if name := marked_name(word):
-                    found.append(
-                        Mention(index, index + 1, name, "tool" if word.kind == "code" else "concept")
-                    )
+                    found.append(Mention(index, index + 1, name, "tool" if word.kind == "code" else "concept"))
             elif whole > index and whole >= end:
                 found.append(self.mention(sentence, index, whole))
                 end = found[-1].end
@@ -110,9 +107,7 @@ class NameFinder:
                 found.append(self.mention(sentence, index, index + 1))
                 end = found[-1].end
             index = max(end, index + 1)
-        return [
-            item for item in found if len(item.name) <= LONGEST_NAME and item.end - item.start <= _MOST_WORDS
-        ]
+        return [item for item in found if len(item.name) <= LONGEST_NAME and item.end - item.start <= _MOST_WORDS]
 
     def mention(self, sentence: Sentence, start: int, end: int) -> Mention:
         """Make a typed mention, taking in a version number that follows it."""
@@ -143,9 +138,7 @@ class NameFinder:
         if not self.title or sentence.words[start].text != self.title[0]:
             return start
         span = sentence.words[start:end]
-        if [word.lower for word in span] != [text.lower() for text in self.title] or any(
-            w.kind for w in span
-        ):
+        if [word.lower for word in span] != [text.lower() for text in self.title] or any(w.kind for w in span):
             return start
         if len(span) == 1:
             return end if span[0].capitalised and not is_nameless(span) else start
@@ -164,15 +157,13 @@ def is_nameless(span: Sequence[Word]) -> bool:
     """Whether capitalised words are only a date, a nationality, an office or the like."""
     lowers = [word.lower for word in span]
     if all(
-        word in TIMES
-        or word.removesuffix("s") in GENERIC
-        or word in GENERIC
-        or word in NEVER_NAMES
-        or len(word) < 2
+        word in TIMES or word.removesuffix("s") in GENERIC or word in GENERIC or word in NEVER_NAMES or len(word) < 2
         for word in lowers
     ):
         return not (len(span) == 1 and span[0].text in ("US", "WHO"))
     if lowers[-1] in OFFICES and all(w in OFFICES or w in OFFICE_MODIFIERS or w in PEOPLES for w in lowers):
+        return True
+    if len(span) == 1 and lowers[0] in _NOUNS_OF_KIND:
         return True
     parts = [part for word in lowers for part in word.split("-") if part not in COMPASS]
     if all(part in PEOPLES or part.removesuffix("s") in PEOPLES for part in parts):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from .names import NameFinder, is_nameless, opens
+from .predicates import ROLES
 from .sentences import Mention, Sentence, Word
 from .technical import is_technical
 from .verbs_english import verb_base
@@ -28,9 +29,7 @@ _WHOLE_LABELS = ("WORK_OF_ART", "EVENT", "LAW")
 _INNER_WORDS = words("of the a an and in on at to for from with 's")
 _ALL_TOOLS = TOOLS | CAPITALISED_TOOLS
 _ALL_HEADS = frozenset().union(*HEADS.values())
-_REALMS = words(
-    "king queen emperor prince princess duke duchess count countess earl lord lady bishop archbishop"
-)
+_REALMS = words("king queen emperor prince princess duke duchess count countess earl lord lady bishop archbishop")
 _MODERN = words("""
     app apps blog online email website internet download upload login config async auth runtime workflow
     dataset metadata changelog repo backend frontend namespace plugin plugins podcast readme refactor timeline
@@ -86,9 +85,7 @@ class EnglishNames(NameFinder):
                 return index if sentence.at(index + 1) in ("of", ",", ".", "(", ")", "") else None
             return None if "-" in last.text and last.text.rpartition("-")[2].islower() else index
         links = [link.lower for link in sentence.words[end:index]]
-        joined = bool(last.label) and not any(
-            w.begins or not w.label for w in sentence.words[end : index + 1]
-        )
+        joined = bool(last.label) and not any(w.begins or not w.label for w in sentence.words[end : index + 1])
         if all(link in PARTICLES for link in links) and links != ["do"]:
             return index if links != ["&"] or last.label != "PERSON" else None
         if links in (["of"], ["of", "the"]):
@@ -140,10 +137,16 @@ class EnglishNames(NameFinder):
         if not span or is_nameless(span) or self._is_shouted(span):
             return
         stem, _, tail = span[-1].text.partition("-")
-        if tail.islower() and self.is_ordinary(tail.rpartition("-")[2]) and span[-1].label != "PERSON":
+        if (
+            len(tail) > 3
+            and tail.islower()
+            and self.is_ordinary(tail.rpartition("-")[2])
+            and span[-1].label != "PERSON"
+        ):
             # "Lisbon-based" names Lisbon.
             shorter = [*span[:-1], Word(stem, span[-1].start, label=span[-1].label)]
-            if not is_nameless(shorter) and not (len(span) == 1 and self._is_common(shorter[0])):
+            doubtful = len(span) == 1 and opens(sentence, start) and self._is_common(shorter[0])
+            if not is_nameless(shorter) and not doubtful:
                 mention = self.mention(Sentence(sentence.paragraph, shorter), 0, len(shorter))
                 yield replace(mention, start=start, end=end)
             return
@@ -178,6 +181,7 @@ class EnglishNames(NameFinder):
             and not all(word.text in self.midsentence for word in span)
             and span[-1].lower not in HEADS["place"] | HEADS["organisation"]
             and span[-1].label != "GPE"
+            and not (len(span) == 1 and span[0].label == "PERSON")
         )
 
     def _opens_with_common_word(self, sentence: Sentence, start: int, end: int) -> bool:
@@ -190,9 +194,7 @@ class EnglishNames(NameFinder):
                 return word.label != "PERSON" or word.lower.endswith(("ed", "ing", "ly"))
             if not word.lower.endswith("ing") and _relates(sentence, end):
                 return False
-            return not (
-                word.label in _SURE_LABELS or (word.label == "ORG" and self._is_subject(sentence, end))
-            )
+            return not (word.label in _SURE_LABELS or (word.label == "ORG" and self._is_subject(sentence, end)))
         if word.label in _SURE_LABELS and not sentence.words[start + 1].begins and "noun" in parts:
             return False
         if self._is_subject(sentence, end) and not word.lower.endswith(("ing", "ly", "ed")):
@@ -204,7 +206,7 @@ class EnglishNames(NameFinder):
         if word.lower in ("the", "a", "an") or word.lower in INTERJECTIONS:
             return True
         apart = end - start > 1 and sentence.words[start + 1].begins
-        return apart and (word.lower in TIMES or (word.lower in PEOPLES and word.label == "NORP"))
+        return apart and (word.lower in TIMES or (word.label == "NORP" and sentence.words[start + 1].label == "PERSON"))
 
     def _after_office(self, sentence: Sentence, start: int, end: int) -> int:
         """Where the person's name starts in "Corvane CEO Ines Brandt". `start` if no office comes first."""
@@ -233,14 +235,21 @@ def _is_inside_name(sentence: Sentence, index: int) -> bool:
 
 def _relates(sentence: Sentence, index: int) -> bool:
     """Whether a known wording and a name follow, as after "Mark" in "Mark lives in Porto"."""
-    index += sentence.at(index) in ("is", "was", "has")
-    verb = sentence.at(index)
-    if verb_base(verb) in ("", "be") or not verb.endswith(("s", "ed", "born", "written", "led")):
-        return False
-    return any(
-        word.kind == "code" or (not word.text.islower() and word.text[0].isalpha()) or "-" in word.text[1:]
-        for word in sentence.words[index + 1 : index + 3]
+    ahead = [sentence.at(index + step) for step in range(5)]
+    verb = ahead[ahead[0] in _AFTER_SUBJECT]
+    if verb_base(verb) not in ("", "be") and verb.endswith(("s", "ed", "born", "written")):
+        reach = 6 if "as" in ahead else 4
+        return any(map(_is_name_like, sentence.words[index + 1 : index + reach]))
+    if ahead[0] == "'s":
+        return ahead[1] in ROLES["en"]
+    return ahead[0] in ("is", "was") and any(
+        noun in ROLES["en"] and link == "of" and _is_name_like(word)
+        for noun, link, word in zip(ahead[1:], ahead[2:], sentence.words[index + 3 :], strict=False)
     )
+
+
+def _is_name_like(word: Word) -> bool:
+    return word.kind == "code" or word.capitalised or "-" in word.text[1:] or "_" in word.text
 
 
 def _is_link(word: Word) -> bool:
@@ -251,8 +260,4 @@ def _is_capitalised(word: Word) -> bool:
     """Also true of "al-Rashid" and "d'Arcy"."""
     if word.capitalised:
         return word.lower not in ("n't", "'s")
-    return (
-        word.lower.startswith(("al-", "el-", "d'", "l'", "@"))
-        and not word.text.islower()
-        and word.text != "@"
-    )
+    return word.lower.startswith(("al-", "el-", "d'", "l'", "@")) and not word.text.islower() and word.text != "@"

@@ -74,9 +74,7 @@ class GermanNames(NameFinder):
         if word.tag.startswith("ADJ") and following and following.tag == "NN":
             return False
         if bare and word.label == "LOC" and word.lower not in _NO_PLACES and _is_placed(sentence, index):
-            return not (
-                word.text.endswith("en") and any(map(self.model.has_seen, (word.text[:-1], word.text[:-2])))
-            )
+            return not (word.text.endswith("en") and any(map(self.model.has_seen, (word.text[:-1], word.text[:-2]))))
         if bare and self._is_unheard_of(word):
             return word.tag == "NN" or bool(word.label) or not index
         return bare and word.label in ("PER", "ORG") and not self.model.has_seen(word.text)
@@ -93,8 +91,4 @@ class GermanNames(NameFinder):
 def _is_placed(sentence: Sentence, index: int) -> bool:
     """Whether the word stands where a place's name would."""
     following = [sentence.at(index + step) for step in (1, 2, 3)]
-    return (
-        sentence.at(index - 1) in ("in", "nach", "aus")
-        or following[0] == "liegt"
-        or following[2].endswith("stadt")
-    )
+    return sentence.at(index - 1) in ("in", "nach", "aus") or following[0] == "liegt" or following[2].endswith("stadt")

@@ -9,9 +9,7 @@ from .sentences import Mention
 from .verbs_english import NEGATIONS, is_asserted, is_passive, verb_base
 from .words import MONTHS, NEVER_NAMES, PROFESSIONS, words
 
-_CLASSIFIERS = words(
-    "service library package database framework project company module film novel license licence"
-)
+_CLASSIFIERS = words("service library package database framework project company module film novel license licence")
 _PLACE_NOUNS = words("city town village state province county district island municipality")
 _APPOSED = PROFESSIONS | words("""
     band group duo company studio publisher label friend colleague brother sister wife husband son daughter
@@ -55,8 +53,10 @@ class EnglishPhrases(Reader):
         if index not in self.mentions:
             return []
         found = self.listed(index)
-        # In "Porto, Portugal and Spain", commas narrow a place down as often as they part a list.
-        return found[:1] if place and self.at(index + 1) == "," else found
+        if not place or len(found) < 2:
+            return found
+        # A comma narrows a place down, and "and" is as often part of one: "Bosnia and Herzegovina".
+        return found[:1] if self.at(index + 1) == "," else []
 
     def subjects(self, verb: Node) -> list[Mention]:
         """The entities that a verb is said of, also where it shares another clause's subject."""
@@ -64,7 +64,11 @@ class EnglishPhrases(Reader):
         if own and own[-1].lower not in ("who", "which", "that"):
             if not self._is_subject(own[-1], verb):
                 return []
-            return [mention for node in (own[-1], *_conjuncts(own[-1])) for mention in self.referents(node)]
+            nouns = [own[-1], *_conjuncts(own[-1])]
+            singular = any(word.tag == "VBZ" or word.lower == "was" for word in (verb, *verb.find("aux", "auxpass")))
+            if singular and len(nouns) > 1:
+                return []
+            return [mention for noun in nouns for mention in self.referents(noun)]
         head = verb.head
         if head is None:
             return []
@@ -84,6 +88,8 @@ class EnglishPhrases(Reader):
             return False
         if noun.index not in self.mentions:
             return True
+        if self.nodes[noun.index + 1].tag == "POS" or self._is_tail(noun):
+            return False
         for node in reversed(self.nodes[: noun.index]):
             if node.tag in (",", ":", "CC", "WRB") or node.dep == "mark":
                 return True
@@ -92,6 +98,18 @@ class EnglishPhrases(Reader):
             if node.tag in ("IN", "TO"):
                 return False
         return True
+
+    def _is_tail(self, noun: Node) -> bool:
+        """Whether the name only ends a longer subject, as in "Ines Brandt, M.D." or "Duke of A and B"."""
+        before = self.nodes[: noun.index]
+        if self.at(noun.index - 1) == "," and self.mentions[noun.index].name.count(".") > 1:
+            return noun.index - 2 in self.mentions
+        return (
+            bool(before)
+            and all(node.index in self.mentions or node.lower in (",", "and", "the") for node in before)
+            and 0 in self.mentions
+            and not (len(before) == 2 and self.at(1) == "," and self.nodes[0].dep == "npadvmod")
+        )
 
     def _antecedent(self, verb: Node, noun: Node) -> list[Mention]:
         """What a participle or a relative clause describes, where no other noun competes for it."""
@@ -113,11 +131,7 @@ class EnglishPhrases(Reader):
             return named
         if noun.dep in ("attr", "appos", "conj"):
             return self.described(noun)
-        if (
-            noun.lower in _CLASSIFIERS
-            and noun.index - 1 in self.mentions
-            and self.at(noun.index - 2) == "the"
-        ):
+        if noun.lower in _CLASSIFIERS and noun.index - 1 in self.mentions and self.at(noun.index - 2) == "the":
             return [self.mentions[noun.index - 1]]
         if self.at(noun.index - 1) in ("the", "this") and not noun.find("prep", "relcl", "acl"):
             return self._refer(noun.lower)
@@ -132,7 +146,7 @@ class EnglishPhrases(Reader):
             return []
         comma = self.at(noun.index + 1) == ","
         index = noun.index + 1 + comma
-        if index not in self.mentions or self.at(index + 1) in ("'s", "'", "of", "as"):
+        if index not in self.mentions or self.at(index + 1) in ("'s", "'", "of", "as", "the"):
             return []
         if comma and (self.nodes[index].dep != "appos" or self.at(index + 1) not in (",", ".", "")):
             return []
@@ -150,7 +164,9 @@ class EnglishPhrases(Reader):
         start = min([noun.index, *(child.index for child in noun.children)])
         if noun.dep != "appos" or head.index not in self.mentions or start != head.index + 2:
             return []
-        return [self.mentions[head.index]] if self.at(start - 1) == "," else []
+        return (
+            [self.mentions[head.index]] if self.at(start - 1) == "," and self.at(start - 3) not in ("a", "an") else []
+        )
 
 
 def _conjuncts(noun: Node) -> Iterator[Node]:

@@ -35,9 +35,7 @@ def _pieces(source: str) -> Iterator[str]:
     start = 0
     while len(source) - start > _PIECE:
         stop = start + _PIECE
-        end = next(
-            (at + 1 for gap in (". ", "\n", " ") if (at := source.rfind(gap, start, stop)) > start), stop
-        )
+        end = next((at + 1 for gap in (". ", "\n", " ") if (at := source.rfind(gap, start, stop)) > start), stop)
         yield source[start:end]
         start = end
     yield source[start:]

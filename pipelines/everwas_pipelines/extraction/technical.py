@@ -10,9 +10,7 @@ LONGEST_NAME = 100
 _IDENTIFIER = re.compile(r"[@./~]{0,2}_{0,2}[^\W\d_][\w./:@+#-]*(?: [\w.-]+)?")
 _CAMEL = re.compile(r"[a-z]+[A-Z]\w+")
 _CODE = re.compile(r"[A-Za-z]+-?\d[\w.-]*")
-_NUMBERING = re.compile(
-    r"(?:v|x|top-?|mid-|pre-|post-|under-|early-|late-)\d[\w.-]*|[0-9a-f]{7,}|[0-9a-f-]{36}"
-)
+_NUMBERING = re.compile(r"(?:v|x|top-?|mid-|pre-|post-|under-|early-|late-)\d[\w.-]*|[0-9a-f]{7,}|[0-9a-f-]{36}")
 _DOTTED = re.compile(r"[\w-]{2,}(?:\.[a-z_]\w+)+")
 _LITERALS = frozenset(["true", "false", "none", "null", "nil", "self", "str", "int", "bool", "float"])
 
@@ -40,9 +38,7 @@ def is_technical(word: Word, is_ordinary: Callable[[str], bool]) -> bool:
     if "_" in text or "::" in text or "++" in text or text[-1] == "#" or text[0] in "./":
         return True
     if "/" in text:
-        return (
-            lower.split("/")[0] in FOLDERS or text[0] == "@" or bool(_DOTTED.fullmatch(text.split("/")[-1]))
-        )
+        return lower.split("/")[0] in FOLDERS or text[0] == "@" or bool(_DOTTED.fullmatch(text.split("/")[-1]))
     if _CODE.fullmatch(text) or _DOTTED.fullmatch(text):
         return True
     return "-" in text and text.islower() and _is_component(text.split("-"), is_ordinary)
@@ -52,12 +48,8 @@ def _is_component(parts: list[str], is_ordinary: Callable[[str], bool]) -> bool:
     """Tell `billing-api` and `scikit-learn` from "well-known" and "follow-up"."""
     if parts[0] in PREFIXES or not all(part.isalnum() for part in parts):
         return False
-    if any(part in NEVER_NAMES for part in parts) or parts[-1].endswith(
-        ("ed", "ly", "like", "specific", "style")
-    ):
+    if any(part in NEVER_NAMES for part in parts) or parts[-1].endswith(("ed", "ly", "like", "specific", "style")):
         return False
     if parts[-1] in COMPONENTS or parts[-1].removesuffix("s") in COMPONENTS or parts[0] in TOOLS:
         return True
-    return any(char.isdigit() for char in parts[-1]) or any(
-        len(part) > 3 and not is_ordinary(part) for part in parts
-    )
+    return any(char.isdigit() for char in parts[-1]) or any(len(part) > 3 and not is_ordinary(part) for part in parts)

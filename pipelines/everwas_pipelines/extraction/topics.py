@@ -83,9 +83,13 @@ def _subject_start(sentence: Sentence) -> int:
         return 1
     if first not in _INTRODUCTIONS and first != "born":
         return 0
-    for index, word in enumerate(sentence.words[:12]):
-        if word.lower in ("he", "she", "it"):
+    opening = list(enumerate(sentence.words[:12]))
+    for index, word in opening:
+        if word.lower in ("he", "she", "it") and index:
             return index
+        if word.lower in _COPULAS or (index and word.text.islower() and word.lower.endswith("ed")):
+            break
+    for index, word in opening:
         if word.text == "," and not sentence.at(index + 1).isdigit() and sentence.at(index + 2) != ",":
             return index + 1
     return 0
@@ -111,9 +115,7 @@ def _kind(sentence: Sentence, subject: Mention) -> str:
         return ""
     noun = ""
     for word in sentence.words[verb + 2 :]:
-        ends = (
-            word.lower in NEVER_NAMES or word.text in (".", ";", "(") or word.lower in ("written", "starring")
-        )
+        ends = word.lower in NEVER_NAMES or word.text in (".", ";", "(") or word.lower in ("written", "starring")
         if ends or (noun.isalpha() and word.text.islower() and word.lower.endswith("ed") and noun.islower()):
             break
         noun = word.text if word.text != "," else noun

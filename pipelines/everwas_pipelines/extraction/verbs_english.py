@@ -126,9 +126,7 @@ def governing_verb(node: Node) -> Node | None:
 
 def _is_used_to(verb: Node) -> bool:
     head = verb.head
-    return (
-        verb.dep == "xcomp" and head is not None and head.lower == "used" and not head.find("auxpass", "dobj")
-    )
+    return verb.dep == "xcomp" and head is not None and head.lower == "used" and not head.find("auxpass", "dobj")
 
 
 def _opener(verb: Node) -> str:

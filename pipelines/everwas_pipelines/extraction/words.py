@@ -35,7 +35,7 @@ NEVER_NAMES = (
     everybody everything anyone anybody anything someone somebody something nobody nothing none another either
     neither many much several others shall must might cannot ca wo let maybe perhaps yet even still one two
     three four five six seven eight nine ten eleven twelve e.g. i.e. etc vs vs. no. n/a i'm im ive y'all true
-    false null
+    false null today yesterday tomorrow tonight
     """)
 )
 """Words that are no name alone, and do not begin one at the start of a sentence."""
@@ -43,7 +43,7 @@ NEVER_NAMES = (
 GENERIC = words("""
     tv dvd cd id ids pc diy faq phd ph.d. ba b.a. ma m.a. mba bsc msc mom mum dad grandma grandpa jr. sr. inc.
     ltd. ii iii iv vi vii viii ix kb mb gb tb kib mib gib ghz mhz usd eur note warning obe mbe cbe kbe frs ep
-    lp t-shirt llc team year
+    lp t-shirt m.d. llc team year
 """)
 HONORIFICS = words("mr mr. mrs mrs. ms ms. dr dr. prof prof. sir dame rev. hon. herr herrn frau hr. fr.")
 PROFESSIONS = words("""
@@ -63,12 +63,11 @@ OFFICES = (
 """)
 )
 OFFICE_MODIFIERS = words("vice prime chief executive senior deputy assistant managing grand former acting")
-PARTICLES = words(
-    "de del della der den des di da do dos du la le van von zu ter ten bin ibn bint al el y af &"
-)
-TITLE_LINKS = PARTICLES | words(
-    "of the a an and in on at to for from with by or is as 's ' n't : , - – ! und"
-)
+PARTICLES = words("de del della der den des di da do dos du la le van von zu ter ten bin ibn bint al el y af &")
+TITLE_LINKS = PARTICLES | words("""
+    of the a an and in on at to for from with by or is as over under into upon about without before after
+    through 's ' n't : , - – ! und
+""")
 
 PEOPLES = words("""
     afghan african albanian algerian american anglo arab arabic argentine argentinian armenian asian
@@ -130,6 +129,4 @@ PREFIXES = words("""
     per well high low long short real third first single all open end mini micro mega super ultra meta pro neo
     vice built client customer room food lip community public civil military
 """)
-FOLDERS = words(
-    "src lib app apps pkg cmd bin etc usr var tmp docs tests test packages services internal api feature"
-)
+FOLDERS = words("src lib app apps pkg cmd bin etc usr var tmp docs tests test packages services internal api feature")
