@@ -20,7 +20,8 @@ ENV PATH=/opt/everwas/bin:$PATH \
     EVERWAS_DATA=/data \
     EVERWAS_CACHE=/cache \
     HF_HOME=/cache/huggingface \
-    HF_HUB_DISABLE_TELEMETRY=1
+    HF_HUB_DISABLE_TELEMETRY=1 \
+    ORT_DISABLE_TELEMETRY=1
 USER 10001
 WORKDIR /data
 VOLUME /data /cache

@@ -15,6 +15,8 @@ _HASH_ROUNDS = 1024
 
 _FIXED_SETTINGS = {
     "server.default_listen_address": HOST,
+    # Queries go over Bolt. HTTP is there for Browser's files alone.
+    "server.http_enabled_modules": "BROWSER",
     "db.transaction.timeout": "60s",
     "db.lock.acquisition.timeout": "30s",
     "db.tx_log.preallocate": "false",

@@ -75,7 +75,7 @@ class LocalNeo4j:
                 self._sign_in()
                 self._has_served = True
                 return
-            if self._has_served or self._ports is None or all(map(is_free, self._ports)):
+            if self._has_served or self._process is None or all(map(is_free, self._ports or ())):
                 break
             self._launch(*self._claim_ports())
         raise Unavailable(f"Neo4j stopped while starting: {self._cause()}. Its log is {self._log}.")
@@ -120,9 +120,7 @@ class LocalNeo4j:
 
     def _launch(self, bolt: int, http: int) -> None:
         self.bolt_url, self.http_url = f"bolt://{HOST}:{bolt}", f"http://{HOST}:{http}"
-        configure(
-            self._home, bolt=bolt, http=http, page_cache=self._page_cache, stylesheet_url=self._stylesheet_url
-        )
+        configure(self._home, bolt=bolt, http=http, page_cache=self._page_cache, stylesheet_url=self._stylesheet_url)
         self._log.parent.mkdir(exist_ok=True)
         with suppress(FileNotFoundError):
             self._log.replace(self._log.with_name("console.previous.log"))
@@ -144,9 +142,7 @@ class LocalNeo4j:
             if re.search(r"INFO +Started\.$", self._output(), re.MULTILINE):
                 return True
             if time.monotonic() > deadline:
-                raise Unavailable(
-                    f"Neo4j did not start within {_PATIENCE_SECONDS} s. Its log is {self._log}."
-                )
+                raise Unavailable(f"Neo4j did not start within {_PATIENCE_SECONDS} s. Its log is {self._log}.")
             time.sleep(0.05)
         return False
 
@@ -175,12 +171,15 @@ class LocalNeo4j:
             return ""
 
     def _cause(self) -> str:
-        """The root of the last Java exception, else the first complaint, else the exit status."""
+        """The root of the last Java exception, else the last complaint, else the exit status."""
         output = self._output()
-        roots = re.findall(r"^Caused by: (?:[\w.$]+: )?(.+)", output, re.MULTILINE)
-        complaint = re.search(r"^(?:.* ERROR +|(?=Error|Invalid|Unrecognized))(.+)", output, re.MULTILINE)
-        if roots or complaint:
-            return str(roots[-1] if roots else complaint and complaint[1])[:300].rstrip(". ")
+        for opening in (
+            r'(?:Caused by:|Exception in thread "main") ',
+            r"(?:.* ERROR +|(?=Invalid|Unrecognized|Too small))",
+            r"Error:? ",
+        ):
+            if found := re.findall(rf"^{opening}(.+)", output, re.MULTILINE):
+                return re.sub(r"^[\w.$]+Exception: ", "", found[-1])[:300].rstrip(". ")
         return f"exit status {self._process.returncode}" if self._process else "it was told to stop"
 
 

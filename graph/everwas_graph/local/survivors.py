@@ -29,8 +29,6 @@ def end_survivors(home: Path) -> None:
 def _running(process: psutil.Process) -> bool:
     try:
         # A zombie's other threads can still hold its files and ports.
-        return process.is_running() and (
-            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
-        )
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     except psutil.NoSuchProcess:
         return False

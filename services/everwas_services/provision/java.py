@@ -30,8 +30,7 @@ def find_java(cache: Path, chosen: Path | None) -> Java:
             return _inspect(_executable(chosen))
         except _Unusable as error:
             raise Unavailable(
-                f"EVERWAS_JAVA is {chosen}, which {error}: "
-                "point it at Java 17 or 21, or unset it to have one fetched."
+                f"EVERWAS_JAVA is {chosen}, which {error}: point it at Java 17 or 21, or unset it to have one fetched."
             ) from None
     prefix = cache / "openjdk-21"
     if not prefix.is_dir():

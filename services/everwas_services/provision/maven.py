@@ -76,9 +76,7 @@ def _proxy_options() -> list[str]:
 
 def _run(command: list[str], folder: Path, environment: dict[str, str]) -> str | None:
     """Return Maven's output if it failed."""
-    result = subprocess.run(
-        command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True
-    )
+    result = subprocess.run(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
     output = (result.stdout + result.stderr).decode(errors="replace").strip()
     return (output or f"exit status {result.returncode}") if result.returncode else None
 
