@@ -80,6 +80,11 @@ def test_pdf_columns_are_read_one_after_the_other(read):
     )
 
 
+def test_pdf_keeps_the_hyphen_between_two_words_of_its_own(read):
+    [document] = read("a.pdf", pdf(lines("To update the ledger, run the tool named update-", "ledger once.")))
+    assert document.text == "To update the ledger, run the tool named update-ledger once."
+
+
 def test_pdf_keeps_a_head_that_differs_on_each_page(read):
     pages = [lines(f"Invoice {number}", y=760) + lines("Paid in full.") for number in (5001, 5002, 5003)]
     [document] = read("a.pdf", pdf(*pages))

@@ -43,7 +43,7 @@ def reflow(pages: list[list[Line]]) -> str:
             paragraphs[-1].append(line)
         else:
             paragraphs.append([line])
-    words = set(re.findall(r"\w+(?:-\w+)*", " ".join(line.text for line in lines).lower()))
+    words = Counter(re.findall(r"\w+(?:-\w+)*", " ".join(line.text for line in lines).lower()))
     texts = [(_join(paragraph, words), paragraph[0].size) for paragraph in paragraphs]
     levels = sorted({size for text, size in texts if _is_heading(text, size, body)}, reverse=True)
     return "\n\n".join(
@@ -130,7 +130,7 @@ def _is_row(line: Line) -> bool:
     return CELL_BREAK in line.text[4:] or _LEADER.search(line.text) is not None
 
 
-def _join(paragraph: list[Line], words: set[str]) -> str:
+def _join(paragraph: list[Line], words: Counter[str]) -> str:
     parts = [paragraph[0].text]
     for line in paragraph[1:]:
         last = parts[-1]
@@ -145,9 +145,11 @@ def _join(paragraph: list[Line], words: set[str]) -> str:
     return re.sub("[\ufb00-\ufb06]", lambda ligature: unicodedata.normalize("NFKC", ligature[0]), text)
 
 
-def _is_one_word(start: str, rest: str, words: set[str]) -> bool:
+def _is_one_word(start: str, rest: str, words: Counter[str]) -> bool:
     """Whether a hyphen at a line's end only splits a word. The rest of the text knows `billing-api` best."""
-    return start.isalpha() and rest.isalpha() and rest.islower() and f"{start}-{rest}".lower() not in words
+    if not (start.isalpha() and rest.isalpha() and rest.islower()) or f"{start}-{rest}".lower() in words:
+        return False
+    return (start + rest).lower() in words or min(words[start.lower()], words[rest]) < 2
 
 
 def _is_heading(text: str, size: float, body: float) -> bool:
