@@ -14,7 +14,7 @@ class DateOrder(StrEnum):
 
 
 def ingest(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders or quoted globs.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH", help="Files, folders or quoted globs.")],
     scope: Annotated[str, typer.Option(help="The scope to store them in.")] = "default",
     collection: Annotated[str | None, typer.Option(help="By default, the name of each folder.")] = None,
     include: Annotated[
