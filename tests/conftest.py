@@ -1,8 +1,14 @@
 import secrets
+from contextlib import closing
 
 import pytest
 
+from containers import docker_answers, image
 from everwas import Client
+from everwas_graph.database import Database
+from everwas_graph.local import LocalNeo4j
+from everwas_services.provision import neo4j_runtime
+from everwas_services.settings import load_settings
 from harness import Service, everwas
 
 
@@ -38,3 +44,38 @@ def http(service, key):
 @pytest.fixture
 def cli(service, key):
     return lambda *arguments: everwas(*arguments, url=service.url, key=key)
+
+
+@pytest.fixture(scope="session")
+def graph(service):
+    """The shared service's Neo4j, as its operator sees it."""
+    with closing(service.database()) as database:
+        yield database
+
+
+@pytest.fixture(scope="session")
+def spare_neo4j(tmp_path_factory):
+    """The settings of a second server: the official image if a Docker engine answers, else the managed one."""
+    if docker_answers():
+        from testcontainers.community.neo4j import Neo4jContainer
+
+        with Neo4jContainer(image("neo4j"), password=secrets.token_hex(16)) as container:
+            yield {"neo4j_url": container.get_connection_url(), "neo4j_password": container.password}
+        return
+    settings = load_settings()
+    runtime = neo4j_runtime(settings.cache, java=settings.java, jars=settings.neo4j_jars)
+    server = LocalNeo4j(tmp_path_factory.mktemp("neo4j"), runtime)
+    try:
+        server.start()
+        server.wait_ready()
+        yield {"neo4j_url": server.bolt_url, "neo4j_password": server.password}
+    finally:
+        server.stop()
+
+
+@pytest.fixture
+def spare(spare_neo4j):
+    """That server, with no data. Its indexes stay, so that the plans it has cached do too."""
+    with closing(Database(spare_neo4j["neo4j_url"], "neo4j", spare_neo4j["neo4j_password"])) as database:
+        database.write("MATCH (n) DETACH DELETE n")
+        yield database

@@ -7,10 +7,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import httpx
 
 from everwas import Client
+from everwas._discovery import find_instance
+from everwas_graph.database import Database
 
 EVERWAS = str(Path(sys.executable).with_name("everwas"))
 TESTS = Path(__file__).parent
@@ -91,3 +94,23 @@ class Service:
     def http(self, key):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         return httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False)
+
+    def database(self):
+        with mock.patch.dict(os.environ, EVERWAS_DATA=str(self.data)):
+            instance = find_instance()
+        return Database(instance.bolt_url, instance.neo4j_user, instance.neo4j_password_file.read_text().strip())
+
+
+def put(client, *documents, scope="s", **options):
+    """Store documents, each a dict or (source_id, title, text), and wait until they are searchable and linked."""
+    bodies = [
+        each if isinstance(each, dict) else dict(zip(("source_id", "title", "text"), each, strict=True))
+        for each in documents
+    ]
+    reply = client.add_documents(bodies, scope=scope, **options)
+    assert client.wait_for_run(reply.run.id).status == "done"
+    return reply
+
+
+def found(client, query, field="text", **options):
+    return [getattr(hit, field) for hit in client.search(query, **options).hits]

@@ -156,7 +156,7 @@ def versions(tx: Transaction, ids: Sequence[str]) -> dict[str, tuple[int, bool]]
 
 def earlier_texts(tx: Transaction, names: Sequence[str], *, verbatim: bool) -> dict[str, str]:
     """The texts, by id, of linked records that may hold one of the names. Call it before writing any."""
-    found = {}
+    found: dict[str, str] = {}
     for start in range(0, len(names), _PHRASES_PER_QUERY):
         part = list(names[start : start + _PHRASES_PER_QUERY])
         query = any_phrase([space(tx.owner, tx.scope)], [*part, *(f"{name}'s" for name in part)])

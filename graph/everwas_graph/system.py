@@ -61,8 +61,8 @@ class System:
     def tenant(self, key_hash: str) -> Tenant | None:
         """The handle for a key, unless it is unknown or revoked."""
         for row in self._database.read(FIND_KEY, {"hash": key_hash}):
-            scopes = None if row["scopes"] is None else tuple(row["scopes"])
-            return Tenant(self._database, Access(**row | {"scopes": scopes}))
+            scopes = row.pop("scopes")
+            return Tenant(self._database, Access(**row, scopes=None if scopes is None else tuple(scopes)))
         return None
 
     def add_key(self, key_id: str, key_hash: str, wanted: KeyInput) -> Key:

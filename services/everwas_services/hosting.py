@@ -78,8 +78,9 @@ def _serve(connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     factory, arguments, hide, niceness = connection.recv()
     os.nice(niceness)
-    sys.modules.update(dict.fromkeys(hide))  # type: ignore[arg-type]
+    sys.modules.update(dict.fromkeys(hide))
     hosted = None
+    reply: tuple[EverwasError | None, object]
     while True:
         method, given, keywords = connection.recv()
         try:

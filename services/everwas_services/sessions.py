@@ -54,7 +54,7 @@ def _session_id(scope: str, session: str) -> str:
 
 def _draft(message: MessageInput, scope: str, session: str, key_name: str, clean: Redactor) -> Draft:
     parent = _session_id(scope, session)
-    payload = clean(message.model_dump(mode="json", exclude_unset=True))
+    payload = clean(message._sent)
     text = openai_text(payload)
     return Draft(
         id=digest("message", parent, message.source_id) if message.source_id else secrets.token_hex(12),

@@ -11,6 +11,7 @@ from everwas._discovery import default_data_folder
 from everwas._errors import InvalidInput
 
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+WebAddress = Annotated[str, AfterValidator(lambda url: str(AnyHttpUrl(url)).rstrip("/"))]
 Count = Annotated[int, Field(ge=1)]
 MemorySize = Annotated[str, Field(pattern=r"^[1-9][0-9]*[mg]$")]
 
@@ -22,7 +23,7 @@ class Settings(BaseSettings):
     cache: Location = Field(default_factory=lambda: platformdirs.user_cache_path("everwas"))
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=1, le=65535)] = 8765
-    public_url: AnyHttpUrl | None = None
+    public_url: WebAddress | None = None
     admin_key: SecretStr | None = None
 
     neo4j_url: str | None = None
@@ -34,7 +35,7 @@ class Settings(BaseSettings):
     neo4j_jars: Location | None = None
     java: Location | None = None
 
-    qdrant_url: AnyHttpUrl | None = None
+    qdrant_url: WebAddress | None = None
     qdrant_api_key: SecretStr | None = None
     qdrant_prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")] = "everwas"
     qdrant_shards: Count = 1

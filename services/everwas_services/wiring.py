@@ -40,13 +40,14 @@ def wire(
     """Start everything, and leave its stopping to `stack`. Models load first, while Neo4j may be starting."""
     extractor, embedder = plugins.extractor(settings, stack), plugins.embedder(settings, stack)
     reranker = plugins.reranker(settings, stack)
-    embeddings = embedder and stack.enter_context(closing(Embeddings(embedder)))
-    index = stack.enter_context(closing(_index(settings, embeddings and embeddings.name)))
+    embeddings = stack.enter_context(closing(Embeddings(embedder))) if embedder else None
+    model = embedder.name if embedder else None
+    index = stack.enter_context(closing(_index(settings, model)))
 
     database = stack.enter_context(closing(connect()))
     migrate(database)
     system = System(database)
-    _catch_up(system, index, embeddings and embeddings.name)
+    _catch_up(system, index, model)
     workers = Workers(Leases(database, holder), {"index": Indexer(index, embeddings), "link": Linker(extractor)})
     stack.callback(workers.stop)
     workers.start()
@@ -63,7 +64,7 @@ def _index(settings: Settings, model: str | None) -> VectorIndex:
 
     key = settings.qdrant_api_key and settings.qdrant_api_key.get_secret_value()
     return remote.RemoteIndex(
-        remote.connect(str(settings.qdrant_url), key or None),
+        remote.connect(settings.qdrant_url, key or None),
         model,
         prefix=settings.qdrant_prefix,
         shards=settings.qdrant_shards,

@@ -42,6 +42,9 @@ def facts(extraction):
     ("text", "expected"),
     [
         ("Hey Ana, how was Porto?", ["Ana", "Porto"]),
+        ("We owe the NPA the BEST report.", ["NPA"]),
+        ("ticket-printer depends on sensor-feed.", ["ticket-printer", "sensor-feed"]),
+        ("It depends on decision-making, and uses state-level data.", []),
         ("Thanks, Oren! Taking a break sounds great. Wow.", ["Oren"]),
         ("Yesterday Ines showed us the Heron Gateway's logs.", ["Ines", "Heron Gateway"]),
         ("On Monday, 3 March 2021, I met a Portuguese painter and 12 Italians.", []),

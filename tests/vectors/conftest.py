@@ -1,26 +1,12 @@
-import os
-import shutil
 import socket
 import uuid
 
 import pytest
 from qdrant_client import QdrantClient
 
+from containers import docker_answers, image
 from everwas_vectors.embedded import EmbeddedIndex
 from everwas_vectors.remote import RemoteIndex, connect
-
-QDRANT_IMAGE = "qdrant/qdrant:v1.19.2"
-
-
-def docker_answers():
-    if not (shutil.which("docker") or os.environ.get("DOCKER_HOST")):
-        return False
-    import docker
-
-    try:
-        return docker.from_env(timeout=5).ping()
-    except Exception:
-        return False
 
 
 @pytest.fixture(scope="session")
@@ -31,7 +17,7 @@ def qdrant_url():
         return
     from testcontainers.community.qdrant import QdrantContainer
 
-    with QdrantContainer(QDRANT_IMAGE).with_env("QDRANT__TELEMETRY_DISABLED", "true") as container:
+    with QdrantContainer(image("qdrant")).with_env("QDRANT__TELEMETRY_DISABLED", "true") as container:
         yield f"http://{container.rest_host_address}"
 
 

@@ -42,9 +42,7 @@ def test_a_function_is_called_every_time(vault):
     assert [credential(), credential()] == ["first", "second"]
 
 
-@pytest.mark.parametrize(
-    "reference", [KEY, f"sk-{KEY}", f"env:sk-{KEY}", f"call:{KEY}", f"key:{KEY}", "file:", ""]
-)
+@pytest.mark.parametrize("reference", [KEY, f"sk-{KEY}", f"env:sk-{KEY}", f"call:{KEY}", f"key:{KEY}", "file:", ""])
 def test_a_pasted_key_is_refused_and_not_repeated(reference):
     with pytest.raises(InvalidInput, match="env:NAME") as raised:
         resolver(reference)

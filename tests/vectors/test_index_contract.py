@@ -142,9 +142,7 @@ def test_names_that_run_together_stay_apart(index):
 
 
 def test_idf_is_counted_over_the_current_records_of_the_selected_scopes(index):
-    index.upsert(
-        [entry("a", terms={1: 2.0}, tags=["t"]), entry("b", terms={2: 1.0}), entry("c", terms={2: 1.0})]
-    )
+    index.upsert([entry("a", terms={1: 2.0}, tags=["t"]), entry("b", terms={2: 1.0}), entry("c", terms={2: 1.0})])
     index.upsert([entry("work", scope="work"), entry("retracted"), entry("deleted")])
     index.upsert([entry("retracted", current=False), *(entry(f"r{n}", owner="rival") for n in range(5))])
     index.delete("acme", ["deleted"])
@@ -156,9 +154,7 @@ def test_idf_is_counted_over_the_current_records_of_the_selected_scopes(index):
             (Selection("acme", ("home", "work")), None, idf(4, 2)),
             (Selection("acme", None), None, idf(4, 2)),
         ]:
-            assert scores(index, having(1, field=field, among=among), selection)["a"] == pytest.approx(
-                2 * expected
-            )
+            assert scores(index, having(1, field=field, among=among), selection)["a"] == pytest.approx(2 * expected)
 
 
 def test_only_the_open_models_vectors_are_seen(reopen):
@@ -187,11 +183,7 @@ names = st.sampled_from(["x", "X", "tag:x"])
 some_names = st.lists(names, max_size=2).map(tuple)
 types = st.sampled_from(["memory", "message", "chunk"])
 moments = st.sampled_from(
-    [
-        datetime(year, 1, 1, tzinfo=UTC) + timedelta(microseconds=n)
-        for year in (1960, 1970, 2024)
-        for n in (0, 1)
-    ]
+    [datetime(year, 1, 1, tzinfo=UTC) + timedelta(microseconds=n) for year in (1960, 1970, 2024) for n in (0, 1)]
 )
 metadata = st.dictionaries(names, st.sampled_from([1, "1", [1, "x"]]), max_size=2)
 records = st.builds(

@@ -125,9 +125,7 @@ def test_a_models_prompts_are_used(original, tmp_path):
 
     plain = original.embed(["query: tides", "passage: tides"])
     prompts = {"query": "query: ", "document": "passage: "}
-    SentenceTransformer(ORIGINAL, prompts=prompts, local_files_only=True).save(
-        str(tmp_path), create_model_card=False
-    )
+    SentenceTransformer(ORIGINAL, prompts=prompts, local_files_only=True).save(str(tmp_path), create_model_card=False)
     prompted = SentenceTransformerEmbedder(str(tmp_path))
     assert np.allclose(prompted.embed(["tides"], query=True) + prompted.embed(["tides"]), plain, atol=1e-5)
 

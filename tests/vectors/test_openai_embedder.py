@@ -19,9 +19,7 @@ def endpoint():
 
 
 def embedder(endpoint, **given):
-    return OpenAIEmbedder(
-        **{"model": endpoint.model, "base_url": endpoint.base_url, "credential": lambda: KEY} | given
-    )
+    return OpenAIEmbedder(**{"model": endpoint.model, "base_url": endpoint.base_url, "credential": lambda: KEY} | given)
 
 
 def test_vectors_come_in_the_order_of_the_texts_from_small_batches(endpoint):
@@ -80,11 +78,7 @@ def test_a_refused_text_is_invalid_input(endpoint):
 
 
 def items(*vectors, indexes=(0, 1)):
-    return {
-        "data": [
-            {"index": index, "embedding": vector} for index, vector in zip(indexes, vectors, strict=False)
-        ]
-    }
+    return {"data": [{"index": index, "embedding": vector} for index, vector in zip(indexes, vectors, strict=False)]}
 
 
 @pytest.mark.parametrize(

@@ -61,9 +61,7 @@ class Collection:
 
     def add_dense(self, name: str, size: int) -> None:
         nearest_row = models.MultiVectorConfig(comparator=models.MultiVectorComparator.MAX_SIM)
-        dense = models.DenseVectorConfig(
-            size=size, distance=models.Distance.COSINE, multivector_config=nearest_row
-        )
+        dense = models.DenseVectorConfig(size=size, distance=models.Distance.COSINE, multivector_config=nearest_row)
         config = models.DenseVectorNameConfig(dense=dense)
         _create_unless(
             lambda: self.dense_size(name) is not None,
@@ -121,8 +119,6 @@ def _explain(error: Exception) -> str:
     if not isinstance(error, UnexpectedResponse):
         return f"The Qdrant server could not be used: {error}"
     if error.status_code in (401, 403):
-        return (
-            "The Qdrant server refused the API key. Give Everwas a key that may write and make collections."
-        )
+        return "The Qdrant server refused the API key. Give Everwas a key that may write and make collections."
     said = " ".join(error.content.decode(errors="replace").split())[:300]
     return f"The Qdrant server answered {error.status_code}: {said}"

@@ -57,6 +57,4 @@ def _from_function(name: str) -> str | None:
         raise Unavailable(f"The credential function {name} failed with {type(error).__name__}.") from None
     if value is None or isinstance(value, str):
         return value and value.strip()
-    raise Unavailable(
-        f"The credential function {name} must return a str or None, not {type(value).__name__}."
-    )
+    raise Unavailable(f"The credential function {name} must return a str or None, not {type(value).__name__}.")

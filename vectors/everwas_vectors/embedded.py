@@ -108,9 +108,7 @@ class EmbeddedIndex:
         nearest_row = edge.MultiVectorConfig(edge.MultiVectorComparator.MaxSim)
         with self._shard.turn() as engine:
             if self._size is None:
-                engine.update(
-                    edge.UpdateOperation.create_dense_vector(name, size, edge.Distance.Cosine, nearest_row)
-                )
+                engine.update(edge.UpdateOperation.create_dense_vector(name, size, edge.Distance.Cosine, nearest_row))
                 self._size = size
 
     def _update(self, operation: edge.UpdateOperation, points: Iterable[Any]) -> None:

@@ -115,9 +115,7 @@ def corpus(selection: Selection) -> AnyOf:
     """The current records of the selection's owner and scopes, over which IDF is counted."""
     if selection.scopes is None:
         return AnyOf(OWNER, (_key(True, selection.owner),))
-    return AnyOf(
-        TENANT, tuple(_key(True, selection.owner, scope) for scope in dict.fromkeys(selection.scopes))
-    )
+    return AnyOf(TENANT, tuple(_key(True, selection.owner, scope) for scope in dict.fromkeys(selection.scopes)))
 
 
 def conditions(selection: Selection) -> Iterator[Condition]:

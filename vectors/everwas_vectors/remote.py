@@ -32,9 +32,7 @@ def connect(url: str, api_key: str | None) -> QdrantClient:
             return QdrantClient(url=url, api_key=key, timeout=_READ_TIMEOUT, check_compatibility=False)
     except ValueError:
         pass
-    raise InvalidInput(
-        "The Qdrant URL must look like http://host:6333, with the API key given apart from it."
-    )
+    raise InvalidInput("The Qdrant URL must look like http://host:6333, with the API key given apart from it.")
 
 
 class RemoteIndex:
@@ -79,9 +77,7 @@ class RemoteIndex:
             if not (self._dense and self._collection.dense_size(self._dense)):
                 return {}
             fields, names = [layout.CARD, layout.FINGERPRINT], [self._dense]
-            batches = (
-                self._client.retrieve(self._name, some, fields, names) for some in _id_batches(owner, ids)
-            )
+            batches = (self._client.retrieve(self._name, some, fields, names) for some in _id_batches(owner, ids))
             return layout.read_embeddings((point for batch in batches for point in batch), self._dense)
 
         return self._collection.run(call)
@@ -104,9 +100,7 @@ class RemoteIndex:
         return self._collection.run(lambda: self._client.count(self._name, _filter(selection))).count
 
     def is_empty(self) -> bool:
-        return not self._collection.run(lambda: self._client.scroll(self._name, limit=1, with_payload=False))[
-            0
-        ]
+        return not self._collection.run(lambda: self._client.scroll(self._name, limit=1, with_payload=False))[0]
 
     def close(self) -> None:
         self._client.close()
@@ -189,9 +183,7 @@ def _filter(selection: Selection, among: Sequence[str] | None = None) -> models.
 
 def _condition(condition: layout.Condition) -> models.FieldCondition:
     if isinstance(condition, layout.Within):
-        return models.FieldCondition(
-            key=condition.key, range=models.Range(gte=condition.low, lt=condition.high)
-        )
+        return models.FieldCondition(key=condition.key, range=models.Range(gte=condition.low, lt=condition.high))
     if len(condition.values) == 1:
         return models.FieldCondition(key=condition.key, match=models.MatchValue(value=condition.values[0]))
     return models.FieldCondition(key=condition.key, match=models.MatchAny(any=list(condition.values)))

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from .models import Model
 from .sentences import Mention, Sentence, Word, split_words
-from .technical import LONGEST_NAME, is_technical, marked_name
+from .technical import LONGEST_NAME, is_technical, is_used_as_name, marked_name
 from .words import (
     CAPITALISED_TOOLS,
     COMPASS,
@@ -106,6 +106,8 @@ class NameFinder:
             elif is_technical(word, self.is_ordinary):
                 found.append(self.mention(sentence, index, index + 1))
                 end = found[-1].end
+            elif is_used_as_name(sentence, index):
+                found.append(Mention(index, index + 1, word.text, "tool"))
             index = max(end, index + 1)
         return [item for item in found if len(item.name) <= LONGEST_NAME and item.end - item.start <= _MOST_WORDS]
 

@@ -134,7 +134,7 @@ class EnglishNames(NameFinder):
         while start < end and _is_link(sentence.words[end - 1]):
             end -= 1
         span = sentence.words[start:end]
-        if not span or is_nameless(span) or self._is_shouted(span):
+        if not span or is_nameless(span) or self._is_shouted(span, sentence.at(start - 1)):
             return
         stem, _, tail = span[-1].text.partition("-")
         if (
@@ -220,7 +220,10 @@ class EnglishNames(NameFinder):
                 return index
         return start
 
-    def _is_shouted(self, span: list[Word]) -> bool:
+    def _is_shouted(self, span: list[Word], before: str) -> bool:
+        # The dictionary lists many acronyms, which no one writes in lower case.
+        if len(span) == 1 and before in ("the", "(") and not self.model.has_seen(span[0].lower):
+            return False
         return all(word.text.isupper() and self.is_ordinary(word.lower) for word in span) and (
             any(len(word.text) > 4 for word in span) or not span[0].label
         )

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 
-from .sentences import Word
-from .words import COMPONENTS, FOLDERS, GENERIC, NEVER_NAMES, PREFIXES, TIMES, TOOLS
+from .sentences import Sentence, Word
+from .words import COMPONENTS, FOLDERS, GENERIC, NEVER_NAMES, PREFIXES, TIMES, TOOLS, words
 
 LONGEST_NAME = 100
 _IDENTIFIER = re.compile(r"[@./~]{0,2}_{0,2}[^\W\d_][\w./:@+#-]*(?: [\w.-]+)?")
@@ -13,6 +13,9 @@ _CODE = re.compile(r"[A-Za-z]+-?\d[\w.-]*")
 _NUMBERING = re.compile(r"(?:v|x|top-?|mid-|pre-|post-|under-|early-|late-)\d[\w.-]*|[0-9a-f]{7,}|[0-9a-f-]{36}")
 _DOTTED = re.compile(r"[\w-]{2,}(?:\.[a-z_]\w+)+")
 _LITERALS = frozenset(["true", "false", "none", "null", "nil", "self", "str", "int", "bool", "float"])
+_BEFORE_A_NAME = words("uses calls owns maintains deploy deployed deploys restart restarted restarts nutzt")
+_BEFORE_ON = words("depends depend relies runs")
+_AFTER_A_NAME = words("depends relies runs uses calls listens reads writes crashed nutzt läuft")
 
 
 def marked_name(word: Word) -> str | None:
@@ -44,11 +47,28 @@ def is_technical(word: Word, is_ordinary: Callable[[str], bool]) -> bool:
     return "-" in text and text.islower() and _is_component(text.split("-"), is_ordinary)
 
 
+def is_used_as_name(sentence: Sentence, index: int) -> bool:
+    """Whether a compound of everyday words stands where software does, as in "depends on ticket-printer"."""
+    word, before, after = sentence.words[index], sentence.at(index - 1), sentence.at(index + 1)
+    if word.kind or not word.text.islower() or "-" not in word.text or word.text.endswith("ing"):
+        return False
+    is_object = before in _BEFORE_A_NAME or (before == "on" and sentence.at(index - 2) in _BEFORE_ON)
+    # With a noun after it, it only describes that noun.
+    stands_alone = not after[:1].isalnum() or after in NEVER_NAMES
+    return _may_be_name(word.text.split("-")) and (
+        (is_object and stands_alone) or (not before and after in _AFTER_A_NAME)
+    )
+
+
+def _may_be_name(parts: list[str]) -> bool:
+    if parts[0] in PREFIXES or not all(part.isalnum() and part not in NEVER_NAMES for part in parts):
+        return False
+    return parts[-1].endswith("eed") or not parts[-1].endswith(("ed", "ly", "like", "specific", "style"))
+
+
 def _is_component(parts: list[str], is_ordinary: Callable[[str], bool]) -> bool:
     """Tell `billing-api` and `scikit-learn` from "well-known" and "follow-up"."""
-    if parts[0] in PREFIXES or not all(part.isalnum() for part in parts):
-        return False
-    if any(part in NEVER_NAMES for part in parts) or parts[-1].endswith(("ed", "ly", "like", "specific", "style")):
+    if not _may_be_name(parts):
         return False
     if parts[-1] in COMPONENTS or parts[-1].removesuffix("s") in COMPONENTS or parts[0] in TOOLS:
         return True

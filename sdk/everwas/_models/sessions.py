@@ -1,8 +1,8 @@
 """Chat messages."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, JsonValue
+from pydantic import ConfigDict, Field, JsonValue, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
 from everwas._models.base import Metadata, Name, Page, Redacting, Request, SourceId, Tags, Time
 
@@ -21,6 +21,17 @@ class MessageInput(Request):
     occurred_at: Time | None = None
     tags: Tags | None = None
     metadata: Metadata | None = None
+
+    _sent: dict[str, Any] = PrivateAttr(default_factory=dict)
+    """The message before parsing, which would respell its time and reorder its fields."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_as_sent(cls, value: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        message = validate(value)
+        if isinstance(value, dict):
+            message._sent = value
+        return message
 
 
 class MessagesInput(Request):

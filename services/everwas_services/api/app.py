@@ -24,7 +24,7 @@ def create_app(services: Services, settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.services = services
-    app.add_middleware(OriginGuard, settings.host, settings.public_url and str(settings.public_url))
+    app.add_middleware(OriginGuard, settings.host, settings.public_url)
     translate_errors(app)
     for feature in (search, memories, documents, sessions, entities, overview, keys):
         app.include_router(feature.routes)

@@ -30,8 +30,7 @@ def serve(
     logging.getLogger("everwas_services").setLevel(logging.INFO)
     # The driver logs each retry and lost connection. What matters reaches the caller as an error.
     logging.getLogger("neo4j").setLevel(logging.CRITICAL)
-    public = settings.public_url and str(settings.public_url).rstrip("/")
-    serving.serve(settings, partial(_welcome, public_url=public, demo=demo))
+    serving.serve(settings, partial(_welcome, public_url=settings.public_url, demo=demo))
 
 
 def _welcome(instance: Instance, *, public_url: str | None, demo: bool) -> None:

@@ -1,16 +1,20 @@
 """The default embedder: a sentence-transformers model exported to ONNX, which needs no PyTorch."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import onnxruntime  # type: ignore[import-untyped]
 from tokenizers import Tokenizer
 
 from everwas._errors import InvalidInput
 from everwas_vectors.hub import ModelFiles
 from everwas_vectors.text import well_formed
+
+# ONNX Runtime reports usage to its makers unless this is set before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime  # type: ignore[import-untyped]
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 WINDOW = 256

@@ -81,8 +81,7 @@ class OpenAIEmbedder:
         if self._post(["hello"], key, timeout).is_success:
             raise InvalidInput(f"{self._who} refused a text ({said}).")
         raise Unavailable(
-            f"{self._who} answered {status} ({said}). "
-            "Check EVERWAS_EMBEDDER_MODEL and EVERWAS_EMBEDDER_DIMENSIONS."
+            f"{self._who} answered {status} ({said}). Check EVERWAS_EMBEDDER_MODEL and EVERWAS_EMBEDDER_DIMENSIONS."
         )
 
     def _key(self) -> str | None:
@@ -92,9 +91,7 @@ class OpenAIEmbedder:
             if not key:
                 raise Unavailable("OpenAI needs a key. Set OPENAI_API_KEY or EVERWAS_EMBEDDER_CREDENTIAL.")
         if key and not re.fullmatch(r"[!-~]+", key):
-            raise Unavailable(
-                "The embedder's credential holds more than a key. Remove any other text from it."
-            )
+            raise Unavailable("The embedder's credential holds more than a key. Remove any other text from it.")
         return key
 
     def _post(self, texts: list[str], key: str | None, timeout: httpx.Timeout) -> httpx.Response:
@@ -115,9 +112,7 @@ class OpenAIEmbedder:
         try:
             items = sorted(_Reply.model_validate_json(response.content).data, key=lambda item: item.index)
         except ValidationError:
-            raise Unavailable(
-                f"{self._who} did not reply with embeddings. Check EVERWAS_EMBEDDER_BASE_URL."
-            ) from None
+            raise Unavailable(f"{self._who} did not reply with embeddings. Check EVERWAS_EMBEDDER_BASE_URL.") from None
         if [item.index for item in items] != list(range(count)):
             raise Unavailable(f"{self._who} did not reply with one embedding for each of {count} texts.")
         length = self._length or len(items[0].embedding)
@@ -150,9 +145,7 @@ def _embeddings_url(base_url: str) -> httpx.URL:
 def _batches(texts: Sequence[str]) -> Iterator[list[str]]:
     batch: list[str] = []
     for text in texts:
-        if batch and (
-            len(batch) == _TEXTS_A_REQUEST or sum(map(len, batch)) + len(text) > _CHARACTERS_A_REQUEST
-        ):
+        if batch and (len(batch) == _TEXTS_A_REQUEST or sum(map(len, batch)) + len(text) > _CHARACTERS_A_REQUEST):
             yield batch
             batch = []
         batch.append(text)

@@ -12,9 +12,7 @@ class SentenceTransformerEmbedder:
 
     def __init__(self, model: str) -> None:
         if not model.strip():
-            raise InvalidInput(
-                "The sentence-transformers embedder needs a model. Set EVERWAS_EMBEDDER_MODEL."
-            )
+            raise InvalidInput("The sentence-transformers embedder needs a model. Set EVERWAS_EMBEDDER_MODEL.")
         self._name = f"sentence-transformers:{model}"
         self._model = LazyModel("SentenceTransformer", model, "EVERWAS_EMBEDDER_MODEL")
 

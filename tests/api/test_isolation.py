@@ -1,0 +1,122 @@
+"""Every route in the OpenAPI document, called by everyone who should get nothing from it."""
+
+import pytest
+
+from everwas import Client
+from harness import put
+
+PRIVATE = "Quillon Marsh"
+READING_POSTS = {"/v1/search", "/v1/records/fetch"}
+
+
+@pytest.fixture(scope="module")
+def victim(service):
+    """An owner with one of everything in the scope `private`, and a valid request for each route."""
+    with Client(service.url, service.new_key(owner="victim")) as client:
+        memory = client.remember(f"{PRIVATE} lives in Lisbon.", scope="private").memory.id
+        client.add_messages("chat", [{"role": "user", "content": f"I met {PRIVATE}."}], scope="private")
+        stored = put(client, (PRIVATE, PRIVATE, f"{PRIVATE} works at Tolvex."), scope="private", collection=PRIVATE)
+        client.wait()
+        ids = {
+            "memories": memory,
+            "documents": stored.documents[0].id,
+            "runs": stored.run.id,
+            "entities": next(client.entities(name=PRIVATE)).id,
+            "sessions": "chat",
+            "keys": next(Client(service.url, service.admin_key).keys("victim")).id,
+        }
+        bodies = {
+            "/v1/search": {"query": "Quillon in Lisbon", "hops": 3, "explain": True, "format": "text"},
+            "/v1/records/fetch": {"ids": [memory]},
+            "/v1/memories": {"text": "An intruder's note."},
+            "/v1/documents": {"documents": [{"source_id": "x", "text": "An intruder's page."}]},
+            "/v1/sessions/{id}/messages": {"messages": [{"role": "user", "content": "An intruder's turn."}]},
+            "/v1/keys": {"owner": "victim"},
+        }
+        before = client.status()
+        yield ids, bodies
+        assert client.status() == before
+        assert client.memory(memory).retracted_at is None
+
+
+def walk(service, victim, key, scope):
+    """Call every route, reads before writes, and give each reply by (method, path)."""
+    (ids, bodies), replies = victim, {}
+    with service.http(key) as http:
+        paths = http.get("/openapi.json").json()["paths"]
+        routes = [(method.upper(), path) for path in paths for method in paths[path] if path != "/health"]
+        for method, path in sorted(routes, key=lambda route: writes(*route)):
+            takes_body = "requestBody" in paths[path][method.lower()]
+            body = bodies[path] if takes_body else None
+            if scope and takes_body and path not in ("/v1/keys", "/v1/records/fetch"):
+                body = body | {"scope": scope}
+            url = path.format(id=ids[path.split("/")[2]]) if "{id}" in path else path
+            replies[method, path] = http.request(method, url, params={"scope": scope} if scope else {}, json=body)
+    assert len(replies) >= 24
+    return replies
+
+
+def writes(method, path):
+    return method != "GET" and path not in READING_POSTS
+
+
+def by_id(path):
+    return ("{id}" in path and "sessions" not in path) or path == "/v1/records/fetch"
+
+
+@pytest.mark.parametrize("key", [None, "ew_wrong"])
+def test_no_route_answers_without_a_key(service, victim, key):
+    for route, reply in walk(service, victim, key, "private").items():
+        assert (reply.status_code, reply.headers["WWW-Authenticate"]) == (401, "Bearer"), route
+
+
+@pytest.mark.parametrize("scope", ["private", None])
+def test_another_owner_sees_and_changes_nothing(service, victim, scope):
+    for (method, path), reply in walk(service, victim, service.new_key(), scope).items():
+        assert "Marsh" not in reply.text and "Tolvex" not in reply.text, path
+        if path.startswith("/v1/keys"):
+            assert reply.status_code == 403
+        elif by_id(path) or (method, path) == ("GET", "/v1/sessions/{id}/messages"):
+            assert reply.status_code == 404, (method, path)
+        else:
+            assert reply.is_success, (method, path)
+
+
+@pytest.mark.parametrize("scope", ["private", None])
+def test_a_key_for_another_scope_sees_and_changes_nothing(service, victim, scope):
+    key = service.new_key(owner="victim", scopes=["a", "z"])
+    for (method, path), reply in walk(service, victim, key, scope).items():
+        assert "Marsh" not in reply.text and "Tolvex" not in reply.text, path
+        if by_id(path) and "keys" not in path:
+            assert reply.status_code == 404, (method, path)
+        elif path == "/v1/scopes":
+            assert reply.json()["scopes"] == []
+        elif scope:
+            assert reply.status_code == 403, (method, path)
+
+
+def test_a_read_only_key_reads_everything_and_writes_nothing(service, victim):
+    for (method, path), reply in walk(
+        service, victim, service.new_key(owner="victim", read_only=True), "private"
+    ).items():
+        assert reply.status_code == (403 if writes(method, path) or "keys" in path else 200), (method, path)
+
+
+def test_scope_required_refuses_whatever_names_neither_a_scope_nor_an_id(service, victim):
+    for (method, path), reply in walk(service, victim, service.new_key(scope_required=True), None).items():
+        if not (by_id(path) or path in ("/v1/keys", "/v1/scopes")):
+            assert reply.status_code == 400 and "scope_required" in reply.json()["detail"], (method, path)
+
+
+def test_the_admin_key_reaches_no_data(service, victim):
+    ids, bodies = victim
+    for (method, path), reply in walk(service, (ids | {"keys": "none"}, bodies), service.admin_key, "private").items():
+        assert (reply.status_code == 403) == ("keys" not in path), (method, path)
+
+
+def test_no_walk_crosses_scopes(client):
+    put(client, ("a", "Heron Gateway", "Heron Gateway is led by Ada Brandt."), scope="one")
+    put(client, ("a", "Ada Brandt", "Ada Brandt lives in Tartu."), scope="two")
+    assert "Tartu" not in client.search("Heron Gateway", scope="one", hops=3, explain=True).model_dump_json()
+    assert [hit.explanation.path for hit in client.search("Heron Gateway", hops=3, explain=True).hits] == [[], []]
+    assert [entity.scope for entity in client.entities(name="Ada Brandt")] == ["one", "two"]

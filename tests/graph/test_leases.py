@@ -1,0 +1,76 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from everwas._selection import Access
+from everwas_graph import leases, outbox
+from everwas_graph.handles import Tenant
+from everwas_graph.leases import Leases
+from everwas_graph.schema import migrate
+
+
+@pytest.fixture
+def writer(spare):
+    migrate(spare)
+    return Tenant(spare, Access("owner", "name")).writer("s")
+
+
+def owe(writer, *ids, priority="live"):
+    writer.transaction(lambda tx: outbox.owe(tx, ids, ["index"], priority))
+
+
+def take(queue, priority="live"):
+    return queue.take("index", priority, 10)
+
+
+def clear(writer, jobs):
+    writer.transaction(lambda tx: leases.clear(tx, jobs))
+    return outbox.backlog(writer.reader()).pending
+
+
+def test_no_job_is_given_to_two_workers(spare, writer):
+    owe(writer, *map(str, range(60)), priority="bulk")
+
+    def drain(name):
+        queue, taken = Leases(spare, name), []
+        while jobs := take(queue, "bulk"):
+            taken += jobs
+        return taken
+
+    assert take(Leases(spare, "live lane")) == []
+    with ThreadPoolExecutor(4) as pool:
+        jobs = [job for taken in pool.map(drain, "abcd") for job in taken] + drain("last")
+    assert sorted(int(job.record) for job in jobs) == list(range(60))
+    assert clear(writer, jobs) == 0
+
+
+def test_a_write_during_the_work_means_it_is_done_again(spare, writer):
+    queue = Leases(spare, "a")
+    owe(writer, "r")
+    first = take(queue)
+    owe(writer, "r")
+    assert take(queue) == []
+    assert clear(writer, first) == 1
+    assert clear(writer, take(queue)) == 0
+
+
+def test_a_worker_that_outlasts_its_lease_has_its_work_done_again(spare, writer):
+    owe(writer, "r")
+    slow = take(Leases(spare, "slow", seconds=0))
+    assert clear(writer, take(Leases(spare, "quick"))) == 0
+    assert clear(writer, slow) == 1
+
+
+def test_a_restart_frees_only_its_own_leases(spare, writer):
+    for name in ("a", "b"):
+        owe(writer, name)
+        take(Leases(spare, name))
+    restarted = Leases(spare, "a")
+    restarted.release_all()
+    assert [job.record for job in take(restarted)] == ["a"]
+
+
+def test_a_tenants_statement_must_name_the_owner(writer):
+    with pytest.raises(ValueError, match="owner"):
+        writer.reader().rows("MATCH (r:Record) RETURN r.text")
+    assert writer.reader().rows("RETURN $owner AS owner", owner="someone else") == [{"owner": "owner"}]

@@ -1,0 +1,30 @@
+"""Parts that a user might write, named in settings by the tests."""
+
+import os
+import re
+from pathlib import Path
+
+from everwas import ExtractedEntity, ExtractedFact, Extraction
+
+
+class Arrows:
+    """Reads `a -> b`. It chokes on "poison" until the file that ANTIDOTE names exists."""
+
+    def extract(self, passages):
+        return [self._read(passage.text) for passage in passages]
+
+    def _read(self, text):
+        if "poison" in text and not Path(os.environ["ANTIDOTE"]).exists():
+            raise ValueError("cannot read this")
+        pairs = re.findall(r"(\w+) -> (\w+)", text)
+        return Extraction(
+            tuple(ExtractedEntity(a, "pipe") for a, _ in pairs),
+            tuple(ExtractedFact(a, "Flows Into", b) for a, b in pairs),
+        )
+
+
+class Shortest:
+    def score(self, query, texts):
+        if "broken" in query:
+            raise RuntimeError("out of order")
+        return [1 / len(text) for text in texts]

@@ -1,0 +1,130 @@
+"""Everwas on a Neo4j given by URL, with other models than the defaults."""
+
+import socket
+
+import pytest
+
+from everwas import Client, DocumentInput
+from harness import Service, eventually, everwas, found, free_port, put
+from openai_standin import OpenAIStandIn, error
+
+TOKEN = "ghp_" + "Zq7Lm2Xc9Vb4" * 3
+
+
+@pytest.fixture
+def configured(spare, spare_neo4j, tmp_path):
+    return lambda *flags, **settings: Service(tmp_path, *flags, **spare_neo4j | {"extractor": "none"} | settings)
+
+
+@pytest.fixture
+def endpoint(tmp_path):
+    (tmp_path / "credential").write_text("first-credential")
+    with OpenAIStandIn(key="first-credential") as endpoint:
+        endpoint.settings = {
+            "embedder": "openai",
+            "embedder_model": endpoint.model,
+            "embedder_base_url": endpoint.base_url,
+            "embedder_credential": f"file:{tmp_path / 'credential'}",
+        }
+        yield endpoint
+
+
+def test_only_what_differs_is_embedded_and_never_a_secret(configured, endpoint):
+    with configured(**endpoint.settings) as service, service.client() as client:
+        put(client, ("a", "", f"# One\n\nFirst part, {TOKEN}.\n\n# Two\n\nSecond part."))
+        client.search(f"part {TOKEN}")
+        assert len(endpoint.texts) > 3 and not any(TOKEN in text for text in endpoint.texts)
+        endpoint.requests.clear()
+        put(client, ("a", "", f"# New\n\nA preface.\n\n# One\n\nFirst part, {TOKEN}.\n\n# Two\n\nSecond part."))
+        assert endpoint.texts == ["New\n# New\n\nA preface."]
+
+
+def test_search_goes_on_by_keywords_while_the_embedder_fails_and_then_catches_up(configured, endpoint, tmp_path):
+    endpoint.reply = error(500, "overloaded")
+    with configured(**endpoint.settings) as service, service.http(key := service.new_key()) as http:
+        client = Client(service.url, key)
+        assert http.post("/v1/memories", json={"text": "The pilot boat needs fenders."}).status_code == 202
+        reply = client.search("fender")
+        assert (len(reply.hits), reply.degraded, client.health().status) == (1, ["dense"], "degraded")
+        assert "500" in eventually(lambda: client.status().errors)[0]
+
+        (tmp_path / "credential").write_text("second-credential")
+        endpoint.key, endpoint.reply = "second-credential", None
+        eventually(lambda: (status := client.status()).pending + status.failed == 0)
+        reply = client.search("fenders", explain=True)
+        assert (reply.hits[0].explanation.ranks["dense"], reply.degraded, client.health().status) == (1, [], "ok")
+    assert "-credential" not in service.log.read_text()
+
+
+def test_a_new_embedder_or_a_lost_index_is_rebuilt_from_the_graph(configured, tmp_path):
+    with configured(embedder="none") as service:
+        client = service.client()
+        client.remember("The puppy barks at night.")
+        assert (found(client, "dog"), client.search("puppy").degraded, client.health().status) == ([], ["dense"], "ok")
+        for cause in ("changed from none to onnx", "index is empty"):
+            service.stop()
+            if "empty" in cause:
+                (service.data / "vectors").rename(tmp_path / "lost")
+            service.start(embedder="onnx")
+            assert client.wait().indexed == 1 and found(client, "dog") == ["The puppy barks at night."]
+            assert cause in service.log.read_text()
+
+
+def test_any_sentence_transformers_model_runs_in_a_child_process(configured):
+    with configured(
+        embedder="sentence-transformers", embedder_model="sentence-transformers/all-MiniLM-L6-v2"
+    ) as service:
+        client = service.client()
+        put(client, ("dog", "", "The puppy barks at night."), ("tax", "", "Invoices are due monthly."))
+        assert found(client, "dog", "source_id") == ["dog", "tax"]
+
+
+def test_a_users_own_parts_and_a_record_that_breaks_one(configured, tmp_path, monkeypatch):
+    monkeypatch.setenv("ANTIDOTE", str(tmp_path / "antidote"))
+    with configured(extractor="replacements:Arrows", reranker="replacements:Shortest") as service:
+        client = service.client()
+        texts = ["water: spring -> tank", "water with poison: tank -> tap", "water"]
+        run = client.add_documents([DocumentInput(source_id=text, text=text) for text in texts]).run
+        run = client.wait_for_run(run.id)
+        assert (run.status, run.steps["link"].done, run.errors) == ("failed", 2, ["ValueError: cannot read this"])
+        assert found(client, "water", rerank=True) == sorted(texts, key=len)
+        assert client.search("broken water", rerank=True).degraded == ["rerank"]
+
+        assert (client.status().failed, client.retry().retried, client.wait().failed) == (1, 1, 1)
+        (tmp_path / "antidote").touch()
+        client.retry_run(run.id)
+        assert client.wait_for_run(run.id).status == "done"
+        tank = next(client.entities(name="tank"))
+        assert (tank.type, [fact.predicate for fact in client.relations(tank.id)]) == ("concept", ["flows_into"] * 2)
+
+
+def test_without_qdrant_writes_are_kept_and_search_falls_back(configured):
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        with configured(qdrant_url=f"http://127.0.0.1:{refusing.getsockname()[1]}") as service:
+            client = service.client()
+            service.client().remember("Another owner's fenders.")
+            client.remember("The pilot boat needs fenders.")
+            reply = client.search('fenders "AND (')
+            assert ([hit.text for hit in reply.hits], reply.degraded) == (
+                ["The pilot boat needs fenders."],
+                ["dense", "sparse"],
+            )
+            assert (client.status().indexed, client.health().status) == (None, "degraded")
+
+
+def test_a_public_url_is_accepted_as_host_and_origin(configured):
+    with configured(public_url="https://memory.example/", embedder="none") as service, service.http(None) as http:
+        statuses = [
+            http.get("/health", headers={"Host": "memory.example", "Origin": origin}).status_code
+            for origin in ("https://memory.example", "https://memory.example:8443")
+        ]
+        assert statuses == [200, 403] and "https://memory.example/docs" in service.log.read_text()
+
+
+def test_a_foreign_database_stops_the_start(spare, spare_neo4j, tmp_path):
+    spare.write("CREATE (:Movie)")
+    result = everwas(
+        "serve", "--data", tmp_path, "--port", free_port(), embedder="none", extractor="none", **spare_neo4j
+    )
+    assert result.returncode == 1 and "not Everwas's" in result.stderr and "Traceback" not in result.stderr

@@ -1,0 +1,53 @@
+"""The docs say what the product does."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from everwas_services import demo
+from everwas_services.settings import Settings
+from harness import environment
+
+ROOT = Path(__file__).parents[1]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text("utf-8")
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def example(service):
+    with service.client() as client:
+        demo.load_and_ask(client)
+
+
+@pytest.mark.parametrize("query", blocks("cypher.md", "cypher"), ids=lambda query: query[:50])
+def test_each_cypher_query_finds_something_in_the_example(example, graph, query):
+    assert graph.read(query)
+
+
+def test_the_curl_example_works(service, key):
+    (script,) = blocks("api.md", "sh")
+    settings = environment(url=service.url, key=key) | {"no_proxy": "127.0.0.1"}
+    printed = subprocess.run(["sh", "-ec", script], env=settings, capture_output=True, text=True, check=True).stdout
+    assert "> billing-api depends on Postgres." in printed
+
+
+def test_every_route_and_setting_is_documented(http):
+    for path in http.get("/openapi.json").json()["paths"]:
+        assert re.search(rf"{re.escape(path)}`", page("api.md")), path
+    for name in Settings.model_fields:
+        assert f"`EVERWAS_{name.upper()}`" in page("settings.md"), name
+
+
+@pytest.mark.parametrize("path", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", path.read_text("utf-8"), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert [target for target in targets if not (path.parent / target).exists()] == []
