@@ -71,8 +71,8 @@ def test_a_folder_as_people_keep_one(cli, client, folder):
     assert "[red]\\x1b[2J.pdf: it is not a PDF" in result.stderr and "\x1b" not in result.stderr
     assert "rows.csv, line 3: 3 cells" in result.stderr
     documents = stored(client)
-    assert {name: (each.title, each.tags, each.origin) for name, each in documents.items()} == {
-        "guide/Deploy.MD": ("Deploying", ["ops", "kb"], "guide/Deploy.MD"),
+    assert {name: (each.title, sorted(each.tags), each.origin) for name, each in documents.items()} == {
+        "guide/Deploy.MD": ("Deploying", ["kb", "ops"], "guide/Deploy.MD"),
         "page.html": ("Page", ["kb"], "page.html"),
         "rows.csv#1": ("", ["kb"], "rows.csv"),
     }
@@ -172,6 +172,14 @@ def test_paths_share_a_collection_unless_they_collide(client, ingest, tmp_path):
     with pytest.raises(InvalidInput, match=r"would both be 'a\.md'"):
         ingest(one, two)
     assert set(stored(client)) == {"a.md", "b.md"}
+
+
+def test_a_name_with_a_secret_in_it_is_not_taken_for_gone(client, ingest, folder):
+    write(folder, {"t.csv": "id,text\npostgres://app:s3cretpassw0rd@db.example.org/app,The main database.\n"})
+    ingest(folder)
+    assert counts(ingest(folder, prune=True).out) == {"unchanged": 1}
+    [name] = stored(client)
+    assert "[REDACTED:" in name
 
 
 def test_awkward_names(client, ingest, folder):

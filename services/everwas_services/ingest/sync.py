@@ -12,7 +12,6 @@ from pydantic import TypeAdapter, ValidationError
 from everwas import Client, InvalidInput, NotFound
 from everwas._models.base import Name, Tags
 from everwas._models.documents import DocumentInput, Run
-from everwas_pipelines.front_matter import read_front_matter
 from everwas_pipelines.readers.files import READERS_VERSION, has_rows, read_file
 from everwas_pipelines.readers.results import BadRow, Note, RowOptions
 from everwas_services.ingest import waiting
@@ -138,7 +137,8 @@ class _Sync:
                 self._report.failure(file.path, result.cause, f"line {result.line}")
             else:
                 documents += 1
-                result.origin, result.tags = file.origin, self._tags(result)
+                result.origin = file.origin
+                result.tags = list(dict.fromkeys([*result.tags, *sorted(self._options.tags)]))
                 result.checksum = checksum or hashlib.sha256(result.model_dump_json().encode()).hexdigest()[:32]
                 yield result
         if not bad_rows:
@@ -151,13 +151,6 @@ class _Sync:
             digest = hashlib.file_digest(content, "sha256")
         digest.update(json.dumps([READERS_VERSION, sorted(set(self._options.tags))]).encode())
         return digest.hexdigest()[:32]
-
-    def _tags(self, document: DocumentInput) -> list[str]:
-        """Tags that are sent replace those of the front matter, so --tag has to bring them along."""
-        if not self._options.tags:
-            return document.tags
-        own = document.tags or read_front_matter(document.text).tags
-        return list(dict.fromkeys([*own, *sorted(self._options.tags)]))
 
     def _is_stored(self, source_id: str, origin: str, checksum: str | None) -> bool:
         stored = self._stored.get(source_id)
@@ -193,7 +186,8 @@ class _Sync:
 
     def _is_gone(self, source_id: str, sources: Sequence[Source]) -> bool:
         origin = self._stored[source_id].origin
-        if origin is None:
+        # A name with a secret taken out of it matches no file or row, though its own may still be there.
+        if origin is None or "[REDACTED:" in source_id + origin:
             return False
         if origin in self._read_in_full:
             return source_id.startswith(f"{origin}#")
