@@ -7,13 +7,17 @@ from everwas_graph.handles import Reader, within
 from everwas_graph.projections import current
 
 COUNTS = f"""
-RETURN COUNT {{ MATCH (r:Record) WHERE {within("r")} AND r.live IS NOT NULL }} AS records,
-       COUNT {{ MATCH (e:Entity) WHERE {within("e")} AND COUNT {{ (e)<-[:MENTIONS]-() }} > 0 }} AS entities,
-       COUNT {{ MATCH ()-[f:FACT]->() WHERE {within("f")} AND {current("f")} }} AS facts
+RETURN COUNT {{ MATCH (r:Record) USING INDEX r:Record(owner, scope, live)
+               WHERE {within("r")} AND r.live IS NOT NULL }} AS records,
+       COUNT {{ MATCH (e:Entity) USING INDEX e:Entity(owner, scope)
+               WHERE {within("e")} AND COUNT {{ (e)<-[:MENTIONS]-() }} > 0 }} AS entities,
+       COUNT {{ MATCH ()-[f:FACT]->() USING INDEX f:FACT(owner, scope)
+               WHERE {within("f")} AND {current("f")} }} AS facts
 """
 
 SCOPES = f"""
-MATCH (s:Scope) WHERE {within("s")} AND ($after IS NULL OR s.scope > $after[0])
+MATCH (s:Scope) USING INDEX s:Scope(owner, scope)
+WHERE {within("s")} AND ($after IS NULL OR s.scope > $after[0])
 RETURN s.scope AS name, toString(s.created_at) AS created_at ORDER BY name LIMIT $limit
 """
 

@@ -110,15 +110,19 @@ RETURN {_SUMMARY} AS document, d.text AS text,
        COLLECT {{ MATCH (d)-[:LINKS_TO]->(other) RETURN other.id ORDER BY other.id }} AS links_to
 """
 
+_COLLECTIONS = f"""
+MATCH (c:Collection) USING INDEX c:Collection(owner, scope, name) WHERE {within("c")} AND c.name IS NOT NULL
+"""
+
 LIST = f"""
-MATCH (c:Collection) WHERE {within("c")} AND ($collection IS NULL OR c.name = $collection)
+{_COLLECTIONS} AND ($collection IS NULL OR c.name = $collection)
 MATCH (c)-[:HOLDS]->(d) WHERE $after IS NULL OR [c.scope, c.name, d.source_id, d.id] > $after
 WITH d ORDER BY d.scope, d.collection, d.source_id, d.id LIMIT $limit
 RETURN {_SUMMARY} AS document
 """
 
 COLLECTIONS = f"""
-MATCH (c:Collection) WHERE {within("c")} AND ($after IS NULL OR [c.scope, c.name] > $after)
+{_COLLECTIONS} AND ($after IS NULL OR [c.scope, c.name] > $after)
 WITH c, COUNT {{ (c)-[:HOLDS]->() }} AS documents WHERE documents > 0
 RETURN c.scope AS scope, c.name AS name, documents ORDER BY scope, name LIMIT $limit
 """

@@ -16,7 +16,7 @@ WITH e ORDER BY e.scope, e.name, e.id LIMIT $limit
 RETURN {entity_map("e")} AS entity
 """
 
-LIST = f"MATCH (e:Entity) WHERE {within('e')} {_PAGE}"
+LIST = f"MATCH (e:Entity) USING INDEX e:Entity(owner, scope) WHERE {within('e')} {_PAGE}"
 
 NAMED = f"""
 CALL () {{

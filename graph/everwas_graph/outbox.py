@@ -28,7 +28,7 @@ SET j.revision = coalesce(j.revision, 0) + 1, j.scope = $scope, j.queue = step +
 """
 
 BACKLOG = f"""
-MATCH (j:Job) WHERE {within("j")}
+MATCH (j:Job) USING INDEX j:Job(owner, scope) WHERE {within("j")}
 WITH j.scope AS scope, j.attempts >= {FAILED_AFTER} AS failed, j.error AS error
 RETURN count(CASE WHEN NOT failed THEN 1 END) AS pending, count(CASE WHEN failed THEN 1 END) AS failed,
        collect(DISTINCT error)[..5] AS errors, collect(DISTINCT CASE WHEN failed THEN scope END) AS scopes

@@ -39,7 +39,8 @@ RETURN run {{.id, .scope, .collection, .created, .updated, .unchanged, .index, .
 GET = f"MATCH (run:Run {{owner: $owner, id: $id}}) WHERE {visible('run')} {_DESCRIBE}"
 
 LIST = f"""
-MATCH (run:Run) WHERE {within("run")} AND ($after IS NULL OR run.id < $after[0])
+MATCH (run:Run) USING INDEX run:Run(owner, scope)
+WHERE {within("run")} AND ($after IS NULL OR run.id < $after[0])
 WITH run ORDER BY run.id DESC LIMIT $limit
 {_DESCRIBE}
 """

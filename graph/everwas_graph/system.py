@@ -40,7 +40,10 @@ SET_EMBEDDER = "MATCH (m:Everwas {id: 'everwas'}) SET m.embedder = $embedder"
 ALL_SCOPES = (
     "MATCH (s:Scope) WHERE s.owner IS NOT NULL AND s.scope IS NOT NULL RETURN s.owner AS owner, s.scope AS scope"
 )
-LIVE_IDS = "MATCH (r:Record {owner: $owner, scope: $scope, live: true}) RETURN collect(r.id) AS ids"
+LIVE_IDS = """
+MATCH (r:Record {owner: $owner, scope: $scope, live: true}) USING INDEX r:Record(owner, scope, live)
+RETURN collect(r.id) AS ids
+"""
 
 
 class System:

@@ -19,7 +19,7 @@ def statements():
 
 def operators(plan):
     yield plan["operatorType"].split("@")[0], plan["args"].get("Details", "")
-    for child in plan["children"]:
+    for child in plan.get("children", ()):
         yield from operators(child)
 
 

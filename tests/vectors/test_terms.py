@@ -14,7 +14,7 @@ def matched(query, text):
     ("query", "text", "expected"),
     [
         ("Who was painting the boats?", "She painted a boat.", [1, 1]),
-        ("Wo stehen die Häuser?", "Das Haus steht am Meer.", [1, 1]),
+        ("Wer kaufte die alten Häuser?", "Das alte Haus ist am Meer.", [0, 1, 1]),
         ("Is the war over?", "The war is over.", [1]),
         ("Where is Peter?", "We have a pet.", [0.3]),
         ("C++ C#", "It is in C and C#.", [0, 1]),

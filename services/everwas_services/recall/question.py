@@ -57,5 +57,5 @@ def understand(
         vector=embeddings.of_query(topic if len(topic) > 3 else start) if embeddings else None,
         entities=[found.named for found in text.asks_about(NameSet(entities))],
         speakers={found.named.author for found in speakers},
-        period=(period[0].timestamp(), period[1].timestamp()) if period else None,
+        period=(period[0].timestamp(), period[1].timestamp() + recipe.told_within_days * 86400) if period else None,
     )

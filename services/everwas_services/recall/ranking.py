@@ -105,6 +105,8 @@ def priors(card: Card, question: Question, parents: Scores, recipe: Recipe) -> d
             factors["speaker"] = recipe.other_speaker
         if card.words < recipe.full_words:
             factors["brevity"] = (card.words / recipe.full_words) ** recipe.brevity
+    elif question.speakers:
+        factors["speaker"] = recipe.not_a_message
     return factors
 
 

@@ -12,7 +12,7 @@ class Recipe:
     dense_context: float = 1.0
     keywords: float = 1.0
     keywords_context: float = 1.0
-    about: float = 2.0
+    about: float = 3.0
     previous_cosine: float = 0.5
     """How much the record before counts in `dense_context`."""
 
@@ -26,6 +26,10 @@ class Recipe:
     # Priors.
     other_speaker: float = 0.4
     in_period: float = 3.0
+    told_within_days: float = 4
+    """People tell of an event some days after it, so a period's end is moved out by this much."""
+    not_a_message: float = 0.6
+    """For a memory or chunk, when the query asks about a speaker."""
     parent: float = 0.7
     full_words: int = 40
     brevity: float = 0.4
