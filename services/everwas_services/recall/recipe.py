@@ -44,7 +44,7 @@ class Recipe:
     mention_decay: float = 0.5
     fact: float = 0.4
     backlink: float = 0.5
-    asked_entity: float = 0.3
+    asked_entity: float = 0.15
     evidence_floor: float = 0.15
     graph: float = 4.0
     graph_k: float = 2

@@ -1,0 +1,54 @@
+"""A throwaway Everwas with default settings, and labelled data to put in it."""
+
+import gzip
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from everwas import Client
+
+Haystack = dict[str, Any]
+
+
+def read_haystacks(path: Path) -> list[Haystack]:
+    content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    return [json.loads(line) for line in content.splitlines() if line.strip()]
+
+
+def load(client: Client, scope: str, haystack: Haystack) -> int:
+    """Store a haystack, wait until it is indexed and linked, and return its number of documents and messages."""
+    documents, sessions = haystack.get("documents", []), haystack.get("sessions", [])
+    for first in range(0, len(documents), 100):
+        client.add_documents(documents[first : first + 100], scope=scope)
+    for session in sessions:
+        client.add_messages(session["id"], session["messages"], scope=scope)
+    if errors := client.wait(scope).errors:
+        sys.exit(f"Some work failed: {errors}")
+    return len(documents) + sum(len(session["messages"]) for session in sessions)
+
+
+@contextmanager
+def running() -> Iterator[tuple[Client, psutil.Process]]:
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    settings = {name: value for name, value in os.environ.items() if not name.startswith("EVERWAS_")}
+    with tempfile.TemporaryDirectory() as data:
+        command = [str(Path(sys.executable).with_name("everwas")), "serve", "--data", data, "--port", str(port)]
+        with subprocess.Popen(command, env=settings, stdout=subprocess.PIPE, text=True) as service:
+            try:
+                if not any("is serving" in line for line in service.stdout or ()):
+                    sys.exit("Everwas did not start.")
+                with Client(f"http://127.0.0.1:{port}", Path(data, "local.key").read_text().strip()) as client:
+                    yield client, psutil.Process(service.pid)
+            finally:
+                service.terminate()
+                service.communicate()
