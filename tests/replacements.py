@@ -28,3 +28,12 @@ class Shortest:
         if "broken" in query:
             raise RuntimeError("out of order")
         return [1 / len(text) for text in texts]
+
+
+class Resizable:
+    """Its vectors are as long as the file that SIZE names says."""
+
+    name = "resizable"
+
+    def embed(self, texts, *, query=False):
+        return [[1.0] * int(Path(os.environ["SIZE"]).read_text()) for _ in texts]

@@ -9,8 +9,8 @@ from everwas_graph.projections import current
 COUNTS = f"""
 RETURN COUNT {{ MATCH (r:Record) USING INDEX r:Record(owner, scope, live)
                WHERE {within("r")} AND r.live IS NOT NULL }} AS records,
-       COUNT {{ MATCH (e:Entity) USING INDEX e:Entity(owner, scope)
-               WHERE {within("e")} AND COUNT {{ (e)<-[:MENTIONS]-() }} > 0 }} AS entities,
+       COUNT {{ MATCH (e:Entity) USING INDEX e:Entity(owner, scope, name)
+               WHERE {within("e")} AND e.name IS NOT NULL AND COUNT {{ (e)<-[:MENTIONS]-() }} > 0 }} AS entities,
        COUNT {{ MATCH ()-[f:FACT]->() USING INDEX f:FACT(owner, scope)
                WHERE {within("f")} AND {current("f")} }} AS facts
 """

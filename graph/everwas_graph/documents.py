@@ -114,11 +114,19 @@ _COLLECTIONS = f"""
 MATCH (c:Collection) USING INDEX c:Collection(owner, scope, name) WHERE {within("c")} AND c.name IS NOT NULL
 """
 
+# A page is read in the index's order, from its cursor on, so it costs the same however long the list is.
 LIST = f"""
 {_COLLECTIONS} AND ($collection IS NULL OR c.name = $collection)
-MATCH (c)-[:HOLDS]->(d) WHERE $after IS NULL OR [c.scope, c.name, d.source_id, d.id] > $after
-WITH d ORDER BY d.scope, d.collection, d.source_id, d.id LIMIT $limit
-RETURN {_SUMMARY} AS document
+    AND ($after IS NULL OR [c.scope, c.name] >= $after[..2])
+WITH c.scope AS scope, c.name AS name, CASE WHEN [c.scope, c.name] = $after[..2] THEN $after[2] ELSE '' END AS first
+ORDER BY scope, name
+CALL (scope, name, first) {{
+    MATCH (d:Document) USING INDEX d:Document(owner, scope, collection, source_id)
+    WHERE d.owner = $owner AND d.scope = scope AND d.collection = name AND d.source_id >= first
+      AND d.retracted_at IS NULL AND ($after IS NULL OR [scope, name, d.source_id, d.id] > $after)
+    RETURN d ORDER BY d.owner, d.scope, d.collection, d.source_id, d.id LIMIT $limit
+}}
+RETURN {_SUMMARY} AS document LIMIT $limit
 """
 
 COLLECTIONS = f"""

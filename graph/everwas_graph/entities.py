@@ -10,13 +10,25 @@ _MENTIONED = "COUNT { (e)<-[:MENTIONS]-() } > 0"
 
 GET = f"MATCH (e:Entity {{owner: $owner, id: $id}}) WHERE {visible('e')} RETURN {entity_map('e')} AS entity"
 
+_LISTED = f"{_MENTIONED} AND ($after IS NULL OR [e.scope, e.name, e.id] > $after)"
+
 _PAGE = f"""
-WITH DISTINCT e WHERE {_MENTIONED} AND ($after IS NULL OR [e.scope, e.name, e.id] > $after)
+WITH DISTINCT e WHERE {_LISTED}
 WITH e ORDER BY e.scope, e.name, e.id LIMIT $limit
 RETURN {entity_map("e")} AS entity
 """
 
-LIST = f"MATCH (e:Entity) USING INDEX e:Entity(owner, scope) WHERE {within('e')} {_PAGE}"
+# A page is read in the index's order, from its cursor on, so it costs the same however long the list is.
+LIST = f"""
+MATCH (s:Scope) USING INDEX s:Scope(owner, scope) WHERE {within("s")} AND s.scope >= coalesce($after[0], '')
+WITH s.scope AS scope, CASE s.scope WHEN $after[0] THEN $after[1] ELSE '' END AS first ORDER BY scope
+CALL (scope, first) {{
+    MATCH (e:Entity) USING INDEX e:Entity(owner, scope, name)
+    WHERE e.owner = $owner AND e.scope = scope AND e.name >= first AND {_LISTED}
+    RETURN e ORDER BY e.owner, e.scope, e.name, e.id LIMIT $limit
+}}
+RETURN {entity_map("e")} AS entity LIMIT $limit
+"""
 
 NAMED = f"""
 CALL () {{

@@ -16,7 +16,7 @@ RETURN r.id AS id, score LIMIT $limit
 def any_phrase(spaces: Sequence[str], phrases: Sequence[str]) -> str:
     """A Lucene query. Inside quotes only a quote and a backslash have a meaning, so those are dropped."""
     quoted = " ".join('"' + phrase.replace("\\", " ").replace('"', " ") + '"' for phrase in phrases)
-    return f"+text:({quoted})" + (f" +space:({' '.join(spaces)})" if spaces else "")
+    return f"+text:({quoted}) +space:({' '.join(spaces)})"
 
 
 def search(reader: Reader, words: Sequence[str], limit: int) -> dict[str, float]:
@@ -24,6 +24,6 @@ def search(reader: Reader, words: Sequence[str], limit: int) -> dict[str, float]
     if not words:
         return {}
     owner, scopes = reader.selection.owner, reader.selection.scopes or ()
-    spaces = [space(owner, scope) for scope in scopes] if len(scopes) <= _MAX_CLAUSES else []
+    spaces = [space(owner, scope) for scope in scopes] if 0 < len(scopes) <= _MAX_CLAUSES else [space(owner)]
     rows = reader.rows(SEARCH, query=any_phrase(spaces, words[:_MAX_CLAUSES]), limit=limit)
     return {row["id"]: row["score"] for row in rows}

@@ -30,8 +30,8 @@ def within(variable: str) -> str:
     return f"{variable}.owner = $owner AND $first_scope <= {variable}.scope <= $last_scope AND {visible(variable)}"
 
 
-def space(owner: str, scope: str) -> str:
-    """One word for an owner's scope. The full-text index cannot filter, so its queries require this word."""
+def space(owner: str, scope: str | None = None) -> str:
+    """One word for an owner, or for one of its scopes. The full-text index cannot filter, so queries require one."""
     return f"s{digest(owner, scope)}"
 
 

@@ -4,8 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from everwas_graph import aliases
+from everwas_graph.aliases import NewAlias
 from everwas_graph.fulltext import any_phrase
 from everwas_graph.handles import Transaction, space
+from everwas_graph.records import END_MENTION
 
 ENTITY_TYPES = (
     *("person", "organisation", "place", "event", "tool", "concept"),
@@ -17,26 +20,26 @@ KNOWN = """
 UNWIND $heads AS head
 CALL (head) {
     MATCH (e:Entity {owner: $owner, head: head, scope: $scope}) USING INDEX e:Entity(owner, head, scope)
-    RETURN [e.key, e.name, e.id] AS name
+    RETURN [e.key, e.name, e.id, false, EXISTS { (e)<-[:ALIAS_OF]-() }] AS name
     UNION ALL
     MATCH (a:Alias {owner: $owner, head: head, scope: $scope})-[:ALIAS_OF]->(e)
     USING INDEX a:Alias(owner, head, scope)
-    RETURN [a.key, a.name, e.id] AS name
+    RETURN [a.key, a.name, e.id, true, false] AS name
 }
 RETURN collect(name) AS names
 """
 
-VERSIONS = """
+LINKED = """
 UNWIND $ids AS id
 MATCH (r:Record {owner: $owner, id: id}) WHERE r.live
-RETURN id, r.version AS version, r.linked IS NOT NULL AS linked
+RETURN id, r.linked IS NOT NULL AS linked
 """
 
 EARLIER = """
 CALL db.index.fulltext.queryNodes('everwas_record_text', $query, {limit: 5000}) YIELD node AS r
 WHERE r.owner = $owner AND r.scope = $scope AND r.linked
   AND ($verbatim IS NULL OR any(name IN $verbatim WHERE r.text CONTAINS name))
-RETURN r.id AS id, r.text AS text
+RETURN r.id AS id, r.text AS text, coalesce(r.headings, []) AS headings
 """
 
 # "concept" is what an entity is called while nothing better is known, so any other type replaces it.
@@ -52,48 +55,44 @@ REMOVE e:Concept
     for kind in ENTITY_TYPES
 )
 
-PUT_ALIASES = """
-UNWIND $aliases AS alias
-MATCH (e:Entity {owner: $owner, id: alias.entity})
-MERGE (e)<-[:ALIAS_OF]-(a:Alias {owner: $owner, scope: $scope, key: alias.key})
-ON CREATE SET a.name = alias.name, a.head = alias.head, a.sources = [],
-              e.aliases = coalesce(e.aliases, []) + alias.name
-SET a.sources = [source IN a.sources WHERE source <> alias.source] + alias.source
-"""
-
-UNLINK = """
-UNWIND $ids AS id
-MATCH (r:Record {owner: $owner, id: id})
-CALL (r) {
-    MATCH (r)-[m:MENTIONS|ABOUT]->(e)
-    MERGE (r)-[old:MENTIONED {edge: type(m)}]->(e) SET old.retracted_at = $now
-    DELETE m
-}
-CALL (r) {
-    MATCH ()-[f:FACT {owner: $owner, source: r.id}]->() WHERE f.retracted_at IS NULL AND NOT f.id IN $keep
+UNLINK = f"""
+UNWIND $rows AS row
+MATCH (r:Record {{owner: $owner, id: row.record}})
+CALL (r, row) {{
+    MATCH (r)-[m:MENTIONS|ABOUT]->(e) WHERE NOT e.id IN CASE type(m) WHEN 'ABOUT' THEN row.about ELSE row.entities END
+    {END_MENTION}
+}}
+CALL (r) {{
+    MATCH ()-[f:FACT {{owner: $owner, source: r.id}}]->()
+    WHERE f.retracted_at IS NULL AND NOT (f.id IN $keep AND f.valid_from = r.valid_from AND f.author = r.author)
     SET f.retracted_at = $now
-}
+}}
 """
 
 MENTION = """
 UNWIND $rows AS row
 MATCH (r:Record {owner: $owner, id: row.record})
 SET r.linked = true
-WITH r, row, [(r)-[:MENTIONS]->(e) | e.id] AS already
-UNWIND [id IN row.entities WHERE NOT id IN already] AS id
+WITH r, row, [(r)-[:MENTIONS]->(e) | e.id] AS named, [(r)-[:ABOUT]->(e) | e.id] AS about
+UNWIND row.entities AS id
 MATCH (e:Entity {owner: $owner, id: id})
-CREATE (r)-[:MENTIONS]->(e)
-FOREACH (_ IN CASE WHEN id IN row.about THEN [1] ELSE [] END | CREATE (r)-[:ABOUT]->(e))
+FOREACH (_ IN CASE WHEN id IN named THEN [] ELSE [1] END |
+    CREATE (r)-[:MENTIONS {recorded_at: $now, by_alias: CASE WHEN id IN row.by_alias THEN true END}]->(e))
+FOREACH (_ IN CASE WHEN id IN row.about AND NOT id IN about THEN [1] ELSE [] END |
+    CREATE (r)-[:ABOUT {recorded_at: $now}]->(e))
 """
 
 PUT_FACTS = """
 UNWIND $facts AS fact
-WITH fact WHERE NOT EXISTS { ()-[f:FACT {owner: $owner, source: fact.source}]->() WHERE f.id = fact.id }
+WITH fact, COLLECT {
+    MATCH ()-[f:FACT {owner: $owner, source: fact.source}]->() WHERE f.id = fact.id RETURN f.retracted_at IS NULL
+} AS earlier
+WHERE NOT true IN earlier
 MATCH (r:Record {owner: $owner, id: fact.source})
 MATCH (a:Entity {owner: $owner, id: fact.subject})
 MATCH (b:Entity {owner: $owner, id: fact.object})
 CREATE (a)-[:FACT {owner: $owner, scope: $scope, id: fact.id, predicate: fact.predicate, source: r.id,
-                   evidence: fact.evidence, author: r.author, version: r.version,
+                   evidence: fact.evidence, author: r.author, version: size(earlier) + 1,
                    valid_from: r.valid_from, recorded_at: $now}]->(b)
 """
 
@@ -104,6 +103,14 @@ class KnownName(NamedTuple):
     key: str
     name: str
     entity: str
+    is_alias: bool = False
+    has_aliases: bool = False
+
+
+class Mention(NamedTuple):
+    about: bool
+    by_alias: bool
+    """Whether the record never uses the entity's own name."""
 
 
 @dataclass(frozen=True)
@@ -113,15 +120,6 @@ class NewEntity:
     key: str
     head: str
     type: str
-
-
-@dataclass(frozen=True)
-class NewAlias:
-    entity: str
-    name: str
-    key: str
-    head: str
-    source: str
 
 
 @dataclass(frozen=True)
@@ -136,12 +134,11 @@ class NewFact:
 
 @dataclass
 class Links:
-    """All that one batch adds to the graph. Mentions and subjects are entity ids, by record id."""
+    """All that one batch adds to the graph. Mentions are by record id, then by entity id."""
 
     entities: dict[str, NewEntity] = field(default_factory=dict)
     aliases: list[NewAlias] = field(default_factory=list)
-    mentions: dict[str, set[str]] = field(default_factory=dict)
-    about: dict[str, set[str]] = field(default_factory=dict)
+    mentions: dict[str, dict[str, Mention]] = field(default_factory=dict)
     facts: dict[str, NewFact] = field(default_factory=dict)
 
 
@@ -149,34 +146,39 @@ def known_names(tx: Transaction, heads: Iterable[str]) -> list[KnownName]:
     return [KnownName(*name) for name in tx.rows(KNOWN, heads=list(heads))[0]["names"]]
 
 
-def versions(tx: Transaction, ids: Sequence[str]) -> dict[str, tuple[int, bool]]:
-    """For those of the records that are current: their version, and whether they were linked before."""
-    return {row["id"]: (row["version"], row["linked"]) for row in tx.rows(VERSIONS, ids=list(ids))}
+def linked(tx: Transaction, ids: Sequence[str]) -> dict[str, bool]:
+    """For those of the records that are current, whether they were linked before."""
+    return {row["id"]: row["linked"] for row in tx.rows(LINKED, ids=list(ids))}
 
 
-def earlier_texts(tx: Transaction, names: Sequence[str], *, verbatim: bool) -> dict[str, str]:
-    """The texts, by id, of linked records that may hold one of the names. Call it before writing any."""
-    found: dict[str, str] = {}
+def earlier_texts(tx: Transaction, names: Sequence[str], *, verbatim: bool) -> dict[str, tuple[str, list[str]]]:
+    """The text and headings, by id, of linked records that may hold one of the names. Call it before writing any."""
+    found: dict[str, tuple[str, list[str]]] = {}
     for start in range(0, len(names), _PHRASES_PER_QUERY):
         part = list(names[start : start + _PHRASES_PER_QUERY])
         query = any_phrase([space(tx.owner, tx.scope)], [*part, *(f"{name}'s" for name in part)])
         rows = tx.rows(EARLIER, query=query, verbatim=part if verbatim else None)
-        found |= {row["id"]: row["text"] for row in rows}
+        found |= {row["id"]: (row["text"], row["headings"]) for row in rows}
     return found
 
 
 def put(tx: Transaction, links: Links, *, replacing: Sequence[str]) -> None:
-    """Write a batch. `replacing` lists the records whose earlier links give way to these."""
+    """Write a batch. `replacing` lists the records whose earlier links give way to these, where they differ."""
+    rows = {
+        record: {
+            "record": record,
+            "entities": sorted(mentions),
+            "about": [id for id, mention in mentions.items() if mention.about],
+            "by_alias": [id for id, mention in mentions.items() if mention.by_alias],
+        }
+        for record, mentions in links.mentions.items()
+    }
     if replacing:
-        tx.rows(UNLINK, ids=list(replacing), keep=list(links.facts))
+        aliases.withdraw(tx, replacing, keep=links.aliases)
+        tx.rows(UNLINK, rows=[rows[record] for record in replacing], keep=list(links.facts))
     if links.entities:
         tx.rows(PUT_ENTITIES, entities=[vars(entity) for entity in links.entities.values()])
-    if links.aliases:
-        tx.rows(PUT_ALIASES, aliases=[vars(alias) for alias in links.aliases])
-    rows = [
-        {"record": record, "entities": sorted(entities), "about": sorted(links.about.get(record, ()))}
-        for record, entities in links.mentions.items()
-    ]
-    tx.rows(MENTION, rows=rows)
+    aliases.state(tx, links.aliases)
+    tx.rows(MENTION, rows=list(rows.values()))
     if links.facts:
         tx.rows(PUT_FACTS, facts=[vars(fact) for fact in links.facts.values()])

@@ -27,6 +27,18 @@ MERGE (j:Job {{owner: $owner, record: id, step: step}})
 SET j.revision = coalesce(j.revision, 0) + 1, j.scope = $scope, j.queue = step + ':' + $priority, {REVIVE}
 """
 
+UNOWED = """
+UNWIND $ids AS id
+WITH id WHERE NOT EXISTS { (:Job {owner: $owner, record: id, step: $step}) }
+RETURN collect(id) AS ids
+"""
+
+CANCEL = """
+UNWIND $ids AS id
+MATCH (j:Job {owner: $owner, record: id, step: $step})
+DETACH DELETE j
+"""
+
 BACKLOG = f"""
 MATCH (j:Job) USING INDEX j:Job(owner, scope) WHERE {within("j")}
 WITH j.scope AS scope, j.attempts >= {FAILED_AFTER} AS failed, j.error AS error
@@ -58,6 +70,15 @@ class Backlog(NamedTuple):
 def owe(tx: Transaction, ids: Sequence[str], steps: Sequence[StepName], priority: Priority) -> None:
     if ids:
         tx.rows(OWE, ids=list(ids), steps=list(steps), priority=priority)
+
+
+def unowed(reader: Reader, ids: Sequence[str], step: StepName) -> list[str]:
+    """Those of the records that have no job for this step."""
+    return list(reader.rows(UNOWED, ids=list(ids), step=step)[0]["ids"])
+
+
+def cancel(tx: Transaction, ids: Sequence[str], step: StepName) -> None:
+    tx.rows(CANCEL, ids=list(ids), step=step)
 
 
 def backlog(reader: Reader) -> Backlog:

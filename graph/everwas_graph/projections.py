@@ -37,7 +37,7 @@ def entity_map(variable: str) -> str:
     return projection(
         variable,
         Entity,
-        aliases=f"coalesce({variable}.aliases, [])",
+        aliases=f"COLLECT {{ MATCH ({variable})<-[:ALIAS_OF]-(alias) RETURN alias.name ORDER BY alias.key }}",
         mentions=f"COUNT {{ ({variable})<-[:MENTIONS]-() }}",
     )
 

@@ -11,10 +11,10 @@ from pydantic import JsonValue
 
 from everwas._models.records import Record
 from everwas._selection import digest
-from everwas_graph import outbox
+from everwas_graph import aliases, outbox
 from everwas_graph.database import Row
 from everwas_graph.handles import Source, Transaction, space, visible
-from everwas_graph.outbox import STEPS, Priority
+from everwas_graph.outbox import Priority
 from everwas_graph.projections import record_map, to_record
 
 _LABELS = {"memory": "Memory", "message": "Message", "chunk": "Chunk"}
@@ -37,8 +37,10 @@ PUT = {
 UNWIND $rows AS row
 MERGE (r:Record {{owner: $owner, id: row.id}})
 ON CREATE SET r:{label}, r.scope = $scope, r.space = $space, r.version = 0, r.first_recorded_at = $now
+WITH r, row, r.live IS NULL OR r.reading <> row.reading AS unread
 SET r += row, r.version = r.version + 1, r.recorded_at = $now, r.retracted_at = null,
-    r.valid_from = coalesce(row.occurred_at, r.first_recorded_at)
+    r.valid_from = CASE WHEN row.occurred_at < $now THEN row.occurred_at ELSE r.first_recorded_at END
+RETURN collect(CASE WHEN unread AND r.live THEN r.id END) AS unread
 """
     for kind, label in _LABELS.items()
 }
@@ -50,15 +52,19 @@ MATCH (b:Record {owner: $owner, id: pair[1]})
 CREATE (a)-[:NEXT]->(b)
 """
 
-# A retracted record's mentions change type, so that an entity's MENTIONS degree counts current records only.
+# A mention that no longer holds changes type, so that an entity's MENTIONS degree counts current records only.
+END_MENTION = """
+CREATE (r)-[old:MENTIONED]->(e) SET old = properties(m), old.edge = type(m), old.retracted_at = $now
+DELETE m
+"""
+
 RETRACT = f"""
 {_EACH} WHERE r.retracted_at IS NULL
 SET r.retracted_at = $now, r.live = null, r.linked = null
 WITH r
 CALL (r) {{
     MATCH (r)-[m:MENTIONS|ABOUT]->(e)
-    CREATE (r)-[:MENTIONED {{edge: type(m), retracted_at: $now}}]->(e)
-    DELETE m
+    {END_MENTION}
 }}
 CALL (r) {{
     MATCH ()-[f:FACT {{owner: $owner, source: r.id}}]->() WHERE f.retracted_at IS NULL
@@ -66,23 +72,16 @@ CALL (r) {{
 }}
 """
 
+# An entity that the rest know only by an alias goes too: its name came from what is being erased.
 ERASE = f"""
 {_EACH}
 CALL (r) {{ MATCH ()-[f:FACT {{owner: $owner, source: r.id}}]->() DELETE f }}
 CALL (r) {{ MATCH (r)-[:WAS]->(v) DETACH DELETE v }}
-WITH id, r, COLLECT {{ MATCH (r)-[:MENTIONS|MENTIONED]->(e) RETURN DISTINCT e }} AS named
+WITH r, COLLECT {{ MATCH (r)-[:MENTIONS|MENTIONED]->(e) RETURN DISTINCT e }} AS named
 DETACH DELETE r
-WITH id, named
-UNWIND named AS e
-CALL (e, id) {{
-    MATCH (a:Alias)-[:ALIAS_OF]->(e) WHERE id IN a.sources
-    SET a.sources = [source IN a.sources WHERE source <> id]
-    WITH a, e WHERE a.sources = []
-    SET e.aliases = [name IN e.aliases WHERE name <> a.name]
-    DETACH DELETE a
-}}
-WITH DISTINCT e WHERE NOT EXISTS {{ (e)<-[:MENTIONS|MENTIONED]-() }}
-CALL (e) {{ MATCH (a:Alias)-[:ALIAS_OF]->(e) DETACH DELETE a }}
+WITH collect(named) AS lists UNWIND lists AS named UNWIND named AS e
+WITH DISTINCT e
+WHERE NOT EXISTS {{ (e)<-[m:MENTIONS|MENTIONED]-() WHERE m.by_alias IS NULL AND coalesce(m.edge, '') <> 'ABOUT' }}
 DETACH DELETE e
 """
 
@@ -114,6 +113,8 @@ class Draft:
     """The id of its session or document, or its own."""
     text: str
     author: str
+    signed: bool = True
+    """False if the author is only whoever sent it, so that another sender makes no new version."""
     searchable: bool = True
     source_id: str | None = None
     occurred_at: datetime | None = None
@@ -135,7 +136,7 @@ class Draft:
     @property
     def state(self) -> str:
         """A fingerprint of what it says. Moving within a document does not change it."""
-        ignored = ("id", "parent", *_PLACE)
+        ignored = ("id", "parent", "signed", *_PLACE, *(() if self.signed else ["author"]))
         values = {each.name: getattr(self, each.name) for each in fields(self) if each.name not in ignored}
         # Empty fields are left out, so that adding a field in a later release changes no fingerprint.
         return digest({name: value for name, value in values.items() if value})
@@ -145,7 +146,10 @@ class Draft:
 
     def row(self) -> Row:
         metadata = json.dumps(self.metadata, ensure_ascii=False) if self.metadata else None
-        return vars(self) | {"metadata": metadata, "state": self.state, "live": self.searchable or None}
+        # All that its entities and facts depend on.
+        reading = digest(self.text, self.title, self.headings, self.author, self.occurred_at)
+        derived = {"metadata": metadata, "state": self.state, "reading": reading, "live": self.searchable or None}
+        return vars(self) | derived | {"signed": None}
 
 
 class InContext(NamedTuple):
@@ -162,8 +166,10 @@ def put(tx: Transaction, drafts: Sequence[Draft], priority: Priority, *, replaci
     if replacing:
         tx.rows(SNAPSHOT, ids=list(replacing))
     if drafts:
-        tx.rows(PUT[drafts[0].type], rows=[draft.row() for draft in drafts], space=space(tx.owner, tx.scope))
-        outbox.owe(tx, [draft.id for draft in drafts if draft.searchable], STEPS, priority)
+        spaces = f"{space(tx.owner)} {space(tx.owner, tx.scope)}"
+        unread = tx.rows(PUT[drafts[0].type], rows=[draft.row() for draft in drafts], space=spaces)[0]["unread"]
+        outbox.owe(tx, [draft.id for draft in drafts if draft.searchable], ["index"], priority)
+        outbox.owe(tx, unread, ["link"], priority)
 
 
 def chain(tx: Transaction, runs: Sequence[Sequence[str]]) -> None:
@@ -176,12 +182,16 @@ def retract(tx: Transaction, ids: Sequence[str], priority: Priority) -> None:
     """Stop believing these records, and the facts that they state. Nothing is removed."""
     if ids:
         tx.rows(RETRACT, ids=list(ids))
+        aliases.withdraw(tx, ids)
+        outbox.cancel(tx, ids, "link")
         outbox.owe(tx, ids, ["index"], priority)
 
 
 def erase(tx: Transaction, ids: Sequence[str]) -> None:
     """Remove these records for good, with their versions and facts, and the entities that only they named."""
+    aliases.withdraw(tx, ids)
     tx.rows(ERASE, ids=list(ids))
+    outbox.cancel(tx, ids, "link")
     outbox.owe(tx, ids, ["index"], "live")
 
 

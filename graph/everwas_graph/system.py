@@ -1,11 +1,10 @@
 """The handle that spans owners: keys, and the state of the store as a whole. No tenant's route is given it."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from everwas._models.keys import Key, KeyInput
 from everwas._selection import Access
-from everwas_graph import outbox, records, walks
+from everwas_graph import records, walks
 from everwas_graph.database import Database
 from everwas_graph.handles import Tenant, Writer
 from everwas_graph.projections import projection
@@ -37,9 +36,13 @@ MATCH (k:Key {id: $id}) SET k.revoked_at = coalesce(k.revoked_at, datetime.realt
 EMBEDDER = "MATCH (m:Everwas {id: 'everwas'}) RETURN m.embedder AS embedder"
 SET_EMBEDDER = "MATCH (m:Everwas {id: 'everwas'}) SET m.embedder = $embedder"
 
-ALL_SCOPES = (
-    "MATCH (s:Scope) WHERE s.owner IS NOT NULL AND s.scope IS NOT NULL RETURN s.owner AS owner, s.scope AS scope"
-)
+OWNERS = """
+MATCH (s:Scope) WHERE s.owner IS NOT NULL AND s.scope IS NOT NULL
+RETURN s.owner AS owner, sum(COUNT {
+    MATCH (r:Record {owner: s.owner, scope: s.scope, live: true}) USING INDEX r:Record(owner, scope, live)
+}) AS records
+"""
+SCOPES_OF = "MATCH (s:Scope {owner: $owner}) WHERE s.scope IS NOT NULL RETURN s.scope AS scope"
 LIVE_IDS = """
 MATCH (r:Record {owner: $owner, scope: $scope, live: true}) USING INDEX r:Record(owner, scope, live)
 RETURN collect(r.id) AS ids
@@ -88,16 +91,13 @@ class System:
     def set_embedder(self, name: str | None) -> None:
         self._database.write(SET_EMBEDDER, {"embedder": name})
 
-    def owe_whole_index(self) -> int:
-        """Queue every current record to be indexed again, and return how many there are."""
-        queued = 0
-        for writer, ids in self._live_records():
-            writer.transaction(partial(outbox.owe, ids=ids, steps=["index"], priority="bulk"))
-            queued += len(ids)
-        return queued
+    def owners(self) -> dict[str, int]:
+        """Every owner, with its number of current records."""
+        return {row["owner"]: row["records"] for row in self._database.read(OWNERS)}
 
-    def _live_records(self) -> Iterator[tuple[Writer, list[str]]]:
-        for scope in self._database.read(ALL_SCOPES):
-            ids = self._database.read(LIVE_IDS, scope)[0]["ids"]
+    def live_records(self, owner: str) -> Iterator[tuple[Writer, list[str]]]:
+        """The ids of an owner's current records, in batches, each with the writer of its scope."""
+        for row in self._database.read(SCOPES_OF, {"owner": owner}):
+            ids = self._database.read(LIVE_IDS, {"owner": owner} | row)[0]["ids"]
             for start in range(0, len(ids), _BATCH):
-                yield Writer(self._database, scope["owner"], scope["scope"]), ids[start : start + _BATCH]
+                yield Writer(self._database, owner, row["scope"]), ids[start : start + _BATCH]

@@ -47,7 +47,7 @@ COLLECT {{
     }}]
 }} AS entities,
 COLLECT {{
-    MATCH (s)-[:ABOUT]->(subject) WHERE COUNT {{ (subject)-[:FACT]-() }} <= $hub
+    MATCH (s)-[:ABOUT]->(subject) WHERE COUNT {{ (subject)-[:FACT]-() }} <= 10 * $hub
     MATCH (subject)-[f:FACT]-(e) WHERE {current("f")} AND f.source <> seed AND COUNT {{ (e)<-[:ABOUT]-() }} > 0
     RETURN [subject.id, subject.name, f.predicate, endNode(f) = subject, e.id, e.name, {_MENTIONS_OF_E}, {_ABOUT_E}]
     LIMIT $per_node

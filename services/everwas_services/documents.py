@@ -1,11 +1,12 @@
 """Storing, listing, reading and deleting documents."""
 
+import json
 import secrets
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 from everwas._errors import InvalidInput, NotFound
@@ -35,8 +36,10 @@ from everwas_services.work.workers import Workers
 Outcome = Literal["created", "updated", "unchanged"]
 
 # A transaction holds its scope's lock, so a large request is committed in parts that others can get between.
-_CHARACTERS_PER_TRANSACTION = 200_000
+_CHARACTERS_PER_TRANSACTION = 100_000
 _DOCUMENTS_PER_TRANSACTION = 200
+_MAX_CHUNKS = 20_000
+_MAX_INHERITED_BYTES = 16 * 2**20
 _INHERITED = ("source_id", "author", "occurred_at", "tags", "metadata", "url", "source_type")
 _NO_DOCUMENT = "This key can see no document with this id."
 
@@ -46,8 +49,14 @@ class _Incoming:
     """A document with its secrets redacted and its front matter applied."""
 
     origin: Origin
+    collection: str
     fields: dict[str, Any]
+    signed: bool
     body_start: int
+
+    @cached_property
+    def draft(self) -> DocumentDraft:
+        return _draft(self)
 
 
 def ingest(tenant: Tenant, workers: Workers, wanted: DocumentsInput) -> DocumentsReply:
@@ -56,10 +65,12 @@ def ingest(tenant: Tenant, workers: Workers, wanted: DocumentsInput) -> Document
     for source_id, times in Counter(each.source_id for each in wanted.documents).items():
         if times > 1:
             raise InvalidInput(f"The source_id {clean(source_id)!r} appears {times} times. Send each only once.")
-    incoming = [
-        _incoming(each, documents.document_id(writer.scope, wanted.collection, each.source_id), tenant, clean)
-        for each in wanted.documents
-    ]
+    incoming = [_incoming(each, writer.scope, wanted.collection, tenant, clean) for each in wanted.documents]
+    # Chunking is slow, so it is done before the scope is locked, and only for what has changed.
+    states = documents.states(writer.reader(), [each.origin.id for each in incoming])
+    for each in incoming:
+        if states.get(each.origin.id) != each.fields["state"]:
+            _check_size(each)
     run, outcomes = f"{time.time_ns():016x}{secrets.token_hex(4)}", list[DocumentOutcome]()
     for part in _parts(incoming):
         outcomes += writer.transaction(partial(_store, part, wanted.collection, run))
@@ -92,7 +103,7 @@ def collections(tenant: Tenant, scope: str | None, paging: Paging) -> Collection
     return CollectionPage(collections=found, next_cursor=cursor)
 
 
-def _incoming(document: DocumentInput, document_id: str, tenant: Tenant, clean: Redactor) -> _Incoming:
+def _incoming(document: DocumentInput, scope: str, collection: str, tenant: Tenant, clean: Redactor) -> _Incoming:
     text = clean(document.text)
     front = read_front_matter(text)
     given = {
@@ -108,7 +119,21 @@ def _incoming(document: DocumentInput, document_id: str, tenant: Tenant, clean: 
     # The key's name stays out of the fingerprint: a teammate who sends the same content changes nothing.
     state = digest({name: value for name, value in fields.items() if value})
     fields |= {"state": state, "author": fields["author"] or tenant.access.name}
-    return _Incoming(Origin(document_id, clean(document.origin), document.checksum), fields, front.body_start)
+    document_id = documents.document_id(scope, collection, document.source_id)
+    origin = Origin(document_id, clean(document.origin), document.checksum)
+    return _Incoming(origin, collection, fields, bool(given["author"]), front.body_start)
+
+
+def _check_size(document: _Incoming) -> None:
+    name, chunks = document.fields["source_id"], len(document.draft.chunks)
+    if chunks > _MAX_CHUNKS:
+        raise InvalidInput(f"{name!r} makes {chunks:,} chunks, and the most is {_MAX_CHUNKS:,}. Split it.")
+    copied = json.dumps([document.fields["tags"], document.fields["metadata"]], ensure_ascii=False).encode()
+    if chunks * len(copied) > _MAX_INHERITED_BYTES:
+        raise InvalidInput(
+            f"The tags and metadata of {name!r}, copied to each of its {chunks:,} chunks, come to over "
+            f"{_MAX_INHERITED_BYTES >> 20} MiB. Shorten them, or split the document."
+        )
 
 
 def _parts(incoming: Sequence[_Incoming]) -> Iterator[list[_Incoming]]:
@@ -127,7 +152,7 @@ def _store(part: Sequence[_Incoming], collection: str, run: str, tx: Transaction
     ids = [each.origin.id for each in part]
     states = documents.states(tx, ids)
     outcomes = [_outcome(states.get(each.origin.id), each.fields["state"]) for each in part]
-    drafts = [_draft(each, collection) for each, how in zip(part, outcomes, strict=True) if how != "unchanged"]
+    drafts = [each.draft for each, how in zip(part, outcomes, strict=True) if how != "unchanged"]
     if drafts:
         documents.put(tx, collection, drafts, outbox.priority_for(sum(len(draft.chunks) for draft in drafts)))
     documents.note_origins(tx, [each.origin for each in part])
@@ -142,8 +167,8 @@ def _outcome(stored: str | None, state: str) -> Outcome:
     return "created" if stored is None else "unchanged" if stored == state else "updated"
 
 
-def _draft(document: _Incoming, collection: str) -> DocumentDraft:
-    fields, document_id = document.fields, document.origin.id
+def _draft(document: _Incoming) -> DocumentDraft:
+    fields, document_id, collection = document.fields, document.origin.id, document.collection
     inherited = {name: fields[name] for name in _INHERITED}
     chunks, seen = list[Draft](), Counter[str]()
     for position, piece in enumerate(chunk(fields["text"], start=document.body_start)):
@@ -156,6 +181,7 @@ def _draft(document: _Incoming, collection: str) -> DocumentDraft:
                 type="chunk",
                 parent=document_id,
                 text=piece.text,
+                signed=document.signed,
                 collection=collection,
                 title=fields["title"] or None,
                 headings=piece.headings,

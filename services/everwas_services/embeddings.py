@@ -3,12 +3,13 @@
 import logging
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from everwas._errors import EverwasError, InvalidInput, Unavailable
 from everwas._protocols import Embedder
-from everwas_vectors.index import Vectors
+from everwas_vectors.index import VectorIndex, Vectors
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +19,9 @@ _RECHECK_SECONDS = 3.0
 class Embeddings:
     """While the embedder is down, calls fail at once and a background thread waits for it to come back."""
 
-    def __init__(self, embedder: Embedder) -> None:
-        self._embedder, self.name = embedder, embedder.name
+    def __init__(self, embedder: Embedder, index: VectorIndex) -> None:
+        self._embedder, self._index, self.name = embedder, index, embedder.name
+        self._size: int | None = None
         self._fault: str | None = "The embedder is still starting."
         self._tried, self._closed, self._down = threading.Event(), threading.Event(), threading.Event()
         self._down.set()
@@ -56,6 +58,21 @@ class Embeddings:
         except Unavailable as error:
             self._note(error)
             raise
+        except EverwasError:
+            # The fault is these texts' own only if the embedder can still do another.
+            if not self._probe():
+                raise Unavailable(self._fault) from None
+            raise
+
+    def _probe(self) -> bool:
+        with suppress(Unavailable):
+            self._size = self._size or self._index.dense_size()
+        try:
+            self._size = self._embed(["ready"], query=False).shape[1]
+        except EverwasError as error:
+            self._note(error)
+            return False
+        return True
 
     def _embed(self, texts: Sequence[str], *, query: bool) -> Vectors:
         try:
@@ -66,6 +83,11 @@ class Embeddings:
             raise EverwasError(f"The embedder {self.name} raised {type(error).__name__}: {error}") from error
         if rows.ndim != 2 or len(rows) != len(texts) or not rows.size or not np.isfinite(rows).all():
             raise InvalidInput(f"The embedder {self.name} must return one vector of finite numbers for each text.")
+        if self._size not in (None, rows.shape[1]):
+            raise InvalidInput(
+                f"The embedder {self.name} gave a vector of {rows.shape[1]} numbers, where it used to give "
+                f"{self._size}. A different model needs a different name, so that every record is embedded again."
+            )
         return rows
 
     def _note(self, error: EverwasError) -> None:
@@ -76,11 +98,7 @@ class Embeddings:
 
     def _watch(self) -> None:
         while self._down.wait() and not self._closed.is_set():
-            try:
-                self._embed(["ready"], query=False)
-            except EverwasError as error:
-                self._note(error)
-            else:
+            if self._probe():
                 self._down.clear()
                 self._fault = None
             self._tried.set()

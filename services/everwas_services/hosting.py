@@ -11,7 +11,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -26,11 +26,11 @@ class Child:
     ) -> None:
         """`factory` is `module:name`. The modules in `hide` cannot be imported there."""
         self._recipe = (factory, arguments, hide, niceness)
-        self._lock, self._closed = threading.Lock(), False
+        self._next, self._lock, self._closed = threading.Lock(), threading.Lock(), False
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     def call(self, method: str, *arguments: object, seconds: float = 240, **keywords: object) -> Any:
-        with self._lock:
+        with self._turn():
             if self._closed:
                 raise Unavailable("The service is stopping.")
             try:
@@ -53,6 +53,16 @@ class Child:
             running[0].kill()
         with self._lock:
             self._end()
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        # A waiting thread holds `_next`, so a caller that comes straight back cannot overtake it.
+        with self._next:
+            self._lock.acquire()
+        try:
+            yield
+        finally:
+            self._lock.release()
 
     def _start(self) -> Connection:
         ours, theirs = socket.socketpair()

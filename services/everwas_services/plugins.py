@@ -39,12 +39,13 @@ class _HostedExtractor:
         threading.Thread(target=self._load, name="extractor-load", daemon=True).start()
 
     def extract(self, passages: Sequence[Passage]) -> Sequence[Extraction]:
-        return cast(Sequence[Extraction], self._child.call("extract", passages))
+        slices = (passages[start : start + _SLICE] for start in range(0, len(passages), _SLICE))
+        return [extraction for some in slices for extraction in self._child.call("extract", some)]
 
     def _load(self) -> None:
         # A fault shows again on the first real job, where it is recorded.
         with suppress(EverwasError):
-            self.extract([])
+            self._child.call("extract", [])
 
 
 class _HostedReranker:

@@ -1,5 +1,7 @@
 """Following and retrying ingestion runs."""
 
+import asyncio
+import time
 from functools import partial
 
 from everwas._errors import NotFound
@@ -16,8 +18,15 @@ def get(tenant: Tenant, run_id: str) -> Run:
     raise NotFound("This key can see no run with this id.")
 
 
-def wait(tenant: Tenant, workers: Workers, run_id: str, seconds: float) -> Run:
-    return workers.wait(lambda: get(tenant, run_id), lambda run: run.status != "running", seconds)
+async def wait(tenant: Tenant, run_id: str, seconds: float) -> Run:
+    """Holds no thread while it waits, so any number of callers can."""
+    deadline, pause = time.monotonic() + seconds, 0.03
+    while (run := await asyncio.to_thread(get, tenant, run_id)).status == "running":
+        if (left := deadline - time.monotonic()) <= 0:
+            break
+        await asyncio.sleep(min(pause, left))
+        pause = min(1.3 * pause, 1)
+    return run
 
 
 def retry(tenant: Tenant, workers: Workers, run_id: str) -> Run:

@@ -1,11 +1,9 @@
 """The one place where the parts are put together."""
 
-import logging
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
-from everwas._errors import Unavailable
 from everwas_graph.database import Database
 from everwas_graph.leases import Leases
 from everwas_graph.schema import migrate
@@ -15,13 +13,12 @@ from everwas_services.embeddings import Embeddings
 from everwas_services.keys import Keys
 from everwas_services.recall.engine import Recall
 from everwas_services.settings import Settings
+from everwas_services.work.audit import Audit
 from everwas_services.work.indexing import Indexer
 from everwas_services.work.linking import Linker
 from everwas_services.work.workers import Workers
 from everwas_vectors.embedded import EmbeddedIndex
 from everwas_vectors.index import VectorIndex
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -40,14 +37,16 @@ def wire(
     """Start everything, and leave its stopping to `stack`. Models load first, while Neo4j may be starting."""
     extractor, embedder = plugins.extractor(settings, stack), plugins.embedder(settings, stack)
     reranker = plugins.reranker(settings, stack)
-    embeddings = stack.enter_context(closing(Embeddings(embedder))) if embedder else None
     model = embedder.name if embedder else None
     index = stack.enter_context(closing(_index(settings, model)))
+    embeddings = stack.enter_context(closing(Embeddings(embedder, index))) if embedder else None
 
     database = stack.enter_context(closing(connect()))
     migrate(database)
     system = System(database)
-    _catch_up(system, index, model)
+    audit = Audit(system, index)
+    stack.callback(audit.stop)
+    audit.start(model)
     workers = Workers(Leases(database, holder), {"index": Indexer(index, embeddings), "link": Linker(extractor)})
     stack.callback(workers.stop)
     workers.start()
@@ -70,17 +69,3 @@ def _index(settings: Settings, model: str | None) -> VectorIndex:
         shards=settings.qdrant_shards,
         replicas=settings.qdrant_replicas,
     )
-
-
-def _catch_up(system: System, index: VectorIndex, model: str | None) -> None:
-    """Index everything again if the index is new or lost, or was built for another model."""
-    previous = system.embedder()
-    try:
-        lost = index.is_empty()
-    except Unavailable as error:
-        log.warning("%s", error)
-        lost = False
-    if (lost or (model and model != previous)) and (queued := system.owe_whole_index()):
-        why = "The vector index is empty" if lost else f"The embedder changed from {previous or 'none'} to {model}"
-        log.warning("%s. Indexing %d records again in the background.", why, queued)
-    system.set_embedder(model)

@@ -22,6 +22,19 @@ import pytest
         ("search", {"query": "x", "hops": 4}, 422, "hops:"),
         ("documents", {"documents": [{"text": "x"}]}, 422, "documents.0.source_id"),
         ("sessions/a/messages", {"messages": [{"role": "robot"}]}, 422, "messages.0.role"),
+        ("sessions/a/messages", {"messages": [{"role": "user", "contnet": "x"}]}, 422, "needs `content`"),
+        ("memories", {"text": "x", "metadata": {"n": "x" * 70_000}}, 422, "64 KiB"),
+        ("search", {"query": "x", "since": "2025-01-01", "until": "2025-01-01"}, 422, "later than `since`"),
+        ("search?scope=a", {"query": "x"}, 422, "no query parameter 'scope'"),
+        ("retry?scopes=a", b"", 422, "It takes scope."),
+        ("retry", {"scope": "a"}, 422, "takes no body"),
+        ("documents", {"documents": [{"source_id": "a", "text": "# a\nb\n" * 20_001}]}, 422, "20,001 chunks"),
+        (
+            "documents",
+            {"documents": [{"source_id": "a", "text": "# a\nb\n" * 300, "metadata": {"n": "x" * 60_000}}]},
+            422,
+            "16 MiB",
+        ),
         ("nothing", {}, 404, "no such route"),
     ],
     ids=lambda value: str(value)[:30],
@@ -37,6 +50,16 @@ def test_a_refusal_names_its_cause(http, path, body, status, cause):
 def test_a_made_up_cursor_is_refused(http, path, cursor):
     reply = http.get(f"/v1/{path}", params={"cursor": cursor})
     assert reply.status_code == 422 and "cursor" in reply.json()["detail"]
+
+
+def test_the_api_docs_offer_bodies_that_are_accepted(service, http):
+    document = http.get("/openapi.json").json()
+    with service.http(service.admin_key) as admin:
+        for path, methods in document["paths"].items():
+            if (body := methods.get("post", {}).get("requestBody")) and "fetch" not in path:
+                name = body["content"]["application/json"]["schema"]["$ref"].split("/")[-1]
+                (example,) = document["components"]["schemas"][name]["examples"]
+                assert (admin if "keys" in path else http).post(path.format(id="a"), json=example).is_success, path
 
 
 def test_a_body_is_json_whatever_its_content_type(http):

@@ -63,7 +63,7 @@ def test_reordered_and_repeated_sections_keep_one_chain(client, graph, owner):
 
 def test_new_tags_make_a_new_version_of_each_chunk(client, graph, owner):
     put(client, page(SECTIONS[0], tags=["draft"]))
-    put(client, page(SECTIONS[0], tags=["final"]))
+    assert put(client, page(SECTIONS[0], tags=["final"])).run.steps["link"].total == 0
     assert (found(client, "Ines", "version", tags=["final"]), found(client, "Ines", tags=["draft"])) == ([2], [])
     versions = graph.read(
         "MATCH (r:Chunk {owner: $owner})-[:WAS]->(v) RETURN v.tags AS tags, v.retracted_at = r.recorded_at AS meets",
@@ -73,8 +73,23 @@ def test_new_tags_make_a_new_version_of_each_chunk(client, graph, owner):
     assert client.status().facts == 1
 
 
+def test_a_new_date_makes_a_new_version_of_each_fact(client):
+    facts = []
+    for day in ("2024-01-01", "2023-01-01"):
+        put(client, page(SECTIONS[0], occurred_at=day))
+        facts += client.search("Ines").relations
+    assert [(fact.id, fact.valid_from.year) for fact in facts] == [(facts[0].id, 2024), (facts[0].id, 2023)]
+
+
+def test_a_teammates_edit_leaves_the_other_chunks_alone(service, client, owner):
+    put(client, page(*SECTIONS))
+    id = put(service.client(owner=owner, name="Ben"), page(*SECTIONS, "# More\n\nAsk Ben.")).documents[0].id
+    assert [(chunk.author, chunk.version) for chunk in client.document(id).chunks] == [(owner, 1)] * 3 + [("Ben", 1)]
+
+
 def test_front_matter_fills_what_the_caller_left_out_and_reaches_hits(client):
-    text = "---\ntitle: Tides\ndate: 2024-05-01\nurl: https://a.example/t\ntags: [sea]\nteam: piers\n---\nLow tide is at noon."
+    front = "title: Tides\ndate: 2024-05-01\nurl: https://a.example/t\ntags: [sea]\nteam: piers"
+    text = f"---\n{front}\n---\nLow tide is at noon."
     put(client, {"source_id": "t", "text": text, "url": "https://b.example/t", "tags": ["ops"], "metadata": {"n": 1}})
     (hit,) = client.search("low tide").hits
     assert (hit.text, hit.title, hit.url, hit.source_id) == (

@@ -55,13 +55,49 @@ def test_a_known_name_is_found_whichever_text_came_first(client, backwards):
     assert entity(client, "salt of the morning").mentions == 2
 
 
+ALIASED = ["The Northern Pilots Association (NPA) sets the fees.", "Ada Brandt works for the NPA."]
+
+
+def remember_each(client, texts):
+    ids = {text: (client.remember(text).memory.id, client.wait())[0] for text in texts}
+    return [ids[text] for text in sorted(texts, reverse=True)]
+
+
+def employers(client):
+    client.wait()
+    return [fact.object for fact in client.relations(entity(client, "Ada Brandt").id)]
+
+
 @pytest.mark.parametrize("backwards", [False, True])
 def test_an_alias_reaches_its_entity_whichever_text_came_first(client, backwards):
-    for text in ["The Northern Pilots Association (NPA) sets the fees.", "We owe the NPA a report."][
-        :: -1 if backwards else 1
-    ]:
-        client.remember(text)
-        client.wait()
-    association = entity(client, "Northern Pilots Association")
-    assert (association.aliases, association.mentions) == (["NPA"], 2)
-    assert association in client.entities(name="npa")
+    remember_each(client, ALIASED[:: -1 if backwards else 1])
+    association = entity(client, "npa")
+    assert (association.name, association.aliases, association.mentions) == ("Northern Pilots Association", ["NPA"], 2)
+    assert employers(client) == [association.name]
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.parametrize("steps", [[False], [True], [False, True]], ids=["delete", "erase", "both"])
+def test_an_alias_goes_with_the_record_that_stated_it(client, graph, owner, backwards, steps):
+    stating, _ = remember_each(client, ALIASED[:: -1 if backwards else 1])
+    for erase in steps:
+        client.forget(stating, erase=erase)
+        assert employers(client) == ["NPA"] and entity(client, "NPA").aliases == []
+    left = graph.read("MATCH (n {owner: $owner}) RETURN properties(n), [(n)-[r]-() | properties(r)]", {"owner": owner})
+    assert ("northern" in str(left).lower()) == (True not in steps)
+
+
+def test_an_alias_of_two_entities_stands_for_neither(client):
+    remember_each(client, [*ALIASED, "The National Ports Agency (NPA) runs the locks."])
+    assert employers(client) == ["NPA"]
+
+
+def test_the_list_of_entities_pages_across_scopes(client, http):
+    for scope in "ba":
+        put(client, *((name, name, "A page.") for name in ("Zinc", "Argon", "Neon")), scope=scope)
+    seen, params = [], {"limit": 2}
+    while params.get("cursor", "") is not None:
+        reply = http.get("/v1/entities", params=params).json()
+        seen += [(each["scope"], each["name"]) for each in reply["entities"]]
+        params["cursor"] = reply["next_cursor"]
+    assert seen == [(scope, name) for scope in "ab" for name in ("Argon", "Neon", "Zinc")]

@@ -51,7 +51,9 @@ def walk(service, victim, key, scope):
             if scope and takes_body and path not in ("/v1/keys", "/v1/records/fetch"):
                 body = body | {"scope": scope}
             url = path.format(id=ids[path.split("/")[2]]) if "{id}" in path else path
-            replies[method, path] = http.request(method, url, params={"scope": scope} if scope else {}, json=body)
+            names = [each["name"] for each in paths[path][method.lower()].get("parameters", ())]
+            params = {"scope": scope} if scope and "scope" in names else {}
+            replies[method, path] = http.request(method, url, params=params, json=body)
     assert len(replies) >= 24
     return replies
 

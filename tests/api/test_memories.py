@@ -24,6 +24,11 @@ def test_a_time_with_an_offset_is_kept_as_the_same_moment(client):
     assert memory.occurred_at == datetime(2025, 1, 9, 23, 30, tzinfo=UTC)
 
 
+def test_a_memory_about_the_future_holds_from_now(client):
+    memory = client.remember("The ferry is renamed.", occurred_at="2999-01-01").memory
+    assert (memory.occurred_at.year, memory.valid_from) == (2999, memory.recorded_at)
+
+
 def test_the_same_memory_again_is_a_duplicate_unless_it_adds_something(client):
     first = client.remember("Backups run at night.")
     again = client.remember("Backups run at night.")

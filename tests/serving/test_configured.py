@@ -1,5 +1,6 @@
 """Everwas on a Neo4j given by URL, with other models than the defaults."""
 
+import shutil
 import socket
 
 import pytest
@@ -56,18 +57,36 @@ def test_search_goes_on_by_keywords_while_the_embedder_fails_and_then_catches_up
     assert "-credential" not in service.log.read_text()
 
 
-def test_a_new_embedder_or_a_lost_index_is_rebuilt_from_the_graph(configured, tmp_path):
+def test_a_new_embedder_or_an_outdated_index_is_rebuilt_from_the_graph(configured, tmp_path):
     with configured(embedder="none") as service:
         client = service.client()
         client.remember("The puppy barks at night.")
         assert (found(client, "dog"), client.search("puppy").degraded, client.health().status) == ([], ["dense"], "ok")
-        for cause in ("changed from none to onnx", "index is empty"):
-            service.stop()
-            if "empty" in cause:
-                (service.data / "vectors").rename(tmp_path / "lost")
-            service.start(embedder="onnx")
-            assert client.wait().indexed == 1 and found(client, "dog") == ["The puppy barks at night."]
-            assert cause in service.log.read_text()
+        service.stop()
+        shutil.copytree(service.data / "vectors", tmp_path / "older")
+        service.start(embedder="onnx")
+        assert client.wait().indexed == 1 and found(client, "dog") == ["The puppy barks at night."]
+        assert "changed from none to onnx" in service.log.read_text()
+
+        client.remember("The kitten sleeps all day.")
+        service.stop()
+        shutil.rmtree(service.data / "vectors")
+        (tmp_path / "older").rename(service.data / "vectors")
+        service.start(embedder="onnx")
+        assert client.wait().indexed == 2 and found(client, "cat")[0] == "The kitten sleeps all day."
+        assert "lacks 1 records" in service.log.read_text()
+
+
+def test_an_embedder_that_changes_its_size_counts_as_down(configured, tmp_path, monkeypatch):
+    (size := tmp_path / "size").write_text("4")
+    monkeypatch.setenv("SIZE", str(size))
+    with configured(embedder="replacements:Resizable") as service, service.client() as client:
+        client.remember("The pilot boat needs fenders.")
+        size.write_text("5")
+        client.remember("The tug needs fenders.")
+        reply = client.search("fenders")
+        assert (len(reply.hits), reply.degraded, client.health().status) == (2, ["dense"], "degraded")
+        assert "used to give 4" in client.status().errors[0]
 
 
 def test_any_sentence_transformers_model_runs_in_a_child_process(configured):
@@ -90,7 +109,10 @@ def test_a_users_own_parts_and_a_record_that_breaks_one(configured, tmp_path, mo
         assert found(client, "water", rerank=True) == sorted(texts, key=len)
         assert client.search("broken water", rerank=True).degraded == ["rerank"]
 
-        assert (client.status().failed, client.retry().retried, client.wait().failed) == (1, 1, 1)
+        unreadable = client.remember("More poison.").memory
+        eventually(lambda: client.status().failed == 2)
+        client.forget(unreadable.id)
+        assert (client.wait().failed, client.retry().retried, client.wait().failed) == (1, 1, 1)
         (tmp_path / "antidote").touch()
         client.retry_run(run.id)
         assert client.wait_for_run(run.id).status == "done"

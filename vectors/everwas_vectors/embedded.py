@@ -91,6 +91,9 @@ class EmbeddedIndex:
         with self._shard.turn() as engine:
             return sum(map(engine.count, requests))
 
+    def dense_size(self) -> int | None:
+        return self._size
+
     def is_empty(self) -> bool:
         with self._shard.turn() as engine:
             return not engine.scroll(edge.ScrollRequest(limit=1, with_payload=False, with_vector=False))[0]

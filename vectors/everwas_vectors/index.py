@@ -102,6 +102,9 @@ class VectorIndex(Protocol):
     def count(self, selection: Selection) -> int:
         """How many records the selection admits."""
 
+    def dense_size(self) -> int | None:
+        """The length of the model's vectors, once one has been stored."""
+
     def is_empty(self) -> bool:
         """Whether it holds no point of any owner."""
 

@@ -99,6 +99,9 @@ class RemoteIndex:
             return 0
         return self._collection.run(lambda: self._client.count(self._name, _filter(selection))).count
 
+    def dense_size(self) -> int | None:
+        return self._collection.run(lambda: self._collection.dense_size(self._dense))
+
     def is_empty(self) -> bool:
         return not self._collection.run(lambda: self._client.scroll(self._name, limit=1, with_payload=False))[0]
 

@@ -1,5 +1,6 @@
 """Field types and base classes that every body uses."""
 
+import json
 from datetime import UTC, date, datetime
 from typing import Annotated, Literal
 
@@ -23,12 +24,23 @@ def _not_blank(text: str) -> str:
     return text
 
 
+def _small(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if len(json.dumps(metadata, ensure_ascii=False).encode(errors="replace")) > 64 * 1024:
+        raise ValueError("must be at most 64 KiB as JSON")
+    return metadata
+
+
 NotBlank = AfterValidator(_not_blank)
 Time = Annotated[datetime, BeforeValidator(utc_time)]
 Name = Annotated[str, Field(min_length=1, max_length=256), NotBlank]
 SourceId = Annotated[str, Field(min_length=1, max_length=1024), NotBlank]
 Tags = Annotated[list[Name], Field(max_length=200)]
-Metadata = Annotated[dict[str, JsonValue], Field(max_length=500)]
+Metadata = Annotated[dict[str, JsonValue], Field(max_length=500), AfterValidator(_small)]
+
+
+def example(**fields: JsonValue) -> ConfigDict:
+    """The body that the API docs offer to send."""
+    return ConfigDict(json_schema_extra={"examples": [fields]})
 
 
 class Request(BaseModel):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from everwas._models.base import Metadata, Name, Page, Redacting, Reply, Request, SourceId, Tags, Time
+from everwas._models.base import Metadata, Name, Page, Redacting, Reply, Request, SourceId, Tags, Time, example
 from everwas._models.records import Record
 
 MAX_DOCUMENT_CHARACTERS = 5_000_000
@@ -34,6 +34,10 @@ class DocumentInput(Request):
 
 
 class DocumentsInput(Request):
+    model_config = example(
+        scope="team", documents=[{"source_id": "runbook.md", "title": "Runbook", "text": "Restart the queue first."}]
+    )
+
     scope: Name | None = None
     collection: Name = "default"
     documents: Annotated[list[DocumentInput], Field(min_length=1, max_length=MAX_DOCUMENTS)]

@@ -5,10 +5,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from everwas._models.base import Name, Page, Reply, Request
+from everwas._models.base import Name, Page, Reply, Request, example
 
 
 class KeyInput(Request):
+    model_config = example(owner="team")
+
     owner: Name
     """Whose data the key reaches. Keys with the same owner share a workspace."""
     name: Name | None = None

@@ -16,6 +16,7 @@ from everwas._models.base import (
     SourceId,
     Tags,
     Time,
+    example,
 )
 
 
@@ -34,7 +35,7 @@ class Record(Reply):
     occurred_at: datetime | None = None
     """When it happened or was said, if that is known."""
     valid_from: datetime
-    """When it began to hold: `occurred_at`, else when it was stored."""
+    """When it began to hold: `occurred_at`, or when it was stored if that is unknown or later."""
     valid_to: datetime | None = None
     recorded_at: datetime
     """When Everwas began to believe this version."""
@@ -67,6 +68,8 @@ class FetchReply(Reply):
 
 
 class MemoryInput(Request):
+    model_config = example(scope="team", text="billing-api depends on Postgres.")
+
     text: Annotated[str, Field(min_length=1, max_length=50_000), NotBlank]
     scope: Name | None = None
     occurred_at: Time | None = None

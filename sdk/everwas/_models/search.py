@@ -1,10 +1,10 @@
 """Searches and their context packs."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from everwas._models.base import Metadata, Name, NotBlank, RecordType, Redacting, Reply, Request, Tags, Time
+from everwas._models.base import Metadata, Name, NotBlank, RecordType, Redacting, Reply, Request, Tags, Time, example
 from everwas._models.entities import Entity, Relation
 from everwas._models.records import Record
 
@@ -12,6 +12,8 @@ OneOrMore = Name | Annotated[list[Name], Field(min_length=1, max_length=1000)]
 
 
 class SearchInput(Request):
+    model_config = example(query="What does billing-api depend on?")
+
     query: Annotated[str, Field(min_length=1, max_length=50_000), NotBlank]
     scope: OneOrMore | None = None
     """Left out, the search covers every scope that the key may read."""
@@ -40,6 +42,12 @@ class SearchInput(Request):
     explain: bool = False
     rerank: bool = False
     """Let a cross-encoder reorder the top 30. Slower."""
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if self.since and self.until and self.since >= self.until:
+            raise ValueError("`until` is left out of the range, so it must be later than `since`")
+        return self
 
 
 class PathStep(Reply):

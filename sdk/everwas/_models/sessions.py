@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, JsonValue, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
-from everwas._models.base import Metadata, Name, Page, Redacting, Request, SourceId, Tags, Time
+from everwas._models.base import Metadata, Name, Page, Redacting, Request, SourceId, Tags, Time, example
 
 
 class MessageInput(Request):
@@ -29,12 +29,17 @@ class MessageInput(Request):
     @classmethod
     def _keep_as_sent(cls, value: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         message = validate(value)
+        # Other fields are kept as they come, so a misspelt `content` would otherwise go unnoticed.
+        if message.content is None and message.role not in ("assistant", "function"):
+            raise ValueError(f"a {message.role} message needs `content`")
         if isinstance(value, dict):
             message._sent = value
         return message
 
 
 class MessagesInput(Request):
+    model_config = example(scope="team", messages=[{"role": "user", "content": "We ship on Fridays."}])
+
     scope: Name | None = None
     messages: Annotated[list[MessageInput], Field(min_length=1, max_length=5000)]
 

@@ -6,12 +6,13 @@ from typing import Annotated, Any
 
 import pydantic_core
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response, Security
+from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Message
 
-from everwas._errors import Unauthorized
+from everwas._errors import InvalidInput, Unauthorized
 from everwas._models.base import Name
 from everwas._models.documents import MAX_BODY_BYTES
 from everwas_graph.handles import Tenant
@@ -29,13 +30,21 @@ class _TenantRoute(APIRoute):
         return services.keys.tenant(token)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+        handle, known = super().get_route_handler(), _query_names(self.dependant)
 
         async def gated(request: Request) -> Response:
             if (bearer := await _BEARER(request)) is None:
                 raise Unauthorized("No key was sent. Add the header `Authorization: Bearer KEY`.")
             request.state.tenant = await run_in_threadpool(self.admit, await _services(request), bearer.credentials)
-            return await handle(await _as_json(request) if self.body_field else request)
+            # Ignoring a misplaced `scope` would widen a search, or send a write to the wrong place.
+            if unknown := sorted(request.query_params.keys() - known):
+                takes = f"It takes {', '.join(sorted(known))}." if known else "Put it in the body, if it is a field."
+                raise InvalidInput(f"This route has no query parameter {unknown[0][:80]!r}. {takes}")
+            if self.body_field:
+                return await handle(await _as_json(request))
+            if (await _body(request)).strip() not in (b"", b"{}"):
+                raise InvalidInput("This route takes no body. Give its parameters in the query string.")
+            return await handle(request)
 
         return gated
 
@@ -55,14 +64,22 @@ def router(tag: str, *, admin: bool = False) -> APIRouter:
     )
 
 
-async def _as_json(request: Request) -> Request:
-    """The request with its body checked. It counts as JSON whatever its Content-Type, so `curl -d` works."""
+def _query_names(dependant: Dependant) -> set[str]:
+    return {field.alias for field in dependant.query_params}.union(*map(_query_names, dependant.dependencies))
+
+
+async def _body(request: Request) -> bytes:
     body = bytearray()
     async for part in request.stream():
         body += part
         if len(body) > MAX_BODY_BYTES:
             raise HTTPException(413, f"The body is over {MAX_BODY_BYTES >> 20} MiB. Send it in smaller batches.")
-    checked = bytes(body).removeprefix(b"\xef\xbb\xbf")
+    return bytes(body)
+
+
+async def _as_json(request: Request) -> Request:
+    """The request with its body checked. It counts as JSON whatever its Content-Type, so `curl -d` works."""
+    checked = (await _body(request)).removeprefix(b"\xef\xbb\xbf")
     try:
         # Unlike the standard library's parser, this one refuses half a surrogate pair, which cannot be stored.
         _check_values(pydantic_core.from_json(checked, allow_inf_nan=False), MAX_NESTING)

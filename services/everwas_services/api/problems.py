@@ -71,6 +71,6 @@ def translate_errors(app: FastAPI) -> None:
 def _describe(error: Mapping[str, Any]) -> str:
     """The field and what is wrong with it. The value is left out, as it may be a secret."""
     # Pydantic adds the branch of a union to the location, as in `function-after[...]`.
-    names = [str(part)[:80] for part in error["loc"][1:] if "[" not in str(part)]
+    names = [str(part)[:80] for part in error["loc"][1:] if "[" not in str(part) and part != "constrained-str"]
     message = "there is no such field" if error["type"] == "extra_forbidden" else error["msg"]
     return f"{'.'.join(names) or error['loc'][0]}: {message.removeprefix('Value error, ')}"

@@ -8,9 +8,8 @@ from everwas._models.records import Record
 from everwas._protocols import Extraction, Extractor, Passage
 from everwas_graph import links, records
 from everwas_graph.handles import Transaction, Writer
-from everwas_graph.links import KnownName
 from everwas_pipelines.names import NameSet, Text
-from everwas_services.work.resolution import Reading, resolve
+from everwas_services.work.resolution import Reading, Resolver
 
 _MAX_CHARACTERS = 50_000
 """Entities are looked for in this much of a very long message."""
@@ -41,21 +40,22 @@ def _passage(record: Record) -> Passage:
 
 
 def _link(readings: Sequence[Reading], tx: Transaction) -> None:
-    stored = links.versions(tx, [each.record.id for each in readings])
-    # A record that changed while it was being read has a newer job, or none if it is gone.
-    fresh = [each for each in readings if each.record.version == stored.get(each.record.id, (0, False))[0]]
-    known = links.known_names(tx, {head for each in fresh for head in each.heads()})
-    batch, new_names = resolve(tx.scope, fresh, known)
-    for record, entities in _earlier_mentions(tx, new_names).items():
-        batch.mentions.setdefault(record, set()).update(entities)
-    links.put(tx, batch, replacing=[each.record.id for each in fresh if stored[each.record.id][1]])
+    # A record that changed while it was being read has a newer job, which will put its links right.
+    linked = links.linked(tx, [each.record.id for each in readings])
+    current = [each for each in readings if each.record.id in linked]
+    known = links.known_names(tx, {head for each in current for head in each.heads()})
+    resolver = Resolver(tx.scope, known, current)
+    _add_earlier_mentions(tx, resolver)
+    links.put(tx, resolver.links, replacing=[id for id, before in linked.items() if before])
 
 
-def _earlier_mentions(tx: Transaction, names: Sequence[KnownName]) -> dict[str, set[str]]:
-    """Where names that are new to the scope were used before anything showed them to be names."""
+def _add_earlier_mentions(tx: Transaction, resolver: Resolver) -> None:
+    """Find where names that are new to the scope were used before anything showed them to be names."""
+    names = resolver.new_names
     # One word is often an ordinary word too, so there the store sends back only texts with its capitals.
     texts = links.earlier_texts(tx, [each.name for each in names if " " not in each.key], verbatim=True)
     texts |= links.earlier_texts(tx, [each.name for each in names if " " in each.key], verbatim=False)
     wanted = NameSet(names)
-    found = {record: Text(text[:_MAX_CHARACTERS]).mentions(wanted) for record, text in texts.items()}
-    return {record: {each.entity for each in named} for record, named in found.items() if named}
+    for record, (text, headings) in texts.items():
+        if record not in resolver.links.mentions:
+            resolver.add_mentions(record, Text(text[:_MAX_CHARACTERS]), headings, wanted)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from everwas._models.records import Record
 from everwas._protocols import ExtractedEntity, ExtractedFact, Extraction
 from everwas._selection import digest
-from everwas_graph.links import ENTITY_TYPES, KnownName, Links, NewAlias, NewEntity, NewFact
+from everwas_graph.aliases import NewAlias
+from everwas_graph.links import ENTITY_TYPES, KnownName, Links, Mention, NewEntity, NewFact
 from everwas_pipelines.names import NameSet, Text, head_of, name_key, subject_of_title
 
 
@@ -33,59 +34,56 @@ class Reading:
     def heads(self) -> set[str]:
         """The heads of all the stored names that could matter to it."""
         names = [name for entity in self.entities() for name in (entity.name, *entity.aliases)]
-        return self.text.heads() | {head_of(name_key(name)) for name in [*names, *self.record.headings]}
+        return self.text.heads() | {head_of(name_key(name)) for name in names}
 
 
-def resolve(scope: str, readings: Sequence[Reading], known: Sequence[KnownName]) -> tuple[Links, list[KnownName]]:
-    """What a batch adds to the graph, and the names that it brings to the scope."""
-    resolver = _Resolver(scope, known)
-    ids = [resolver.add_entities(reading) for reading in readings]
-    names = NameSet([*known, *resolver.new_names])
-    for reading, entities in zip(readings, ids, strict=True):
-        resolver.add_edges(reading, entities, names)
-    return resolver.links, resolver.new_names
+class Resolver:
+    """Works out what a batch adds to the graph. The result does not depend on the order of its records."""
 
-
-class _Resolver:
-    def __init__(self, scope: str, known: Sequence[KnownName]) -> None:
-        self._scope, self.links, self.new_names = scope, Links(), list[KnownName]()
-        self._called: dict[str, set[str]] = {}
+    def __init__(self, scope: str, known: Sequence[KnownName], readings: Sequence[Reading]) -> None:
+        self._scope, self.links = scope, Links()
+        self.new_names: list[KnownName] = []
+        """The names that the batch brings to the scope."""
+        self._entities = {each.entity for each in known}
+        self._with_aliases = {each.key for each in known if each.has_aliases}
+        self._targets: dict[str, set[str]] = {}
         for each in known:
-            self._called.setdefault(each.key, set()).add(each.entity)
+            if each.is_alias:
+                self._targets.setdefault(each.key, set()).add(each.entity)
+        stated = [self._add_aliases(reading) for reading in readings]
+        ids = [self._add_entities(reading, own) for reading, own in zip(readings, stated, strict=True)]
+        names = NameSet([*known, *self.new_names])
+        for reading, entities in zip(readings, ids, strict=True):
+            self._add_edges(reading, entities, names)
 
-    def add_entities(self, reading: Reading) -> dict[str, str]:
-        """Note a record's entities and aliases, and return their ids by key."""
+    def add_mentions(self, record: str, text: Text, headings: Sequence[str], names: NameSet[KnownName]) -> None:
+        """Note where a record that is not in the batch uses these names."""
+        if ids := self._used(text, names):
+            self.links.mentions[record] = self._mentions(ids, headings, ())
+
+    def _add_aliases(self, reading: Reading) -> dict[str, str]:
+        """Note the aliases that a record states, and return the ids that they stand for there, by key."""
         ids: dict[str, str] = {}
-        for entity in reading.entities():
-            if key := name_key(entity.name):
-                id = ids.setdefault(key, self._identify(key))
-                self._add_entity(id, key, entity)
-                for alias in entity.aliases:
-                    if (alias_key := name_key(alias)) and alias_key != key:
-                        ids.setdefault(alias_key, id)
-                        self._call(id, alias_key, alias)
-                        self.links.aliases.append(NewAlias(id, alias, alias_key, head_of(alias_key), reading.record.id))
+        for entity in reading.extraction.entities:
+            key = name_key(entity.name)
+            for alias in entity.aliases if key else ():
+                if (alias_key := name_key(alias)) and alias_key != key:
+                    id = ids[key] = self._own_id(key)
+                    ids.setdefault(alias_key, id)
+                    self._with_aliases.add(key)
+                    self.links.aliases.append(NewAlias(id, alias, alias_key, head_of(alias_key), reading.record.id))
+                    if id not in self._targets.setdefault(alias_key, set()):
+                        self._targets[alias_key].add(id)
+                        self.new_names.append(KnownName(alias_key, alias, id, is_alias=True))
         return ids
 
-    def add_edges(self, reading: Reading, ids: dict[str, str], names: NameSet[KnownName]) -> None:
-        record = reading.record
-        about = {ids[key] for key in [name_key(reading.subject)] if key}
-        about |= {id for heading in record.headings for id in self._called.get(name_key(heading), ())}
-        for fact in filter(None, (_fact(record, each, ids) for each in reading.extraction.facts)):
-            self.links.facts[fact.id] = fact
-            if record.type == "memory":
-                about.add(fact.subject)
-        self.links.about[record.id] = about
-        self.links.mentions[record.id] = {
-            *about,
-            *ids.values(),
-            *(e.entity for e in reading.text.mentions(names)),
-        }
-
-    def _identify(self, key: str) -> str:
-        """The entity that alone goes by this name, else the one whose own name it is."""
-        called = self._called.get(key, set())
-        return next(iter(called)) if len(called) == 1 else digest("entity", self._scope, key)
+    def _add_entities(self, reading: Reading, stated: dict[str, str]) -> dict[str, str]:
+        """Note a record's entities, and return their ids by key."""
+        ids = dict(stated)
+        for entity in reading.entities():
+            if (key := name_key(entity.name)) and (id := ids.setdefault(key, self._identify(key))) == self._own_id(key):
+                self._add_entity(id, key, entity)
+        return ids
 
     def _add_entity(self, id: str, key: str, entity: ExtractedEntity) -> None:
         kind = entity.type if entity.type in ENTITY_TYPES else "concept"
@@ -94,12 +92,34 @@ class _Resolver:
             self.links.entities[id] = NewEntity(id, " ".join(entity.name.split()), key, head_of(key), kind)
         elif noted.type == "concept":
             self.links.entities[id] = replace(noted, type=kind)
-        self._call(id, key, entity.name)
+        if id not in self._entities:
+            self._entities.add(id)
+            self.new_names.append(KnownName(key, entity.name, id))
 
-    def _call(self, id: str, key: str, name: str) -> None:
-        if id not in self._called.setdefault(key, set()):
-            self._called[key].add(id)
-            self.new_names.append(KnownName(key, name, id))
+    def _add_edges(self, reading: Reading, ids: dict[str, str], names: NameSet[KnownName]) -> None:
+        record = reading.record
+        facts = [fact for each in reading.extraction.facts if (fact := _fact(record, each, ids))]
+        self.links.facts |= {fact.id: fact for fact in facts}
+        subjects = [fact.subject for fact in facts] if record.type == "memory" else []
+        used = self._used(reading.text, names) | ids
+        self.links.mentions[record.id] = self._mentions(used, [reading.subject, *record.headings], subjects)
+
+    def _used(self, text: Text, names: NameSet[KnownName]) -> dict[str, str]:
+        ids = {each.key: self._identify(each.key) for each in text.mentions(names)}
+        return {key: id for key, id in ids.items() if id in self._entities}
+
+    def _mentions(self, ids: dict[str, str], headings: Sequence[str], subjects: Sequence[str]) -> dict[str, Mention]:
+        about = {*subjects, *(ids.get(name_key(heading)) for heading in headings)}
+        by_own_name = set(map(self._own_id, ids))
+        return {id: Mention(id in about, id not in by_own_name) for id in ids.values()}
+
+    def _identify(self, key: str) -> str:
+        """The one entity that has this name as an alias, unless the name has aliases of its own."""
+        targets = self._targets.get(key, ())
+        return next(iter(targets)) if len(targets) == 1 and key not in self._with_aliases else self._own_id(key)
+
+    def _own_id(self, key: str) -> str:
+        return digest("entity", self._scope, key)
 
 
 def _fact(record: Record, fact: ExtractedFact, ids: dict[str, str]) -> NewFact | None:
@@ -107,5 +127,5 @@ def _fact(record: Record, fact: ExtractedFact, ids: dict[str, str]) -> NewFact |
     predicate = re.sub(r"\W+", "_", fact.predicate.lower()).strip("_")[:100]
     if not (subject and target and predicate) or subject == target:
         return None
-    id = digest("fact", record.id, record.version, subject, predicate, target)
+    id = digest("fact", record.id, subject, predicate, target)
     return NewFact(id, subject, predicate, target, record.id, fact.evidence[:1000])

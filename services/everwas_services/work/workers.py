@@ -20,7 +20,7 @@ T = TypeVar("T")
 Step = Callable[[Writer, Sequence[str]], None]
 """Does one step for some records of one scope. It must be safe to repeat."""
 
-_BATCH: dict[StepName, int] = {"index": 128, "link": 64}
+_BATCH: dict[StepName, int] = {"index": 128, "link": 32}
 _IDLE_SECONDS = 1.0
 _PRIORITIES: tuple[Priority, ...] = ("live", "bulk")
 

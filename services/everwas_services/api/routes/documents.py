@@ -54,9 +54,9 @@ def list_runs(caller: Caller, paging: Paged, scope: NameFilter = None) -> RunPag
 
 
 @routes.get("/runs/{id}")
-def get_run(id: str, caller: Caller, services: Wired, wait: Annotated[float, Query(ge=0, le=60)] = 0) -> Run:
+async def get_run(id: str, caller: Caller, wait: Annotated[float, Query(ge=0, le=60)] = 0) -> Run:
     """Read a run's progress. With `wait`, the reply is held for up to that many seconds while it is running."""
-    return runs.wait(caller, services.workers, id, wait)
+    return await runs.wait(caller, id, wait)
 
 
 @routes.post("/runs/{id}/retry")
