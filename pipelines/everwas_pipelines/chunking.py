@@ -14,6 +14,7 @@ from everwas_pipelines.splitting import Span, landmark, split, trim
 _KEPT_WHOLE = ("fence", "code_block", "table")
 _LONGEST_HEADING = 200
 _MARKUP = re.compile(r"[*_`\[<&\\]")
+_ONLY_RULES = re.compile(r"\ufeff?\s*+(?:[-*_]\s*+){3,}+")
 _INLINE = MarkdownIt("commonmark")
 
 
@@ -38,14 +39,16 @@ class _Section:
 def chunk(source: str, *, start: int = 0, size: int = 1000) -> list[Chunk]:
     """Chunks that hold all the non-blank text from `start` on, in order.
 
-    None has more than `size` characters, but for a code block or table, which may have twice as many.
+    None has more than `size` characters, but for a code block, a table or a horizontal rule that fits nowhere
+    else, with which it may have twice as many.
     """
     _check(size)
-    return [
+    chunks = [
         Chunk(source[first:last], section.headings, first, last)
         for section in _sections(source, start, size)
         for first, last in _pack(source, section.pieces, size)
     ]
+    return _join_rules(source, _join_rules(source, chunks, size), 2 * size)
 
 
 def windows(text: str, size: int = 1000) -> list[str]:
@@ -59,6 +62,21 @@ def windows(text: str, size: int = 1000) -> list[str]:
 def _check(size: int) -> None:
     if size < 1:
         raise InvalidInput(f"The chunk size is {size}. Give a positive number of characters.")
+
+
+def _join_rules(source: str, chunks: list[Chunk], limit: int) -> list[Chunk]:
+    """A horizontal rule says nothing by itself, so it joins the chunk before it, or else the one after."""
+    joined: list[Chunk] = []
+    for each in chunks:
+        if joined and each.end - (last := joined[-1]).start <= limit:
+            leads = _ONLY_RULES.fullmatch(last.text)
+            if leads or _ONLY_RULES.fullmatch(each.text):
+                joined[-1] = Chunk(
+                    source[last.start : each.end], (each if leads else last).headings, last.start, each.end
+                )
+                continue
+        joined.append(each)
+    return joined
 
 
 def _sections(source: str, start: int, size: int) -> Iterator[_Section]:

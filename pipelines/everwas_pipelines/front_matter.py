@@ -4,6 +4,7 @@ import math
 import re
 import tomllib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from typing import TypeVar
@@ -28,6 +29,14 @@ _DATE_KEYS = (
     *("published", "published_at", "date_published", "publish_date", "pub_date"),
 )
 _WORDS: dict[str, JsonValue] = {"": None, "~": None, "null": None, "true": True, "false": False}
+_UNREADABLE = (yaml.YAMLError, ValueError, OverflowError, RecursionError)
+_USUAL_KEYS = {name.replace("_", "") for name in _DATE_KEYS} | {
+    *("title", "url", "canonicalurl", "sourceurl", "author", "authors", "tags", "tag", "description", "summary"),
+    *("owner", "status", "slug", "layout", "draft", "aliases", "category", "categories", "keywords", "updated"),
+}
+_ENTRY = re.compile(r"(?P<indent> *)(?P<key>[^\W\d][\w.-]{0,60}(?: [\w.-]{1,60}){0,2}) *:(?P<value>.*)")
+_ITEM = re.compile(r" *[-*](?: +(.*)|$)")
+_LIST_ITEM = re.compile(r""" ?"[^",]*+,[^"]*+"| ?'[^',]*+,[^']*+'|[^,]+""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +54,7 @@ class FrontMatter:
 
 
 def read_front_matter(text: str) -> FrontMatter:
-    """The text's front matter. A block that cannot be read in full counts as part of the body."""
+    """The text's front matter. A block that is not clearly front matter counts as part of the body."""
     opening = _OPENING.match(text)
     closing = opening and _CLOSING[opening[1]].search(text, opening.end(), _LONGEST)
     if not opening or not closing:
@@ -53,8 +62,10 @@ def read_front_matter(text: str) -> FrontMatter:
     block = re.sub(r"\r\n?", "\n", text[opening.end() : closing.start()])
     try:
         fields = _read_yaml(block) if opening[1] == "---" else _read_toml(block)
-    except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
-        return FrontMatter()
+    except _UNREADABLE:
+        fields = None
+    if fields is None and opening[1] == "---":
+        fields = _read_loosely(block)
     if not isinstance(fields, dict) or len(fields) > _MOST_KEYS or (block.strip() and not fields):
         return FrontMatter()
     return FrontMatter(
@@ -70,13 +81,17 @@ def read_front_matter(text: str) -> FrontMatter:
 
 def _take(fields: dict[str, JsonValue], names: tuple[str, ...], read: Callable[[JsonValue], _T | None]) -> _T | None:
     """Remove and return the first usable field. `Date`, `pubDate` and `created-at` are found too."""
-    keys = {re.sub("[-_ ]", "", key).lower(): key for key in reversed(fields)}
+    keys = {_plain(key): key for key in reversed(fields)}
     for name in names:
         key = keys.get(name.replace("_", ""))
         if key is not None and (value := read(fields[key])) is not None:
             del fields[key]
             return value
     return None
+
+
+def _plain(key: str) -> str:
+    return re.sub("[-_ ]", "", key).lower()
 
 
 def _line(value: JsonValue, longest: int) -> str | None:
@@ -128,17 +143,21 @@ def _read_yaml(block: str) -> JsonValue:
     if not block.partition("\n")[0].strip():
         # A rule with a blank line under it, and another rule further down.
         return None
-    root = yaml.compose(block, yaml.BaseLoader)
-    return _YamlValues(block).read(root, 0) if root else None
+    return _YamlValues().parse(block)
 
 
 class _YamlValues:
     """Builds values from YAML nodes, since PyYAML's own rules turn `no` into false and `1.10` into 1.1."""
 
-    def __init__(self, block: str) -> None:
-        self._block = block
+    def __init__(self) -> None:
+        self._block = ""
         # Aliases can make a few lines stand for gigabytes.
         self._budget = 2 * _LONGEST
+
+    def parse(self, block: str) -> JsonValue:
+        self._block = block
+        root = yaml.compose(block, yaml.BaseLoader)
+        return self.read(root, 0) if root else None
 
     def read(self, node: yaml.Node, depth: int) -> JsonValue:
         self._budget -= 1 + len(node.value)
@@ -168,6 +187,86 @@ class _YamlValues:
             else:
                 fields[_encodable(key.value)] = value
         return inherited | fields
+
+
+def _read_loosely(block: str) -> JsonValue:
+    """Read what is not quite YAML a key at a time, so that one slip costs no other field."""
+    entries = _entries(block)
+    if not _is_front_matter([key for key, _ in entries], spaced=not block.partition("\n")[0].strip()):
+        return None
+    values = _YamlValues()
+    fields: dict[str, JsonValue] = {}
+    for key, lines in entries:
+        value, earlier = _entry_value(lines, values), fields.get(key)
+        if earlier and _plain(key) in ("tags", "tag"):
+            value = [*(_tags(earlier) or ()), *(_tags(value) or ())]
+        elif isinstance(earlier, list) and isinstance(value, list):
+            value = earlier + value
+        fields[key] = earlier if value is None else value
+    return fields
+
+
+def _entries(block: str) -> list[tuple[str, list[str]]]:
+    """Each key with the rest of its line and the lines under it. Empty if some line belongs to no key."""
+    entries: list[tuple[str, list[str]]] = []
+    previous = ""
+    for line in _encodable(block).replace("\t", "  ").replace("\xa0", " ").split("\n"):
+        entry = _ENTRY.fullmatch(line)
+        if entry and _starts_entry(entry, entries[-1][1][0] if entries else None):
+            entries.append((entry["key"], [entry["value"].strip()]))
+        elif line.startswith("#") or not (entries or line.strip()):
+            continue
+        elif entries and (not line or line[0] in " ]}" or _ITEM.fullmatch(line)):
+            entries[-1][1].append(line)
+        elif entries and previous.strip() and line[0].islower():
+            # A long value, wrapped without being indented.
+            entries[-1][1].append(f"  {line}")
+        else:
+            return []
+        previous = line
+    return entries
+
+
+def _starts_entry(entry: re.Match[str], above: str | None) -> bool:
+    """Only a usual key may be indented by mistake, or lack the space after its colon."""
+    usual = _plain(entry["key"]) in _USUAL_KEYS
+    if entry["indent"] and above is not None and not (usual and above[:1] not in ("", "|", ">", "{")):
+        return False
+    return usual or entry["value"][:1] in ("", " ")
+
+
+def _is_front_matter(keys: list[str], *, spaced: bool) -> bool:
+    """Tell fields from labelled prose, such as a dialogue. `spaced` means a blank line under the first rule."""
+    usual = [key for key in keys if _plain(key) in _USUAL_KEYS]
+    lower = {key for key in usual if key[0].islower()}
+    if len(keys) > _MOST_KEYS:
+        return False
+    if spaced:
+        return len(lower) > 1
+    return bool(lower) or (len(set(usual)) > 1 and 2 * len(usual) >= len(keys))
+
+
+def _entry_value(lines: list[str], values: _YamlValues) -> JsonValue:
+    """The value as YAML has it, or else as it is written."""
+    if not re.match(r"#\w", lines[0]):
+        with suppress(*_UNREADABLE):
+            parsed = values.parse("key: " + "\n".join(lines))
+            if isinstance(parsed, dict) and len(parsed) == 1:
+                return parsed["key"]
+    filled = [line.strip() for line in lines if line.strip()]
+    items = [item[1] or "" for line in filled if (item := _ITEM.fullmatch(line))]
+    if not lines[0] and len(items) == len(filled):
+        return [_unquoted(item) for item in items if item]
+    text = " ".join(filled)
+    if listed := re.fullmatch(r"\[([^\[\]]*)\]|\[([^\[\],]*,[^\[\]]*)", text):
+        return [_unquoted(item) for item in _LIST_ITEM.findall(listed[1] or listed[2] or "") if item.strip()]
+    return _unquoted(text)
+
+
+def _unquoted(text: str) -> str:
+    text = text.strip()
+    quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'"
+    return text[1:-1] if quoted else text
 
 
 def _number(text: str) -> int | float | str:

@@ -134,6 +134,22 @@ def test_a_long_paragraph_above_a_rule_is_no_heading():
     assert {each.headings for each in assert_sound(paragraph(40) + "\n---\nMore.")} == {()}
 
 
+@pytest.mark.parametrize("rule", ["---", "* * *", "___", "---\n\n---"])
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("<>\n\n# One\ntext", [("<>\n\n# One\ntext", ("One",))]),
+        ("<>\ntitle: open\n---\ntext", [("<>\ntitle: open\n---\ntext", ("title: open",))]),
+        ("x" * 40 + "\n\n<>\n\n# Two\nb", [("x" * 40, ()), ("<>\n\n# Two\nb", ("Two",))]),
+        ("x" * 40 + "\n\n<>\n\n" + "y" * 40, [("x" * 40 + "\n\n<>", ()), ("y" * 40, ())]),
+        ("<>", [("<>", ())]),
+    ],
+)
+def test_a_rule_joins_a_neighbour(rule, source, expected):
+    found = assert_sound(source.replace("<>", rule), size=40)
+    assert [(each.text.replace(rule, "<>", 1), each.headings) for each in found] == expected
+
+
 def test_small_blocks_are_packed():
     found = chunk("\n\n".join(sentences(200)))
     assert all(len(each.text) <= 1000 for each in found)

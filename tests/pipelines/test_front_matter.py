@@ -39,7 +39,13 @@ def test_fields_are_read(head, newline):
         "---\n- a\n- list\n---\n",
         "---\nQ: one\nA: two\nQ: three\n---\n",
         "---\ntitle: never closed\n",
-        "---\ntitle: [broken\n---\n",
+        "---\nNote: this matters: a lot\n---\n",
+        "---\nSummary: it broke: twice\n---\n",
+        "---\ntitle: A: B\n\nThe block was never closed.\n\n---\n",
+        "---\nSome prose comes first.\ndate: 2024-03-05\n---\n",
+        "---\nDate: 2024-03-05\nAna: hi\nBen: hello\nAna: bye\n---\n",
+        "---\nana: hi\nben: hello\nana: bye\n---\n",
+        "---\n\nstatus: all is well\n\n---\n",
         "---\na: &a [*a]\n---\n",
         "---\na: *missing\n---\n",
         '---\na: "\\UFFFFFFFF"\n---\n',
@@ -52,6 +58,41 @@ def test_fields_are_read(head, newline):
 )
 def test_anything_else_stays_in_the_body(text):
     assert read_front_matter(text) == FrontMatter()
+
+
+@pytest.mark.parametrize(
+    ("slip", "title", "metadata"),
+    [
+        ("title: Postmortem: the March outage", "Postmortem: the March outage", {}),
+        ("title: [RFC] Retries", "[RFC] Retries", {}),
+        ("title: [broken", "[broken", {}),
+        ("title: 'It's down'", "It's down", {}),
+        ('title: "Heron" explained', '"Heron" explained', {}),
+        ("title: `ledger` notes", "`ledger` notes", {}),
+        ("title:Tight", "Tight", {}),
+        ("title:\tTabbed", "Tabbed", {}),
+        ("title: Old\ntitle: New\ntitle:", "New", {}),
+        ("\ntitle: Spaced", "Spaced", {}),
+        ("rank: 3\n\ttitle: Indented", "Indented", {"rank": 3}),
+        ("owner: @platform\n# a comment\ndraft: true", None, {"owner": "@platform", "draft": True}),
+        ("cc:\n- @ana\n- 'ben'", None, {"cc": ["@ana", "ben"]}),
+        ('cc: [@ana, "Voss, Mira"]', None, {"cc": ["@ana", "Voss, Mira"]}),
+        ("links:\n\ttitle: inner\n\tn: 1", None, {"links": {"title": "inner", "n": 1}}),
+        ("summary: it was\nwrapped by hand", None, {"summary": "it was wrapped by hand"}),
+        ("a: @b\nnote: |\n  title: no\n  two", None, {"a": "@b", "note": "title: no\ntwo"}),
+    ],
+)
+def test_a_slip_in_yaml_costs_no_field(slip, title, metadata):
+    block = f"{slip}\ndate: 2024-03-05\ntags: [ops, db]"
+    day = datetime(2024, 3, 5, tzinfo=UTC)
+    assert read(block) == FrontMatter(title, day, None, None, ("ops", "db"), metadata, len(block) + 9)
+
+
+@pytest.mark.parametrize(
+    "tags", ["\n\t- a\n\t- b", "\n* a\n* b", " [#a, #b]", " [a, b", " #a #b", " a\ntags: [b, a]", " [\n  a,\n  b\n]"]
+)
+def test_tags_in_a_block_with_a_slip(tags):
+    assert read(f"Title: One: two\ntags:{tags}").tags == ("a", "b")
 
 
 def test_an_empty_block_is_skipped():
