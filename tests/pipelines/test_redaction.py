@@ -4,6 +4,7 @@ import base64
 import json
 import random
 import string
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -182,6 +183,70 @@ def test_prose_code_and_placeholders_stay(text):
     assert redact(text) == (text, {})
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("frame", "secret", "kind"),
+    [
+        ("| password | <> |", "Tr0ub4dor" + "&3", "password"),
+        ("|password|<>|", PASSWORD, "password"),
+        ("| Password | <> |\n|---|---|\n| User | admin2 |", PASSWORD, "password"),
+        ("| Field | Value |\n|---|---|\n| user | admin2 |\n| **DB password:** | `<>` |", "sesame", "password"),
+        ("| Name | Type | Value |\n|-|-|-|\n| `DB_PASSWORD` | text64 | <> |", PASSWORD, "password"),
+        ("| | Staging | Live |\n|-|-|-|\n| Password | none | <> (since May) |", PASSWORD, "password"),
+        (
+            "| Host | Password | Port |\n|:--|:-:|--:|\n| db-01x | <> | 5432 |\n| db2 | n/a | 5433 |",
+            PASSWORD,
+            "password",
+        ),
+        ("| Password | Port |\n|-|-|\n| <> | 5432 |\n| | 5433 |", "a1\\|b2\\*c", "password"),
+        ("Host | Passwort (alt)\n--- | ---\nweb01 | **<>**", PASSWORD, "password"),
+        ("> | A | B | Password for root |\n> |-|-|-|\n> | x || <> |", PASSWORD, "password"),
+        ("| Service | API key |\n|---|---|\n| maps | <> |", OPAQUE, "api_key"),
+        ("| Client id | Secret |\n|---|---|\n| a81kfj29dk3 | `<>` |", OPAQUE, "secret"),
+        ("| Token |\n|---|\n| <> |\n\n| Commit |\n|---|\n| 3f2b8c1e5a4d |", OPAQUE, "token"),
+    ],
+    ids=lambda value: value[:30] if "<>" in value else "",
+)
+def test_secrets_in_tables(frame, secret, kind, newline):
+    frame = frame.replace("\n", newline)
+    redacted = frame.replace("<>", f"[REDACTED:{kind}]")
+    assert redact(frame.replace("<>", secret)) == (redacted, {kind: 1})
+    assert redact(redacted) == (redacted, {})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            f"| User | Password |\n|---|---|\n| ana | {cell} |"
+            for cell in (
+                *("required", "see the vault", "1Password", "********", "`${DB_PASSWORD}`", "<yours>", "2024-01-05"),
+                *("min. 12 characters", "90d", "[vault](https://example.org/1)", "ops2@example.org", "secret/db/v2"),
+                *("✓", "&nbsp;", ":white_check_mark:", "v2.1", "VARCHAR(255)", "`Optional[str]`", "Rotated"),
+            )
+        ),
+        "| Field | Type | Description |\n|-|-|-|\n| password | `SecretStr` | Argon2id |",
+        "| Password | Expires | Owner |\n|-|-|-|",
+        "| Token | Meaning |\n|-|-|\n| IDENTIFIER | a name |\n| ERC-1155 | a standard |",
+        "| Model | Max tokens | Next page token |\n|-|-|-|\n| small | 128000 | CgwI5bW3qAYQ8Ab1 |",
+        "| Secret | Namespace |\n|-|-|\n| my-app-secret-v2 | prod-eu1 |",
+        "| Task | Ticket |\n|-|-|\n| Reset password | OPS-1234 |\n| Rotate the admin password | OPS-1235 |",
+        "| Password policy | NIST800 |",
+        "cat password | base32hex",
+    ],
+)
+def test_tables_that_only_speak_of_secrets_stay(text):
+    assert redact(text) == (text, {})
+
+
+@pytest.mark.parametrize("unit", ["`", " ", "*", "("])
+def test_a_long_run_in_a_cell_is_read_in_good_time(unit):
+    text = f"| token | {unit * 3900}a |\n" * 20
+    started = time.process_time()
+    assert redact(text) == (text, {})
+    assert time.process_time() - started < 5
+
+
 def test_json_at_any_depth():
     given = {
         "a": [{"b": f"use {TOKEN}"}, 1, None],
@@ -260,6 +325,7 @@ PARTS = [
         "@",
     ),
     *("https://a:", "?key=", "Authorization: Bearer ", "[REDACTED:token]", "[", "]", "sesame", ";", "İ"),
+    *("|", "\n|-|-|\n", "`"),
 ]
 TEXT = st.lists(st.sampled_from(PARTS), max_size=12).map("".join)
 

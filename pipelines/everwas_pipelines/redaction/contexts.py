@@ -1,10 +1,11 @@
-"""Secrets that the text around them gives away: URLs, headers, assignments and sentences."""
+"""Secrets that the text around them gives away: URLs, headers, assignments, tables and sentences."""
 
 import base64
 import re
 import string
 from collections.abc import Iterator
 
+from everwas_pipelines.redaction.tables import tabled_secrets
 from everwas_pipelines.redaction.values import (
     SECRET_NAME,
     Secret,
@@ -85,6 +86,8 @@ def contextual_secrets(text: str) -> Iterator[Secret]:
         yield from _parameters(text)
     yield from _headers(text, lower)
     if any(hint in lower for hint in ("pass", "pwd", "kennwort", "secret", "token", "key", "credential")):
+        if "|" in text:
+            yield from tabled_secrets(text)
         done = 0
         for name in _NAME.finditer(lower):
             if name.start() >= done and (secret := _named(text, name)):
