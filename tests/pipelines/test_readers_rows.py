@@ -13,6 +13,7 @@ from everwas import InvalidInput
 from everwas._models.documents import DocumentInput
 from everwas_pipelines.readers.files import read_file
 from everwas_pipelines.readers.results import BadRow, Note, RowOptions
+from everwas_pipelines.redaction import redact
 
 CLEAN = 'id,title,text,date,team\n1,Café,"Runs billing-api, mostly",2024-03-25,core\n2,Two,Bye,2024-02-01,web\n'
 SEMICOLONS = "id;title;text;date;team\n1;Café;Runs billing-api, mostly;25.03.2024;core\n2;Two;Bye;01.02.2024;web\n"
@@ -43,7 +44,7 @@ def test_usual_columns_fill_fields_and_the_rest_is_metadata(read):
     assert row.model_dump(mode="json", exclude_none=True) == {
         "source_id": "t.csv#7",
         "title": "Hi",
-        "text": "Text",
+        "text": "Text\n\nAuthor: bot\nLabels: a, b\nTeam: core",
         "occurred_at": "2024-03-25T00:00:00Z",
         "url": "https://example.org",
         "source_type": "csv",
@@ -75,7 +76,7 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_saved_forms_read_like_the_clean_one(read, form):
     clean, saved = read(CLEAN), read(SAVED[form])
-    assert clean.texts == ["Runs billing-api, mostly", "Bye"]
+    assert clean.texts == ["Runs billing-api, mostly\n\nteam: core", "Bye\n\nteam: web"]
     assert (saved.documents, saved.bad) == (clean.documents, {})
 
 
@@ -95,6 +96,38 @@ def test_one_column_may_hold_commas(read, header):
 def test_columns_with_one_name_or_none_are_kept(read):
     [row] = read("text,size,size,\nx,1,2,3\n").documents
     assert row.metadata == {"size": "1", "size 3": "2", "column 4": "3"}
+
+
+def test_other_columns_follow_a_text_column_that_was_not_named(read):
+    table = "id,subject,body,customer,city,date,fax\nT-7,Late,It never came.,Mira Voss,Porto,2024-03-25,n/a\n"
+    rows = read(table)
+    assert rows.texts == ["It never came.\n\nid: T-7\ncustomer: Mira Voss\ncity: Porto"]
+    assert rows.documents[0].metadata == {"customer": "Mira Voss", "city": "Porto", "fax": "n/a"}
+    assert rows.notes == (
+        "the text is the column 'body', followed by 'id', 'customer', 'city'; to choose it, pass --text-column"
+    )
+    named = read(table, text_column="body")
+    assert (named.texts, named.notes) == (["It never came."], "")
+
+
+def test_long_and_nested_values_stay_out_of_the_text_with_a_note(read):
+    row = {"text": "Hi", "log": "x" * 201, "vector": [0.25] * 99, "user": {"a": 1}, "metadata": {"city": "Porto"}}
+    rows = read(json.dumps(row), "t.jsonl")
+    assert rows.texts == ["Hi\n\ncity: Porto"]
+    assert rows.notes.endswith("not searched: 'log', 'vector', 'user'")
+
+
+def test_a_wide_row_does_not_drown_its_text(read):
+    rows = read(json.dumps({"text": "Hi"} | {f"c{n}": "value " * 20 for n in range(90)}), "t.jsonl")
+    assert 1000 < len(rows.texts[0]) < 2500
+    assert "'c7' and" in rows.notes
+
+
+def test_a_password_column_does_not_reach_the_stored_text(read):
+    assert read("text,user,password\nHi,ana,sesame\n").texts == ["Hi\n\nuser: ana"]
+    rows = read("user,password\nana,sesame\n")
+    assert redact(rows.texts[0])[0] == 'user: ana\npassword: "[REDACTED:password]"'
+    assert "all its columns as its text" in rows.notes
 
 
 def test_named_columns(read):
@@ -147,7 +180,7 @@ def test_long_cells_and_bare_quotes(read):
     ],
 )
 def test_dates(read, value, expected):
-    rows = read(f"text;date\nx;{value}\n")
+    rows = read(f"text;date\nx;{value}\n", text_column="text")
     assert (rows.dates, rows.notes) == ([expected], "")
 
 
@@ -181,7 +214,8 @@ def test_jsonl(read):
         '{"a":' * 5000 + "1" + "}" * 5000,
     ]
     rows = read("\n".join(lines), "t.jsonl")
-    assert rows.texts == ["a\nb", "half \ufffd, whole 😀\u2028on", "id: 4\nquestion: Why?\nvotes: [1, 2]"]
+    assert rows.texts[1:] == ["half \ufffd, whole 😀\u2028on", "id: 4\nquestion: Why?\nvotes: [1, 2]"]
+    assert rows.texts[0] == "a\nb\n\ntags: x, y\nn: 2"
     assert (rows.documents[0].tags, rows.documents[0].metadata) == (["x", "y"], {"n": 2})
     assert list(rows.bad) == [3, 4, 7, 8]
     assert "not valid JSON" in rows.bad[3] and rows.bad[7].startswith("author:")
@@ -199,7 +233,7 @@ def test_rows_are_streamed(tmp_path):
     next(read_file(path, path.name))
     tracemalloc.start()
     try:
-        assert sum(1 for _ in read_file(path, path.name)) == 500
+        assert sum(isinstance(each, DocumentInput) for each in read_file(path, path.name)) == 500
         assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 10
     finally:
         tracemalloc.stop()

@@ -24,7 +24,7 @@ SOURCE_TYPES = {
 }
 
 # Raise this when a reader's output changes, so that files stored by the older one are read again.
-READERS_VERSION = 1
+READERS_VERSION = 2
 
 
 def source_type(name: str) -> str | None:

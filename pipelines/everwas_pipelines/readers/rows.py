@@ -20,8 +20,7 @@ from everwas_pipelines.readers.delimited import delimited_rows
 from everwas_pipelines.readers.jsonl import jsonl_rows
 from everwas_pipelines.readers.lines import Row
 from everwas_pipelines.readers.results import BadRow, DateOrder, Note, Result, RowOptions, document
-
-_MISSING = {"", "-", "n/a", "#n/a", "na", "nan", "nat", "none", "null", "\\n"}
+from everwas_pipelines.readers.row_text import RowTexts, cell_text, present
 
 
 def read_rows(path: Path, name: str, source_type: str, options: RowOptions) -> Iterator[Result]:
@@ -54,6 +53,7 @@ class _Table:
         self._first_seen: dict[str, tuple[int, str]] = {}
         self._notes: dict[str, str] = {}
         self._repeats = 0
+        self._texts = RowTexts(options)
 
     def results(self) -> Iterator[Result]:
         self._require_named_columns()
@@ -66,6 +66,7 @@ class _Table:
                     yield found
             except InvalidInput as error:
                 yield BadRow(row.line, str(error))
+        yield from self._texts.notes()
         if self._repeats:
             yield Note(f"rows that repeat an earlier one are stored once ({self._repeats} left out)")
         for text, example in self._notes.items():
@@ -88,7 +89,7 @@ class _Table:
     def _date_order(self) -> DateOrder | None:
         """What the file's other dates prove. It costs a second pass, so is asked for only when needed."""
         return self._options.date_order or evident_order(
-            _text(row.values.get(find_columns(row.values, self._options).get("date", "")))
+            cell_text(row.values.get(find_columns(row.values, self._options).get("date", "")))
             for row in self._rows()
             if isinstance(row, Row)
         )
@@ -96,36 +97,31 @@ class _Table:
     def _document(self, row: Row) -> DocumentInput | None:
         values: dict[str, JsonValue] = {k: v for k, v in row.values.items() if v not in ("", None)}
         columns = find_columns(row.values, self._options)
-        cell = {field: _text(values.get(column)) for field, column in columns.items()}
+        cell = {field: cell_text(values.get(column)) for field, column in columns.items()}
         source_id = self._source_id(row.line, cell.get("id", ""), values)
         if source_id is None or not values:
             return None
         occurred_at = self._date(row.line, cell.get("date", ""))
         used = {column for field, column in columns.items() if field != "date" or occurred_at}
+        metadata = _metadata({name: value for name, value in values.items() if name not in used})
+        tags = _tags(values.get(columns["tags"])) if "tags" in columns else []
         return document(
             source_id=source_id,
             title=cell.get("title", ""),
-            text=self._body(cell, columns, values),
+            text=self._texts.text(columns, values, tags, metadata),
             occurred_at=occurred_at,
-            url=_present(cell.get("url", "")),
-            author=_present(cell.get("author", "")),
-            tags=_tags(values.get(columns["tags"])) if "tags" in columns else [],
-            metadata=_metadata({name: value for name, value in values.items() if name not in used}),
+            url=present(cell.get("url", "")),
+            author=present(cell.get("author", "")),
+            tags=tags,
+            metadata=metadata,
             source_type=self._source_type,
         )
-
-    def _body(self, cell: dict[str, str], columns: dict[str, str], values: dict[str, JsonValue]) -> str:
-        if "text" not in columns and not self._options.text_column:
-            return "\n".join(f"{name}: {_text(value)}" for name, value in values.items())
-        if text := cell.get("text") or cell.get("title"):
-            return text
-        raise InvalidInput(f"no text in the column {columns.get('text', self._options.text_column)!r}")
 
     def _source_id(self, line: int, key: str, values: dict[str, JsonValue]) -> str | None:
         """None for a row that only repeats an earlier one."""
         if not key and self._options.id_column:
             raise InvalidInput(f"no id in the column {self._options.id_column!r}")
-        content = sorted((plain(name), normalize("NFC", _text(value))) for name, value in values.items())
+        content = sorted((plain(name), normalize("NFC", cell_text(value))) for name, value in values.items())
         digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
         key = key or digest
         first_line, first_digest = self._first_seen.setdefault(key, (line, digest))
@@ -137,7 +133,7 @@ class _Table:
         return None
 
     def _date(self, line: int, value: str) -> datetime | None:
-        if not _present(value):
+        if not present(value):
             return None
         order = self._date_order if needs_order(value) else "dmy"
         example = f"{value[:80]!r} on line {line}"
@@ -151,29 +147,12 @@ class _Table:
         return moment
 
 
-def _text(value: JsonValue) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, str):
-        return re.sub(r"\r\n?", "\n", value).strip()
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        parts = [_text(item) for item in value]
-        return ("\n\n" if any(len(part) > 60 for part in parts) else ", ").join(parts)
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _present(value: str) -> str | None:
-    return None if value.lower() in _MISSING else value
-
-
 def _tags(value: JsonValue) -> list[str]:
     """From a list, from `a, b`, `a; b` or `a|b`, or from a list that was printed into a cell."""
     if isinstance(value, list):
-        tags = [_text(item.get("name", item) if isinstance(item, dict) else item) for item in value]
+        tags = [cell_text(item.get("name", item) if isinstance(item, dict) else item) for item in value]
     else:
-        text = _present(_text(value)) or ""
+        text = present(cell_text(value)) or ""
         listed = text.startswith("[") and text.endswith("]")
         tags = [tag.strip(" '\"" if listed else None) for tag in re.split(r"[,;|\n]", text[1:-1] if listed else text)]
     return list(dict.fromkeys(filter(None, tags)))
