@@ -55,6 +55,11 @@ def facts(extraction):
         ("Deploy billing-api, auth_service and src/auth.", ["billing-api", "auth_service", "src/auth"]),
         ("It is C++ on a QX310, with Postgres 16.", ["C++", "QX310", "Postgres 16"]),
         ("The QX310 and the QX301 differ.", ["QX310", "QX301"]),
+        ("Error QX310 means the disk is full.", ["QX310"]),
+        ("See Error Code E4012, Ticket PAY-142 and Status ERR_DISK_FULL.", ["E4012", "PAY-142", "ERR_DISK_FULL"]),
+        ("Fehler QX310 bedeutet, dass die Platte voll ist.", ["QX310"]),
+        ("We bought a Canon R5.", ["Canon R5"]),
+        ("Run Terraform. Use Kafka. Mark Jenkins called.", ["Terraform", "Kafka", "Mark Jenkins"]),
         ("The award went to Han So-ra.", ["Han So-ra"]),
         ("I gave Oren 16 books.", ["Oren"]),
         ("A well-known, long-running on-call follow-up and/or self-service thing.", []),
@@ -81,6 +86,42 @@ def test_types(extract):
         "Redis": "tool",
         "Lantern Film Festival": "event",
     }
+
+
+@pytest.mark.parametrize(
+    ("text", "tools"),
+    [
+        ("Tamsin is a message broker.", {"Tamsin"}),
+        ("Ledger is a billing service.", {"Ledger"}),
+        ("Tamsin ist eine Datenbank.", {"Tamsin"}),
+        ("Nadia restarted Marlowe. Marlowe is fine now.", {"Marlowe"}),
+        ("The Marlowe cluster is slow, so check the Corvin logs.", {"Marlowe", "Corvin"}),
+        ("Sessions are cached in Valdora.", {"Valdora"}),
+        ("The service runs on Marlowe.", {"Marlowe"}),
+        ("billing-api depends on Marlowe.", {"billing-api", "Marlowe"}),
+        ("We use Redis, Corvin and Marlowe.", {"Redis", "Corvin", "Marlowe"}),
+        (
+            "We chose MarloweDB over Apache Corvin and Halden Terraform.",
+            {"MarloweDB", "Apache Corvin", "Halden Terraform"},
+        ),
+        ("Oren is a server at a restaurant. Halden is a software company.", set()),
+        ("The army deployed Oren to Porto. The Frankfurt cluster is slow.", set()),
+        ("Ines restarted Oren's laptop. Estonia depends on Finland.", set()),
+        ("It is under Apache 2.0.", set()),
+        ("Franz Kafka met Leroy Jenkins at Grafana Labs.", set()),
+        ("We use Redis, and Oren likes it.", {"Redis"}),
+        ("billing-api depends on Oren. Oren lives in Porto.", {"billing-api"}),
+    ],
+)
+def test_software_is_told_by_how_it_is_spoken_of(extract, text, tools):
+    assert {entity.name for entity in extract(text).entities if entity.type == "tool"} == tools
+
+
+@pytest.mark.parametrize("title", ["Kafka Runbook", "Restarting Kafka", "Kafka"])
+def test_a_tool_is_not_short_for_the_title_of_a_page_about_it(extract, title):
+    found = extract("Kafka depends on Linux.", title=title)
+    assert [(entity.name, entity.type) for entity in found.entities] == [("Kafka", "tool"), ("Linux", "tool")]
+    assert facts(extract("Kafka lived in Prague.", title="Franz Kafka")) == {"Franz Kafka lived_in Prague"}
 
 
 def test_a_title_is_found_whole(extract):
@@ -128,6 +169,11 @@ Oren lives in Porto; Ines lives in Ghent. => Oren lives_in Porto; Ines lives_in 
 Ines joined Halden yesterday. => Ines joined Halden
 Nadia leads Heron Gateway => Nadia leads Heron Gateway
 Heron Gateway is a billing proxy. Its lead is Nadia Okonkwo. => Nadia Okonkwo leads Heron Gateway
+Heron Gateway is a billing proxy. It depends on Postgres. => Heron Gateway depends_on Postgres
+Heron is our billing proxy for Corvane. It depends on the Postgres cluster. => Heron depends_on Postgres
+Heron Gateway is Corvane's billing proxy. It uses Redis. => Heron Gateway uses Redis
+Ledger is a billing service. It depends on Postgres. => Ledger depends_on Postgres
+Heron is a billing proxy. Its lead is Nadia. It uses Redis. => Nadia leads Heron; Heron uses Redis
 Oren is a nurse. He lives in Porto. => Oren lives_in Porto
 billing-api depends on auth-service and uses Postgres => billing-api depends_on auth-service; \
 billing-api uses Postgres
@@ -203,6 +249,9 @@ Corvane developed the Linux and Windows versions.
 The retry logic lives in `src/auth`.
 Corvane, S.A. is based in Ghent.
 Oren called Ines. She lives in Porto.
+Heron Gateway is a billing proxy. Nadia leads it. It depends on Postgres.
+Heron Gateway is a billing proxy. Its database is Marlowe. It runs on Linux.
+Oren is Ana's neighbour. She lives in Porto.
 Oren wohnt nicht in Porto.
 Wohnt Oren in Porto?
 Oren wird bei Corvane arbeiten.

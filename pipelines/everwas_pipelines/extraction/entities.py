@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from .names import head_type
 from .sentences import Mention, Sentence
-from .words import HEADS, PARTICLES, TITLE_LINKS, words
+from .words import HEADS, NAMESAKES, PARTICLES, TITLE_LINKS, TOOLS, words
 
 _ALSO_KNOWN = (
     *(
@@ -26,7 +26,7 @@ _BIRTH_MARKERS = words("( , was is war ist")
 _SUFFIXES = words("jr. sr. jr sr ii iii iv")
 
 
-def resolve(sentences: Sequence[Sentence], title: str) -> dict[str, list[str]]:
+def resolve(sentences: Sequence[Sentence], title: str, is_ordinary: Callable[[str], bool]) -> dict[str, list[str]]:
     """Rename each mention to its entity's name, and return the aliases by that name."""
     aliases: dict[str, list[str]] = defaultdict(list)
     renamed: dict[str, str] = {}
@@ -39,13 +39,19 @@ def resolve(sentences: Sequence[Sentence], title: str) -> dict[str, list[str]]:
     mentions = [mention for sentence in sentences for mention in sentence.mentions]
     for mention in mentions:
         mention.name = renamed.get(mention.name, mention.name)
-    _expand_short_names(sentences, title)
+    _expand_short_names(sentences, title, is_ordinary)
+    return dict(aliases)
+
+
+def settle_types(mentions: Sequence[Mention]) -> dict[str, str]:
+    """Give all the mentions of a name one type, and return the types by name."""
     votes: dict[str, Counter[str]] = defaultdict(Counter)
     for mention in mentions:
         votes[mention.name][mention.type] += 0 if mention.type == "concept" else mention.end - mention.start
+    tools = {mention.name for mention in mentions if mention.type == "tool"}
     for mention in mentions:
-        mention.type = votes[mention.name].most_common(1)[0][0]
-    return dict(aliases)
+        mention.type = "tool" if mention.name in tools else votes[mention.name].most_common(1)[0][0]
+    return {mention.name: mention.type for mention in mentions}
 
 
 def title_entity(title: str, mentions: Sequence[Mention], is_ordinary: Callable[[str], bool]) -> Mention | None:
@@ -58,6 +64,10 @@ def title_entity(title: str, mentions: Sequence[Mention], is_ordinary: Callable[
     if kind := head_type(title):
         return Mention(0, 0, title, kind)
     if parts[-1][0].isdigit() or is_ordinary(parts[-1].lower()):
+        return None
+    if title.lower() in TOOLS:
+        return Mention(0, 0, title, "tool")
+    if len(parts) > 1 and any(part.lower() in TOOLS - NAMESAKES for part in parts):
         return None
     return Mention(0, 0, title, "person" if _may_be_person(title) else "concept")
 
@@ -116,11 +126,18 @@ def _abbreviates(short: str, long: str) -> bool:
     return letters in initials
 
 
-def _expand_short_names(sentences: Sequence[Sentence], title: str) -> None:
+def _expand_short_names(sentences: Sequence[Sentence], title: str, is_ordinary: Callable[[str], bool]) -> None:
     """Give a bare first name or surname the one full name in the passage that has it."""
     mentions = [mention for sentence in sentences for mention in sentence.mentions]
     people = {mention.name for mention in mentions if mention.type == "person"}
-    if _may_be_person(title) and not any(m.name == title and m.type in ("place", "tool") for m in mentions):
+    tools = {mention.name for mention in mentions if mention.type == "tool"}
+    # "Kafka Runbook" is nobody's name, unlike "Franz Kafka".
+    first, *rest = title.split() or [""]
+    about_tool = (first in tools and first.lower() in TOOLS) or (
+        bool(tools.intersection(rest)) and is_ordinary(first.lower())
+    )
+    named_otherwise = any(m.name == title and m.type in ("place", "tool") for m in mentions)
+    if _may_be_person(title) and not about_tool and not named_otherwise:
         people.add(title)
     owners: dict[str, set[str]] = defaultdict(set)
     for name in people:

@@ -8,13 +8,14 @@ from everwas import ExtractedEntity, ExtractedFact, Extraction, Passage
 from everwas._language import Language, detect_language
 
 from . import facts
-from .entities import resolve, title_entity
+from .entities import resolve, settle_types, title_entity
 from .models import Model, Node
 from .names import NameFinder, title_name
 from .names_english import EnglishNames
 from .names_german import GermanNames
 from .predicates import GERMAN_FORMS
 from .sentences import Mention, split_sentences
+from .software import mark_software
 
 _FINDERS: dict[Language, type[NameFinder]] = {"en": EnglishNames, "de": GermanNames}
 _BATCH = 64
@@ -79,9 +80,10 @@ class _Reading:
         """Find the entities, and return the sentences that need parsing."""
         for sentence in self.sentences:
             sentence.mentions = self.finder.find(sentence)
-        self._aliases = resolve(self.sentences, self._title)
+        self._aliases = resolve(self.sentences, self._title, self.finder.is_ordinary)
+        mark_software(self.sentences, self.finder.model.has_seen)
         mentions: list[Mention] = [mention for sentence in self.sentences for mention in sentence.mentions]
-        self._types = {mention.name: mention.type for mention in mentions}
+        self._types = settle_types(mentions)
         title = title_entity(self._title, mentions, self.finder.is_ordinary)
         return list(facts.candidates(self.sentences, self._language, self._author, title))
 

@@ -124,4 +124,5 @@ def _fits(mention: Mention, kind: str) -> bool:
     if mention.start == mention.end and mention.type == kind:
         return True
     barred = ("organisation", "tool") if kind == "person" else ("event", "tool")
-    return mention.type != "tool" and head_type(mention.name) not in barred
+    is_tool = mention.type == "tool" and (mention.sure or mention.start == mention.end)
+    return not is_tool and head_type(mention.name) not in barred

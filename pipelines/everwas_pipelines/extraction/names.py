@@ -9,14 +9,16 @@ from collections.abc import Iterator, Sequence
 
 from .models import Model
 from .sentences import Mention, Sentence, Word, split_words
-from .technical import LONGEST_NAME, is_technical, is_used_as_name, marked_name
+from .technical import LONGEST_NAME, is_code, is_technical, is_used_as_name, marked_name
 from .words import (
     CAPITALISED_TOOLS,
     COMPASS,
     GENERIC,
     HEADS,
     INTERJECTIONS,
+    LABELS,
     MONTHS,
+    NAMESAKES,
     NEVER_NAMES,
     OFFICE_MODIFIERS,
     OFFICES,
@@ -100,6 +102,9 @@ class NameFinder:
             elif whole > index and whole >= end:
                 found.append(self.mention(sentence, index, whole))
                 end = found[-1].end
+            elif end > index + 1 and (code := self._labelled_code(sentence, index, end)):
+                # Read on from the code, as if its label were in lower case.
+                end = code
             elif end > index:
                 found.extend(self.trim(sentence, index, end))
                 end = max(end, found[-1].end) if found else end
@@ -124,16 +129,29 @@ class NameFinder:
 
     def _type(self, span: Sequence[Word]) -> str:
         lowers = [word.lower for word in span]
-        if lowers[0] in TOOLS or (len(span) == 1 and lowers[0] in CAPITALISED_TOOLS):
-            return "tool"
-        if len(span) == 1 and is_technical(span[0], self.is_ordinary):
+        if len(span) == 1 and (lowers[0] in CAPITALISED_TOOLS or is_technical(span[0], self.is_ordinary)):
             return "tool"
         labels = [word.label for word in span if word.label]
         kind = head_type(" ".join(lowers))
         # "Ines Forest" is no forest.
         if kind and not (kind == "place" and labels == ["PERSON", "PERSON"] and lowers[-1] in _SURNAMES):
             return kind
+        if lowers[0] in TOOLS or any(word in TOOLS and word not in NAMESAKES for word in lowers):
+            return "tool"
+        if is_code(span[-1]):
+            # No person or place is called "Audi A4".
+            return "concept"
         return _TYPES.get(max(labels, key=labels.count), "concept") if labels else "concept"
+
+    def _labelled_code(self, sentence: Sentence, start: int, end: int) -> int | None:
+        """Where the code is in a run such as "Error QX310" or "Disk Error QX310"."""
+        for index in range(start + 1, end):
+            before = sentence.at(index - 1)
+            if before in LABELS and is_code(sentence.words[index]):
+                return index
+            if before not in LABELS and not self.is_ordinary(before):
+                break
+        return None
 
     def _title_end(self, sentence: Sentence, start: int) -> int:
         end = start + len(self.title)

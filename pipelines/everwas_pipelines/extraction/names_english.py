@@ -6,6 +6,7 @@ from dataclasses import replace
 from .names import NameFinder, is_nameless, opens
 from .predicates import ROLES
 from .sentences import Mention, Sentence, Word
+from .software import is_defined
 from .technical import is_technical
 from .verbs_english import verb_base
 from .words import (
@@ -13,6 +14,7 @@ from .words import (
     HEADS,
     HONORIFICS,
     INTERJECTIONS,
+    NAMESAKES,
     NEVER_NAMES,
     OFFICE_MODIFIERS,
     OFFICES,
@@ -24,6 +26,7 @@ from .words import (
 )
 
 _AFTER_SUBJECT = words("is was has had does did will 's ( also now still currently")
+_ORDERS = words("use run start stop restart install configure upgrade check open deploy")
 _SURE_LABELS = ("PERSON", "GPE", "LOC")
 _WHOLE_LABELS = ("WORK_OF_ART", "EVENT", "LAW")
 _INNER_WORDS = words("of the a an and in on at to for from with 's")
@@ -33,7 +36,7 @@ _REALMS = words("king queen emperor prince princess duke duchess count countess 
 _MODERN = words("""
     app apps blog online email website internet download upload login config async auth runtime workflow
     dataset metadata changelog repo backend frontend namespace plugin plugins podcast readme refactor timeline
-    roadmap quickstart setup bugfix bugfixes docs info url urls args params
+    roadmap quickstart setup bugfix bugfixes docs info url urls args params runbook
 """)
 
 
@@ -189,11 +192,16 @@ class EnglishNames(NameFinder):
         if word.text in self.midsentence or word.lower in OFFICES or not self._is_common(word):
             return False
         parts = self.model.parts_of_speech(word.lower)
+        if end - start > 1 and "verb" in parts and (tool := sentence.at(start + 1)) in TOOLS:
+            # "Run Terraform" is an order, and "Mark Jenkins" a person.
+            return tool not in NAMESAKES or word.lower in _ORDERS or word.lower.endswith("ing")
         if end - start == 1:
             if parts and "noun" not in parts:
                 return word.label != "PERSON" or word.lower.endswith(("ed", "ing", "ly"))
             if not word.lower.endswith("ing") and _relates(sentence, end):
                 return False
+            if sentence.at(end + 1) in ("a", "an", "our") and is_defined(sentence, Mention(start, end, "", sure=True)):
+                return word.lower.endswith("ing")
             return not (word.label in _SURE_LABELS or (word.label == "ORG" and self._is_subject(sentence, end)))
         if word.label in _SURE_LABELS and not sentence.words[start + 1].begins and "noun" in parts:
             return False

@@ -9,7 +9,9 @@ from .sentences import Mention
 from .verbs_english import NEGATIONS, is_asserted, is_passive, verb_base
 from .words import MONTHS, NEVER_NAMES, PROFESSIONS, words
 
-_CLASSIFIERS = words("service library package database framework project company module film novel license licence")
+_CLASSIFIERS = words("""
+    service library package database cluster framework project company module film novel license licence
+""")
 _PLACE_NOUNS = words("city town village state province county district island municipality")
 _APPOSED = PROFESSIONS | words("""
     band group duo company studio publisher label friend colleague brother sister wife husband son daughter

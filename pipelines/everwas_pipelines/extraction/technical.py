@@ -47,6 +47,11 @@ def is_technical(word: Word, is_ordinary: Callable[[str], bool]) -> bool:
     return "-" in text and text.islower() and _is_component(text.split("-"), is_ordinary)
 
 
+def is_code(word: Word) -> bool:
+    """Whether the word is a code such as QX310, PAY-142 or ERR_DISK_FULL."""
+    return word.capitalised and word.lower not in TIMES and (bool(_CODE.fullmatch(word.text)) or "_" in word.text)
+
+
 def is_used_as_name(sentence: Sentence, index: int) -> bool:
     """Whether a compound of everyday words stands where software does, as in "depends on ticket-printer"."""
     word, before, after = sentence.words[index], sentence.at(index - 1), sentence.at(index + 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from .predicates import ROLES
 from .sentences import Mention, Sentence
 from .words import NEVER_NAMES, words
 
@@ -9,6 +10,8 @@ _GENDERS = {"he": "m", "his": "m", "er": "m", "she": "f", "her": "f", "sie": "f"
 _THINGS = words("it its es sein seine ihr ihre")
 
 _COPULAS = words("is was ist war")
+_ARTICLES = words("a an the ein eine")
+_OURS = words("our my their unser unsere")
 _INTRODUCTIONS = words("in on at after before during from since between by later today however currently as")
 _RELATIVES = words("""
     father mother brother sister son daughter wife husband uncle aunt friend grandfather grandmother boss
@@ -31,8 +34,9 @@ def follow(
         if subject:
             gender = gender if topic and topic.name == subject.name else ""
             topic, rivals = subject, False
-            if noun := _kind(sentence, subject):
-                kinds[noun] = subject
+            # "Oren is Ana's brother" brings in another person, so only a thing is described by whose it is.
+            if phrase := kind_phrase(sentence, subject, owned=subject.type == "tool"):
+                kinds[phrase[-1].lower()] = subject
         elif opener in ("the", "this") and sentence.at(start + 1) in kinds:
             topic, rivals = kinds[sentence.at(start + 1)], False
         elif opener in _GENDERS and topic and not rivals and gender in ("", _GENDERS[opener]):
@@ -66,11 +70,17 @@ def _has_rivals(
     """Whether the sentence brings in something else that the next one's pronoun could mean."""
     if opener in ("his", "her", "its", "sein", "seine", "ihr", "ihre"):
         start = _subject_start(sentence)
+        if opener == "its" and (role := ROLES["en"].get(sentence.at(start + 1))):
+            # After "Its lead is Nadia", "it" cannot be the lead.
+            return role.subject != "person" or len(sentence.mentions) > 1
         return opener not in ("his", "her") or any(sentence.at(start + step) in _RELATIVES for step in (1, 2))
     if title and title.name == topic.name:
         return False
     if opener in _THINGS or any(mention.name == topic.name for mention in kinds.values()):
         return False
+    if any(word.lower == "it" for word in sentence.words):
+        # After "Nadia leads it", "it" still means what it meant there.
+        return True
     others = [mention for mention in sentence.mentions if mention.name != topic.name]
     others = [m for m in others if sentence.at(m.start - 1) not in ("in", "at", "bei", "nach")]
     return bool(others) or any(word.lower in _RELATIVES for word in sentence.words)
@@ -107,16 +117,21 @@ def _is_attributed(sentence: Sentence) -> bool:
     )
 
 
-def _kind(sentence: Sentence, subject: Mention) -> str:
-    """The "film" of "X is a 1960 comedy film directed by Y"."""
+def kind_phrase(sentence: Sentence, subject: Mention, *, owned: bool) -> list[str]:
+    """The "1960 comedy film" of "X is a 1960 comedy film directed by Y". With `owned`, also after "our" or "Z's"."""
     rest = range(subject.end, len(sentence.words))
     verb = next((index for index in rest if sentence.at(index) in _COPULAS), None)
-    if verb is None or sentence.at(verb + 1) not in ("a", "an", "the", "ein", "eine"):
-        return ""
-    noun = ""
-    for word in sentence.words[verb + 2 :]:
+    if verb is None:
+        return []
+    owner = next((m for m in sentence.mentions if m.start == verb + 1 and sentence.at(m.end) == "'s"), None)
+    if sentence.at(verb + 1) not in _ARTICLES and not (owned and (owner or sentence.at(verb + 1) in _OURS)):
+        return []
+    phrase: list[str] = []
+    for word in sentence.words[owner.end + 1 if owner else verb + 2 :]:
+        noun = phrase[-1] if phrase else ""
         ends = word.lower in NEVER_NAMES or word.text in (".", ";", "(") or word.lower in ("written", "starring")
         if ends or (noun.isalpha() and word.text.islower() and word.lower.endswith("ed") and noun.islower()):
             break
-        noun = word.text if word.text != "," else noun
-    return noun.lower()
+        if word.text != ",":
+            phrase.append(word.text)
+    return phrase

@@ -111,6 +111,13 @@ TOOLS = words("""
     pydantic javascript typescript kotlin golang graphql grpc vim neovim emacs
 """)
 """Names even in lower case."""
+NAMESAKES = words("kafka jenkins django")
+"""Tools whose name is also part of people's."""
+LABELS = words("""
+    error code ticket issue bug incident alert alarm fault warning exception status order invoice case task
+    request build job host node rule fehler fehlercode auftrag rechnung störung
+""")
+"""Nouns that say what the code after them is, and are no part of it: "Error QX310"."""
 CAPITALISED_TOOLS = words("""
     python java rust ruby swift react angular vue node flask rails spark pandas slack notion excel windows
     android chrome firefox safari figma celery helm vault sentry stripe redux ruff php perl sql html css json
