@@ -1,7 +1,9 @@
 """How a client finds the service: from its arguments, the environment, or an instance on this machine."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import platformdirs
 from pydantic import BaseModel, ValidationError
@@ -29,6 +31,21 @@ class Instance(BaseModel):
         return _announcements() / f"{digest(str(self.data))}.json"
 
 
+class Starting(BaseModel):
+    """What an `everwas serve` announces until it is an `Instance`."""
+
+    pid: int
+    data: Path
+    port: int
+
+    @property
+    def announcement(self) -> Path:
+        return _announcements() / f"{self.pid}.starting"
+
+
+_Announced = TypeVar("_Announced", Instance, Starting)
+
+
 def default_data_folder() -> Path:
     return platformdirs.user_data_path("everwas")
 
@@ -37,17 +54,31 @@ def _announcements() -> Path:
     return platformdirs.user_state_path("everwas") / "instances"
 
 
-def _running() -> list[Instance]:
-    found = []
-    for path in sorted(_announcements().glob("*.json")):
+def _alive(kind: type[_Announced], pattern: str) -> Iterator[_Announced]:
+    for path in sorted(_announcements().glob(pattern)):
         try:
-            instance = Instance.model_validate_json(path.read_bytes())
-            os.kill(instance.pid, 0)
+            announced = kind.model_validate_json(path.read_bytes())
+            os.kill(announced.pid, 0)
         except (OSError, ValidationError):
             continue
-        if instance.data.is_dir():
-            found.append(instance)
-    return found
+        yield announced
+
+
+def _running() -> list[Instance]:
+    return [instance for instance in _alive(Instance, "*.json") if instance.data.is_dir()]
+
+
+def _still_starting(starting: Starting) -> Unavailable:
+    return Unavailable(
+        f"Everwas is still starting on {starting.data}. Try again when `everwas serve` says that it is serving."
+    )
+
+
+def refuse_if_starting(url: str) -> None:
+    """Raise if this is the address of an instance on this machine that does not serve yet."""
+    for starting in _alive(Starting, "*.starting"):
+        if url in (f"http://{host}:{starting.port}" for host in ("127.0.0.1", "localhost", "[::1]")):
+            raise _still_starting(starting)
 
 
 def find_instance() -> Instance:
@@ -57,6 +88,9 @@ def find_instance() -> Instance:
     for instance in running:
         if instance.data == folder:
             return instance
+    for starting in _alive(Starting, "*.starting"):
+        if starting.data == folder or not (chosen or running):
+            raise _still_starting(starting)
     if chosen or not running:
         where = f"on {folder}" if chosen else "on this machine"
         raise Unavailable(
@@ -78,6 +112,8 @@ def find_service(url: str | None, key: str | None, *, admin: bool = False) -> tu
     instance = next((each for each in _running() if each.url == own), None) if url else find_instance()
     path = instance and instance.data / (ADMIN_KEY_FILE if admin else LOCAL_KEY_FILE)
     if not instance or not path or not path.is_file():
+        if not instance:
+            refuse_if_starting(url)
         variable = "EVERWAS_ADMIN_KEY" if admin else "EVERWAS_KEY"
         raise Unauthorized(f"No key was found for {instance.url if instance else url}. Set {variable}.")
     return instance.url, path.read_text().strip()

@@ -1,6 +1,7 @@
 """What the clients do with bad arguments, and with the answers that a gateway in front of the service gives."""
 
 import json
+import re
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -22,6 +23,10 @@ class Scripted(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(content)
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.do_GET()
 
     def log_message(self, *_):
         pass
@@ -134,3 +139,69 @@ def test_a_bad_key_is_not_repeated(connect, gateway):
     with pytest.raises(InvalidInput, match="Copy it again") as caught:
         connect(gateway.url, "first\nsecond").status()
     assert "second" not in str(caught.value)
+
+
+NAMED, UNNAMED = {"role": "user", "content": "Hi", "source_id": "1"}, {"role": "user", "content": "Hi"}
+
+
+@pytest.mark.parametrize(
+    ("call", "status", "tries"),
+    [
+        (lambda client: client.add_messages("s", [NAMED, UNNAMED]), 503, 1),
+        (lambda client: client.add_messages("s", [NAMED | {"source_id": None}]), 503, 1),
+        (lambda client: client.add_messages("s", [UNNAMED]), 429, 4),
+        (lambda client: client.add_messages("s", iter([NAMED])), 503, 4),
+        (lambda client: client.create_key("ana"), 503, 1),
+        (lambda client: client.create_key("ana"), 429, 4),
+        (lambda client: client.remember("a"), 503, 4),
+        (lambda client: client.add_documents([{"source_id": "a", "text": "b"}]), 503, 4),
+        (lambda client: client.search("a"), 503, 4),
+        (lambda client: client.fetch(["a"]), 503, 4),
+        (lambda client: client.retry_run("a"), 503, 4),
+    ],
+)
+def test_only_what_is_safe_is_sent_again(connect, gateway, call, status, tries):
+    gateway.answers = [busy(status, 0)]
+    with pytest.raises(Unavailable, match="Busy now") as caught:
+        call(connect(gateway.url, "key"))
+    assert len(gateway.asked) == tries
+    assert ("may have gone through" in str(caught.value)) == (tries == 1)
+
+
+def test_lists_ask_for_the_largest_pages(connect, gateway):
+    gateway.answers = [(200, {"scopes": [], "next_cursor": "c"}, {}), (200, {"scopes": []}, {})]
+    assert list(connect(gateway.url, "key").scopes()) == []
+    assert gateway.asked == ["/v1/scopes?limit=1000", "/v1/scopes?limit=1000&cursor=c"]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda client: client.search("a", scope=" "), "scope: must not be blank"),
+        (lambda client: client.search("a", scope=["a", " "]), "scope.1: must not be blank"),
+        (lambda client: client.search("a", scope=["a", 2]), "scope.1: Input should be a valid string"),
+        (lambda client: client.search("a", session=5), "session: Input should be a valid string or a valid list"),
+        (
+            lambda client: client.add_messages("s", [{"role": "user", "content": ["Hi"]}]),
+            "messages.0.content.0: Input should be a valid dictionary",
+        ),
+        (
+            lambda client: client.add_documents([{"source_id": "a", "txt[0]": "b"}]),
+            "documents.0.text: Field required; documents.0.txt[0]: there is no such field",
+        ),
+    ],
+)
+def test_a_fault_is_named_by_the_callers_own_fields(connect, gateway, call, message):
+    with pytest.raises(InvalidInput) as caught:
+        call(connect(gateway.url, "key"))
+    assert str(caught.value) == message
+
+
+@pytest.mark.parametrize("key", ["key", None])
+@pytest.mark.parametrize("form", ["{host}", "{host}/v1", "{url}/v1/", "{url}/docs", "{url}/docs#/search"])
+def test_a_nearly_right_address_is_put_right(connect, gateway, monkeypatch, form, key):
+    monkeypatch.setenv("EVERWAS_URL", form.format(url=gateway.url, host=gateway.url.removeprefix("http://")))
+    monkeypatch.delenv("EVERWAS_KEY", raising=False)
+    with pytest.raises(InvalidInput, match=rf"^EVERWAS_URL.* as in {re.escape(gateway.url)}$"):
+        connect(key=key).status()
+    assert gateway.asked == []

@@ -1,10 +1,11 @@
 """One exchange with the service, free of I/O: the request, retries, and the reply or error."""
 
 import json
+import re
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, cast
 from urllib.parse import quote
 
 import httpx
@@ -16,8 +17,12 @@ from everwas._models.base import Page
 T = TypeVar("T")
 _Model = TypeVar("_Model", bound=BaseModel)
 
+_PAGE_SIZE = 1000
+_FAULTS_SHOWN = 5
 _RETRIES = 3
 _SECONDS_OF_RETRYING = 10.0
+# These only read, or store nothing new when they are sent the same thing again.
+_REPEATABLE_POSTS = re.compile(r"/v1/(search|records/fetch|memories|documents|retry|runs/[^/]+/retry)")
 _ERRORS: dict[int, type[EverwasError]] = {
     **dict.fromkeys((400, 413, 414, 415, 422), InvalidInput),
     401: Unauthorized,
@@ -38,6 +43,13 @@ class Call:
     key: Literal["user", "admin", "none"] = "user"
     held: float = 0
     """For how many seconds the service was asked to hold the reply back."""
+    deduplicated: bool = False
+    """Whether the body names all that it stores, so that the service would know it a second time."""
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether carrying it out twice does no more than carrying it out once."""
+        return self.method != "POST" or self.deduplicated or bool(_REPEATABLE_POSTS.fullmatch(self.path))
 
 
 Steps = Generator[Call | float, Any, T]
@@ -53,7 +65,8 @@ class Pages(Generic[T]):
     items: Callable[[Any], Sequence[T]]
 
     def page(self, cursor: str | None) -> Steps[tuple[Sequence[T], str | None]]:
-        page = yield from ask(self.model, replace(self.call, params={**self.call.params, "cursor": cursor}))
+        params = {"limit": _PAGE_SIZE, **self.call.params, "cursor": cursor}
+        page = yield from ask(self.model, replace(self.call, params=params))
         return self.items(page), page.next_cursor
 
 
@@ -76,11 +89,35 @@ def body(model: type[BaseModel], **fields: object) -> bytes:
         encoded = json.dumps(given, default=_plain, allow_nan=False, ensure_ascii=False).encode()
         model.model_validate(json.loads(encoded))
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
-        raise InvalidInput("; ".join(faults).replace("Value error, ", "")) from None
+        raise InvalidInput(_faults(error, json.loads(encoded))) from None
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"The request cannot be written as JSON: {error}") from None
     return encoded
+
+
+def _faults(error: ValidationError, given: object) -> str:
+    """Each field at fault, once. Where several types would do, only those that the value resembles are heard."""
+    faults = [(_field(fault["loc"], given, fault["type"]), fault) for fault in error.errors()]
+    resembled = {
+        path[:depth] for path, fault in faults for depth in range(len(path) + (not fault["type"].endswith("_type")))
+    }
+    messages: dict[str, list[str]] = {}
+    for path, fault in faults:
+        if not (fault["type"].endswith("_type") and path in resembled):
+            text = "there is no such field" if fault["type"] == "extra_forbidden" else fault["msg"]
+            messages.setdefault(".".join(path) or "request", []).append(text.removeprefix("Value error, "))
+    lines = [f"{name}: {' or '.join(dict.fromkeys(texts))}" for name, texts in messages.items()]
+    return "; ".join(lines[:_FAULTS_SHOWN]).replace(" or Input should be ", " or ")
+
+
+def _field(location: Sequence[str | int], value: Any, kind: str) -> tuple[str, ...]:
+    """The parts of a location that lead through the caller's data. The others name a union's branches."""
+    path = []
+    for part in location:
+        if (isinstance(value, dict) and part in value) or (isinstance(value, list) and isinstance(part, int)):
+            value = cast(Any, value)[part]
+            path.append(str(part))
+    return (*path, str(location[-1])) if kind == "missing" else tuple(path)
 
 
 def _plain(value: object) -> object:
@@ -96,17 +133,22 @@ def _plain(value: object) -> object:
 
 
 def send(call: Call) -> Steps[httpx.Response]:
-    """The successful response. While the service says that it is busy, ask again for a few seconds."""
+    """The successful response. While the service says that it is busy, ask again for a few seconds.
+
+    A 429 turns a call away untouched, but a 503 can come after a write has gone through.
+    """
     response: httpx.Response = yield call
-    left = _SECONDS_OF_RETRYING
+    left, busy = _SECONDS_OF_RETRYING, (429, 503) if call.repeatable else (429,)
     for attempt in range(_RETRIES):
         after = response.headers.get("retry-after", "")
         pause = float(after) if after.isdecimal() else 0.5 * 2**attempt
-        if response.status_code not in (429, 503) or pause > left or call.key == "none":
+        if response.status_code not in busy or pause > left or call.key == "none":
             break
         left -= pause
         yield pause
         response = yield call
+    if response.status_code == 503 and not call.repeatable:
+        raise Unavailable(f"{_error(response)} The write may have gone through, so check before you send it again.")
     if not response.is_success:
         raise _error(response)
     return response

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +11,10 @@ from typing import Any
 import httpx
 
 from everwas._client.calls import Call
-from everwas._discovery import find_instance, find_service
+from everwas._discovery import find_instance, find_service, refuse_if_starting
 from everwas._errors import InvalidInput, Unavailable
+
+_ROUTE = re.compile(r"(?<!/)/(v1|docs|openapi\.json|health)/*(#.*)?$")
 
 
 class Connection:
@@ -25,11 +28,11 @@ class Connection:
     def url(self) -> str:
         if self._found:
             return next(iter(self._found.values()))[0]
-        return (self._url or os.environ.get("EVERWAS_URL") or find_instance().url).rstrip("/")
+        return (self._given_url() or find_instance().url).rstrip("/")
 
     def options(self) -> dict[str, Any]:
         """The arguments for an httpx client."""
-        url = _checked(self.url)
+        url = httpx.URL(self.url)
         direct = _is_loopback(url.host)
         # Loading the certificates takes longer than a search, and plain HTTP on loopback needs none.
         plain = direct and url.scheme == "http"
@@ -62,6 +65,7 @@ class Connection:
             raise InvalidInput(f"An id, name or scope cannot be put in a URL: {error}") from None
         except httpx.RequestError as error:
             url = httpx.URL(self.url).copy_with(userinfo=b"")
+            refuse_if_starting(self.url)
             if isinstance(error, httpx.ReadTimeout):
                 raise Unavailable(
                     f"Everwas at {url} did not answer within {self._timeout:g} s. "
@@ -72,23 +76,34 @@ class Connection:
                 "Check the address, and that `everwas serve` is running."
             ) from error
 
+    def _given_url(self) -> str | None:
+        address = self._url or os.environ.get("EVERWAS_URL")
+        if address and (remedy := _remedy(address)):
+            named = repr(address) if self._url else f"EVERWAS_URL, {address!r},"
+            raise InvalidInput(f"{named} is not a service's address. {remedy}")
+        return address
+
     def _find_key(self, *, admin: bool) -> str:
         if admin not in self._found:
-            self._found[admin] = find_service(self._url, self._key, admin=admin)
+            self._found[admin] = find_service(self._given_url(), self._key, admin=admin)
         key = self._found[admin][1].strip()
         if not (key and key.isascii() and key.isprintable()):
             raise InvalidInput("The key is blank, or holds characters that no key has. Copy it again.")
         return key
 
 
-def _checked(address: str) -> httpx.URL:
+def _remedy(address: str) -> str | None:
+    """What to do about an address that cannot be a service's."""
+    base = _ROUTE.sub("", address)
     try:
-        url = httpx.URL(address)
+        url = httpx.URL(base if "://" in base else f"http://{base}")
     except httpx.InvalidURL:
         url = httpx.URL()
     if url.scheme not in ("http", "https") or not url.host or url.query or url.fragment or (url.port or 0) > 65535:
-        raise InvalidInput(f"{address!r} is not a service's address. Give one like https://memory.example.org.")
-    return url
+        return "Give one like https://memory.example.org."
+    if "://" not in base:
+        return f"Start it with http:// or https://, as in {'http' if _is_loopback(url.host) else 'https'}://{base}"
+    return None if base == address else f"Leave out {address.removeprefix(base)}, as in {base}"
 
 
 def _is_loopback(host: str) -> bool:

@@ -1,5 +1,6 @@
 """What a client can do: a method for each route."""
 
+import json
 import math
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -171,7 +172,9 @@ class Methods(Searches):
     ) -> Steps[MessagesReply]:
         """Append OpenAI chat messages: dicts, `MessageInput`s, or the OpenAI library's objects."""
         batch = body(MessagesInput, messages=messages, scope=scope)
-        return ask(MessagesReply, Call("POST", f"/v1/sessions/{segment(session)}/messages", body=batch))
+        named = all(message.get("source_id") for message in json.loads(batch)["messages"])
+        call = Call("POST", f"/v1/sessions/{segment(session)}/messages", body=batch, deduplicated=named)
+        return ask(MessagesReply, call)
 
     @listing
     def messages(self, session: str, *, scope: str | None = None) -> Pages[dict[str, JsonValue]]:
