@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -263,3 +264,88 @@ def test_failed_work_fails_the_command_and_the_next_run_retries_it(folder, tmp_p
     assert "out of order" in first.stderr
     assert (second.returncode, counts(second.stdout)) == (0, {"unchanged": 1})
     assert "failed earlier" in second.stderr and "retrying" in second.stderr
+
+
+ALPHA = {
+    "README.md": "Alpha sells tickets for the ferry, and keeps them in a ledger.",
+    "setup.md": "Install the package, then start the server on port 80.",
+    "faq.csv": "id,text\n1,Tickets are valid for a year and a day.\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("other", "path", "harm"),
+    [
+        ({"README.md": "Beta plans crews.", "b.md": "B."}, "", r"overwrite 1 \(such as 'README.md'\) and take 2 for"),
+        ({"README.md": "Beta plans crews.", "setup.md": ALPHA["setup.md"]}, "", "overwrite 1 .* and take 1 for gone"),
+        ({"README.md": "Beta.", "setup.md": "Use make.", "faq.csv": "id,text\n1,No.\n"}, "", "overwrite 3 "),
+        ({"b.md": "B."}, "", "would take 3 for gone"),
+        ({"README.md": "Beta plans crews."}, "README.md", "overwrite 1 "),
+    ],
+)
+def test_another_folder_of_the_same_name_is_refused(client, ingest, tmp_path, other, path, harm):
+    write(tmp_path, {"new/first.md": "First."})
+    write(tmp_path / "a/docs", ALPHA)
+    write(tmp_path / "b/docs", other)
+    ingest(tmp_path / "a/docs")
+    before = stored(client)
+    with pytest.raises(InvalidInput, match=f"{harm}.*--collection"):
+        ingest(tmp_path / "new", tmp_path / "b/docs" / path, prune=True)
+    assert (stored(client), stored(client, "new")) == (before, {})
+    ingest(tmp_path / "b/docs", collection="docs", prune=True)
+    assert {each.origin for each in stored(client).values()} == set(other)
+
+
+def test_one_harmless_file_does_not_let_its_folder_in(ingest, tmp_path):
+    write(tmp_path / "a/docs", ALPHA)
+    write(tmp_path / "b/docs", {"README.md": "Beta plans crews.", "b.md": "B."})
+    ingest(tmp_path / "a/docs")
+    assert counts(ingest(tmp_path / "b/docs/b.md").out) == {"created": 1}
+    with pytest.raises(InvalidInput, match="another folder's files"):
+        ingest(tmp_path / "b/docs")
+
+
+def test_a_copy_of_the_folder_is_the_same_folder(ingest, folder, tmp_path):
+    write(folder, ALPHA)
+    ingest(folder)
+    copy = shutil.copytree(folder, tmp_path / "clone/docs")
+    assert counts(ingest(copy, prune=True).out) == {"unchanged": 3}
+    write(copy, {name: text.replace(" and ", " or ").replace("80", "81") for name, text in ALPHA.items()})
+    assert counts(ingest(copy, tags=["new"]).out) == {"updated": 3}
+
+
+def test_a_folder_that_stays_in_place_may_change_entirely(ingest, folder):
+    write(folder, ALPHA)
+    ingest(folder)
+    shutil.rmtree(folder)
+    write(folder, {"README.md": "Rewritten."})
+    assert counts(ingest(folder, prune=True).out) == {"updated": 1, "pruned": 2}
+
+
+def test_with_no_scope_only_the_default_one_is_touched(cli, client, ingest, folder):
+    write(folder, {"a.md": "One.", "b.md": "Two."})
+    ingest(folder)
+    (folder / "b.md").unlink()
+    assert counts(cli("ingest", folder, "--prune").stdout) == {"created": 1}
+    held = [(each.scope, each.source_id) for each in client.documents()]
+    assert sorted(held) == [("default", "a.md"), ("s", "a.md"), ("s", "b.md")]
+
+
+@pytest.mark.parametrize(
+    ("limit", "refusal", "allowed"),
+    [("scope_required", "scope_required", ["--scope", "s"]), ("read_only", "read-only", ["--dry-run"])],
+)
+def test_a_keys_refusal_is_all_that_is_said(service, owner, client, folder, limit, refusal, allowed):
+    write(folder, {"a.md": "One."})
+    key = service.new_key(owner=owner, **{limit: True})
+    result = everwas("ingest", folder, url=service.url, key=key)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+    assert refusal in result.stderr and list(client.documents()) == []
+    assert counts(everwas("ingest", folder, *allowed, url=service.url, key=key).stdout) == {"created": 1}
+
+
+def test_progress_counts_chunks(client, ingest, folder, monkeypatch):
+    write(folder, {f"{n}.md": f"Service {n} depends on the ledger." for n in range(40)})
+    monkeypatch.setattr("everwas_services.ingest.report._LOG_EVERY_SECONDS", 0)
+    totals = re.findall(r"Indexing: \d+ of (.*)", ingest(folder).err)
+    assert set(totals) == {f"{client.status('s').records} chunks"}

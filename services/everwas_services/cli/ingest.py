@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from everwas_services.cli.interrupts import importing
+
 _ROWS = "CSV and JSON Lines"
 
 
@@ -15,31 +17,37 @@ class DateOrder(StrEnum):
 
 def ingest(
     paths: Annotated[list[str], typer.Argument(metavar="PATH", help="Files, folders or quoted globs.")],
-    scope: Annotated[str, typer.Option(help="The scope to store them in.")] = "default",
-    collection: Annotated[str | None, typer.Option(help="By default, the name of each folder.")] = None,
+    scope: Annotated[
+        str | None, typer.Option(metavar="SCOPE", help="The scope to store them in. By default, 'default'.")
+    ] = None,
+    collection: Annotated[str | None, typer.Option(metavar="NAME", help="By default, the name of each folder.")] = None,
     include: Annotated[
         list[str] | None, typer.Option(metavar="GLOB", help="Read only files that match. Repeatable.")
     ] = None,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="GLOB", help="Leave out files that match. Repeatable.")
     ] = None,
-    tag: Annotated[list[str] | None, typer.Option(help="Add this tag to each document. Repeatable.")] = None,
+    tag: Annotated[
+        list[str] | None, typer.Option(metavar="TAG", help="Add this tag to each document. Repeatable.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would change, and stop.")] = False,
     prune: Annotated[bool, typer.Option("--prune", help="Delete documents whose file or row is gone.")] = False,
     text_column: Annotated[
-        str | None, typer.Option(help="The column that holds a row's text.", rich_help_panel=_ROWS)
+        str | None, typer.Option(metavar="COLUMN", help="The column that holds a row's text.", rich_help_panel=_ROWS)
     ] = None,
     id_column: Annotated[
-        str | None, typer.Option(help="The column that identifies a row.", rich_help_panel=_ROWS)
+        str | None, typer.Option(metavar="COLUMN", help="The column that identifies a row.", rich_help_panel=_ROWS)
     ] = None,
     date_order: Annotated[
-        DateOrder | None, typer.Option(help="How to read a date such as 01/02/2024.", rich_help_panel=_ROWS)
+        DateOrder | None,
+        typer.Option(metavar="dmy|mdy", help="How to read a date such as 01/02/2024.", rich_help_panel=_ROWS),
     ] = None,
 ) -> None:
     """Store Markdown, text, HTML, PDF, DOCX, CSV and JSON Lines files. Run again, it skips what is done."""
-    from everwas import Client
-    from everwas_pipelines.readers.results import RowOptions
-    from everwas_services.ingest import sync
+    with importing():
+        from everwas import Client
+        from everwas_pipelines.readers.results import RowOptions
+        from everwas_services.ingest import sync
 
     options = sync.Options(
         paths,

@@ -33,6 +33,7 @@ class Report:
             TextColumn("{task.description}", markup=False),
             BarColumn(),
             MofNCompleteColumn(),
+            TextColumn("{task.fields[unit]}", markup=False),
             TimeElapsedColumn(),
             console=self._console,
             transient=True,
@@ -45,7 +46,7 @@ class Report:
     def stage(self, title: str) -> Iterator[None]:
         """Show a bar on a terminal. Elsewhere `progress` logs a line now and then."""
         self._stage = _printable(title)
-        task = self._bar.add_task(self._stage, total=None)
+        task = self._bar.add_task(self._stage, total=None, unit="")
         if self._console.is_interactive:
             self._bar.start()
         try:
@@ -55,12 +56,12 @@ class Report:
                 self._bar.stop()
             self._bar.remove_task(task)
 
-    def progress(self, done: int, total: int, detail: str = "") -> None:
+    def progress(self, done: int, total: int, unit: str, detail: str = "") -> None:
         title = f"{self._stage} ({detail})" if detail else self._stage
-        self._bar.update(self._bar.task_ids[0], completed=done, total=total, description=title)
+        self._bar.update(self._bar.task_ids[0], completed=done, total=total, description=title, unit=unit)
         if not self._console.is_interactive and time.monotonic() - self._logged >= _LOG_EVERY_SECONDS:
             self._logged = time.monotonic()
-            self._console.print(f"{title}: {done:,} of {total:,}")
+            self._console.print(f"{title}: {done:,} of {total:,} {unit}")
 
     def outcome(self, outcome: str, collection: str, source_id: str) -> None:
         """Count a document. A dry run also lists those that would change."""

@@ -5,6 +5,7 @@
 
 import os
 import re
+import socket
 import stat
 import unicodedata
 from collections import Counter
@@ -16,6 +17,7 @@ from pathlib import Path, PurePosixPath
 from pathspec import GitIgnoreSpec
 
 from everwas._errors import InvalidInput
+from everwas._selection import digest
 from everwas_pipelines.readers.decoding import decode_name
 from everwas_pipelines.readers.files import source_type
 
@@ -25,10 +27,11 @@ _CLUTTER = re.compile(r"\..*|~\$.*|node_modules|__MACOSX", re.DOTALL)
 
 @dataclass(frozen=True, slots=True)
 class File:
-    """A file to read. `origin` is its path within the folder given."""
+    """A file to read. `origin` is its path within the folder given, and `place` stands for that folder."""
 
     path: Path
     origin: str
+    place: str
 
 
 class Globs:
@@ -49,6 +52,7 @@ class Source:
     """One PATH: what was found under it, and enough to tell a file that is gone from one passed over."""
 
     collection: str
+    place: str
     include: list[Globs]
     exclude: Globs
     is_folder: bool
@@ -105,7 +109,7 @@ class Source:
         except OSError as error:
             return self.failures.append((path, f"it cannot be read ({error.strerror})"))
         if stat.S_ISREG(mode):
-            return self.files.append(File(path, origin))
+            return self.files.append(File(path, origin, self.place))
         if self.is_folder:
             return self._skip(origin, "not a regular file")
         return self.failures.append((path, "it is not a regular file; save its content to one first"))
@@ -132,9 +136,11 @@ def find_sources(
     for given in paths:
         path, parts = _split_glob(given)
         is_folder = path.is_dir()
-        name = collection or _text(Path(os.path.abspath(path if is_folder else path.parent)).name)
+        folder = Path(os.path.abspath(path if is_folder else path.parent))
+        name = collection or _text(folder.name)
+        place = digest(socket.gethostname(), os.path.realpath(folder))[:8]
         glob = [Globs(["/" + "/".join(parts)])] if parts else []
-        source = Source(name.strip() or "default", included + glob, excluded, is_folder, parts)
+        source = Source(name.strip() or "default", place, included + glob, excluded, is_folder, parts)
         if is_folder:
             source.walk(path)
         else:

@@ -1,22 +1,23 @@
 """Bring collections into line with files: store what is new or changed, and prune what is gone."""
 
-import hashlib
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from everwas import Client, InvalidInput, NotFound
+from everwas import Client, Forbidden, InvalidInput, NotFound, Unauthorized
 from everwas._models.base import Name, Tags
 from everwas._models.documents import DocumentInput, Run
-from everwas_pipelines.readers.files import READERS_VERSION, has_rows, read_file
+from everwas._selection import DEFAULT_SCOPE
+from everwas_pipelines.readers.files import has_rows, read_file
 from everwas_pipelines.readers.results import BadRow, Note, RowOptions
 from everwas_services.ingest import waiting
+from everwas_services.ingest.namesakes import Comparison
 from everwas_services.ingest.report import Report
 from everwas_services.ingest.sources import File, Source, distinct_files, find_sources
+from everwas_services.ingest.stored import Stored, checksum, file_content, list_stored, row_content
 from everwas_services.ingest.upload import Uploader
 
 
@@ -25,7 +26,7 @@ class Options:
     """What to ingest, where to, and how."""
 
     paths: Sequence[str]
-    scope: str = "default"
+    scope: str | None = None
     collection: str | None = None
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
@@ -35,12 +36,6 @@ class Options:
     prune: bool = False
 
 
-class _Stored(NamedTuple):
-    id: str
-    origin: str | None
-    checksum: str | None
-
-
 def ingest(client: Client, options: Options) -> Report:
     """Ingest, wait until the documents can be searched, and print a summary, even if stopped half way."""
     _check_names(options)
@@ -48,15 +43,22 @@ def ingest(client: Client, options: Options) -> Report:
     for source in find_sources(options.paths, options.collection, options.include, options.exclude):
         collections.setdefault(source.collection, []).append(source)
     files = {name: distinct_files(sources) for name, sources in collections.items()}
+    scope = _scope(client, options.scope)
+    stored = {name: list_stored(client, scope, name) for name in collections}
+    if options.collection is None:
+        for name, sources in collections.items():
+            Comparison(client, stored[name], options.tags, options.rows).refuse_namesake(sources, files[name])
     report = Report(dry_run=options.dry_run)
-    backlog = waiting.resume(client, options.scope, report, dry_run=options.dry_run)
+    backlog = waiting.resume(client, scope, report, dry_run=options.dry_run)
     try:
         runs: list[Run] = []
         for name, sources in collections.items():
-            runs += _Sync(client, name, options, report).run(sources, files[name])
+            runs += _Sync(client, scope, name, stored[name], options, report).run(sources, files[name])
         if not options.dry_run:
             # A deletion starts no run, so its work is known only to the scope.
-            waiting.wait(client, options.scope, runs, report, whole_scope=backlog or report.outcomes["pruned"] > 0)
+            waiting.wait(client, scope, runs, report, whole_scope=backlog or report.outcomes["pruned"] > 0)
+    except (Unauthorized, Forbidden):
+        raise  # The same command would only be refused again.
     except BaseException:
         report.note("stopped early; run the same command again to carry on")
         raise
@@ -65,11 +67,19 @@ def ingest(client: Client, options: Options) -> Report:
     return report
 
 
+def _scope(client: Client, given: str | None) -> str:
+    """The one scope to work in. It is named in every request, as a list that names none covers them all."""
+    if given is not None:
+        return given
+    client.status()  # The service refuses this for a key that must name its scope.
+    return DEFAULT_SCOPE
+
+
 def _check_names(options: Options) -> None:
     """The service would refuse these too, but once for each document."""
     collection = "default" if options.collection is None else options.collection
     checks: list[tuple[str, Any, object]] = [
-        ("scope", Name, options.scope),
+        ("scope", Name, DEFAULT_SCOPE if options.scope is None else options.scope),
         ("collection", Name, collection),
         ("tag", Tags, list(options.tags)),
     ]
@@ -83,13 +93,21 @@ def _check_names(options: Options) -> None:
 class _Sync:
     """One collection. Only names and checksums are held; texts pass through a batch at a time."""
 
-    def __init__(self, client: Client, collection: str, options: Options, report: Report) -> None:
+    def __init__(
+        self,
+        client: Client,
+        scope: str,
+        collection: str,
+        stored: Mapping[str, Stored],
+        options: Options,
+        report: Report,
+    ) -> None:
         self._client = client
         self._collection = collection
         self._options = options
         self._report = report
-        self._uploader = Uploader(client, options.scope, collection, report)
-        self._stored: dict[str, _Stored] = {}
+        self._uploader = Uploader(client, scope, collection, report)
+        self._stored = stored
         self._found: set[str] = set()
         self._read_in_full: set[str] = set()
 
@@ -99,14 +117,12 @@ class _Sync:
             for path, cause in source.failures:
                 self._report.failure(path, cause)
         with self._report.stage(f"Reading {self._collection}"):
-            for document in self._client.documents(scope=self._options.scope, collection=self._collection):
-                self._stored[document.source_id] = _Stored(document.id, document.origin, document.checksum)
             for number, file in enumerate(files):
-                self._report.progress(number, len(files))
+                self._report.progress(number, len(files), "files")
                 for count, found in enumerate(self._documents(file), 1):
                     self._store(file, found)
                     if count % 100 == 0:
-                        self._report.progress(number, len(files), f"row {count:,}")
+                        self._report.progress(number, len(files), "files", f"row {count:,}")
             self._uploader.flush()
         self._prune(sources)
         return self._uploader.runs
@@ -114,12 +130,12 @@ class _Sync:
     def _documents(self, file: File) -> Iterator[DocumentInput]:
         """What the file holds, unless it is known to be unchanged. Its problems go to the report."""
         try:
-            checksum = None if has_rows(file.origin) else self._file_checksum(file)
-            if checksum and self._is_stored(file.origin, file.origin, checksum):
+            content = None if has_rows(file.origin) else file_content(file, self._options.tags)
+            if content and self._is_stored(file.origin, file, checksum(content, file)):
                 self._found.add(file.origin)
                 self._report.outcome("unchanged", self._collection, file.origin)
             else:
-                yield from self._read(file, checksum)
+                yield from self._read(file, content)
         except InvalidInput as error:
             self._report.failure(file.path, str(error))
         except OSError as error:
@@ -127,7 +143,7 @@ class _Sync:
         except Exception as error:  # A parser's own fault must not cost the other files.
             self._report.failure(file.path, f"the reader stopped at {type(error).__name__}: {str(error)[:200]}")
 
-    def _read(self, file: File, checksum: str | None) -> Iterator[DocumentInput]:
+    def _read(self, file: File, content: str | None) -> Iterator[DocumentInput]:
         documents = bad_rows = 0
         for result in read_file(file.path, file.origin, self._options.rows):
             if isinstance(result, Note):
@@ -139,28 +155,22 @@ class _Sync:
                 documents += 1
                 result.origin = file.origin
                 result.tags = list(dict.fromkeys([*result.tags, *sorted(self._options.tags)]))
-                result.checksum = checksum or hashlib.sha256(result.model_dump_json().encode()).hexdigest()[:32]
+                result.checksum = checksum(content or row_content(result), file)
                 yield result
         if not bad_rows:
             self._read_in_full.add(file.origin)
             if not documents:
                 self._report.skipped["empty"] += 1
 
-    def _file_checksum(self, file: File) -> str:
-        with file.path.open("rb") as content:
-            digest = hashlib.file_digest(content, "sha256")
-        digest.update(json.dumps([READERS_VERSION, sorted(set(self._options.tags))]).encode())
-        return digest.hexdigest()[:32]
-
-    def _is_stored(self, source_id: str, origin: str, checksum: str | None) -> bool:
+    def _is_stored(self, source_id: str, file: File, found: str | None) -> bool:
         stored = self._stored.get(source_id)
-        return stored is not None and (stored.origin, stored.checksum) == (origin, checksum)
+        return stored is not None and (stored.origin, checksum(stored.content, file)) == (file.origin, found)
 
     def _store(self, file: File, document: DocumentInput) -> None:
         source_id, is_new = document.source_id, document.source_id not in self._stored
         if source_id in self._found:
             self._report.failure(file.path, f"another file or row is already named {source_id!r}")
-        elif self._is_stored(source_id, file.origin, document.checksum):
+        elif self._is_stored(source_id, file, document.checksum):
             self._report.outcome("unchanged", self._collection, source_id)
         elif is_new and not document.text.strip():
             self._report.skipped["empty"] += 1
@@ -178,7 +188,7 @@ class _Sync:
             return
         with self._report.stage(f"Pruning {self._collection}"):
             for number, source_id in enumerate(gone):
-                self._report.progress(number, len(gone))
+                self._report.progress(number, len(gone), "documents")
                 if not self._options.dry_run:
                     with suppress(NotFound):
                         self._client.delete_document(self._stored[source_id].id)

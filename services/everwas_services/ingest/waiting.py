@@ -16,8 +16,9 @@ def resume(client: Client, scope: str, report: Report, *, dry_run: bool) -> bool
     if status.failed:
         action = "a real run would retry them" if dry_run else "retrying them"
         report.note(f"{status.failed:,} indexing steps failed earlier ({'; '.join(status.errors)}); {action}")
-        if not dry_run:
-            client.retry(scope)
+    if not dry_run:
+        # Sent even with nothing to retry: a key that may not write is refused here, before any file is read.
+        client.retry(scope)
     return bool(status.pending or status.failed)
 
 
@@ -31,7 +32,7 @@ def wait(client: Client, scope: str, runs: Sequence[Run], report: Report, *, who
             most = 0
             while (status := client.status(scope)).pending:
                 most = max(most, status.pending)
-                report.progress(most - status.pending, most, "earlier work")
+                report.progress(most - status.pending, most, "steps", "earlier work")
                 time.sleep(_POLL_SECONDS)
             failed, errors = status.failed, status.errors
     if failed:
@@ -40,16 +41,17 @@ def wait(client: Client, scope: str, runs: Sequence[Run], report: Report, *, who
 
 
 def _wait_for_runs(client: Client, runs: Sequence[Run], report: Report) -> list[Run]:
-    total = sum(map(_pending, runs))
-    left, ended = total, []
+    total = sum(max((step.total for step in run.steps.values()), default=0) for run in runs)
+    left, ended = sum(map(_pending, runs)), []
     for run in runs:
         left -= _pending(run)
         while run.status == "running":
-            report.progress(max(0, total - left - _pending(run)), total)
+            report.progress(max(0, total - left - _pending(run)), total, "chunks")
             run = client.run(run.id, wait=_POLL_SECONDS)
         ended.append(run)
     return ended
 
 
 def _pending(run: Run) -> int:
-    return sum(step.pending for step in run.steps.values())
+    """Chunks that are not through yet. Each passes every step, so the slowest step tells."""
+    return max((step.pending for step in run.steps.values()), default=0)
