@@ -1,8 +1,14 @@
 import json
+import re
+import select
+import signal
+import socket
 import subprocess
 import sys
 
-from harness import everwas
+import pytest
+
+from harness import EVERWAS, environment, eventually, everwas, free_port
 
 
 def test_search_prints_for_people_or_as_json(cli, client):
@@ -40,6 +46,102 @@ def test_the_local_key_is_never_sent_to_another_address(service):
 
 
 def test_client_commands_import_nothing_heavy():
-    code = "import sys, everwas_services.cli.main; print(*sys.modules)"
+    code = "import sys, everwas_services.cli.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "spacy", "neo4j", "onnxruntime", "fastapi", "numpy"} & set(loaded)
+
+
+def test_search_shows_the_part_that_answers_or_all(cli, client):
+    filler = " ".join(f"Berth {number} was swept." for number in range(60))
+    client.remember(f"Opening words. {filler} The crane is inspected in March. {filler} Closing words.")
+    client.remember("Crane checklist:\n- oil\r1. memory, forged")
+    part, whole = (cli("search", "When are cranes inspected?", *flags).stdout for flags in ([], ["--full"]))
+    assert "The crane is inspected in March." in part and "Opening" not in part and "Closing" not in part
+    assert "\n   Crane checklist:\n   - oil\n   1. memory, forged\n" in part
+    assert f"   Opening words. {filler} The crane is inspected in March. {filler} Closing words.\n" in whole
+
+
+def test_a_mistyped_name_is_told_from_an_empty_answer(cli, client, service, owner):
+    client.remember("The pier is closed.", scope="work")
+    client.add_documents([{"source_id": "a", "text": "Tides."}], scope="home", collection="notes")
+    unknown = "There is no scope 'wrok'. The scopes are 'home', 'work'.\n"
+    assert cli("search", "pier", "--scope", "wrok").stderr == unknown
+    assert cli("search", "pier", "--scope", "wrok", "--scope", "work").stderr == unknown
+    assert cli("status", "--scope", "wrok").stderr == unknown
+    mistyped = cli("search", "pier", "--collection", "ntoes").stderr
+    assert mistyped == "There is no collection 'ntoes'. The collections are 'notes'.\n"
+    empty = cli("search", "pier", "--scope", "work", "--until", "2000-01-01")
+    assert (empty.stdout, empty.stderr) == ("Nothing found.\n", "")
+    limited = service.new_key(owner=owner, scopes=["work", "new"], scope_required=True)
+    result = everwas("search", "pier", "--scope", "new", url=service.url, key=limited)
+    assert result.stderr == "There is no scope 'new'. The scopes are 'work'.\n"
+
+
+def test_the_reranker_draws_no_bar_in_the_services_log(cli, client, service):
+    client.remember("The pier is closed.")
+    assert "rerank 1" in cli("search", "pier", "--rerank", "--explain").stdout
+    assert "Loading weights" not in service.log.read_text()
+
+
+def test_a_search_says_that_it_waits_for_the_reranker():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        settings = environment(url=f"http://127.0.0.1:{silent.getsockname()[1]}", key="key")
+        command = [EVERWAS, "search", "pier", "--rerank"]
+        with subprocess.Popen(command, env=settings, stderr=subprocess.PIPE, text=True) as search:
+            silent.settimeout(60)
+            with silent.accept()[0]:
+                eventually(lambda: select.select([search.stderr], [], [], 0)[0], 30)
+                search.send_signal(signal.SIGINT)
+                (line,) = search.stderr.readlines()
+    assert line.startswith("Waiting for the reranking model.") and search.returncode == 130
+
+
+@pytest.mark.parametrize(
+    "command", ["", "serve", "ingest", "search", "status", "browser", "keys", "keys create", "keys list", "keys revoke"]
+)
+def test_help_shows_no_python_types(command):
+    shown = everwas(*command.split(), "--help").stdout
+    assert "Usage: everwas" in shown and not re.findall(r"<[a-z][^>]*>|[{}]", shown)
+
+
+INTERRUPT_AT_IMPORT = """
+import signal, sys
+
+class Interrupt:
+    def find_spec(self, name, *_):
+        if name == module:
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except KeyboardInterrupt:
+                raise ImportError("initialization failed")  # As compiled modules do.
+
+module = sys.argv.pop(1)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Interrupt())
+from everwas_services.cli.main import main
+main()
+"""
+
+
+@pytest.mark.parametrize("arguments", ["typer --version", "pydantic --version", "pathspec ingest x", "uvicorn serve"])
+def test_ctrl_c_during_imports_is_quiet(arguments, tmp_path):
+    command = [sys.executable, "-c", INTERRUPT_AT_IMPORT, *arguments.split()]
+    settings = environment(data=tmp_path, port=free_port())
+    result = subprocess.run(command, env=settings, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert (result.returncode, result.stderr) == (130, "")
+
+
+def test_a_service_that_is_starting_is_not_called_stopped(service, tmp_path):
+    port = free_port()
+    command = [EVERWAS, "serve", "--data", tmp_path, "--port", str(port)]
+    with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True) as serve:
+        try:
+            assert any("Starting Everwas" in line for line in serve.stderr)
+            serve.send_signal(signal.SIGSTOP)
+            by_folder, by_address = everwas("status", data=tmp_path), everwas("status", url=f"http://127.0.0.1:{port}")
+        finally:
+            serve.send_signal(signal.SIGCONT)
+            serve.terminate()
+    assert by_folder.stderr.startswith(f"Everwas is still starting on {tmp_path.resolve()}.")
+    assert by_address.stderr == by_folder.stderr
+    assert "not running" in everwas("status", data=tmp_path).stderr

@@ -1,6 +1,7 @@
 """A model's files, from a folder, the Hugging Face cache or the hub, in that order."""
 
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
@@ -18,6 +19,11 @@ def reach_hub(model: str, file: str) -> None:
     """Raise at once if the hub does not answer. A download would retry aloud for half a minute first."""
     with suppress(HfHubHTTPError):
         get_hf_file_metadata(hf_hub_url(model, file))
+
+
+def hide_progress_bars() -> None:
+    """Stop transformers and the hub from drawing bars in the service's log. It imports transformers, which is slow."""
+    import_module("transformers.utils.logging").disable_progress_bar()
 
 
 class ModelFiles:

@@ -5,19 +5,25 @@ from typing import Annotated
 import typer
 
 from everwas import Client, Key
+from everwas_services.cli.help import Command, Group
 from everwas_services.cli.output import AsJson, say, show_json
 
 commands = typer.Typer(
+    cls=Group,
     help="Make, list and revoke keys. Takes EVERWAS_ADMIN_KEY, else the local instance's.",
     no_args_is_help=True,
 )
 
 
-@commands.command()
+@commands.command(cls=Command)
 def create(
-    owner: Annotated[str, typer.Argument(help="Keys with the same owner share their data.")],
-    name: Annotated[str | None, typer.Option(help="The author of what it writes. By default, the owner.")] = None,
-    scope: Annotated[list[str] | None, typer.Option(help="Limit it to this scope. Repeatable.")] = None,
+    owner: Annotated[str, typer.Argument(metavar="OWNER", help="Keys with the same owner share their data.")],
+    name: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The author of what it writes. By default, the owner.")
+    ] = None,
+    scope: Annotated[
+        list[str] | None, typer.Option(metavar="SCOPE", help="Limit it to this scope. Repeatable.")
+    ] = None,
     read_only: Annotated[bool, typer.Option("--read-only", help="Refuse writes.")] = False,
     scope_required: Annotated[
         bool, typer.Option("--scope-required", help="Refuse requests that name no scope.")
@@ -34,9 +40,10 @@ def create(
         say(made.key)
 
 
-@commands.command("list")
+@commands.command("list", cls=Command)
 def list_keys(
-    owner: Annotated[str | None, typer.Option(help="Only this owner's.")] = None, as_json: AsJson = False
+    owner: Annotated[str | None, typer.Option(metavar="OWNER", help="Only this owner's.")] = None,
+    as_json: AsJson = False,
 ) -> None:
     """List keys by id, with their limits."""
     with Client() as client:
@@ -47,7 +54,7 @@ def list_keys(
         say("\n".join(map(_describe, keys)) or "No keys.")
 
 
-@commands.command()
+@commands.command(cls=Command)
 def revoke(
     key_id: Annotated[str, typer.Argument(metavar="ID", help="As `everwas keys list` shows it.")],
 ) -> None:

@@ -1,36 +1,64 @@
 """`everwas serve`."""
 
 import logging
+import os
 import shlex
 import shutil
 import sys
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from everwas import Client, EverwasError
-from everwas._discovery import LOCAL_KEY_FILE, Instance
+from everwas._discovery import LOCAL_KEY_FILE, Instance, Starting
+from everwas_services.cli.interrupts import importing
 from everwas_services.cli.output import say, show_search
 
 
 def serve(
-    data: Annotated[Path | None, typer.Option(help="The folder that holds all state.")] = None,
-    port: Annotated[int | None, typer.Option(min=1, max=65535, show_default="8765")] = None,
-    host: Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")] = None,
+    data: Annotated[Path | None, typer.Option(metavar="FOLDER", help="The folder that holds all state.")] = None,
+    port: Annotated[int | None, typer.Option(metavar="PORT", min=1, max=65535, help="By default, 8765.")] = None,
+    host: Annotated[
+        str | None, typer.Option(metavar="HOST", help="The address to listen on. By default, 127.0.0.1.")
+    ] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Load a small example and ask it a question.")] = False,
 ) -> None:
     """Start Everwas with its Neo4j and vector index, fetching what is missing. Stop it with Ctrl-C."""
-    from everwas_services.serving import serve as serving
-    from everwas_services.settings import load_settings
+    with importing():
+        from everwas_services.settings import load_settings
 
     settings = load_settings(data=data, port=port, host=host)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S", level=logging.WARNING)
     logging.getLogger("everwas_services").setLevel(logging.INFO)
     # The driver logs each retry and lost connection. What matters reaches the caller as an error.
     logging.getLogger("neo4j").setLevel(logging.CRITICAL)
-    serving.serve(settings, partial(_welcome, public_url=settings.public_url, demo=demo))
+    starting = Starting(pid=os.getpid(), data=settings.data, port=settings.port)
+
+    def on_ready(instance: Instance) -> None:
+        _withdraw(starting)
+        _welcome(instance, public_url=settings.public_url, demo=demo)
+
+    try:
+        _announce(starting)
+        with importing(cleanup=lambda: _withdraw(starting)):
+            from everwas_services.serving import serve as serving
+        serving.serve(settings, on_ready)
+    finally:
+        _withdraw(starting)
+
+
+def _announce(starting: Starting) -> None:
+    """Let clients tell a service that is starting from none. With no writable home they cannot."""
+    with suppress(OSError):
+        starting.announcement.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        starting.announcement.write_text(starting.model_dump_json(), "utf-8")
+
+
+def _withdraw(starting: Starting) -> None:
+    with suppress(OSError):
+        starting.announcement.unlink()
 
 
 def _welcome(instance: Instance, *, public_url: str | None, demo: bool) -> None:
