@@ -63,5 +63,6 @@ def test_the_manuals_code_runs(service, key):
 def test_the_quickstart_runs_twice_alike(service, key):
     for _ in range(2):
         printed = python(ROOT / "examples/quickstart.py", url=service.url, key=key)
-        assert printed.startswith("5 records")
-        assert "every night at 02:00" in printed
+        assert re.match(r"5 records, \d+ entities, 3 facts\n", printed)
+        assert re.search(r"\d\. services/ledger-db.md: .* every night at 02:00 UTC.\n   Connected to ", printed)
+        assert "\n   billing-api depends on ledger-db\n" in printed
