@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any, Literal
 
 from everwas._errors import Unavailable
-from everwas_vectors.hub import reach_hub
+from everwas_vectors.hub import hide_progress_bars, reach_hub
 
 
 class LazyModel:
@@ -32,6 +32,7 @@ class LazyModel:
 
     def _load(self) -> Any:
         load = getattr(import_module("sentence_transformers"), self._kind)
+        hide_progress_bars()
         try:
             # Otherwise every file is checked against the hub, which is slow to fail with no network.
             return load(self._name, local_files_only=True)

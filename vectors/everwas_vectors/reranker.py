@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from everwas._errors import InvalidInput
-from everwas_vectors.hub import hide_progress_bars
 from everwas_vectors.lazy import LazyModel
 from everwas_vectors.text import well_formed
 
@@ -21,7 +20,6 @@ class CrossEncoderReranker:
         if not texts:
             return []
         pairs = [(well_formed(query), well_formed(text)) for text in texts]
-        hide_progress_bars()
         with self._model.use() as model:
             # Models differ in whether they squash their own output, so the sigmoid is named here.
             scores = model.predict(
