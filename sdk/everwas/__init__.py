@@ -10,6 +10,7 @@ from everwas._protocols import (
     ExtractedFact,
     Extraction,
     Extractor,
+    Judge,
     Passage,
     Reranker,
 )
@@ -55,6 +56,7 @@ __all__ = [
     "Hit",
     "IndexLine",
     "InvalidInput",
+    "Judge",
     "Key",
     "Memory",
     "MemoryReply",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Protocol, runtime_checkable
 
 
@@ -23,6 +24,14 @@ class Reranker(Protocol):
 
     def score(self, query: str, texts: Sequence[str]) -> Sequence[float]:
         """Return one score from 0 to 1 for each text, in order. Higher is better."""
+
+
+@runtime_checkable
+class Judge(Protocol):
+    """Judges what a newer statement does to an older one."""
+
+    def compare(self, pairs: Sequence[tuple[str, str]]) -> Sequence[Sequence[float]]:
+        """For each (older, newer), the probabilities that the newer replaces it, repeats it, or coexists with it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +69,10 @@ class ExtractedFact:
     object: str
     evidence: str = ""
     """The sentence that states it."""
+    since: datetime | None = None
+    """When it began to hold, if the passage says. Timezone-aware."""
+    until: datetime | None = None
+    """When it stopped holding, if the passage says."""
 
 
 @dataclass(frozen=True, slots=True)

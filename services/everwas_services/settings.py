@@ -49,6 +49,22 @@ class Settings(BaseSettings):
     extractor: str = "spacy"
     reranker: str = "cross-encoder"
     reranker_model: str | None = None
+    judge: str = "built-in"
+    judge_base_model: str | None = None
+
+    llm: str = "none"
+    llm_model: str | None = None
+    llm_base_url: str | None = None
+    llm_credential: str | None = Field(default=None, repr=False)
+    llm_timeout: Annotated[float, Field(gt=0, le=240)] = 60
+    llm_concurrency: Annotated[int, Field(ge=1, le=64)] = 4
+    llm_extracts: bool = True
+    llm_settles: bool = True
+
+    categoriser: str = "embedding"
+    categoriser_model: str | None = None
+    categoriser_base_url: str | None = None
+    categoriser_credential: str | None = Field(default=None, repr=False)
 
 
 def load_settings(**flags: Any) -> Settings:

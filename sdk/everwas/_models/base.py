@@ -7,6 +7,22 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 
 RecordType = Literal["memory", "message", "chunk", "code"]
+Kind = Literal[
+    "fact",
+    "preference",
+    "decision",
+    "outcome",
+    "event",
+    "observation",
+    "hypothesis",
+    "note",
+    "session_summary",
+    "conversation_turn",
+    "milestone",
+    "problem",
+    "emotional",
+]
+Valence = Literal["neutral", "positive", "negative", "critical"]
 
 
 def utc_time(value: object) -> datetime:
