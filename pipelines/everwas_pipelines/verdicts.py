@@ -1,0 +1,117 @@
+"""What a newer memory does to an older one: the judge's opinion, held back wherever acting on it could lose a fact."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from everwas import InvalidInput, Judge
+from everwas_pipelines.statements.authors import first_person, name_author, spelling_in
+from everwas_pipelines.statements.names import names_differ
+from everwas_pipelines.statements.negation import negation_differs
+from everwas_pipelines.statements.numbers import numbers_differ
+from everwas_pipelines.statements.shape import several_sentences, wording
+from everwas_pipelines.tokens import cut_to_tokens
+
+__all__ = ["Said", "Verdict", "decide", "wording"]
+
+REPLACES_ABOVE = 0.9
+DUPLICATE_ABOVE = 0.7
+CONFLICT_FROM = 0.5
+JUDGED_TOKENS = 80
+"""How much of each text the judge is shown."""
+
+
+class Said(NamedTuple):
+    text: str
+    author: str
+
+
+class Verdict(NamedTuple):
+    relation: Literal["replaces", "duplicate", "conflict", "coexists"]
+    score: float
+    """The judge's probability for what led to the relation, or 1 where a rule decided alone."""
+
+
+class _Opinion(NamedTuple):
+    replaces: float
+    duplicate: float
+    coexists: float
+
+
+class _Case(NamedTuple):
+    older: str
+    newer: str
+
+    @property
+    def shown(self) -> tuple[str, str]:
+        return cut_to_tokens(self.older, JUDGED_TOKENS), cut_to_tokens(self.newer, JUDGED_TOKENS)
+
+    @property
+    def simple(self) -> bool:
+        """Whether the judge's opinion covers all that the older text says."""
+        return self.shown == self and not several_sentences(self.older)
+
+
+def decide(pairs: Sequence[tuple[Said, Said]], judge: Judge | None) -> list[Verdict]:
+    """A verdict for each (older, newer), from at most two calls of the judge. Without one, only wording counts."""
+    verdicts: dict[int, Verdict] = {}
+    cases: dict[int, _Case] = {}
+    for index, (older, newer) in enumerate(pairs):
+        if verdict := _by_rule(older, newer):
+            verdicts[index] = verdict
+        else:
+            cases[index] = _Case(_as_judged(older, newer), _as_judged(newer, older))
+    if judge is not None:
+        forward = _ask(judge, {index: case.shown for index, case in cases.items()})
+        verdicts |= {index: _by_opinion(cases[index], opinion) for index, opinion in forward.items()}
+        repeats = {index: cases[index] for index in forward if verdicts[index].relation == "duplicate"}
+        for index, back in _ask(judge, {index: (case.newer, case.older) for index, case in repeats.items()}).items():
+            if back.duplicate > DUPLICATE_ABOVE:
+                verdicts[index] = Verdict("duplicate", min(back.duplicate, forward[index].duplicate))
+            else:
+                verdicts[index] = Verdict("coexists", 1 - back.duplicate)
+    return [verdicts.get(index, Verdict("coexists", 1.0)) for index in range(len(pairs))]
+
+
+def _by_rule(older: Said, newer: Said) -> Verdict | None:
+    if older.author != newer.author and first_person(older.text) and first_person(newer.text):
+        return Verdict("coexists", 1.0)
+    wordings = wording(older.text), wording(newer.text)
+    if wordings[0] == wordings[1]:
+        return Verdict("duplicate", 1.0)
+    return None if all(wordings) else Verdict("coexists", 1.0)
+
+
+def _as_judged(said: Said, other: Said) -> str:
+    text = said.text.strip()
+    if not first_person(text) or first_person(other.text):
+        return text
+    if name := spelling_in(other.text, said.author):
+        return name_author(text, name)
+    return text if said.author == other.author else name_author(text, said.author)
+
+
+def _by_opinion(case: _Case, opinion: _Opinion) -> Verdict:
+    if opinion.replaces > REPLACES_ABOVE and case.simple:
+        return Verdict("replaces", opinion.replaces)
+    if opinion.replaces >= CONFLICT_FROM:
+        return Verdict("conflict", opinion.replaces)
+    if (same_matter := opinion.replaces + opinion.duplicate) > DUPLICATE_ABOVE:
+        if numbers_differ(*case) or negation_differs(*case):
+            return Verdict("conflict", same_matter)
+        if opinion.duplicate > DUPLICATE_ABOVE and case.simple and not names_differ(*case):
+            return Verdict("duplicate", opinion.duplicate)
+    return Verdict("coexists", opinion.coexists)
+
+
+def _ask(judge: Judge, pairs: dict[int, tuple[str, str]]) -> dict[int, _Opinion]:
+    if not pairs:
+        return {}
+    rows = judge.compare(list(pairs.values()))
+    try:
+        opinions = {index: _Opinion(*map(float, row)) for index, row in zip(pairs, rows, strict=True)}
+        if all(math.isfinite(number) for opinion in opinions.values() for number in opinion):
+            return opinions
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InvalidInput("The judge must return one row of three finite numbers for each pair. Check EVERWAS_JUDGE.")
