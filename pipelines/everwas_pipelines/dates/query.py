@@ -1,18 +1,25 @@
 """Find the period that a search query names."""
 
 import re
-from contextlib import suppress
 from datetime import UTC, datetime
-from typing import NamedTuple
 
+from everwas_pipelines.dates.mentions import (
+    FROM_MONTH,
+    HINT,
+    JOINED,
+    Mention,
+    compiled,
+    date_range,
+    find_mentions,
+    has_year,
+    plain,
+)
 from everwas_pipelines.dates.periods import (
     COUNT,
     DAY,
     LENGTHS,
-    MONTH,
     MONTHS,
     ORDINALS,
-    SEASON,
     UNIT,
     UNITS,
     WEEKDAY,
@@ -21,7 +28,6 @@ from everwas_pipelines.dates.periods import (
     any_of,
     containing,
     count_range,
-    latest,
     months,
 )
 from everwas_pipelines.dates.relative import RELATIVE
@@ -30,14 +36,7 @@ from everwas_pipelines.dates.written import WRITTEN
 # A long query is mostly pasted material, with the question at one end.
 _EDGE = 200
 _EARLIEST = datetime(1000, 1, 1, tzinfo=UTC)
-_RULES = [(re.compile(rf"(?<![\w./#$€])(?:{pattern})(?!\w)"), read) for pattern, read in WRITTEN + RELATIVE]
-_HINT = re.compile(
-    rf"\d|\b(?:{MONTH}|{WEEKDAY}|{SEASON}|{UNIT}|yesterday|(?:vor)?gestern|to(?:day|night|morrow)|heute"
-    r"|morning|afternoon|evening|hours?|stunden?)\b"
-)
-_JOINED = re.compile(r",? ?(?:-|to|and|or|through|until|till|bis|und|oder) ?(?:the |zum |dem |in |im |on )?")
-_FROM_MONTH = re.compile(rf"\b(?:from|between|in|von|zwischen|im) ({MONTH}){_JOINED.pattern}$")
-_VERSION = re.compile(r"\b(?:version|v|release|build|port) $")
+_RULES = compiled(WRITTEN + RELATIVE)
 _THE = r"(?: the| dem| der| des| den)?"
 _BESIDE = re.compile(
     rf"\b(?:(?P<count>{COUNT}) )?(?P<unit>{UNIT}|{WEEKDAY}) (?:(?P<before>before|prior to|vor)"
@@ -57,12 +56,6 @@ _OPEN = re.compile(
 )
 
 
-class _Mention(NamedTuple):
-    start: int
-    end: int
-    period: Period
-
-
 def named_period(query: str, asked_at: datetime) -> tuple[datetime, datetime] | None:
     """The half-open UTC range that an English or German query names. Never raises.
 
@@ -71,62 +64,34 @@ def named_period(query: str, asked_at: datetime) -> tuple[datetime, datetime] | 
     """
     if len(query) > 2 * _EDGE:
         query = f"{query[:_EDGE].rpartition(' ')[0]} … {query[-_EDGE:].partition(' ')[2]}"
-    text = " ".join(query.lower().replace("–", "-").replace("’", "'").split())
-    if not _HINT.search(text):
+    text = plain(query)
+    if not HINT.search(text):
         return None
     try:
         now = asked_at.replace(tzinfo=asked_at.tzinfo or UTC).astimezone(UTC)
-        periods = _periods(text, _mentions(text, now), now)
+        periods = _periods(text, find_mentions(text, now, _RULES), now)
     except (ValueError, OverflowError):
         return None
     lasting = (period for period in periods if period.start < period.end)
     return min(lasting, key=lambda period: period.end - period.start, default=None)
 
 
-def _mentions(text: str, now: datetime) -> list[_Mention]:
-    """The dates in the text, in order. Of two that overlap, the one with more text is kept."""
-    found: list[_Mention] = []
-    for pattern, read in _RULES:
-        for match in pattern.finditer(text):
-            if not _VERSION.search(text, max(0, match.start() - 9), match.start()):
-                with suppress(ValueError, OverflowError):
-                    found.append(_Mention(match.start(), match.end(), read(match, now)))
-    kept: list[_Mention] = []
-    for mention in sorted(found, key=lambda mention: mention.start - mention.end):
-        if all(mention.end <= other.start or other.end <= mention.start for other in kept):
-            kept.append(mention)
-    return sorted(kept)
-
-
-def _periods(text: str, mentions: list[_Mention], now: datetime) -> list[Period]:
+def _periods(text: str, mentions: list[Mention], now: datetime) -> list[Period]:
     """What each date or range of dates means. Those that name a year are surer than the rest, and win."""
     periods: list[tuple[Period, bool]] = []
     done = 0
     for start, end, period in mentions:
         before, written = text[max(done, start - 50) : start], text[start:end]
-        if periods and _JOINED.fullmatch(before):
+        if periods and JOINED.fullmatch(before):
             earlier, dated = periods.pop()
-            period = _range(earlier, period, dated, written)
-        elif first := _FROM_MONTH.search(before):
-            period, dated = _range(months(now.year, MONTHS[first[1]]), period, False, written), False
+            period = date_range(earlier, period, dated, written)
+        elif first := FROM_MONTH.search(before):
+            period, dated = date_range(months(now.year, MONTHS[first[1]]), period, False, written), False
         else:
             period, dated = _qualified(before, period, now), False
-        periods.append((period, dated or _has_year(written)))
+        periods.append((period, dated or has_year(written)))
         done = end
     return [period for period, dated in periods if dated] or [period for period, _ in periods]
-
-
-def _has_year(text: str) -> bool:
-    return bool(re.search(r"\d{4}", text))
-
-
-def _range(first: Period, last: Period, first_has_year: bool, last_text: str) -> Period:
-    """In "from 3 May to 9 June 2021" the first date takes its year from the second."""
-    if not first_has_year and (_has_year(last_text) or first.start > last.start):
-        length, start = first.end - first.start, first.start
-        if _has_year(last_text) or re.search(rf"\b{MONTH}\b", last_text):
-            first = latest(lambda year: Period(at := start.replace(year=year), at + length), last.start)
-    return Period(min(first.start, last.start), max(first.end, last.end))
 
 
 def _qualified(before: str, period: Period, now: datetime) -> Period:

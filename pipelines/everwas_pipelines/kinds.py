@@ -1,0 +1,55 @@
+"""Tell the kind of a memory from the words of its English or German text."""
+
+import re
+
+from everwas._models.base import Kind
+
+# What a text is about shows at its start.
+_OPENING = 600
+_CUES: dict[Kind, str] = {
+    "session_summary": r"^(?:session (?:summary|recap)|summary of (?:the|this|today's) session|sitzungszusammenfassung)",
+    "conversation_turn": r"^(?:user|assistant|human|nutzer|assistent)(?=:)",
+    "note": r"^(?:note|notiz|erinnerung|merke)(?=:)|to-?do(?=:)|^to-?do|reminder|remind me|note to self|remember to"
+    r"|(?:don't|do not) forget|(?:i|we) (?:still )?(?:need|have) to|^(?:need to|follow up|make sure)"
+    r"|nicht vergessen|vergiss nicht|denk daran|erinnere mich|(?:muss|müssen) noch",
+    "hypothesis": r"hypothesis|maybe|perhaps|probably|possibly|presumably|might|(?:may|could) (?:be|have)|suspects?"
+    r"|(?:i|we) (?:think|guess|wonder)|my (?:guess|theory)|likely|hypothese|vielleicht|vermutlich|wahrscheinlich"
+    r"|möglicherweise|vermute[nt]?|vermutung|könnten?|ich glaube",
+    "decision": r"decided|decides?|^decision|chose|chosen|opted|settled on|agreed (?:to|on|that)|(?:went|going) with"
+    r"|(?:we'll|we will) (?:use|go with)|entschieden|entschied|beschlossen|beschloss|^entscheidung|geeinigt",
+    "preference": r"prefers?|preferred|preference|favou?rites?|likes|(?:i|we|they|n't|not|really) (?:like|love|enjoy)"
+    r"|(?:don't|doesn't) (?:like|enjoy)|loves|enjoys|dislikes?|hates?|can't stand|(?:would|i'd) rather|fan of"
+    r"|bevorzug(?:e|t|en)|lieblings\w+|mag|mögen|lieb(?:e|t)|hass(?:e|t)|lieber|am liebsten|gerne?",
+    "emotional": r"(?:feels?|felt|feeling) (?:\w+ )?(?:good|bad|great|down|awful|guilty|hurt)|happy|sad|angry|anxious"
+    r"|worried|excited|frustrated|proud|scared|afraid|nervous|stressed|overwhelmed|grateful|lonely|upset|thrilled"
+    r"|disappointed|relieved|heartbroken|furious|glücklich|traurig|wütend|besorgt|frustriert|stolz|angst|nervös"
+    r"|gestresst|dankbar|einsam|enttäuscht|erleichtert|freue? mich|freut sich",
+    "milestone": r"milestone|launched|shipped|released|went live|graduated|promoted|got (?:married|engaged)"
+    r"|for the first time|(?:reached|hit) \d+|meilenstein|veröffentlicht|befördert|geheiratet|zum ersten mal",
+    "outcome": r"fixed(?! (?:at|rate|price))|resolved|solved|succeeded|resulted in|turned out|paid off|^(?:result|outcome)"
+    r"|(?:it|that|fix) worked|(?:tests?|exam|audit) passed|passed (?:the|her|his|my)|improved|reduced|completed"
+    r"|behoben|gelöst|^ergebnis|bestanden|geklappt|führte zu|abgeschlossen",
+    "problem": r"problems?|bugs?|errors?(?! (?:rate|budget|tracking))|issues? with|broken|crash(?:es|ed|ing)?"
+    r"|fail(?:s|ed|ing|ure)?|outage|leak(?:s|ing)?|flaky|blocked|stuck|times out|timing out|trouble"
+    r"|(?:not|\w+n't) work(?:ing)?(?! (?:at|for|on|in|from|with)\b)|probleme|fehler|kaputt|defekt|stürzt|abgestürzt"
+    r"|fehlgeschlagen|schlägt fehl|ausfall|ausgefallen|funktioniert nicht",
+    "observation": r"noticed|observed|seems?|appears? to|looks like|tends? to|apparently|bemerkt|beobachtet"
+    r"|aufgefallen|scheint|offenbar|anscheinend",
+    "event": r"yesterday|ago|last (?:night|week|weekend|month|year)|tomorrow|tonight|this morning|attended|visited|met"
+    r"|went to|joined|moved (?:to|into)|travell?ed|flew|bought|happened|took place|celebrated|adopted"
+    r"|(?:vor)?gestern|letzte[ns]? (?:woche|monat|jahr)|besucht|getroffen|umgezogen|gezogen|gekauft|gefeiert",
+}
+_PATTERNS = {kind: re.compile(rf"(?<![\w/-])(?:{cues})(?![\w/-])") for kind, cues in _CUES.items()}
+# "Doesn't like" is still a preference and "not happy" a feeling, but "no problem" is no problem.
+_DENIABLE: set[Kind] = {"decision", "milestone", "outcome", "problem", "observation", "event"}
+_DENIED = re.compile(r"(?:\b(?:no|not|never|without|zero|kein\w*|nicht|nie|ohne)|n't) (?:\w+ ){0,2}$")
+
+
+def detect_kind(text: str) -> Kind:
+    """The first kind with a cue in the text, or "fact". Never raises."""
+    text = " ".join(text[:_OPENING].lower().replace("’", "'").split())
+    for kind, pattern in _PATTERNS.items():
+        for cue in pattern.finditer(text):
+            if kind not in _DENIABLE or not _DENIED.search(text, max(0, cue.start() - 40), cue.start()):
+                return kind
+    return "fact"
