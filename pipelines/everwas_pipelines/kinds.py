@@ -7,7 +7,7 @@ from everwas._models.base import Kind
 # What a text is about shows at its start.
 _OPENING = 600
 _CUES: dict[Kind, str] = {
-    "session_summary": r"^(?:session (?:summary|recap)|summary of (?:the|this|today's) session|sitzungszusammenfassung)",
+    "session_summary": r"^(?:session (?:summary|recap)|summary of (?:the|this) session|sitzungszusammenfassung)",
     "conversation_turn": r"^(?:user|assistant|human|nutzer|assistent)(?=:)",
     "note": r"^(?:note|notiz|erinnerung|merke)(?=:)|to-?do(?=:)|^to-?do|reminder|remind me|note to self|remember to"
     r"|(?:don't|do not) forget|(?:i|we) (?:still )?(?:need|have) to|^(?:need to|follow up|make sure)"
@@ -26,8 +26,9 @@ _CUES: dict[Kind, str] = {
     r"|gestresst|dankbar|einsam|enttäuscht|erleichtert|freue? mich|freut sich",
     "milestone": r"milestone|launched|shipped|released|went live|graduated|promoted|got (?:married|engaged)"
     r"|for the first time|(?:reached|hit) \d+|meilenstein|veröffentlicht|befördert|geheiratet|zum ersten mal",
-    "outcome": r"fixed(?! (?:at|rate|price))|resolved|solved|succeeded|resulted in|turned out|paid off|^(?:result|outcome)"
-    r"|(?:it|that|fix) worked|(?:tests?|exam|audit) passed|passed (?:the|her|his|my)|improved|reduced|completed"
+    "outcome": r"fixed(?! (?:at|rate|price))|resolved|solved|succeeded|resulted in|turned out|paid off"
+    r"|^(?:result|outcome)|(?:it|that|fix) worked|(?:tests?|exam|audit) passed|passed (?:the|her"
+    r"|his|my)|improved|reduced|completed"
     r"|behoben|gelöst|^ergebnis|bestanden|geklappt|führte zu|abgeschlossen",
     "problem": r"problems?|bugs?|errors?(?! (?:rate|budget|tracking))|issues? with|broken|crash(?:es|ed|ing)?"
     r"|fail(?:s|ed|ing|ure)?|outage|leak(?:s|ing)?|flaky|blocked|stuck|times out|timing out|trouble"
@@ -37,7 +38,10 @@ _CUES: dict[Kind, str] = {
     r"|aufgefallen|scheint|offenbar|anscheinend",
     "event": r"yesterday|ago|last (?:night|week|weekend|month|year)|tomorrow|tonight|this morning|attended|visited|met"
     r"|went to|joined|moved (?:to|into)|travell?ed|flew|bought|happened|took place|celebrated|adopted"
-    r"|(?:vor)?gestern|letzte[ns]? (?:woche|monat|jahr)|besucht|getroffen|umgezogen|gezogen|gekauft|gefeiert",
+    r"|(?:vor)?gestern|letzte[ns]? (?:woche|monat|jahr)|besucht|getroffen|umgezogen|gezogen|gekauft|gefeiert"
+    r"|(?:was|were|been|got) (?:moved|elected|hired|appointed|increased|raised|lowered|removed|replaced|renamed|sold)"
+    r"|(?<!is )(?<!are )(?:added|finished|replaced|switched|migrated|upgraded|started|resigned|quit|sold|lost|won|died)"
+    r"|fand(?:en)? (?:\w+ ){0,6}statt|gewechselt|gekündigt|angefangen|verkauft|gestorben|gewonnen|verloren",
 }
 _PATTERNS = {kind: re.compile(rf"(?<![\w/-])(?:{cues})(?![\w/-])") for kind, cues in _CUES.items()}
 # "Doesn't like" is still a preference and "not happy" a feeling, but "no problem" is no problem.

@@ -20,11 +20,14 @@ from everwas_pipelines.dates.told import RULES
 
 _MOST_CHARACTERS, _MOST_SENTENCES = 500, 3
 _SENTENCE_END = re.compile(
-    r"(?:(?<!\b\d)(?<!\b\d\d)(?<!\b\w)(?<!\b(?:dr|mr|ms|st|ca))(?<!\bmrs)\.|[!?])\s+(?=[^\d\s])|\n\s*\n|\n(?=\s*[-*] )"
+    r"(?<=[.!?])(?<!\b\w\.)(?<!\b\d\d\.)(?<!\b(?:dr|mr|ms|st|ca)\.)(?<!\bmrs\.)\s+(?=[^\d\s])|\n\s*\n|\n(?= *[-*] )",
+    re.IGNORECASE,
 )
 _HINT = re.compile(rf"{HINT.pattern}|morgen|minute|\b(?:now|ago|soeben|eben|sofort|jetzt)\b")
 _THE = rf"(?:(?:the|de[mnr]|early|late|mid|anfang|mitte|ende|(?:start|beginning|end) of|{WEEKDAY},?)[ -])*$"
 _SINCE = re.compile(rf"\b(?:since|seit) {_THE}")
+# "Since Monday is a holiday, ..."
+_BECAUSE = re.compile(r" (?:is|was|has|had|will|left|joined)\b[^,]*,")
 _AS_OF = re.compile(rf"\b(?:as of|as from|effective|starting(?: from| on| in)?|from|ab) {_THE}")
 _VALUE = re.compile(
     r"(?:(?:\b(?:is|are|was|were|be|remains|falls|ist|sind|war|bleibt)|(?<=\w)'s)"
@@ -34,8 +37,11 @@ _VALUE = re.compile(
     r"|(?:expires?|ends?|renews?|scheduled|dated)(?: on| in)?)"
     rf"|[:=]) ?{_THE}"
 )
-_VALUE_NOUN = re.compile(r"\b(?:deadline|birthday|anniversary|due date|frist|geburtstag|fällig|stichtag)\b")
-_HABIT = re.compile(r"\b(?:every|each|weekly|monthly|yearly|annually|always|usually|jede[mnrs]?|immer|\w+tlich)\b")
+_VALUE_NOUN = re.compile(r"\b(?:deadline|birthday|anniversary|(?:due|expiry) date|frist|geburtstag|fällig|stichtag)\b")
+_HABIT = re.compile(
+    r"\b(?:every|each|weekly|monthly|yearly|annually|always|usually|jede[mnrs]?|immer|(?:wöchent|monat|jähr)lich|grundsätzlich)\b"
+)
+_ATTACHED = re.compile(r"'s| (?:morning|afternoon|evening|night)s\b")
 _ARTICLE = re.compile(r"\b(?:the|an?|my|our|his|her|their) $")
 _PLURAL = re.compile(r" (?!(?:as|was|is|has|his|its|this|thanks|als|das|aus|bis|ins|uns)\b)[a-z]+s\b")
 _YEARLESS = re.compile(rf"\b(?:{MONTH}|{SEASON}|(?P<weekday>{WEEKDAY}))\b|\d\.\d")
@@ -62,7 +68,7 @@ def event_time(text: str, said_at: datetime) -> EventTime | None:
     if len(text) > _MOST_CHARACTERS:
         return None
     opening, *rest = sentences = [plain(part) for part in _SENTENCE_END.split(text.strip())]
-    if len(sentences) > _MOST_SENTENCES or not _HINT.search(opening) or re.match(r"[^.!]*\?", text):
+    if len(sentences) > _MOST_SENTENCES or not _HINT.search(opening) or opening.endswith("?"):
         return None
     try:
         now = said_at.replace(tzinfo=said_at.tzinfo or UTC).astimezone(UTC)
@@ -109,6 +115,8 @@ def _event(text: str, mention: Mention, now: datetime) -> EventTime | None:
     past = tense.is_past(clause) and not future
     span = bool(re.search(r"\w (?:to|and|or|through|until|till|bis|und|oder) |\d{4} ?- ?\d{4}|\d - ", written))
     since = bool(_SINCE.search(before)) or written.startswith(("seit ", "for "))
+    if since and _BECAUSE.match(after):
+        return None
     as_of = not span and _AS_OF.search(before)
     if as_of and as_of[0].startswith("from") and not re.match(r" on(?:wards?)?\b", after):
         return None
@@ -118,30 +126,38 @@ def _event(text: str, mention: Mention, now: datetime) -> EventTime | None:
         return None
     if not (since or as_of) and _is_no_event(before, written, after, clause, past):
         return None
-    if re.fullmatch(r"\d{4}", written) and (_PLURAL.match(after) or mention.period.start.year > now.year + 15):
+    if re.fullmatch(r"\d{4}", written) and _is_amount(before, after, int(written) - now.year):
         return None
 
-    period = mention.period
-    if not (past or since):
-        coming = _coming(text, mention, now)
-        # "As of May, she leads the team" may look either way, so the nearer May is meant.
-        if future or not as_of or as_of[0].startswith(("ab", "start")) or coming.start - now < now - period.end:
+    period, sure = mention.period, True
+    if written.endswith(("weekend", "wochenende")) and period.end - period.start == 9 * DAY:
+        # Midweek, the rules give both weekends that "this weekend" can mean.
+        period = Period(period.start, period.start + 2 * DAY) if past else Period(period.end - 2 * DAY, period.end)
+    # "Weight on 1 April: 78 kg" has no tense, and records the past.
+    if not (past or since or (after.startswith(":") and not future)):
+        coming = _coming(text, mention._replace(period=period), now)
+        if future or not as_of or as_of[0].startswith(("ab", "start")):
             period = coming
-    elif past and period.start < now < period.end and "weekend" in written:
-        period = Period(period.start, min(period.end, period.start + 2 * DAY))
+        else:
+            # Said in April, "as of May, she leads the team" may well look ahead.
+            sure = coming == period or now - period.end < coming.start - now
 
     holds = period.start <= now and not (future or span or tense.is_history(text) or tense.is_unsure(text))
     changed = past and tense.is_lasting_change(clause)
     if since or as_of:
-        ongoing = holds and (changed or not past or tense.is_perfect(clause) or "seit" in before + written)
+        ongoing = holds and (changed or not past or tense.is_perfect(clause))
         # "Has moved twice since 2019" does not say when.
-        return EventTime(*period, ongoing, ongoing and not (since and changed))
+        return EventTime(*period, ongoing, ongoing and sure and not (changed and _SINCE.search(before)))
     return EventTime(*period, False, holds and changed)
+
+
+def _is_amount(before: str, after: str, years_ahead: int) -> bool:
+    return years_ahead > 15 or (before != "in " and bool(_PLURAL.match(after)))
 
 
 def _is_no_event(before: str, written: str, after: str, clause: str, past: bool) -> bool:
     """Whether the date is a value, a habit or part of a name, as in "the March 2021 report"."""
-    if after.startswith("'s") or (_VALUE_NOUN.search(clause) and not past) or (_HABIT.search(clause) and not past):
+    if _ATTACHED.match(after) or _VALUE_NOUN.search(clause) or (_HABIT.search(clause) and not past):
         return True
     if _ARTICLE.search(before) and not re.search(r"\b(?:on|in|during|over) the $", before):
         return not written.startswith("day ")

@@ -3,7 +3,7 @@
 import re
 
 from everwas_pipelines.dates.mentions import plain
-from everwas_pipelines.dates.periods import COUNT, UNIT
+from everwas_pipelines.dates.periods import SEASON, UNIT
 
 
 def _words(pattern: str) -> re.Pattern[str]:
@@ -24,9 +24,9 @@ _CHANGED = (
 )
 _CHANGE = _words(_CHANGED)
 _PAST = _words(
-    rf"{_CHANGED}|[a-z]{{2,}}(?<!e)ed|agreed|was|were|had|did|(?:was|were|had|did)n't|been|went|got|took|made|met|ran|saw"
+    rf"{_CHANGED}|[a-z]{{2,}}(?<!e)ed|agreed|(?:was|were|had|did)(?:n't)?|been|went|got|took|made|met|ran|saw"
     r"|came|gave|won|lost|broke|fell|flew|drove|wrote|sent|spent|paid|found|told|said|ate|built|held|sat|spoke|felt"
-    r"|taught|brought|caught|slept|swam|sang|heard|threw|kept|grew|led|rode|woke|forgot|born"
+    r"|taught|brought|caught|slept|swam|sang|heard|threw|kept|grew|led|rode|woke|forgot|born|rang|drank|wog|erschienen"
     r"|war(?:en)?|hatten?|wurden?|ging(?:en)?|kam(?:en)?|fuhr(?:en)?|flog(?:en)?|traf(?:en)?|gab|fand|fiel|lief"
     r"|(?:leb|wohn|arbeite|mach|sag|besuch|starte|ende|studier)ten?"
 )
@@ -35,30 +35,37 @@ _GERMAN_PERFECT = re.compile(
     r"(?:[.,!;]|$)"
 )
 _FUTURE = _words(
-    r"will|\w+'ll|won't|shall|going to|gonna|plan(?:s|ning)? to|intends? to|wants? to|hopes? to|about to"
+    r"(?<!his )(?<!her )(?<!my )will|\w+'ll|won't|shall|going to|gonna|plan(?:s|ning)? to"
+    r"|intends? to|wants? to|hopes? to|about to"
     r"|wird|werden?|wollen|möchten?"
 )
 _PRESENT_PASSIVE = re.compile(r"\b(?:is|are|am|be|being|gets?|getting) (?:\w+ly )?\w+ed\b")
 _PERFECT = re.compile(
     r"(?:\b(?:has|have)(?:n't)?|'ve|'s)(?: (?:not|now|never|already|\w+ly))? "
-    r"(?:been|had|known|kept|held|led|run|taught|driven|worn|seen|spoken|eaten|\w+ed)\b"
+    r"(?:been|had|known|kept|held|led|run|taught|driven|worn|seen|spoken|eaten"
+    r"|(?!booked|reserved|scheduled|planned|signed)\w+ed)\b"
 )
 _OVER = _words(
     r"used to|formerly|previously|originally|initially|at first|first (?:moved|joined|started)|once|back then"
     r"|at the time|briefly|temporarily|until|till|had(?:n't)? (?:been|\w+ed)|as an? (?:child|kid|teen|teenager"
     r"|student|boy|girl|baby)|when \w+ (?:was|were)|grew up|childhood|back in|before \w+ing|then|later|afterwards"
     r"|(?:but|and|though|although) (?:\w+ ){0,3}(?:now|since|left|quit|back|returned|reverted|sold)|and back"
-    r"|reverted|rolled (?:it )?back|früher|damals|ehemals|ursprünglich|zunächst|vorübergehend|bis|danach|dann|später"
+    r"|stayed|lasted|reverted|rolled (?:it )?back"
+    r"|früher|damals|ehemals|ursprünglich|zunächst|vorübergehend|bis|danach|dann|später"
     r"|als (?:kind|student(?:in)?|jugendlicher?)|als \w+ \w+ war|(?:aber|und) (?:\w+ ){0,3}(?:jetzt|inzwischen|wieder)"
 )
-_FOR_A_WHILE = _words(rf"(?:for|für) (?:the (?:summer|winter|weekend)|a while|{COUNT} (?:{UNIT}|hours?|semesters?))")
+_FOR_A_WHILE = _words(
+    rf"(?:for|für) (?:[\w-]+ ){{1,3}}(?:{UNIT}|{SEASON}|while|hours?|minute[sn]?|stunden?|semesters?)"
+    r"|(?:closed|left|opened|started) (?:\w+ )?(?:early|late)|stopped (?:by|at|in|over)|dropped (?:\w+ ){0,2}(?:off|by)"
+)
 _UNSURE = _words(
     r"if|unless|would|could|should|might|may have|maybe|perhaps|probably|supposed(?:ly)?|allegedly"
     r"|falls|wenn|würden?|wären?|hätten?|sollten?|vielleicht|angeblich|wohl"
 )
 _NOT_DONE = _words(
-    r"not|never|nobody|no one|\w+n't|almost|nearly|planned|wanted|tried|considered|said|told|mentioned|heard|learn(?:ed|t)"
-    r"|found out|thought|asked|announced|nicht|nie|kein\w*|beinahe|fast|wollten?|sagten?|gesagt|erzählte?|erfahren"
+    r"not|never|nobody|no one|\w+n't|almost|nearly|planned|wanted|tried|considered|said|told|mentioned|heard"
+    r"|learn(?:ed|t)|found out|thought|asked|announced|nicht|nie|kein\w*|beinahe|fast|wollten?"
+    r"|sagten?|gesagt|erzählte?|erfahren"
 )
 _ONGOING = _words(
     r"(?<!stand )(?<!stood )(?<!sit )(?<!sat )still(?! (?:life|water)\b|[,.]|$)|currently|presently|at present"
@@ -89,8 +96,8 @@ def is_past(text: str) -> bool:
 
 
 def is_perfect(text: str) -> bool:
-    """ "Has lived", which reaches up to now, as "lived" does not."""
-    return bool(_PERFECT.search(text))
+    """Whether it reaches up to now, as "has lived" does and "lived" does not."""
+    return bool(_PERFECT.search(text) or _GERMAN_PERFECT.search(text))
 
 
 def is_history(text: str) -> bool:

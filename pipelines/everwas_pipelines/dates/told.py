@@ -17,6 +17,7 @@ from everwas_pipelines.dates.periods import (
     Period,
     containing,
     count_range,
+    day,
     latest,
     months,
 )
@@ -66,6 +67,10 @@ def _month(match: re.Match[str], now: datetime) -> Period:
     return latest(lambda year: months(year, MONTHS[match["month"]]), now)
 
 
+def _day(match: re.Match[str], now: datetime) -> Period:
+    return latest(lambda year: day(year, MONTHS[match["month"]], int(match["day"])), now)
+
+
 def _weekday(match: re.Match[str], now: datetime) -> Period:
     return containing(now, "day", -((now.weekday() - WEEKDAYS[match["weekday"]]) % 7))
 
@@ -95,6 +100,7 @@ _OWN: list[tuple[str, Reader]] = [
     (r"übermorgen|day after tomorrow", _days_on(2)),
     (rf"{_after('as of,ab,starting,from')}(?P<weekday>{WEEKDAY})", _weekday),
     (rf"{_after('ab,starting,from')}(?P<month>{MONTH})(?<!jan)(?<!mar)", _month),
+    (rf"{WEEKDAY},? (?P<day>\d\d?) (?P<month>march|may)(?!,? \d{{4}})", _day),
     (rf"{_after('from,ab')}{_YEAR}", _year),
     # German needs no preposition: "Ich bin 2019 nach Gent gezogen".
     (rf"(?:^|{_after('bin,ist,sind,habe,hat,haben,wurde,zog')}){_YEAR}(?= (?:nach|bei|zu[mr]?|bin|habe|zog) )", _year),
