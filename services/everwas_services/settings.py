@@ -56,6 +56,8 @@ class Settings(BaseSettings):
     llm_model: str | None = None
     llm_base_url: str | None = None
     llm_credential: str | None = Field(default=None, repr=False)
+    llm_mode: str | None = None
+    llm_max_tokens: Count = 4096
     llm_timeout: Annotated[float, Field(gt=0, le=240)] = 60
     llm_concurrency: Annotated[int, Field(ge=1, le=64)] = 4
     llm_extracts: bool = True
@@ -65,6 +67,7 @@ class Settings(BaseSettings):
     categoriser_model: str | None = None
     categoriser_base_url: str | None = None
     categoriser_credential: str | None = Field(default=None, repr=False)
+    categoriser_mode: str | None = None
 
 
 def load_settings(**flags: Any) -> Settings:

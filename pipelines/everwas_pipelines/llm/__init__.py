@@ -1,0 +1,1 @@
+"""The optional LLM. Only `providers` imports instructor and the SDKs."""

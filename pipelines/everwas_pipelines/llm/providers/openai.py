@@ -1,0 +1,54 @@
+"""Any endpoint that speaks OpenAI's chat protocol, such as OpenRouter, Ollama or llama.cpp."""
+
+from typing import Any
+
+import instructor
+import openai
+
+from everwas._errors import EverwasError
+from everwas_pipelines.llm import failures
+from everwas_pipelines.llm.calls import Messages, Meter, R
+from everwas_pipelines.llm.endpoint import Endpoint
+from everwas_pipelines.llm.providers.structured import ask, mode_of
+from everwas_pipelines.llm.providers.transport import UNUSED_KEY, http_client
+
+OWN_URL = "https://api.openai.com/v1"
+
+
+class OpenAIProvider:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.name, self.setting, self._endpoint = f"openai:{endpoint.model}", endpoint.setting, endpoint
+        mode = mode_of(endpoint, ("json_schema", "tools", "json", "md_json"))
+        sdk = openai.OpenAI(
+            api_key=UNUSED_KEY,
+            base_url=(endpoint.base_url or OWN_URL).rstrip("/").removesuffix("/chat/completions"),
+            timeout=endpoint.timeout,
+            max_retries=0,
+            http_client=http_client(),
+        )
+        self._client = instructor.from_openai(sdk, mode=mode)
+        # OpenAI's newer models refuse the older name, which is the only one that some other servers know.
+        hosts_openai = sdk.base_url.host.endswith((".openai.com", ".azure.com"))
+        self._limit = {"max_completion_tokens" if hosts_openai else "max_tokens": endpoint.max_tokens}
+
+    def complete(self, messages: Messages, shape: type[R], meter: Meter) -> R:
+        key = self._endpoint.key(OWN_URL, "OPENAI_API_KEY")
+        options = {"extra_headers": {"Authorization": f"Bearer {key}" if key else openai.omit}, **self._limit}
+        return ask(self._client, self._endpoint, messages, shape, meter, usage=_usage, explain=self._explain, **options)
+
+    def _explain(self, error: BaseException, response: Any) -> EverwasError | None:
+        if isinstance(error, openai.APIStatusError):
+            return failures.refused(self.setting, error.status_code, error.response.headers.get("Retry-After"))
+        if isinstance(error, openai.APIConnectionError):
+            timed_out = isinstance(error, openai.APITimeoutError)
+            return failures.too_slow() if timed_out else failures.unreachable(self.setting)
+        # A gateway that has already sent 200 to keep the connection open reports a failure in the body.
+        match getattr(response, "error", None):
+            case {"code": int(status)} if 400 <= status < 600:
+                return failures.refused(self.setting, status)
+        return None
+
+
+def _usage(response: Any) -> tuple[object, object]:
+    usage = getattr(response, "usage", None)
+    return getattr(usage, "prompt_tokens", 0), getattr(usage, "completion_tokens", 0)

@@ -1,0 +1,66 @@
+"""One call through instructor, with its retries off and its errors replaced."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+from instructor import Instructor, Mode
+from instructor.core import IncompleteOutputException, InstructorRetryException
+from instructor.core.hooks import Hooks
+
+from everwas._errors import EverwasError, InvalidInput
+from everwas_pipelines.llm import failures
+from everwas_pipelines.llm.calls import Messages, Meter, R
+from everwas_pipelines.llm.endpoint import Endpoint
+
+# It logs "Max retries exceeded" for every failure, though it made none and the caller reports the cause.
+logging.getLogger("instructor").setLevel(logging.CRITICAL)
+
+
+def mode_of(endpoint: Endpoint, supported: Sequence[str]) -> Mode:
+    """The first of the supported modes is the default."""
+    mode = endpoint.mode or supported[0]
+    if mode not in supported:
+        raise InvalidInput(f"{endpoint.setting}_MODE is {mode!r}, but this provider has {', '.join(supported)}.")
+    return Mode[mode.upper()]
+
+
+def ask(
+    client: Instructor,
+    endpoint: Endpoint,
+    messages: Messages,
+    shape: type[R],
+    meter: Meter,
+    *,
+    usage: Callable[[Any], tuple[object, object]],
+    explain: Callable[[BaseException, Any], EverwasError | None],
+    **options: Any,
+) -> R:
+    """`usage` reads a response's tokens. `explain` is given an error and the response, if there was one."""
+    responses: list[Any] = []
+
+    def received(response: Any) -> None:
+        responses.append(response)
+        meter.used(*usage(response))
+
+    hooks = Hooks()
+    hooks.on("completion:response", received)
+    meter.start()
+    try:
+        reply = client.create(
+            model=endpoint.model,
+            messages=cast(Any, messages),
+            response_model=shape,
+            max_retries=0,
+            hooks=hooks,
+            **options,
+        )
+    except IncompleteOutputException:
+        failure: EverwasError = failures.truncated()
+    except Exception as error:
+        cause = error.__cause__ if isinstance(error, InstructorRetryException) else None
+        failure = explain(cause or error, next(iter(responses), None)) or failures.malformed(endpoint.setting)
+    else:
+        return reply
+    # Raised out here, it has no link to the original, which holds the prompt and the key.
+    raise failure
