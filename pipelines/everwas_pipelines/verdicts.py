@@ -1,6 +1,5 @@
 """What a newer memory does to an older one: the judge's opinion, held back wherever acting on it could lose a fact."""
 
-import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -109,9 +108,9 @@ def _ask(judge: Judge, pairs: dict[int, tuple[str, str]]) -> dict[int, _Opinion]
         return {}
     rows = judge.compare(list(pairs.values()))
     try:
-        opinions = {index: _Opinion(*map(float, row)) for index, row in zip(pairs, rows, strict=True)}
-        if all(math.isfinite(number) for opinion in opinions.values() for number in opinion):
-            return opinions
-    except (TypeError, ValueError, OverflowError):
+        opinions = {index: _Opinion(*row) for index, row in zip(pairs, rows, strict=True)}
+        if all(0 <= number <= 1 for opinion in opinions.values() for number in opinion):
+            return {index: _Opinion(*map(float, opinion)) for index, opinion in opinions.items()}
+    except (TypeError, ValueError):
         pass
-    raise InvalidInput("The judge must return one row of three finite numbers for each pair. Check EVERWAS_JUDGE.")
+    raise InvalidInput("The judge must return one row of three numbers from 0 to 1 for each pair. Check EVERWAS_JUDGE.")

@@ -3,7 +3,7 @@
 import re
 
 _FIRST_PERSON = re.compile(
-    r"""(?<![\w./-])
+    r"""(?<![\w./-]) (?! (?-i: (?<=Phase[ ]|Stage[ ]|Level[ ])I | (?<=Part[ ]|Type[ ]|Tier[ ])I | i[ ]in ) \b )
     (?: i ['’] (?:m|ve|ll|d) | i \s+ (?:am|have|do|don['’]t|haven['’]t) | i (?=\s+\w|,|[.!?]?$)
       | my | me | mine | myself | ich \s+ (?:bin|habe?) | ich | mich | mir | mein (?:e[mnrs]?|s)? )
     (?![\w/-]|\.\w)""",
@@ -35,7 +35,7 @@ def spelling_in(text: str, author: str) -> str | None:
     """The author's name, or else its first part, as the text writes it. None if the text does not name them."""
     if not (parts := re.findall(r"[^\W_]+", author)):
         return None
-    for name in (r"[\W_]+".join(parts), parts[0]):
+    for name in (r"[\W_]+".join(parts), parts[0] + r"(?! (?-i:[A-Z]))"):
         if found := re.search(rf"\b((?:the )?{name})s?\b", text, re.IGNORECASE):
             return found[1]
     return None

@@ -12,7 +12,8 @@ _GERMAN = re.compile(
 )
 _ARTICLE = re.compile(r"d(?:e[rmns]|ie|as)|(?:[kms]?ein|unser|ihr|jede)\w{0,2}|[aiv]o?m|zu[mr]|\d+")
 _COMMON = re.compile(
-    r"i|we|my|our|the|an?|users?|mrs?|ms|dr|ich|wir|es|frau|herrn?|nutzer(?:in)?|[ap]m|" + _ARTICLE.pattern
+    r"i|we|it|there|this|all|every|each|my|our|the|an?|users?|mrs?|ms|dr|[ap]m|mom|mum|dad|"
+    r"ich|wir|es|alle|frau|herrn?|nutzer(?:in)?|" + _ARTICLE.pattern
 )
 _CALENDAR = re.compile(
     r"""(jan)(?:uary?)? | (feb)(?:ruary?)? | (mar)(?:ch)? | (apr)(?:il)? | (jun)[ei]? | (jul)[yi]? | (aug)(?:ust)?

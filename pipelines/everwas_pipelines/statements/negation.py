@@ -10,12 +10,13 @@ _NOT = re.compile(
 )
 # Words that can stand for a negation: "unpaid" for "no pay".
 _NEGATIVE = re.compile(
-    r"""\b(?: un(?!der|ter|til|it|ion|iver|ser|s\b|d\b)\w+ | non\w* | dis(?:abl|lik|allow|contin)\w+ | de[ak]k?c?tiv\w+
+    r"""\b(?: un(?!der|ter|til|it|ion|iver|ser|s\b|d\b)\w+ | non\w* | dis(?:abl|lik|allow|contin)\w+ | dea[ck]tiv\w+
       | i(?:nactive|naktiv|nvalid|mpossible|llegal) | \w{3,}(?:less|los|frei|verbot) | free | off | false | zero
       | only | avoid\w* | ban(?:ned|s)? | forbid\w* | prohibit\w* | lack\w* | refus\w+ | stop(?:ped|s)? | quit
       | gave\ up | given\ up | optional | closed | hates? | skips? | missing | yet\ to
+      | \w*intolerant | exclu\w+ | broken | blocked | fail\w* | out | empty | vacant | max\w* | rather | instead
       | nur | verboten | untersagt | tabu | aufgehört | aufgegeben | (?:ver)?meide\w* | verzicht\w+ | fehl(?:t|en)
-      | geschlossen | nicht\w{3,} )\b""",
+      | geschlossen | hass(?:e|t|en) | außer | defekt | kaputt | gratis | leer | höchstens | nicht\w{3,} )\b""",
     re.IGNORECASE | re.VERBOSE,
 )
 

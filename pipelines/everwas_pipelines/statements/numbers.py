@@ -2,125 +2,112 @@
 
 import re
 from collections.abc import Iterator
-from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
 
-_ENGLISH = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
-    seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety"""
-_ORDINALS = """zeroth first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth
-    fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth thirtieth fortieth fiftieth sixtieth
-    seventieth eightieth ninetieth"""
-_GERMAN = """null ein zwei drei vier fünf sechs sieben acht neun zehn elf zwölf dreizehn vierzehn fünfzehn sechzehn
-    siebzehn achtzehn neunzehn zwanzig dreissig vierzig fünfzig sechzig siebzig achtzig neunzig"""
-_SMALL = [*range(20), *range(20, 100, 10)]
-_ENGLISH_VALUES = dict(zip(_ENGLISH.split() + _ORDINALS.split(), _SMALL * 2, strict=True))
-_ENGLISH_VALUES |= {"once": 1, "twice": 2, "thrice": 3}
-_GERMAN_VALUES = dict(zip(_GERMAN.split(), _SMALL, strict=True))
-_GERMAN_VALUES |= {"eins": 1, "ers": 1, "drit": 3, "sieb": 7, "ach": 8}
-_SCALES = {"dozen": 12, "dutzend": 12, "hundred": 100, "hundert": 100, "thousand": 1000, "tausend": 1000}
-_SCALES |= dict.fromkeys(("million", "millionen", "mio"), 10**6)
-_SCALES |= dict.fromkeys(("billion", "milliarde", "milliarden", "mrd", "bn"), 10**9)
-_GERMAN_PART = "|".join([*sorted(_GERMAN_VALUES, key=len, reverse=True), "hundert", "tausend"])
-_GERMAN_WORD = re.compile(rf"((?:(?:{_GERMAN_PART})(?:und)?){{1,8}}?)(?:mal|s?te[mnrs]?)?")
-_NO_NUMBERS = frozenset({"ers", "drit", "sieb", "ach", "achte", "achten"})
+from everwas_pipelines.statements.number_words import SCALES, spelled
 
 # These can stand for a number, but as often do not: they match one and need no match themselves.
-_LOOSE = dict.fromkeys(("a", "an", "one", "once", "first", "single", "every", "each", "per", "daily", "hourly"), "1")
-_LOOSE |= dict.fromkeys(("ein", "eine", "einem", "einen", "einer", "eines", "einmal", "jede", "jeden", "jedes"), "1")
-_LOOSE |= dict.fromkeys(("second", "both", "pair", "couple", "fortnight", "fortnightly", "other", "beide"), "2")
-_LOOSE |= {"noon": "12", "midday": "12", "mittags": "12", "midnight": "0", "mitternacht": "0", "no": "0", "null": "0"}
-
+_LOOSE_WORDS = {
+    "0": "no none null midnight mitternacht",
+    "0.5": "half halb halbe halben halbes hälfte",
+    "1": "a an one once first single every each per daily ein eine einem einen einer eines einmal jede jeden jedes",
+    "2": "second both pair couple fortnight fortnightly other beide",
+    "12": "noon midday mittags",
+}
+_LOOSE = {word: value for value, words in _LOOSE_WORDS.items() for word in words.split()}
+_UNITS = {
+    "seconds": {
+        "ms|millise[ck]\\w+": "0.001",
+        "s|se[ck]s?|seconds?|sekunden?": "1",
+        "mins?|minute[sn]?": "60",
+        "h|hrs?|hours?|std|stunden?": "3600",
+        "days?|tage?n?": "86400",
+        "weeks?|wochen?": "604800",
+        "months?|monate?n?": "2628000",
+        "years?|jahre?n?": "31536000",
+        "decades?": "315360000",
+    },
+    "metres": {"mm": "0.001", "cm": "0.01", "met(?:er|re)s?": "1", "km|kilomet\\w+": "1000", "miles?": "1609.344"},
+    "grams": {"mg": "0.001", "g|gramm?s?": "1", "kg|kilos?|kilogramm?s?": "1000", "lbs?": "453.59237"},
+    "bytes": {"ki?b|kilobytes?": "1e3", "mi?b|megabytes?": "1e6", "gi?b|gigabytes?": "1e9", "ti?b|terabytes?": "1e12"},
+}
 _TOKEN = re.compile(
-    r"(?:(?<![\w.%)])[-−](?=[$€£]?\d)[$€£]?)?(?:(?<![\w.])\.)?\d+(?:[.,:]\d+)*(?:k\b)?|[^\W\d_]+|[^\s-]"
+    r"""(?<![\w.]) (?:k8s|e2e|i18n|l10n|a11y|b2b|b2c|p2p|2fa) \b
+      | (?: (?<![\w.%)]) [-−] [$€£]? )? (?: (?<![\w.]) \. )? \d+ (?:[.,:]\d+)* (?:k\b)?
+      | [^\W\d_]+ | [^\s-]""",
+    re.VERBOSE,
 )
-_HALF_DAY = re.compile(r"\b(\d\d?)((?:[:.]\d\d)?)\s?([ap])\.?m\b")
+_PLAIN = re.compile(r"-?\d{1,20}(?:\.\d{1,20})?")
+
+
+class _Number(NamedTuple):
+    readings: set[str]
+    firm: bool
+    measure: str = ""
+    """What its unit measures, or "clock" for a time that says which half of the day it is in."""
+    amounts: frozenset[Fraction | str] = frozenset()
+
+    def matches(self, other: "_Number") -> bool:
+        if self.measure and self.measure == other.measure:
+            return not self.amounts.isdisjoint(other.amounts)
+        return not self.readings.isdisjoint(other.readings)
 
 
 def numbers_differ(one: str, other: str) -> bool:
-    """Whether either gives a number that the other lacks. "Three" is 3, and "8,080" is 8080."""
-    return _has_more(one.casefold(), other.casefold()) or _has_more(other.casefold(), one.casefold())
+    """Whether either gives a number that the other lacks. "Three" is 3, "8,080" is 8080, and an hour is 60 minutes."""
+    these, those = list(_numbers(one)), list(_numbers(other))
+    return _has_more(these, those) or _has_more(those, these)
 
 
-def _has_more(one: str, other: str) -> bool:
-    given = {spelling for spellings, _ in _numbers(other) for spelling in spellings}
-    if any(firm and given.isdisjoint(spellings) for spellings, firm in _numbers(one)):
-        return True
-    halves = {(hour, half) for hour, _, half in _HALF_DAY.findall(other)}
-    return any(
-        (hour, half) not in halves and (hour, "p" if half == "a" else "a") in halves
-        for hour, _, half in _HALF_DAY.findall(one)
-    )
+def _has_more(these: list[_Number], those: list[_Number]) -> bool:
+    return any(number.firm and not any(map(number.matches, those)) for number in these)
 
 
-def _numbers(text: str) -> Iterator[tuple[set[str], bool]]:
-    """Each number's possible readings, and whether it is surely a number."""
-    tokens = _TOKEN.findall(text)
+def _numbers(text: str) -> Iterator[_Number]:
+    tokens = _TOKEN.findall(text.casefold())
     start = 0
     while start < len(tokens):
         token = tokens[start]
-        value, end = _spelled(tokens, start)
-        if end == start + 1 and token in _LOOSE:
-            yield {_LOOSE[token]}, False
+        value, end = spelled(tokens, start)
+        if token in _LOOSE and end <= start + 1:
+            end = start + 1 + (tokens[start : start + 2] in (["half", "a"], ["half", "an"]))
+            yield _measured({_LOOSE[token]}, tokens[end : end + 3], firm=False)
         elif end > start:
-            yield {str(value)}, True
-        elif re.search(r"\d", token):
-            yield _readings(token, "".join(tokens[start + 1 : start + 4]), "".join(tokens[start + 1 : start + 2])), True
-            end = start + 1 + any(word in _SCALES for word in tokens[start + 1 : start + 2])
-        elif token in _LOOSE:
-            yield {_LOOSE[token]}, False
+            yield _measured({str(value)}, tokens[end : end + 3], firm=True)
+        elif re.fullmatch(r"[-−$€£.]*\d[\d.,:]*k?", token):
+            scale = SCALES.get("".join(tokens[start + 1 : start + 2]), 1)
+            end = start + 1 + (scale > 1)
+            yield _measured(_readings(token, scale), tokens[end : end + 3], firm=True)
         start = max(end, start + 1)
 
 
-def _readings(token: str, following: str, word: str) -> set[str]:
+def _readings(token: str, scale: int) -> set[str]:
     digits = re.sub(r"[$€£k]", "", token.replace("−", "-"))
-    scale = 1000 if token.endswith("k") else _SCALES.get(word, 1)
     if re.fullmatch(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?", digits):
         readings = {digits.replace(",", "")}
     elif re.fullmatch(r"-?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?", digits):
         readings = {digits.replace(".", "").replace(",", "."), digits}
     else:
         readings = {re.sub(r"^0(?=\d:)|[:.]00$", "", digits.replace(",", "."))}
-    if clock := re.fullmatch(r"(\d\d?)(?:[:.](\d\d))?", digits):
-        minutes = "" if clock[2] in (None, "00") else f":{clock[2]}"
-        if re.match(r"p\.?m", following):
-            readings |= {f"{int(clock[1]) % 12 + 12}{minutes}"}
-        if re.match(r"[ap]\.?m|uhr", following):
-            readings |= {f"{int(clock[1])}{minutes}"}
-    if scale > 1 and all(re.fullmatch(r"-?\d{1,20}(?:\.\d+)?", reading) for reading in readings):
-        return {f"{(Decimal(reading) * scale).normalize():f}" for reading in readings}
+    scale *= 1000 if token.endswith("k") else 1
+    if scale > 1 and all(map(_PLAIN.fullmatch, readings)):
+        return {str(Fraction(reading) * scale) for reading in readings}
     return readings
 
 
-def _spelled(tokens: list[str], start: int) -> tuple[int, int]:
-    """The value of the number words from `start` on, and where they end."""
-    total = group = 0
-    end = start
-    for token in tokens[start : start + 12]:
-        if token in _SCALES:
-            scaled = (group or 1) * _SCALES[token]
-            total, group = (total + scaled, 0) if _SCALES[token] >= 1000 else (total, scaled)
-        elif token == "and" and end > start and tokens[end - 1] in _SCALES:
-            pass
-        elif (value := _value(token)) is not None and (end == start or _continues(total + group, value)):
-            group += value
-        else:
-            break
-        end += 1
-    return total + group, end
-
-
-def _continues(sum_so_far: int, value: int) -> bool:
-    return sum_so_far >= 20 and sum_so_far % (10 if value < 10 else 100) == 0
-
-
-def _value(word: str) -> int | None:
-    if word in _ENGLISH_VALUES:
-        return _ENGLISH_VALUES[word]
-    if word in _NO_NUMBERS or not (match := _GERMAN_WORD.fullmatch(word)):
-        return None
-    total = group = 0
-    for part in re.findall(_GERMAN_PART, match[1]):
-        if part == "tausend":
-            total, group = (group or 1) * 1000, 0
-        else:
-            group = (group or 1) * 100 if part == "hundert" else group + _GERMAN_VALUES[part]
-    return total + group
+def _measured(readings: set[str], following: list[str], *, firm: bool) -> _Number:
+    half = re.match(r"([ap]) (?:\. )?m\b|([ap])m\b|uhr\b", " ".join(following))
+    if half and (clock := re.fullmatch(r"(\d\d?)(?:[:.](\d\d))?", min(readings))):
+        hour = int(clock[1])
+        if letter := half[1] or half[2]:
+            hour = hour % 12 + 12 * (letter == "p")
+        time = f"{hour}:{clock[2]}" if clock[2] else str(hour)
+        return _Number(readings | {time}, firm, "clock", frozenset({time}))
+    if following and all(map(_PLAIN.fullmatch, readings)):
+        for measure, units in _UNITS.items():
+            for names, size in units.items():
+                if re.fullmatch(names, following[0]):
+                    amounts = frozenset(Fraction(reading) * Fraction(size) for reading in readings)
+                    return _Number(readings, firm, measure, amounts)
+    return _Number(readings, firm)

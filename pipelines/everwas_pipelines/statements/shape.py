@@ -5,11 +5,14 @@ import unicodedata
 
 _APOSTROPHES = str.maketrans("’‘", "''")
 _ABBREVIATION = re.compile(
-    r"\W*(?:(?:[^\W\d]\.)*[^\W\d]|mrs?|ms|dr|prof|st|vs|nr|no|ca|jr|sr|bzw|vgl|fig|approx|hr|fr|str|tel|inkl|zzgl|mt)",
+    r"\W*(?:(?:[^\W\d]\.)*[^\W\d]|mrs?|ms|dr|prof|st|vs|nr|no|ca|jr|sr|bzw|vgl|fig|approx|hr|fr|str|tel|inkl|zzgl|mt"
+    r"|min|max|mind|incl|excl|dept|ggf|evtl)",
     re.IGNORECASE,
 )
 _BEFORE_ORDINAL = frozenset({"am", "im", "vom", "zum", "zur", "ab", "bis", "der", "die", "das", "den", "dem", "jeden"})
-_AFTER_ORDINAL = re.compile(r"(?:Jan|Feb|Mär|Apr|Mai|Jun|Jul|Aug|Sep|Okt|Nov|Dez|OG|Stock|Etage|Klasse|Quartal)")
+_AFTER_ORDINAL = re.compile(
+    r"(?:Jan|Feb|Mär|Apr|Mai|Jun|Jul|Aug|Sep|Okt|Nov|Dez|OG|Stock|Etage|Klasse|Quartal|Geburtstag)"
+)
 
 
 def wording(text: str) -> str:
