@@ -59,8 +59,11 @@ class _Source:
         if not (subject and target and quoted and _PREDICATE.fullmatch(predicate)):
             return None
         sentence, words = sentence_around(quoted), Text(quoted[0])
+        # Small models repeat a name in place of the other end, or of the predicate.
+        if len({name_key(subject), name_key(predicate), name_key(target)}) < 3:
+            return None
         # One end may be a pronoun there, but a quotation that names neither is evidence of something else.
-        if name_key(subject) == name_key(target) or not (has_name(subject, words) or has_name(target, words)):
+        if not (has_name(subject, words) or has_name(target, words)):
             return None
         if not _speaks(Text(sentence)) and not (self._is_written(subject) and self._is_written(target)):
             return None

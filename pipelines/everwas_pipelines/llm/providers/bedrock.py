@@ -65,6 +65,8 @@ class BedrockProvider:
             return failures.unreachable(self.setting)
         if isinstance(error, exceptions.ParamValidationError):
             return InvalidInput(f"boto3 refused the request. Check {self.setting}_MODEL and {self.setting}_MODE.")
+        if isinstance(error, exceptions.InvalidEndpointConfigurationError):
+            return InvalidInput(f"boto3 refused {self.setting}_BASE_URL. With a Bedrock API key, it must be https.")
         if isinstance(error, exceptions.BotoCoreError | exceptions.ClientError):
             self._lasting = None
             return Unavailable(_NO_CREDENTIALS.format(f" ({type(error).__name__})"))
