@@ -1,4 +1,4 @@
-"""Aliases. One lasts while a current record states it, and its coming or going relinks what it bears on."""
+"""Aliases. One lasts while a record states it, unless given by hand. Its coming or going relinks what it bears on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,12 +41,52 @@ WHERE NOT [id, e.id, a.key] IN $keep
 DELETE states
 WITH collect(DISTINCT [a, e]) AS pairs
 UNWIND pairs AS pair
-WITH pair[0] AS a, pair[1] AS e WHERE NOT EXISTS {{ (a)<-[:STATES]-() }}
+WITH pair[0] AS a, pair[1] AS e WHERE a.by_hand IS NULL AND NOT EXISTS {{ (a)<-[:STATES]-() }}
 WITH collect([a, {_SWAYED} + e]) AS gone
 FOREACH (a IN [each IN gone | each[0]] | DETACH DELETE a)
 WITH gone UNWIND gone AS each UNWIND each[1] AS other
 MATCH (other)<-[:MENTIONS]-(r)
 RETURN collect(DISTINCT r.id) AS swayed
+"""
+
+# A ruling on a name replaces all that was said of it before.
+UNRULE = """
+MATCH (a:Alias {owner: $owner, head: $head, scope: $scope})-[:ALIAS_OF]->(e) USING INDEX a:Alias(owner, head, scope)
+WHERE a.key = $key
+DETACH DELETE a
+WITH DISTINCT e MATCH (e)<-[:MENTIONS]-(r)
+RETURN collect(DISTINCT r.id) AS swayed
+"""
+
+RULE = f"""
+MATCH (e:Entity {{owner: $owner, id: $entity}})
+CREATE (e)<-[:ALIAS_OF]-(a:Alias {{owner: $owner, scope: $scope, key: $key, name: $name, head: $head,
+                                  by_hand: true, merged: $merged, recorded_at: $now}})
+WITH a, e UNWIND {_SWAYED} AS other
+MATCH (other)<-[:MENTIONS]-(r)
+RETURN collect(DISTINCT r.id) AS swayed
+"""
+
+HAND_OVER = """
+MATCH (old:Entity {owner: $owner, id: $old}), (new:Entity {owner: $owner, id: $new})
+CALL (old, new) {
+    MATCH (a)-[edge:ALIAS_OF]->(old) WHERE a.by_hand
+    DELETE edge CREATE (a)-[:ALIAS_OF]->(new)
+}
+CALL (old, new) {
+    MATCH (r)-[m:MEANS]->(old)
+    CREATE (r)-[:MEANS {instead_of: m.instead_of}]->(new) DELETE m
+}
+"""
+
+MEAN = """
+MATCH (old:Entity {owner: $owner, id: $old}), (new:Entity {owner: $owner, id: $new})
+UNWIND $ids AS id
+MATCH (r:Record {owner: $owner, id: id}) WHERE EXISTS { (r)-[:MENTIONS]->(old) }
+WITH r, new, [(r)-[m:MEANS]->(old) | m] AS earlier, old
+FOREACH (id IN [m IN earlier | m.instead_of] + old.id | CREATE (r)-[:MEANS {instead_of: id}]->(new))
+FOREACH (m IN earlier | DELETE m)
+RETURN collect(r.id) AS moved
 """
 
 
@@ -62,14 +102,32 @@ class NewAlias:
 def state(tx: Transaction, aliases: Sequence[NewAlias]) -> None:
     """Note that records state these aliases. Call it before writing those records' mentions."""
     if aliases:
-        _relink(tx, tx.rows(STATE, aliases=[vars(alias) for alias in aliases])[0]["swayed"])
+        relink(tx, tx.rows(STATE, aliases=[vars(alias) for alias in aliases])[0]["swayed"])
 
 
 def withdraw(tx: Transaction, records: Sequence[str], keep: Sequence[NewAlias] = ()) -> None:
     """These records no longer state their aliases, but for those in `keep`."""
     kept = [[alias.source, alias.entity, alias.key] for alias in keep]
-    _relink(tx, tx.rows(WITHDRAW, ids=list(records), keep=kept)[0]["swayed"])
+    relink(tx, tx.rows(WITHDRAW, ids=list(records), keep=kept)[0]["swayed"])
 
 
-def _relink(tx: Transaction, records: Sequence[str]) -> None:
+def rule(tx: Transaction, entity: str, name: str, key: str, head: str, *, merged: bool = False) -> list[str]:
+    """Have a name stand for an entity, whatever records say. Return the ids of the records that this relinks."""
+    (before,) = tx.rows(UNRULE, key=key, head=head)
+    (after,) = tx.rows(RULE, entity=entity, name=name, key=key, head=head, merged=merged or None)
+    return relink(tx, sorted({*before["swayed"], *after["swayed"]}))
+
+
+def hand_over(tx: Transaction, old: str, new: str) -> None:
+    """Move what was said of one entity by hand to another."""
+    tx.rows(HAND_OVER, old=old, new=new)
+
+
+def mean(tx: Transaction, records: Sequence[str], old: str, new: str) -> list[str]:
+    """Have these records mean one entity where they name another. Return those that do name it."""
+    return relink(tx, tx.rows(MEAN, ids=list(records), old=old, new=new)[0]["moved"])
+
+
+def relink(tx: Transaction, records: Sequence[str]) -> list[str]:
     outbox.owe(tx, records, ["link"], outbox.priority_for(len(records)))
+    return list(records)

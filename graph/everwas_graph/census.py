@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from everwas._models.status import Scope
+from everwas._models.status import Scope, Usage
 from everwas_graph.handles import Reader, within
-from everwas_graph.projections import current
+from everwas_graph.moments import holds
 
 COUNTS = f"""
 RETURN COUNT {{ MATCH (r:Record) USING INDEX r:Record(owner, scope, live)
@@ -12,7 +12,12 @@ RETURN COUNT {{ MATCH (r:Record) USING INDEX r:Record(owner, scope, live)
        COUNT {{ MATCH (e:Entity) USING INDEX e:Entity(owner, scope, name)
                WHERE {within("e")} AND e.name IS NOT NULL AND COUNT {{ (e)<-[:MENTIONS]-() }} > 0 }} AS entities,
        COUNT {{ MATCH ()-[f:FACT]->() USING INDEX f:FACT(owner, scope)
-               WHERE {within("f")} AND {current("f")} }} AS facts
+               WHERE {within("f")} AND {holds("f")} }} AS facts
+"""
+
+USAGE = f"""
+MATCH (u:Usage) USING INDEX u:Usage(owner, scope) WHERE {within("u")}
+RETURN sum(u.calls) AS calls, sum(u.input_tokens) AS input_tokens, sum(u.output_tokens) AS output_tokens
 """
 
 SCOPES = f"""
@@ -30,6 +35,10 @@ class Counts(NamedTuple):
 
 def counts(reader: Reader) -> Counts:
     return Counts(**reader.rows(COUNTS)[0])
+
+
+def usage(reader: Reader) -> Usage:
+    return Usage(**reader.rows(USAGE)[0])
 
 
 def scopes(reader: Reader, after: list[str] | None, limit: int) -> list[Scope]:

@@ -1,6 +1,6 @@
 """The connection to Neo4j. No driver type or error leaves this package."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -26,6 +26,8 @@ class Database:
 
     def __init__(self, url: str, user: str, password: str, name: str = "neo4j") -> None:
         self._url, self._name = url, name
+        self.on_owed: Callable[[Iterable[str]], None] = lambda queues: None
+        """Told which queues a transaction of this process has added jobs to, once it has committed."""
         try:
             self._driver = neo4j.GraphDatabase.driver(
                 url,

@@ -9,6 +9,7 @@ from everwas._models.documents import Collection, Document, DocumentSummary
 from everwas._selection import digest
 from everwas_graph import outbox, records
 from everwas_graph.handles import Reader, Source, Transaction, visible, within
+from everwas_graph.moments import believed, version
 from everwas_graph.outbox import Priority
 from everwas_graph.projections import decoded, projection, record_map, to_record
 from everwas_graph.records import KEEP_VERSION, Draft
@@ -28,7 +29,7 @@ WITH c
 UNWIND $rows AS row
 MERGE (d:Document {owner: $owner, id: row.id})
 SET d += row, d.scope = $scope, d.collection = $collection, d.version = coalesce(d.version, 0) + 1,
-    d.recorded_at = $now, d.retracted_at = null
+    d.first_recorded_at = coalesce(d.first_recorded_at, $now), d.recorded_at = $now, d.retracted_at = null
 MERGE (c)-[:HOLDS]->(d)
 """
 
@@ -105,8 +106,11 @@ SUMMARIES = f"{_EACH} WHERE {visible('d')} RETURN {_SUMMARY} AS document"
 
 GET = f"""
 MATCH (d:Document {{owner: $owner, id: $id}}) WHERE {visible("d")}
-RETURN {_SUMMARY} AS document, d.text AS text,
-       COLLECT {{ MATCH (d)-[:HAS_CHUNK]->(r) RETURN {record_map("r")} ORDER BY r.position }} AS chunks,
+WITH d, {version("d")} AS then WHERE then IS NOT NULL
+RETURN {projection("then", DocumentSummary)} AS document, then.text AS text, COLLECT {{
+           MATCH (d)-[:HAS_CHUNK|HAD_CHUNK]->(r) WITH {version("r")} AS v WHERE {believed("v")}
+           RETURN {record_map("v")} ORDER BY v.position
+       }} AS chunks,
        COLLECT {{ MATCH (d)-[:LINKS_TO]->(other) RETURN other.id ORDER BY other.id }} AS links_to
 """
 
@@ -123,10 +127,13 @@ ORDER BY scope, name
 CALL (scope, name, first) {{
     MATCH (d:Document) USING INDEX d:Document(owner, scope, collection, source_id)
     WHERE d.owner = $owner AND d.scope = scope AND d.collection = name AND d.source_id >= first
-      AND d.retracted_at IS NULL AND ($after IS NULL OR [scope, name, d.source_id, d.id] > $after)
+      AND ($after IS NULL OR [scope, name, d.source_id, d.id] > $after)
+      AND any(v IN [{version("d")}] WHERE {believed("v")}
+          AND ($as_of IS NULL OR v.first_recorded_at <= $as_of OR v.occurred_at <= $as_of))
     RETURN d ORDER BY d.owner, d.scope, d.collection, d.source_id, d.id LIMIT $limit
 }}
-RETURN {_SUMMARY} AS document LIMIT $limit
+WITH {version("d")} AS d LIMIT $limit
+RETURN {_SUMMARY} AS document
 """
 
 COLLECTIONS = f"""
@@ -162,8 +169,11 @@ def states(source: Source, ids: Sequence[str]) -> dict[str, str]:
     return {row["id"]: row["state"] for row in source.rows(STATES, ids=list(ids))}
 
 
-def put(tx: Transaction, collection: str, drafts: Sequence[DocumentDraft], priority: Priority) -> None:
-    """Store new or changed documents. A chunk that is as it was keeps its record, vector and facts."""
+def put(tx: Transaction, collection: str, drafts: Sequence[DocumentDraft], priority: Priority) -> list[str]:
+    """Store new or changed documents, and return the ids of the chunks that this retracts.
+
+    A chunk that is as it was keeps its record, vector and facts.
+    """
     ids = [draft.id for draft in drafts]
     tx.rows(SNAPSHOT, ids=ids)
     rows = [
@@ -171,25 +181,27 @@ def put(tx: Transaction, collection: str, drafts: Sequence[DocumentDraft], prior
         for draft in drafts
     ]
     tx.rows(PUT, collection=collection, rows=rows)
-    _replace_chunks(tx, {draft.id: draft.chunks for draft in drafts}, priority)
+    gone = _replace_chunks(tx, {draft.id: draft.chunks for draft in drafts}, priority)
     tx.rows(UNLINK, ids=ids)
     tx.rows(ADDRESS, rows=[{"id": d.id, "found_at": d.found_at, "refers_to": d.refers_to} for d in drafts])
     tx.rows(LINK, ids=ids)
+    return gone
 
 
 def note_origins(tx: Transaction, origins: Sequence[Origin]) -> None:
     tx.rows(NOTE_ORIGINS, rows=[origin._asdict() for origin in origins])
 
 
-def retract(tx: Transaction, document: str) -> None:
-    """Take a document out of its collection and of search. Its text and chunks are kept."""
-    if states(tx, [document]):
-        tx.rows(RETRACT, ids=[document])
-        _replace_chunks(tx, {document: []}, "live")
-        tx.rows(UNLINK, ids=[document])
+def retract(tx: Transaction, document: str) -> list[str]:
+    """Take a document out of its collection and of search, and return its chunks' ids. All of it is kept."""
+    if not states(tx, [document]):
+        return []
+    tx.rows(RETRACT, ids=[document])
+    tx.rows(UNLINK, ids=[document])
+    return _replace_chunks(tx, {document: []}, "live")
 
 
-def _replace_chunks(tx: Transaction, chunks: Mapping[str, Sequence[Draft]], priority: Priority) -> None:
+def _replace_chunks(tx: Transaction, chunks: Mapping[str, Sequence[Draft]], priority: Priority) -> list[str]:
     rows = tx.rows(OLD_CHUNKS, ids=list(chunks))
     old = {row["id"]: row["state"] if row["current"] else None for row in rows}
     drafts = {draft.id: draft for each in chunks.values() for draft in each}
@@ -210,6 +222,7 @@ def _replace_chunks(tx: Transaction, chunks: Mapping[str, Sequence[Draft]], prio
     before, after = _neighbours(list(old_runs.values())), _neighbours(runs)
     displaced = [id for id in drafts if id not in changed and before[id] != after[id]]
     outbox.owe(tx, displaced, ["index"], priority)
+    return gone
 
 
 def _neighbours(runs: Sequence[list[str]]) -> dict[str, list[str]]:

@@ -3,13 +3,20 @@
 from collections.abc import Sequence
 
 from everwas_graph.handles import Reader, space, visible
+from everwas_graph.moments import holds, record_holds
 
 _MAX_CLAUSES = 400
 
 SEARCH = f"""
 CALL db.index.fulltext.queryNodes('everwas_record_text', $query, {{limit: 2000}}) YIELD node AS r, score
-WHERE r.owner = $owner AND {visible("r")} AND r.live
+WHERE r.owner = $owner AND {visible("r")} AND r.searchable AND {record_holds("r")}
 RETURN r.id AS id, score LIMIT $limit
+"""
+
+EARLIER = f"""
+CALL db.index.fulltext.queryNodes('everwas_earlier_text', $query, {{limit: 2000}}) YIELD node AS v, score
+WHERE v.owner = $owner AND {visible("v")} AND {holds("v")} AND EXISTS {{ (r)-[:WAS]->(v) WHERE r.text <> v.text }}
+RETURN v.id AS id, score LIMIT $limit
 """
 
 
@@ -19,11 +26,14 @@ def any_phrase(spaces: Sequence[str], phrases: Sequence[str]) -> str:
     return f"+text:({quoted}) +space:({' '.join(spaces)})"
 
 
-def search(reader: Reader, words: Sequence[str], limit: int) -> dict[str, float]:
-    """The scores, by record id, of records that hold any of the words. Best first, unfiltered."""
+def search(reader: Reader, words: Sequence[str], limit: int, *, earlier: bool = False) -> dict[str, float]:
+    """The scores, by record id, of records that hold any of the words. Best first, unfiltered.
+
+    With `earlier`, of records that held them at the moment but have been reworded since.
+    """
     if not words:
         return {}
     owner, scopes = reader.selection.owner, reader.selection.scopes or ()
     spaces = [space(owner, scope) for scope in scopes] if 0 < len(scopes) <= _MAX_CLAUSES else [space(owner)]
-    rows = reader.rows(SEARCH, query=any_phrase(spaces, words[:_MAX_CLAUSES]), limit=limit)
+    rows = reader.rows(EARLIER if earlier else SEARCH, query=any_phrase(spaces, words[:_MAX_CLAUSES]), limit=limit)
     return {row["id"]: row["score"] for row in rows}

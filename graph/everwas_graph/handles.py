@@ -1,11 +1,11 @@
 """The only way that a request reaches Neo4j: handles that bind the owner and scopes into every statement."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
-from everwas._selection import Access, Selection, digest
+from everwas._selection import DEFAULT_SCOPE, NOW, Access, Moment, Selection, digest
 from everwas_graph.database import Database, Row, Run
 
 T = TypeVar("T")
@@ -16,8 +16,10 @@ LOCK_SCOPE = """
 MERGE (s:Scope {owner: $owner, scope: $scope})
 ON CREATE SET s.created_at = datetime.realtime()
 SET s.writes = coalesce(s.writes, 0) + 1
-RETURN datetime.realtime() AS now
+RETURN datetime.realtime() AS now, coalesce(s.auto_retire, true) AS auto_retire, s.single_valued AS single_valued
 """
+
+_LONGEST_WRITE = timedelta(minutes=5)
 
 
 def visible(variable: str) -> str:
@@ -28,6 +30,19 @@ def visible(variable: str) -> str:
 def within(variable: str) -> str:
     """Like `visible`, with the owner, and with a range that lets an index on `scope` do the work."""
     return f"{variable}.owner = $owner AND $first_scope <= {variable}.scope <= $last_scope AND {visible(variable)}"
+
+
+AWAIT_WRITERS = f"MATCH (s:Scope) USING INDEX s:Scope(owner, scope) WHERE {within('s')} SET s.writes = s.writes"
+
+COUNT_USAGE = """
+MERGE (u:Usage {owner: $owner, scope: $scope})
+SET u.calls = coalesce(u.calls, 0) + 1, u.input_tokens = coalesce(u.input_tokens, 0) + $input,
+    u.output_tokens = coalesce(u.output_tokens, 0) + $output
+"""
+
+
+def _times(moment: Moment) -> Row:
+    return {"as_of": moment.as_of, "known_at": moment.known_at, "retired": moment.retired}
 
 
 def space(owner: str, scope: str | None = None) -> str:
@@ -43,20 +58,34 @@ def _checked(statement: str) -> str:
 
 @dataclass(frozen=True)
 class Reader:
-    """Reads the selected scopes of one owner."""
+    """Reads the selected scopes of one owner, at the selected moment."""
 
     _database: Database
     selection: Selection
 
     def rows(self, statement: str, **parameters: Any) -> list[Row]:
+        return self._database.read(_checked(statement), parameters | self._bound())
+
+    def at(self, moment: Moment) -> "Reader":
+        reader = Reader(self._database, replace(self.selection, moment=moment))
+        # A write that began before `known_at` belongs to that past, so it must not turn up only later.
+        if moment.known_at and moment.known_at > datetime.now(UTC) - _LONGEST_WRITE:
+            self._database.write(AWAIT_WRITERS, reader._bound())
+        return reader
+
+    def count_usage(self, scope: str, input_tokens: int, output_tokens: int) -> None:
+        """Note one call of a language model. Even a key that only reads can cause one."""
+        counts = {"input": input_tokens, "output": output_tokens}
+        self._database.write(COUNT_USAGE, {"owner": self.selection.owner, "scope": scope} | counts)
+
+    def _bound(self) -> Row:
         scopes = self.selection.scopes
-        bound = {
+        return _times(self.selection.moment) | {
             "owner": self.selection.owner,
             "scopes": None if scopes is None else list(scopes),
             "first_scope": min(scopes) if scopes else "",
             "last_scope": max(scopes) if scopes else _AFTER_EVERY_SCOPE,
         }
-        return self._database.read(_checked(statement), parameters | bound)
 
 
 @dataclass(frozen=True)
@@ -68,10 +97,15 @@ class Transaction:
     scope: str
     now: datetime
     """The server's time once the lock was taken, so a scope's history has one order whoever writes it."""
+    auto_retire: bool
+    single_valued: Sequence[str] | None
+    """None if the scope has no list of its own."""
+    queues: set[str]
+    """Those that it has added jobs to."""
 
     def rows(self, statement: str, **parameters: Any) -> list[Row]:
         scope = self.scope
-        bound = {"owner": self.owner, "scope": scope, "scopes": [scope], "now": self.now}
+        bound = {"owner": self.owner, "scope": scope, "scopes": [scope], "now": self.now} | _times(NOW)
         return self._run(_checked(statement), parameters | bound | {"first_scope": scope, "last_scope": scope})
 
 
@@ -89,11 +123,16 @@ class Writer:
     def transaction(self, work: Callable[[Transaction], T]) -> T:
         """Run `work` atomically. It may be called again, so it must have no other effect."""
 
-        def locked(run: Run) -> T:
-            now = run(LOCK_SCOPE, {"owner": self.owner, "scope": self.scope})[0]["now"]
-            return work(Transaction(run, self.owner, self.scope, now.to_native().astimezone(UTC)))
+        queues: set[str] = set()
 
-        return self._database.transaction(locked)
+        def locked(run: Run) -> T:
+            (row,) = run(LOCK_SCOPE, {"owner": self.owner, "scope": self.scope})
+            now = row.pop("now").to_native().astimezone(UTC)
+            return work(Transaction(run, self.owner, self.scope, now, **row, queues=queues))
+
+        result = self._database.transaction(locked)
+        self._database.on_owed(queues)
+        return result
 
     def reader(self) -> Reader:
         return Reader(self._database, Selection(self.owner, (self.scope,)))
@@ -108,6 +147,10 @@ class Tenant:
 
     def reader(self, scope: str | Sequence[str] | None) -> Reader:
         return Reader(self._database, self.access.reading(scope))
+
+    def one_scope(self, scope: str | None) -> Reader:
+        """For reads that, like a write, mean the default scope when they name none."""
+        return self.reader(scope if scope or self.access.scope_required else DEFAULT_SCOPE)
 
     def by_id(self) -> Reader:
         """Every permitted scope, even under `scope_required`: an id cannot be used too widely by mistake."""

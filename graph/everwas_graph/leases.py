@@ -1,7 +1,7 @@
 """The workers' side of the outbox. It spans owners, so no request is ever given it."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 
 from everwas_graph.database import Database
@@ -21,6 +21,12 @@ RETURN j.owner AS owner, j.scope AS scope, j.record AS record, j.step AS step,
        j.revision AS revision, j.lease AS lease
 """
 
+DUE = """
+UNWIND $queues AS queue
+WITH queue WHERE EXISTS { MATCH (j:Job) USING INDEX j:Job(queue, due) WHERE j.queue = queue AND j.due <= timestamp() }
+RETURN queue
+"""
+
 _HELD = """
 UNWIND $jobs AS job
 MATCH (j:Job {owner: $owner, record: job.record, step: job.step}) WHERE j.lease = job.lease
@@ -35,7 +41,7 @@ RETURN job.record AS record
 
 FAIL = f"""
 {_HELD}
-WITH j, j.attempts + 1 AS attempts
+WITH j, CASE WHEN $final THEN {FAILED_AFTER} ELSE j.attempts + 1 END AS attempts
 SET j.lease = null, j.holder = null, j.attempts = attempts, j.error = $error,
     j.due = CASE
         WHEN attempts < {FAILED_AFTER} THEN timestamp() + 1000 * attempts
@@ -69,6 +75,13 @@ class Leases:
         rows = self._database.write(TAKE, lease | {"queue": f"{step}:{priority}", "limit": limit})
         return [Job(**row) for row in rows]
 
+    def due(self, queues: Sequence[str]) -> list[str]:
+        """Those of the queues that have a job to take."""
+        return [row["queue"] for row in self._database.read(DUE, {"queues": list(queues)})]
+
+    def listen(self, on_owed: Callable[[Iterable[str]], None]) -> None:
+        self._database.on_owed = on_owed
+
     def release_all(self) -> None:
         """Free what this holder had when it last stopped, rather than waiting for the leases to run out."""
         self._database.write(RELEASE, {"holder": self._holder})
@@ -85,6 +98,9 @@ def clear(tx: Transaction, jobs: Sequence[Job]) -> None:
         tx.rows(OWE, ids=lost, steps=[jobs[0].step], priority="live")
 
 
-def fail(tx: Transaction, jobs: Sequence[Job], error: str, *, passing: bool) -> None:
-    """Count an attempt. After a passing fault, such as an outage, the jobs are tried again indefinitely."""
-    tx.rows(FAIL, jobs=[asdict(job) for job in jobs], error=error, passing=passing)
+def fail(tx: Transaction, jobs: Sequence[Job], error: str, *, passing: bool, final: bool = False) -> None:
+    """Count an attempt. After a passing fault, such as an outage, the jobs are tried again indefinitely.
+
+    After a `final` one they wait for a retry at once.
+    """
+    tx.rows(FAIL, jobs=[asdict(job) for job in jobs], error=error, passing=passing, final=final)

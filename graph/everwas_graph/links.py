@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import NamedTuple
 
 from everwas_graph import aliases
 from everwas_graph.aliases import NewAlias
 from everwas_graph.fulltext import any_phrase
-from everwas_graph.handles import Transaction, space
+from everwas_graph.handles import Source, Transaction, space
 from everwas_graph.records import END_MENTION
 
 ENTITY_TYPES = (
@@ -20,11 +21,11 @@ KNOWN = """
 UNWIND $heads AS head
 CALL (head) {
     MATCH (e:Entity {owner: $owner, head: head, scope: $scope}) USING INDEX e:Entity(owner, head, scope)
-    RETURN [e.key, e.name, e.id, false, EXISTS { (e)<-[:ALIAS_OF]-() }] AS name
+    RETURN [e.key, e.name, e.id, false, EXISTS { (e)<-[:ALIAS_OF]-() }, false] AS name
     UNION ALL
     MATCH (a:Alias {owner: $owner, head: head, scope: $scope})-[:ALIAS_OF]->(e)
     USING INDEX a:Alias(owner, head, scope)
-    RETURN [a.key, a.name, e.id, true, false] AS name
+    RETURN [a.key, a.name, e.id, true, false, a.by_hand IS NOT NULL] AS name
 }
 RETURN collect(name) AS names
 """
@@ -32,8 +33,14 @@ RETURN collect(name) AS names
 LINKED = """
 UNWIND $ids AS id
 MATCH (r:Record {owner: $owner, id: id}) WHERE r.live
-RETURN id, r.linked IS NOT NULL AS linked
+RETURN id, r.linked IS NOT NULL AS linked, coalesce(r.auto_retire, true) AS auto_retire,
+       [(r)-[m:MEANS]->(e) | [m.instead_of, e.id]] AS means,
+       r.enriched_from AS enriched_from, r.enrichment AS enrichment
 """
+
+ENRICHED_FROM = "MATCH (r:Record {owner: $owner, id: $id}) RETURN r.enriched_from AS source"
+
+ENRICH = "MATCH (r:Record {owner: $owner, id: $id}) SET r.enriched_from = $source, r.enrichment = $enrichment"
 
 EARLIER = """
 CALL db.index.fulltext.queryNodes('everwas_record_text', $query, {limit: 5000}) YIELD node AS r
@@ -64,7 +71,7 @@ CALL (r, row) {{
 }}
 CALL (r) {{
     MATCH ()-[f:FACT {{owner: $owner, source: r.id}}]->()
-    WHERE f.retracted_at IS NULL AND NOT (f.id IN $keep AND f.valid_from = r.valid_from AND f.author = r.author)
+    WHERE f.retracted_at IS NULL AND NOT f.state IN $keep
     SET f.retracted_at = $now
 }}
 """
@@ -93,7 +100,8 @@ MATCH (a:Entity {owner: $owner, id: fact.subject})
 MATCH (b:Entity {owner: $owner, id: fact.object})
 CREATE (a)-[:FACT {owner: $owner, scope: $scope, id: fact.id, predicate: fact.predicate, source: r.id,
                    evidence: fact.evidence, author: r.author, version: size(earlier) + 1,
-                   valid_from: r.valid_from, recorded_at: $now}]->(b)
+                   state: fact.state, retires: fact.retires, since: fact.since, until: fact.until,
+                   vouched_at: fact.vouched_at, valid_from: r.valid_from, recorded_at: $now}]->(b)
 """
 
 
@@ -105,6 +113,19 @@ class KnownName(NamedTuple):
     entity: str
     is_alias: bool = False
     has_aliases: bool = False
+    by_hand: bool = False
+
+
+class Linkable(NamedTuple):
+    """What the graph already holds about a record that is to be linked."""
+
+    linked: bool
+    auto_retire: bool
+    means: list[tuple[str, str]]
+    """Pairs of entity ids: where it names the first, someone has said that it means the second."""
+    enriched_from: str | None
+    """A fingerprint of the passage that the LLM read."""
+    enrichment: str | None
 
 
 class Mention(NamedTuple):
@@ -130,6 +151,12 @@ class NewFact:
     object: str
     source: str
     evidence: str
+    retires: bool
+    since: datetime | None
+    until: datetime | None
+    vouched_at: datetime | None
+    state: str
+    """A fingerprint of all that would call for a new version."""
 
 
 @dataclass
@@ -146,9 +173,18 @@ def known_names(tx: Transaction, heads: Iterable[str]) -> list[KnownName]:
     return [KnownName(*name) for name in tx.rows(KNOWN, heads=list(heads))[0]["names"]]
 
 
-def linked(tx: Transaction, ids: Sequence[str]) -> dict[str, bool]:
-    """For those of the records that are current, whether they were linked before."""
-    return {row["id"]: row["linked"] for row in tx.rows(LINKED, ids=list(ids))}
+def linkable(tx: Transaction, ids: Sequence[str]) -> dict[str, Linkable]:
+    """Those of the records that are neither deleted nor duplicates."""
+    return {row.pop("id"): Linkable(**row) for row in tx.rows(LINKED, ids=list(ids))}
+
+
+def enriched_from(source: Source, id: str) -> str | None:
+    return next((row["source"] for row in source.rows(ENRICHED_FROM, id=id)), None)
+
+
+def enrich(tx: Transaction, id: str, source: str, enrichment: str) -> None:
+    """Keep what the LLM found, so that linking the record again costs no call."""
+    tx.rows(ENRICH, id=id, source=source, enrichment=enrichment)
 
 
 def earlier_texts(tx: Transaction, names: Sequence[str], *, verbatim: bool) -> dict[str, tuple[str, list[str]]]:
@@ -160,6 +196,11 @@ def earlier_texts(tx: Transaction, names: Sequence[str], *, verbatim: bool) -> d
         rows = tx.rows(EARLIER, query=query, verbatim=part if verbatim else None)
         found |= {row["id"]: (row["text"], row["headings"]) for row in rows}
     return found
+
+
+def put_entities(tx: Transaction, entities: Sequence[NewEntity]) -> None:
+    if entities:
+        tx.rows(PUT_ENTITIES, entities=[vars(entity) for entity in entities])
 
 
 def put(tx: Transaction, links: Links, *, replacing: Sequence[str]) -> None:
@@ -175,9 +216,8 @@ def put(tx: Transaction, links: Links, *, replacing: Sequence[str]) -> None:
     }
     if replacing:
         aliases.withdraw(tx, replacing, keep=links.aliases)
-        tx.rows(UNLINK, rows=[rows[record] for record in replacing], keep=list(links.facts))
-    if links.entities:
-        tx.rows(PUT_ENTITIES, entities=[vars(entity) for entity in links.entities.values()])
+        tx.rows(UNLINK, rows=[rows[record] for record in replacing], keep=[fact.state for fact in links.facts.values()])
+    put_entities(tx, list(links.entities.values()))
     aliases.state(tx, links.aliases)
     tx.rows(MENTION, rows=list(rows.values()))
     if links.facts:

@@ -9,9 +9,8 @@ from typing import Literal, NamedTuple
 
 from everwas_graph.handles import Reader, Transaction, within
 
-StepName = Literal["index", "link"]
+StepName = Literal["index", "link", "judge", "sort", "enrich", "settle"]
 Priority = Literal["live", "bulk"]
-STEPS: tuple[StepName, ...] = ("index", "link")
 
 FAILED_AFTER = 3
 """Attempts after which a job counts as failed rather than pending."""
@@ -35,7 +34,8 @@ RETURN collect(id) AS ids
 
 CANCEL = """
 UNWIND $ids AS id
-MATCH (j:Job {owner: $owner, record: id, step: $step})
+UNWIND $steps AS step
+MATCH (j:Job {owner: $owner, record: id, step: step})
 DETACH DELETE j
 """
 
@@ -53,9 +53,10 @@ RETURN count(j) AS retried
 """
 
 ATTEMPTS = """
+UNWIND $ids AS id
 UNWIND $steps AS step
-MATCH (j:Job {owner: $owner, record: $id, step: step})
-RETURN step, j.attempts AS attempts
+MATCH (j:Job {owner: $owner, record: id, step: step})
+RETURN step, min(j.attempts) AS attempts
 """
 
 
@@ -70,6 +71,7 @@ class Backlog(NamedTuple):
 def owe(tx: Transaction, ids: Sequence[str], steps: Sequence[StepName], priority: Priority) -> None:
     if ids:
         tx.rows(OWE, ids=list(ids), steps=list(steps), priority=priority)
+        tx.queues.update(f"{step}:{priority}" for step in steps)
 
 
 def unowed(reader: Reader, ids: Sequence[str], step: StepName) -> list[str]:
@@ -77,8 +79,8 @@ def unowed(reader: Reader, ids: Sequence[str], step: StepName) -> list[str]:
     return list(reader.rows(UNOWED, ids=list(ids), step=step)[0]["ids"])
 
 
-def cancel(tx: Transaction, ids: Sequence[str], step: StepName) -> None:
-    tx.rows(CANCEL, ids=list(ids), step=step)
+def cancel(tx: Transaction, ids: Sequence[str], steps: Sequence[StepName]) -> None:
+    tx.rows(CANCEL, ids=list(ids), steps=list(steps))
 
 
 def backlog(reader: Reader) -> Backlog:
@@ -89,9 +91,9 @@ def retry_failed(tx: Transaction) -> int:
     return int(tx.rows(RETRY)[0]["retried"])
 
 
-def attempts(reader: Reader, record_id: str) -> dict[StepName, int]:
-    """The steps still owed for a record, and how often each has failed."""
-    return {row["step"]: row["attempts"] for row in reader.rows(ATTEMPTS, id=record_id, steps=list(STEPS))}
+def attempts(reader: Reader, ids: Sequence[str], steps: Sequence[StepName]) -> dict[StepName, int]:
+    """Those of the steps that are still owed for any of the records, each with its fewest failed attempts."""
+    return {row["step"]: row["attempts"] for row in reader.rows(ATTEMPTS, ids=list(ids), steps=list(steps))}
 
 
 def priority_for(records: int) -> Priority:

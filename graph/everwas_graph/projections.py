@@ -2,17 +2,24 @@
 
 import json
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 from pydantic import BaseModel
 
 from everwas._models.entities import Entity, Relation
+from everwas._models.memories import Memory
 from everwas._models.records import Record
 from everwas_graph.database import Row
+from everwas_graph.moments import naming, record_holds
 
 
 def projection(variable: str, model: type[BaseModel], *, skip: Iterable[str] = (), **computed: str) -> str:
     """A map with the model's fields. Times travel as text, which decodes many times faster."""
     fields = dict.fromkeys(name for name in model.model_fields if name not in skip) | computed
+    if "retracted_at" in fields:
+        # Nobody knew then that it would be retracted.
+        retracted = f"{variable}.retracted_at"
+        fields["retracted_at"] = f"toString(CASE WHEN {retracted} > $known_at THEN null ELSE {retracted} END)"
     for name in fields:
         is_time = name.endswith("_at") or name.startswith("valid_")
         fields[name] = fields[name] or (f"toString({variable}.{name})" if is_time else f"{variable}.{name}")
@@ -25,6 +32,14 @@ def decoded(row: Row) -> Row:
     return fields | {"metadata": json.loads(fields.get("metadata", "{}"))}
 
 
+def to_time(text: str) -> datetime:
+    return datetime.fromisoformat(text).astimezone(UTC)
+
+
+def to_memory(row: Row) -> Memory:
+    return Memory.model_validate(decoded(row))
+
+
 def to_record(row: Row) -> Record:
     return Record.model_validate(decoded(row))
 
@@ -33,12 +48,19 @@ def record_map(variable: str) -> str:
     return projection(variable, Record, document_id=f"CASE {variable}.type WHEN 'chunk' THEN {variable}.parent END")
 
 
-def entity_map(variable: str) -> str:
+def mentioning(entity: str) -> str:
+    """A pattern: the records that name the entity and hold at the moment."""
+    return f"MATCH ({entity})<-[m:MENTIONS|MENTIONED]-(r) WHERE {naming('MENTIONS')} AND {record_holds('r')}"
+
+
+def entity_map(variable: str, *, past: bool = False) -> str:
+    """Counting mentions at another time than now takes a look at each."""
     return projection(
         variable,
         Entity,
-        aliases=f"COLLECT {{ MATCH ({variable})<-[:ALIAS_OF]-(alias) RETURN alias.name ORDER BY alias.key }}",
-        mentions=f"COUNT {{ ({variable})<-[:MENTIONS]-() }}",
+        aliases=f"COLLECT {{ MATCH ({variable})<-[:ALIAS_OF]-(alias) WHERE alias.key <> {variable}.key "
+        f"AND ($known_at IS NULL OR alias.recorded_at <= $known_at) RETURN alias.name ORDER BY alias.key }}",
+        mentions=f"COUNT {{ {mentioning(variable)} }}" if past else f"COUNT {{ ({variable})<-[:MENTIONS]-() }}",
     )
 
 
@@ -51,8 +73,3 @@ def relation_map(variable: str) -> str:
         object=f"endNode({variable}).name",
         object_id=f"endNode({variable}).id",
     )
-
-
-def current(variable: str) -> str:
-    """A condition: the fact is still believed, and has not ended."""
-    return f"{variable}.retracted_at IS NULL AND {variable}.valid_to IS NULL"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import JsonValue
 
@@ -14,10 +14,12 @@ from everwas._selection import digest
 from everwas_graph import aliases, outbox
 from everwas_graph.database import Row
 from everwas_graph.handles import Source, Transaction, space, visible
-from everwas_graph.outbox import Priority
-from everwas_graph.projections import record_map, to_record
+from everwas_graph.moments import holds, version
+from everwas_graph.outbox import Priority, StepName
+from everwas_graph.projections import record_map, to_record, to_time
 
 _LABELS = {"memory": "Memory", "message": "Message", "chunk": "Chunk"}
+_NEEDS_A_LIVE_RECORD: tuple[StepName, ...] = ("link", "sort", "enrich", "settle")
 _PLACE = ("position", "start", "end")
 
 _EACH = """
@@ -39,11 +41,26 @@ MERGE (r:Record {{owner: $owner, id: row.id}})
 ON CREATE SET r:{label}, r.scope = $scope, r.space = $space, r.version = 0, r.first_recorded_at = $now
 WITH r, row, r.live IS NULL OR r.reading <> row.reading AS unread
 SET r += row, r.version = r.version + 1, r.recorded_at = $now, r.retracted_at = null,
-    r.valid_from = CASE WHEN row.occurred_at < $now THEN row.occurred_at ELSE r.first_recorded_at END
+    r.valid_from = coalesce(
+        row.valid_from, CASE WHEN row.occurred_at < $now THEN row.occurred_at ELSE r.first_recorded_at END)
 RETURN collect(CASE WHEN unread AND r.live THEN r.id END) AS unread
 """
     for kind, label in _LABELS.items()
 }
+
+# What was recorded in this same transaction has never been seen, so it needs no version.
+AMEND = f"""
+UNWIND $rows AS row
+MATCH (r:Record {{owner: $owner, id: row.id}})
+FOREACH (_ IN CASE WHEN r.recorded_at < $now THEN [1] ELSE [] END |
+    {KEEP_VERSION}
+    SET r.version = r.version + 1, r.recorded_at = $now)
+WITH r, row, r.live IS NOT NULL AS before
+SET r += row
+WITH r, before, r.retracted_at IS NULL AND r.duplicate_of IS NULL AS after
+SET r.live = CASE WHEN after THEN true END
+RETURN r.id AS id, before, after
+"""
 
 CHAIN = """
 UNWIND $pairs AS pair
@@ -58,9 +75,11 @@ CREATE (r)-[old:MENTIONED]->(e) SET old = properties(m), old.edge = type(m), old
 DELETE m
 """
 
-RETRACT = f"""
-{_EACH} WHERE r.retracted_at IS NULL
-SET r.retracted_at = $now, r.live = null, r.linked = null
+RETRACT = f"{_EACH} WHERE r.retracted_at IS NULL SET r.retracted_at = $now, r.live = null"
+
+UNLINK = f"""
+{_EACH}
+SET r.linked = null
 WITH r
 CALL (r) {{
     MATCH (r)-[m:MENTIONS|ABOUT]->(e)
@@ -82,20 +101,24 @@ DETACH DELETE r
 WITH collect(named) AS lists UNWIND lists AS named UNWIND named AS e
 WITH DISTINCT e
 WHERE NOT EXISTS {{ (e)<-[m:MENTIONS|MENTIONED]-() WHERE m.by_alias IS NULL AND coalesce(m.edge, '') <> 'ABOUT' }}
+WITH e, [(e)<-[:MENTIONS]-(r) | r.id] AS others, [(e)<-[:ALIAS_OF]-(a) | a] + COLLECT {{
+    MATCH (a:Alias {{owner: $owner, head: e.head, scope: $scope}}) WHERE a.key = e.key AND a.merged RETURN a
+}} AS names
+FOREACH (a IN names | DETACH DELETE a)
 DETACH DELETE e
+RETURN others
 """
 
-BY_ID = f"{_EACH} WHERE {visible('r')} RETURN {record_map('r')} AS record"
+_VERSIONS = f"{_EACH} WHERE {visible('r')} WITH {version('r')} AS v WHERE v IS NOT NULL"
 
-SAME_MEMORY = """
-MATCH (r:Memory {owner: $owner, state: $state}) USING INDEX r:Memory(owner, state)
-WHERE r.scope = $scope AND r.live
-RETURN r.id AS id LIMIT 1
-"""
+BY_ID = f"{_VERSIONS} RETURN {record_map('v')} AS record"
+
+HOLDING = f"{_VERSIONS} AND {holds('v')} RETURN {record_map('v')} AS record"
 
 IN_CONTEXT = f"""
 {_EACH} WHERE {visible("r")} AND r.searchable
-RETURN {record_map("r")} AS record, r.parent AS parent,
+RETURN {record_map("r")} AS record, r.parent AS parent, toString(r.first_recorded_at) AS first_recorded_at,
+       coalesce(r.judged, false) AS judged, coalesce(r.valid_to <= datetime.realtime(), false) AS ended,
        COLLECT {{ MATCH p = (n)-[:NEXT*1..2]->(r) WHERE n.live
                  RETURN [n.id, CASE length(p) WHEN 1 THEN n.text ELSE '' END] ORDER BY length(p) }} AS before,
        COLLECT {{ MATCH p = (r)-[:NEXT*1..2]->(n) WHERE n.live
@@ -132,6 +155,8 @@ class Draft:
     headings: Sequence[str] | None = None
     start: int | None = None
     end: int | None = None
+    more: Mapping[str, Any] = field(default_factory=dict)
+    """The properties that only its type has."""
 
     @property
     def state(self) -> str:
@@ -149,7 +174,7 @@ class Draft:
         # All that its entities and facts depend on.
         reading = digest(self.text, self.title, self.headings, self.author, self.occurred_at)
         derived = {"metadata": metadata, "state": self.state, "reading": reading, "live": self.searchable or None}
-        return vars(self) | derived | {"signed": None}
+        return vars(self) | derived | {"signed": None, "more": None} | dict(self.more)
 
 
 class InContext(NamedTuple):
@@ -157,6 +182,9 @@ class InContext(NamedTuple):
 
     record: Record
     parent: str
+    first_recorded_at: datetime
+    judged: bool
+    ended: bool
     before: list[list[str]]
     after: list[list[str]]
 
@@ -182,31 +210,59 @@ def retract(tx: Transaction, ids: Sequence[str], priority: Priority) -> None:
     """Stop believing these records, and the facts that they state. Nothing is removed."""
     if ids:
         tx.rows(RETRACT, ids=list(ids))
-        aliases.withdraw(tx, ids)
-        outbox.cancel(tx, ids, "link")
+        _unlink(tx, ids, "judge")
         outbox.owe(tx, ids, ["index"], priority)
 
 
-def erase(tx: Transaction, ids: Sequence[str]) -> None:
-    """Remove these records for good, with their versions and facts, and the entities that only they named."""
+def amend(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> None:
+    """Give memories new values, by id, keeping their old versions. None removes a value."""
+    if not changes:
+        return
+    rows = [{"id": id, **_encoded(change)} for id, change in changes.items()]
+    found, priority = tx.rows(AMEND, rows=rows), outbox.priority_for(len(rows))
+    if hidden := [row["id"] for row in found if row["before"] and not row["after"]]:
+        _unlink(tx, hidden)
+    unread = [row["id"] for row in found if row["after"] and (not row["before"] or "text" in changes[row["id"]])]
+    outbox.owe(tx, unread, ["link"], priority)
+    outbox.owe(tx, list(changes), ["index"], priority)
+
+
+def _encoded(change: Mapping[str, Any]) -> Row:
+    return {
+        **change,
+        **({"metadata": json.dumps(change["metadata"], ensure_ascii=False)} if "metadata" in change else {}),
+    }
+
+
+def _unlink(tx: Transaction, ids: Sequence[str], *steps: StepName) -> None:
+    tx.rows(UNLINK, ids=list(ids))
     aliases.withdraw(tx, ids)
-    tx.rows(ERASE, ids=list(ids))
-    outbox.cancel(tx, ids, "link")
+    outbox.cancel(tx, ids, (*_NEEDS_A_LIVE_RECORD, *steps))
+
+
+def erase(tx: Transaction, ids: Sequence[str]) -> None:
+    """Remove retracted records for good, with their versions and facts, and the entities that only they named."""
+    others = [id for row in tx.rows(ERASE, ids=list(ids)) for id in row["others"]]
+    outbox.owe(tx, others, ["link"], outbox.priority_for(len(others)))
     outbox.owe(tx, ids, ["index"], "live")
 
 
 def by_id(source: Source, ids: Sequence[str]) -> dict[str, Record]:
-    """Those of the records that exist and are visible, retracted or not."""
-    records = [to_record(row["record"]) for row in source.rows(BY_ID, ids=list(ids))]
-    return {record.id: record for record in records}
+    """Those of the records that are visible, as they were believed to be at the moment, deleted or retired or not."""
+    return _by_id(source.rows(BY_ID, ids=list(ids)))
 
 
-def same_memory(tx: Transaction, draft: Draft) -> str | None:
-    """The id of a current memory that equals the draft in every field."""
-    rows = tx.rows(SAME_MEMORY, state=draft.state)
-    return rows[0]["id"] if rows else None
+def holding(source: Source, ids: Sequence[str]) -> dict[str, Record]:
+    """Like `by_id`, but only those that were believed and valid."""
+    return _by_id(source.rows(HOLDING, ids=list(ids)))
+
+
+def _by_id(rows: Sequence[Row]) -> dict[str, Record]:
+    return {row["record"]["id"]: to_record(row["record"]) for row in rows}
 
 
 def in_context(source: Source, ids: Sequence[str]) -> list[InContext]:
     rows = source.rows(IN_CONTEXT, ids=list(ids))
-    return [InContext(to_record(row["record"]), row["parent"], row["before"], row["after"]) for row in rows]
+    for row in rows:
+        row.update(record=to_record(row["record"]), first_recorded_at=to_time(row["first_recorded_at"]))
+    return [InContext(**row) for row in rows]

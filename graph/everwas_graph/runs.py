@@ -6,28 +6,39 @@ from collections.abc import Sequence
 from everwas._models.documents import Run, Step
 from everwas_graph.database import Row
 from everwas_graph.handles import Reader, Transaction, visible, within
-from everwas_graph.outbox import FAILED_AFTER, REVIVE, STEPS
+from everwas_graph.outbox import FAILED_AFTER, REVIVE, StepName
 
 # It also waits for what earlier runs still owe for the same documents, so "done" always means searchable.
 EXTEND = """
 MERGE (run:Run {owner: $owner, id: $id})
 ON CREATE SET run += {scope: $scope, collection: $collection, created_at: $now,
-                      created: 0, updated: 0, unchanged: 0, index: 0, link: 0}
+                      created: 0, updated: 0, unchanged: 0, index: 0, link: 0, enrich: 0}
 WITH run
 CALL (run) {
     UNWIND $documents AS id
     MATCH (:Document {owner: $owner, id: id})-[:HAS_CHUNK|HAD_CHUNK]->(r)
-    UNWIND ['index', 'link'] AS step
+    UNWIND ['index', 'link', 'enrich'] AS step
     MATCH (j:Job {owner: $owner, record: r.id, step: step})
     CREATE (run)-[:WAITS_FOR]->(j)
-    RETURN count(CASE step WHEN 'index' THEN 1 END) AS index, count(CASE step WHEN 'link' THEN 1 END) AS link
+    RETURN count(CASE step WHEN 'index' THEN 1 END) AS index, count(CASE step WHEN 'link' THEN 1 END) AS link,
+           count(CASE step WHEN 'enrich' THEN 1 END) AS enrich
 }
 SET run.created = run.created + $created, run.updated = run.updated + $updated,
-    run.unchanged = run.unchanged + $unchanged, run.index = run.index + index, run.link = run.link + link
+    run.unchanged = run.unchanged + $unchanged, run.index = run.index + index, run.link = run.link + link,
+    run.enrich = run.enrich + enrich
+"""
+
+# One step of a record has led to another, so whoever waits for the first waits for the second.
+PASS_ON = """
+UNWIND $ids AS id
+MATCH (run:Run)-[:WAITS_FOR]->(:Job {owner: $owner, record: id, step: $done})
+MATCH (j:Job {owner: $owner, record: id, step: $next}) WHERE NOT EXISTS { (run)-[:WAITS_FOR]->(j) }
+CREATE (run)-[:WAITS_FOR]->(j)
+SET run.enrich = run.enrich + CASE $next WHEN 'enrich' THEN 1 ELSE 0 END
 """
 
 _DESCRIBE = f"""
-RETURN run {{.id, .scope, .collection, .created, .updated, .unchanged, .index, .link,
+RETURN run {{.id, .scope, .collection, .created, .updated, .unchanged, .index, .link, .enrich,
             created_at: toString(run.created_at)}} AS run,
        COLLECT {{
            MATCH (run)-[:WAITS_FOR]->(j) WHERE j.step IS NOT NULL
@@ -57,6 +68,10 @@ def extend(tx: Transaction, run: str, collection: str, documents: Sequence[str],
     tx.rows(EXTEND, id=run, collection=collection, documents=list(documents), **counts)
 
 
+def pass_on(tx: Transaction, records: Sequence[str], done: StepName, following: StepName) -> None:
+    tx.rows(PASS_ON, ids=list(records), done=done, next=following)
+
+
 def get(reader: Reader, run: str) -> Run | None:
     rows = reader.rows(GET, id=run)
     return _to_run(rows[0]) if rows else None
@@ -76,7 +91,7 @@ def _to_run(row: Row) -> Run:
     for group in row["owed"]:
         owed[group["step"], group["failed"]] += group["jobs"]
     steps = {}
-    for name in STEPS:
+    for name in ("index", "link", *(["enrich"] if row["run"]["enrich"] else [])):
         total, pending, failed = row["run"][name], owed[name, False], owed[name, True]
         steps[name] = Step(total=total, done=total - pending - failed, pending=pending, failed=failed)
     running = any(step.pending for step in steps.values())

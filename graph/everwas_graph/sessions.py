@@ -9,6 +9,7 @@ from pydantic import JsonValue
 
 from everwas_graph import outbox, records
 from everwas_graph.handles import Reader, Transaction, visible
+from everwas_graph.moments import holds
 from everwas_graph.outbox import Priority
 from everwas_graph.records import Draft
 
@@ -36,7 +37,7 @@ MERGE (n:Speaker {owner: $owner, head: speaker.head, scope: $scope, key: speaker
 PAYLOADS = f"""
 MATCH (s:Session {{owner: $owner, id: $id}}) WHERE {visible("s")}
 RETURN s.length AS length, COLLECT {{
-    MATCH (m:Message) WHERE m.owner = $owner AND m.parent = $id AND $start <= m.position < $stop
+    MATCH (m:Message) WHERE m.owner = $owner AND m.parent = $id AND $start <= m.position < $stop AND {holds("m")}
     RETURN m.payload ORDER BY m.position
 }} AS payloads
 """

@@ -1,10 +1,10 @@
 """The handle that spans owners: keys, and the state of the store as a whole. No tenant's route is given it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from everwas._models.keys import Key, KeyInput
 from everwas._selection import Access
-from everwas_graph import records, walks
+from everwas_graph import facts, records, walks
 from everwas_graph.database import Database
 from everwas_graph.handles import Tenant, Writer
 from everwas_graph.projections import projection
@@ -36,6 +36,13 @@ MATCH (k:Key {id: $id}) SET k.revoked_at = coalesce(k.revoked_at, datetime.realt
 EMBEDDER = "MATCH (m:Everwas {id: 'everwas'}) RETURN m.embedder AS embedder"
 SET_EMBEDDER = "MATCH (m:Everwas {id: 'everwas'}) SET m.embedder = $embedder"
 
+ANY_MEMORY = "MATCH (r:Memory) RETURN r.id LIMIT 1"
+
+COUNT_USES = """
+UNWIND $uses AS use
+MATCH (r:Record {owner: use[0], id: use[1]}) SET r.access_count = r.access_count + use[2]
+"""
+
 OWNERS = """
 MATCH (s:Scope) WHERE s.owner IS NOT NULL AND s.scope IS NOT NULL
 RETURN s.owner AS owner, sum(COUNT {
@@ -62,7 +69,8 @@ class System:
         walks.names(nobody, ["none"], "none", 1)
         walks.hop(nobody, ["none"], hub=1, per_node=1)
         walks.surroundings(nobody, ["none"], limit=1, memories=1, hub=1)
-        records.by_id(nobody, ["none"])
+        records.holding(nobody, ["none"])
+        facts.outdated(nobody, ["none"])
 
     def tenant(self, key_hash: str) -> Tenant | None:
         """The handle for a key, unless it is unknown or revoked."""
@@ -90,6 +98,13 @@ class System:
 
     def set_embedder(self, name: str | None) -> None:
         self._database.write(SET_EMBEDDER, {"embedder": name})
+
+    def has_memories(self) -> bool:
+        return bool(self._database.read(ANY_MEMORY))
+
+    def count_uses(self, uses: Mapping[tuple[str, str], int]) -> None:
+        """Add to memories' access counts, by owner and id. A count makes no new version."""
+        self._database.write(COUNT_USES, {"uses": [[*key, count] for key, count in sorted(uses.items())]})
 
     def owners(self) -> dict[str, int]:
         """Every owner, with its number of current records."""

@@ -6,12 +6,35 @@ from typing import NamedTuple
 from everwas._models.entities import Entity, Relation
 from everwas._models.records import Record
 from everwas_graph.handles import Reader, visible, within
-from everwas_graph.projections import current, entity_map, record_map, relation_map, to_record
+from everwas_graph.moments import believed, holds, naming, record_holds, version
+from everwas_graph.projections import entity_map, record_map, relation_map, to_record
+from everwas_graph.ties import FOLLOWED
 
-_ABOUT_E = "COLLECT { MATCH (e)<-[:ABOUT]-(r) RETURN r.id LIMIT $per_node }"
-_MENTIONS_OF_E = "COUNT { (e)<-[:MENTIONS]-() }"
 
-NAMES = f"""
+def _edge(pattern: str, edge: str, past: bool) -> str:
+    """A MATCH of a MENTIONS or ABOUT edge, up to its WHERE. Only the past needs a look at each edge."""
+    if past:
+        return f"MATCH {pattern.format(f'm:{edge}|MENTIONED')} WHERE {naming(edge)}"
+    return f"MATCH {pattern.format(f':{edge}')} WHERE true"
+
+
+def _records(edge: str, past: bool) -> str:
+    """The records `r` with such an edge to the entity `e`."""
+    valid = record_holds("r") if past else "($retired OR r.superseded_by IS NULL)"
+    return f"{_edge('(e)<-[{}]-(r)', edge, past)} AND {valid}"
+
+
+def _about(past: bool) -> str:
+    return f"COLLECT {{ {_records('ABOUT', past)} RETURN r.id LIMIT $per_node }}"
+
+
+def _mentions(past: bool) -> str:
+    return f"COUNT {{ (e)<-[:MENTIONS{'|MENTIONED' * past}]-() }}"
+
+
+# Each statement has a form for the present and one for the past.
+NAMES = {
+    past: f"""
 CALL () {{
     UNWIND $heads AS head
     CALL (head) {{
@@ -24,7 +47,7 @@ CALL () {{
     }}
     WITH e, n WHERE $words CONTAINS n.key
     WITH e, n LIMIT 500
-    RETURN collect([n.key, n.name, e.id, {_MENTIONS_OF_E}, {_ABOUT_E}]) AS entities
+    RETURN collect([n.key, n.name, e.id, {_mentions(past)}, {_about(past)}]) AS entities
 }}
 RETURN entities, COLLECT {{
     UNWIND $heads AS head
@@ -32,57 +55,82 @@ RETURN entities, COLLECT {{
     RETURN DISTINCT [n.key, n.name]
 }} AS speakers
 """
+    for past in (False, True)
+}
 
-HOP = f"""
+HOP = {
+    past: f"""
 UNWIND $seeds AS seed
-MATCH (s:Record {{owner: $owner, id: seed}}) WHERE {visible("s")} AND s.live
+MATCH (s:Record {{owner: $owner, id: seed}}) WHERE {visible("s")} AND {record_holds("s") if past else holds("s")}
 RETURN seed, coalesce(s.title, '') AS title, s.text AS text,
 COLLECT {{
-    MATCH (s)-[:MENTIONS]->(e)
-    WITH e, {_MENTIONS_OF_E} AS mentions WHERE mentions > 1
+    {_edge("(s)-[{}]->(e)", "MENTIONS", past)}
+    WITH e, {_mentions(past)} AS mentions WHERE mentions > 1
     WITH e, mentions ORDER BY mentions LIMIT $per_node
-    RETURN [e.id, e.name, mentions, {_ABOUT_E}, COLLECT {{
+    RETURN [e.id, e.name, mentions, {_about(past)}, COLLECT {{
         WITH e, mentions WHERE mentions <= $hub
-        MATCH (e)<-[:MENTIONS]-(r) RETURN r.id
+        {_records("MENTIONS", past)} RETURN r.id
     }}]
 }} AS entities,
 COLLECT {{
-    MATCH (s)-[:ABOUT]->(subject) WHERE COUNT {{ (subject)-[:FACT]-() }} <= 10 * $hub
-    MATCH (subject)-[f:FACT]-(e) WHERE {current("f")} AND f.source <> seed AND COUNT {{ (e)<-[:ABOUT]-() }} > 0
-    RETURN [subject.id, subject.name, f.predicate, endNode(f) = subject, e.id, e.name, {_MENTIONS_OF_E}, {_ABOUT_E}]
+    {_edge("(s)-[{}]->(subject)", "ABOUT", past)} AND COUNT {{ (subject)-[:FACT]-() }} <= 10 * $hub
+    MATCH (subject)-[f:FACT]-(e) WHERE {holds("f")} AND f.source <> seed
+    WITH subject, f, e, {_about(past)} AS about WHERE about <> []
+    RETURN [subject.id, subject.name, f.predicate, endNode(f) = subject, e.id, e.name, {_mentions(past)}, about]
     LIMIT $per_node
 }} AS facts,
 COLLECT {{
-    MATCH (s)<-[:HAS_CHUNK]-(d)
+    MATCH (s)<-[:HAS_CHUNK{"|HAD_CHUNK" * past}]-(d)
     MATCH (d)-[link:LINKS_TO]-(other)
     WITH other, endNode(link) = d AS backwards ORDER BY backwards LIMIT $per_node
-    RETURN [backwards, COUNT {{ (other)-[:LINKS_TO]-() }},
-            COLLECT {{ MATCH (other)-[:HAS_CHUNK]->(r) RETURN r.id LIMIT $per_node }}]
-}} AS documents
+    RETURN [backwards, COUNT {{ (other)-[:LINKS_TO]-() }}, COLLECT {{
+        MATCH (other)-[:HAS_CHUNK{"|HAD_CHUNK" * past}]->(r) WHERE {record_holds("r") if past else "true"}
+        RETURN r.id LIMIT $per_node
+    }}]
+}} AS documents,
+COLLECT {{
+    WITH s WHERE s:Memory
+    MATCH (s)-[t:{FOLLOWED}]-(r) WHERE {believed("t")}
+    RETURN [type(t), endNode(t) = s, t.weight, r.id] ORDER BY t.weight DESC LIMIT $per_node
+}} AS memories
 """
+    for past in (False, True)
+}
 
-SURROUNDINGS = f"""
+SURROUNDINGS = {
+    past: f"""
 CALL () {{
     UNWIND range(0, size($ids) - 1) AS rank
     MATCH (r:Record {{owner: $owner, id: $ids[rank]}}) WHERE {visible("r")}
-    MATCH (r)-[:MENTIONS]->(e)
+    {_edge("(r)-[{}]->(e)", "MENTIONS", past)}
     WITH e, sum(1.0 / (2 + rank)) AS weight ORDER BY weight DESC, e.name LIMIT $limit
     RETURN collect(e) AS named
 }}
-RETURN [e IN named | {entity_map("e")}] AS entities,
+RETURN [e IN named | {entity_map("e", past=past)}] AS entities,
 COLLECT {{
     UNWIND $ids AS id
-    MATCH ()-[f:FACT {{owner: $owner, source: id}}]->() WHERE {visible("f")} AND {current("f")}
+    MATCH ()-[f:FACT {{owner: $owner, source: id}}]->() WHERE {visible("f")} AND {holds("f")}
     RETURN {relation_map("f")} LIMIT $limit
 }} AS relations,
 COLLECT {{
-    UNWIND named AS e
-    WITH e, {_MENTIONS_OF_E} AS mentions WHERE mentions <= $hub
-    MATCH (e)<-[:MENTIONS]-(m:Memory) WHERE NOT m.id IN $ids
-    WITH m, sum(1.0 / mentions) AS weight ORDER BY weight DESC, m.recorded_at DESC LIMIT $memories
-    RETURN {record_map("m")}
+    CALL (named) {{
+        UNWIND named AS e
+        WITH e, {_mentions(past)} AS mentions WHERE mentions <= $hub
+        {_edge("(e)<-[{}]-(r:Memory)", "MENTIONS", past)}
+        RETURN r, 1.0 / mentions AS weight
+        UNION ALL
+        UNWIND $ids AS id
+        MATCH (s:Record {{owner: $owner, id: id}})-[t:{FOLLOWED}]-(r:Memory) WHERE {visible("s")} AND {believed("t")}
+        RETURN r, 1 + t.weight AS weight
+    }}
+    WITH r, sum(weight) AS weight WHERE NOT r.id IN $ids
+    WITH {version("r") if past else "r"} AS v, weight WHERE {holds("v")}
+    WITH v, weight ORDER BY weight DESC, v.recorded_at DESC LIMIT $memories
+    RETURN {record_map("v")}
 }} AS memories
 """
+    for past in (False, True)
+}
 
 
 class NamedEntity(NamedTuple):
@@ -125,6 +173,13 @@ class ViaLink(NamedTuple):
     chunks: list[str]
 
 
+class ViaTie(NamedTuple):
+    edge: str
+    backwards: bool
+    weight: float
+    id: str
+
+
 class Hop(NamedTuple):
     """Everything one hop from a seed."""
 
@@ -134,6 +189,7 @@ class Hop(NamedTuple):
     entities: list[ViaEntity]
     facts: list[ViaFact]
     links: list[ViaLink]
+    ties: list[ViaTie]
 
 
 class Surroundings(NamedTuple):
@@ -144,7 +200,7 @@ class Surroundings(NamedTuple):
 
 def names(reader: Reader, heads: Iterable[str], words: str, per_node: int) -> tuple[list[NamedEntity], list[list[str]]]:
     """The entities, and the speakers as (key, name), whose names may be among a query's normalised words."""
-    row = reader.rows(NAMES, heads=list(heads), words=words, per_node=per_node)[0]
+    row = reader.rows(NAMES[reader.selection.moment.past], heads=list(heads), words=words, per_node=per_node)[0]
     return [NamedEntity(*each) for each in row["entities"]], row["speakers"]
 
 
@@ -157,14 +213,17 @@ def hop(reader: Reader, seeds: Sequence[str], *, hub: int, per_node: int) -> lis
             [ViaEntity(*each) for each in row["entities"]],
             [ViaFact(*each) for each in row["facts"]],
             [ViaLink(*each) for each in row["documents"]],
+            [ViaTie(*each) for each in row["memories"]],
         )
-        for row in reader.rows(HOP, seeds=list(seeds), hub=hub, per_node=per_node)
+        for row in reader.rows(HOP[reader.selection.moment.past], seeds=list(seeds), hub=hub, per_node=per_node)
     ]
 
 
 def surroundings(reader: Reader, ids: Sequence[str], *, limit: int, memories: int, hub: int) -> Surroundings:
     """The entities that the hits name, the facts that they state, and other memories about those entities."""
-    row = reader.rows(SURROUNDINGS, ids=list(ids), limit=limit, memories=memories, hub=hub)[0]
+    row = reader.rows(
+        SURROUNDINGS[reader.selection.moment.past], ids=list(ids), limit=limit, memories=memories, hub=hub
+    )[0]
     return Surroundings(
         [Entity(**each) for each in row["entities"]],
         [Relation(**each) for each in row["relations"]],

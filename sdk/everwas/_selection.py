@@ -12,6 +12,8 @@ from everwas._errors import Forbidden, InvalidInput
 from everwas._models.records import Record
 
 DEFAULT_SCOPE = "default"
+JUDGED = "judged"
+"""The trait of a memory that has been compared with those before it."""
 
 
 class ScopeRequired(InvalidInput):
@@ -42,9 +44,40 @@ def wanted_facets(metadata: Mapping[str, JsonValue]) -> tuple[str, ...]:
     return tuple(_facet(key, value) for key, value in metadata.items())
 
 
+def traits(record: Record) -> set[str]:
+    """The keywords by which a memory's own fields are filtered."""
+    if record.type != "memory":
+        return set()
+    values = {"kind": record.kind, "category": record.category, "importance": record.importance}
+    values |= {"confidence": int(10 * (record.confidence or 0)), "author": record.author}
+    return {trait(name, value) for name, value in values.items() if value is not None}
+
+
+def trait(name: str, value: object) -> str:
+    return f"{name}={str(value).casefold()}"
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """A point on each time axis. None is now."""
+
+    as_of: datetime | None = None
+    known_at: datetime | None = None
+    retired: bool = False
+    """Whether what had ended by then is wanted too."""
+
+    @property
+    def past(self) -> bool:
+        return bool(self.as_of or self.known_at)
+
+
+NOW = Moment()
+EVER = Moment(retired=True)
+
+
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """The current records of one owner that a read covers. An empty filter admits everything."""
+    """The records of one owner that a read covers. An empty filter admits everything."""
 
     owner: str
     scopes: tuple[str, ...] | None
@@ -57,9 +90,13 @@ class Selection:
     facets: tuple[str, ...] = ()
     since: datetime | None = None
     until: datetime | None = None
+    traits: tuple[tuple[str, ...], ...] = ()
+    """A record must have one of each group."""
+    min_confidence: float = 0
+    moment: Moment = NOW
 
     def admits(self, record: Record) -> bool:
-        """Whether a current record of this owner passes every filter."""
+        """Whether a record of this owner, as it was at the moment, passes every filter."""
         when = record.occurred_at or record.valid_from
         placed = record.collection in self.collections or record.session in self.sessions
         return (
@@ -70,6 +107,8 @@ class Selection:
             and (not self.facets or set(self.facets) <= stored_facets(record.metadata))
             and (self.since is None or self.since <= when)
             and (self.until is None or when < self.until)
+            and all(traits(record).intersection(group) for group in self.traits)
+            and (record.confidence or 0) >= self.min_confidence
         )
 
 

@@ -19,7 +19,7 @@ from everwas._models.documents import (
     DocumentsInput,
     DocumentsReply,
 )
-from everwas._selection import digest
+from everwas._selection import Moment, digest
 from everwas_graph import documents, outbox
 from everwas_graph import runs as stored_runs
 from everwas_graph.documents import DocumentDraft, Origin
@@ -31,7 +31,7 @@ from everwas_pipelines.links import addresses_linked, addresses_of
 from everwas_services import runs
 from everwas_services.paging import Paging
 from everwas_services.redacting import Redactor
-from everwas_services.work.workers import Workers
+from everwas_services.timeline.settling import settle
 
 Outcome = Literal["created", "updated", "unchanged"]
 
@@ -59,7 +59,7 @@ class _Incoming:
         return _draft(self)
 
 
-def ingest(tenant: Tenant, workers: Workers, wanted: DocumentsInput) -> DocumentsReply:
+def ingest(tenant: Tenant, wanted: DocumentsInput) -> DocumentsReply:
     """Store documents, each of them atomically, and start a run that indexes and links them."""
     writer, clean = tenant.writer(wanted.scope), Redactor()
     for source_id, times in Counter(each.source_id for each in wanted.documents).items():
@@ -74,25 +74,23 @@ def ingest(tenant: Tenant, workers: Workers, wanted: DocumentsInput) -> Document
     run, outcomes = f"{time.time_ns():016x}{secrets.token_hex(4)}", list[DocumentOutcome]()
     for part in _parts(incoming):
         outcomes += writer.transaction(partial(_store, part, wanted.collection, run))
-        workers.wake()
     return DocumentsReply(documents=outcomes, run=runs.get(tenant, run), redacted=clean.found)
 
 
-def get(tenant: Tenant, document_id: str) -> Document:
-    if document := documents.get(tenant.by_id(), document_id):
+def get(tenant: Tenant, document_id: str, moment: Moment) -> Document:
+    if document := documents.get(tenant.by_id().at(moment), document_id):
         return document
     raise NotFound(_NO_DOCUMENT)
 
 
-def delete(tenant: Tenant, workers: Workers, document_id: str) -> None:
+def delete(tenant: Tenant, document_id: str) -> None:
     if not (document := documents.summary(tenant.by_id(), document_id)):
         raise NotFound(_NO_DOCUMENT)
-    tenant.writer(document.scope).transaction(lambda tx: documents.retract(tx, document_id))
-    workers.wake()
+    tenant.writer(document.scope).transaction(lambda tx: settle(tx, documents.retract(tx, document_id)))
 
 
-def listed(tenant: Tenant, scope: str | None, collection: str | None, paging: Paging) -> DocumentPage:
-    fetch = partial(documents.listed, tenant.reader(scope), collection)
+def listed(tenant: Tenant, scope: str | None, collection: str | None, paging: Paging, moment: Moment) -> DocumentPage:
+    fetch = partial(documents.listed, tenant.reader(scope).at(moment), collection)
     found, cursor = paging.page(fetch, lambda each: [each.scope, each.collection, each.source_id, each.id])
     return DocumentPage(documents=found, next_cursor=cursor)
 
@@ -154,7 +152,8 @@ def _store(part: Sequence[_Incoming], collection: str, run: str, tx: Transaction
     outcomes = [_outcome(states.get(each.origin.id), each.fields["state"]) for each in part]
     drafts = [each.draft for each, how in zip(part, outcomes, strict=True) if how != "unchanged"]
     if drafts:
-        documents.put(tx, collection, drafts, outbox.priority_for(sum(len(draft.chunks) for draft in drafts)))
+        priority = outbox.priority_for(sum(len(draft.chunks) for draft in drafts))
+        settle(tx, documents.put(tx, collection, drafts, priority))
     documents.note_origins(tx, [each.origin for each in part])
     stored_runs.extend(tx, run, collection, ids, outcomes)
     return [

@@ -2,13 +2,15 @@
 
 import base64
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TypeVar
 
 from pydantic import TypeAdapter
 
 from everwas._errors import InvalidInput
+from everwas._models.base import utc_time
 
 T = TypeVar("T")
 _SORT_KEY = TypeAdapter(list[str])
@@ -35,3 +37,11 @@ class Paging:
             return _SORT_KEY.validate_json(base64.urlsafe_b64decode(self.cursor + "==")) if self.cursor else None
         except ValueError:
             raise InvalidInput(BAD_CURSOR) from None
+
+
+def time_in(after: Sequence[str]) -> datetime:
+    """The time with which a cursor's sort key begins."""
+    try:
+        return utc_time(after[0])
+    except (IndexError, ValueError):
+        raise InvalidInput(BAD_CURSOR) from None

@@ -1,4 +1,4 @@
-"""Makes the embedder, extractor and reranker that the settings name."""
+"""Makes the embedder, extractor, reranker and judge that the settings name."""
 
 import pkgutil
 import threading
@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from typing import Any, cast
 
 from everwas._errors import EverwasError, InvalidInput
-from everwas._protocols import Embedder, Extraction, Extractor, Passage, Reranker
+from everwas._protocols import Embedder, Extraction, Extractor, Judge, Passage, Reranker
 from everwas_services.hosting import Child
 from everwas_services.provision import spacy_models
 from everwas_services.settings import Settings
@@ -103,6 +103,17 @@ def reranker(settings: Settings, stack: ExitStack) -> Reranker | None:
             return _HostedReranker(stack.enter_context(closing(child)))
         case other:
             return cast(Reranker, _users_own(other, Reranker, "cross-encoder"))
+
+
+def judge(settings: Settings, stack: ExitStack) -> Judge | Child | None:
+    match settings.judge:
+        case "none":
+            return None
+        case "built-in":
+            child = Child("everwas_vectors.judge.model:TrainedJudge", [settings.judge_base_model])
+            return stack.enter_context(closing(child))
+        case other:
+            return cast(Judge, _users_own(other, Judge, "built-in"))
 
 
 def _required_model(settings: Settings) -> str:

@@ -5,7 +5,7 @@ import secrets
 
 from everwas._errors import InvalidInput, NotFound
 from everwas._models.sessions import MessageInput, MessagePage, MessagesInput, MessagesReply
-from everwas._selection import DEFAULT_SCOPE, digest
+from everwas._selection import DEFAULT_SCOPE, Moment, digest
 from everwas_graph import outbox, sessions
 from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.records import Draft
@@ -14,10 +14,9 @@ from everwas_pipelines.messages import INSTRUCTION_ROLES, openai_text
 from everwas_pipelines.names import head_of, name_key
 from everwas_services.paging import BAD_CURSOR, Paging
 from everwas_services.redacting import Redactor
-from everwas_services.work.workers import Workers
 
 
-def append(tenant: Tenant, workers: Workers, session: str, wanted: MessagesInput) -> MessagesReply:
+def append(tenant: Tenant, session: str, wanted: MessagesInput) -> MessagesReply:
     writer, clean = tenant.writer(wanted.scope), Redactor()
     drafts = [_draft(message, writer.scope, session, tenant.access.name, clean) for message in wanted.messages]
     named = {
@@ -31,12 +30,11 @@ def append(tenant: Tenant, workers: Workers, session: str, wanted: MessagesInput
         return sessions.append(tx, drafts, outbox.priority_for(len(drafts)))
 
     appended = writer.transaction(store)
-    workers.wake()
     return MessagesReply(ids=[draft.id for draft in drafts], appended=appended, redacted=clean.found)
 
 
-def history(tenant: Tenant, session: str, scope: str | None, paging: Paging) -> MessagePage:
-    reader = tenant.reader(scope if scope or tenant.access.scope_required else DEFAULT_SCOPE)
+def history(tenant: Tenant, session: str, scope: str | None, paging: Paging, moment: Moment) -> MessagePage:
+    reader = tenant.one_scope(scope).at(moment)
     cursor = paging.cursor or "0"
     if not (cursor.isdecimal() and len(cursor) < 15):
         raise InvalidInput(BAD_CURSOR)

@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 from everwas._errors import Unavailable
 from everwas._models.status import Health, Retried, ScopePage, Status
+from everwas._selection import EVER
 from everwas_graph import census, outbox
 from everwas_graph.handles import Tenant
 from everwas_graph.system import System
@@ -21,7 +22,7 @@ def status(tenant: Tenant, index: VectorIndex, scope: str | None) -> Status:
     # The backlog is read first, so that when it is empty the counts that follow are final.
     backlog, counts = outbox.backlog(reader), census.counts(reader)
     try:
-        indexed = index.count(reader.selection)
+        indexed = index.count(reader.at(EVER).selection)
     except Unavailable:
         indexed = None
     return Status(
@@ -29,6 +30,7 @@ def status(tenant: Tenant, index: VectorIndex, scope: str | None) -> Status:
         failed=backlog.failed,
         errors=backlog.errors,
         indexed=indexed,
+        llm=census.usage(reader),
         **counts._asdict(),
     )
 

@@ -1,22 +1,33 @@
 """The one place where the parts are put together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 
 from everwas_graph.database import Database
+from everwas_graph.handles import Writer
 from everwas_graph.leases import Leases
+from everwas_graph.outbox import StepName
 from everwas_graph.schema import migrate
 from everwas_graph.system import System
-from everwas_services import plugins
+from everwas_pipelines.llm.tasks import Llm
+from everwas_services import llms, plugins
 from everwas_services.embeddings import Embeddings
+from everwas_services.judges import Judges
 from everwas_services.keys import Keys
+from everwas_services.memories.keeper import Keeper
+from everwas_services.memories.sorting import Sorter
+from everwas_services.memories.uses import Uses
 from everwas_services.recall.engine import Recall
 from everwas_services.settings import Settings
+from everwas_services.timeline.candidates import Candidates
+from everwas_services.timeline.judging import Judging
 from everwas_services.work.audit import Audit
+from everwas_services.work.consulting import Consultant
 from everwas_services.work.indexing import Indexer
 from everwas_services.work.linking import Linker
-from everwas_services.work.workers import Workers
+from everwas_services.work.workers import Step, Workers
 from everwas_vectors.embedded import EmbeddedIndex
 from everwas_vectors.index import VectorIndex
 
@@ -29,6 +40,8 @@ class Services:
     embeddings: Embeddings | None
     workers: Workers
     recall: Recall
+    keeper: Keeper
+    llm: Llm | None
 
 
 def wire(
@@ -36,24 +49,44 @@ def wire(
 ) -> Services:
     """Start everything, and leave its stopping to `stack`. Models load first, while Neo4j may be starting."""
     extractor, embedder = plugins.extractor(settings, stack), plugins.embedder(settings, stack)
-    reranker = plugins.reranker(settings, stack)
+    reranker, judge = plugins.reranker(settings, stack), plugins.judge(settings, stack)
+    llm, categoriser = llms.llm(settings), llms.categoriser(settings)
     model = embedder.name if embedder else None
     index = stack.enter_context(closing(_index(settings, model)))
     embeddings = stack.enter_context(closing(Embeddings(embedder, index))) if embedder else None
+    judges, sorter, consultant = Judges(judge), Sorter(embeddings, categoriser), Consultant(llm)
+    judging = Judging(Candidates(index, embeddings), judges if judge else None, bool(llm and settings.llm_settles))
+    lanes = settings.llm_concurrency
+
+    def judge_each(writer: Writer, ids: Sequence[str]) -> None:
+        for id in ids:
+            judges.when_loaded(partial(writer.transaction, partial(judging, id=id)))
+
+    steps: dict[StepName, Step] = {
+        "index": Step(Indexer(index, embeddings), 128),
+        "link": Step(Linker(extractor, enriching=bool(llm and settings.llm_extracts)), 32),
+        "judge": Step(judge_each, 16),
+        "sort": Step(sorter, 1, lanes, costly=True) if categoriser else Step(sorter, 64),
+        "enrich": Step(consultant.enrich, 1, lanes, costly=True) if llm else Step(consultant.enrich, 128),
+        "settle": Step(consultant.settle, 1, costly=True),
+    }
 
     database = stack.enter_context(closing(connect()))
     migrate(database)
     system = System(database)
-    audit = Audit(system, index)
+    audit, workers = Audit(system, index), Workers(Leases(database, holder), steps)
     stack.callback(audit.stop)
     audit.start(model)
-    workers = Workers(Leases(database, holder), {"index": Indexer(index, embeddings), "link": Linker(extractor)})
     stack.callback(workers.stop)
     workers.start()
     system.warm_up()
+    if system.has_memories():
+        judges.load()
     if embeddings:
         embeddings.wait_until_tried(2)
-    return Services(system, Keys(system, admin_key), index, embeddings, workers, Recall(index, embeddings, reranker))
+    recall = Recall(index, embeddings, reranker, stack.enter_context(closing(Uses(system))))
+    keeper = Keeper(workers, judges, judging, sorter)
+    return Services(system, Keys(system, admin_key), index, embeddings, workers, recall, keeper, llm)
 
 
 def _index(settings: Settings, model: str | None) -> VectorIndex:

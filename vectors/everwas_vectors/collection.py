@@ -19,7 +19,7 @@ _INDEXES: dict[str, models.KeywordIndexParams | models.FloatIndexParams] = {
     layout.TENANT: models.KeywordIndexParams(type=_KEYWORD, is_tenant=True),
     layout.OWNER: models.KeywordIndexParams(type=_KEYWORD),
     layout.LABELS: models.KeywordIndexParams(type=_KEYWORD, enable_hnsw=False),
-    layout.WHEN: models.FloatIndexParams(type=models.FloatIndexType.FLOAT, enable_hnsw=False),
+    **dict.fromkeys(layout.TIMES, models.FloatIndexParams(type=models.FloatIndexType.FLOAT, enable_hnsw=False)),
 }
 
 

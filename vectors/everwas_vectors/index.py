@@ -51,7 +51,7 @@ class Entry:
     scope: str
     card: Card
     current: bool
-    """False once retracted. Searches, counts and IDF see only current entries."""
+    """False once retracted. Only a selection with `known_at` sees it then."""
     collection: str | None
     session: str | None
     tags: Sequence[str]
@@ -60,6 +60,12 @@ class Entry:
     context: Terms
     """Its terms together with its neighbours'."""
     dense: Dense | None
+    traits: Sequence[str] = ()
+    ended: bool = False
+    """Whether `valid_to` has passed. Only a selection of another time than now sees it then."""
+    valid_from: float = 0
+    valid_to: float | None = None
+    first_recorded: float = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +88,7 @@ class VectorIndex(Protocol):
     """Safe to share between threads. Every method raises `Unavailable` when the engine cannot be reached.
 
     An index is opened for one embedding model, and sees only the dense vectors that were made by it.
+    It holds today's belief, so for a selection with `known_at` it admits more than it should.
     """
 
     def upsert(self, entries: Sequence[Entry]) -> None:

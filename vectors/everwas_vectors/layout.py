@@ -18,11 +18,16 @@ SPARSE_FIELDS = ("terms", "context")
 TENANT = "tenant"
 OWNER = "owner"
 LABELS = "labels"
-"""Type, collection, session, tags and facets. They share one index, as each index slows every flush."""
+"""Type, collection, session, tags, facets and traits. They share one index, as each index slows every flush."""
 WHEN = "when"
+VALID_FROM, VALID_TO, FIRST_RECORDED = "valid_from", "valid_to", "first_recorded"
+TIMES = (WHEN, VALID_FROM, VALID_TO, FIRST_RECORDED)
 CARD = "card"
 FINGERPRINT = "fingerprint"
 
+_NEVER = 1e12
+_SLACK = 1e-3
+"""Ranges end exclusively, and Neo4j has the last word on the boundary."""
 _NAMESPACE = UUID("6f1d7c0e-52b4-4b8e-9a37-0c5e8d41b2a9")
 
 
@@ -79,18 +84,22 @@ def dense_size(entries: Iterable[Entry]) -> int | None:
 
 
 def payload(entry: Entry) -> dict[str, Any]:
-    card = entry.card
+    card, state = entry.card, "retracted" if not entry.current else "ended" if entry.ended else "current"
     return {
-        TENANT: _key(entry.current, entry.owner, entry.scope),
-        OWNER: _key(entry.current, entry.owner),
+        TENANT: _key(state, entry.owner, entry.scope),
+        OWNER: _key(state, entry.owner),
         LABELS: [
             *_labels("type", [card.type]),
             *_labels("collection", [entry.collection]),
             *_labels("session", [entry.session]),
             *_labels("tag", entry.tags),
             *_labels("facet", entry.facets),
+            *_labels("trait", entry.traits),
         ],
         WHEN: float(card.when),
+        VALID_FROM: float(entry.valid_from),
+        VALID_TO: _NEVER if entry.valid_to is None else float(entry.valid_to),
+        FIRST_RECORDED: float(entry.first_recorded),
         CARD: json.dumps([*card[:-2], list(card.before), list(card.after)], separators=(",", ":")),
         FINGERPRINT: entry.dense.fingerprint if entry.dense else None,
     }
@@ -112,10 +121,14 @@ def read_embeddings(points: Iterable[Any], name: str) -> dict[str, Dense]:
 
 
 def corpus(selection: Selection) -> AnyOf:
-    """The current records of the selection's owner and scopes, over which IDF is counted."""
+    """The records of the selection's owner and scopes that could be seen at its moment. IDF is counted over them."""
+    moment, owner = selection.moment, selection.owner
+    states = ("current", "ended", "retracted")[: 3 if moment.known_at else 2 if moment.as_of or moment.retired else 1]
     if selection.scopes is None:
-        return AnyOf(OWNER, (_key(True, selection.owner),))
-    return AnyOf(TENANT, tuple(_key(True, selection.owner, scope) for scope in dict.fromkeys(selection.scopes)))
+        return AnyOf(OWNER, tuple(_key(state, owner) for state in states))
+    return AnyOf(
+        TENANT, tuple(_key(state, owner, scope) for state in states for scope in dict.fromkeys(selection.scopes))
+    )
 
 
 def conditions(selection: Selection) -> Iterator[Condition]:
@@ -125,6 +138,17 @@ def conditions(selection: Selection) -> Iterator[Condition]:
         yield AnyOf(LABELS, _labels("type", selection.types))
     if places := _labels("collection", selection.collections) + _labels("session", selection.sessions):
         yield AnyOf(LABELS, places)
+    moment = selection.moment
+    if moment.known_at:
+        # Everything below may have changed since.
+        yield Within(FIRST_RECORDED, None, moment.known_at.timestamp() + _SLACK)
+        return
+    if moment.as_of:
+        yield Within(VALID_FROM, None, moment.as_of.timestamp() + _SLACK)
+        if not moment.retired:
+            yield Within(VALID_TO, moment.as_of.timestamp(), None)
+    for group in selection.traits:
+        yield AnyOf(LABELS, _labels("trait", group))
     for label in _labels("tag", selection.tags) + _labels("facet", selection.facets):
         yield AnyOf(LABELS, (label,))
     if selection.since or selection.until:
@@ -138,9 +162,9 @@ def can_match(selection: Selection, probe: Probe) -> bool:
 
 
 @lru_cache(maxsize=32_768)
-def _key(current: bool, *names: str) -> str:
-    # Retracted entries are filed under other keys, so one index look-up yields a tenant's current ones.
-    return digest(current, *names)
+def _key(state: str, *names: str) -> str:
+    # Each state is filed under a key of its own, so one index look-up yields a tenant's current entries.
+    return digest(state, *names)
 
 
 def _labels(kind: str, names: Iterable[str | None]) -> tuple[str, ...]:

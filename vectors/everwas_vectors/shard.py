@@ -95,7 +95,8 @@ def _create(path: Path) -> None:
     engine.update(index(layout.TENANT, edge.KeywordIndexParams(is_tenant=True)))
     engine.update(index(layout.OWNER, edge.PayloadSchemaType.Keyword))
     engine.update(index(layout.LABELS, edge.PayloadSchemaType.Keyword))
-    engine.update(index(layout.WHEN, edge.PayloadSchemaType.Float))
+    for field in layout.TIMES:
+        engine.update(index(field, edge.PayloadSchemaType.Float))
     engine.flush()
     engine.close()
     draft.rename(path)

@@ -1,6 +1,7 @@
 """Field types and base classes that every body uses."""
 
 import json
+import re
 from datetime import UTC, date, datetime
 from typing import Annotated, Literal
 
@@ -27,6 +28,9 @@ Valence = Literal["neutral", "positive", "negative", "critical"]
 
 def utc_time(value: object) -> datetime:
     """Read an ISO 8601 time. A bare date, or a time with no offset, is UTC."""
+    if isinstance(value, str):
+        # In a query string, the + of an offset that was not escaped arrives as a space.
+        value = re.sub(r"(?<=T)([\d:.]+) (\d\d:?\d\d)$", r"\1+\2", value)
     try:
         moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else value)  # type: ignore[arg-type]
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
@@ -50,6 +54,10 @@ NotBlank = AfterValidator(_not_blank)
 Time = Annotated[datetime, BeforeValidator(utc_time)]
 Name = Annotated[str, Field(min_length=1, max_length=256), NotBlank]
 SourceId = Annotated[str, Field(min_length=1, max_length=1024), NotBlank]
+Text = Annotated[str, Field(min_length=1, max_length=50_000), NotBlank]
+Importance = Annotated[int, Field(ge=1, le=5)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Reason = Annotated[str, Field(min_length=1, max_length=1000), NotBlank]
 Tags = Annotated[list[Name], Field(max_length=200)]
 Metadata = Annotated[dict[str, JsonValue], Field(max_length=500), AfterValidator(_small)]
 

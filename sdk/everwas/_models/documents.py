@@ -70,7 +70,7 @@ class Run(Reply):
     updated: int
     unchanged: int
     steps: dict[str, Step]
-    """`index` writes vectors and keywords; `link` extracts entities and facts."""
+    """`index` writes vectors and keywords; `link` extracts entities and facts; `enrich` asks the LLM, if any."""
     errors: list[str] = Field(default_factory=list)
 
 

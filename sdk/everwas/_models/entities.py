@@ -1,10 +1,12 @@
 """Entities and the facts between them."""
 
 from datetime import datetime
+from typing import Annotated
 
 from pydantic import Field
 
-from everwas._models.base import Page, Reply
+from everwas._models.base import Name, Page, Reply, Request
+from everwas._models.memories import EntityName
 
 
 class Entity(Reply):
@@ -16,7 +18,7 @@ class Entity(Reply):
     type: str
     aliases: list[str] = Field(default_factory=list)
     mentions: int
-    """How many current records name it."""
+    """How many records name it. With no `as_of` or `known_at`, retired memories count too."""
 
 
 class Relation(Reply):
@@ -34,6 +36,10 @@ class Relation(Reply):
     author: str
     valid_from: datetime
     valid_to: datetime | None = None
+    superseded_by: str | None = None
+    """The id of the record that ended it."""
+    reason: str | None = None
+    """Why it ended."""
     recorded_at: datetime
     retracted_at: datetime | None = None
 
@@ -59,3 +65,19 @@ class Neighbourhood(Reply):
     relations: list[Relation]
     truncated: bool
     """Whether the limit left some out."""
+
+
+class AliasInput(Request):
+    name: EntityName
+
+
+class EntityMergeInput(Request):
+    into: Name
+    """The id of the entity that remains."""
+
+
+class EntitySplitInput(Request):
+    name: EntityName
+    """The new entity's name. Without `records`, one of this entity's aliases."""
+    records: Annotated[list[Name], Field(max_length=1000)] = Field(default_factory=list)
+    """The ids of the records that mean the new entity where they now name this one."""

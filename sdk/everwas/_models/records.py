@@ -1,23 +1,11 @@
-"""Records in general, and memories."""
+"""What memories, messages and chunks have in common."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field, JsonValue
 
-from everwas._models.base import (
-    Metadata,
-    Name,
-    NotBlank,
-    RecordType,
-    Redacting,
-    Reply,
-    Request,
-    SourceId,
-    Tags,
-    Time,
-    example,
-)
+from everwas._models.base import Kind, Name, RecordType, Reply, Request, Time, Valence
 
 
 class Record(Reply):
@@ -35,8 +23,13 @@ class Record(Reply):
     occurred_at: datetime | None = None
     """When it happened or was said, if that is known."""
     valid_from: datetime
-    """When it began to hold: `occurred_at`, or when it was stored if that is unknown or later."""
+    """When it began to hold: the date that a memory's text gives, else `occurred_at`, else when it was stored."""
     valid_to: datetime | None = None
+    """When it stopped holding. Only a successor or an invalidation sets this."""
+    superseded_by: str | None = None
+    """The id of its successor. On a hit that still holds, that of the record which outdates one of its facts."""
+    reason: str | None = None
+    """Why it was retired."""
     recorded_at: datetime
     """When Everwas began to believe this version."""
     retracted_at: datetime | None = None
@@ -56,39 +49,29 @@ class Record(Reply):
     start: int | None = None
     """Where a chunk starts in its document's text, in characters."""
     end: int | None = None
+    kind: Kind | None = None
+    """Only memories have this field and those below."""
+    importance: int | None = None
+    confidence: float | None = None
+    valence: Valence | None = None
+    pinned: bool | None = None
+    category: str | None = None
+    ongoing: bool | None = None
+    """Whether what began at `occurred_at` still goes on."""
+    access_count: int | None = None
+    """How many searches have returned it. It lags by a few seconds."""
+    duplicate_of: str | None = None
+    """The memory that it repeats. While this is set, it only lends that one its date."""
+    fact: list[str] | None = None
+    """The subject, predicate and object, if it was asserted as a fact."""
 
 
 class FetchInput(Request):
     ids: Annotated[list[Name], Field(min_length=1, max_length=500)]
+    known_at: Time | None = None
+    """Give them as Everwas believed them to be then."""
 
 
 class FetchReply(Reply):
     records: list[Record]
     """In the order asked for."""
-
-
-class MemoryInput(Request):
-    model_config = example(scope="team", text="billing-api depends on Postgres.")
-
-    text: Annotated[str, Field(min_length=1, max_length=50_000), NotBlank]
-    scope: Name | None = None
-    occurred_at: Time | None = None
-    author: Name | None = None
-    source_id: SourceId | None = None
-    tags: Tags = Field(default_factory=list)
-    metadata: Metadata = Field(default_factory=dict)
-
-
-class Memory(Record):
-    """A statement that was stored on purpose."""
-
-    superseded_by: str | None = None
-
-
-class MemoryReply(Redacting):
-    """What became of a new memory."""
-
-    memory: Memory
-    outcome: Literal["created", "duplicate"]
-    retired: list[str] = Field(default_factory=list)
-    conflicts: list[str] = Field(default_factory=list)

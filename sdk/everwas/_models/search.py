@@ -4,17 +4,33 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from everwas._models.base import Metadata, Name, NotBlank, RecordType, Redacting, Reply, Request, Tags, Time, example
+from everwas._models.base import (
+    Importance,
+    Kind,
+    Metadata,
+    Name,
+    RecordType,
+    Redacting,
+    Reply,
+    Request,
+    Share,
+    Tags,
+    Text,
+    Time,
+    example,
+)
 from everwas._models.entities import Entity, Relation
 from everwas._models.records import Record
 
 OneOrMore = Name | Annotated[list[Name], Field(min_length=1, max_length=1000)]
 
 
-class SearchInput(Request):
+class Query(Request):
+    """What to look for, and where."""
+
     model_config = example(query="What does billing-api depend on?")
 
-    query: Annotated[str, Field(min_length=1, max_length=50_000), NotBlank]
+    query: Text
     scope: OneOrMore | None = None
     """Left out, the search covers every scope that the key may read."""
     types: Annotated[list[RecordType], Field(min_length=1)] | None = None
@@ -24,6 +40,11 @@ class SearchInput(Request):
     """How far to walk the graph from the best hits. 0 uses no graph."""
     asked_at: Time | None = None
     """The day that "last week" in the query counts from. The default is now."""
+    as_of: Time | None = None
+    """Search what was true then, rather than now."""
+    known_at: Time | None = None
+    """Search what Everwas believed then. Without `as_of`, what it then held to be current."""
+    include_retired: bool = False
     collection: OneOrMore | None = None
     session: OneOrMore | None = None
     """With `collection` too, a record may be in either."""
@@ -35,10 +56,15 @@ class SearchInput(Request):
     """The earliest `occurred_at`. A record that has none counts from when it was stored."""
     until: Time | None = None
     """The end of that range, itself excluded."""
-    format: Literal["pack", "text", "index"] = "pack"
-    """`text` adds the pack as text for a prompt. `index` cuts each hit to one line, and sends only hits."""
+    kinds: Annotated[list[Kind], Field(min_length=1)] | None = None
+    """This and the next three admit only memories."""
+    category: OneOrMore | None = None
+    min_importance: Importance | None = None
+    min_confidence: Share | None = None
+    recent: bool = False
+    """Like `since`, 30 days before `asked_at`, `as_of`, `known_at` or now."""
     max_tokens: Annotated[int, Field(ge=50, le=1_000_000)] = 2000
-    """The budget for `format: text`."""
+    """The budget for the pack as text."""
     explain: bool = False
     rerank: bool = False
     """Let a cross-encoder reorder the top 30. Slower."""
@@ -48,6 +74,11 @@ class SearchInput(Request):
         if self.since and self.until and self.since >= self.until:
             raise ValueError("`until` is left out of the range, so it must be later than `since`")
         return self
+
+
+class SearchInput(Query):
+    format: Literal["pack", "text", "index"] = "pack"
+    """`text` adds the pack as text for a prompt. `index` cuts each hit to one line, and sends only hits."""
 
 
 class PathStep(Reply):
@@ -78,6 +109,8 @@ class Hit(Record):
 
     score: float
     """Orders the hits of one search. It cannot be compared across searches."""
+    outdated: list[Relation] = Field(default_factory=list)
+    """The facts that it states and that a later record has ended."""
     explanation: Explanation | None = None
 
 
@@ -91,7 +124,7 @@ class SearchReply(Redacting):
     relations: list[Relation] = Field(default_factory=list)
     """The facts that the hits state."""
     memories: list[Record] = Field(default_factory=list)
-    """Memories that are not hits themselves, but name the same entities."""
+    """Memories that are not hits themselves, but are linked to one or name the same entities."""
     degraded: list[str] = Field(default_factory=list)
     """The channels that were unavailable: `dense`, `sparse` or `rerank`."""
     text: str | None = None
@@ -107,6 +140,7 @@ class IndexLine(Reply):
     text: str
     source_id: str | None
     score: float
+    superseded_by: str | None = None
 
 
 class SearchIndex(Redacting):
@@ -115,3 +149,16 @@ class SearchIndex(Redacting):
     query: str
     hits: list[IndexLine]
     degraded: list[str]
+
+
+class Answer(Reply):
+    """The answer to a question, and the evidence for it."""
+
+    answer: str | None
+    """The LLM's answer, else the best hit's text. Null if nothing was found."""
+    answered_by: Literal["llm", "evidence"]
+    notice: str | None = None
+    """Why no LLM answered."""
+    citations: list[str]
+    """The ids of the hits that the answer rests on."""
+    pack: SearchReply

@@ -17,21 +17,30 @@ class Health(Reply):
     """The search channels that are unavailable."""
 
 
+class Usage(Reply):
+    """What language models have been asked on the caller's behalf."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
 class Status(Reply):
     """Counts of the caller's data."""
 
     pending: int
-    """Steps of indexing and linking that are still owed."""
+    """Steps of background work that are still owed."""
     failed: int
     """Steps that failed repeatedly. Their records are safe, and they can be retried."""
     records: int
-    """Current records that a search should find, so not system prompts or messages with no text."""
+    """Records that a search can find, retired memories included. System prompts and duplicates are left out."""
     indexed: int | None
     """How many of those are in the vector index. Null while the index cannot be reached."""
     entities: int
     facts: int
     errors: list[str] = Field(default_factory=list)
     """Some of the reasons why steps failed."""
+    llm: Usage = Field(default_factory=Usage)
 
 
 class Retried(Reply):

@@ -10,7 +10,17 @@ from everwas._models.status import Health
 from everwas_services import status
 from everwas_services.api.origins import STYLESHEET_PATH, OriginGuard
 from everwas_services.api.problems import DOCUMENTED, translate_errors
-from everwas_services.api.routes import documents, entities, keys, memories, overview, search, sessions
+from everwas_services.api.routes import (
+    categories,
+    documents,
+    entities,
+    keys,
+    memories,
+    overview,
+    search,
+    sessions,
+    timeline,
+)
 from everwas_services.settings import Settings
 from everwas_services.wiring import Services
 
@@ -26,7 +36,7 @@ def create_app(services: Services, settings: Settings) -> FastAPI:
     app.state.services = services
     app.add_middleware(OriginGuard, settings.host, settings.public_url)
     translate_errors(app)
-    for feature in (search, memories, documents, sessions, entities, overview, keys):
+    for feature in (search, memories, timeline, categories, documents, sessions, entities, overview, keys):
         app.include_router(feature.routes)
 
     @app.get("/health", tags=["status"], responses=DOCUMENTED)

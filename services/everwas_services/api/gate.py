@@ -13,8 +13,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import Message
 
 from everwas._errors import InvalidInput, Unauthorized
-from everwas._models.base import Name
+from everwas._models.base import Name, Time
 from everwas._models.documents import MAX_BODY_BYTES
+from everwas._selection import Moment
 from everwas_graph.handles import Tenant
 from everwas_services.api.problems import DOCUMENTED
 from everwas_services.paging import Paging
@@ -117,6 +118,22 @@ async def _paging(cursor: str | None = None, limit: Annotated[int, Query(ge=1, l
     return Paging(cursor, limit)
 
 
+async def _belief(
+    known_at: Annotated[Time | None, Query(description="Read what Everwas believed then.")] = None,
+) -> Moment:
+    return Moment(known_at=known_at)
+
+
+async def _moment(
+    belief: Annotated[Moment, Depends(_belief)],
+    as_of: Annotated[Time | None, Query(description="Read what was true then.")] = None,
+    include_retired: bool = False,
+) -> Moment:
+    return Moment(as_of, belief.known_at, include_retired)
+
+
+Believed = Annotated[Moment, Depends(_belief)]
+At = Annotated[Moment, Depends(_moment)]
 Wired = Annotated[Services, Depends(_services)]
 Caller = Annotated[Tenant, Depends(_tenant)]
 Paged = Annotated[Paging, Depends(_paging)]

@@ -4,22 +4,25 @@ import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from functools import partial
 
 from everwas._errors import Unavailable
 from everwas._models.records import Record
 from everwas._models.search import Explanation, Hit, PathStep, SearchIndex, SearchInput, SearchReply
 from everwas._protocols import Reranker
-from everwas._selection import Selection, wanted_facets
+from everwas._selection import Moment, Selection
 from everwas_graph import fulltext, records, walks
 from everwas_graph.handles import Reader, Tenant
 from everwas_pipelines import pack
 from everwas_services.embeddings import Embeddings
+from everwas_services.memories.uses import Uses
 from everwas_services.recall.expansion import expand
+from everwas_services.recall.filters import asked_at, filtered
 from everwas_services.recall.question import understand
 from everwas_services.recall.ranking import Ranking, best_first, ranks_of
 from everwas_services.recall.recipe import RECIPE, Recipe
 from everwas_services.recall.seeding import Pool, seed
+from everwas_services.recall.succession import with_successors
 from everwas_services.redacting import Redactor
 from everwas_vectors.index import VectorIndex
 
@@ -33,11 +36,13 @@ class Recall:
     index: VectorIndex
     embeddings: Embeddings | None
     reranker: Reranker | None
+    uses: Uses
     recipe: Recipe = RECIPE
 
     def search(self, tenant: Tenant, wanted: SearchInput) -> SearchReply | SearchIndex:
-        reader, clean = tenant.reader(wanted.scope), Redactor()
-        query, selection = clean(wanted.query), _filtered(reader.selection, wanted)
+        reader = tenant.reader(wanted.scope).at(Moment(wanted.as_of, wanted.known_at, wanted.include_retired))
+        clean = Redactor()
+        query, selection = clean(wanted.query), filtered(reader.selection, wanted)
         ranking, degraded = self._rank(query, reader, selection, wanted)
         depth = max(wanted.limit, self.recipe.rerank_depth if wanted.rerank else 0)
         found = _verified(best_first(ranking.scores), reader, selection, depth)
@@ -49,8 +54,12 @@ class Recall:
             else:
                 degraded.append("rerank")
         found = sorted(found, key=lambda record: -scores[record.id])[: wanted.limit]
-        explained = _explanations(ranking, [record.id for record in found], reader) if wanted.explain else {}
-        hits = [Hit(**vars(each), score=scores[each.id], explanation=explained.get(each.id)) for each in found]
+        hits = with_successors([Hit(**vars(each), score=scores[each.id]) for each in found], reader, selection)
+        del hits[wanted.limit :]
+        if wanted.explain:
+            explained = _explanations(ranking, [hit.id for hit in hits], reader)
+            hits = [hit.model_copy(update={"explanation": explained[hit.id]}) for hit in hits]
+        self.uses.note(selection.owner, [hit.id for hit in hits if hit.type == "memory"])
         reply = SearchReply(query=query, hits=hits, degraded=degraded, redacted=clean.found)
         if wanted.format == "index":
             return pack.as_index(reply)
@@ -58,13 +67,17 @@ class Recall:
         return pack.as_text(reply, wanted.max_tokens) if wanted.format == "text" else reply
 
     def _rank(self, query: str, reader: Reader, selection: Selection, wanted: SearchInput) -> tuple[Ranking, list[str]]:
-        question = understand(query, wanted.asked_at or datetime.now(UTC), reader, self.embeddings, self.recipe)
-        pool = Pool(self.index, selection, question)
+        question = understand(query, asked_at(wanted), reader, self.embeddings, self.recipe)
+        confirm = partial(_admitted, reader=reader, selection=selection) if wanted.known_at else None
+        pool = Pool(self.index, selection, question, confirm)
+        reworded = fulltext.search(reader, query.split(), self.recipe.depth, earlier=True) if wanted.known_at else {}
         try:
-            ranking = expand(seed(pool, question, self.recipe), pool, reader, question, wanted.hops, self.recipe)
+            ranking = expand(
+                seed(pool, question, self.recipe, reworded), pool, reader, question, wanted.hops, self.recipe
+            )
         except Unavailable:
             # If it is Neo4j that is down, this fails in the same way.
-            scores = fulltext.search(reader, query.split(), 1000)
+            scores = reworded | fulltext.search(reader, query.split(), 1000)
             return Ranking(scores, {"fulltext": ranks_of(scores, len(scores))}), ["dense", "sparse"]
         return ranking, ["dense"] if question.vector is None else []
 
@@ -80,28 +93,16 @@ class Recall:
         return judged if all(map(math.isfinite, judged.values())) else None
 
 
-def _filtered(selection: Selection, wanted: SearchInput) -> Selection:
-    def listed(names: str | list[str] | None) -> tuple[str, ...]:
-        return (names,) if isinstance(names, str) else tuple(names or ())
-
-    return replace(
-        selection,
-        types=tuple(wanted.types or ("memory", "message", "chunk")),
-        collections=listed(wanted.collection),
-        sessions=listed(wanted.session),
-        tags=tuple(wanted.tags),
-        facets=wanted_facets(wanted.metadata),
-        since=wanted.since,
-        until=wanted.until,
-    )
+def _admitted(ids: Sequence[str], reader: Reader, selection: Selection) -> dict[str, Record]:
+    return {id: record for id, record in records.holding(reader, ids).items() if selection.admits(record)}
 
 
 def _verified(ids: Sequence[str], reader: Reader, selection: Selection, limit: int) -> list[Record]:
     """The first of these records that Neo4j confirms. The index may lag behind it, and is never trusted."""
     found, start, size = list[Record](), 0, limit
     while len(found) < limit and (page := ids[start : start + size]):
-        stored = records.by_id(reader, page)
-        found += [r for id in page if (r := stored.get(id)) and not r.retracted_at and selection.admits(r)]
+        stored = _admitted(page, reader, selection)
+        found += [stored[id] for id in page if id in stored]
         start, size = start + size, 2 * size
     return found[:limit]
 

@@ -101,6 +101,8 @@ def _ways(
         )
         novelty = recipe.asked_entity if fact.id in asked else 1
         yield novelty * recipe.fact * fact.mentions**-recipe.about_decay, through, "ABOUT", True, fact.about
+    for tie in hop.ties:
+        yield tie.weight, (), tie.edge, tie.backwards, [tie.id]
     for link in hop.links:
         weight = (recipe.backlink if link.backwards else 1) * (1 + link.links) ** -recipe.about_decay
         yield weight, (), "LINKS_TO", link.backwards, link.chunks

@@ -13,6 +13,7 @@ class Recipe:
     keywords: float = 1.0
     keywords_context: float = 1.0
     about: float = 3.0
+    earlier_wording: float = 3.0
     previous_cosine: float = 0.5
     """How much the record before counts in `dense_context`."""
 

@@ -1,20 +1,26 @@
 """The first half of a search: ask the index for its lists, and rank what they hold."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from everwas._selection import Selection
 from everwas_services.recall import ranking
 from everwas_services.recall.question import Question
 from everwas_services.recall.ranking import Ranking, Scores
 from everwas_services.recall.recipe import Recipe
-from everwas_vectors.index import Card, Probe, VectorIndex
+from everwas_vectors.index import Card, Match, Probe, VectorIndex
+
+Confirm = Callable[[Sequence[str]], Iterable[str]]
+_DEEPEST = 25_600
 
 
 class Pool:
     """What one search has learned from the index, so that nothing is asked twice."""
 
-    def __init__(self, index: VectorIndex, selection: Selection, question: Question) -> None:
-        self._index, self._selection, self._question = index, selection, question
+    def __init__(self, index: VectorIndex, selection: Selection, question: Question, confirm: Confirm | None) -> None:
+        """`confirm` picks out the records that the selection really admits, where the index cannot tell."""
+        self._index, self._selection, self._question, self._confirm = index, selection, question, confirm
+        self._admitted: dict[str, bool] = {}
         self.cards: dict[str, Card] = {}
         self.cosines: Scores = {}
         self.best_keywords = 0.0
@@ -23,6 +29,8 @@ class Pool:
         lists = {}
         found = self._index.search(self._selection, list(probes.values()))
         for (name, probe), matches in zip(probes.items(), found, strict=True):
+            if self._confirm:
+                matches = self._survivors(probe, matches)
             self.cards |= {match.card.id: match.card for match in matches}
             lists[name] = {match.card.id: match.score for match in matches}
             if probe.field == "dense":
@@ -33,14 +41,32 @@ class Pool:
 
     def look_up(self, ids: Iterable[str]) -> None:
         """Learn the cards and cosines of those of the records that pass the search's filters."""
-        wanted = list(set(ids) - self.cosines.keys())
+        wanted = self._confirmed(list(set(ids) - self.cosines.keys()))
         if wanted and self._question.vector is not None:
             self.search({"cosines": Probe("dense", self._question.vector, len(wanted), wanted)})
         if unknown := [id for id in wanted if id not in self.cards]:
             self.cards |= {card.id: card for card in self._index.cards(self._selection, unknown)}
 
+    def _survivors(self, probe: Probe, matches: list[Match]) -> list[Match]:
+        """Go deeper until the list is full again, or the index has no more."""
+        depth = probe.limit
+        while True:
+            admitted = set(self._confirmed([match.card.id for match in matches]))
+            if len(admitted) >= probe.limit or len(matches) < depth or probe.among or depth >= _DEEPEST:
+                return [match for match in matches if match.card.id in admitted][: probe.limit]
+            depth *= 4
+            (matches,) = self._index.search(self._selection, [replace(probe, limit=depth)])
 
-def seed(pool: Pool, question: Question, recipe: Recipe) -> Ranking:
+    def _confirmed(self, ids: list[str]) -> list[str]:
+        if self._confirm is None:
+            return ids
+        if unknown := [id for id in ids if id not in self._admitted]:
+            self._admitted |= dict.fromkeys(unknown, False) | dict.fromkeys(self._confirm(unknown), True)
+        return [id for id in ids if self._admitted[id]]
+
+
+def seed(pool: Pool, question: Question, recipe: Recipe, reworded: Scores) -> Ranking:
+    """`reworded` scores the records whose text at the moment is not the one in the index."""
     terms = question.terms()
     probes = {
         "keywords": Probe("terms", terms, recipe.depth),
@@ -50,6 +76,10 @@ def seed(pool: Pool, question: Question, recipe: Recipe) -> Ranking:
         probes["dense"] = Probe("dense", question.vector, recipe.depth)
     lists = pool.search(probes)
     ranks = {name: ranking.ranks_of(scores, recipe.depth) for name, scores in lists.items()}
+    if reworded:
+        pool.look_up(reworded)
+        known = {id: score for id, score in reworded.items() if id in pool.cards}
+        ranks["earlier_wording"] = ranking.ranks_of(known, recipe.depth)
 
     first = ranking.fuse(ranks, recipe)
     leaders = [pool.cards[id] for id in ranking.best_first(first)[: recipe.spreading]]

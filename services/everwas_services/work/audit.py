@@ -5,7 +5,7 @@ import threading
 from functools import partial
 
 from everwas._errors import Unavailable
-from everwas._selection import Selection
+from everwas._selection import EVER, Selection
 from everwas_graph import outbox
 from everwas_graph.system import System
 from everwas_vectors.index import VectorIndex
@@ -38,7 +38,9 @@ class Audit:
     def _check(self) -> None:
         try:
             owners = self._system.owners().items()
-            short = [owner for owner, records in owners if self._index.count(Selection(owner, None)) < records]
+            short = [
+                owner for owner, records in owners if self._index.count(Selection(owner, None, moment=EVER)) < records
+            ]
             if queued := sum(map(self._queue_missing, short)):
                 log.warning("The vector index lacks %d records. Indexing them again in the background.", queued)
         except Unavailable as error:
@@ -48,7 +50,7 @@ class Audit:
         queued = 0
         for writer, ids in self._system.live_records(owner):
             settled = outbox.unowed(writer.reader(), ids, "index")
-            present = {card.id for card in self._index.cards(writer.reader().selection, settled)}
+            present = {card.id for card in self._index.cards(writer.reader().at(EVER).selection, settled)}
             if missing := [id for id in settled if id not in present]:
                 writer.transaction(partial(outbox.owe, ids=missing, steps=["index"], priority="bulk"))
                 queued += len(missing)

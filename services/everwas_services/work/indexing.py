@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 from everwas._models.records import Record
-from everwas._selection import digest, stored_facets
+from everwas._selection import JUDGED, digest, stored_facets, traits
 from everwas_graph import records
 from everwas_graph.handles import Writer
 from everwas_graph.records import InContext
@@ -30,7 +30,7 @@ class Indexer:
         wanted = {each.record.id: _windows(each.record) for each in found}
         stored = self._index.embeddings(writer.owner, list(wanted))
         dense = {id: each for id, each in stored.items() if each.fingerprint == digest(wanted[id])}
-        current = [each.record.id for each in found if not each.record.retracted_at]
+        current = [each.record.id for each in found if _is_live(each.record)]
         try:
             dense |= self._embed({id: wanted[id] for id in current if id not in dense})
         finally:
@@ -45,6 +45,10 @@ class Indexer:
         for id, texts in wanted.items():
             dense[id], rows = Dense(digest(texts), rows[: len(texts)]), rows[len(texts) :]
         return dense
+
+
+def _is_live(record: Record) -> bool:
+    return not (record.retracted_at or record.duplicate_of)
 
 
 def _heading(record: Record) -> str:
@@ -78,7 +82,7 @@ def _entry(owner: str, found: InContext, dense: Dense | None, count: Callable[[s
         owner=owner,
         scope=record.scope,
         card=card,
-        current=record.retracted_at is None,
+        current=_is_live(record),
         collection=record.collection,
         session=record.session,
         tags=record.tags,
@@ -86,4 +90,9 @@ def _entry(owner: str, found: InContext, dense: Dense | None, count: Callable[[s
         terms=weigh(own, typical),
         context=weigh(own + own + beside[0] + beside[1], 4 * typical),
         dense=dense,
+        traits=sorted(traits(record)) + [JUDGED] * found.judged,
+        ended=found.ended,
+        valid_from=record.valid_from.timestamp(),
+        valid_to=record.valid_to.timestamp() if record.valid_to else None,
+        first_recorded=found.first_recorded_at.timestamp(),
     )

@@ -1,15 +1,15 @@
 """Decides which entity each extracted name stands for. Names merge only on their key, or on a stated alias."""
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from everwas._models.records import Record
-from everwas._protocols import ExtractedEntity, ExtractedFact, Extraction
+from everwas._protocols import ExtractedEntity, Extraction
 from everwas._selection import digest
 from everwas_graph.aliases import NewAlias
-from everwas_graph.links import ENTITY_TYPES, KnownName, Links, Mention, NewEntity, NewFact
+from everwas_graph.links import ENTITY_TYPES, KnownName, Links, Mention, NewEntity
 from everwas_pipelines.names import NameSet, Text, head_of, name_key, subject_of_title
+from everwas_services.work.stating import new_fact
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,9 @@ class Reading:
     record: Record
     text: Text
     extraction: Extraction
+    means: Mapping[str, str] = field(default_factory=dict)
+    """The entities that someone has said it means, by the id of those that it names."""
+    may_retire: bool = True
 
     @property
     def subject(self) -> str:
@@ -37,6 +40,10 @@ class Reading:
         return self.text.heads() | {head_of(name_key(name)) for name in names}
 
 
+def entity_id(scope: str, key: str) -> str:
+    return digest("entity", scope, key)
+
+
 class Resolver:
     """Works out what a batch adds to the graph. The result does not depend on the order of its records."""
 
@@ -46,6 +53,7 @@ class Resolver:
         """The names that the batch brings to the scope."""
         self._entities = {each.entity for each in known}
         self._with_aliases = {each.key for each in known if each.has_aliases}
+        self._ruled = {each.key: each.entity for each in known if each.by_hand}
         self._targets: dict[str, set[str]] = {}
         for each in known:
             if each.is_alias:
@@ -67,8 +75,8 @@ class Resolver:
         for entity in reading.extraction.entities:
             key = name_key(entity.name)
             for alias in entity.aliases if key else ():
-                if (alias_key := name_key(alias)) and alias_key != key:
-                    id = ids[key] = self._own_id(key)
+                if (alias_key := name_key(alias)) and alias_key != key and alias_key not in self._ruled:
+                    id = ids[key] = self._ruled.get(key) or self._own_id(key)
                     ids.setdefault(alias_key, id)
                     self._with_aliases.add(key)
                     self.links.aliases.append(NewAlias(id, alias, alias_key, head_of(alias_key), reading.record.id))
@@ -98,11 +106,14 @@ class Resolver:
 
     def _add_edges(self, reading: Reading, ids: dict[str, str], names: NameSet[KnownName]) -> None:
         record = reading.record
-        facts = [fact for each in reading.extraction.facts if (fact := _fact(record, each, ids))]
+        ids = {key: reading.means.get(id, id) for key, id in (self._used(reading.text, names) | ids).items()}
+        stated = (new_fact(record, each, ids, may_retire=reading.may_retire) for each in reading.extraction.facts)
+        facts = list(filter(None, stated))
         self.links.facts |= {fact.id: fact for fact in facts}
         subjects = [fact.subject for fact in facts] if record.type == "memory" else []
-        used = self._used(reading.text, names) | ids
-        self.links.mentions[record.id] = self._mentions(used, [reading.subject, *record.headings], subjects)
+        mentions = self._mentions(ids, [reading.subject, *record.headings], subjects)
+        meant = {id: each._replace(by_alias=False) for id, each in mentions.items() if id in reading.means.values()}
+        self.links.mentions[record.id] = mentions | meant
 
     def _used(self, text: Text, names: NameSet[KnownName]) -> dict[str, str]:
         ids = {each.key: self._identify(each.key) for each in text.mentions(names)}
@@ -115,17 +126,10 @@ class Resolver:
 
     def _identify(self, key: str) -> str:
         """The one entity that has this name as an alias, unless the name has aliases of its own."""
+        if key in self._ruled:
+            return self._ruled[key]
         targets = self._targets.get(key, ())
         return next(iter(targets)) if len(targets) == 1 and key not in self._with_aliases else self._own_id(key)
 
     def _own_id(self, key: str) -> str:
-        return digest("entity", self._scope, key)
-
-
-def _fact(record: Record, fact: ExtractedFact, ids: dict[str, str]) -> NewFact | None:
-    subject, target = ids.get(name_key(fact.subject)), ids.get(name_key(fact.object))
-    predicate = re.sub(r"\W+", "_", fact.predicate.lower()).strip("_")[:100]
-    if not (subject and target and predicate) or subject == target:
-        return None
-    id = digest("fact", record.id, subject, predicate, target)
-    return NewFact(id, subject, predicate, target, record.id, fact.evidence[:1000])
+        return entity_id(self._scope, key)

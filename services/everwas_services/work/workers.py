@@ -4,11 +4,12 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from everwas._errors import EverwasError, Unavailable
-from everwas_graph import leases
+from everwas_graph import leases, outbox
 from everwas_graph.handles import Transaction, Writer
 from everwas_graph.leases import Job, Leases
 from everwas_graph.outbox import Priority, StepName
@@ -16,13 +17,21 @@ from everwas_pipelines.redaction import redact
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-Step = Callable[[Writer, Sequence[str]], None]
-"""Does one step for some records of one scope. It must be safe to repeat."""
+PATIENCE_SECONDS = 3.0
+"""How long a write waits to be indexed and linked before it is answered all the same."""
 
-_BATCH: dict[StepName, int] = {"index": 128, "link": 32}
 _IDLE_SECONDS = 1.0
 _PRIORITIES: tuple[Priority, ...] = ("live", "bulk")
+
+
+@dataclass(frozen=True)
+class Step:
+    do: Callable[[Writer, Sequence[str]], None]
+    """Does the step for some records of one scope. It must be safe to repeat."""
+    batch: int
+    lanes: int = 1
+    costly: bool = False
+    """Whether each attempt is paid for, so that only a passing fault is tried again unasked."""
 
 
 class Workers:
@@ -30,50 +39,71 @@ class Workers:
         self._queue, self._steps = queue, steps
         self._stopping = threading.Event()
         self._progress, self._batches = threading.Condition(), 0
-        self._lanes: list[tuple[threading.Thread, threading.Event]] = []
+        self._threads: list[threading.Thread] = []
+        self._bells = defaultdict[str, list[threading.Event]](list)
 
     def start(self) -> None:
         self._queue.release_all()
-        for step in self._steps:
-            for priority in _PRIORITIES:
-                bell = threading.Event()
-                lane = threading.Thread(
-                    target=self._work, args=(step, priority, bell), name=f"{step}-{priority}", daemon=True
-                )
-                self._lanes.append((lane, bell))
-                lane.start()
+        for name, step in self._steps.items():
+            for priority in _PRIORITIES * step.lanes:
+                self._bells[f"{name}:{priority}"].append(bell := threading.Event())
+                self._run(f"{name}-{priority}", partial(self._work, name, priority, bell))
+        self._queue.listen(self._ring)
+        self._run("outbox-watch", self._watch)
 
     def stop(self, seconds: float = 10) -> None:
         """Let the batches in hand finish, for a while. One that does not is done again at the next start."""
         self._stopping.set()
         self.wake()
         deadline = time.monotonic() + seconds
-        for lane, _ in self._lanes:
-            lane.join(max(0, deadline - time.monotonic()))
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
 
     def wake(self) -> None:
-        for _, bell in self._lanes:
-            bell.set()
+        self._ring(self._bells)
 
-    def wait(self, read: Callable[[], T], finished: Callable[[T], bool], seconds: float) -> T:
-        """Read some state after each batch, until it is finished or the time is up. Return the last reading."""
-        self.wake()
+    def write(self, writer: Writer, work: Callable[[Transaction], Sequence[str]]) -> None:
+        """Commit `work`, and give the records whose ids it returns a moment to be brought up to date."""
+        self.finish(writer, writer.transaction(work), ("index", "link", "judge"))
+
+    def finish(
+        self, writer: Writer, ids: Sequence[str], steps: Sequence[StepName], seconds: float = PATIENCE_SECONDS
+    ) -> set[StepName]:
+        """Wait until these steps are done for the records, or have failed. Return those still owed."""
         deadline = time.monotonic() + seconds
         while True:
-            seen, state = self._batches, read()
+            seen, owed = self._batches, outbox.attempts(writer.reader(), ids, steps)
             left = deadline - time.monotonic()
-            if finished(state) or left <= 0 or self._stopping.is_set():
-                return state
+            if all(owed.values()) or left <= 0 or self._stopping.is_set():
+                return set(owed)
             with self._progress:
                 if self._batches == seen:
                     # Another process may do the work, and it cannot notify this one.
                     self._progress.wait(min(left, 0.5))
 
+    def _run(self, name: str, work: Callable[[], None]) -> None:
+        self._threads.append(thread := threading.Thread(target=work, name=name, daemon=True))
+        thread.start()
+
+    def _ring(self, queues: Iterable[str]) -> None:
+        for queue in queues:
+            for bell in self._bells.get(queue, ()):
+                bell.set()
+
+    def _watch(self) -> None:
+        """Notice jobs that other processes add, and those that come due again."""
+        while not self._stopping.wait(_IDLE_SECONDS):
+            try:
+                self._ring(self._queue.due(list(self._bells)))
+            except Exception as error:
+                if not isinstance(error, Unavailable):
+                    log.exception("Could not look for jobs")
+
     def _work(self, step: StepName, priority: Priority, bell: threading.Event) -> None:
         while not self._stopping.is_set():
             bell.clear()
             try:
-                jobs = self._queue.take(step, priority, _BATCH[step])
+                jobs = self._queue.take(step, priority, self._steps[step].batch)
             except Exception as error:
                 if not isinstance(error, Unavailable):
                     log.exception("Could not take %s jobs", step)
@@ -83,20 +113,21 @@ class Workers:
                 by_scope[job.owner, job.scope].append(job)
             for group in by_scope.values():
                 self._do(group)
-            if not jobs:
-                bell.wait(_IDLE_SECONDS)
+            if not jobs and not self._stopping.is_set():
+                bell.wait()
 
     def _do(self, jobs: Sequence[Job]) -> None:
-        writer = self._queue.writer(jobs[0])
+        writer, step = self._queue.writer(jobs[0]), self._steps[jobs[0].step]
         try:
-            self._steps[jobs[0].step](writer, [job.record for job in jobs])
+            step.do(writer, [job.record for job in jobs])
         except Exception as error:
             passing, cause = isinstance(error, Unavailable), _cause(error)
             if self._stopping.is_set():
                 return
             if passing or len(jobs) == 1:
                 log.warning("Could not %s %d record(s). %s", jobs[0].step, len(jobs), cause)
-                self._report(writer, lambda tx: leases.fail(tx, jobs, cause, passing=passing))
+                final = step.costly and not passing
+                self._report(writer, lambda tx: leases.fail(tx, jobs, cause, passing=passing, final=final))
             else:
                 # One bad record must not fail the rest of its batch.
                 self._do(jobs[: len(jobs) // 2])

@@ -12,34 +12,34 @@ from everwas._models.documents import (
     RunPage,
 )
 from everwas_services import documents, runs
-from everwas_services.api.gate import Caller, NameFilter, Paged, Wired, router
+from everwas_services.api.gate import At, Believed, Caller, NameFilter, Paged, Wired, router
 
 routes = router("documents")
 
 
 @routes.post("/documents", status_code=202)
-def add_documents(body: DocumentsInput, caller: Caller, services: Wired) -> DocumentsReply:
+def add_documents(body: DocumentsInput, caller: Caller) -> DocumentsReply:
     """Store or replace documents. They can be searched for once the run is done."""
-    return documents.ingest(caller, services.workers, body)
+    return documents.ingest(caller, body)
 
 
 @routes.get("/documents")
 def list_documents(
-    caller: Caller, paging: Paged, scope: NameFilter = None, collection: NameFilter = None
+    caller: Caller, paging: Paged, moment: At, scope: NameFilter = None, collection: NameFilter = None
 ) -> DocumentPage:
-    return documents.listed(caller, scope, collection, paging)
+    return documents.listed(caller, scope, collection, paging, moment)
 
 
 @routes.get("/documents/{id}")
-def get_document(id: str, caller: Caller) -> Document:
+def get_document(id: str, caller: Caller, moment: Believed) -> Document:
     """Read a document, deleted or not, with its current chunks and links."""
-    return documents.get(caller, id)
+    return documents.get(caller, id, moment)
 
 
 @routes.delete("/documents/{id}", status_code=204)
-def delete_document(id: str, caller: Caller, services: Wired) -> None:
+def delete_document(id: str, caller: Caller) -> None:
     """Take a document and its facts out of search. Sending it again brings it back."""
-    documents.delete(caller, services.workers, id)
+    documents.delete(caller, id)
 
 
 @routes.get("/collections")

@@ -1,7 +1,9 @@
 from everwas._models.records import FetchInput, FetchReply
-from everwas._models.search import SearchIndex, SearchInput, SearchReply
-from everwas_services import memories
+from everwas._models.search import Answer, Query, SearchIndex, SearchInput, SearchReply
+from everwas._selection import Moment
 from everwas_services.api.gate import Caller, Wired, router
+from everwas_services.memories import reading
+from everwas_services.recall import asking
 
 routes = router("search")
 
@@ -12,7 +14,13 @@ def search(body: SearchInput, caller: Caller, services: Wired) -> SearchReply | 
     return services.recall.search(caller, body)
 
 
+@routes.post("/ask")
+def ask(body: Query, caller: Caller, services: Wired) -> Answer:
+    """Have the LLM answer from what a search finds. With no LLM, get the best evidence."""
+    return asking.ask(caller, services.recall, services.llm, body)
+
+
 @routes.post("/records/fetch")
 def fetch_records(body: FetchInput, caller: Caller) -> FetchReply:
     """Read whole records by id, such as those picked from a search with `format: index`."""
-    return memories.fetch(caller, body.ids)
+    return reading.fetch(caller, body.ids, Moment(known_at=body.known_at))

@@ -1,0 +1,127 @@
+"""What deciding a timeline needs: the statements that verdicts join, and those that a new one may bear on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from everwas._models.records import Record
+from everwas_graph.database import Row
+from everwas_graph.handles import Source, Transaction, visible
+from everwas_graph.projections import record_map, to_record, to_time
+from everwas_graph.ties import TIE, VERDICTS, Tie
+
+# DISTINCT lets the planner walk breadth first and visit each node once.
+JOINED = f"""
+UNWIND $ids AS id
+MATCH (s:Record {{owner: $owner, id: id}}) WHERE {visible("s")}
+MATCH (s)-[:SUPERSEDES|REPEATS*0..1000000]-(r)
+WITH DISTINCT r WHERE r.retracted_at IS NULL
+RETURN {record_map("r")} AS record, r {{
+    .sequence, .invalidated_because, .auto_retire,
+    starts_at: toString(coalesce(r.starts_at, r.valid_from)),
+    vouched_at: toString(coalesce(r.vouched_at, r.valid_from)),
+    stored_at: toString(r.first_recorded_at), said_at: toString(r.said_at), invalidated_at: toString(r.invalidated_at)
+}} AS times, COLLECT {{ MATCH (r)-[t:{VERDICTS}]->() WHERE t.retracted_at IS NULL RETURN {TIE} }} AS ties
+"""
+
+# A judged memory is a candidate by its job until that job has put it in the index.
+CANDIDATES = """
+RETURN COLLECT {
+    MATCH (r:Memory {owner: $owner, wording: $wording}) USING INDEX r:Memory(owner, wording)
+    WHERE r.live AND r.judged AND r.id <> $id
+    RETURN r.id ORDER BY r.author = $author DESC, r.valid_to IS NULL DESC LIMIT 2
+} + COLLECT {
+    MATCH (r:Memory {owner: $owner, slot: $slot}) USING INDEX r:Memory(owner, slot)
+    WHERE r.live AND r.judged AND r.id <> $id
+    RETURN r.id ORDER BY r.valid_to IS NULL DESC LIMIT $slots
+} AS alike, COLLECT {
+    MATCH (j:Job {owner: $owner, scope: $in_scope, candidate: true}) USING INDEX j:Job(owner, scope, candidate)
+    MATCH (r:Record {owner: $owner, id: j.record}) WHERE r.live AND r.id <> $id
+    RETURN [r.id, left(r.text, 2000)] ORDER BY r.recorded_at DESC LIMIT 500
+} AS unindexed
+"""
+
+JUDGED = """
+MATCH (r:Record {owner: $owner, id: $id}) SET r.judged = true
+WITH r MATCH (j:Job {owner: $owner, record: r.id, step: 'index'}) SET j.candidate = true
+"""
+
+REPEATING = """
+MATCH (r:Record {owner: $owner, id: $id})
+MATCH (r)-[:REPEATS*1..1000000]-(other)
+WITH DISTINCT r, other
+WHERE other.duplicate_of = r.id
+  AND ($erasing OR coalesce(other.retracted_at = r.retracted_at, other.retracted_at IS NULL))
+RETURN other.id AS id
+"""
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A record, with what its place in a timeline follows from."""
+
+    record: Record
+    starts_at: datetime
+    """When it says that it began to hold."""
+    vouched_at: datetime
+    """The latest time for which it vouches. For "since 2021" that is when it was said."""
+    stored_at: datetime
+    said_at: datetime | None = None
+    sequence: int | None = None
+    """Its place in its batch."""
+    auto_retire: bool | None = None
+    invalidated_at: datetime | None = None
+    invalidated_because: str | None = None
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+    @property
+    def arrival(self) -> tuple[datetime, int, str]:
+        return self.stored_at, self.sequence or 0, self.id
+
+    @property
+    def place(self) -> tuple[datetime, tuple[datetime, int, str]]:
+        """Orders statements in time. Arrival only breaks ties."""
+        return self.vouched_at, self.arrival
+
+
+@dataclass
+class Web:
+    """Statements that are not deleted, by id, and the verdicts on them."""
+
+    statements: dict[str, Statement] = field(default_factory=dict)
+    ties: list[Tie] = field(default_factory=list)
+
+
+def joined(source: Source, ids: Sequence[str]) -> Web:
+    """These records, and all that bear on their timelines."""
+    web = Web()
+    for row in source.rows(JOINED, ids=list(ids)):
+        web.statements[row["record"]["id"]] = Statement(to_record(row["record"]), **_parsed(row["times"]))
+        web.ties += [Tie(*tie) for tie in row["ties"]]
+    return web
+
+
+def candidates(
+    source: Source, record: Record, wording: str, slot: str | None, slots: int
+) -> tuple[list[str], dict[str, str]]:
+    """The judged memories with this wording or slot, and the texts, by id, of those that the index may lack."""
+    keys = {"wording": wording, "slot": slot, "slots": slots}
+    (row,) = source.rows(CANDIDATES, id=record.id, author=record.author, in_scope=record.scope, **keys)
+    return row["alike"], dict(row["unindexed"])
+
+
+def mark_judged(tx: Transaction, id: str) -> None:
+    """Make a memory a candidate for later ones. Its `index` job must be owed."""
+    tx.rows(JUDGED, id=id)
+
+
+def repeating(tx: Transaction, id: str, *, erasing: bool = False) -> list[str]:
+    """A memory's duplicates: those that are deleted if and when it was, or with `erasing` all of them."""
+    return [row["id"] for row in tx.rows(REPEATING, id=id, erasing=erasing)]
+
+
+def _parsed(times: Row) -> Row:
+    return {name: to_time(value) if value and name.endswith("_at") else value for name, value in times.items()}

@@ -1,0 +1,1 @@
+"""Adding, reading, changing and sorting memories."""

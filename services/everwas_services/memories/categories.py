@@ -1,0 +1,81 @@
+"""Making, changing and deleting categories."""
+
+from functools import partial
+
+from everwas._errors import InvalidInput, NotFound
+from everwas._models.categories import Category, CategoryInput, CategoryPage, CategoryUpdate, Queued, SortInput
+from everwas_graph import categories, outbox, records
+from everwas_graph.handles import Source, Tenant, Transaction
+from everwas_services.memories.drafting import new_id
+from everwas_services.paging import Paging
+from everwas_services.redacting import Redactor
+from everwas_services.work.workers import Workers
+
+MAX_CATEGORIES = 200
+
+
+def create(tenant: Tenant, wanted: CategoryInput) -> Category:
+    id, fields = new_id(), Redactor()(wanted.model_dump(exclude={"scope"}))
+
+    def store(tx: Transaction) -> Category:
+        if len(_others(tx, fields["name"], None)) >= MAX_CATEGORIES:
+            raise InvalidInput(f"A scope can have {MAX_CATEGORIES} categories. Delete one first.")
+        categories.put(tx, id, fields)
+        return _get(tx, id)
+
+    return tenant.writer(wanted.scope).transaction(store)
+
+
+def listed(tenant: Tenant, scope: str | None, paging: Paging) -> CategoryPage:
+    found, cursor = paging.page(partial(categories.listed, tenant.reader(scope)), lambda each: [each.scope, each.name])
+    return CategoryPage(categories=found, next_cursor=cursor)
+
+
+def update(tenant: Tenant, workers: Workers, id: str, wanted: CategoryUpdate) -> Category:
+    given = Redactor()(wanted.model_dump(exclude_unset=True))
+    fields = {name: value for name, value in given.items() if value or name == "icon"}
+
+    def change(tx: Transaction) -> list[str]:
+        old, moved = _get(tx, id).name, list[str]()
+        if (name := fields.get("name", old)) != old:
+            _others(tx, name, old)
+            moved = categories.members(tx, id)
+            records.amend(tx, {member: {"category": name} for member in moved})
+        categories.put(tx, id, fields)
+        return moved
+
+    workers.write(tenant.writer(_get(tenant.by_id(), id).scope), change)
+    return _get(tenant.by_id(), id)
+
+
+def delete(tenant: Tenant, workers: Workers, id: str) -> None:
+    def remove(tx: Transaction) -> list[str]:
+        members = categories.members(tx, id)
+        records.amend(tx, {member: {"category": None, "sorted_by_hand": None} for member in members})
+        categories.delete(tx, id)
+        return members
+
+    workers.write(tenant.writer(_get(tenant.by_id(), id).scope), remove)
+
+
+def sort(tenant: Tenant, wanted: SortInput) -> Queued:
+    def owe(tx: Transaction) -> Queued:
+        ids = categories.to_sort(tx, wanted.which)
+        outbox.owe(tx, ids, ["sort"], outbox.priority_for(len(ids)))
+        return Queued(queued=len(ids))
+
+    return tenant.writer(wanted.scope).transaction(owe)
+
+
+def _get(source: Source, id: str) -> Category:
+    if category := categories.get(source, id):
+        return category
+    raise NotFound("This key can see no category with this id.")
+
+
+def _others(tx: Transaction, name: str, own: str | None) -> list[str]:
+    """The names of the scope's other categories, none of which may be this one."""
+    others = [each for each in categories.described(tx) if each != own]
+    if name.casefold() in map(str.casefold, others):
+        raise InvalidInput(f"This scope already has a category {name!r}. Choose another name.")
+    return others

@@ -1,0 +1,61 @@
+"""From what a caller says of a memory to the properties that are stored."""
+
+import secrets
+from datetime import datetime
+from typing import Any
+
+from everwas._models.memories import Particulars
+from everwas_graph.handles import Transaction
+from everwas_graph.records import Draft
+from everwas_pipelines.dates import event_time, is_ongoing
+from everwas_pipelines.kinds import detect_kind
+from everwas_services.timeline.candidates import slot_key, wording_key
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
+def times(text: str, said_at: datetime | None, stored_at: datetime) -> dict[str, Any]:
+    """When it happened, and when it holds from. What is said of the future, or of a finished past, holds once said."""
+    said = min(said_at or stored_at, stored_at)
+    event, starts, vouched = event_time(text, said_at or stored_at), said, said
+    if event and event.begins and event.start <= said:
+        starts, vouched = event.start, said if event.ongoing else min(event.end, said)
+    return {
+        "said_at": said_at,
+        "occurred_at": said_at or (event.start if event else None),
+        "ongoing": bool(event and event.ongoing) or is_ongoing(text),
+        "starts_at": starts,
+        "vouched_at": vouched,
+    }
+
+
+def draft(tx: Transaction, id: str, text: str, given: Particulars, fact: list[str] | None = None, **more: Any) -> Draft:
+    """`given` has been redacted, and has an author."""
+    when = times(text, given.occurred_at, tx.now)
+    return Draft(
+        id=id,
+        type="memory",
+        parent=id,
+        text=text,
+        author=given.author or "",
+        source_id=given.source_id,
+        occurred_at=when["occurred_at"],
+        tags=given.tags,
+        metadata=given.metadata,
+        more={
+            **when,
+            **given.model_dump(include={"importance", "confidence", "valence", "pinned"}),
+            "valid_from": when["starts_at"],
+            "ongoing": when["ongoing"] if given.ongoing is None else given.ongoing,
+            "kind": given.kind or ("fact" if fact else detect_kind(text)),
+            "auto_retire": given.auto_retire and tx.auto_retire,
+            "access_count": 0,
+            "sequence": 0,
+            "wording": wording_key(tx.scope, text),
+            "fact": fact,
+            "slot": fact and slot_key(tx.scope, fact),
+            **more,
+        },
+    )

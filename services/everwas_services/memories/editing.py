@@ -1,0 +1,159 @@
+"""Correcting, merging, deleting and restoring memories."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from everwas._errors import InvalidInput
+from everwas._models.memories import Memory, MemoryReply, MemoryUpdate, MergeInput, Particulars
+from everwas._models.records import Record
+from everwas_graph import categories, outbox, records, statements, ties
+from everwas_graph.handles import Tenant, Transaction
+from everwas_graph.ties import Tie
+from everwas_pipelines.statements.authors import first_person
+from everwas_services.memories.drafting import draft, new_id, times
+from everwas_services.memories.keeper import Keeper, outcomes
+from everwas_services.memories.reading import existing, get
+from everwas_services.memories.sorting import by_hand
+from everwas_services.redacting import Redactor
+from everwas_services.timeline.candidates import wording_key
+from everwas_services.timeline.settling import settle
+
+_LONGEST_TEXT = 50_000
+
+
+def update(tenant: Tenant, keeper: Keeper, id: str, wanted: MemoryUpdate) -> tuple[MemoryReply, bool]:
+    """A correction: the memory is taken always to have said this, and `known_at` shows what it said before."""
+    before, clean = get(tenant, id), Redactor()
+    writer, given = tenant.writer(before.scope), wanted.model_dump(exclude_none=True, exclude={"category"})
+    given |= clean({name: given[name] for name in ("text", "tags", "metadata") if name in given})
+    restated = any(
+        given.get(name, old) != old for name, old in [("text", before.text), ("occurred_at", before.occurred_at)]
+    )
+
+    def change(tx: Transaction) -> list[str]:
+        memory = existing(tx, id)
+        fields = {name: value for name, value in given.items() if value != getattr(memory, name)}
+        if "category" in wanted.model_fields_set:
+            fields |= by_hand(categories.described(tx), wanted.category)
+        if not restated:
+            records.amend(tx, {id: fields} if fields else {})
+            return [id]
+        return _restate(tx, memory, fields | {name: given[name] for name in ["ongoing"] if name in given})
+
+    if restated:
+        outcome, done = keeper.judged(writer, id, change)
+    else:
+        keeper.workers.write(writer, change)
+        outcome, done = outcomes(writer.reader(), [id], judged=True)[0], True
+    return MemoryReply(**dict(outcome), redacted=clean.found), done
+
+
+def merge(tenant: Tenant, keeper: Keeper, wanted: MergeInput) -> tuple[MemoryReply, bool]:
+    ids, clean, id = list(dict.fromkeys(wanted.ids)), Redactor(), new_id()
+    writer, text = tenant.writer(get(tenant, ids[0]).scope), clean(wanted.text)
+    if len(ids) < 2:
+        raise InvalidInput("Give the ids of at least two different memories.")
+
+    def store(tx: Transaction) -> list[str]:
+        sources = [Memory(**dict(existing(tx, each))) for each in ids]
+        if stale := [each.id for each in sources if each.valid_to or each.duplicate_of]:
+            raise InvalidInput(f"The memory {stale[0]!r} is retired or a duplicate. Only current ones can be merged.")
+        merged = text or " ".join(dict.fromkeys(each.text.strip() for each in sources))
+        if len(merged) > _LONGEST_TEXT:
+            raise InvalidInput(f"Together they have over {_LONGEST_TEXT:,} characters. Give a shorter `text`.")
+        given, start = _together(sources, tenant.access.name, own_words=bool(text)), max(e.valid_from for e in sources)
+        category = next((each.category for each in sources if each.category), None)
+        more = keeper.sorter.at_once(tx, id, merged, category)
+        more |= dict.fromkeys(("valid_from", "starts_at", "vouched_at", "said_at"), start)
+        records.put(tx, [draft(tx, id, merged, given, **more)], "live")
+        gone = [each for source in ids for each in (source, *statements.repeating(tx, source))]
+        ties.add(
+            tx, [*_inherited(ties.touching(tx, gone), gone, id), *(Tie(id, "derived_from", e, "user") for e in ids)]
+        )
+        records.retract(tx, gone, "live")
+        return settle(tx, [id, *gone])
+
+    outcome, done = keeper.judged(writer, id, store)
+    return MemoryReply(**dict(outcome), redacted=clean.found), done
+
+
+def forget(tenant: Tenant, keeper: Keeper, id: str, *, erase: bool) -> None:
+    """Its duplicates go with it, and what it replaced holds again unless something else replaces that."""
+
+    def remove(tx: Transaction) -> list[str]:
+        ids = [id, *statements.repeating(tx, id, erasing=erase)]
+        records.retract(tx, ids, "live")
+        changed = _close_gap(tx, ids)
+        if erase:
+            records.erase(tx, ids)
+        return changed
+
+    keeper.workers.write(tenant.writer(get(tenant, id).scope), remove)
+
+
+def restore(tenant: Tenant, keeper: Keeper, id: str) -> tuple[MemoryReply, bool]:
+    def bring_back(tx: Transaction) -> list[str]:
+        ids, names = [id, *statements.repeating(tx, id)], categories.described(tx)
+        deleted = [each for each in records.by_id(tx, ids).values() if each.retracted_at]
+        back = {
+            each.id: {"retracted_at": None, "category": each.category if each.category in names else None}
+            for each in deleted
+        }
+        records.amend(tx, back)
+        return settle(tx, ids)
+
+    outcome, done = keeper.judged(tenant.writer(get(tenant, id).scope), id, bring_back)
+    return MemoryReply(**dict(outcome)), done
+
+
+def _restate(tx: Transaction, memory: Record, fields: dict[str, Any]) -> list[str]:
+    """The verdicts on its old wording and date no longer count, but what people ruled does."""
+    old, text = statements.joined(tx, [memory.id]).statements[memory.id], fields.get("text", memory.text)
+    fields = times(text, fields.get("occurred_at", old.said_at), old.stored_at) | fields
+    repeats = []
+    if "text" in fields:
+        fields |= {"wording": wording_key(tx.scope, text), "fact": None, "slot": None}
+        # They repeat what has just been corrected.
+        records.retract(tx, repeats := statements.repeating(tx, memory.id), "live")
+    verdicts = [tie for tie in ties.touching(tx, [memory.id]) if tie.by != "user"]
+    ties.retract(tx, verdicts)
+    records.amend(tx, {memory.id: fields})
+    return _close_gap(tx, [memory.id, *repeats, *{id for tie in verdicts for id in tie.pair}], skip=memory.id)
+
+
+def _close_gap(tx: Transaction, ids: Sequence[str], skip: str | None = None) -> list[str]:
+    """The statements on either side of one that has gone may never have been compared with each other."""
+    changed = settle(tx, ids)
+    beside = {id for tie in ties.touching(tx, ids) if tie.type in ("supersedes", "repeats") for id in tie.pair}
+    found = records.by_id(tx, sorted({*beside, *ids, *changed} - {skip or ""})).values()
+    again = [each.id for each in found if each.type == "memory" and not each.retracted_at]
+    outbox.owe(tx, again, ["judge"], outbox.priority_for(len(again)))
+    return [*changed, *again]
+
+
+def _together(sources: Sequence[Memory], key_name: str, *, own_words: bool) -> Particulars:
+    lead = max(sources, key=lambda each: each.importance)
+    authors = {each.author for each in sources}
+    if len(authors) > 1 and not own_words and any(first_person(each.text) for each in sources):
+        raise InvalidInput('These memories have different authors, so their "I" would be unclear. Give a `text`.')
+    return Particulars.model_construct(
+        author=authors.pop() if len(authors) == 1 else key_name,
+        occurred_at=max((each.occurred_at for each in sources if each.occurred_at), default=None),
+        tags=list(dict.fromkeys(tag for each in sources for tag in each.tags)),
+        metadata={key: value for each in reversed(sources) for key, value in each.metadata.items()},
+        kind=lead.kind,
+        importance=lead.importance,
+        valence=next((each.valence for each in (lead, *sources) if each.valence != "neutral"), "neutral"),
+        confidence=min(each.confidence for each in sources),
+        pinned=any(each.pinned for each in sources),
+    )
+
+
+def _inherited(found: Sequence[Tie], sources: Sequence[str], merged: str) -> list[Tie]:
+    """The sources' links to other records, and their verdicts on those that they replaced."""
+    return [
+        replace(tie, source=merged) if tie.source in sources else replace(tie, target=merged)
+        for tie in found
+        if not tie.pair <= set(sources) and (tie.by == "user" or (tie.type == "supersedes" and tie.source in sources))
+    ]

@@ -1,0 +1,71 @@
+"""The parts that a write of a memory needs, and the way that it is judged."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from everwas._errors import EverwasError
+from everwas._models.memories import Memory, Outcome
+from everwas_graph import outbox, statements, ties
+from everwas_graph.handles import Source, Transaction, Writer
+from everwas_services.judges import JudgeLoading, Judges
+from everwas_services.memories.sorting import Sorter
+from everwas_services.timeline.judging import Judging
+from everwas_services.work.workers import Workers
+
+
+@dataclass(frozen=True)
+class Keeper:
+    workers: Workers
+    judges: Judges
+    judging: Judging
+    sorter: Sorter
+
+    def judged(self, writer: Writer, id: str, write: Callable[[Transaction], Sequence[str]]) -> tuple[Outcome, bool]:
+        """Commit `write`, which stores or changes the memory, together with the verdicts on it.
+
+        If they cannot be had now, they are owed. Also return whether all is done that a search depends on.
+        """
+
+        def work(tx: Transaction, *, judge: bool) -> tuple[Outcome, list[str]]:
+            changed = [id, *write(tx)]
+            if judge:
+                try:
+                    changed += self.judging(tx, id)
+                except JudgeLoading:
+                    raise
+                except EverwasError as error:
+                    raise _Unjudged from error
+            else:
+                outbox.owe(tx, [id], ["judge"], "live")
+            return outcomes(tx, [id], judged=judge)[0], changed
+
+        self.judges.load()
+        try:
+            outcome, changed = self.judges.when_loaded(lambda: writer.transaction(partial(work, judge=True)))
+        except (_Unjudged, JudgeLoading):
+            outcome, changed = writer.transaction(partial(work, judge=False))
+        owed = self.workers.finish(writer, changed, ("index", "link"))
+        return outcome, outcome.judged and "index" not in owed
+
+
+class _Unjudged(Exception):
+    """Rolls a write back, to be made again with its judging owed. The job then records the cause."""
+
+
+def outcomes(source: Source, ids: Sequence[str], *, judged: bool) -> list[Outcome]:
+    """What has become of stored statements. One that has since been deleted is left out."""
+    web = {id: each.record for id, each in statements.joined(source, ids).statements.items()}
+    pairs = [(each.older.id, each.newer.id) for each in ties.conflicts(source, ids, None, 20 * len(ids))]
+    return [
+        Outcome(
+            memory=Memory(**dict(web[web[id].duplicate_of or id])),
+            outcome="duplicate" if web[id].duplicate_of else "created",
+            stored_as=id,
+            retired=sorted(other for other, each in web.items() if each.superseded_by == id),
+            conflicts=[other for pair in pairs if id in pair for other in pair if other != id],
+            judged=judged,
+        )
+        for id in ids
+        if id in web
+    ]

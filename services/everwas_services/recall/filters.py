@@ -1,0 +1,40 @@
+"""From a query's fields to the selection that the stores apply."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from everwas._models.search import Query
+from everwas._selection import Selection, trait, wanted_facets
+
+RECENT = timedelta(days=30)
+
+
+def asked_at(wanted: Query) -> datetime:
+    return wanted.asked_at or wanted.as_of or wanted.known_at or datetime.now(UTC)
+
+
+def filtered(selection: Selection, wanted: Query) -> Selection:
+    groups = {
+        "kind": wanted.kinds or (),
+        "category": _listed(wanted.category),
+        "importance": range(wanted.min_importance, 6) if wanted.min_importance else (),
+        "confidence": range(int(10 * wanted.min_confidence), 11) if wanted.min_confidence is not None else (),
+    }
+    earliest = datetime.min.replace(tzinfo=UTC) + RECENT
+    starts = [wanted.since, max(asked_at(wanted), earliest) - RECENT if wanted.recent else None]
+    return replace(
+        selection,
+        types=tuple(wanted.types or ("memory", "message", "chunk")),
+        collections=_listed(wanted.collection),
+        sessions=_listed(wanted.session),
+        tags=tuple(wanted.tags),
+        facets=wanted_facets(wanted.metadata),
+        since=max(filter(None, starts), default=None),
+        until=wanted.until,
+        traits=tuple(tuple(trait(name, value) for value in values) for name, values in groups.items() if values),
+        min_confidence=wanted.min_confidence or 0,
+    )
+
+
+def _listed(names: str | list[str] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names or ())

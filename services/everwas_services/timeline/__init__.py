@@ -1,0 +1,1 @@
+"""What retires what, and when."""

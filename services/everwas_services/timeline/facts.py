@@ -1,0 +1,95 @@
+"""When facts end: with their source, or when a single-valued predicate gets a later value."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence, Set
+from datetime import datetime
+
+from everwas._selection import digest
+from everwas_graph import facts, ties
+from everwas_graph.facts import Claim, Validity
+from everwas_graph.handles import Transaction
+from everwas_graph.ties import Tie
+
+SINGLE_VALUED = ("lives_in", "works_at", "reports_to", "married_to", "plays_for", "studies_at", "teaches_at")
+"""The default. `located_in` and `part_of` nest, so a second value of theirs is no change."""
+
+
+def single_valued(declared: Sequence[str] | None) -> Sequence[str]:
+    return SINGLE_VALUED if declared is None else declared
+
+
+def settle_facts(tx: Transaction, records: Sequence[str], predicates: Sequence[str] | None = None) -> list[Claim]:
+    """Put right the facts of these records, and their rivals. Return them as they were before."""
+    single = single_valued(tx.single_valued) if predicates is None else predicates
+    claims, groups = facts.affected(tx, records, single), defaultdict[str, list[Claim]](list)
+    for claim in sorted(claims, key=_place):
+        groups[_about(claim) if claim.predicate in single else claim.id].append(claim)
+    contested = {claim.source for group in groups.values() if len(group) > 1 for claim in group}
+    known = ties.touching(tx, sorted({*contested, *records})) if claims else []
+    rulings = [tie for tie in known if tie.by in ("user", "llm")]
+    apart = {tie.pair for tie in rulings if tie.type == "coexists"}
+    ousted = {(tie.source, tie.target) for tie in rulings if tie.type == "supersedes"}
+    wanted = {each: _validity(each, group, apart, ousted) for group in groups.values() for each in group}
+    facts.revise(tx, {claim: validity for claim, validity in wanted.items() if validity != claim.validity})
+
+    standing = [[each for each in group if wanted[each].valid_to is None] for group in groups.values()]
+    conflicts = {tie.pair: tie for group in standing for tie in _conflicts(group)}
+    topics = set(map(_about, claims))
+    ties.retract(tx, [tie for tie in known if tie.about in topics and tie.pair not in conflicts])
+    decided = {tie.pair for tie in known if tie.type in ("supersedes", "coexists", "contradicts")}
+    ties.add(tx, [tie for pair, tie in conflicts.items() if pair not in decided])
+    return claims
+
+
+def _about(claim: Claim) -> str:
+    return digest(claim.subject, claim.predicate)
+
+
+def _place(claim: Claim) -> tuple[datetime, datetime, int, str]:
+    return claim.vouched_at, claim.stored_at, claim.position, claim.id
+
+
+def _validity(
+    claim: Claim, group: Sequence[Claim], apart: Set[frozenset[str]], ousted: Set[tuple[str, str]]
+) -> Validity:
+    ends: list[tuple[datetime, str | None, str]] = []
+    if claim.source_end[0]:
+        ends.append((claim.source_end[0], claim.source_end[1], "Its source was retired."))
+    if claim.until:
+        ends.append((claim.until, None, "Its source says that it ended."))
+    for rival in group:
+        if rival.object == claim.object or rival.source == claim.source:
+            continue
+        if (rival.source, claim.source) in ousted:
+            ends.append((rival.starts_at, rival.source, "A conflict was settled against it."))
+        elif (
+            _ends(rival, claim)
+            and {rival.source, claim.source} not in apart
+            and (claim.source, rival.source) not in ousted
+        ):
+            ends.append(
+                (rival.starts_at, rival.source, f"{claim.predicate} has one value, and a later record gives another.")
+            )
+    if not ends:
+        return Validity(claim.starts_at)
+    at, successor, reason = min(ends, key=lambda end: end[0])
+    return Validity(claim.starts_at, max(at, claim.starts_at), successor, reason)
+
+
+def _ends(rival: Claim, claim: Claim) -> bool:
+    # What was extracted never overrules what was stated on purpose.
+    if not rival.retires or (claim.source_type == "memory" and rival.source_type != "memory"):
+        return False
+    # Chats and memories have an order within one moment. Documents of one date have none.
+    if "chunk" in (rival.source_type, claim.source_type):
+        return rival.vouched_at > claim.vouched_at
+    return _place(rival) > _place(claim)
+
+
+def _conflicts(standing: Sequence[Claim]) -> Iterator[Tie]:
+    for stated in (each for each in standing if each.source_type == "memory"):
+        for found in standing:
+            if found.source_type != "memory" and found.object != stated.object:
+                older, newer = sorted((stated, found), key=_place)
+                reason = f"A {found.source_type} and a memory give different values for {stated.predicate}."
+                yield Tie(newer.source, "contradicts", older.source, "rule", reason=reason, about=_about(stated))

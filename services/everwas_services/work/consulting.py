@@ -1,0 +1,62 @@
+"""The steps that ask the LLM: `enrich` for a record's entities and facts, `settle` for the judge's doubts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from everwas._models.records import Record
+from everwas._models.timeline import Conflict
+from everwas_graph import links, outbox, records, runs, statements, ties
+from everwas_graph.handles import Transaction, Writer
+from everwas_pipelines.llm.tasks import Llm
+from everwas_pipelines.statements.authors import first_person, name_author
+from everwas_services.timeline.rulings import close
+from everwas_services.work.linking import STORED_EXTRACTION, fingerprint, passage
+
+_CONFLICTS_A_RECORD = 20
+
+
+@dataclass(frozen=True)
+class Consultant:
+    """With no LLM, work that an earlier configuration left is dropped."""
+
+    llm: Llm | None
+
+    def enrich(self, writer: Writer, ids: Sequence[str]) -> None:
+        reader = writer.reader()
+        for record in records.by_id(reader, ids).values():
+            if self.llm and not record.retracted_at and links.enriched_from(reader, record.id) != fingerprint(record):
+                said_at = statements.joined(reader, [record.id]).statements[record.id].said_at
+                found = self.llm.extract(
+                    passage(record),
+                    said_at or (record.recorded_at if record.type == "memory" else record.valid_from),
+                    partial(reader.count_usage, writer.scope),
+                )
+                writer.transaction(partial(_keep, record, STORED_EXTRACTION.dump_json(found).decode()))
+
+    def settle(self, writer: Writer, ids: Sequence[str]) -> None:
+        reader = writer.reader()
+        doubts = {tie.id for tie in ties.touching(reader, ids) if tie.source in ids and tie.by == "judge"}
+        for conflict in ties.conflicts(reader, ids, None, _CONFLICTS_A_RECORD):
+            if self.llm and conflict.id in doubts:
+                older, newer = _worded(conflict.older), _worded(conflict.newer)
+                verdict = self.llm.settle(older, newer, partial(reader.count_usage, writer.scope))
+                if verdict != "unsure":
+                    writer.transaction(partial(_close, conflict, "newer" if verdict == "replaces" else "both"))
+
+
+def _worded(record: Record) -> str:
+    return name_author(record.text, record.author) if first_person(record.text) else record.text
+
+
+def _keep(record: Record, extraction: str, tx: Transaction) -> None:
+    if links.linkable(tx, [record.id]):
+        links.enrich(tx, record.id, fingerprint(record), extraction)
+        outbox.owe(tx, [record.id], ["link"], "bulk")
+        runs.pass_on(tx, [record.id], "enrich", "link")
+
+
+def _close(asked: Conflict, keep: str, tx: Transaction) -> None:
+    still = ties.conflict(tx, asked.id)
+    if still and (still.older.text, still.newer.text) == (asked.older.text, asked.newer.text):
+        close(tx, still, keep, "llm", "The LLM found that a later memory replaces it." if keep == "newer" else None)
