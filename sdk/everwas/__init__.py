@@ -17,6 +17,7 @@ from everwas._protocols import (
 
 if TYPE_CHECKING:
     from everwas._client.clients import AsyncClient, Client
+    from everwas._models.categories import Category, Queued
     from everwas._models.documents import (
         Collection,
         Document,
@@ -29,15 +30,22 @@ if TYPE_CHECKING:
     )
     from everwas._models.entities import Entity, Neighbour, Neighbourhood, Relation
     from everwas._models.keys import Key, NewKey
-    from everwas._models.records import Memory, MemoryReply, Record
-    from everwas._models.search import Explanation, Hit, IndexLine, PathStep, SearchIndex, SearchReply
+    from everwas._models.memories import Link, MemoriesReply, Memory, MemoryReply, NewMemory, Outcome
+    from everwas._models.records import Record
+    from everwas._models.search import Answer, Explanation, Hit, IndexLine, PathStep, SearchIndex, SearchReply
     from everwas._models.sessions import MessageInput, MessagesReply
-    from everwas._models.status import Health, Retried, Scope, Status
+    from everwas._models.status import Health, Retried, Scope, Status, Usage
+    from everwas._models.timeline import Change, CheckReply, Conflict, Finding, History, Rules
 
 __all__ = [
+    "Answer",
     "AsyncClient",
+    "Category",
+    "Change",
+    "CheckReply",
     "Client",
     "Collection",
+    "Conflict",
     "Document",
     "DocumentInput",
     "DocumentOutcome",
@@ -51,13 +59,17 @@ __all__ = [
     "ExtractedFact",
     "Extraction",
     "Extractor",
+    "Finding",
     "Forbidden",
     "Health",
+    "History",
     "Hit",
     "IndexLine",
     "InvalidInput",
     "Judge",
     "Key",
+    "Link",
+    "MemoriesReply",
     "Memory",
     "MemoryReply",
     "MessageInput",
@@ -65,13 +77,17 @@ __all__ = [
     "Neighbour",
     "Neighbourhood",
     "NewKey",
+    "NewMemory",
     "NotFound",
+    "Outcome",
     "Passage",
     "PathStep",
+    "Queued",
     "Record",
     "Relation",
     "Reranker",
     "Retried",
+    "Rules",
     "Run",
     "Scope",
     "SearchIndex",
@@ -80,11 +96,21 @@ __all__ = [
     "Step",
     "Unauthorized",
     "Unavailable",
+    "Usage",
 ]
 
 # pydantic and httpx take a while to import, so the models and clients are loaded on first use.
 _LAZY_MODULES = (
-    *(f"_models.{name}" for name in ("records", "entities", "documents", "keys", "search", "sessions", "status")),
+    "_models.records",
+    "_models.memories",
+    "_models.timeline",
+    "_models.categories",
+    "_models.entities",
+    "_models.documents",
+    "_models.keys",
+    "_models.search",
+    "_models.sessions",
+    "_models.status",
     "_client.clients",
 )
 

@@ -1,10 +1,13 @@
 """One exchange with the service, free of I/O: the request, retries, and the reply or error."""
 
 import json
+import math
 import re
-from collections.abc import Callable, Generator, Mapping, Sequence
+import time
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from types import EllipsisType
 from typing import Any, Generic, Literal, TypeVar, cast
 from urllib.parse import quote
 
@@ -17,12 +20,20 @@ from everwas._models.base import Page
 T = TypeVar("T")
 _Model = TypeVar("_Model", bound=BaseModel)
 
+JUDGING_SECONDS = 100
+"""How long the service may hold a call while the judge's model first loads."""
+
+_NULL = object()
 _PAGE_SIZE = 1000
 _FAULTS_SHOWN = 5
 _RETRIES = 3
 _SECONDS_OF_RETRYING = 10.0
 # These only read, or store nothing new when they are sent the same thing again.
-_REPEATABLE_POSTS = re.compile(r"/v1/(search|records/fetch|memories|documents|retry|runs/[^/]+/retry)")
+# A new memory is not among them: sent again, it is stored again, as a duplicate.
+_REPEATABLE_POSTS = re.compile(
+    r"/v1/(search|ask|records/fetch|memories/check|documents|retry|runs/[^/]+/retry|categories/sort"
+    r"|memories/[^/]+/(restore|supersede|links)|entities/[^/]+/aliases)"
+)
 _ERRORS: dict[int, type[EverwasError]] = {
     **dict.fromkeys((400, 413, 414, 415, 422), InvalidInput),
     401: Unauthorized,
@@ -38,11 +49,11 @@ class Call:
 
     method: str
     path: str
-    params: Mapping[str, str | float | None] = field(default_factory=dict)
+    params: Mapping[str, str | float | date | None] = field(default_factory=dict)
     body: bytes | None = None
     key: Literal["user", "admin", "none"] = "user"
     held: float = 0
-    """For how many seconds the service was asked to hold the reply back."""
+    """For how many seconds the service may hold the reply back."""
     deduplicated: bool = False
     """Whether the body names all that it stores, so that the service would know it a second time."""
 
@@ -82,7 +93,28 @@ def segment(name: str) -> str:
     return encoded if name.strip(".") else encoded.replace(".", "%2E")
 
 
-def body(model: type[BaseModel], **fields: object) -> bytes:
+def moment(
+    as_of: str | date | None, known_at: str | date | None, include_retired: bool
+) -> dict[str, str | float | date | None]:
+    """The parameters that choose a point on both time axes."""
+    return {"as_of": as_of, "known_at": known_at, "include_retired": include_retired or None}
+
+
+def listed(ids: Iterable[str] | None) -> list[str] | None:
+    """A lone id is a list of one, not of its letters."""
+    return None if ids is None else [ids] if isinstance(ids, str) else list(ids)
+
+
+def clearable(value: str | EllipsisType | None) -> object:
+    """For `body`, a field that None sets to null and `...` leaves alone."""
+    return None if value is ... else _NULL if value is None else value
+
+
+def deadline_after(timeout: float | None) -> float:
+    return math.inf if timeout is None else time.monotonic() + timeout
+
+
+def body(model: type[BaseModel], /, **fields: object) -> bytes:
     """The fields that are not None as JSON, once the request's model has accepted them."""
     given = {name: value for name, value in fields.items() if value is not None}
     try:
@@ -121,6 +153,8 @@ def _field(location: Sequence[str | int], value: Any, kind: str) -> tuple[str, .
 
 
 def _plain(value: object) -> object:
+    if value is _NULL:
+        return None
     if isinstance(value, BaseModel):
         return value.model_dump(exclude_unset=True)
     if isinstance(value, date):

@@ -60,7 +60,7 @@ class Client(_Base):
         with self._lock:
             request = self._connection.request(call)
             http = self._http = self._http or httpx.Client(**self._connection.options())
-        with self._connection.translating_errors():
+        with self._connection.translating_errors(call):
             return http.request(**request)
 
 
@@ -96,5 +96,5 @@ class AsyncClient(_Base):
     async def _send(self, call: Call) -> httpx.Response:
         request = self._connection.request(call)
         http = self._http = self._http or httpx.AsyncClient(**self._connection.options())
-        with self._connection.translating_errors():
+        with self._connection.translating_errors(call):
             return await http.request(**request)

@@ -6,6 +6,7 @@ import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date
 from typing import Any
 
 import httpx
@@ -51,14 +52,18 @@ class Connection:
         return {
             "method": call.method,
             "url": self.url + call.path,
-            "params": {name: value for name, value in call.params.items() if value is not None},
+            "params": {
+                name: value.isoformat() if isinstance(value, date) else value
+                for name, value in call.params.items()
+                if value is not None
+            },
             "content": call.body,
             "headers": headers,
             "timeout": httpx.Timeout(self._timeout + call.held, connect=min(self._timeout, 10)),
         }
 
     @contextmanager
-    def translating_errors(self) -> Iterator[None]:
+    def translating_errors(self, call: Call) -> Iterator[None]:
         try:
             yield
         except (httpx.InvalidURL, UnicodeError) as error:
@@ -68,7 +73,7 @@ class Connection:
             refuse_if_starting(self.url)
             if isinstance(error, httpx.ReadTimeout):
                 raise Unavailable(
-                    f"Everwas at {url} did not answer within {self._timeout:g} s. "
+                    f"Everwas at {url} did not answer within {self._timeout + call.held:g} s. "
                     "A write may still go through. Try again, or give the client a longer timeout."
                 ) from error
             raise Unavailable(
