@@ -11,13 +11,21 @@ _NOT = re.compile(
 # Words that can stand for a negation: "unpaid" for "no pay".
 _NEGATIVE = re.compile(
     r"""\b(?: un(?!der|ter|til|it|ion|iver|ser|s\b|d\b)\w+ | non\w* | dis(?:abl|lik|allow|contin)\w+ | dea[ck]tiv\w+
-      | i(?:nactive|naktiv|nvalid|mpossible|llegal) | \w{3,}(?:less|los|frei|verbot) | free | off | false | zero
+      | ir(?:re|ra)\w+ | illeg\w+ | im(?:poss|mut|pat|prop)\w+
+      | in(?:a[ck]|valid|sens|suff|comp|corr|cons|elig|vis|dep|form(?:al|ell))\w* | offline | mandatory | compulsory
+      | \w{3,}(?:less|los|frei|verbot) | free | off | false | zero
       | only | avoid\w* | ban(?:ned|s)? | forbid\w* | prohibit\w* | lack\w* | refus\w+ | stop(?:ped|s)? | quit
       | gave\ up | given\ up | optional | closed | hates? | skips? | missing | yet\ to
       | \w*intolerant | exclu\w+ | broken | blocked | fail\w* | out | empty | vacant | max\w* | rather | instead
       | nur | verboten | untersagt | tabu | aufgehört | aufgegeben | (?:ver)?meide\w* | verzicht\w+ | fehl(?:t|en)
       | geschlossen | hass(?:e|t|en) | außer | defekt | kaputt | gratis | leer | höchstens | nicht\w{3,} )\b""",
     re.IGNORECASE | re.VERBOSE,
+)
+
+# "Not without a pass" says that a pass is needed.
+_WITHOUT = re.compile(r"\b(?:without|ohne)\b", re.IGNORECASE)
+_NEEDS = re.compile(
+    r"\b(?:requir|need|must|always|brauch|benötig|erforder|nötig|muss|müssen|immer|voraus)", re.IGNORECASE
 )
 
 
@@ -29,4 +37,7 @@ def negation_differs(one: str, other: str) -> bool:
 def _exceeds(one: str, other: str) -> bool:
     stand_ins = {word.casefold() for word in _NEGATIVE.findall(other)}
     stand_ins -= {word.casefold() for word in _NEGATIVE.findall(one)}
-    return len(_NOT.findall(one)) > len(_NOT.findall(other)) + len(stand_ins)
+    negations = len(_NOT.findall(one))
+    if negations == 2 and len(_WITHOUT.findall(one)) == 1 and _NEEDS.search(other):
+        negations = 0
+    return negations > len(_NOT.findall(other)) + len(stand_ins)

@@ -21,6 +21,31 @@ _GERMAN_PART = "|".join([*sorted(_GERMAN_VALUES, key=len, reverse=True), "hunder
 _GERMAN_WORD = re.compile(rf"((?:(?:{_GERMAN_PART})(?:und)?){{1,8}}?)(?:mal|s?te[mnrs]?)?")
 _NO_NUMBERS = frozenset({"ers", "drit", "sieb", "ach", "achte", "achten"})
 
+_IDIOMS = {
+    r"three[ -]quarters of an hour|dreiviertelstunde": "45 minutes",
+    r"quarter of an hour|viertelstunde": "15 minutes",
+    r"(?:an|one) hour and a half": "90 minutes",
+    r"quarterly|vierteljahr|vierteljährlich": "3 months",
+    r"one and a half|anderthalb|eineinhalb": "1.5",
+}
+_SPOKEN_TIME = re.compile(r"\b(half past|quarter past|quarter to|halb|viertel nach|viertel vor) (\w+)\b")
+_MINUTES = {"half past": 30, "quarter past": 15, "quarter to": -15, "halb": -30, "viertel nach": 15, "viertel vor": -15}
+
+
+def without_idioms(text: str) -> str:
+    """A case-folded text with digits for such phrases as "half past six" and "an hour and a half"."""
+    for idiom, digits in _IDIOMS.items():
+        text = re.sub(rf"\b(?:{idiom})\b", digits, text)
+    return _SPOKEN_TIME.sub(_clock, text)
+
+
+def _clock(match: re.Match[str]) -> str:
+    hour = int(match[2]) if re.fullmatch(r"\d\d?", match[2]) else _value(match[2])
+    if not hour:
+        return match[0]
+    hour, minute = divmod(60 * hour + _MINUTES[match[1]], 60)
+    return f"{hour or 12}:{minute}"
+
 
 def spelled(tokens: list[str], start: int) -> tuple[int, int]:
     """The value of the number words from `start` on, and where they end."""

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-from everwas_pipelines.statements.number_words import SCALES, spelled
+from everwas_pipelines.statements.number_words import SCALES, spelled, without_idioms
 
 # These can stand for a number, but as often do not: they match one and need no match themselves.
 _LOOSE_WORDS = {
     "0": "no none null midnight mitternacht",
     "0.5": "half halb halbe halben halbes hälfte",
     "1": "a an one once first single every each per daily ein eine einem einen einer eines einmal jede jeden jedes",
-    "2": "second both pair couple fortnight fortnightly other beide",
+    "2": "second both double doubled doppelt verdoppelt pair couple fortnight fortnightly other beide",
     "12": "noon midday mittags",
 }
 _LOOSE = {word: value for value, words in _LOOSE_WORDS.items() for word in words.split()}
@@ -65,7 +65,7 @@ def _has_more(these: list[_Number], those: list[_Number]) -> bool:
 
 
 def _numbers(text: str) -> Iterator[_Number]:
-    tokens = _TOKEN.findall(text.casefold())
+    tokens = _TOKEN.findall(without_idioms(text.casefold()))
     start = 0
     while start < len(tokens):
         token = tokens[start]
