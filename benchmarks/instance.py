@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -36,12 +36,17 @@ def load(client: Client, scope: str, haystack: Haystack) -> int:
     return len(documents) + sum(len(session["messages"]) for session in sessions)
 
 
+def resident_gib(service: psutil.Process) -> float:
+    return sum(each.memory_info().rss for each in [service, *service.children(recursive=True)]) / 2**30
+
+
 @contextmanager
-def running() -> Iterator[tuple[Client, psutil.Process]]:
+def running(folder: str | None = None, **changed: str) -> Iterator[tuple[Client, psutil.Process]]:
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
     settings = {name: value for name, value in os.environ.items() if not name.startswith("EVERWAS_")}
-    with tempfile.TemporaryDirectory() as data:
+    settings |= {f"EVERWAS_{name.upper()}": value for name, value in changed.items()}
+    with nullcontext(folder) if folder else tempfile.TemporaryDirectory() as data:
         command = [str(Path(sys.executable).with_name("everwas")), "serve", "--data", data, "--port", str(port)]
         with subprocess.Popen(command, env=settings, stdout=subprocess.PIPE, text=True) as service:
             try:

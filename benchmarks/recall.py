@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from statistics import fmean, quantiles
 
-from instance import load, read_haystacks, running
+from instance import load, read_haystacks, resident_gib, running
 
 
 def main() -> None:
@@ -33,11 +33,11 @@ def main() -> None:
                         milliseconds.append(1000 * (time.perf_counter() - start))
                     sources = list(dict.fromkeys(hit.source_id for hit in reply.hits))[: options.k]
                     shares.append(fmean(gold in sources for gold in set(question["gold"])))
-        resident = sum(each.memory_info().rss for each in [service, *service.children(recursive=True)])
+        resident = resident_gib(service)
     percentiles = quantiles(milliseconds, n=100)
     print(f"recall@{options.k}: {fmean(recalls[1]):.3f}, and {fmean(recalls[0]):.3f} with no hops")
     print(f"search: p50 {percentiles[49]:.0f} ms, p95 {percentiles[94]:.0f} ms, over {len(milliseconds)} questions")
-    print(f"stored and linked: {items / loading:.0f} a second; resident: {resident / 2**30:.1f} GiB")
+    print(f"stored and linked: {items / loading:.0f} a second; resident: {resident:.1f} GiB")
 
 
 if __name__ == "__main__":

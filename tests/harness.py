@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 from unittest import mock
 
@@ -114,3 +115,11 @@ def put(client, *documents, scope="s", **options):
 
 def found(client, query, field="text", **options):
     return [getattr(hit, field) for hit in client.search(query, **options).hits]
+
+
+def moment():
+    """A time after all that has been written so far, and before all that follows."""
+    time.sleep(0.002)
+    now = datetime.now(UTC)
+    time.sleep(0.002)
+    return now

@@ -39,11 +39,18 @@ def test_the_curl_example_works(service, key):
     assert "> billing-api depends on Postgres." in printed
 
 
+def test_the_time_example_holds(client):
+    (script,) = blocks("time.md", "python")
+    exec(script, {"memory": client})
+    assert len(list(client.memories(include_retired=True))) == 2
+
+
 def test_every_route_and_setting_is_documented(http):
+    routes = "".join(map(page, ["api.md", "memories.md", "time.md"]))
     for path in http.get("/openapi.json").json()["paths"]:
-        assert re.search(rf"{re.escape(path)}`", page("api.md")), path
+        assert re.search(rf"{re.escape(path)}[`?]", routes), path
     for name in Settings.model_fields:
-        assert f"`EVERWAS_{name.upper()}`" in page("settings.md"), name
+        assert f"`EVERWAS_{name.upper()}`" in page("settings.md") + page("llm.md"), name
 
 
 @pytest.mark.parametrize("path", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name)

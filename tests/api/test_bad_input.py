@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 
@@ -45,7 +47,9 @@ def test_a_refusal_names_its_cause(http, path, body, status, cause):
     assert cause in reply.json()["detail"]
 
 
-@pytest.mark.parametrize("path", ["documents", "runs", "entities", "scopes", "collections", "sessions/a/messages"])
+@pytest.mark.parametrize(
+    "path", ["documents", "runs", "entities", "scopes", "collections", "sessions/a/messages", "memories", "conflicts"]
+)
 @pytest.mark.parametrize("cursor", ["!", "é", "e30", "WzFd"])
 def test_a_made_up_cursor_is_refused(http, path, cursor):
     reply = http.get(f"/v1/{path}", params={"cursor": cursor})
@@ -56,7 +60,7 @@ def test_the_api_docs_offer_bodies_that_are_accepted(service, http):
     document = http.get("/openapi.json").json()
     with service.http(service.admin_key) as admin:
         for path, methods in document["paths"].items():
-            if (body := methods.get("post", {}).get("requestBody")) and "fetch" not in path:
+            if (body := methods.get("post", {}).get("requestBody")) and not re.search("fetch|merge|[^n]s/{id}", path):
                 name = body["content"]["application/json"]["schema"]["$ref"].split("/")[-1]
                 (example,) = document["components"]["schemas"][name]["examples"]
                 assert (admin if "keys" in path else http).post(path.format(id="a"), json=example).is_success, path

@@ -1,6 +1,7 @@
 import pytest
 
-from harness import put
+from everwas import InvalidInput
+from harness import moment, put
 
 CHAIN = ["Ada Brandt works at Tolvex.", "Tolvex is based in Tartu.", "Tartu is located in Estonia."]
 
@@ -101,3 +102,44 @@ def test_the_list_of_entities_pages_across_scopes(client, http):
         seen += [(each["scope"], each["name"]) for each in reply["entities"]]
         params["cursor"] = reply["next_cursor"]
     assert seen == [(scope, name) for scope in "ab" for name in ("Argon", "Neon", "Zinc")]
+
+
+def facts_of(client, id, **when):
+    client.wait()
+    return sorted(fact.object for fact in client.relations(id, **when))
+
+
+def test_entities_can_be_merged_and_parted_again(client):
+    client.assert_fact("Robert Lind", "works_at", "Tolvex")
+    client.assert_fact("Bob", "lives_in", "Porto")
+    robert, bob, before = entity(client, "Robert Lind"), entity(client, "Bob"), moment()
+    assert client.merge_entity(bob.id, into=robert.id).aliases == ["Bob"]
+    client.assert_fact("Bob", "likes", "Jazz")
+    assert facts_of(client, robert.id) == ["Jazz", "Porto", "Tolvex"] and entity(client, "Bob").id == robert.id
+    assert facts_of(client, bob.id, known_at=before) == ["Porto"]
+    with pytest.raises(InvalidInput, match="has been merged"):
+        client.merge_entity(robert.id, into=bob.id)
+    assert client.split_entity(robert.id, "Bob").id == bob.id
+    assert (facts_of(client, robert.id), facts_of(client, bob.id)) == (["Tolvex"], ["Jazz", "Porto"])
+    assert client.entity(robert.id).aliases == client.entity(bob.id).aliases == []
+
+
+def test_namesakes_can_be_split_by_record(client):
+    client.assert_fact("Mercury", "part_of", "Solar System")
+    band = client.assert_fact("Mercury", "member_of", "Queen").memory.id
+    planet = entity(client, "Mercury").id
+    singer = client.split_entity(planet, "Mercury (singer)", records=[band]).id
+    assert (facts_of(client, planet), facts_of(client, singer)) == (["Solar System"], ["Queen"])
+    client.merge_entity(singer, into=planet)
+    assert facts_of(client, planet) == ["Queen", "Solar System"]
+
+
+def test_an_alias_by_hand_finds_earlier_uses_and_goes_when_its_entity_is_erased(client, graph, owner):
+    stating = client.assert_fact("Heron Gateway", "depends_on", "Postgres").memory.id
+    client.remember("Someone should restart hgw-2 soon.")
+    heron = client.add_alias(entity(client, "Heron Gateway").id, "hgw-2")
+    assert (heron.aliases, client.wait().failed, client.entity(heron.id).mentions) == (["hgw-2"], 0, 2)
+    client.forget(stating, erase=True)
+    client.wait()
+    assert "Heron" not in str(graph.read("MATCH (n {owner: $owner}) RETURN properties(n)", {"owner": owner}))
+    assert entity(client, "hgw-2").mentions == 1

@@ -6,7 +6,8 @@ from everwas import Client
 from harness import put
 
 PRIVATE = "Quillon Marsh"
-READING_POSTS = {"/v1/search", "/v1/records/fetch"}
+READING_POSTS = {"/v1/search", "/v1/ask", "/v1/records/fetch", "/v1/memories/check"}
+BY_IDS = {"/v1/records/fetch", "/v1/memories/merge"}
 
 
 @pytest.fixture(scope="module")
@@ -14,6 +15,9 @@ def victim(service):
     """An owner with one of everything in the scope `private`, and a valid request for each route."""
     with Client(service.url, service.new_key(owner="victim")) as client:
         memory = client.remember(f"{PRIVATE} lives in Lisbon.", scope="private").memory.id
+        other = client.remember(f"{PRIVATE} plays the oboe.", scope="private").memory.id
+        client.link(memory, other, type="contradicts")
+        client.link(memory, other)
         client.add_messages("chat", [{"role": "user", "content": f"I met {PRIVATE}."}], scope="private")
         stored = put(client, (PRIVATE, PRIVATE, f"{PRIVATE} works at Tolvex."), scope="private", collection=PRIVATE)
         client.wait()
@@ -22,6 +26,9 @@ def victim(service):
             "documents": stored.documents[0].id,
             "runs": stored.run.id,
             "entities": next(client.entities(name=PRIVATE)).id,
+            "records": memory,
+            "conflicts": next(client.conflicts()).id,
+            "categories": client.create_category(PRIVATE, "Anything", scope="private").id,
             "sessions": "chat",
             "keys": next(Client(service.url, service.admin_key).keys("victim")).id,
         }
@@ -32,10 +39,27 @@ def victim(service):
             "/v1/documents": {"documents": [{"source_id": "x", "text": "An intruder's page."}]},
             "/v1/sessions/{id}/messages": {"messages": [{"role": "user", "content": "An intruder's turn."}]},
             "/v1/keys": {"owner": "victim"},
+            "/v1/ask": {"query": "Quillon in Lisbon", "known_at": "2999-01-01"},
+            "/v1/facts": {"subject": "Intruder", "predicate": "likes", "object": "Notes"},
+            "/v1/memories/batch": {"memories": [{"text": "An intruder's batch."}]},
+            "/v1/memories/check": {"text": "Quillon lives in Ghent."},
+            "/v1/memories/merge": {"ids": [memory, other]},
+            "/v1/memories/{id}": {"text": "An intruder's edit."},
+            "/v1/memories/{id}/links": {"target": other},
+            "/v1/memories/{id}/invalidate": {},
+            "/v1/memories/{id}/supersede": {"by": other},
+            "/v1/conflicts/{id}/resolve": {"keep": "newer"},
+            "/v1/rules": {"auto_retire": True},
+            "/v1/categories": {"name": "Intruders", "description": "Theirs"},
+            "/v1/categories/{id}": {"name": "Taken"},
+            "/v1/categories/sort": {},
+            "/v1/entities/{id}/aliases": {"name": "Intruder"},
+            "/v1/entities/{id}/merge": {"into": next(client.entities(name="Tolvex")).id},
+            "/v1/entities/{id}/split": {"name": "Intruder", "records": [memory]},
         }
-        before = client.status()
+        before = client.status(), client.memory(memory).version, next(client.conflicts()).id
         yield ids, bodies
-        assert client.status() == before
+        assert (client.status(), client.memory(memory).version, next(client.conflicts()).id) == before
         assert client.memory(memory).retracted_at is None
 
 
@@ -48,13 +72,14 @@ def walk(service, victim, key, scope):
         for method, path in sorted(routes, key=lambda route: writes(*route)):
             takes_body = "requestBody" in paths[path][method.lower()]
             body = bodies[path] if takes_body else None
-            if scope and takes_body and path not in ("/v1/keys", "/v1/records/fetch"):
+            if scope and takes_body and not (path == "/v1/keys" or by_id(path)):
                 body = body | {"scope": scope}
             url = path.format(id=ids[path.split("/")[2]]) if "{id}" in path else path
             names = [each["name"] for each in paths[path][method.lower()].get("parameters", ())]
-            params = {"scope": scope} if scope and "scope" in names else {}
+            known = {"scope": scope, "since": "2000-01-01", "target": bodies["/v1/memories/{id}/links"]["target"]}
+            params = {name: value for name, value in known.items() if value and name in names}
             replies[method, path] = http.request(method, url, params=params, json=body)
-    assert len(replies) >= 24
+    assert len(replies) >= 52
     return replies
 
 
@@ -63,7 +88,7 @@ def writes(method, path):
 
 
 def by_id(path):
-    return ("{id}" in path and "sessions" not in path) or path == "/v1/records/fetch"
+    return ("{id}" in path and "sessions" not in path) or path in BY_IDS
 
 
 @pytest.mark.parametrize("key", [None, "ew_wrong"])

@@ -29,12 +29,11 @@ def test_a_memory_about_the_future_holds_from_now(client):
     assert (memory.occurred_at.year, memory.valid_from) == (2999, memory.recorded_at)
 
 
-def test_the_same_memory_again_is_a_duplicate_unless_it_adds_something(client):
+def test_the_same_memory_again_is_a_duplicate_within_its_scope(client):
     first = client.remember("Backups run at night.")
-    again = client.remember("Backups run at night.")
+    again = client.remember("backups run at night", author="Ben")
     assert (first.outcome, again.outcome, again.memory.id) == ("created", "duplicate", first.memory.id)
-    for more in ({"author": "Ben"}, {"occurred_at": "2020-01-01"}, {"tags": ["ops"]}, {"scope": "other"}):
-        assert client.remember("Backups run at night.", **more).outcome == "created", more
+    assert client.remember("Backups run at night.", scope="other").outcome == "created"
 
 
 def test_writers_racing_with_one_memory_store_it_once(client):

@@ -14,7 +14,9 @@ TOKEN = "ghp_" + "Zq7Lm2Xc9Vb4" * 3
 
 @pytest.fixture
 def configured(spare, spare_neo4j, tmp_path):
-    return lambda *flags, **settings: Service(tmp_path, *flags, **spare_neo4j | {"extractor": "none"} | settings)
+    return lambda *flags, **settings: Service(
+        tmp_path, *flags, **spare_neo4j | {"extractor": "none", "judge": "none"} | settings
+    )
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Sorts memories into their scope's categories: by embedding, or by a language model."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -15,7 +16,7 @@ from everwas_services.embeddings import Embeddings
 from everwas_vectors.index import Vectors
 from everwas_vectors.terms import count_terms
 
-FITS_FROM = 0.2
+FITS_FROM = 0.15
 """The cosine below which a memory fits no category."""
 _READ = 2000
 
@@ -99,4 +100,6 @@ def by_hand(described: Mapping[str, str], chosen: str | None) -> dict[str, Any]:
 
 
 def _facets(name: str, description: str) -> tuple[str, ...]:
-    return (f"{name}: {description}",)
+    """A description often lists several things, and a memory need fit only one."""
+    parts = re.split(r"[,;:.]\s| (?:and|or|und|oder) ", description)
+    return tuple(dict.fromkeys(f"{name}: {part.strip()}" for part in [description, *parts[:20]] if part.strip()))

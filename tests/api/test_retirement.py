@@ -1,0 +1,209 @@
+"""What one memory does to another, with the real judge."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+
+from everwas import InvalidInput, NotFound
+from harness import found, moment
+
+
+def port(client, number, month, **options):
+    return client.remember(f"The billing port is {number}.", occurred_at=f"2025-{month:02}-01", **options)
+
+
+def ports(client, **options):
+    return [int(text[-5:-1]) for text in found(client, "billing port", **options)]
+
+
+def test_a_successor_retires_a_memory_and_both_pasts_can_be_asked_for(client):
+    old = port(client, 8080, 1).memory
+    before = moment()
+    new = port(client, 9090, 4)
+    retired = client.memory(old.id)
+    assert (new.retired, retired.superseded_by, retired.valid_to) == ([old.id], new.memory.id, new.memory.valid_from)
+    assert "replaces it" in retired.reason and retired.version == 2
+    assert (ports(client), ports(client, as_of="2025-03-31"), ports(client, as_of="2025-04-01")) == (
+        [9090],
+        [8080],
+        [9090],
+    )
+    assert (ports(client, as_of="2024-12-31"), ports(client, known_at="2020-01-01")) == ([], [])
+    assert ports(client, known_at=before) == ports(client, as_of="2025-06-01", known_at=before) == [8080]
+    assert client.memory(old.id, known_at=before).valid_to is None
+    assert found(client, "billing port 8080", "id", include_retired=True) == [new.memory.id, old.id]
+    assert [each.id for each in client.memories()] == [new.memory.id]
+    assert [each.id for each in client.memories(as_of="2025-02-01")] == [old.id]
+    assert [each.id for each in client.memories(known_at=before)] == [old.id]
+
+
+def test_a_duplicate_keeps_its_date_and_lends_what_it_adds(client):
+    first = port(client, 8080, 1).memory
+    again = port(client, 8080, 3, tags=["ops"], importance=5)
+    assert (again.outcome, again.memory.id, again.memory.tags, again.memory.importance) == (
+        "duplicate",
+        first.id,
+        ["ops"],
+        5,
+    )
+    assert [each.id for each in client.history(first.id).duplicates] == [again.stored_as]
+    late = port(client, 9090, 2)
+    assert (late.retired, late.memory.superseded_by) == ([first.id], again.stored_as)
+    assert (ports(client), ports(client, as_of="2025-02-15")) == ([8080], [9090])
+    assert [each.id for each in client.history(first.id).chain] == [first.id, late.memory.id, again.stored_as]
+
+
+def test_an_earlier_duplicate_moves_the_start_back_but_not_the_id(client):
+    first = port(client, 8080, 3).memory
+    earlier = port(client, 8080, 1).memory
+    assert (earlier.id, earlier.valid_from.month, ports(client, as_of="2025-02-01")) == (first.id, 1, [8080])
+
+
+def test_what_differs_in_metadata_is_no_duplicate(client):
+    assert [port(client, 8080, 1, metadata={"env": env}).outcome for env in "aba"] == [
+        "created",
+        "created",
+        "duplicate",
+    ]
+
+
+def test_the_text_dates_a_memory_from_when_it_was_said(client):
+    joined = client.remember("Ines joined Halden yesterday.", occurred_at="2021-03-10").memory
+    since = client.remember("Jonas wohnt seit gestern in Gent.", occurred_at="2021-03-10").memory
+    past = client.remember("Nadia lived in Nairobi from 1990 to 1998.").memory
+    assert [(each.valid_from.day, each.ongoing) for each in (joined, since)] == [(9, False), (9, True)]
+    assert (past.occurred_at.year, past.valid_from, past.valid_to) == (1990, past.recorded_at, None)
+
+
+def test_since_reaches_back_over_what_was_believed_meanwhile(client):
+    port(client, 7070, 1), port(client, 8080, 5)
+    assert len(client.remember("The billing port is 9090 since March 2025.", occurred_at="2025-09-01").retired) == 2
+    texts = [found(client, "billing port", as_of=day) for day in ("2025-02-01", "2025-06-01", None)]
+    assert [[text[20:24] for text in each] for each in texts] == [["7070"], ["9090"], ["9090"]]
+
+
+def test_a_retirement_and_a_duplicate_can_be_undone(client):
+    old, new, repeat = port(client, 8080, 1), port(client, 9090, 2), port(client, 9090, 3)
+    assert client.reinstate(old.memory.id).valid_to is None
+    assert client.reinstate(repeat.stored_as).duplicate_of is None
+    assert sorted(ports(client)) == [8080, 9090, 9090]
+    client.update(new.memory.id, occurred_at="2025-02-02")
+    assert client.memory(old.memory.id).valid_to is None
+
+
+@pytest.mark.parametrize("erase", [False, True])
+def test_deleting_a_link_of_a_chain_closes_the_gap(client, erase):
+    first, second, third = (port(client, 1000 * month, month).memory.id for month in (1, 2, 3))
+    client.forget(second, erase=erase)
+    client.wait()
+    assert (client.memory(first).superseded_by, ports(client), ports(client, as_of="2025-02-15")) == (
+        third,
+        [3000],
+        [1000],
+    )
+    client.forget(third, erase=erase)
+    assert ports(client) == [1000]
+    if not erase:
+        assert [each.id for each in client.memories(deleted=True)] == [third, second]
+        assert client.restore(second).retired == [first] and ports(client) == [2000]
+
+
+def test_duplicates_are_deleted_restored_and_erased_with_their_memory(client, graph, owner):
+    first, again = port(client, 8080, 1).memory.id, port(client, 8080, 2).stored_as
+    client.forget(first)
+    assert ports(client) == []
+    client.restore(first)
+    assert (ports(client), client.memory(again).retracted_at, client.memory(again).duplicate_of) == (
+        [8080],
+        None,
+        first,
+    )
+    client.forget(first, erase=True)
+    assert graph.read("MATCH (n {owner: $owner}) WHERE n.text IS NOT NULL RETURN n.text", {"owner": owner}) == []
+
+
+@pytest.mark.parametrize(("keep", "left"), [("newer", [9090]), ("older", [8080]), ("both", [8080, 9090])])
+def test_with_retirement_off_a_conflict_is_raised_and_can_be_settled(client, keep, left):
+    old = port(client, 8080, 1).memory
+    if keep == "both":
+        assert client.set_rules(auto_retire=False) == client.rules()
+    new = port(client, 9090, 2, auto_retire=keep == "both")
+    (conflict,) = client.conflicts()
+    assert (new.retired, new.conflicts, conflict.older.id, conflict.newer.id) == ([], [old.id], old.id, new.memory.id)
+    client.resolve(conflict.id, keep=keep)
+    assert (sorted(ports(client)), list(client.conflicts())) == (left, [])
+    with pytest.raises(NotFound, match="settled already"):
+        client.resolve(conflict.id, keep=keep)
+
+
+def test_a_statement_can_be_checked_without_being_stored(service, client, owner):
+    old, reader = port(client, 8080, 3).memory, service.client(owner=owner, read_only=True)
+    checks = [("9090", None), ("9090", "2025-01-01"), ("8080", None)]
+    replies = [reader.check(f"The billing port is {number}.", occurred_at=day) for number, day in checks]
+    assert [(each.contradicts, *(f.relation for f in each.findings)) for each in replies] == [
+        (True, "replaces"),
+        (True, "replaced_by"),
+        (False, "duplicate"),
+    ]
+    assert reader.check("The cat sleeps on the stairs.").findings == [] and list(client.memories()) == [old]
+
+
+def test_people_can_supersede_and_invalidate_whatever_the_judge_thinks(client):
+    plan = client.remember("Paint the hull.", occurred_at="2025-01-01").memory.id
+    other = client.remember("Sell the boat.", occurred_at="2025-02-01", supersedes=[plan])
+    assert other.retired == [plan]
+    assert client.supersede(other.memory.id, by=plan, reason="No buyer.").reason == "No buyer."
+    assert found(client, "boat hull") == ["Paint the hull."]
+    assert client.invalidate(plan, at="2999-01-01").valid_to.year == 2999 and found(client, "hull")
+    assert client.invalidate(plan, at="2025-06-01").superseded_by is None and found(client, "hull") == []
+    assert found(client, "hull", as_of="2025-05-01") == ["Paint the hull."] == [client.reinstate(plan).text]
+    assert found(client, "hull") == ["Paint the hull."]
+    with pytest.raises(InvalidInput, match="itself"):
+        client.supersede(plan, by=plan)
+    with pytest.raises(NotFound):
+        client.remember("Not stored.", supersedes=["nothing"])
+    assert client.status().records == 2
+
+
+def test_teammates_never_retire_each_other(client):
+    ana = client.remember("I live in Porto.", author="Ana").memory.id
+    for number in range(6):
+        reply = client.remember("I live in Ghent.", author=f"Mate {number}")
+        assert (reply.outcome, reply.retired) == ("created", [])
+    assert client.remember("I live in Ghent.", author="Ana").retired == [ana]
+
+
+def test_a_batch_is_judged_within_itself_in_order(client):
+    texts = [f"The billing port is {number}." for number in (1000, 2000, 2000, 3000)]
+    replies = client.remember_many(texts).memories
+    assert [each.outcome for each in replies] == ["created", "created", "duplicate", "created"]
+    assert [each.retired for each in replies] == [[], [replies[0].stored_as], [], [replies[1].stored_as]]
+    assert ports(client) == [3000]
+
+
+def test_concurrent_writers_leave_one_current_value(client):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: client.remember(f"The billing port is {1000 + n}."), range(16)))
+    (current,) = client.memories()
+    chain = client.history(current.id).chain
+    assert [each.valid_to for each in chain] == [*(each.valid_from for each in chain[1:]), None] and len(chain) == 16
+
+
+def test_changes_are_listed_on_either_axis(client, http):
+    start = datetime.now(UTC)
+    old, new = (
+        client.assert_fact("Oren", "lives_in", city, occurred_at=day).memory.id
+        for city, day in [("Porto", "2025-01-01"), ("Ghent", "2025-04-01")]
+    )
+    client.forget(client.remember("A slip of the pen.").memory.id)
+    changes = list(client.changes("2025-02-01", "2025-05-01"))
+    assert [(each.event, each.memory.id) for each in changes if each.memory] == [("ended", old), ("began", new)]
+    assert [(each.event, each.fact.object) for each in changes if each.fact] == [("ended", "Porto"), ("began", "Ghent")]
+    written = list(client.changes(start, axis="recorded"))
+    assert sorted(each.event for each in written if each.memory) == ["added"] * 3 + ["deleted", "revised"]
+    paged, params = [], {"since": start.isoformat(), "axis": "recorded", "limit": 1}
+    while params.get("cursor", "") is not None:
+        reply = http.get("/v1/changes", params=params).json()
+        paged, params["cursor"] = paged + [each["event"] for each in reply["changes"]], reply["next_cursor"]
+    assert paged == [each.event for each in written]
