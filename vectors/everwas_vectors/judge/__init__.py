@@ -1,0 +1,1 @@
+"""The built-in judge: a small NLI model with a trained adapter."""
