@@ -18,10 +18,12 @@ UNWIND CASE WHEN predicate IN $rivalling THEN COLLECT { MATCH (a)-[f:FACT]->() W
        ELSE own END AS f
 WITH a, f WHERE f.retracted_at IS NULL
 MATCH (r:Record {owner: $owner, id: f.source})
+WITH a, f, r, r.starts_at.epochMillis = r.valid_from.epochMillis AS own
 RETURN f.id AS id, a.id AS subject, f.predicate AS predicate, endNode(f).id AS object, f.source AS source,
        r.type AS source_type, f.retires AS retires, coalesce(r.position, r.sequence, 0) AS position,
        toString(r.first_recorded_at) AS stored_at, toString(coalesce(f.since, r.valid_from)) AS starts_at,
-       toString(coalesce(f.vouched_at, r.vouched_at, r.valid_from)) AS vouched_at, toString(f.until) AS until,
+       toString(coalesce(f.vouched_at, CASE WHEN own THEN r.vouched_at END, r.valid_from)) AS vouched_at,
+       toString(f.until) AS until,
        [toString(r.valid_to), r.superseded_by] AS source_end,
        [toString(f.valid_from), toString(f.valid_to), f.superseded_by, f.reason] AS validity
 """
@@ -77,6 +79,11 @@ class Claim:
     source_end: tuple[datetime | None, str | None]
     """Its source's `valid_to` and successor."""
     validity: Validity
+
+    @property
+    def dated(self) -> bool:
+        """Whether its source says that it began before it was said."""
+        return self.starts_at < self.vouched_at
 
 
 def affected(tx: Transaction, records: Sequence[str], rivalling: Sequence[str]) -> list[Claim]:

@@ -220,9 +220,10 @@ def amend(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> None:
         return
     rows = [{"id": id, **_encoded(change)} for id, change in changes.items()]
     found, priority = tx.rows(AMEND, rows=rows), outbox.priority_for(len(rows))
+    reworded = {id for id, change in changes.items() if "text" in change or "fact" in change}
     if hidden := [row["id"] for row in found if row["before"] and not row["after"]]:
         _unlink(tx, hidden)
-    unread = [row["id"] for row in found if row["after"] and (not row["before"] or "text" in changes[row["id"]])]
+    unread = [row["id"] for row in found if row["after"] and (not row["before"] or row["id"] in reworded)]
     outbox.owe(tx, unread, ["link"], priority)
     outbox.owe(tx, list(changes), ["index"], priority)
 

@@ -36,6 +36,7 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         _index("record_live", "(n:Record)", "owner", "scope", "live"),
         _index("memory_list", "(n:Memory)", "owner", "scope", "first_recorded_at"),
         _index("memory_wording", "(n:Memory)", "owner", "wording"),
+        _index("memory_successor", "(n:Memory)", "owner", "superseded_by"),
         _index("memory_slot", "(n:Memory)", "owner", "slot"),
         _index("memory_category", "(n:Memory)", "owner", "scope", "category"),
         _index("category_scope", "(n:Category)", "owner", "scope"),

@@ -41,6 +41,20 @@ RETURN COLLECT {
 } AS unindexed
 """
 
+TWINS = """
+UNWIND $ids AS id
+MATCH (one:Record {owner: $owner, id: id})
+MATCH (r:Memory {owner: $owner, wording: one.wording}) USING INDEX r:Memory(owner, wording)
+WHERE r.live AND r.valid_to IS NULL AND r.author = one.author AND NOT r.id IN $ids
+RETURN r.id AS twin, id
+"""
+
+RETIRED = """
+UNWIND $ids AS id
+MATCH (r:Memory {owner: $owner, superseded_by: id}) USING INDEX r:Memory(owner, superseded_by) WHERE r.live
+RETURN id, collect(r.id) AS retired
+"""
+
 JUDGED = """
 MATCH (r:Record {owner: $owner, id: $id}) SET r.judged = true
 WITH r MATCH (j:Job {owner: $owner, record: r.id, step: 'index'}) SET j.candidate = true
@@ -78,6 +92,11 @@ class Statement:
         return self.record.id
 
     @property
+    def dated(self) -> bool:
+        """Whether its text says that it began before it was said."""
+        return self.starts_at < self.vouched_at
+
+    @property
     def arrival(self) -> tuple[datetime, int, str]:
         return self.stored_at, self.sequence or 0, self.id
 
@@ -111,6 +130,15 @@ def candidates(
     keys = {"wording": wording, "slot": slot, "slots": slots}
     (row,) = source.rows(CANDIDATES, id=record.id, author=record.author, in_scope=record.scope, **keys)
     return row["alike"], dict(row["unindexed"])
+
+
+def twins(source: Source, ids: Sequence[str]) -> dict[str, str]:
+    """The other current memories with the wording and author of one of these, each with that one's id."""
+    return {row["twin"]: row["id"] for row in source.rows(TWINS, ids=list(ids))}
+
+
+def retired_by(source: Source, ids: Sequence[str]) -> dict[str, list[str]]:
+    return {row["id"]: sorted(row["retired"]) for row in source.rows(RETIRED, ids=list(ids))}
 
 
 def mark_judged(tx: Transaction, id: str) -> None:

@@ -13,6 +13,7 @@ from everwas_graph.moments import believed, record_holds, version
 from everwas_graph.projections import projection, record_map, to_record
 
 FOLLOWED = "|".join(name.upper() for name in get_args(LinkType))
+MERGED = "merged"
 VERDICTS = "SUPERSEDES|REPEATS|COEXISTS|CONTRADICTS"
 _ALL = f"{FOLLOWED}|REPEATS|COEXISTS"
 
@@ -26,14 +27,14 @@ ADD = """
 UNWIND $ties AS tie
 MATCH (a:Record {owner: $owner, id: tie.source})
 MATCH (b:Record {owner: $owner, id: tie.target})
-WITH a, b, tie, tie {.id, .weight, .by, .reason, .about, owner: $owner, scope: $scope, recorded_at: $now} AS fields
+WITH a, b, tie, tie {.id, .weight, .by, .reason, .about, .at, owner: $owner, scope: $scope, recorded_at: $now} AS fields
 """ + "\n".join(
     f"FOREACH (_ IN CASE tie.type WHEN '{name.lower()}' THEN [1] ELSE [] END | "
     f"CREATE (a)-[t:{name}]->(b) SET t = fields)"
     for name in _ALL.split("|")
 )
 
-TIE = "[startNode(t).id, toLower(type(t)), endNode(t).id, t.by, t.weight, t.reason, t.about]"
+TIE = "[startNode(t).id, toLower(type(t)), endNode(t).id, t.by, t.weight, t.reason, t.about, t.at]"
 
 _TOUCHING = f"""
 UNWIND $ids AS id
@@ -82,7 +83,9 @@ class Tie:
     weight: float = 1.0
     reason: str | None = None
     about: str | None = None
-    """For a conflict between facts: their subject and predicate."""
+    """For a conflict between facts, their subject and predicate. `MERGED` for a merge's link to a source."""
+    at: str | None = None
+    """When its target ends, as ISO 8601, if not where its source begins."""
 
     @property
     def id(self) -> str:

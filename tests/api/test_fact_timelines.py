@@ -113,3 +113,19 @@ def test_a_predicate_can_be_declared_single_valued(client):
     assert homes(client, "billing-api") == ["birch"]
     assert len(client.assert_fact("Billing API", "deployed_to", "cedar").retired) == 2
     assert found(client, "deployed") == ["Billing API deployed to cedar."]
+
+
+def test_a_fact_that_never_held_ends_nothing(client):
+    say(client, "Oren lives in Porto.", "2025-02-01")
+    wrong = client.assert_fact("Oren", "lives_in", "Ghent", occurred_at="2025-03-01").memory.id
+    assert homes(client, "Oren") == ["Ghent"]
+    client.invalidate(wrong, at="2025-03-01")
+    assert homes(client, "Oren") == ["Porto"]
+
+
+@pytest.mark.parametrize("days", [("2025-01-01", "2025-03-01"), ("2025-03-01", "2025-01-01")])
+def test_which_duplicate_came_first_does_not_matter_to_facts(client, days):
+    for day in days:
+        client.assert_fact("Oren", "lives_in", "Porto", occurred_at=day)
+    say(client, "Oren lives in Ghent.", "2025-02-01")
+    assert (homes(client, "Oren"), len(list(client.conflicts()))) == (["Ghent", "Porto"], 1)

@@ -41,6 +41,15 @@ def test_a_merge_deletes_its_sources_and_inherits_from_them(client):
     assert client.restore(two).memory.retracted_at is None
     with pytest.raises(InvalidInput, match="retired"):
         client.merge([first, two])
+    assert client.memory(first).valid_to.month == 2
+    client.forget(merged.id, erase=True)
+    assert list(client.memories(deleted=True)) == [] and client.memory(two).retracted_at is None
+
+
+def test_a_corrected_sentence_is_no_longer_quoted_as_evidence(client):
+    memory = client.remember("Oren lives in Porto with his ex-wife.").memory
+    client.update(memory.id, text="Oren lives in Porto.")
+    assert [fact.evidence for fact in client.search("Oren").relations] == ["Oren lives in Porto."]
 
 
 def test_search_follows_a_link_by_its_weight(client):

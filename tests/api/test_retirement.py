@@ -77,10 +77,11 @@ def test_the_text_dates_a_memory_from_when_it_was_said(client):
 
 
 def test_since_reaches_back_over_what_was_believed_meanwhile(client):
-    port(client, 7070, 1), port(client, 8080, 5)
-    assert len(client.remember("The billing port is 9090 since March 2025.", occurred_at="2025-09-01").retired) == 2
-    texts = [found(client, "billing port", as_of=day) for day in ("2025-02-01", "2025-06-01", None)]
-    assert [[text[20:24] for text in each] for each in texts] == [["7070"], ["9090"], ["9090"]]
+    for month in (1, 4, 5, 6, 7, 8):
+        port(client, 1000 * month, month)
+    assert len(client.remember("The billing port is 9090 since March 2025.", occurred_at="2025-09-01").retired) == 6
+    texts = [found(client, "billing port", as_of=day) for day in ("2025-02-01", "2025-04-15", None)]
+    assert [[text[20:24] for text in each] for each in texts] == [["1000"], ["9090"], ["9090"]]
 
 
 def test_a_retirement_and_a_duplicate_can_be_undone(client):
@@ -207,3 +208,45 @@ def test_changes_are_listed_on_either_axis(client, http):
         reply = http.get("/v1/changes", params=params).json()
         paged, params["cursor"] = paged + [each["event"] for each in reply["changes"]], reply["next_cursor"]
     assert paged == [each.event for each in written]
+
+
+def test_news_of_a_change_outranks_what_was_said_after_the_change(client):
+    porto = client.remember("Oren lives in Porto.").memory.id
+    assert client.remember("Oren moved to Ghent last week.").retired == [porto]
+    client.remember("Oren moved to Turku three months ago.")
+    client.remember("Oren moved to Lyon in 2009.")
+    assert found(client, "Where does Oren live?") == ["Oren moved to Ghent last week."]
+    assert [fact.object for fact in client.search("Oren").relations] == ["Ghent"]
+
+
+def test_repeating_either_side_does_not_undo_an_undo(client):
+    old, _ = port(client, 8080, 1), port(client, 9090, 2)
+    client.reinstate(old.memory.id)
+    assert [port(client, number, month).outcome for number, month in [(9090, 3), (8080, 4)]] == ["duplicate"] * 2
+    assert sorted(ports(client)) == [8080, 9090]
+
+
+def test_the_same_words_about_another_day_are_another_event(client):
+    days = ["2025-01-10T09:00", "2025-06-10T09:00", "2025-06-10T17:00"]
+    outcomes = [client.remember("The deploy failed today.", occurred_at=day).outcome for day in days]
+    assert outcomes == ["created", "created", "duplicate"]
+
+
+def test_memories_that_differ_only_in_metadata_retire_together(client):
+    for number in range(8):
+        port(client, 8080, 1, metadata={"session": number})
+    assert (len(port(client, 9090, 2).retired), ports(client)) == (8, [9090])
+
+
+def test_a_retired_memory_cannot_supersede_what_came_after_its_successor(client):
+    first, _, third = (port(client, 1000 * month, month).memory.id for month in (1, 2, 3))
+    with pytest.raises(InvalidInput, match="Reinstate it first"):
+        client.supersede(third, by=first)
+    client.reinstate(first), client.supersede(third, by=first)
+    assert ports(client) == [1000]
+
+
+def test_an_asserted_fact_that_repeats_a_memory_still_becomes_an_edge(client):
+    client.remember("Heron hands over to Egret.")
+    assert client.assert_fact("Heron", "hands_over_to", "Egret").outcome == "duplicate"
+    assert [fact.predicate for fact in client.search("Heron").relations] == ["hands_over_to"]

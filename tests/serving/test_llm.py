@@ -83,6 +83,13 @@ def test_the_llm_settles_the_judges_doubts(client, llm, verdict, current, open):
     assert client.reinstate(old).valid_to is None
 
 
+def test_the_llm_retires_nothing_while_retirement_is_off(client, llm):
+    llm.always["settle"] = lambda request: {"verdict": "replaces"}
+    client.remember("The hull is red.")
+    client.remember("Maybe the hull is blue.", auto_retire=False)
+    assert (client.wait().failed, len(list(client.conflicts()))) == (0, 1)
+
+
 def test_a_memory_that_the_judge_fails_on_is_kept_and_the_failure_shown(client, http, llm):
     client.remember("The hull is red.")
     reply = http.post("/v1/memories", json={"text": "The hull is about to explode."})

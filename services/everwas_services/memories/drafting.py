@@ -10,6 +10,7 @@ from everwas_graph.records import Draft
 from everwas_pipelines.dates import event_time, is_ongoing
 from everwas_pipelines.kinds import detect_kind
 from everwas_services.timeline.candidates import slot_key, wording_key
+from everwas_services.timeline.dating import beginning
 
 
 def new_id() -> str:
@@ -19,9 +20,8 @@ def new_id() -> str:
 def times(text: str, said_at: datetime | None, stored_at: datetime) -> dict[str, Any]:
     """When it happened, and when it holds from. What is said of the future, or of a finished past, holds once said."""
     said = min(said_at or stored_at, stored_at)
-    event, starts, vouched = event_time(text, said_at or stored_at), said, said
-    if event and event.begins and event.start <= said:
-        starts, vouched = event.start, said if event.ongoing else min(event.end, said)
+    event = event_time(text, said_at or stored_at)
+    starts, vouched = beginning(event, said) or (said, said)
     return {
         "said_at": said_at,
         "occurred_at": said_at or (event.start if event else None),

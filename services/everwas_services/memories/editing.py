@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from everwas._errors import InvalidInput
+from everwas._errors import InvalidInput, NotFound
 from everwas._models.memories import Memory, MemoryReply, MemoryUpdate, MergeInput, Particulars
 from everwas._models.records import Record
 from everwas_graph import categories, outbox, records, statements, ties
 from everwas_graph.handles import Tenant, Transaction
-from everwas_graph.ties import Tie
+from everwas_graph.ties import MERGED, Tie
 from everwas_pipelines.statements.authors import first_person
 from everwas_services.memories.drafting import draft, new_id, times
 from everwas_services.memories.keeper import Keeper, outcomes
@@ -45,7 +45,9 @@ def update(tenant: Tenant, keeper: Keeper, id: str, wanted: MemoryUpdate) -> tup
         outcome, done = keeper.judged(writer, id, change)
     else:
         keeper.workers.write(writer, change)
-        outcome, done = outcomes(writer.reader(), [id], judged=True)[0], True
+        if not (found := outcomes(writer.reader(), [id], judged=True)):
+            raise NotFound("The memory was deleted just after this change.")
+        outcome, done = found[0], True
     return MemoryReply(**dict(outcome), redacted=clean.found), done
 
 
@@ -68,9 +70,7 @@ def merge(tenant: Tenant, keeper: Keeper, wanted: MergeInput) -> tuple[MemoryRep
         more |= dict.fromkeys(("valid_from", "starts_at", "vouched_at", "said_at"), start)
         records.put(tx, [draft(tx, id, merged, given, **more)], "live")
         gone = [each for source in ids for each in (source, *statements.repeating(tx, source))]
-        ties.add(
-            tx, [*_inherited(ties.touching(tx, gone), gone, id), *(Tie(id, "derived_from", e, "user") for e in ids)]
-        )
+        ties.add(tx, [*_inherited(tx, gone, id), *(Tie(id, "derived_from", e, "user", about=MERGED) for e in ids)])
         records.retract(tx, gone, "live")
         return settle(tx, [id, *gone])
 
@@ -82,7 +82,7 @@ def forget(tenant: Tenant, keeper: Keeper, id: str, *, erase: bool) -> None:
     """Its duplicates go with it, and what it replaced holds again unless something else replaces that."""
 
     def remove(tx: Transaction) -> list[str]:
-        ids = [id, *statements.repeating(tx, id, erasing=erase)]
+        ids = _with_copies(tx, id) if erase else [id, *statements.repeating(tx, id)]
         records.retract(tx, ids, "live")
         changed = _close_gap(tx, ids)
         if erase:
@@ -105,6 +105,16 @@ def restore(tenant: Tenant, keeper: Keeper, id: str) -> tuple[MemoryReply, bool]
 
     outcome, done = keeper.judged(tenant.writer(get(tenant, id).scope), id, bring_back)
     return MemoryReply(**dict(outcome)), done
+
+
+def _with_copies(tx: Transaction, id: str) -> list[str]:
+    """A memory, its duplicates, and the deleted memories that it was merged from."""
+    ids, waiting = list[str](), [id]
+    while waiting:
+        ids += [(id := waiting.pop()), *statements.repeating(tx, id, erasing=True)]
+        sources = [tie.target for tie in ties.touching(tx, [id]) if tie.about == MERGED and tie.source == id]
+        waiting += [each.id for each in records.by_id(tx, sources).values() if each.retracted_at]
+    return list(dict.fromkeys(ids))
 
 
 def _restate(tx: Transaction, memory: Record, fields: dict[str, Any]) -> list[str]:
@@ -150,10 +160,14 @@ def _together(sources: Sequence[Memory], key_name: str, *, own_words: bool) -> P
     )
 
 
-def _inherited(found: Sequence[Tie], sources: Sequence[str], merged: str) -> list[Tie]:
-    """The sources' links to other records, and their verdicts on those that they replaced."""
-    return [
-        replace(tie, source=merged) if tie.source in sources else replace(tie, target=merged)
-        for tie in found
-        if not tie.pair <= set(sources) and (tie.by == "user" or (tie.type == "supersedes" and tie.source in sources))
-    ]
+def _inherited(tx: Transaction, sources: Sequence[str], merged: str) -> list[Tie]:
+    """The sources' links to other records, and their verdicts on those that they replaced, which end as before."""
+    outward = [tie for tie in ties.touching(tx, sources) if not tie.pair <= set(sources) and tie.about != MERGED]
+    targets, inherited = records.by_id(tx, [tie.target for tie in outward]), []
+    for tie in outward:
+        if tie.type == "supersedes" and tie.source in sources:
+            end = targets[tie.target].valid_to
+            inherited.append(replace(tie, source=merged, at=end.isoformat() if end else None))
+        elif tie.by == "user" and tie.type != "supersedes":
+            inherited.append(replace(tie, source=merged) if tie.source in sources else replace(tie, target=merged))
+    return inherited

@@ -6,7 +6,7 @@ from functools import partial
 
 from everwas._errors import EverwasError
 from everwas._models.memories import Memory, Outcome
-from everwas_graph import outbox, statements, ties
+from everwas_graph import outbox, records, statements, ties
 from everwas_graph.handles import Source, Transaction, Writer
 from everwas_services.judges import JudgeLoading, Judges
 from everwas_services.memories.sorting import Sorter
@@ -55,17 +55,20 @@ class _Unjudged(Exception):
 
 def outcomes(source: Source, ids: Sequence[str], *, judged: bool) -> list[Outcome]:
     """What has become of stored statements. One that has since been deleted is left out."""
-    web = {id: each.record for id, each in statements.joined(source, ids).statements.items()}
+    found = {id: each for id, each in records.by_id(source, ids).items() if not each.retracted_at}
+    repeated = [each.duplicate_of for each in found.values() if each.duplicate_of]
+    shown = found | (records.by_id(source, repeated) if repeated else {})
+    retired = statements.retired_by(source, ids)
     pairs = [(each.older.id, each.newer.id) for each in ties.conflicts(source, ids, None, 20 * len(ids))]
     return [
         Outcome(
-            memory=Memory(**dict(web[web[id].duplicate_of or id])),
-            outcome="duplicate" if web[id].duplicate_of else "created",
+            memory=Memory(**dict(shown.get(found[id].duplicate_of or id, found[id]))),
+            outcome="duplicate" if found[id].duplicate_of else "created",
             stored_as=id,
-            retired=sorted(other for other, each in web.items() if each.superseded_by == id),
+            retired=retired.get(id, []),
             conflicts=[other for pair in pairs if id in pair for other in pair if other != id],
             judged=judged,
         )
         for id in ids
-        if id in web
+        if id in found
     ]

@@ -1,8 +1,11 @@
 """When facts end: with their source, or when a single-valued predicate gets a later value."""
 
+from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from datetime import datetime
+from functools import partial
+from itertools import islice
 
 from everwas._selection import digest
 from everwas_graph import facts, ties
@@ -29,7 +32,7 @@ def settle_facts(tx: Transaction, records: Sequence[str], predicates: Sequence[s
     rulings = [tie for tie in known if tie.by in ("user", "llm")]
     apart = {tie.pair for tie in rulings if tie.type == "coexists"}
     ousted = {(tie.source, tie.target) for tie in rulings if tie.type == "supersedes"}
-    wanted = {each: _validity(each, group, apart, ousted) for group in groups.values() for each in group}
+    wanted = {each: validity for group in groups.values() for each, validity in _validities(group, apart, ousted)}
     facts.revise(tx, {claim: validity for claim, validity in wanted.items() if validity != claim.validity})
 
     standing = [[each for each in group if wanted[each].valid_to is None] for group in groups.values()]
@@ -49,37 +52,50 @@ def _place(claim: Claim) -> tuple[datetime, datetime, int, str]:
     return claim.vouched_at, claim.stored_at, claim.position, claim.id
 
 
-def _validity(
-    claim: Claim, group: Sequence[Claim], apart: Set[frozenset[str]], ousted: Set[tuple[str, str]]
-) -> Validity:
-    ends: list[tuple[datetime, str | None, str]] = []
-    if claim.source_end[0]:
-        ends.append((claim.source_end[0], claim.source_end[1], "Its source was retired."))
-    if claim.until:
-        ends.append((claim.until, None, "Its source says that it ended."))
-    for rival in group:
-        if rival.object == claim.object or rival.source == claim.source:
-            continue
-        if (rival.source, claim.source) in ousted:
-            ends.append((rival.starts_at, rival.source, "A conflict was settled against it."))
-        elif (
-            _ends(rival, claim)
-            and {rival.source, claim.source} not in apart
-            and (claim.source, rival.source) not in ousted
-        ):
-            ends.append(
-                (rival.starts_at, rival.source, f"{claim.predicate} has one value, and a later record gives another.")
-            )
-    if not ends:
-        return Validity(claim.starts_at)
-    at, successor, reason = min(ends, key=lambda end: end[0])
-    return Validity(claim.starts_at, max(at, claim.starts_at), successor, reason)
+def _validities(
+    group: Sequence[Claim], apart: Set[frozenset[str]], ousted: Set[tuple[str, str]]
+) -> Iterator[tuple[Claim, Validity]]:
+    """`group` is in order of time."""
+    starts = {claim.source: claim.starts_at for claim in group}
+    ends = [_own_ends(claim, starts, ousted) for claim in group]
+    # What never held ends nothing.
+    held = [n for n, claim in enumerate(group) if claim.retires and all(end[0] > claim.starts_at for end in ends[n])]
+    dated, plain = [group[n] for n in held if group[n].dated], [n for n in held if not group[n].dated]
+    contested = len({claim.object for claim in group}) > 1
+    for n, claim in enumerate(group):
+        ending = partial(_ends, claim=claim, apart=apart, ousted=ousted)
+        later = (group[m] for m in plain[bisect(plain, n) :])
+        for rival in (*filter(ending, dated), *islice(filter(ending, later), 1)) if contested else ():
+            reason = f"{claim.predicate} has one value, and a later record gives another."
+            ends[n].append((rival.starts_at, rival.source, reason))
+        end = min(ends[n], key=lambda end: end[0], default=None)
+        yield (
+            claim,
+            Validity(claim.starts_at, max(end[0], claim.starts_at), *end[1:]) if end else Validity(claim.starts_at),
+        )
 
 
-def _ends(rival: Claim, claim: Claim) -> bool:
-    # What was extracted never overrules what was stated on purpose.
-    if not rival.retires or (claim.source_type == "memory" and rival.source_type != "memory"):
+def _own_ends(
+    claim: Claim, starts: Mapping[str, datetime], ousted: Set[tuple[str, str]]
+) -> list[tuple[datetime, str | None, str]]:
+    ends = [
+        (*claim.source_end, "Its source was retired."),
+        (claim.until, None, "Its source says that it ended."),
+        *((starts.get(by), by, "A conflict was settled against it.") for by, loser in ousted if loser == claim.source),
+    ]
+    return [(at, successor, reason) for at, successor, reason in ends if at]
+
+
+def _ends(rival: Claim, claim: Claim, apart: Set[frozenset[str]], ousted: Set[tuple[str, str]]) -> bool:
+    if rival.object == claim.object or rival.source == claim.source:
         return False
+    if {rival.source, claim.source} in apart or (claim.source, rival.source) in ousted:
+        return False
+    # What was extracted never overrules what was stated on purpose.
+    if claim.source_type == "memory" and rival.source_type != "memory":
+        return False
+    if rival.dated and claim.dated and rival.starts_at != claim.starts_at:
+        return rival.starts_at > claim.starts_at
     # Chats and memories have an order within one moment. Documents of one date have none.
     if "chunk" in (rival.source_type, claim.source_type):
         return rival.vouched_at > claim.vouched_at

@@ -1,7 +1,7 @@
 """Compares a memory with its neighbours in time, and records the verdicts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from everwas._models.records import Record
@@ -12,9 +12,10 @@ from everwas_graph.statements import Statement, Web
 from everwas_graph.ties import Tie
 from everwas_pipelines.names import name_key
 from everwas_pipelines.verdicts import Said, Verdict, decide
-from everwas_services.timeline.candidates import Candidates
+from everwas_services.timeline.candidates import Candidates, slot_key
+from everwas_services.timeline.dating import separate_occasions
 from everwas_services.timeline.facts import settle_facts, single_valued
-from everwas_services.timeline.runs import neighbours, runs_of
+from everwas_services.timeline.runs import Run, neighbours, runs_of
 from everwas_services.timeline.settling import apply
 
 _USUAL_IMPORTANCE = 3
@@ -61,17 +62,17 @@ class Judging:
             others |= {each.id: each for line in lines for each in line if each.record.type == "memory"}
         decided = {tie.pair for tie in web.ties}
         pairs = [
-            (other, subject) if other.place < subject.place else (subject, other)
+            _in_order(subject, other)
             for other in others.values()
             if not any({subject.id, each.id} in decided for each in (other, runs[other.id].shown))
         ]
         found = []
         for (older, newer), verdict in zip(pairs, self._verdicts(pairs, single), strict=True):
-            # A conflict is shown to people, so it joins the memories that they can see.
-            shown = [runs[each.id].shown.id if each.id in runs else each.id for each in (newer, older)]
+            # What people see of a duplicate is the memory that it repeats.
+            shown = [runs[each.id].shown if each.id in runs else each for each in (older, newer)]
             if tie := _tie(older, newer, verdict, shown, retire=bool(subject.auto_retire and newer.auto_retire)):
                 found.append(tie)
-        return web, found
+        return _with_twins(source, web, subject, _unless_ruled_out(found, web, runs, subject.id))
 
     def _verdicts(self, pairs: Sequence[tuple[Statement, Statement]], single: Sequence[str]) -> list[Verdict]:
         ruled = [_by_fact(older.record, newer.record, single) for older, newer in pairs]
@@ -94,23 +95,59 @@ def _by_fact(older: Record, newer: Record, single: Sequence[str]) -> Verdict | N
     return Verdict("replaces" if old[:2] == new[:2] and newer.fact[1] in single else "coexists", 1.0)
 
 
-def _tie(older: Statement, newer: Statement, verdict: Verdict, shown: Sequence[str], *, retire: bool) -> Tie | None:
-    old, new, score = older.record, newer.record, round(verdict.score, 4)
+def _in_order(one: Statement, other: Statement) -> tuple[Statement, Statement]:
+    older, newer = sorted((one, other), key=lambda each: each.place)
+    # Two changes that both give their dates happened in that order, whichever was told first.
+    by_dates = older.dated and newer.dated and not newer.record.ongoing
+    return (newer, older) if by_dates and newer.starts_at < older.starts_at else (older, newer)
+
+
+def _tie(
+    older: Statement, newer: Statement, verdict: Verdict, shown: Sequence[Statement], *, retire: bool
+) -> Tie | None:
+    new, score = newer.record, round(verdict.score, 4)
     match verdict.relation:
-        case "duplicate" if all(new.metadata.get(key, value) == value for key, value in old.metadata.items()):
-            return Tie(new.id, "repeats", old.id, "judge", score)
-        case "replaces" if not retire:
-            reason = "The newer would replace the older, but automatic retirement is off."
-            return Tie(shown[0], "contradicts", shown[1], "rule", score, reason)
-        case "replaces" if old.fact and new.fact:
+        case "duplicate" if _same(older, newer, shown):
+            return Tie(newer.id, "repeats", older.id, "judge", score)
+        case "replaces" | "conflict" if not retire:
+            reason = "The newer may replace the older, and automatic retirement is off."
+            return Tie(shown[1].id, "contradicts", shown[0].id, "rule", score, reason)
+        case "replaces" if older.record.fact and new.fact:
             reason = f"{new.fact[1]} has one value, and a later memory gives another."
-            return Tie(new.id, "supersedes", old.id, "rule", score, reason)
+            return Tie(newer.id, "supersedes", older.id, "rule", score, reason)
         case "replaces":
             reason = f"The judge found that a later memory replaces it (probability {score:.2f})."
-            return Tie(new.id, "supersedes", old.id, "judge", score, reason)
+            return Tie(newer.id, "supersedes", older.id, "judge", score, reason)
         case "conflict":
-            return Tie(shown[0], "contradicts", shown[1], "judge", score, "The newer may replace the older.")
+            return Tie(shown[1].id, "contradicts", shown[0].id, "judge", score, "The newer may replace the older.")
     return None
+
+
+def _same(older: Statement, newer: Statement, shown: Sequence[Statement]) -> bool:
+    """Whether two statements with the same meaning are one memory."""
+    old, new = (each.record.metadata for each in shown)
+    said = ((each.record.text, each.said_at or each.stored_at) for each in (older, newer))
+    return all(new.get(key, value) == value for key, value in old.items()) and not separate_occasions(*said)
+
+
+def _unless_ruled_out(found: list[Tie], web: Web, runs: dict[str, Run], subject: str) -> list[Tie]:
+    """Someone has said that two memories both hold. Repeating one of them must not undo that."""
+    others = {tie: runs[id] for tie in found for id in tie.pair - {subject}}
+    repeated = {run for tie, run in others.items() if tie.type == "repeats"}
+    rulings = [{runs.get(id) for id in tie.pair} for tie in web.ties if tie.type == "coexists"]
+    spared = {run for pair in rulings if pair & repeated for run in pair}
+    return [tie for tie in found if tie.type == "repeats" or others[tie] not in spared]
+
+
+def _with_twins(source: Source, web: Web, subject: Statement, found: list[Tie]) -> tuple[Web, list[Tie]]:
+    """Memories that differ only in their metadata are replaced together, however many there are."""
+    replaced = {tie.target: tie for tie in found if tie.type == "supersedes" and tie.source == subject.id}
+    if not (twins := statements.twins(source, list(replaced)) if replaced else {}):
+        return web, found
+    web = statements.joined(source, [*web.statements, *twins])
+    decided = {tie.pair for tie in (*web.ties, *found)}
+    earlier = [id for id in twins if web.statements[id].place < subject.place and {id, subject.id} not in decided]
+    return web, found + [replace(replaced[twins[id]], target=id) for id in earlier]
 
 
 def _lend(tx: Transaction, id: str) -> list[str]:
@@ -127,7 +164,9 @@ def _lend(tx: Transaction, id: str) -> list[str]:
         "pinned": shown.pinned or repeat.pinned,
         "category": shown.category or repeat.category,
         "source_id": shown.source_id or repeat.source_id,
+        "fact": shown.fact or repeat.fact,
     }
     if change := {name: value for name, value in merged.items() if value != getattr(shown, name)}:
-        records.amend(tx, {shown.id: change})
+        slot = {"slot": slot_key(tx.scope, change["fact"])} if "fact" in change else {}
+        records.amend(tx, {shown.id: change | slot})
     return [shown.id] if change else []

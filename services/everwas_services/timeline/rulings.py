@@ -101,6 +101,9 @@ def overrule(
     winners, losers = run_of(tx, winner), run_of(tx, loser)
     if set(winners) & set(losers):
         raise InvalidInput("A memory cannot supersede itself, or one that it repeats.")
+    shown = records.by_id(tx, winners[:1])[winners[0]]
+    if shown.valid_to and shown.valid_to <= loser.valid_from and shown.superseded_by not in losers:
+        raise InvalidInput(f"{winner.id!r} had itself been retired by then. Reinstate it first.")
     reason = reason or "It was superseded by hand."
     _rule(tx, losers, set(winners), [Tie(winner.id, "supersedes", id, by, reason=reason) for id in losers])
     return settle(tx, [*winners, *losers])

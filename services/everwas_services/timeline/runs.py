@@ -4,6 +4,7 @@ The result depends only on what is there, never on the order in which it came.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -38,6 +39,10 @@ class Run:
         """The first to be stored stands for all, so that its id stays good."""
         return min(self.members, key=lambda each: each.arrival)
 
+    @property
+    def valid_from(self) -> datetime:
+        return min(each.starts_at for each in self.members)
+
     def end(self, at: datetime, reason: str | None, successor: "Run | None" = None) -> None:
         if self.valid_to is None or at < self.valid_to:
             self.valid_to, self.reason, self.successor = at, reason, successor
@@ -61,8 +66,20 @@ def runs_of(web: Web) -> dict[str, Run]:
         for tie in placed:
             if tie.type == "supersedes" and runs[tie.source] is not runs[tie.target]:
                 at = max(web.statements[id].starts_at for id in tie.pair)
-                runs[tie.target].end(at, tie.reason, runs[tie.source])
+                runs[tie.target].end(datetime.fromisoformat(tie.at) if tie.at else at, tie.reason, runs[tie.source])
+    _reach_back(list(dict.fromkeys(runs.values())))
     return runs
+
+
+def _reach_back(runs: Sequence[Run]) -> None:
+    """ "Since January" also ends all that the statement which it replaces had replaced since then."""
+    for run in reversed(runs):
+        successor = run.successor
+        reaching = [each.starts_at for each in successor.members if each.dated] if successor else []
+        if reaching and min(reaching) < run.valid_from:
+            for earlier in runs:
+                if earlier.successor is run and earlier is not successor:
+                    earlier.end(max(min(reaching), earlier.valid_from), run.reason, successor)
 
 
 def standings(web: Web) -> dict[str, Standing]:
@@ -70,7 +87,7 @@ def standings(web: Web) -> dict[str, Standing]:
     for run in set(runs_of(web).values()):
         shown, successor = run.shown.id, run.successor.shown.id if run.successor else None
         found |= {each.id: Standing(each.starts_at, duplicate_of=shown) for each in run.members}
-        found[shown] = Standing(min(each.starts_at for each in run.members), run.valid_to, successor, run.reason)
+        found[shown] = Standing(run.valid_from, run.valid_to, successor, run.reason)
     return found
 
 
@@ -88,7 +105,7 @@ def neighbours(runs: dict[str, Run], candidate: str, subject: Statement) -> list
     later = [*run.members, *(run.successor.members if run.successor else ())]
     found = [each for each in run.members if each.place < subject.place][-1:]
     found += [each for each in later if each.place > subject.place][:1]
-    # "Since 2021" reaches back over whatever else was held to be true meanwhile.
+    # A statement that began before it was said may belong further back.
     for _ in range(_OVERLAPPED):
         if run not in earlier or run.members[0].starts_at <= subject.starts_at:
             break

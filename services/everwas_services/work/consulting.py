@@ -10,6 +10,7 @@ from everwas_graph import links, outbox, records, runs, statements, ties
 from everwas_graph.handles import Transaction, Writer
 from everwas_pipelines.llm.tasks import Llm
 from everwas_pipelines.statements.authors import first_person, name_author
+from everwas_pipelines.statements.shape import several_sentences
 from everwas_services.timeline.rulings import close
 from everwas_services.work.linking import STORED_EXTRACTION, fingerprint, passage
 
@@ -38,7 +39,8 @@ class Consultant:
         reader = writer.reader()
         doubts = {tie.id for tie in ties.touching(reader, ids) if tie.source in ids and tie.by == "judge"}
         for conflict in ties.conflicts(reader, ids, None, _CONFLICTS_A_RECORD):
-            if self.llm and conflict.id in doubts:
+            # Retiring a text of several sentences over one of them would lose the rest.
+            if self.llm and conflict.id in doubts and not several_sentences(conflict.older.text):
                 older, newer = _worded(conflict.older), _worded(conflict.newer)
                 verdict = self.llm.settle(older, newer, partial(reader.count_usage, writer.scope))
                 if verdict != "unsure":

@@ -10,6 +10,7 @@ from everwas._selection import digest
 from everwas_graph.links import NewFact
 from everwas_pipelines.dates import event_time
 from everwas_pipelines.names import name_key
+from everwas_services.timeline.dating import beginning
 
 
 def new_fact(record: Record, fact: ExtractedFact, ids: Mapping[str, str], *, may_retire: bool) -> NewFact | None:
@@ -22,7 +23,7 @@ def new_fact(record: Record, fact: ExtractedFact, ids: Mapping[str, str], *, may
     # When a document was stored says nothing of when it was true.
     dated = record.type != "chunk" or bool(record.occurred_at or since)
     retires = may_retire and dated and record.role in (None, "user")
-    state = digest(id, record.author, since, until, vouched_at, dated)
+    state = digest(id, record.author, since, until, vouched_at, dated, fact.evidence[:1000])
     return NewFact(
         id, subject, predicate, target, record.id, fact.evidence[:1000], retires, since, until, vouched_at, state
     )
@@ -38,8 +39,8 @@ def _beginning(record: Record, fact: ExtractedFact) -> tuple[datetime | None, da
     # "Last year" means nothing in a document with no date.
     if event and undated and event != event_time(fact.evidence, said + timedelta(days=400)):
         event = None
-    if event and event.begins and event.start <= said:
-        return event.start, said if event.ongoing and not undated else min(event.end, said)
+    if event and (span := beginning(event, said)):
+        return span[0], min(event.end, said) if undated else span[1]
     if fact.since and fact.since <= said:
         return fact.since.astimezone(UTC), fact.since.astimezone(UTC) if undated or fact.until else said
     return None, None
