@@ -8,8 +8,9 @@ import pytest
 
 import everwas
 from everwas._models.keys import KeyInput
-from everwas._models.records import MemoryInput
-from everwas._models.search import SearchInput
+from everwas._models.memories import FactInput, MemoryInput, MemoryUpdate
+from everwas._models.search import Query, SearchInput
+from everwas._models.timeline import CheckInput, RulesUpdate
 from harness import environment
 
 ROOT = Path(__file__).parents[2]
@@ -37,7 +38,11 @@ def test_every_public_name_exists():
     [
         ("search", SearchInput, set()),
         ("search_index", SearchInput, {"format", "max_tokens", "explain"}),
+        ("ask", Query, set()),
         ("remember", MemoryInput, set()),
+        ("assert_fact", FactInput, set()),
+        ("check", CheckInput, set()),
+        ("set_rules", RulesUpdate, set()),
         ("create_key", KeyInput, set()),
     ],
 )
@@ -48,6 +53,10 @@ def test_methods_offer_their_requests_fields_and_defaults(method, model, left_ou
         assert parameter.default in (None, parameter.empty, model.model_fields[name].default)
 
 
+def test_update_offers_every_field():
+    assert set(inspect.signature(everwas.Client().update).parameters) == {"id", *MemoryUpdate.model_fields}
+
+
 def test_the_manual_names_every_method():
     methods = [name for name, _ in inspect.getmembers(everwas.Client, callable) if not name.startswith("_")]
     assert "search" in methods
@@ -56,7 +65,13 @@ def test_the_manual_names_every_method():
 
 def test_the_manuals_code_runs(service, key):
     printed = python("-c", "\n".join(re.findall(r"```python\n(.*?)```", MANUAL, re.S)), url=service.url, key=key)
-    for expected in ("rebuilt every Monday", "done ['created']", "00:00 Our invoices", "\nledger-db.md"):
+    for expected in (
+        "rebuilt every Monday",
+        "done ['created']",
+        "00:00 Our invoices",
+        "\nledger-db.md",
+        "then: Ana lives in Porto.",
+    ):
         assert expected in printed
 
 

@@ -19,6 +19,8 @@ def test_the_life_of_an_instance(tmp_path):
     with Service(tmp_path, "--demo", admin_key=None) as service:
         printed = service.log.read_text()
         assert '"Tidewatch" -MENTIONS-> (Marit Solheim) <-ABOUT- "Marit Solheim"' in printed and "Bergen" in printed
+        assert "Now:              Gangway runs on Android tablets." in printed
+        assert "As of 2024-06-01: Gangway runs on Windows laptops." in printed
         assert f"{service.url}/docs" in printed and "/browser/" in printed and "ew_" not in printed
         assert [stat.S_IMODE((service.data / name).stat().st_mode) for name in ("admin.key", "local.key")] == [
             0o600

@@ -5,13 +5,42 @@ from typing import Annotated
 
 import typer
 
-from everwas_services.cli import browser, ingest, keys, search, serve
+from everwas_services.cli import (
+    browser,
+    categories,
+    conflicts,
+    entities,
+    ingest,
+    keys,
+    memories,
+    search,
+    serve,
+    statements,
+    status,
+    timeline,
+)
 from everwas_services.cli.help import Command, Group
 from everwas_services.cli.output import say
 
 app = typer.Typer(cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve.serve, ingest.ingest, search.search, search.status, browser.browser):
+for command in (
+    serve.serve,
+    ingest.ingest,
+    statements.remember,
+    statements.fact,
+    statements.check,
+    search.search,
+    search.ask,
+    timeline.changes,
+    timeline.rules,
+    status.status,
+    browser.browser,
+):
     app.command(cls=Command)(command)
+app.add_typer(memories.commands, name="memories")
+app.add_typer(conflicts.commands, name="conflicts")
+app.add_typer(categories.commands, name="categories")
+app.add_typer(entities.commands, name="entities")
 app.add_typer(keys.commands, name="keys")
 
 

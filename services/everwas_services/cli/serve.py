@@ -13,6 +13,7 @@ import typer
 
 from everwas import Client, EverwasError
 from everwas._discovery import LOCAL_KEY_FILE, Instance, Starting
+from everwas_pipelines.pack import one_line
 from everwas_services.cli.interrupts import importing
 from everwas_services.cli.output import say, show_search
 
@@ -85,11 +86,15 @@ def _show_demo(url: str, key: str) -> None:
     try:
         with Client(url, key) as client:
             reply = demo.load_and_ask(client)
+            now, then = demo.ask_now_and_then(client)
     except EverwasError as error:
         say(f"The example could not be loaded. {error}", error=True)
         return
     say(f"\nA made-up example is in the scope `{demo.SCOPE}`. No single record answers this:\n\n{reply.query}\n")
     show_search(reply)
+    say(f"\nA later memory has replaced an earlier one, which still answers for its own time:\n\n{now.query}\n")
+    for when, answer in (("Now", now), (f"As of {demo.EARLIER}", then)):
+        say(f"   {when + ':':18}{one_line(answer.hits[0].text) if answer.hits else 'Nothing found.'}")
 
 
 def _own_command() -> str:

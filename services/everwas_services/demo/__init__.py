@@ -1,4 +1,4 @@
-"""A small, made-up example: the handbook, a chat and two memories of a ferry company's software team."""
+"""A small, made-up example: the handbook, a chat and four memories of a ferry company's software team."""
 
 from importlib.resources import files
 
@@ -6,6 +6,8 @@ from everwas import Client, DocumentInput, SearchReply
 
 SCOPE = "demo"
 QUESTION = "Where does the lead of Tidewatch live?"
+DATED_QUESTION = "What does Gangway run on?"
+EARLIER = "2024-06-01"
 
 _CHAT = [
     ("Tomas", "Bookings were slow again this morning. Did anything change overnight?"),
@@ -13,9 +15,11 @@ _CHAT = [
     ("Tomas", "Thanks. If it happens again, we split the import by harbour."),
 ]
 _MEMORIES = [
-    "booking-api depends on Postgres.",
-    "Releases go out on Tuesdays, because no ferry sails that night.",
+    ("database", "2023-09-04", "booking-api depends on Postgres."),
+    ("releases", "2023-11-14", "Releases go out on Tuesdays, because no ferry sails that night."),
 ]
+_PREDICATE = "runs_on"
+_PLATFORMS = [("gangway-2024", "2024-02-05", "Windows laptops"), ("gangway-2025", "2025-03-10", "Android tablets")]
 
 
 def load_and_ask(client: Client) -> SearchReply:
@@ -28,7 +32,28 @@ def load_and_ask(client: Client) -> SearchReply:
         for number, (name, content) in enumerate(_CHAT)
     ]
     client.add_messages("stand-up", messages, scope=SCOPE)
-    for text in _MEMORIES:
-        client.remember(text, scope=SCOPE)
+    _remember(client)
     client.wait(SCOPE)
     return client.search(QUESTION, scope=SCOPE, limit=2, explain=True)
+
+
+def ask_now_and_then(client: Client) -> tuple[SearchReply, SearchReply]:
+    """Ask one question about today, and about a day before its answer changed."""
+    now, then = (
+        client.search(DATED_QUESTION, scope=SCOPE, types=["memory"], limit=1, as_of=day) for day in (None, EARLIER)
+    )
+    return now, then
+
+
+def _remember(client: Client) -> None:
+    """Store the memories that are missing. One that was sent again would be kept, as a duplicate."""
+    stored = [*client.memories(scope=SCOPE, include_retired=True), *client.memories(scope=SCOPE, deleted=True)]
+    source_ids, texts = {each.source_id for each in stored}, {each.text for each in stored}
+    for source_id, day, text in _MEMORIES:
+        if source_id not in source_ids and text not in texts:
+            client.remember(text, scope=SCOPE, occurred_at=day, source_id=source_id)
+    missing = [each for each in _PLATFORMS if each[0] not in source_ids]
+    if missing and _PREDICATE not in (single_valued := client.rules(SCOPE).single_valued):
+        client.set_rules(scope=SCOPE, single_valued=[*single_valued, _PREDICATE])
+    for source_id, day, platform in missing:
+        client.assert_fact("Gangway", _PREDICATE, platform, scope=SCOPE, occurred_at=day, source_id=source_id)
