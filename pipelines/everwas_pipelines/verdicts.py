@@ -1,23 +1,29 @@
 """What a newer memory does to an older one: the judge's opinion, held back wherever acting on it could lose a fact."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from everwas import InvalidInput, Judge
 from everwas_pipelines.statements.authors import first_person, name_author, spelling_in
 from everwas_pipelines.statements.names import names_differ
 from everwas_pipelines.statements.negation import negation_differs
-from everwas_pipelines.statements.numbers import numbers_differ
+from everwas_pipelines.statements.numbers import numbers_differ, set_apart
 from everwas_pipelines.statements.shape import several_sentences, wording
 from everwas_pipelines.tokens import cut_to_tokens
 
 __all__ = ["Said", "Verdict", "decide", "wording"]
 
 REPLACES_ABOVE = 0.9
+SURE_ABOVE = 0.99
+ALIKE_FROM = 0.5
+"""Below this cosine the judge must be sure. Most pairs that it sees are unrelated, and its slips would add up."""
 DUPLICATE_ABOVE = 0.7
 CONFLICT_FROM = 0.5
 JUDGED_TOKENS = 80
 """How much of each text the judge is shown."""
+
+
+Cosine = Callable[[str, str], float]
 
 
 class Said(NamedTuple):
@@ -51,7 +57,7 @@ class _Case(NamedTuple):
         return self.shown == self and not several_sentences(self.older)
 
 
-def decide(pairs: Sequence[tuple[Said, Said]], judge: Judge | None) -> list[Verdict]:
+def decide(pairs: Sequence[tuple[Said, Said]], judge: Judge | None, cosine: Cosine | None = None) -> list[Verdict]:
     """A verdict for each (older, newer), from at most two calls of the judge. Without one, only wording counts."""
     verdicts: dict[int, Verdict] = {}
     cases: dict[int, _Case] = {}
@@ -61,15 +67,28 @@ def decide(pairs: Sequence[tuple[Said, Said]], judge: Judge | None) -> list[Verd
         else:
             cases[index] = _Case(_as_judged(older, newer), _as_judged(newer, older))
     if judge is not None:
-        forward = _ask(judge, {index: case.shown for index, case in cases.items()})
-        verdicts |= {index: _by_opinion(cases[index], opinion) for index, opinion in forward.items()}
-        repeats = {index: cases[index] for index in forward if verdicts[index].relation == "duplicate"}
-        for index, back in _ask(judge, {index: (case.newer, case.older) for index, case in repeats.items()}).items():
-            if back.duplicate > DUPLICATE_ABOVE:
-                verdicts[index] = Verdict("duplicate", min(back.duplicate, forward[index].duplicate))
+        first = _ask(judge, {index: case.shown for index, case in cases.items()})
+        verdicts |= {index: _by_opinion(cases[index], opinion, cosine) for index, opinion in first.items()}
+        again = {index: pair for index in first if (pair := _second_question(cases[index], verdicts[index]))}
+        for index, second in _ask(judge, again).items():
+            if verdicts[index].relation == "conflict":
+                verdicts[index] = (
+                    Verdict("replaces", second.replaces) if second.replaces > SURE_ABOVE else verdicts[index]
+                )
+            elif second.duplicate > DUPLICATE_ABOVE:
+                verdicts[index] = Verdict("duplicate", min(second.duplicate, first[index].duplicate))
             else:
-                verdicts[index] = Verdict("coexists", 1 - back.duplicate)
+                verdicts[index] = Verdict("coexists", 1 - second.duplicate)
     return [verdicts.get(index, Verdict("coexists", 1.0)) for index in range(len(pairs))]
+
+
+def _second_question(case: _Case, verdict: Verdict) -> tuple[str, str] | None:
+    if verdict.relation == "duplicate":
+        return case.newer, case.older
+    # The model hardly tells 1001 from 1005, so it is asked again with numbers that it can tell apart.
+    if verdict.relation == "conflict" and case.simple and (plainer := set_apart(*case)) != case.newer:
+        return case.older, plainer
+    return None
 
 
 def _by_rule(older: Said, newer: Said) -> Verdict | None:
@@ -90,8 +109,9 @@ def _as_judged(said: Said, other: Said) -> str:
     return text if said.author == other.author else name_author(text, said.author)
 
 
-def _by_opinion(case: _Case, opinion: _Opinion) -> Verdict:
-    if opinion.replaces > REPLACES_ABOVE and case.simple:
+def _by_opinion(case: _Case, opinion: _Opinion, cosine: Cosine | None) -> Verdict:
+    likely = opinion.replaces > REPLACES_ABOVE and case.simple
+    if likely and (opinion.replaces > SURE_ABOVE or cosine is None or cosine(*case) >= ALIKE_FROM):
         return Verdict("replaces", opinion.replaces)
     if opinion.replaces >= CONFLICT_FROM:
         return Verdict("conflict", opinion.replaces)

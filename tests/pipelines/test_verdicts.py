@@ -249,3 +249,27 @@ TEXTS = st.text() | st.lists(PIECES).map("".join)
 @given(TEXTS, TEXTS, st.text(max_size=5), st.text(max_size=5))
 def test_a_judge_that_sees_only_duplicates_retires_nothing(older, newer, one, other):
     assert relation(older, newer, Scripted(DUPLICATE), (one, other)) != "replaces"
+
+
+class InTurn:
+    def __init__(self, *rows):
+        self.rows, self.asked = list(rows), []
+
+    def compare(self, pairs):
+        self.asked += pairs
+        return [self.rows.pop(0)]
+
+
+@pytest.mark.parametrize(
+    ("sureness", "cosine", "relation"), [(0.95, 0.6, "replaces"), (0.95, 0.3, "conflict"), (0.999, 0.3, "replaces")]
+)
+def test_the_less_alike_two_texts_are_the_surer_the_judge_must_be(sureness, cosine, relation):
+    pair = Said("The hull is red.", "Ana"), Said("We repainted the boat.", "Ana")
+    assert decide([pair], InTurn((sureness, 0, 1 - sureness)), lambda *_: cosine)[0].relation == relation
+
+
+@pytest.mark.parametrize(("second", "relation"), [((1, 0, 0), "replaces"), ((0, 0, 1), "conflict")])
+def test_numbers_that_look_alike_are_asked_about_again_set_apart(second, relation):
+    judge = InTurn((0.1, 0.9, 0), second)
+    (verdict,) = decide([(Said("Node 2 uses port 1001.", "Ana"), Said("Node 2 uses port 1005.", "Ana"))], judge)
+    assert (verdict.relation, judge.asked[1][1]) == (relation, "Node 2 uses port 7441.")

@@ -18,7 +18,12 @@ NEIGHBOURS = 4
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", type=Path, default=[HERE / "held-out.tsv", HERE / "unrelated.txt"])
+    parser.add_argument(
+        "files",
+        nargs="*",
+        type=Path,
+        default=[*sorted(HERE.glob("held-out*.tsv")), *sorted(HERE.glob("unrelated*.txt"))],
+    )
     parser.add_argument("--adapter", type=Path, default=SHIPPED)
     parser.add_argument("--mistakes", action="store_true", help="list the pairs that were judged wrongly")
     options = parser.parse_args()
@@ -36,7 +41,9 @@ def main() -> None:
 
 def relations(pairs: list[Pair], judge: Judge) -> list[str]:
     said = [(Said(pair.older, "user"), Said(pair.newer, "user")) for pair in pairs]
-    return [verdict.relation for verdict in decide(said, judge)]
+    embedder = OnnxEmbedder()
+    verdicts = decide(said, judge, lambda *texts: float(np.dot(*embedder.embed(texts))))
+    return [verdict.relation for verdict in verdicts]
 
 
 def nearest_pairs(path: Path) -> list[Pair]:

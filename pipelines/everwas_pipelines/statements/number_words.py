@@ -10,7 +10,7 @@ _ORDINALS = """zeroth first second third fourth fifth sixth seventh eighth ninth
 _GERMAN = """null ein zwei drei vier fünf sechs sieben acht neun zehn elf zwölf dreizehn vierzehn fünfzehn sechzehn
     siebzehn achtzehn neunzehn zwanzig dreissig vierzig fünfzig sechzig siebzig achtzig neunzig"""
 _SMALL = [*range(20), *range(20, 100, 10)]
-_ENGLISH_VALUES = dict(zip(_ENGLISH.split() + _ORDINALS.split(), _SMALL * 2, strict=True))
+_ENGLISH_VALUES: dict[str, int] = dict(zip(_ENGLISH.split() + _ORDINALS.split(), _SMALL * 2, strict=True))
 _ENGLISH_VALUES |= {"once": 1, "twice": 2, "thrice": 3}
 _GERMAN_VALUES = dict(zip(_GERMAN.split(), _SMALL, strict=True))
 _GERMAN_VALUES |= {"eins": 1, "ers": 1, "drit": 3, "sieb": 7, "ach": 8}

@@ -38,6 +38,8 @@ _TOKEN = re.compile(
       | [^\W\d_]+ | [^\s-]""",
     re.VERBOSE,
 )
+_DIGITS = re.compile("[0-9]+")
+_OTHER_DIGITS = str.maketrans("0123456789", "4789613252")
 _PLAIN = re.compile(r"-?\d{1,20}(?:\.\d{1,20})?")
 
 
@@ -52,6 +54,14 @@ class _Number(NamedTuple):
         if self.measure and self.measure == other.measure:
             return not self.amounts.isdisjoint(other.amounts)
         return not self.readings.isdisjoint(other.readings)
+
+
+def set_apart(older: str, newer: str) -> str:
+    """The newer text, with each number in which it differs from the older changed in every digit."""
+    old, new = (set(_DIGITS.findall(text)) for text in (older, newer))
+    if not (old - new and numbers_differ(older, newer)):
+        return newer
+    return _DIGITS.sub(lambda number: number[0] if number[0] in old else number[0].translate(_OTHER_DIGITS), newer)
 
 
 def numbers_differ(one: str, other: str) -> bool:

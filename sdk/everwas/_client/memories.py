@@ -92,8 +92,7 @@ class Memories:
         batch = body(
             MemoriesInput, memories=({"text": each} if isinstance(each, str) else each for each in given), scope=scope
         )
-        # The service loads the judge before it begins to wait for verdicts.
-        call = Call("POST", "/v1/memories/batch", body=batch, held=JUDGING_SECONDS + _BATCH_SECONDS)
+        call = Call("POST", "/v1/memories/batch", body=batch, held=_BATCH_SECONDS)
         return ask(MemoriesReply, call)
 
     @action

@@ -77,7 +77,8 @@ class Judging:
     def _verdicts(self, pairs: Sequence[tuple[Statement, Statement]], single: Sequence[str]) -> list[Verdict]:
         ruled = [_by_fact(older.record, newer.record, single) for older, newer in pairs]
         asked = [(_said(older), _said(newer)) for (older, newer), rule in zip(pairs, ruled, strict=True) if not rule]
-        judged = iter(decide(asked, self.judge))
+        embeddings = self.candidates.embeddings
+        judged = iter(decide(asked, self.judge, embeddings.cosine if embeddings else None))
         return [rule or next(judged) for rule in ruled]
 
 
