@@ -1,7 +1,9 @@
 """The connection to Neo4j. No driver type or error leaves this package."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import neo4j
@@ -19,6 +21,8 @@ from everwas._errors import InvalidInput, Unavailable
 Row = dict[str, Any]
 Run = Callable[[str, Row], list[Row]]
 T = TypeVar("T")
+
+_PARAMETER = re.compile(r"\$(\w+)")
 
 
 class Database:
@@ -50,9 +54,9 @@ class Database:
         """Run one reading statement, in one round trip when all is well."""
         with self._session(neo4j.READ_ACCESS) as session:
             try:
-                return _rows(session.run(statement, parameters))
+                return _run(session, statement, parameters)
             except (DriverError, TransientError):
-                return session.execute_read(lambda tx: _rows(tx.run(statement, parameters)))
+                return session.execute_read(lambda tx: _run(tx, statement, parameters))
 
     def write(self, statement: str, parameters: Row | None = None) -> list[Row]:
         return self.transaction(lambda run: run(statement, parameters or {}))
@@ -61,7 +65,7 @@ class Database:
         """Run `work` in one transaction. It may be called again, so it must have no other effect."""
         with self._session(neo4j.WRITE_ACCESS) as session:
             return session.execute_write(
-                lambda tx: work(lambda statement, parameters: _rows(tx.run(statement, parameters)))
+                lambda tx: work(lambda statement, parameters: _run(tx, statement, parameters))
             )
 
     def close(self) -> None:
@@ -92,5 +96,20 @@ class Database:
             raise
 
 
-def _rows(result: neo4j.Result) -> list[Row]:
+@lru_cache(maxsize=1000)
+def planned_once(statement: str) -> tuple[str, frozenset[str]]:
+    """The statement as it is sent, and the names of its parameters.
+
+    Planning takes up to a second. Neo4j would do it again whenever the data had doubled, and for each mix of its
+    parameters' types and sizes. Every plan here starts from an index seek whatever the data, so one will do: the
+    parameters travel in a single map, whose contents the planner does not look at.
+    """
+    if not (names := frozenset(_PARAMETER.findall(statement))):
+        return statement, names
+    return "CYPHER replan=skip " + _PARAMETER.sub(r"$p.`\1`", statement), names
+
+
+def _run(runner: neo4j.Session | neo4j.ManagedTransaction, statement: str, parameters: Row | None) -> list[Row]:
+    sent, names = planned_once(statement)
+    result = runner.run(sent, {"p": {name: (parameters or {})[name] for name in names}})
     return [dict(zip(record.keys(), record, strict=True)) for record in result]

@@ -96,7 +96,7 @@ def test_an_index_of_one_liners_leads_to_the_full_texts(client, http):
     text = "The pilot boat needs\nnew fenders. " * 30
     client.remember(text)
     (line,) = http.post("/v1/search", json={"query": "fenders", "format": "index"}).json()["hits"]
-    assert set(line) == {"id", "type", "text", "source_id", "score"}
+    assert set(line) == {"id", "type", "text", "source_id", "score", "superseded_by"}
     assert len(line["text"]) <= 120 and "\n" not in line["text"]
     assert client.fetch([line["id"]])[0].text == text
 

@@ -7,6 +7,7 @@ import re
 import pytest
 
 import everwas_graph
+from everwas_graph.database import planned_once
 
 
 def statements():
@@ -26,5 +27,5 @@ def operators(plan):
 @pytest.mark.parametrize("statement", list(statements()))
 def test_every_plan_starts_from_an_index_seek(graph, statement):
     with graph._driver.session() as session:
-        plan = session.run(f"EXPLAIN {statement}").consume().plan
+        plan = session.run(f"EXPLAIN {planned_once(statement)[0]}", p={}).consume().plan
     assert [step for step in operators(plan) if "Scan" in step[0]] == []
