@@ -16,7 +16,7 @@ run: $(READY) ## Start Everwas with a small demo, until Ctrl-C
 	@exec $(BIN)/everwas serve --demo
 
 test: $(READY) ## Run the tests
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 check: $(READY) ## Check style, types and import layers, changing nothing
 	$(BIN)/ruff check

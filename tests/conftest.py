@@ -12,6 +12,14 @@ from everwas_services.settings import load_settings
 from harness import Service, everwas
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of two test processes, one has the shared service and the other the spare Neo4j, so each starts once."""
+    for item in items:
+        shared = "service" in item.fixturenames and "spare_neo4j" not in item.fixturenames
+        item.add_marker(pytest.mark.xdist_group("shared" if shared else "apart"))
+
+
 @pytest.fixture(scope="session")
 def service(tmp_path_factory):
     """Everwas with its default settings. Tests share it, each as an owner of its own."""

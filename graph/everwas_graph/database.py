@@ -64,9 +64,7 @@ class Database:
     def transaction(self, work: Callable[[Run], T]) -> T:
         """Run `work` in one transaction. It may be called again, so it must have no other effect."""
         with self._session(neo4j.WRITE_ACCESS) as session:
-            return session.execute_write(
-                lambda tx: work(lambda statement, parameters: _run(tx, statement, parameters))
-            )
+            return session.execute_write(lambda tx: work(lambda statement, parameters: _run(tx, statement, parameters)))
 
     def close(self) -> None:
         self._driver.close()

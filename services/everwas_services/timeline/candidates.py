@@ -16,7 +16,7 @@ from everwas_services.recall.recipe import RECIPE
 from everwas_vectors.index import Probe, VectorIndex
 from everwas_vectors.terms import count_terms
 
-_DEPTH = 12
+_DEPTH = 8
 _READ = 2000
 _SLOTS = 4
 
@@ -51,7 +51,7 @@ class Candidates:
         if self.embeddings and (vector := self.embeddings.of_query(record.text[:_READ])) is not None:
             probes["dense"] = Probe("dense", vector, _DEPTH)
         anyones = Selection(owner, (record.scope,), traits=((JUDGED,),), moment=EVER)
-        lists = [(alike, len(alike)), (self._nearest(anyones, probes), 4)]
+        lists = [(alike, len(alike)), (self._nearest(anyones, probes), 3)]
         if first_person(record.text):
             # Teammates' "I live in…" must not crowd out the author's own.
             own = replace(anyones, traits=((JUDGED,), (trait("author", record.author),)))

@@ -1,5 +1,6 @@
 """The built-in judge of what a newer statement does to an older one."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -15,6 +16,7 @@ from everwas_vectors.text import well_formed
 BASE_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 _SETTING = "EVERWAS_JUDGE_BASE_MODEL"
 _BATCH = 16
+_THREADS = 2
 
 
 class TrainedJudge:
@@ -27,7 +29,7 @@ class TrainedJudge:
         texts = [(well_formed(older), well_formed(newer)) for older, newer in pairs]
         by_length = sorted(set(texts), key=lambda pair: (len(pair[0]) + len(pair[1]), pair))
         rows: dict[tuple[str, str], list[float]] = {}
-        with self._model.use() as model, _one_thread():
+        with self._model.use() as model, _few_threads():
             for start in range(0, len(by_length), _BATCH):
                 batch = by_length[start : start + _BATCH]
                 rows.update(zip(batch, _probabilities(model, batch), strict=True))
@@ -43,6 +45,8 @@ class _AdaptedModel(LazyModel):
         return type(self), (self._name, self._weights)
 
     def _load(self) -> Any:
+        # Threads that spin while they wait for each other are far slower than one if a core is busy.
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
         encoder = super()._load()
         if adapter.base_of(self._weights) != adapter.fingerprint(encoder.model):
             raise InvalidInput(
@@ -55,11 +59,11 @@ class _AdaptedModel(LazyModel):
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
-    """PyTorch's threads wait for each other at every step, which is far slower than one thread if a core is busy."""
+def _few_threads() -> Iterator[None]:
+    """A handful of short pairs gains little from more."""
     torch = import_module("torch")
     threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+    torch.set_num_threads(min(threads, _THREADS))
     try:
         yield
     finally:
