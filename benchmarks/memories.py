@@ -13,6 +13,9 @@ from statistics import quantiles
 from instance import resident_gib, running
 
 
+STATEMENTS = Path(__file__).parents[1] / "training" / "judge"
+
+
 def timed(call: Callable[[str], object], texts: Iterable[str]) -> str:
     milliseconds = []
     for text in texts:
@@ -25,12 +28,14 @@ def timed(call: Callable[[str], object], texts: Iterable[str]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path, help="statements, one a line")
     parser.add_argument("--size", type=int, default=10_000)
     options = parser.parse_args()
-    texts = list(dict.fromkeys(filter(None, options.file.read_text("utf-8").splitlines())))
+    lines = [line for path in sorted(STATEMENTS.rglob("*.t[sx][vt]")) for line in path.read_text("utf-8").splitlines()]
+    texts = list(dict.fromkeys(text for line in lines for text in line.split("\t")[-2:]))
     random.Random(0).shuffle(texts)
-    fresh, stored = texts[:400], texts[400 : 400 + options.size]
+    fresh, stored = texts[:400], texts[400:]
+    stored += [f"{text} (See note {n}.)" for n, text in enumerate(stored)]
+    del stored[options.size :]
     with tempfile.TemporaryDirectory() as data:
         # Judging every one would only make the set-up slow.
         with running(data, judge="none") as (client, _):
