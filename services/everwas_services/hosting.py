@@ -26,12 +26,12 @@ class Child:
     ) -> None:
         """`factory` is `module:name`. The modules in `hide` cannot be imported there."""
         self._recipe = (factory, arguments, hide, niceness)
-        self._next, self._lock, self._closed = threading.Lock(), threading.Lock(), False
+        self._next, self._lock, self.closed = threading.Lock(), threading.Lock(), False
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     def call(self, method: str, *arguments: object, seconds: float = 240, **keywords: object) -> Any:
         with self._turn():
-            if self._closed:
+            if self.closed:
                 raise Unavailable("The service is stopping.")
             try:
                 connection = self._running[1] if self._running else self._start()
@@ -48,7 +48,7 @@ class Child:
         return result
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         if running := self._running:
             running[0].kill()
         with self._lock:

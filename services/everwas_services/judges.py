@@ -64,11 +64,12 @@ class Judges:
             return work()
 
     def _load(self) -> None:
+        child = cast(Child, self._judge)
         try:
-            cast(Child, self._judge).call("compare", [], seconds=_DOWNLOAD_SECONDS)
+            child.call("compare", [], seconds=_DOWNLOAD_SECONDS)
             self._ready, self._fault = True, None
         except EverwasError as error:
-            if str(error) != self._fault:
+            if str(error) != self._fault and not child.closed:
                 log.warning("Memories are stored, but not compared for now. %s", error)
             self._fault = str(error)
         finally:
