@@ -12,7 +12,6 @@ from statistics import quantiles
 
 from instance import resident_gib, running
 
-
 STATEMENTS = Path(__file__).parents[1] / "training" / "judge"
 
 
