@@ -73,7 +73,7 @@ MATCH (n:Speaker {owner: $owner, scope: $scope, name: name}) USING INDEX n:Speak
 IDLE_SESSIONS = """
 MATCH (s:Session) USING INDEX s:Session(owner, scope, id)
 WHERE s.owner = $owner AND s.scope = $first_scope AND s.id > $after
-RETURN s.id AS id, s.name AS name, s.active_at < $before AS idle ORDER BY s.owner, s.scope, s.id LIMIT $limit
+RETURN s.id AS id, s.active_at < $before AS idle ORDER BY s.owner, s.scope, s.id LIMIT $limit
 """
 
 # Every kind of node that a scope has, with an index that finds it, and the nodes that hang from it.
@@ -168,10 +168,9 @@ def drop_session(tx: Transaction, session: str) -> None:
     outbox.cancel(tx, [session], ["distil"])
 
 
-def sessions_after(source: Source, after: str, before: datetime, limit: int) -> list[tuple[str, str, bool]]:
-    """One scope's, by id: each one's id and name, and whether it was last active before then."""
-    rows = source.rows(IDLE_SESSIONS, after=after, before=before, limit=limit)
-    return [(row["id"], row["name"], row["idle"]) for row in rows]
+def sessions_after(source: Source, after: str, before: datetime, limit: int) -> dict[str, bool]:
+    """One scope's, in the order of their ids: whether each was last active before then."""
+    return {row["id"]: row["idle"] for row in source.rows(IDLE_SESSIONS, after=after, before=before, limit=limit)}
 
 
 def contents(source: Source) -> Counter[str]:

@@ -62,6 +62,7 @@ class Settings(BaseSettings):
 
     reindex_batch: Annotated[int, Field(ge=1, le=2048)] = 128
     reindex_concurrency: Annotated[int, Field(ge=1, le=32)] = 1
+    reindex_hours: Annotated[float, Field(ge=0, le=100_000)] = 0
     backup_hours: Annotated[float, Field(ge=0, le=100_000)] = 0
     backup_folder: Location | None = None
     backups_kept: Count = 7

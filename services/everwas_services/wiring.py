@@ -9,7 +9,7 @@ from pathlib import Path
 
 from everwas._errors import Unavailable
 from everwas._models.code import CodeSettings
-from everwas._models.upkeep import ConsolidateInput, DecayInput, ExpireInput, WeakenInput
+from everwas._models.upkeep import ConsolidateInput, DecayInput, ExpireInput, SaveInput, WeakenInput
 from everwas_graph.database import Database
 from everwas_graph.folders import Registry
 from everwas_graph.handles import Writer
@@ -26,7 +26,7 @@ from everwas_services.code.folders import Folders
 from everwas_services.code.index import CodeIndex
 from everwas_services.code.parsing import Parsers
 from everwas_services.code.scanning import check_globs
-from everwas_services.custody.backups import back_up
+from everwas_services.custody.backups import Backups
 from everwas_services.custody.erasing import expire
 from everwas_services.embeddings import Embeddings
 from everwas_services.judges import Judges
@@ -75,6 +75,7 @@ class Services:
     uses: Uses
     audit: Audit
     owners: Owners
+    backups: Backups
     jobs: Mapping[str, Job]
     scheduler: Scheduler
     limits: Limits
@@ -132,7 +133,8 @@ def wire(
     keeper = Keeper(workers, judges, judging, sorter)
     stack.enter_context(closing(QuietSessions(system, settings.distil_after)))
     (code, folders), owners = _code(settings, database, model, stack), Owners(database)
-    jobs = _jobs(keeper, spaces, uses)
+    backups = Backups(owners, settings.backup_folder or settings.data / "backups", settings.data)
+    jobs, chores = _jobs(keeper, spaces, uses, folders, backups), _chores(settings, owners, backups, audit)
     return Services(
         system=system,
         keys=Keys(system, admin_key),
@@ -148,8 +150,9 @@ def wire(
         uses=uses,
         audit=audit,
         owners=owners,
+        backups=backups,
         jobs=jobs,
-        scheduler=stack.enter_context(closing(Scheduler(Timetable(database), system, jobs, _chores(settings, owners)))),
+        scheduler=stack.enter_context(closing(Scheduler(Timetable(database), system, jobs, chores))),
         limits=Limits(system, settings.data, rate=settings.rate_limit, backlog=settings.max_backlog),
         data=settings.data,
         largest_import=settings.max_import_bytes,
@@ -161,20 +164,22 @@ def _quietly(work: Callable[[], None]) -> None:
         work()
 
 
-def _jobs(keeper: Keeper, spaces: Spaces, uses: Uses) -> dict[str, Job]:
+def _jobs(keeper: Keeper, spaces: Spaces, uses: Uses, folders: Folders, backups: Backups) -> dict[str, Job]:
     return {
         "decay": Job(DecayInput, lambda tenant, wanted: decay(tenant, uses, wanted)),
         "consolidate": Job(ConsolidateInput, lambda tenant, wanted: consolidate(tenant, keeper, spaces, uses, wanted)),
-        "invalidate": Job(WeakenInput, invalidate),
+        "invalidate": Job(WeakenInput, lambda tenant, wanted: invalidate(tenant, folders, wanted)),
         "expire": Job(ExpireInput, expire),
+        "export": Job(SaveInput, backups.save_export),
     }
 
 
-def _chores(settings: Settings, owners: Owners) -> dict[str, Chore]:
-    folder, days = settings.backup_folder or settings.data / "backups", settings.session_retention_days
+def _chores(settings: Settings, owners: Owners, backups: Backups, audit: Audit) -> dict[str, Chore]:
+    days = settings.session_retention_days
     old = ExpireInput(days=days or 0, keep_memories=settings.retention_keeps_memories)
     return {
-        "backup": Chore(settings.backup_hours, partial(back_up, owners, folder, settings.data, settings.backups_kept)),
+        "backup": Chore(settings.backup_hours, partial(backups.back_up, settings.backups_kept)),
+        "reindex": Chore(settings.reindex_hours, lambda: audit.rebuild(dry_run=False).queued),
         "retention": Chore(
             6 if days else 0, lambda: sum(len(expire(owners.tenant(each), old).items) for each in owners.names())
         ),

@@ -87,6 +87,7 @@ def test_telemetry_tells_all_but_what_users_wrote_and_limits_are_named(configure
             http.post(f"/v1/sessions/{PRIVATE}/messages", json={"scope": PRIVATE, "messages": [user(PRIVATE)]})
             # The backlog is counted once a second, and the work on that message is pending for three.
             busy = eventually(lambda: (e := http.post("/v1/sessions/a/messages", json={})).status_code == 429 and e)
+            assert http.post("/v1/sessions/a/prompt", json={"messages": [user("More.")]}).status_code == 429
             assert busy.headers["Retry-After"] == "1" and "MAX_BACKLOG" in busy.text
             assert service.client().remember("Another owner is not held up.").outcome == "created"
             eventually(lambda: http.get("/health").json()["failed"] == 1)

@@ -23,9 +23,11 @@ def test_search_goes_on_with_the_old_model_until_the_new_index_is_whole(configur
         client.remember_many([PUPPY, *(f"Parcel ZK{n} was weighed." for n in range(6))])
         assert (found(client, "dog"), client.search("puppy").degraded, client.health().status) == ([], ["dense"], "ok")
         service.stop()
-        service.start(embedder="onnx")
+        service.start(embedder="onnx", reindex_hours=24)
         assert whole(client) and found(client, "dog")[0] == PUPPY
         assert "changed from none to onnx" in service.log.read_text()
+        eventually(lambda: spare.read("MATCH (s:Schedule {job: 'reindex'}) WHERE s.counts IS NOT NULL RETURN s.name"))
+        eventually(lambda: not admin.index_state().rebuilding)
 
         # The new model answers nothing yet, and the service is killed before it does.
         service.stop()
@@ -67,6 +69,19 @@ def test_an_index_that_is_deleted_damaged_or_outdated_comes_back_by_itself(confi
         assert reply.hits[0].text == KITTEN and "index" in reply.degraded
         endpoint.gate.set()
         assert whole(client) and client.remember(PUPPY).outcome == "duplicate"
+
+        # Out of reach for a while, as on a volume that has come loose.
+        vectors.rename(tmp_path / "loose")
+        vectors.touch()
+        with service.http(service.new_key()) as http:
+            assert http.post("/v1/memories", json={"text": KITTEN}).status_code == 202
+            reply = http.post("/v1/search", json={"query": "kitten"}).json()
+            assert ([hit["text"] for hit in reply["hits"]], reply["degraded"]) == ([KITTEN], ["dense", "sparse"])
+            vectors.unlink()
+            (tmp_path / "loose").rename(vectors)
+            eventually(lambda: http.get("/v1/status").json()["indexed"] == 1)
+            assert whole(client) and http.post("/v1/search", json={"query": "kitten"}).json()["degraded"] == []
+            http.post("/v1/erase", json={"type": "scope", "id": "default"}).raise_for_status()
 
         def garble():
             for file in filter(Path.is_file, vectors.rglob("*")):

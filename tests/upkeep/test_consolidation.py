@@ -69,6 +69,33 @@ def test_separate_events_and_sources_stay_apart(client, first, second, shared):
     assert "merged" not in client.consolidate(decay=False).counts
 
 
+def test_a_second_run_finds_nothing_even_among_many_that_overlap(client):
+    places = [
+        "Bergen",
+        "Porto",
+        "Ghent",
+        "Turku",
+        "Leeds",
+        "Graz",
+        "Brno",
+        "Cork",
+        "Lyon",
+        "Bari",
+        "Riga",
+        "Oslo",
+        "Bonn",
+        "Gent",
+    ]
+    texts = [f"The ledger is backed up every night. A copy is kept in {each}." for each in places]
+    client.remember_many([{"text": each, "auto_retire": False} for each in texts])
+    client.wait()
+    for each in list(client.conflicts()):
+        client.resolve(each.id, keep="both")
+    assert client.consolidate().counts["merged"] >= 3 and client.wait().failed == 0
+    assert client.consolidate().counts == {}
+    assert all(any(place in each.text for each in client.memories()) for place in places)
+
+
 def test_a_confirmed_memory_is_not_merged_with_an_unconfirmed_one(client, pair):
     client.confirm(pair[0])
     assert client.consolidate().counts == {}

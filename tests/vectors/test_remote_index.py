@@ -43,6 +43,20 @@ def test_an_unreachable_server_fails_each_call_and_not_the_start(dead_url):
         assert "qdrant-secret" not in str(raised.value)
 
 
+def test_a_server_that_comes_back_is_used_again_even_if_it_has_lost_its_data(client, replica, dead_url, monkeypatch):
+    index = replica()
+    index.upsert([entry("a")])
+    with monkeypatch.context() as outage:
+        outage.setattr(client, "_client", connect(dead_url, None)._client)
+        with pytest.raises(Unavailable, match="does not answer"):
+            index.upsert([entry("b")])
+    index.upsert([entry("b")])
+    assert (index.count(HOME), index.openings()) == (2, 1)
+    client.delete_collection(index._name)
+    index.upsert([entry("c")])
+    assert (index.count(HOME), index.openings()) == (1, 2), "a new opening has the audit refill it"
+
+
 @pytest.mark.parametrize(
     ("url", "key"),
     [

@@ -6,6 +6,7 @@ from typing import Literal
 
 from everwas._client.binding import action, listing
 from everwas._client.calls import LONG_SECONDS, Call, Pages, Steps, ask, body, listed, segment, send
+from everwas._models.custody import ExportKind
 from everwas._models.upkeep import (
     ConsolidateInput,
     DecayInput,
@@ -13,6 +14,7 @@ from everwas._models.upkeep import (
     Feedback,
     FeedbackInput,
     JobName,
+    SaveInput,
     Schedule,
     ScheduleInput,
     SchedulePage,
@@ -66,12 +68,17 @@ class Upkeep:
         reason: str | None = None,
         *,
         commits: Iterable[Mapping[str, object]] | None = None,
+        folder: str | None = None,
+        days: float = 7,
         before: str | date | None = None,
         scope: str | None = None,
         dry_run: bool = False,
     ) -> Steps[UpkeepReport]:
-        """Rank lower the memories that name something deprecated. Each of `commits` has a `message` and an `at`."""
-        about = {"pattern": pattern, "reason": reason, "commits": commits}
+        """Rank lower the memories that name something deprecated.
+
+        Each of `commits` has a `message` and an `at`. Or the service reads the last `days` of a registered `folder`.
+        """
+        about = {"pattern": pattern, "reason": reason, "commits": commits, "folder": folder, "days": folder and days}
         return _job("invalidate", body(WeakenInput, before=before, scope=scope, dry_run=dry_run, **about))
 
     @action
@@ -80,6 +87,13 @@ class Upkeep:
     ) -> Steps[UpkeepReport]:
         """Erase for good the sessions that were last active so many days ago."""
         return _job("expire", body(ExpireInput, days=days, scope=scope, keep_memories=keep_memories, dry_run=dry_run))
+
+    @action
+    def save_export(
+        self, *, scope: str | None = None, kind: ExportKind | None = None, kept: int = 3, dry_run: bool = False
+    ) -> Steps[UpkeepReport]:
+        """Have the service write an export into its own backup folder, and keep the newest `kept` there."""
+        return _job("export", body(SaveInput, scope=scope, kind=kind, kept=kept, dry_run=dry_run))
 
     @action
     def set_schedule(

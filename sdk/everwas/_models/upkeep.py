@@ -6,9 +6,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from everwas._models.base import Name, NotBlank, Page, Reason, Reply, Request, Share, Time, example
+from everwas._models.custody import ExportKind
 
 Days = Annotated[float, Field(ge=0, le=36_500)]
-Action = Literal["archived", "merged", "weakened", "conflict", "expired"]
+Action = Literal["archived", "merged", "weakened", "conflict", "expired", "exported"]
 
 ITEMS_REPORTED = 200
 
@@ -74,7 +75,7 @@ class CommitMessage(Request):
 
 
 class WeakenInput(UpkeepInput):
-    """Either a `pattern` with its `reason`, or `commits`."""
+    """One of: a `pattern` with its `reason`, `commits`, or a `folder`."""
 
     model_config = example(scope="team", pattern="Jenkins", reason="We moved to GitHub Actions.", dry_run=True)
 
@@ -84,11 +85,16 @@ class WeakenInput(UpkeepInput):
     before: Time | None = None
     """Only what was said before then. The default is now."""
     commits: Annotated[list[CommitMessage], Field(max_length=10_000)] | None = None
+    folder: Annotated[str, Field(min_length=1, max_length=4096)] | None = None
+    """The name or path of one of the owner's registered folders, whose commits the service reads itself."""
+    days: Days = 7
+    """How far back to read the folder's commits."""
 
     @model_validator(mode="after")
     def _check_subject(self) -> Self:
-        if (self.commits is None) != bool(self.pattern and self.reason) or (self.commits is not None and self.pattern):
-            raise ValueError("give a `pattern` and a `reason`, or else `commits`")
+        given = [each for each in (self.pattern, self.commits, self.folder) if each is not None]
+        if len(given) != 1 or (self.pattern and not self.reason):
+            raise ValueError("give a `pattern` and a `reason`, or else `commits`, or else a `folder`")
         if self.pattern and not any(map(str.isalnum, self.pattern)):
             raise ValueError("a `pattern` needs a letter or a digit")
         return self
@@ -103,15 +109,23 @@ class ExpireInput(UpkeepInput):
     """Whether its summary and the memories distilled from it stay."""
 
 
+class SaveInput(UpkeepInput):
+    model_config = example(scope="team", dry_run=True)
+
+    kind: ExportKind | None = None
+    kept: Annotated[int, Field(ge=1, le=30)] = 3
+    """Older exports of this scope and kind are deleted once the new one is whole."""
+
+
 class UpkeepItem(Reply):
     """Something that a job did or found."""
 
     action: Action
     id: str | None
-    """A memory's, conflict's or session's. Null for a merged memory in a dry run."""
+    """A memory's, conflict's or session's. Null for an export, and for a merged memory in a dry run."""
     scope: str
     text: str
-    """Its start."""
+    """Its start, or an export's path within the backup folder."""
     related: list[str] = Field(default_factory=list)
     """The ids of a merge's sources, or of a conflict's two sides."""
     reason: str | None = None
@@ -120,13 +134,13 @@ class UpkeepItem(Reply):
 class UpkeepReport(Reply):
     dry_run: bool
     examined: int = 0
-    """Memories, or for `expire` sessions."""
+    """Memories; for `expire` sessions, and for `export` lines."""
     counts: dict[Action, int] = Field(default_factory=dict)
     items: list[UpkeepItem] = Field(default_factory=list)
     """The first 200 of each action."""
 
 
-JobName = Literal["decay", "consolidate", "invalidate", "expire"]
+JobName = Literal["decay", "consolidate", "invalidate", "expire", "export"]
 
 
 class ScheduleInput(Request):

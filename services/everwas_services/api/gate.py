@@ -27,7 +27,7 @@ MAX_NESTING = 64
 ADMITTED = "everwas.admitted"
 """Where in an ASGI scope `/mcp` puts the tenant that it calls as. No request from outside can set it."""
 
-_ADDS = re.compile(r"/(memories|batch|facts|documents|code|messages|sync|handoffs|import)$")
+_ADDS = re.compile(r"/(memories|batch|facts|documents|code|messages|sync|end|handoffs|import)$")
 _BEARER = HTTPBearer(auto_error=False, description="An Everwas key. Managing keys takes the admin key.")
 
 

@@ -21,6 +21,7 @@ Source = Annotated[str, typer.Argument(metavar="FILE", help="The file to read, c
 OnlyCheck = Annotated[
     bool, typer.Option("--dry-run", "--validate", help="Only check the file, and count what it holds.")
 ]
+Kind = Annotated[str | None, typer.Option("--kind", metavar="KIND", help="Only memories, documents, sessions or code.")]
 Wait = Annotated[bool, typer.Option("--wait/--no-wait", help="Wait until all can be searched for.")]
 
 
@@ -35,9 +36,7 @@ def register(app: typer.Typer) -> None:
 def export(
     file: Target,
     scope: AnyScope = None,
-    kind: Annotated[
-        str | None, typer.Option("--kind", metavar="KIND", help="Only memories, documents, sessions or code.")
-    ] = None,
+    kind: Kind = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:

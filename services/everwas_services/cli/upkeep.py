@@ -1,8 +1,7 @@
 """`everwas feedback`, `everwas upkeep` and `everwas schedules`."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
-from pathlib import Path
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, cast
 
 import typer
@@ -10,6 +9,7 @@ import typer
 from everwas import Client, InvalidInput, Schedule, UpkeepReport
 from everwas._models.upkeep import ITEMS_REPORTED, JobName
 from everwas_pipelines.pack import one_line
+from everwas_services.cli.custody import Kind
 from everwas_services.cli.help import Command, Group
 from everwas_services.cli.names import note_unknown
 from everwas_services.cli.options import AnyScope, DryRun, given, scope_or_workspace
@@ -25,6 +25,8 @@ Every = Annotated[
 UnusedDays = Annotated[float, typer.Option(metavar="DAYS", help="How long a memory must have gone unused.")]
 MinUses = Annotated[int, typer.Option(metavar="N", help="A memory that has been recalled this often stays.")]
 
+_NAMED_BY = ("scope", "pattern", "folder", "kind")
+_UNITS = {"expire": "sessions", "export": "lines"}
 _UNDONE_BY = {
     "archived": "To bring one back: everwas memories restore ID",
     "merged": "To bring a source back: everwas memories reinstate ID",
@@ -98,7 +100,9 @@ def invalidate(
         str | None, typer.Argument(metavar="PATTERN", help="Whole words, in any case. * is the rest of a word.")
     ] = None,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. Each hit shows it.")] = None,
-    git: Annotated[str | None, typer.Option(metavar="DIR", help="Go by this repository's commit messages.")] = None,
+    git: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Go by its commits. For --every, it must be registered.")
+    ] = None,
     since: Annotated[str, typer.Option(metavar="WHEN", help="For --git: a date, or a span such as 30d.")] = "7d",
     before: Annotated[str | None, typer.Option(metavar="DATE", help="Only what was said before then.")] = None,
     scope: Annotated[
@@ -109,17 +113,24 @@ def invalidate(
     as_json: AsJson = False,
 ) -> None:
     """Weaken the memories about something that is no longer used."""
-    if (git is None) != bool(pattern and reason) or (git and (pattern or every)):
-        raise InvalidInput("Give a PATTERN and its --reason, or else --git DIR. Only a pattern can take --every.")
+    if (git is None) != bool(pattern and reason) or (git and pattern):
+        raise InvalidInput("Give a PATTERN and its --reason, or else --git DIR.")
     options = given(pattern=pattern, reason=reason, before=before, scope=scope, dry_run=dry_run)
     if git is not None:
         from everwas_services.code.scanning import existing_folder
         from everwas_services.learning.git import GitLearner, deprecating
         from everwas_services.learning.run import moment
 
-        folder: Path = existing_folder(git)
-        commits = deprecating(GitLearner().fetch(folder, moment(since, datetime.now(UTC))))
-        options |= given(commits=commits, scope=scope_or_workspace(scope, folder))
+        folder, now = existing_folder(git), datetime.now(UTC)
+        if every is None:
+            commits = deprecating(GitLearner().fetch(folder, moment(since, now)))
+            options |= given(commits=commits, scope=scope_or_workspace(scope, folder))
+        else:
+            days = max((now - moment(since, now)) / timedelta(days=1), 2 * every / 24)
+            options |= {"folder": str(folder), "days": days}
+            with Client() as client:
+                # A folder that is not registered is named now, rather than in the first run's report.
+                client.weaken(folder=str(folder), days=0, scope=scope, dry_run=True)
     _run("invalidate", lambda client: client.weaken(**options), options, every, as_json)
 
 
@@ -137,6 +148,20 @@ def expire(
     """Erase old sessions for good."""
     options = given(days=days, scope=scope, keep_memories=keep_memories, dry_run=dry_run)
     _run("expire", lambda client: client.expire(**options), options, every, as_json)
+
+
+@jobs.command(cls=Command)
+def export(
+    scope: AnyScope = None,
+    kind: Kind = None,
+    kept: Annotated[int, typer.Option(metavar="N", help="How many exports of this scope and kind stay.")] = 3,
+    dry_run: DryRun = False,
+    every: Every = None,
+    as_json: AsJson = False,
+) -> None:
+    """Have the service write an export into its backup folder."""
+    options = given(scope=scope, kind=kind, kept=kept, dry_run=dry_run)
+    _run("export", lambda client: client.save_export(**options), options, every, as_json)
 
 
 @schedules.command("list", cls=Command)
@@ -159,7 +184,7 @@ def _run(
 ) -> None:
     with Client() as client:
         if every is not None:
-            parts = [job, options.get("dry_run") and "dry-run", options.get("scope"), options.get("pattern")]
+            parts = [job, options.get("dry_run") and "dry-run", *map(options.get, _NAMED_BY)]
             name = ":".join(filter(None, parts))[:256]
             schedule = client.set_schedule(name, job, every_hours=every, options=options)
             return show(schedule, f"Scheduled {_described(schedule)}", as_json)
@@ -167,7 +192,7 @@ def _run(
             report = now(client)
         if options.get("scope") and not report.examined:
             note_unknown(client, [options["scope"]])
-    return show(report, _told(report, "sessions" if job == "expire" else "memories"), as_json)
+    return show(report, _told(report, _UNITS.get(job, "memories")), as_json)
 
 
 def _told(report: UpkeepReport, unit: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from everwas._errors import EverwasError, InvalidInput, NotFound, Unavailable
+from everwas._errors import InvalidInput, NotFound, Unavailable
 from everwas._models.code import CodeFile, CodeInput, Folder, FolderInput, FolderPage, Reindexed, ReindexReply
 from everwas._selection import PERSONAL_SCOPE, digest
 from everwas_graph.folders import Registry
@@ -83,6 +83,16 @@ class Folders:
             )
         return ReindexReply(folders=[self._read(folder, self._state(folder), full=full) for folder in folders])
 
+    def owned(self, tenant: Tenant, named: str) -> Folder:
+        """`named` is compared with what was registered for this key's owner and scopes, and never opened."""
+        for each in self._registry.all():
+            if each.owner == tenant.access.owner and tenant.access.may_use(each.scope) and each.is_called(named):
+                return each
+        raise NotFound(
+            "This key has no registered folder of this name or path, and the service reads no others. "
+            "The operator can register it with `everwas code register`."
+        )
+
     def close(self) -> None:
         states = list(self._states.values())
         for state in states:
@@ -143,14 +153,19 @@ class Folders:
                 raise Unavailable("The folder is no longer being read.")
 
         unless_stopped()
-        if (root := existing_folder(folder.path)) != Path(folder.path):
-            raise EverwasError(f"{folder.path} has become a link to somewhere else. Register it again.")
+        root = root_of(folder)
         tenant, wanted = self._registry.tenant(folder), CodeInput(scope=folder.scope, repository=folder.name, full=full)
         store = partial(self._index.store, tenant)
         return sync(root, wanted, store, partial(self._files, tenant), unless_stopped, self._data)
 
     def _files(self, tenant: Tenant, id: str) -> Iterator[CodeFile]:
         yield from self._index.files(tenant, id, Paging(limit=2**30)).files
+
+
+def root_of(folder: Folder) -> Path:
+    if (root := existing_folder(folder.path)) != Path(folder.path):
+        raise InvalidInput(f"{folder.path} has become a link to somewhere else. Register it again.")
+    return root
 
 
 def _key(folder: Folder) -> tuple[str, str]:

@@ -13,6 +13,7 @@ from everwas_graph.handles import Tenant, Transaction, Writer
 from everwas_graph.instance import Owners
 from everwas_graph.sessions import Head
 from everwas_services.code.folders import Folders
+from everwas_services.custody.backups import Backups
 from everwas_services.memories import forgetting
 from everwas_services.memories.keeper import Keeper
 from everwas_services.memories.reading import get
@@ -21,6 +22,7 @@ from everwas_services.timeline.settling import settle
 from everwas_services.upkeep.rounds import PAGE, Round, scopes_of
 
 _AT_ONCE, _ALL = 500, 2**31
+_END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
 
 @operation("erase")
@@ -64,7 +66,7 @@ def document(tenant: Tenant, id: str, *, dry_run: bool) -> Counter[str]:
 
 
 @operation("erase.owner")
-def owner(owners: Owners, folders: Folders, name: str, *, dry_run: bool) -> Erased:
+def owner(owners: Owners, folders: Folders, backups: Backups, name: str, *, dry_run: bool) -> Erased:
     """Its keys go first, so that nothing more can be written."""
     tenant, belongings = owners.tenant(name), list(owners.belongings(name))
     counts = Counter(kind for kind, _ in belongings)
@@ -72,6 +74,7 @@ def owner(owners: Owners, folders: Folders, name: str, *, dry_run: bool) -> Eras
         for folder in (fields for kind, fields in belongings if kind == "folder"):
             folders.unregister(folder["id"])
         owners.drop_belongings(name)
+        backups.drop_exports(name)
     for scope in scopes_of(tenant.by_id()):
         counts += _scope(tenant.writer(scope), dry_run=dry_run)
     return Erased(dry_run=dry_run, counts=counts)
@@ -82,18 +85,12 @@ def expire(tenant: Tenant, wanted: ExpireInput) -> UpkeepReport:
     """Erase the sessions that have been idle for so long."""
     round = Round(tenant, wanted)
     for writer in round.scopes():
-        after, before = "", round.now - timedelta(days=wanted.days)
-        while page := erasure.sessions_after(writer.reader(), after, before, PAGE):
-            round.report.examined, after = round.report.examined + len(page), page[-1][0]
-            for id, name, _ in (each for each in page if each[2]):
-                # It may have been taken up again while others were being erased.
-                if not (head := sessions.get(writer.reader(), id)) or head.active_at >= before:
-                    continue
-                if not wanted.keep_memories or head.distilled >= head.length:
-                    _session(tenant, writer, name, dry_run=wanted.dry_run, keep_memories=wanted.keep_memories)
-                    round.note("expired", writer.scope, name, f"Last active on {head.active_at.date()}.")
-                elif not wanted.dry_run:
-                    writer.transaction(partial(_distil_first, id))
+        for head in _heads(writer, round.now - timedelta(days=wanted.days), round.report):
+            if not wanted.keep_memories or head.distilled >= head.length:
+                _session(tenant, writer, head.name, dry_run=wanted.dry_run, keep_memories=wanted.keep_memories)
+                round.note("expired", writer.scope, head.name, f"Last active on {head.active_at.date()}.")
+            elif not wanted.dry_run:
+                writer.transaction(partial(_distil_first, head.id))
     return round.report
 
 
@@ -101,11 +98,15 @@ def _distil_first(session: str, tx: Transaction) -> None:
     outbox.owe(tx, [session], ["distil"], "bulk")
 
 
-def _heads(writer: Writer) -> Iterator[Head]:
+def _heads(writer: Writer, idle_since: datetime = _END_OF_TIME, report: UpkeepReport | None = None) -> Iterator[Head]:
     after = ""
-    while page := erasure.sessions_after(writer.reader(), after, datetime.now(UTC), PAGE):
-        yield from filter(None, (sessions.get(writer.reader(), id) for id, _, _ in page))
-        after = page[-1][0]
+    while page := erasure.sessions_after(writer.reader(), after, idle_since, PAGE):
+        if report:
+            report.examined += len(page)
+        # Each is read when its turn comes, as it may have been taken up again while others were being erased.
+        heads = (sessions.get(writer.reader(), id) for id, idle in page.items() if idle)
+        yield from (each for each in heads if each and each.active_at < idle_since)
+        after = list(page)[-1]
 
 
 def _personal(tenant: Tenant, writer: Writer, head: Head, *, dry_run: bool) -> int:

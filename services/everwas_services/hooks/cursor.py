@@ -27,7 +27,7 @@ class Cursor:
     """Whether a part was passed over because Everwas was turned off."""
 
     def __init__(self, thread: Thread | None = None, **stored: object) -> None:
-        vars(self).update(stored)
+        vars(self).update({name: stored[name] for name in stored.keys() & Cursor.__annotations__})
         self.thread = thread or Thread()
 
     @classmethod

@@ -1,17 +1,19 @@
 """Weakens the memories about something that is no longer used."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
 from everwas._models.memories import Memory
-from everwas._models.upkeep import UpkeepReport, WeakenInput
+from everwas._models.upkeep import CommitMessage, UpkeepReport, WeakenInput
 from everwas._selection import digest
 from everwas_graph import memories, records
 from everwas_graph.handles import Source, Tenant, Transaction
 from everwas_pipelines.commits import headline
 from everwas_pipelines.deprecations import Deprecation, deprecated_by, is_about
+from everwas_services.code.folders import Folders, root_of
+from everwas_services.learning.git import GitLearner, deprecating
 from everwas_services.redacting import Redactor
 from everwas_services.telemetry.operations import operation
 from everwas_services.upkeep.rounds import Round
@@ -28,7 +30,12 @@ class _Cause(NamedTuple):
 
 
 @operation("upkeep.invalidate")
-def invalidate(tenant: Tenant, wanted: WeakenInput) -> UpkeepReport:
+def invalidate(tenant: Tenant, folders: Folders, wanted: WeakenInput) -> UpkeepReport:
+    if wanted.folder:
+        folder = folders.owned(tenant, wanted.folder)
+        log = GitLearner().fetch(root_of(folder), datetime.now(UTC) - timedelta(days=wanted.days))
+        commits = list(map(CommitMessage.model_validate, deprecating(log)))
+        wanted = wanted.model_copy(update={"commits": commits, "scope": wanted.scope or folder.scope})
     round = Round(tenant, wanted)
     causes = _causes(wanted, round.now)
     for writer in round.scopes() if causes else ():

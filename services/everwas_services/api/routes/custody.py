@@ -60,7 +60,7 @@ async def restore_backup(request: Request, services: Wired, dry_run: bool = Fals
 @admin_routes.delete("/owners/{id:path}")
 def erase_owner(id: Name, services: Wired, dry_run: bool = False) -> Erased:
     """Remove an owner for good, with its keys."""
-    return erasing.owner(services.owners, services.folders, id, dry_run=dry_run)
+    return erasing.owner(services.owners, services.folders, services.backups, id, dry_run=dry_run)
 
 
 @admin_routes.get("/index")

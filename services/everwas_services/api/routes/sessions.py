@@ -52,6 +52,8 @@ def clear_session(id: Name, caller: Caller, scope: NameFilter = None) -> Eventfu
 @routes.post("/sessions/{id:path}/prompt")
 def get_prompt(id: Name, body: PromptInput, caller: Caller, services: Wired) -> Prompt:
     """The history, ready for a model, and compacted if need be."""
+    if body.messages:
+        services.limits.admit_more(caller)
     return services.prompter.prompt(caller, id, body)
 
 

@@ -5,6 +5,7 @@ from everwas._models.upkeep import (
     ExpireInput,
     Feedback,
     FeedbackInput,
+    SaveInput,
     Schedule,
     ScheduleInput,
     SchedulePage,
@@ -45,6 +46,12 @@ def weaken(body: WeakenInput, caller: Caller, services: Wired) -> UpkeepReport:
 def expire(body: ExpireInput, caller: Caller, services: Wired) -> UpkeepReport:
     """Erase old sessions for good."""
     return services.jobs["expire"].run(caller, body)
+
+
+@routes.post("/upkeep/export")
+def save_export(body: SaveInput, caller: Caller, services: Wired) -> UpkeepReport:
+    """Write an export into the service's backup folder. It is meant to be scheduled: `GET /v1/export` sends one."""
+    return services.jobs["export"].run(caller, body)
 
 
 @routes.get("/schedules")
