@@ -1,7 +1,10 @@
+import os
 import secrets
+import shutil
 from contextlib import closing
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from containers import docker_answers, image
 from everwas import Client
@@ -55,6 +58,26 @@ def http(service, key):
 @pytest.fixture
 def cli(service, key):
     return lambda *arguments: everwas(*arguments, url=service.url, key=key)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no chromium on PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with (
+        sync_playwright() as playwright,
+        closing(playwright.chromium.launch(executable_path=chromium, args=quiet)) as running,
+    ):
+        yield running
+
+
+@pytest.fixture
+def page(browser):
+    with closing(browser.new_page(viewport={"width": 1400, "height": 1000}, locale="en-GB")) as page:
+        page.set_default_timeout(60_000)
+        yield page
 
 
 @pytest.fixture(scope="session")

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
+from everwas._selection import PERSONAL_PREFIX
 from everwas_graph import outbox
-from everwas_graph.handles import Source, Transaction, within
+from everwas_graph.handles import Source, Transaction, visible, within
 
 _DOCUMENT = "MATCH (d:Document {owner: $owner, id: $id})"
 _SESSION = "MATCH (s:Session {owner: $owner, id: $id})"
@@ -34,6 +35,7 @@ CALL (s) {{
     MATCH (s)-[:YIELDED]->(r) RETURN r
     UNION
     MATCH (r:Memory {{owner: $owner, scope: s.scope, session: s.name}}) USING INDEX r:Memory(owner, scope, session)
+    WHERE r.learned_in IS NULL
     RETURN r
 }}
 WITH s, r WHERE NOT EXISTS {{ (r)<-[:YIELDED]-(other) WHERE other <> s }}
@@ -42,14 +44,32 @@ RETURN r.id AS id
 
 LEFT_BY = """
 MATCH (r:Memory {owner: $owner, scope: $first_scope, session: $name}) USING INDEX r:Memory(owner, scope, session)
-WHERE NOT EXISTS { (r)<-[:YIELDED]-() }
+WHERE r.learned_in IS NULL AND NOT EXISTS { (r)<-[:YIELDED]-() }
 RETURN r.id AS id
 """
 
-PERSONAL_YIELD = """
-MATCH (r:Memory {owner: $owner, scope: $personal, session: $name}) USING INDEX r:Memory(owner, scope, session)
-WHERE EXISTS { MATCH (m:Record {owner: $owner, id: r.source_id}) WHERE m.parent = $id }
-RETURN r.id AS id
+# A personal memory that lacks `learned_in` can still be traced through its message, while that lasts.
+_LEARNED_IN = """coalesce(r.learned_in, head(COLLECT {
+    MATCH (m:Record {owner: $owner, id: r.source_id}) WHERE m:Message RETURN m.scope
+}))"""
+
+PERSONAL_YIELD = {
+    named: f"""
+MATCH (s:Scope) USING INDEX s:Scope(owner, scope)
+WHERE s.owner = $owner AND s.scope STARTS WITH $personal AND s.scope <> $origin AND {visible("s")}
+MATCH (r:Memory) USING INDEX r:Memory(owner, scope, session)
+WHERE r.owner = $owner AND r.scope = s.scope AND r.session {"= $name" if named else "IS NOT NULL"}
+  AND {_LEARNED_IN} = $origin
+RETURN r.scope AS scope, collect(r.id) AS ids
+"""
+    for named in (False, True)
+}
+
+ORIGINS = f"""
+UNWIND $ids AS id
+MATCH (r:Record {{owner: $owner, id: id}}) WHERE {visible("r")} AND r.session IS NOT NULL
+WITH r, {_LEARNED_IN} AS scope WHERE scope <> r.scope
+RETURN DISTINCT scope, r.session AS name
 """
 
 DROP_SESSION = f"""
@@ -153,9 +173,15 @@ def left_by(source: Source, name: str) -> list[str]:
     return [row["id"] for row in source.rows(LEFT_BY, name=name)]
 
 
-def yielded_to(source: Source, personal: str, session: str, name: str) -> list[str]:
-    """The ids of those that it gave to a personal scope. It must still have its messages."""
-    return [row["id"] for row in source.rows(PERSONAL_YIELD, personal=personal, id=session, name=name)]
+def personal_yield(source: Source, scope: str, name: str | None) -> dict[str, list[str]]:
+    """By personal scope, the ids of the memories that a scope's sessions gave to it, or the one of this name."""
+    rows = source.rows(PERSONAL_YIELD[name is not None], personal=PERSONAL_PREFIX, name=name, origin=scope)
+    return {row["scope"]: row["ids"] for row in rows}
+
+
+def origins(source: Source, ids: Sequence[str]) -> list[tuple[str, str]]:
+    """The scopes and names of the sessions that gave these memories to a personal scope."""
+    return [(row["scope"], row["name"]) for row in source.rows(ORIGINS, ids=list(ids))]
 
 
 def drop_speakers(tx: Transaction, authors: Sequence[str]) -> None:

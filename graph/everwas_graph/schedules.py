@@ -14,6 +14,8 @@ _SCHEDULE = projection("s", Schedule)
 
 PUT = f"""
 MERGE (s:Schedule {{owner: $owner, name: $name}})
+FOREACH (_ IN CASE WHEN [s.job, s.options, s.key] <> [$fields.job, $fields.options, $fields.key] THEN [1] ELSE [] END |
+    SET s.every_hours = null, s.last_at = null, s.counts = null, s.error = null)
 SET s.next_at = CASE WHEN s.every_hours = $fields.every_hours THEN s.next_at ELSE
     coalesce(s.last_at + duration({{seconds: 3600 * $fields.every_hours}}), datetime({{epochMillis: timestamp()}})) END
 SET s += $fields
@@ -35,11 +37,12 @@ SET s.job = s.job
 WITH s WHERE s.next_at <= datetime.realtime()
 SET s.last_at = datetime({epochMillis: timestamp()})
 SET s.next_at = s.last_at + duration({seconds: 3600 * CASE WHEN s.every_hours < 1 THEN s.every_hours ELSE 1 END})
-RETURN s.owner AS owner, s.name AS name, s.job AS job, s.options AS options, s.key AS key
+RETURN s.owner AS owner, s.name AS name, s.job AS job, s.options AS options, s.key AS key,
+       s.last_at.epochMillis AS claim
 """
 
 FINISH = """
-MATCH (s:Schedule {owner: $owner, name: $name})
+MATCH (s:Schedule {owner: $owner, name: $name}) WHERE s.last_at.epochMillis = $claim
 SET s.counts = $counts, s.error = $error,
     s.next_at = CASE WHEN $again THEN s.next_at ELSE s.last_at + duration({seconds: 3600 * s.every_hours}) END
 """
@@ -53,6 +56,8 @@ class Due(NamedTuple):
     """As JSON."""
     key: str | None
     """The id of the key that it runs as."""
+    claim: int | None = None
+    """Names one run, so that it reports nothing for a schedule that has been replaced meanwhile."""
 
 
 class Timetable:
@@ -76,7 +81,7 @@ class Timetable:
 
     def finish(self, due: Due, counts: object, error: str | None, *, again: bool) -> None:
         """With `again`, it is tried once more within the hour."""
-        outcome = {"counts": None if error else json.dumps(counts), "error": error, "again": again}
+        outcome = {"counts": None if error else json.dumps(counts), "error": error, "again": again, "claim": due.claim}
         self._database.write(FINISH, {"owner": due.owner, "name": due.name} | outcome)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from everwas._models.keys import Key, KeyInput
+from everwas._models.lineup import Role
 from everwas._selection import Access
 from everwas_graph import code, facts, handoffs, messages, records, sessions, walks, yields
 from everwas_graph.database import Database, Row
@@ -42,7 +43,9 @@ INDEX_PLAN = """
 MATCH (m:Everwas {id: 'everwas'})
 RETURN m {.embedder, .outgoing, .rebuild_began, queued: coalesce(m.queued, true), gaps: coalesce(m.gaps, false)} AS plan
 """
-SET_INDEX_PLAN = "MATCH (m:Everwas {id: 'everwas'}) SET m += $plan"
+SET_MARKER = "MATCH (m:Everwas {id: 'everwas'}) SET m += $fields"
+
+CHOICES = "MATCH (m:Everwas {id: 'everwas'}) RETURN m {.embedding, .extraction, .categorisation} AS choices"
 
 ANY_MEMORY = "MATCH (r:Memory) RETURN r.id LIMIT 1"
 
@@ -157,7 +160,13 @@ class System:
         return IndexPlan(**self._database.read(INDEX_PLAN)[0]["plan"])
 
     def set_index_plan(self, plan: IndexPlan) -> None:
-        self._database.write(SET_INDEX_PLAN, {"plan": vars(plan)})
+        self._database.write(SET_MARKER, {"fields": vars(plan)})
+
+    def model_choices(self) -> dict[Role, str | None]:
+        return dict(self._database.read(CHOICES)[0]["choices"])
+
+    def choose_model(self, role: Role, choice: str | None) -> None:
+        self._database.write(SET_MARKER, {"fields": {role: choice}})
 
     def has_memories(self) -> bool:
         return bool(self._database.read(ANY_MEMORY))

@@ -69,20 +69,21 @@ def source_line(record: Record) -> str:
     return ", ".join(parts)
 
 
+def index_line(hit: Hit) -> IndexLine:
+    return IndexLine(
+        id=hit.id,
+        type=hit.type,
+        text=f"{code_place(hit)}: {one_line(hit.text, 80)}" if hit.type == "code" else one_line(labelled_text(hit)),
+        source_id=hit.source_id,
+        score=hit.score,
+        superseded_by=hit.superseded_by,
+        missing_files=hit.missing_files,
+    )
+
+
 def as_index(reply: SearchReply) -> SearchIndex:
     """Cut each hit down to what is needed to decide whether to fetch it."""
-    lines = [
-        IndexLine(
-            id=hit.id,
-            type=hit.type,
-            text=f"{code_place(hit)}: {one_line(hit.text, 80)}" if hit.type == "code" else one_line(labelled_text(hit)),
-            source_id=hit.source_id,
-            score=hit.score,
-            superseded_by=hit.superseded_by,
-            missing_files=hit.missing_files,
-        )
-        for hit in reply.hits
-    ]
+    lines = [index_line(hit) for hit in reply.hits]
     return SearchIndex(id=reply.id, query=reply.query, hits=lines, degraded=reply.degraded, redacted=reply.redacted)
 
 

@@ -25,14 +25,16 @@ if TYPE_CHECKING:
     )
     from everwas._models.entities import Entity, Neighbour, Neighbourhood, Relation
     from everwas._models.keys import Key, NewKey
+    from everwas._models.lineup import ModelState
+    from everwas._models.maps import Map, MapEdge, MapNode
     from everwas._models.memories import Link, MemoriesReply, Memory, MemoryReply, NewMemory, Outcome
     from everwas._models.prompts import Checkpoint, CompactionOptions, CompactReply, Prompt, Snapshot
     from everwas._models.records import Record
-    from everwas._models.search import Answer, Explanation, Hit, IndexLine, PathStep, SearchIndex, SearchReply
+    from everwas._models.search import Answer, Explanation, Hit, IndexLine, PathStep, SearchIndex, SearchReply, Trace
     from everwas._models.sessions import MessageInput, MessagesReply, Session, SessionEvent
     from everwas._models.status import Health, Retried, Scope, Status, Usage
     from everwas._models.timeline import Change, CheckReply, Conflict, Finding, History, Rules
-    from everwas._models.upkeep import Feedback, Rating, Schedule, UpkeepItem, UpkeepReport
+    from everwas._models.upkeep import Chore, Feedback, Rating, Schedule, UpkeepItem, UpkeepReport
     from everwas._protocols import (
         Embedder,
         ExtractedEntity,
@@ -54,6 +56,7 @@ __all__ = [
     "Change",
     "CheckReply",
     "Checkpoint",
+    "Chore",
     "CleanedUp",
     "Client",
     "CodeFile",
@@ -93,11 +96,15 @@ __all__ = [
     "Key",
     "Learner",
     "Link",
+    "Map",
+    "MapEdge",
+    "MapNode",
     "MemoriesReply",
     "Memory",
     "MemoryReply",
     "MessageInput",
     "MessagesReply",
+    "ModelState",
     "Neighbour",
     "Neighbourhood",
     "NewKey",
@@ -132,6 +139,7 @@ __all__ = [
     "Step",
     "Summariser",
     "TokenCounter",
+    "Trace",
     "Turn",
     "Unauthorized",
     "Unavailable",
@@ -153,6 +161,8 @@ _LAZY_MODULES = (
     "_models.entities",
     "_models.documents",
     "_models.keys",
+    "_models.lineup",
+    "_models.maps",
     "_models.search",
     "_models.sessions",
     "_models.prompts",

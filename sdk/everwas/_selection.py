@@ -12,6 +12,7 @@ from everwas._errors import Forbidden, InvalidInput
 from everwas._models.records import Record
 
 DEFAULT_SCOPE = "default"
+PERSONAL_PREFIX = "personal/"
 PERSONAL_SCOPE = "@me"
 """Stands for `personal/NAME`, after the key's name, so that teammates who share an owner each have their own."""
 JUDGED = "judged"
@@ -151,7 +152,7 @@ class Access:
         return scope
 
     def resolved(self, scope: str) -> str:
-        return f"personal/{self.name}"[:256] if scope == PERSONAL_SCOPE else scope
+        return f"{PERSONAL_PREFIX}{self.name}"[:256] if scope == PERSONAL_SCOPE else scope
 
     def may_use(self, scope: str) -> bool:
         return self.scopes is None or self.resolved(scope) in map(self.resolved, self.scopes)

@@ -32,6 +32,10 @@ class Embeddings:
     def working(self) -> bool:
         return self._fault is None
 
+    @property
+    def fault(self) -> str | None:
+        return self._fault
+
     def wait_until_tried(self, seconds: float) -> None:
         self._tried.wait(seconds)
 

@@ -10,7 +10,7 @@ from everwas_graph.handles import Tenant
 from everwas_graph.system import System
 from everwas_services.paging import Paging
 
-ADMIN_ONLY = "Only the admin key may manage keys, folders, backups and the index, or erase an owner."
+ADMIN_ONLY = "Only the admin key may manage keys, folders, backups, models and the index, or erase an owner."
 
 
 def new_token() -> str:
@@ -29,7 +29,7 @@ class Keys:
     def tenant(self, token: str) -> Tenant:
         if self.is_admin(token):
             raise Forbidden(
-                "The admin key only manages the instance: its keys, folders, backups and index. "
+                "The admin key only manages the instance: its keys, folders, backups, models and index. "
                 "Make a key for an owner with `everwas keys create OWNER`, and use that."
             )
         if tenant := self._system.tenant(hashed(token)):

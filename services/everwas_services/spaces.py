@@ -1,7 +1,9 @@
 """Which embedder and which of the index's vectors are in use. While the model changes there are two of each."""
 
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
+from everwas._protocols import Embedder
 from everwas_services.embeddings import Embeddings
 from everwas_vectors.index import VectorIndex
 
@@ -10,6 +12,15 @@ from everwas_vectors.index import VectorIndex
 class Space:
     index: VectorIndex
     embeddings: Embeddings | None
+
+    @classmethod
+    def of(cls, embedder: Embedder | None, index: VectorIndex, stack: ExitStack) -> "Space":
+        view = index.for_model(embedder.name if embedder else None)
+        return cls(view, stack.enter_context(closing(Embeddings(embedder, view))) if embedder else None)
+
+    @property
+    def model(self) -> str | None:
+        return self.embeddings.name if self.embeddings else None
 
 
 @dataclass

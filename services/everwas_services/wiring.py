@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -20,21 +20,22 @@ from everwas_graph.schedules import Timetable
 from everwas_graph.schema import migrate
 from everwas_graph.strength import Ledger
 from everwas_graph.system import System
-from everwas_pipelines.llm.tasks import Llm
-from everwas_services import llms, plugins
+from everwas_services import plugins
 from everwas_services.code.folders import Folders
 from everwas_services.code.index import CodeIndex
 from everwas_services.code.parsing import Parsers
 from everwas_services.code.scanning import check_globs
 from everwas_services.custody.backups import Backups
-from everwas_services.custody.erasing import expire
-from everwas_services.embeddings import Embeddings
+from everwas_services.custody.erasing import expire, expire_for_all
 from everwas_services.judges import Judges
 from everwas_services.keys import Keys
 from everwas_services.limits import Limits
 from everwas_services.memories.keeper import Keeper
 from everwas_services.memories.sorting import Sorter
 from everwas_services.memories.uses import Uses
+from everwas_services.models.checkup import Checkup
+from everwas_services.models.lineup import Lineup
+from everwas_services.models.switchboard import Switchboard
 from everwas_services.recall.engine import Recall
 from everwas_services.sessions.distilling import Distiller
 from everwas_services.sessions.ending import QuietSessions
@@ -49,6 +50,7 @@ from everwas_services.upkeep.consolidation import consolidate
 from everwas_services.upkeep.decay import decay
 from everwas_services.upkeep.scheduling import Chore, Job, Scheduler
 from everwas_services.upkeep.weakening import invalidate
+from everwas_services.web.tickets import Tickets
 from everwas_services.work.audit import Audit
 from everwas_services.work.consulting import Consultant
 from everwas_services.work.indexing import Indexer
@@ -67,7 +69,10 @@ class Services:
     workers: Workers
     recall: Recall
     keeper: Keeper
-    llm: Llm | None
+    lineup: Lineup
+    switchboard: Switchboard
+    checkup: Checkup
+    tickets: Tickets
     prompter: Prompter
     working: Working
     code: CodeIndex
@@ -87,38 +92,42 @@ def wire(
     settings: Settings, connect: Callable[[], Database], stack: ExitStack, *, admin_key: str, holder: str
 ) -> Services:
     """Start everything, and leave its stopping to `stack`. Models load first, while Neo4j may be starting."""
-    extractor, embedder = plugins.extractor(settings, stack), plugins.embedder(settings, stack)
+    extractor, embedding = plugins.extractor(settings, stack), stack.enter_context(ExitStack())
+    embedder, lineup = plugins.embedder(settings, embedding), Lineup.of(settings)
     reranker, judge = plugins.reranker(settings, stack), plugins.judge(settings, stack)
-    llm, categoriser = llms.llm(settings), llms.categoriser(settings)
     count, summariser = counting(plugins.token_counter(settings)), plugins.summariser(settings)
-    model = embedder.name if embedder else None
-    index = stack.enter_context(closing(_index(settings, model)))
-    embeddings = stack.enter_context(closing(Embeddings(embedder, index))) if embedder else None
-    judges, sorter, consultant = Judges(judge), Sorter(embeddings, categoriser), Consultant(llm)
-    spaces = Spaces(Space(index, embeddings))
-    judging = Judging(Candidates(spaces), judges if judge else None, bool(llm and settings.llm_settles))
-    lanes = settings.llm_concurrency
+    index = stack.enter_context(closing(_index(settings)))
+    spaces = Spaces(Space.of(embedder, index, embedding))
+    judges, sorter, consultant = Judges(judge), Sorter(spaces, lineup), Consultant(lineup)
+    judging = Judging(Candidates(spaces), judges if judge else None, lineup)
+
+    database = stack.enter_context(closing(connect()))
+    migrate(database)
+    system = System(database)
+    audit = Audit(system, spaces, Outgoing(settings))
+    indexer = Indexer(spaces, audit.require_current)
 
     def judge_each(writer: Writer, ids: Sequence[str]) -> None:
         for id in ids:
             judges.when_loaded(partial(writer.transaction, partial(judging, id=id)))
 
-    steps: dict[StepName, Step] = {
-        "index": Step(Indexer(spaces), 128),
-        "link": Step(Linker(extractor, enriching=bool(llm and settings.llm_extracts)), 32),
-        "judge": Step(judge_each, 16),
-        "sort": Step(sorter, 1, lanes, costly=True) if categoriser else Step(sorter, 64),
-        "enrich": Step(consultant.enrich, 1, lanes, costly=True) if llm else Step(consultant.enrich, 128),
-        "settle": Step(consultant.settle, 1, costly=True),
-        "distil": Step(Distiller(llm, sorter), 1),
-    }
+    def steps() -> dict[StepName, Step]:
+        lanes = settings.llm_concurrency
+        return {
+            "index": Step(indexer, 128),
+            "link": Step(Linker(extractor, lineup), 32),
+            "judge": Step(judge_each, 16),
+            "sort": Step(sorter, 1, lanes, costly=True) if lineup.categoriser else Step(sorter, 64),
+            "enrich": Step(consultant.enrich, 1, lanes, costly=True) if lineup.llm else Step(consultant.enrich, 128),
+            "settle": Step(consultant.settle, 1, costly=True),
+            "distil": Step(Distiller(lineup, sorter), 1),
+        }
 
-    database = stack.enter_context(closing(connect()))
-    migrate(database)
-    system = System(database)
-    rebuild = Step(Indexer(spaces, afresh=True), settings.reindex_batch, settings.reindex_concurrency)
-    audit, workers = Audit(system, spaces, Outgoing(settings)), Workers(Leases(database, holder), steps, rebuild)
+    rebuild = Step(replace(indexer, afresh=True), settings.reindex_batch, settings.reindex_concurrency)
+    workers = Workers(Leases(database, holder), steps(), rebuild)
     stack.callback(audit.stop)
+    switchboard = Switchboard(settings, system, spaces, lineup, audit, embedding, lambda: workers.reshape(steps()))
+    stack.enter_context(closing(switchboard)).start()
     audit.start()
     stack.callback(workers.stop)
     workers.start()
@@ -126,13 +135,13 @@ def wire(
     threading.Thread(target=partial(_quietly, system.warm_up_agents), name="warm-up", daemon=True).start()
     if system.has_memories():
         judges.load()
-    if embeddings:
+    if embeddings := spaces.new.embeddings:
         embeddings.wait_until_tried(2)
     uses = stack.enter_context(closing(Uses(Ledger(database))))
     recall = Recall(spaces, reranker, uses, settings.code_results, settings.code_min_relevance)
     keeper = Keeper(workers, judges, judging, sorter)
     stack.enter_context(closing(QuietSessions(system, settings.distil_after)))
-    (code, folders), owners = _code(settings, database, model, stack), Owners(database)
+    (code, folders), owners = _code(settings, database, spaces, stack), Owners(database)
     backups = Backups(owners, settings.backup_folder or settings.data / "backups", settings.data)
     jobs, chores = _jobs(keeper, spaces, uses, folders, backups), _chores(settings, owners, backups, audit)
     return Services(
@@ -142,8 +151,11 @@ def wire(
         workers=workers,
         recall=recall,
         keeper=keeper,
-        llm=llm,
-        prompter=Prompter(recall, count, summariser, llm),
+        lineup=lineup,
+        switchboard=switchboard,
+        checkup=Checkup(switchboard, spaces, lineup, extractor),
+        tickets=Tickets(admin_key),
+        prompter=Prompter(recall, count, summariser, lineup),
         working=Working(settings.working_memory_notes),
         code=code,
         folders=folders,
@@ -180,29 +192,27 @@ def _chores(settings: Settings, owners: Owners, backups: Backups, audit: Audit) 
     return {
         "backup": Chore(settings.backup_hours, partial(backups.back_up, settings.backups_kept)),
         "reindex": Chore(settings.reindex_hours, lambda: audit.rebuild(dry_run=False).queued),
-        "retention": Chore(
-            6 if days else 0, lambda: sum(len(expire(owners.tenant(each), old).items) for each in owners.names())
-        ),
+        "retention": Chore(6 if days else 0, partial(expire_for_all, owners, old)),
     }
 
 
-def _code(settings: Settings, database: Database, model: str | None, stack: ExitStack) -> tuple[CodeIndex, Folders]:
+def _code(settings: Settings, database: Database, spaces: Spaces, stack: ExitStack) -> tuple[CodeIndex, Folders]:
     defaults = CodeSettings(**{name: getattr(settings, f"code_{name}") for name in CodeSettings.model_fields})
     check_globs(defaults)
-    code = CodeIndex(stack.enter_context(closing(Parsers())), defaults, model)
+    code = CodeIndex(stack.enter_context(closing(Parsers())), defaults, spaces)
     folders = Folders(Registry(database), code, data=settings.data, watch=settings.code_watch)
     return code, stack.enter_context(closing(folders))
 
 
-def _index(settings: Settings, model: str | None) -> VectorIndex:
+def _index(settings: Settings) -> VectorIndex:
     if settings.qdrant_url is None:
-        return EmbeddedIndex(settings.data / "vectors", model)
+        return EmbeddedIndex(settings.data / "vectors", None)
     from everwas_vectors import remote  # Importing qdrant-client takes a second.
 
     key = settings.qdrant_api_key and settings.qdrant_api_key.get_secret_value()
     return remote.RemoteIndex(
         remote.connect(settings.qdrant_url, key or None),
-        model,
+        None,
         prefix=settings.qdrant_prefix,
         shards=settings.qdrant_shards,
         replicas=settings.qdrant_replicas,

@@ -8,6 +8,9 @@ from harness import put
 PRIVATE = "Quillon Marsh"
 READING_POSTS = {
     "/v1/search",
+    "/v1/search/trace",
+    "/v1/map",
+    "/v1/tickets",
     "/v1/ask",
     "/v1/records/fetch",
     "/v1/memories/check",
@@ -16,6 +19,8 @@ READING_POSTS = {
 }
 NEED_DATA = {"/v1/handoffs/latest", "/v1/working-memory/load"}
 ADMIN = ("/v1/keys", "/v1/folders", "/v1/reindex", "/v1/backup", "/v1/restore", "/v1/owners", "/v1/index", "/metrics")
+ADMIN += ("/v1/chores", "/v1/models/")
+ANY_KEY = ("/v1/models", "/v1/tickets")
 WHOLE_OWNER = ("/v1/schedules", "/v1/import")
 EMPTY = '{"everwas": {"format": 1}}\n{"scope": {"scope": "private", "created_at": "2025-01-01"}}\n{"end": {"lines": 3}}'
 BY_IDS = {"/v1/records/fetch", "/v1/memories/merge", "/v1/feedback", "/v1/erase"}
@@ -77,6 +82,10 @@ def victim(service):
             "/v1/upkeep/consolidate": {"unused_days": 0},
             "/v1/upkeep/invalidate": {"pattern": "Quillon", "reason": "An intruder's."},
             "/v1/upkeep/expire": {"days": 0},
+            "/v1/upkeep/export": {"dry_run": True},
+            "/v1/search/trace": {"query": "Quillon in Lisbon", "hops": 3},
+            "/v1/map": {"shown": [memory, ids["entities"]]},
+            "/v1/models/{role}": {"provider": "unknown"},
             "/v1/schedules/{id}": {"job": "decay", "every_hours": 1},
             "/v1/index/rebuild": {"dry_run": True},
             "/v1/handoffs": {"what": "An intruder's task.", "session": "chat"},
@@ -133,7 +142,7 @@ def walk(service, victim, key, scope):
             body = bodies[path] if takes_body else None
             if scope and takes_body and not (path.startswith(ADMIN + WHOLE_OWNER) or by_id(path)):
                 body = body | {"scope": scope}
-            url = path.format(id=ids[path.split("/")[2]]) if "{id}" in path else path
+            url = path.format(id=ids[path.split("/")[2]]) if "{id}" in path else path.format(role="extraction")
             names = [each["name"] for each in paths[path][method.lower()].get("parameters", ())]
             known = {"scope": scope, "since": "2000-01-01", "target": bodies["/v1/memories/{id}/links"]["target"]}
             params = {name: value for name, value in known.items() if value and name in names}
@@ -184,7 +193,7 @@ def test_a_key_for_another_scope_sees_and_changes_nothing(service, victim, scope
             assert reply.status_code == 403, (method, path)
         elif path == "/v1/scopes":
             assert reply.json()["scopes"] == []
-        elif scope:
+        elif scope and path not in ANY_KEY:
             assert reply.status_code == 403, (method, path)
 
 
@@ -197,14 +206,18 @@ def test_a_read_only_key_reads_everything_and_writes_nothing(service, victim):
 
 def test_scope_required_refuses_whatever_names_neither_a_scope_nor_an_id(service, victim):
     for (method, path), reply in walk(service, victim, service.new_key(scope_required=True), None).items():
-        if not (by_id(path) or path.startswith((*ADMIN, "/v1/scopes")) or ("schedules" in path and method != "PUT")):
+        if not (
+            by_id(path)
+            or path.startswith((*ADMIN, *ANY_KEY, "/v1/scopes"))
+            or ("schedules" in path and method != "PUT")
+        ):
             assert reply.status_code == 400 and "scope_required" in reply.json()["detail"], (method, path)
 
 
 def test_the_admin_key_reaches_no_data(service, victim):
     ids, bodies = victim
     for (method, path), reply in walk(service, (ids | {"keys": "none"}, bodies), service.admin_key, "private").items():
-        assert (reply.status_code == 403) != path.startswith(ADMIN), (method, path)
+        assert (reply.status_code == 403) != path.startswith(ADMIN + ANY_KEY), (method, path)
 
 
 def test_no_walk_crosses_scopes(client):

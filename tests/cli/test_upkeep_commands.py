@@ -62,13 +62,22 @@ def test_scheduled_exports_are_rotated_and_go_with_their_owner(run, client, serv
     folder.mkdir(parents=True)
     (folder / "everwas-20200101T000000Z.jsonl.gz").touch()
     run("upkeep", "export", "--scope", "../s", "--kept", 1, "--every", 24)
-    assert eventually(lambda: next(client.schedules()).counts) == {"exported": 1}
+    assert eventually(lambda: next(client.schedules()).counts) == {"exported": 1, "deleted": 1}
     (file,) = folder.iterdir()
     assert client.import_from(file, dry_run=True).added["memory"] == 1
-    with pytest.raises(Forbidden):
-        service.client(owner=owner, scopes=["../s"]).save_export()
+    for options in ({}, {"scope": "../s", "kept": 1}):
+        with pytest.raises(Forbidden):
+            service.client(owner=owner, scopes=["../s"]).save_export(**options)
     Client(service.url, service.admin_key).erase_owner(owner)
     assert not folder.parent.exists()
+
+
+def test_a_corrected_schedule_runs_at_once(client):
+    client.remember("The pier is closed.", scope="team")
+    client.set_schedule("nightly", "export", every_hours=24, options={"scope": "taem", "dry_run": True})
+    assert "no scope" in eventually(lambda: next(client.schedules()).error)
+    client.set_schedule("nightly", "export", every_hours=24, options={"scope": "team", "dry_run": True})
+    assert eventually(lambda: next(client.schedules()).counts) == {"exported": 1}
 
 
 def test_export_erase_and_import(run, client, tmp_path):

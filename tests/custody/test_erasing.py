@@ -60,6 +60,28 @@ def test_a_merged_memory_keeps_all_of_its_other_source_and_nothing_of_the_erased
     assert (client.memory(merged.id).text, client.memory(merged.id).tags) == (kept.memory.text, ["db"])
 
 
+@pytest.mark.parametrize("texts", [("Zelda has asthma", "Bob likes green tea"), ("她有哮喘。", "他喜欢绿茶。")])
+def test_a_source_is_cut_out_whatever_its_punctuation(client, texts):
+    ids = [client.remember(each).memory.id for each in texts]
+    merged = client.merge(ids).memory
+    client.erase("memory", ids[0])
+    assert client.memory(merged.id).text == texts[1]
+
+
+def test_personal_memories_are_traced_to_a_session_that_has_expired(client):
+    for name, liked in (("a", "tabs over spaces"), ("b", "short answers"), ("c", "dark themes")):
+        client.add_messages(name, [user(f"I always prefer {liked}.")], scope="s", personal=True)
+        client.end_session(name, scope="s")
+    client.expire(0)
+    assert client.erase("session", "a", scope="@me").counts == {}
+    client.erase("memory", next(each.id for each in client.memories(scope="@me") if "short" in each.text))
+    client.erase("session", "a", scope="s")
+    left = str([each.text for each in client.memories()])
+    assert [word for word in ("tabs", "short", "dark") if word in left] == ["dark"]
+    client.erase("scope", "s")
+    assert list(client.memories()) == []
+
+
 def test_an_erased_open_item_leaves_its_like_in_the_handoff(client):
     steps = [f"Rotate the {each} database password." for each in ("staging", "production")]
     client.create_handoff("Hardening.", session="a", next=steps)

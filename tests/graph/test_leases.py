@@ -6,6 +6,7 @@ from everwas._selection import Access
 from everwas_graph import leases, outbox
 from everwas_graph.handles import Tenant
 from everwas_graph.leases import Leases
+from everwas_graph.schedules import Due, Timetable
 from everwas_graph.schema import migrate
 
 
@@ -74,3 +75,13 @@ def test_a_tenants_statement_must_name_the_owner(writer):
     with pytest.raises(ValueError, match="owner"):
         writer.reader().rows("MATCH (r:Record) RETURN r.text")
     assert writer.reader().rows("RETURN $owner AS owner", owner="someone else") == [{"owner": "owner"}]
+
+
+def test_a_run_reports_nothing_for_a_schedule_that_was_replaced_meanwhile(spare):
+    timetable, due = Timetable(spare), Due("ana", "nightly", "decay", "{}", "key")
+    timetable.put(due, 24)
+    running = timetable.claim()
+    timetable.delete("ana", "nightly")
+    timetable.put(due, 24)
+    timetable.finish(running, {"archived": 1}, None, again=False)
+    assert timetable.listed("ana", None, 1)[0]["counts"] is None and timetable.claim().name == "nightly"

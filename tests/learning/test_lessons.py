@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from everwas_pipelines.commits import Commit, memory_of
+from everwas_services.learning.git import GitLearner
 
 NOW = datetime.now(UTC).replace(microsecond=0)
 REPORT = """<testsuite timestamp="2025-03-0{0}T09:00:00">
@@ -25,6 +26,20 @@ def commit(tmp_path, monkeypatch):
         return root
 
     return commit
+
+
+def test_an_old_commit_counts_from_when_it_was_merged(commit):
+    def git(*arguments):
+        subprocess.run(["git", "-c", "user.name=Ana", "-c", "user.email=a@a", *arguments], cwd=root, check=True)
+
+    root = commit("Start", 30)
+    git("checkout", "-qb", "side")
+    commit("Migrate from Jenkins to Buildkite", 9, "ci.txt")
+    git("checkout", "-q", "-")
+    commit("Add a logo", 1, "logo.txt")
+    git("merge", "-q", "--no-edit", "side")
+    found = GitLearner().fetch(root, NOW - timedelta(days=7))
+    assert [each.message.strip() for each in found] == ["Migrate from Jenkins to Buildkite", "Add a logo"]
 
 
 def test_commits_become_dated_memories_and_repeated_fixes_one_pattern(learn, client, commit):

@@ -16,7 +16,7 @@ from everwas_pipelines.llm.providers.anthropic import AnthropicProvider
 from everwas_pipelines.llm.providers.bedrock import BedrockProvider
 from everwas_pipelines.llm.providers.openai import OpenAIProvider
 from everwas_pipelines.llm.tasks import Answer
-from everwas_services import llms
+from everwas_services.models import llms
 from everwas_services.settings import Settings
 from llm_standin import PROVIDERS, TOKENS, HangUp, LlmStandIn, Raw, Slow, Status, Truncated, aws_environment
 

@@ -1,36 +1,19 @@
 """Neo4j Browser in a real Chromium, opened as `everwas browser` says."""
 
-import os
 import re
-import shutil
 from importlib.resources import files
 from urllib.parse import quote, urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from everwas_graph.links import ENTITY_TYPES
 from harness import everwas, put
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 def colour(label):
     stylesheet = (files("everwas_services") / "api/browser.grass").read_text()
     return re.search(rf"^node\.{label} {{\n  color: (#\w+);", stylesheet, re.MULTILINE)[1]
-
-
-@pytest.fixture
-def page():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        page = browser.new_page(viewport={"width": 1400, "height": 1000})
-        page.set_default_timeout(60_000)
-        yield page
-        browser.close()
 
 
 @pytest.fixture

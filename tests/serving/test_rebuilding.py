@@ -27,6 +27,7 @@ def test_search_goes_on_with_the_old_model_until_the_new_index_is_whole(configur
         assert whole(client) and found(client, "dog")[0] == PUPPY
         assert "changed from none to onnx" in service.log.read_text()
         eventually(lambda: spare.read("MATCH (s:Schedule {job: 'reindex'}) WHERE s.counts IS NOT NULL RETURN s.name"))
+        assert [(each.name, each.error, bool(each.last_at)) for each in admin.chores()] == [("reindex", None, True)]
         eventually(lambda: not admin.index_state().rebuilding)
 
         # The new model answers nothing yet, and the service is killed before it does.

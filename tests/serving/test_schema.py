@@ -59,6 +59,9 @@ def test_no_request_gives_a_500_or_a_reply_that_breaks_the_schema(configured, tm
             if case.path == "/v1/folders" and isinstance(case.body, dict) and isinstance(case.body.get("path"), str):
                 # Whatever it names, the service must not be set to read this machine.
                 case.body["path"] = str(tmp_path / "folder") + case.body["path"].replace("/", "")
+            if case.path == "/v1/models/{role}" and isinstance(case.body, dict):
+                # Nor to call any host, or fetch any model.
+                case.body["provider"] = "none"
             headers = {"Authorization": f"Bearer {service.admin_key if admin else key}"}
             case.call_and_validate(service.url, headers=headers, checks=CHECKS)
 

@@ -46,6 +46,15 @@ def test_erasing_a_source_erases_what_it_was_consolidated_into(client, http, pai
     assert "Restores" not in http.get("/v1/export").text and found(client, "ledger backup")[0] == NEWER
 
 
+@pytest.mark.parametrize("since", ["ended", "corrected"])
+def test_erasing_a_source_does_not_bring_back_what_has_been_overruled(client, pair, since):
+    (made,) = client.consolidate().items
+    client.invalidate(made.id) if since == "ended" else client.update(made.id, text="Nothing is copied any more.")
+    client.erase("memory", pair[0])
+    assert client.memory(pair[1]).valid_to and "Restores" not in client.memory(made.id).text
+    assert since == "ended" or client.memory(made.id).text == "Nothing is copied any more."
+
+
 def test_it_decays_and_reports_conflicts_without_merging_them(client, pair):
     client.link(*pair, type="contradicts")
     (conflict,) = client.consolidate().items

@@ -101,7 +101,7 @@ class EmbeddedIndex:
         with self._shard.turn() as engine:
             return not engine.scroll(edge.ScrollRequest(limit=1, with_payload=False, with_vector=False))[0]
 
-    def for_model(self, model: str) -> "EmbeddedIndex":
+    def for_model(self, model: str | None) -> "EmbeddedIndex":
         view = copy(self)
         view._dense = layout.dense_name(model)
         return view

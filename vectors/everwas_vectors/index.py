@@ -117,7 +117,7 @@ class VectorIndex(Protocol):
     def is_empty(self) -> bool:
         """Whether it holds no point of any owner."""
 
-    def for_model(self, model: str) -> "VectorIndex":
+    def for_model(self, model: str | None) -> "VectorIndex":
         """The same index, as one opened for another model would see it. It is closed with this one."""
 
     def drop_model(self, model: str) -> None:

@@ -106,7 +106,7 @@ class RemoteIndex:
     def is_empty(self) -> bool:
         return not self._collection.run(lambda: self._client.scroll(self._name, limit=1, with_payload=False))[0]
 
-    def for_model(self, model: str) -> "RemoteIndex":
+    def for_model(self, model: str | None) -> "RemoteIndex":
         view = copy(self)
         view._dense = layout.dense_name(model)
         return view

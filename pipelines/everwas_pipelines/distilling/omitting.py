@@ -27,6 +27,15 @@ def without(summary: str, statements: Sequence[str], spared: Sequence[str] = ())
     return "\n".join(line for line, following in pairs if not (_is_heading(line) and _is_heading(following)))
 
 
+def without_sources(merged: str, sources: Sequence[str], spared: Sequence[str]) -> str:
+    """Like `without`, for a text that may hold its sources word for word, whatever their punctuation or script."""
+    verdicts = {each.strip(): False for each in sources} | {each.strip(): True for each in spared}
+    wordings = "|".join(map(re.escape, sorted(verdicts, key=len, reverse=True)))
+    pieces = re.split(rf"(?<!\S)({wordings})(?!\S)", merged)
+    kept = (each * verdicts[each] if n % 2 else without(each.strip(), sources, spared) for n, each in enumerate(pieces))
+    return " ".join(filter(None, kept))
+
+
 def _terms(sentence: str) -> frozenset[str]:
     return terms_in(_LABEL.sub("", sentence))
 

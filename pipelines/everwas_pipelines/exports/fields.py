@@ -85,7 +85,7 @@ _TYPED: dict[type | tuple[type, ...], str] = {
     "addresses refers_to owed voters weakened_by",
     str: "id scope type name key head parent text author source_id session role format payload collection title url "
     "category wording slot superseded_by duplicate_of reason repository path kin last summary personal follows to "
-    "subject predicate object evidence state enrichment by about edge instead_of alias hash job options",
+    "subject predicate object evidence state enrichment by about edge instead_of alias hash job options learned_in",
 }
 _TYPES = {name: kind for kind, names in _TYPED.items() for name in names.split()}
 _TYPE_NAMES: dict[object, str] = {

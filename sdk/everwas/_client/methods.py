@@ -11,6 +11,7 @@ from everwas._client.continuity import Continuity
 from everwas._client.custody import Custody
 from everwas._client.documents import Documents
 from everwas._client.entities import Entities
+from everwas._client.inspection import Inspection
 from everwas._client.memories import Memories
 from everwas._client.searches import Searches
 from everwas._client.sessions import Sessions
@@ -22,7 +23,18 @@ from everwas._models.status import Health, Retried, Scope, ScopePage, Status
 
 
 class Methods(
-    Memories, Timeline, Categories, Searches, Documents, Code, Entities, Sessions, Continuity, Upkeep, Custody
+    Memories,
+    Timeline,
+    Categories,
+    Searches,
+    Documents,
+    Code,
+    Entities,
+    Sessions,
+    Continuity,
+    Upkeep,
+    Custody,
+    Inspection,
 ):
     """The methods of both clients. A time is an ISO 8601 string, a date or a datetime; UTC unless it says."""
 

@@ -8,6 +8,8 @@ from everwas._client.binding import action, listing
 from everwas._client.calls import LONG_SECONDS, Call, Pages, Steps, ask, body, listed, segment, send
 from everwas._models.custody import ExportKind
 from everwas._models.upkeep import (
+    Chore,
+    Chores,
     ConsolidateInput,
     DecayInput,
     ExpireInput,
@@ -89,10 +91,21 @@ class Upkeep:
         return _job("expire", body(ExpireInput, days=days, scope=scope, keep_memories=keep_memories, dry_run=dry_run))
 
     @action
+    def chores(self) -> Steps[list[Chore]]:
+        """How the scheduled backups, reindexing and retention last went. Needs the admin key."""
+        reply = yield from ask(Chores, Call("GET", "/v1/chores", key="admin"))
+        return reply.chores
+
+    @action
     def save_export(
-        self, *, scope: str | None = None, kind: ExportKind | None = None, kept: int = 3, dry_run: bool = False
+        self,
+        *,
+        scope: str | None = None,
+        kind: ExportKind | None = None,
+        kept: int | None = None,
+        dry_run: bool = False,
     ) -> Steps[UpkeepReport]:
-        """Have the service write an export into its own backup folder, and keep the newest `kept` there."""
+        """Have the service write an export into its own backup folder. `kept` deletes older ones."""
         return _job("export", body(SaveInput, scope=scope, kind=kind, kept=kept, dry_run=dry_run))
 
     @action

@@ -44,3 +44,10 @@ class NewKey(Key):
 
 class KeyPage(Page):
     keys: list[Key]
+
+
+class Ticket(Reply):
+    """Signs the memory page in as the key that asked, so that no key has to be put in an address."""
+
+    ticket: str
+    """It works once, within a minute."""

@@ -160,6 +160,17 @@ class SearchIndex(Redacting):
     degraded: list[str]
 
 
+class Trace(Reply):
+    """How a search came to its reply."""
+
+    pack: SearchReply
+    """As `format: text` gives it, with every hit explained."""
+    lists: dict[str, list[IndexLine]]
+    """The first 20 of each list that was fused. A line's `score` is its fused one."""
+    milliseconds: dict[str, float]
+    """By stage. `search` is the whole, and `search.rank.seed` a part of `search.rank`."""
+
+
 class Answer(Reply):
     """The answer to a question, and the evidence for it."""
 

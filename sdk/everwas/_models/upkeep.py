@@ -9,7 +9,7 @@ from everwas._models.base import Name, NotBlank, Page, Reason, Reply, Request, S
 from everwas._models.custody import ExportKind
 
 Days = Annotated[float, Field(ge=0, le=36_500)]
-Action = Literal["archived", "merged", "weakened", "conflict", "expired", "exported"]
+Action = Literal["archived", "merged", "weakened", "conflict", "expired", "exported", "deleted"]
 
 ITEMS_REPORTED = 200
 
@@ -113,8 +113,8 @@ class SaveInput(UpkeepInput):
     model_config = example(scope="team", dry_run=True)
 
     kind: ExportKind | None = None
-    kept: Annotated[int, Field(ge=1, le=30)] = 3
-    """Older exports of this scope and kind are deleted once the new one is whole."""
+    kept: Annotated[int, Field(ge=1, le=1000)] | None = None
+    """Once the new one is whole, delete all but this many exports of this scope and kind."""
 
 
 class UpkeepItem(Reply):
@@ -165,6 +165,21 @@ class Schedule(Reply):
     """From the last run's report."""
     error: str | None = None
     """Why the last run failed."""
+
+
+class Chore(Reply):
+    """A job that the operator's settings schedule."""
+
+    name: str
+    every_hours: float
+    next_at: datetime
+    last_at: datetime | None = None
+    error: str | None = None
+    """Why the last run failed."""
+
+
+class Chores(Reply):
+    chores: list[Chore]
 
 
 class SchedulePage(Page):

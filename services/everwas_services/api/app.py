@@ -24,6 +24,7 @@ from everwas_services.api.routes import (
     entities,
     keys,
     memories,
+    models,
     overview,
     search,
     sessions,
@@ -32,6 +33,7 @@ from everwas_services.api.routes import (
 )
 from everwas_services.settings import Settings
 from everwas_services.telemetry.metrics import exposition
+from everwas_services.web import page
 from everwas_services.wiring import Services
 
 
@@ -64,11 +66,15 @@ def create_app(services: Services, settings: Settings, local_url: str) -> FastAP
         upkeep,
         custody,
         overview,
+        models,
         keys,
     ):
         app.include_router(feature.routes)
     app.include_router(code.admin_routes)
     app.include_router(custody.admin_routes)
+    app.include_router(models.admin_routes)
+    app.include_router(page.routes)
+    app.include_router(page.ticket_routes)
     app.router.routes.extend(Route(path, connector, include_in_schema=False) for path in PATHS)
 
     @app.get("/health", tags=["status"], responses=DOCUMENTED)
@@ -87,7 +93,7 @@ def create_app(services: Services, settings: Settings, local_url: str) -> FastAP
 
     @app.get("/", include_in_schema=False)
     def front_page() -> Response:
-        return RedirectResponse("docs")
+        return RedirectResponse("memory")
 
     @app.get(STYLESHEET_PATH, include_in_schema=False)
     def stylesheet() -> Response:

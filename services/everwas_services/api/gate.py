@@ -9,7 +9,7 @@ import pydantic_core
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response, Security
 from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
-from fastapi.security import HTTPBearer
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Message
 
@@ -69,11 +69,17 @@ class _AdminRoute(_TenantRoute):
         services.keys.require_admin(token)
 
 
-def router(tag: str, *, admin: bool = False, prefix: str = "/v1") -> APIRouter:
+class _AnyKeyRoute(_TenantRoute):
+    def admit(self, services: Services, token: str, admitted: Tenant | None) -> Tenant | None:
+        return None if not admitted and services.keys.is_admin(token) else super().admit(services, token, admitted)
+
+
+def router(tag: str, *, admin: bool | None = False, prefix: str = "/v1") -> APIRouter:
+    """With `admin=None`, its routes take any key."""
     return APIRouter(
         prefix=prefix,
         tags=[tag],
-        route_class=_AdminRoute if admin else _TenantRoute,
+        route_class={True: _AdminRoute, False: _TenantRoute, None: _AnyKeyRoute}[admin],
         dependencies=[Security(_BEARER)],
         responses=DOCUMENTED,
     )
@@ -128,6 +134,14 @@ async def _tenant(request: Request) -> Tenant:
     return tenant
 
 
+async def _is_admin(request: Request) -> bool:
+    return request.state.tenant is None
+
+
+async def _token(bearer: Annotated[HTTPAuthorizationCredentials, Security(_BEARER)]) -> str:
+    return bearer.credentials
+
+
 async def _paging(cursor: str | None = None, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Paging:
     return Paging(cursor, limit)
 
@@ -150,5 +164,7 @@ Believed = Annotated[Moment, Depends(_belief)]
 At = Annotated[Moment, Depends(_moment)]
 Wired = Annotated[Services, Depends(_services)]
 Caller = Annotated[Tenant, Depends(_tenant)]
+IsAdmin = Annotated[bool, Depends(_is_admin)]
+Token = Annotated[str, Depends(_token)]
 Paged = Annotated[Paging, Depends(_paging)]
 NameFilter = Annotated[Name | None, Query()]

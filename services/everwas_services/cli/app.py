@@ -18,6 +18,7 @@ from everwas_services.cli import (
     learn,
     mcp,
     memories,
+    page,
     scope,
     search,
     serve,
@@ -46,6 +47,7 @@ for command in (
     browser.browser,
 ):
     app.command(cls=Command)(command)
+app.command("open", cls=Command)(page.open_page)
 app.add_typer(memories.commands, name="memories")
 app.add_typer(sessions.commands, name="sessions")
 app.add_typer(conflicts.commands, name="conflicts")

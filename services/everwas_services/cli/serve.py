@@ -65,6 +65,8 @@ def _welcome(instance: Instance, *, public_url: str | None, demo: bool) -> None:
         _show_demo(instance.url, key_file.read_text().strip())
     password = instance.neo4j_password_file
     say(f"\nEverwas is serving at {public_url or instance.url}\n")
+    say(f"  Memory page    {public_url or instance.url}/memory")
+    say(f"                 To open it signed in, run: {command} open")
     say(f"  API docs       {public_url or instance.url}/docs")
     say(f"                 Press Authorize and paste the key from: cat {shlex.quote(str(key_file))}")
     say(f"  Neo4j Browser  {instance.browser_url}")

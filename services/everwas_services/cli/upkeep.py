@@ -154,7 +154,7 @@ def expire(
 def export(
     scope: AnyScope = None,
     kind: Kind = None,
-    kept: Annotated[int, typer.Option(metavar="N", help="How many exports of this scope and kind stay.")] = 3,
+    kept: Annotated[int | None, typer.Option(metavar="N", help="Delete all but N of this scope and kind.")] = None,
     dry_run: DryRun = False,
     every: Every = None,
     as_json: AsJson = False,
@@ -185,6 +185,7 @@ def _run(
     with Client() as client:
         if every is not None:
             parts = [job, options.get("dry_run") and "dry-run", *map(options.get, _NAMED_BY)]
+            note_unknown(client, [options["scope"]] if options.get("scope") else [])
             name = ":".join(filter(None, parts))[:256]
             schedule = client.set_schedule(name, job, every_hours=every, options=options)
             return show(schedule, f"Scheduled {_described(schedule)}", as_json)

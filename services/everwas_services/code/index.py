@@ -28,6 +28,7 @@ from everwas_pipelines.code.mentions import kin
 from everwas_services.code.parsing import Parsers
 from everwas_services.code.scanning import check_globs
 from everwas_services.paging import Paging
+from everwas_services.spaces import Spaces
 
 _CHUNKS_A_WRITE, _FILES_A_WRITE, _MAX_CHUNKS = 1000, 100, 20_000
 
@@ -40,7 +41,7 @@ def repository_id(scope: str, name: str) -> str:
 class CodeIndex:
     parsers: Parsers
     defaults: CodeSettings
-    model: str | None
+    spaces: Spaces
     watched: set[tuple[str, str]] = field(default_factory=set)
     """The owners and ids of the repositories that this process is keeping up to date."""
 
@@ -109,7 +110,12 @@ class CodeIndex:
             staleness = (
                 0 if watched else max(0, round((datetime.now(UTC) - to_time(row["indexed_at"])).total_seconds()))
             )
-        derived = {"options": self._options(row), "watched": watched, "staleness": staleness, "model": self.model}
+        derived = {
+            "options": self._options(row),
+            "watched": watched,
+            "staleness": staleness,
+            "model": self.spaces.new.model,
+        }
         return Repository(**row | derived)
 
 

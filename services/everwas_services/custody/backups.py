@@ -3,13 +3,14 @@
 import re
 import shutil
 import threading
+from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
 from everwas._client.files import written_whole
 from everwas._errors import InvalidInput, NotFound, Unavailable
-from everwas._models.upkeep import SaveInput, UpkeepItem, UpkeepReport
+from everwas._models.upkeep import Action, SaveInput, UpkeepItem, UpkeepReport
 from everwas._selection import digest
 from everwas_graph.handles import Tenant
 from everwas_graph.instance import Owners
@@ -28,11 +29,14 @@ class Backups:
 
     @operation("backup")
     def back_up(self, kept: int) -> None:
-        _keep(_dated(self._folder), exporting.backup(self._owners, self._scratch), kept)
+        path = _dated(self._folder)
+        _keep(path, exporting.backup(self._owners, self._scratch), _outdated_by(path, kept))
 
     @operation("upkeep.export")
     def save_export(self, tenant: Tenant, wanted: SaveInput) -> UpkeepReport:
         tenant.access.require_write()
+        if wanted.kept:
+            tenant.access.require_every_scope("With `kept`, this deletes exports that other keys have made")
         scope = wanted.scope and next(scopes_of(tenant.reader(wanted.scope)), None)
         if wanted.scope is None:
             tenant.access.require_every_scope("With no `scope`, this export is of the whole owner")
@@ -42,11 +46,15 @@ class Backups:
         path = _dated(self._exports_of(tenant.access.owner) / within)
         pieces = exporting.export(tenant, wanted.scope, wanted.kind, self._scratch)
         with self._exporting:
-            lines = sum(each.count(b"\n") for each in pieces) if wanted.dry_run else _keep(path, pieces, wanted.kept)
-        item = UpkeepItem(
-            action="exported", id=None, scope=wanted.scope or "*", text=str(path.relative_to(self._folder))
-        )
-        return UpkeepReport(dry_run=wanted.dry_run, examined=lines, counts={"exported": 1}, items=[item])
+            old = _outdated_by(path, wanted.kept)
+            lines = sum(each.count(b"\n") for each in pieces) if wanted.dry_run else _keep(path, pieces, old)
+        done: dict[Path, Action] = {path: "exported"}
+        items = [
+            UpkeepItem(action=action, id=None, scope=wanted.scope or "*", text=str(file.relative_to(self._folder)))
+            for file, action in (done | dict.fromkeys(old, "deleted")).items()
+        ]
+        counts = Counter(each.action for each in items)
+        return UpkeepReport(dry_run=wanted.dry_run, examined=lines, counts=counts, items=items)
 
     def drop_exports(self, owner: str) -> None:
         with self._exporting:
@@ -65,8 +73,12 @@ def _dated(folder: Path) -> Path:
     return folder / f"everwas-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.jsonl.gz"
 
 
-def _keep(path: Path, pieces: Iterable[bytes], kept: int) -> int:
-    """Return the number of lines. The oldest files go only once the new one is whole."""
+def _outdated_by(path: Path, kept: int | None) -> list[Path]:
+    return [each for each in sorted({*path.parent.glob(_NAMES), path})[:-kept] if each != path] if kept else []
+
+
+def _keep(path: Path, pieces: Iterable[bytes], outdated: Iterable[Path]) -> int:
+    """Return the number of lines. The outdated files go only once the new one is whole."""
     lines = 0
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -75,8 +87,8 @@ def _keep(path: Path, pieces: Iterable[bytes], kept: int) -> int:
                 need_room(path.parent)
                 file.write(each)
                 lines += each.count(b"\n")
-        for old in sorted(path.parent.glob(_NAMES))[:-kept]:
-            old.unlink()
+        for old in outdated:
+            old.unlink(missing_ok=True)
     except (OSError, InvalidInput) as error:
         raise Unavailable(f"A file cannot be kept in {path.parent}. {error}") from error
     return lines

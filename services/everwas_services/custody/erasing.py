@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
 from everwas._errors import InvalidInput, NotFound
@@ -22,7 +22,6 @@ from everwas_services.timeline.settling import settle
 from everwas_services.upkeep.rounds import PAGE, Round, scopes_of
 
 _AT_ONCE, _ALL = 500, 2**31
-_END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
 
 @operation("erase")
@@ -43,7 +42,7 @@ def erase(tenant: Tenant, keeper: Keeper, wanted: EraseInput) -> Erased:
             )
         case "scope":
             writer = tenant.writer(wanted.id)
-            personal = sum(_personal(tenant, writer, each, dry_run=wanted.dry_run) for each in _heads(writer))
+            personal = _personal(tenant, writer, None, dry_run=wanted.dry_run)
             counts = _scope(writer, dry_run=wanted.dry_run) + Counter(memory=personal)
     return Erased(dry_run=wanted.dry_run, counts=+counts)
 
@@ -94,40 +93,49 @@ def expire(tenant: Tenant, wanted: ExpireInput) -> UpkeepReport:
     return round.report
 
 
+def expire_for_all(owners: Owners, wanted: ExpireInput) -> None:
+    """One owner's fault does not hold up the others."""
+    faults = []
+    for name in owners.names():
+        try:
+            expire(owners.tenant(name), wanted)
+        except Exception as error:
+            faults.append(error)
+    if faults:
+        raise faults[0]
+
+
 def _distil_first(session: str, tx: Transaction) -> None:
     outbox.owe(tx, [session], ["distil"], "bulk")
 
 
-def _heads(writer: Writer, idle_since: datetime = _END_OF_TIME, report: UpkeepReport | None = None) -> Iterator[Head]:
+def _heads(writer: Writer, idle_since: datetime, report: UpkeepReport) -> Iterator[Head]:
     after = ""
     while page := erasure.sessions_after(writer.reader(), after, idle_since, PAGE):
-        if report:
-            report.examined += len(page)
+        report.examined += len(page)
         # Each is read when its turn comes, as it may have been taken up again while others were being erased.
         heads = (sessions.get(writer.reader(), id) for id, idle in page.items() if idle)
         yield from (each for each in heads if each and each.active_at < idle_since)
         after = list(page)[-1]
 
 
-def _personal(tenant: Tenant, writer: Writer, head: Head, *, dry_run: bool) -> int:
-    """Erase and count what a session gave to a personal scope, if the key may use that."""
-    if not head.personal or head.personal == head.scope or not tenant.access.may_use(head.personal):
-        return 0
-    ids = erasure.yielded_to(writer.reader(), head.personal, head.id, head.name)
-    if ids and not dry_run:
-        writer.beside(head.personal).transaction(partial(forgetting.erase_with_derived, ids=ids))
-    return len(ids)
+def _personal(tenant: Tenant, writer: Writer, session: str | None, *, dry_run: bool) -> int:
+    """Erase and count what one or all of a scope's sessions gave to the personal scopes that the key may use."""
+    given = erasure.personal_yield(tenant.by_id(), writer.scope, session)
+    for scope, ids in () if dry_run else given.items():
+        writer.beside(scope).transaction(partial(forgetting.erase_with_derived, ids=ids))
+    return sum(map(len, given.values()))
 
 
 def _session(tenant: Tenant, writer: Writer, name: str, *, dry_run: bool, keep_memories: bool) -> Counter[str]:
     reader, id = writer.reader(), sessions.id_of(writer.scope, name)
-    if (head := sessions.get(reader, id)) is None:
+    personal = 0 if keep_memories else _personal(tenant, writer, name, dry_run=dry_run)
+    if sessions.get(reader, id) is None:
         kept = [] if keep_memories else erasure.left_by(reader, name)
         if kept and not dry_run:
             writer.transaction(partial(forgetting.erase_with_derived, ids=kept))
-        return Counter(memory=len(kept))
+        return Counter(memory=len(kept) + personal)
     own = [] if keep_memories else erasure.yielded(reader, id)
-    personal = 0 if keep_memories else _personal(tenant, writer, head, dry_run=dry_run)
     counts = Counter(session=1, message=len(erasure.messages(reader, id, _ALL)), memory=len(own) + personal)
 
     def some(tx: Transaction) -> bool:
@@ -142,6 +150,9 @@ def _session(tenant: Tenant, writer: Writer, name: str, *, dry_run: bool, keep_m
         return len(authors) == _AT_ONCE
 
     _until_done(writer, some, dry_run)
+    if not (dry_run or keep_memories):
+        # It may have been distilled meanwhile.
+        _personal(tenant, writer, name, dry_run=False)
     return counts
 
 

@@ -18,6 +18,10 @@ _MEMORIES = [
     ("database", "2023-09-04", "booking-api depends on Postgres."),
     ("releases", "2023-11-14", "Releases go out on Tuesdays, because no ferry sails that night."),
 ]
+_CATEGORIES = [
+    ("Systems", "Services, databases, devices and what depends or runs on what", "server"),
+    ("Routines", "When releases go out, meetings and working habits", "calendar-clock"),
+]
 _PREDICATE = "runs_on"
 _PLATFORMS = [("gangway-2024", "2024-02-05", "Windows laptops"), ("gangway-2025", "2025-03-10", "Android tablets")]
 
@@ -49,6 +53,8 @@ def _remember(client: Client) -> None:
     """Store the memories that are missing. One that was sent again would be kept, as a duplicate."""
     stored = [*client.memories(scope=SCOPE, include_retired=True), *client.memories(scope=SCOPE, deleted=True)]
     source_ids, texts = {each.source_id for each in stored}, {each.text for each in stored}
+    for name, description, icon in () if stored or any(client.categories(SCOPE)) else _CATEGORIES:
+        client.create_category(name, description, icon=icon, scope=SCOPE)
     for source_id, day, text in _MEMORIES:
         if source_id not in source_ids and text not in texts:
             client.remember(text, scope=SCOPE, occurred_at=day, source_id=source_id)

@@ -29,7 +29,12 @@ class GitLearner:
         folder = path if path.is_dir() else path.parent
         found = workspace.find(folder)
         only = [] if path == found.root or (path / "objects").is_dir() else [str(path)]
-        log = _git(folder, *_LOG, f"--max-age={max(int(since.timestamp()), 0)}", "HEAD", "--", *only)
+        # What has been merged since counts, however long ago it was written.
+        start = max(int(since.timestamp()), 0)
+        base = _git(
+            folder, "rev-list", "-1", "--first-parent", "--ignore-missing", f"--min-age={start - 1}", "HEAD", "--"
+        )
+        log = _git(folder, *_LOG, "HEAD", *(f"^{each}" for each in base.decode().split() if start), "--", *only)
         # Only the NUL that starts a commit leaves an empty field after the four fixed ones.
         fields = map(decode_name, log.split(b"\0")[1:])
         while len(head := list(islice(fields, 4))) == 4:

@@ -5,7 +5,7 @@ from functools import partial
 
 from everwas._models.memories import MemoryReply
 from everwas._models.records import Record
-from everwas_graph import categories, records, statements, ties, yields
+from everwas_graph import categories, erasure, records, statements, ties, yields
 from everwas_graph.handles import Source, Tenant, Transaction
 from everwas_graph.ties import CONSOLIDATED, MERGED
 from everwas_services.memories import unsaying
@@ -85,7 +85,14 @@ def _made_from(source: Source, id: str, *hows: str) -> list[Record]:
 
 
 def _with_consolidations(source: Source, ids: Sequence[str]) -> list[str]:
-    return _closure(ids, lambda id: _made_into(source, id, CONSOLIDATED))
+    """One that has been corrected or has ended stays, or its other sources would hold again."""
+
+    def as_made(id: str) -> bool:
+        successor = (made := records.by_id(source, [id])[id]).superseded_by
+        taken_in = successor in _made_into(source, id, CONSOLIDATED) and as_made(successor or "")
+        return (made.valid_to is None or taken_in) and len(records.texts_ever(source, [id])) == 1
+
+    return _closure(ids, lambda id: list(filter(as_made, _made_into(source, id, CONSOLIDATED))))
 
 
 def _made_into(source: Source, id: str, *hows: str) -> list[str]:
@@ -115,10 +122,9 @@ def _unsay(tx: Transaction, ids: Sequence[str], *, retold: bool) -> list[str]:
 
 
 def _unsay_elsewhere(tenant: Tenant, keeper: Keeper, source: Source, id: str) -> None:
-    """A personal memory names a message of a session in another scope."""
-    copies = records.by_id(source, with_all_copies(source, [id])).values()
-    texts = records.texts_ever(source, [each.id for each in copies])
-    for each in records.by_id(tenant.by_id(), [e.source_id for e in copies if e.session and e.source_id]).values():
-        if each.type == "message" and each.session:
-            cut = partial(unsaying.from_session, name=each.session, texts=texts)
-            keeper.workers.write(tenant.writer(each.scope), cut)
+    """A personal memory comes from a session in another scope."""
+    copies = with_all_copies(source, [id])
+    for scope, name in erasure.origins(source, copies):
+        if tenant.access.may_use(scope):
+            cut = partial(unsaying.from_session, name=name, texts=records.texts_ever(source, copies))
+            keeper.workers.write(tenant.writer(scope), cut)

@@ -11,8 +11,9 @@ from everwas._errors import InvalidInput, Unavailable
 from everwas_graph import categories, outbox, records
 from everwas_graph.handles import Transaction, Writer
 from everwas_graph.outbox import StepName
-from everwas_pipelines.llm.tasks import Llm
 from everwas_services.embeddings import Embeddings
+from everwas_services.models.lineup import Lineup
+from everwas_services.spaces import Spaces
 from everwas_vectors.index import Vectors
 from everwas_vectors.terms import count_terms
 
@@ -22,20 +23,21 @@ _READ = 2000
 
 
 class Sorter:
-    def __init__(self, embeddings: Embeddings | None, model: Llm | None) -> None:
-        self._embeddings, self._model = embeddings, model
-        self._vectors = lru_cache(maxsize=4096)(self._embed)
-        self.quick: tuple[StepName, ...] = () if model else ("sort",)
+    def __init__(self, spaces: Spaces, lineup: Lineup) -> None:
+        self._spaces, self._lineup = spaces, lineup
+        self._vectors = lru_cache(maxsize=4096)(_embed)
+
+    @property
+    def quick(self) -> tuple[StepName, ...]:
         """Its step, if that is worth waiting for."""
+        return () if self._lineup.categoriser else ("sort",)
 
     def __call__(self, writer: Writer, ids: Sequence[str]) -> None:
         """The `sort` step."""
-        reader = writer.reader()
+        reader, model = writer.reader(), self._lineup.categoriser
         described, count = categories.described(reader), partial(reader.count_usage, writer.scope)
         fits = {
-            id: self._model.categorise(text, described, count)
-            if self._model and described
-            else self._fit(text, described)
+            id: model.categorise(text, described, count) if model and described else self._fit(text, described)
             for id, (text, _) in categories.sortable(reader, ids).items()
         }
 
@@ -52,7 +54,7 @@ class Sorter:
         if chosen is not None:
             return by_hand(described, chosen)
         try:
-            if not (self._model and described):
+            if not (self._lineup.categoriser and described):
                 return {"category": self._fit(text, described)}
         except Unavailable:
             pass
@@ -69,26 +71,27 @@ class Sorter:
     def _fit(self, text: str, described: Mapping[str, str]) -> str | None:
         if not described:
             return None
-        if self._embeddings is None:
+        if (embeddings := self._spaces.serving.embeddings) is None:
             terms = set(count_terms(text[:_READ]))
             scores = {
                 name: float(len(terms & set(count_terms(f"{name} {about}")))) for name, about in described.items()
             }
         else:
-            vector = self._embed((text[:_READ],))[0]
+            vector = _embed(embeddings, (text[:_READ],))[0]
             scores = {
-                name: float((self._vectors(_facets(name, about)) @ vector).max()) for name, about in described.items()
+                name: float((self._vectors(embeddings, _facets(name, about)) @ vector).max())
+                for name, about in described.items()
             }
         best = max(scores, key=scores.__getitem__)
         return best if scores[best] >= FITS_FROM else None
 
-    def _embed(self, texts: tuple[str, ...]) -> Vectors:
-        assert self._embeddings
-        if not self._embeddings.working:
-            raise Unavailable("The embedder is not working, so memories cannot be sorted for now.")
-        rows = self._embeddings.of_texts(texts)
-        unit: Vectors = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
-        return unit
+
+def _embed(embeddings: Embeddings, texts: tuple[str, ...]) -> Vectors:
+    if not embeddings.working:
+        raise Unavailable("The embedder is not working, so memories cannot be sorted for now.")
+    rows = embeddings.of_texts(texts)
+    unit: Vectors = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
+    return unit
 
 
 def by_hand(described: Mapping[str, str], chosen: str | None) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 from everwas._models.records import Record
 from everwas_graph import handoffs, notes, records, sessions, yields
 from everwas_graph.handles import Transaction
-from everwas_pipelines.distilling.omitting import without
+from everwas_pipelines.distilling.omitting import without, without_sources
 from everwas_services.timeline.candidates import wording_key
 from everwas_services.timeline.settling import settle
 
@@ -21,7 +21,9 @@ def from_merger(tx: Transaction, merged: Record, gone: Sequence[Record], rest: S
         return any(key in each.metadata and each.metadata[key] == merged.metadata[key] for each in sources)
 
     metadata = {key: value for key, value in merged.metadata.items() if given(rest, key) or not given(gone, key)}
-    text = without(merged.text, records.texts_ever(tx, [each.id for each in gone]), [each.text for each in rest])
+    text = without_sources(
+        merged.text, records.texts_ever(tx, [each.id for each in gone]), [each.text for each in rest]
+    )
     return _reword(tx, merged, text, tags=[each for each in merged.tags if each not in tags], metadata=metadata)
 
 

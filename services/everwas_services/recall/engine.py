@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
+from typing import NamedTuple
 
 from everwas._errors import Unavailable
 from everwas._models.records import Record
@@ -37,6 +38,13 @@ log = logging.getLogger(__name__)
 _PACK_ITEMS, _PACK_MEMORIES, _PACK_HUB = 30, 5, 500
 
 
+class Searched(NamedTuple):
+    reply: SearchReply | SearchIndex
+    ranking: Ranking
+    admitted: Callable[[Sequence[str]], dict[str, Record]]
+    """Reads those of the ranking's records that the search may show."""
+
+
 @dataclass(frozen=True)
 class Recall:
     spaces: Spaces
@@ -46,8 +54,11 @@ class Recall:
     code_floor: float
     recipe: Recipe = RECIPE
 
-    @operation("search")
     def search(self, tenant: Tenant, wanted: SearchInput) -> SearchReply | SearchIndex:
+        return self.searched(tenant, wanted).reply
+
+    @operation("search")
+    def searched(self, tenant: Tenant, wanted: SearchInput, *, is_use: bool = True) -> Searched:
         reader = tenant.reader(wanted.scope).at(Moment(wanted.as_of, wanted.known_at, wanted.include_retired))
         clean = Redactor()
         query, selection = clean(wanted.query), filtered(reader.selection, wanted)
@@ -75,13 +86,10 @@ class Recall:
         if wanted.explain:
             explained = _explanations(ranking, [hit.id for hit in hits], reader)
             hits = [hit.model_copy(update={"explanation": explained[hit.id]}) for hit in hits]
-        reply = SearchReply(
-            id=self.uses.note(tenant.access, hits), query=query, hits=hits, degraded=degraded, redacted=clean.found
-        )
-        if wanted.format == "index":
-            return pack.as_index(reply)
-        reply = _surrounded(reply, reader, selection)
-        return pack.as_text(reply, wanted.max_tokens) if wanted.format == "text" else reply
+        id = self.uses.note(tenant.access, hits) if is_use else None
+        reply = SearchReply(id=id, query=query, hits=hits, degraded=degraded, redacted=clean.found)
+        admitted = partial(_admitted, reader=reader, selection=selection)
+        return Searched(_packed(reply, wanted, reader, selection), ranking, admitted)
 
     def _find(
         self, space: Space, query: str, reader: Reader, selection: Selection, wanted: SearchInput
@@ -138,6 +146,7 @@ def _admitted(ids: Sequence[str], reader: Reader, selection: Selection) -> dict[
     return {id: record for id, record in records.holding(reader, ids).items() if selection.admits(record)}
 
 
+@operation("search.verify")
 def _verified(
     ids: Sequence[str], reader: Reader, selection: Selection, limit: int, wanted: Callable[[Record], bool] = bool
 ) -> list[Record]:
@@ -164,6 +173,14 @@ def _on_top(judged: Mapping[str, float], scores: Mapping[str, float]) -> dict[st
     """The reranker's scores, with the hits that it did not see below them in their old order."""
     floor = min(judged.values())
     return {id: floor - 1 / (1 + score) for id, score in scores.items()} | dict(judged)
+
+
+@operation("search.pack")
+def _packed(reply: SearchReply, wanted: SearchInput, reader: Reader, selection: Selection) -> SearchReply | SearchIndex:
+    if wanted.format == "index":
+        return pack.as_index(reply)
+    reply = _surrounded(reply, reader, selection)
+    return pack.as_text(reply, wanted.max_tokens) if wanted.format == "text" else reply
 
 
 def _surrounded(reply: SearchReply, reader: Reader, selection: Selection) -> SearchReply:

@@ -10,6 +10,7 @@ from everwas_services.recall.question import Question
 from everwas_services.recall.ranking import Ranking, Step, best_first, ranks_of
 from everwas_services.recall.recipe import Recipe
 from everwas_services.recall.seeding import Pool
+from everwas_services.telemetry.operations import operation
 from everwas_vectors.index import Probe
 from everwas_vectors.terms import count_terms
 
@@ -23,6 +24,7 @@ class Trail:
     answered: frozenset[int] = frozenset()
 
 
+@operation("search.rank.expand")
 def expand(seeded: Ranking, pool: Pool, reader: Reader, question: Question, hops: int, recipe: Recipe) -> Ranking:
     """Fuse the graph's list in, weighted by its best evidence: a weak walk must not displace good hits."""
     frontier = {

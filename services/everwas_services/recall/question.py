@@ -12,6 +12,7 @@ from everwas_pipelines.dates import named_period
 from everwas_pipelines.names import NameSet, Text
 from everwas_services.embeddings import Embeddings
 from everwas_services.recall.recipe import Recipe
+from everwas_services.telemetry.operations import operation
 from everwas_vectors.index import Vectors
 from everwas_vectors.terms import query_terms
 
@@ -42,6 +43,7 @@ class Question:
         return terms
 
 
+@operation("search.rank.understand")
 def understand(
     query: str, asked_at: datetime, reader: Reader, embeddings: Embeddings | None, recipe: Recipe
 ) -> Question:

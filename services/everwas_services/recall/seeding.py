@@ -8,6 +8,7 @@ from everwas_services.recall import ranking
 from everwas_services.recall.question import Question
 from everwas_services.recall.ranking import Ranking, Scores
 from everwas_services.recall.recipe import Recipe
+from everwas_services.telemetry.operations import operation
 from everwas_vectors.index import Card, Match, Probe, VectorIndex
 
 Confirm = Callable[[Sequence[str]], Iterable[str]]
@@ -65,6 +66,7 @@ class Pool:
         return [id for id in ids if self._admitted[id]]
 
 
+@operation("search.rank.seed")
 def seed(pool: Pool, question: Question, recipe: Recipe, reworded: Scores) -> Ranking:
     """`reworded` scores the records whose text at the moment is not the one in the index."""
     terms = question.terms()

@@ -17,8 +17,9 @@ from everwas_graph.sessions import Head
 from everwas_pipelines import chat, distilling
 from everwas_pipelines.distilling import Distillate, Learned
 from everwas_pipelines.kinds import is_personal
-from everwas_pipelines.llm.tasks import Llm
+from everwas_services.memories.forgetting import erase_with_derived
 from everwas_services.memories.sorting import Sorter
+from everwas_services.models.lineup import Lineup
 from everwas_services.sessions.harvest import By, Finding, keep_findings, keep_handoff, keep_personal, keep_summary
 from everwas_services.telemetry.logs import loggable
 from everwas_services.timeline.candidates import wording_key
@@ -80,7 +81,7 @@ class _Result:
 
 @dataclass(frozen=True)
 class Distiller:
-    llm: Llm | None
+    lineup: Lineup
     sorter: Sorter
 
     def __call__(self, writer: Writer, ids: Sequence[str]) -> None:
@@ -96,9 +97,13 @@ class Distiller:
         own = [each for each in result.found.memories if _is_personal(each, read)]
         findings = [_finding(each, read, open_item=False) for each in own]
         if findings and head.personal:
-            writer.beside(head.personal).transaction(
+            personal = writer.beside(head.personal)
+            kept = personal.transaction(
                 lambda tx: self.sorter.later(tx, dict.fromkeys(keep_personal(tx, head, findings)))
             )
+            if sessions.get(writer.reader(), head.id) is None:
+                # It was erased while it was being read.
+                personal.transaction(partial(erase_with_derived, ids=list(kept)))
         rest = tuple(each for each in result.found.memories if each not in own)
         return replace(result, found=replace(result.found, memories=rest))
 
@@ -112,10 +117,10 @@ class Distiller:
             said = earlier + said
         read, items = material(reader, head, said), yields.flagged(reader, "open_item", _OPEN_ITEMS)
         texts, fault = [each.text for each in items], None
-        if self.llm and read.turns:
+        if (llm := self.lineup.llm) and read.turns:
             try:
                 usage = partial(reader.count_usage, writer.scope)
-                found = self.llm.distil(read.turns, read.previous, read.known, texts, usage)
+                found = llm.distil(read.turns, read.previous, read.known, texts, usage)
                 return _Result(head, stop, read, found, items, "llm", None)
             except EverwasError as error:
                 log.warning("The LLM failed, so rules distilled a session. %s", loggable(error))

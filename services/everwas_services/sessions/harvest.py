@@ -63,12 +63,14 @@ def keep_findings(tx: Transaction, head: Head, findings: Sequence[Finding], by: 
 def keep_personal(tx: Transaction, head: Head, findings: Sequence[Finding]) -> list[str]:
     """Like `keep_findings`, in another scope than the session's, and safe to repeat.
 
-    No edge may cross scopes, so each names its message by `source_id`.
+    No edge may cross scopes, so each names its message by `source_id` and `learned_in`.
     """
     wanted = {digest("personal", each.source, each.text): each for each in findings}
     stored = records.by_id(tx, list(wanted))
     drafts = [
-        replace(_draft(tx, head, id, each), source_id=each.source) for id, each in wanted.items() if id not in stored
+        replace(_draft(tx, head, id, each, learned_in=head.scope), source_id=each.source)
+        for id, each in wanted.items()
+        if id not in stored
     ]
     ids = [each.id for each in drafts]
     records.put(tx, drafts, "live")

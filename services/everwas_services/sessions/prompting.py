@@ -22,7 +22,7 @@ from everwas_graph import checkpoints, messages, sessions
 from everwas_graph.handles import Reader, Tenant, Transaction
 from everwas_graph.sessions import Head
 from everwas_pipelines import chat
-from everwas_pipelines.llm.tasks import Llm
+from everwas_services.models.lineup import Lineup
 from everwas_services.recall.engine import Recall
 from everwas_services.sessions import appending, log
 from everwas_services.sessions.intake import Incoming
@@ -51,7 +51,7 @@ class Prompter:
     recall: Recall
     count: chat.Count
     summariser: Summariser | None
-    llm: Llm | None
+    lineup: Lineup
 
     def prompt(self, tenant: Tenant, session: str, wanted: PromptInput) -> Prompt:
         events, redacted, own = list[SessionEvent](), dict[str, int](), list[Incoming]()
@@ -110,7 +110,7 @@ class Prompter:
         """The summary is written with no lock held. If its branch is left meanwhile, it simply never counts."""
         writer = tenant.writer(found.head.scope)
         usage = partial(writer.reader().count_usage, writer.scope)
-        summarising = Summarising(self.count, self.summariser, self.llm, usage)
+        summarising = Summarising(self.count, self.summariser, self.lineup.llm, usage)
         outcome = self._attempt(found, limits, summarising, force=force)
         if isinstance(outcome, chat.Skipped) and quiet and not outcome.needed:
             return found.view, CompactReply(checkpoint=None, tokens=0)

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 
 from opentelemetry import trace
 from prometheus_client import Histogram
@@ -12,12 +13,15 @@ BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 180
 TRACER = trace.get_tracer("everwas")
 
 _SECONDS = Histogram("everwas_operation_seconds", "How long operations took.", ["name", "outcome"], buckets=BUCKETS)
+_TIMINGS = ContextVar[dict[str, float] | None]("timings", default=None)
 
 
 @contextmanager
 def operation(name: str, **counts: int) -> Iterator[None]:
     """Also works as a decorator. Of an error only the type is recorded, as its message may quote a user."""
     began, outcome = time.perf_counter(), "ok"
+    if (timings := _TIMINGS.get()) is not None:
+        timings.setdefault(name, 0)
     with TRACER.start_as_current_span(
         name, attributes=counts, record_exception=False, set_status_on_exception=False
     ) as span:
@@ -29,7 +33,19 @@ def operation(name: str, **counts: int) -> Iterator[None]:
             span.set_attribute("error.type", type(error).__name__)
             raise
         finally:
-            _SECONDS.labels(name, outcome).observe(time.perf_counter() - began)
+            _SECONDS.labels(name, outcome).observe(seconds := time.perf_counter() - began)
+            if timings is not None:
+                timings[name] += seconds
+
+
+@contextmanager
+def timed() -> Iterator[dict[str, float]]:
+    """The seconds that this thread spends in each operation meanwhile, in the order in which they began."""
+    before = _TIMINGS.set(timings := dict[str, float]())
+    try:
+        yield timings
+    finally:
+        _TIMINGS.reset(before)
 
 
 def export_spans(stack: ExitStack, version: str) -> None:

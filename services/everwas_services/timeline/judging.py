@@ -13,6 +13,7 @@ from everwas_graph.statements import Statement, Web
 from everwas_graph.ties import Tie
 from everwas_pipelines.names import name_key
 from everwas_pipelines.verdicts import Said, Verdict, decide
+from everwas_services.models.lineup import Lineup
 from everwas_services.telemetry.operations import operation
 from everwas_services.timeline.candidates import Candidates, slot_key
 from everwas_services.timeline.dating import separate_occasions
@@ -27,7 +28,7 @@ _USUAL_IMPORTANCE = Particulars().importance
 class Judging:
     candidates: Candidates
     judge: Judge | None
-    llm_settles: bool
+    lineup: Lineup
 
     @operation("judge")
     def __call__(self, tx: Transaction, id: str) -> list[str]:
@@ -42,7 +43,7 @@ class Judging:
             settle_facts(tx, changed)
         if any(tie.type == "repeats" for tie in found):
             changed += _lend(tx, id)
-        if self.llm_settles:
+        if self.lineup.settling:
             outbox.owe(tx, [t.source for t in found if (t.type, t.by) == ("contradicts", "judge")], ["settle"], "live")
         outbox.owe(tx, [id], ["index"], "live")
         statements.mark_judged(tx, id)

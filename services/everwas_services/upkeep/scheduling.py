@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from everwas._errors import EverwasError, Forbidden, InvalidInput, NotFound, Unavailable
-from everwas._models.upkeep import Schedule, ScheduleInput, SchedulePage, UpkeepInput, UpkeepReport
+from everwas._models.upkeep import Chores, Schedule, ScheduleInput, SchedulePage, UpkeepInput, UpkeepReport
 from everwas_graph.handles import Tenant
 from everwas_graph.schedules import INSTANCE, Due, Timetable
 from everwas_graph.system import System
@@ -54,7 +54,7 @@ class Scheduler:
         threading.Thread(target=self._watch, name="schedules", daemon=True).start()
 
     def put(self, tenant: Tenant, name: str, wanted: ScheduleInput) -> Schedule:
-        """A new one runs at once."""
+        """A new or changed one runs at once."""
         owner, options = _owner(tenant, writing=True), json.dumps(Redactor()(wanted.options))
         tenant.reader(self._options(wanted.job, options).scope)
         others = [each for each in self._timetable.listed(owner, None, _MOST) if each["name"] != name]
@@ -70,6 +70,9 @@ class Scheduler:
         owner = _owner(tenant, writing=False)
         rows, cursor = paging.page(lambda after, n: self._timetable.listed(owner, after, n), lambda row: [row["name"]])
         return SchedulePage(schedules=[Schedule(**row) for row in rows], next_cursor=cursor)
+
+    def chores(self) -> Chores:
+        return Chores.model_validate({"chores": self._timetable.listed(INSTANCE, None, _MOST)})
 
     def delete(self, tenant: Tenant, name: str) -> None:
         if not self._timetable.delete(_owner(tenant, writing=True), name):

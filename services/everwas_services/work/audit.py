@@ -13,7 +13,8 @@ from everwas._selection import EVER, Selection
 from everwas_graph import outbox
 from everwas_graph.handles import Writer
 from everwas_graph.system import IndexPlan, System
-from everwas_services.spaces import Spaces
+from everwas_services.settings import Settings
+from everwas_services.spaces import Space, Spaces
 from everwas_services.telemetry.operations import operation
 from everwas_services.work.outgoing import Outgoing
 
@@ -28,23 +29,38 @@ class Audit:
 
     def __init__(self, system: System, spaces: Spaces, outgoing: Outgoing) -> None:
         self._system, self._spaces, self._outgoing = system, spaces, outgoing
-        self._index, self._model = spaces.new.index, spaces.new.embeddings.name if spaces.new.embeddings else None
+        self._index = spaces.new.index
         self._stopping, self._planning = threading.Event(), threading.Lock()
         self._openings, self._due = 0, 0.0
 
     def start(self) -> None:
-        plan = self._system.index_plan()
-        if plan.embedder != self._model:
-            self._system.set_index_plan(plan := self._changed(plan))
-        self._spaces.changing = bool(plan.outgoing)
-        if plan.outgoing:
-            self._spaces.old = self._outgoing.start(plan.outgoing, self._index)
-            how = f"go on with {plan.outgoing}" if self._spaces.old else "lean on keywords"
-            log.warning("The embedder changed from %s to %s. Searches %s meanwhile.", plan.outgoing, self._model, how)
-        else:
-            self._outgoing.succeed()
         self._look()
         threading.Thread(target=self._watch, name="index-audit", daemon=True).start()
+
+    def adopt(self, space: Space, settings: Settings) -> None:
+        """Index with this embedder from now on. If it is a new one, the one before answers until it can."""
+        with self._planning:
+            plan, spaces = self._system.index_plan(), self._spaces
+            if plan.embedder != space.model:
+                self._system.set_index_plan(plan := self._changed(plan, space.model))
+            self._outgoing.settings = settings
+            old = spaces.old or self._outgoing.start(plan.outgoing, self._index) if plan.outgoing else None
+            spaces.old, spaces.new, spaces.changing = old, space, bool(plan.outgoing)
+            if plan.outgoing:
+                how = f"go on with {plan.outgoing}" if old else "lean on keywords"
+                log.warning(
+                    "The embedder changed from %s to %s. Searches %s meanwhile.", plan.outgoing, space.model, how
+                )
+            else:
+                self._outgoing.succeed()
+
+    def require_current(self, space: Space) -> None:
+        """Another process may have changed the embedder, and a job done with the old one would count as done."""
+        if (planned := self._system.index_plan().embedder) != space.model:
+            raise Unavailable(
+                f"The index is being built for {planned or _NO_MODEL}, but this process embeds with "
+                f"{space.model or _NO_MODEL}. Give every process the same EVERWAS_EMBEDDER settings."
+            )
 
     def stop(self) -> None:
         self._stopping.set()
@@ -62,28 +78,24 @@ class Audit:
             return self.state().model_copy(update={"queued": queued})
 
     def state(self) -> IndexState:
-        plan, (pending, failed), serving = (
-            self._system.index_plan(),
-            self._system.rebuild_backlog(),
-            self._spaces.serving,
-        )
+        plan, (pending, failed) = self._system.index_plan(), self._system.rebuild_backlog()
         return IndexState(
-            model=self._model,
-            serving=serving.embeddings.name if serving.embeddings else None,
+            model=self._spaces.new.model,
+            serving=self._spaces.serving.model,
             rebuilding=bool(plan.rebuild_began or plan.gaps),
             pending=pending,
             failed=failed,
         )
 
-    def _changed(self, plan: IndexPlan) -> IndexPlan:
-        if not (self._model and any(self._system.owners().values())):
-            return IndexPlan(self._model, gaps=plan.gaps)
+    def _changed(self, plan: IndexPlan, model: str | None) -> IndexPlan:
+        if not (model and any(self._system.owners().values())):
+            return IndexPlan(model, gaps=plan.gaps)
         if plan.outgoing and plan.embedder:
             with suppress(Unavailable):
                 self._index.drop_model(plan.embedder)
         complete = plan.outgoing or plan.embedder or _NO_MODEL
-        outgoing = None if complete == self._model else complete
-        return IndexPlan(self._model, outgoing, time.time(), queued=False, gaps=plan.gaps)
+        outgoing = None if complete == model else complete
+        return IndexPlan(model, outgoing, time.time(), queued=False, gaps=plan.gaps)
 
     def _watch(self) -> None:
         while not self._stopping.wait(1):

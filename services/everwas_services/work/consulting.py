@@ -8,9 +8,9 @@ from everwas._models.records import Record
 from everwas._models.timeline import Conflict
 from everwas_graph import links, outbox, records, runs, statements, ties
 from everwas_graph.handles import Transaction, Writer
-from everwas_pipelines.llm.tasks import Llm
 from everwas_pipelines.statements.authors import first_person, name_author
 from everwas_pipelines.statements.shape import several_sentences
+from everwas_services.models.lineup import Lineup
 from everwas_services.timeline.rulings import close
 from everwas_services.work.linking import STORED_EXTRACTION, fingerprint, passage
 
@@ -21,14 +21,14 @@ _CONFLICTS_A_RECORD = 20
 class Consultant:
     """With no LLM, work that an earlier configuration left is dropped."""
 
-    llm: Llm | None
+    lineup: Lineup
 
     def enrich(self, writer: Writer, ids: Sequence[str]) -> None:
-        reader = writer.reader()
+        reader, llm = writer.reader(), self.lineup.llm
         for record in records.by_id(reader, ids).values():
-            if self.llm and not record.retracted_at and links.enriched_from(reader, record.id) != fingerprint(record):
+            if llm and not record.retracted_at and links.enriched_from(reader, record.id) != fingerprint(record):
                 said_at = statements.joined(reader, [record.id]).statements[record.id].said_at
-                found = self.llm.extract(
+                found = llm.extract(
                     passage(record),
                     said_at or (record.recorded_at if record.type == "memory" else record.valid_from),
                     partial(reader.count_usage, writer.scope),
@@ -36,13 +36,13 @@ class Consultant:
                 writer.transaction(partial(_keep, record, STORED_EXTRACTION.dump_json(found).decode()))
 
     def settle(self, writer: Writer, ids: Sequence[str]) -> None:
-        reader = writer.reader()
+        reader, llm = writer.reader(), self.lineup.llm
         doubts = {tie.id for tie in ties.touching(reader, ids) if tie.source in ids and tie.by == "judge"}
         for conflict in ties.conflicts(reader, ids, None, _CONFLICTS_A_RECORD):
             # Retiring a text of several sentences over one of them would lose the rest.
-            if self.llm and conflict.id in doubts and not several_sentences(conflict.older.text):
+            if llm and conflict.id in doubts and not several_sentences(conflict.older.text):
                 older, newer = _worded(conflict.older), _worded(conflict.newer)
-                verdict = self.llm.settle(older, newer, partial(reader.count_usage, writer.scope))
+                verdict = llm.settle(older, newer, partial(reader.count_usage, writer.scope))
                 if verdict != "unsure":
                     writer.transaction(partial(_close, conflict, "newer" if verdict == "replaces" else "both"))
 

@@ -27,11 +27,13 @@ _MAX_WINDOWS = 64
 @dataclass(frozen=True)
 class Indexer:
     spaces: Spaces
+    require_current: Callable[[Space], None]
     afresh: bool = False
     """Whether to embed even what the index says it has."""
 
     def __call__(self, writer: Writer, ids: Sequence[str]) -> None:
         new, old, found = self.spaces.new, self.spaces.old, records.in_context(writer.reader(), ids)
+        self.require_current(new)
         new.index.delete(writer.owner, list(set(ids) - {each.record.id for each in found}))
         wanted = {each.record.id: _windows(each.record) for each in found}
         live = {each.record.id: wanted[each.record.id] for each in found if _is_live(each.record)}

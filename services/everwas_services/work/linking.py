@@ -14,6 +14,7 @@ from everwas_graph import links, outbox, records, runs
 from everwas_graph.handles import Transaction, Writer
 from everwas_graph.links import Linkable
 from everwas_pipelines.names import NameSet, Text
+from everwas_services.models.lineup import Lineup
 from everwas_services.timeline.facts import settle_facts
 from everwas_services.work.resolution import Reading, Resolver
 
@@ -24,8 +25,8 @@ STORED_EXTRACTION = TypeAdapter(Extraction)
 
 
 class Linker:
-    def __init__(self, extractor: Extractor | None, *, enriching: bool) -> None:
-        self._extractor, self._enriching = extractor, enriching
+    def __init__(self, extractor: Extractor | None, lineup: Lineup) -> None:
+        self._extractor, self._lineup = extractor, lineup
 
     def __call__(self, writer: Writer, ids: Sequence[str]) -> None:
         found = [each for each in records.by_id(writer.reader(), ids).values() if not each.retracted_at]
@@ -51,7 +52,7 @@ class Linker:
         links.put(tx, resolver.links, replacing=relinked)
         if stating := {*relinked, *(fact.source for fact in resolver.links.facts.values())}:
             settle_facts(tx, sorted(stating))
-        if self._enriching:
+        if self._lineup.enriching:
             plain = [each.record for each in current if not (each.record.fact or _states_nothing(each.record))]
             unread = [each.id for each in plain if stored[each.id].enriched_from != fingerprint(each)]
             outbox.owe(tx, unread, ["enrich"], outbox.priority_for(len(unread)))

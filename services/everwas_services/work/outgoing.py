@@ -5,11 +5,10 @@ It is kept in the data folder, since it names code to run and Neo4j is open to m
 
 import json
 import logging
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 
 from everwas._errors import EverwasError
 from everwas_services import plugins
-from everwas_services.embeddings import Embeddings
 from everwas_services.serving.folder import write_private
 from everwas_services.settings import Settings
 from everwas_services.spaces import Space
@@ -23,28 +22,28 @@ _SETTINGS = {name for name in Settings.model_fields if name.startswith("embedder
 
 class Outgoing:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._running = settings, ExitStack()
+        self.settings, self._running = settings, ExitStack()
 
     def start(self, model: str, index: VectorIndex) -> Space | None:
         try:
-            saved = json.loads((self._settings.data / _FILE).read_bytes())
+            saved = json.loads((self.settings.data / _FILE).read_bytes())
             embedder = plugins.embedder(
-                self._settings.model_copy(update={n: saved[n] for n in _SETTINGS}), self._running
+                self.settings.model_copy(update={n: saved[n] for n in _SETTINGS}), self._running
             )
         except (OSError, ValueError, LookupError, TypeError, EverwasError):
             embedder = None
         if not embedder or embedder.name != model:
             return None
-        view = index.for_model(model)
-        embeddings = self._running.enter_context(closing(Embeddings(embedder, view)))
-        embeddings.wait_until_tried(2)
-        return Space(view, embeddings)
+        space = Space.of(embedder, index, self._running)
+        if space.embeddings:
+            space.embeddings.wait_until_tried(2)
+        return space
 
     def succeed(self) -> None:
         """The embedder in the settings is now the one that the index is built for."""
         self.close()
         with suppress(OSError):
-            write_private(self._settings.data / _FILE, self._settings.model_dump_json(include=_SETTINGS))
+            write_private(self.settings.data / _FILE, self.settings.model_dump_json(include=_SETTINGS))
 
     def close(self) -> None:
         self._running.close()

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 from everwas._errors import EverwasError, Unavailable
 from everwas_graph import leases, outbox
@@ -54,6 +55,14 @@ class Workers:
             self._add_lanes(name, priority)
         self._queue.listen(self._ring)
         self._run("outbox-watch", self._watch)
+
+    def reshape(self, steps: Mapping[StepName, Step]) -> None:
+        """Do these steps in another way from now on."""
+        with self._pacing:
+            for name, priority in product(steps, _PRIORITIES):
+                self._steps[name, priority] = steps[name]
+                if self._threads:
+                    self._add_lanes(name, priority)
 
     def pace(self, batch: int | None, lanes: int | None) -> None:
         """Change how a rebuild goes about its work."""

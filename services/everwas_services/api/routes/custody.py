@@ -6,6 +6,7 @@ from starlette.concurrency import run_in_threadpool
 
 from everwas._models.base import Name
 from everwas._models.custody import JSON_LINES, Erased, EraseInput, ExportKind, Imported, IndexState, RebuildInput
+from everwas._models.upkeep import Chores
 from everwas_services.api.gate import Caller, NameFilter, Wired, router
 from everwas_services.api.uploads import TAKES_A_FILE, received
 from everwas_services.custody import erasing, exporting, importing
@@ -61,6 +62,12 @@ async def restore_backup(request: Request, services: Wired, dry_run: bool = Fals
 def erase_owner(id: Name, services: Wired, dry_run: bool = False) -> Erased:
     """Remove an owner for good, with its keys."""
     return erasing.owner(services.owners, services.folders, services.backups, id, dry_run=dry_run)
+
+
+@admin_routes.get("/chores")
+def list_chores(services: Wired) -> Chores:
+    """How the backups, reindexing and retention that the settings schedule last went."""
+    return services.scheduler.chores()
 
 
 @admin_routes.get("/index")

@@ -1,0 +1,24 @@
+"""Chooses what a map of the graph shows."""
+
+from itertools import zip_longest
+
+from everwas._errors import NotFound
+from everwas._models.maps import Map, MapInput
+from everwas_graph import maps
+from everwas_graph.handles import Tenant
+from everwas_graph.moments import END_OF_TIME
+
+
+def draw(tenant: Tenant, wanted: MapInput) -> Map:
+    reader = tenant.by_id() if wanted.around and not wanted.scope else tenant.reader(wanted.scope)
+    until, shown = wanted.as_of or END_OF_TIME, set(wanted.shown)
+    if wanted.around is None:
+        turns = zip_longest(*maps.starts(reader, until, wanted.limit + 1), fillvalue=list[str]())
+        ids = [id for turn in turns for group in turn for id in group]
+    elif (near := maps.around(reader, wanted.around, wanted.shown, until, wanted.limit + 1)) is not None:
+        ids = [wanted.around, *near]
+    else:
+        raise NotFound("There is no entity or undeleted record with this id.")
+    new = [id for id in dict.fromkeys(ids) if id not in shown]
+    nodes, edges = maps.draw(reader, new[: wanted.limit], wanted.shown)
+    return Map(nodes=nodes, edges=edges, truncated=len(new) > wanted.limit)

@@ -1,0 +1,1 @@
+"""The models that the admin can change while the service runs."""

@@ -1,0 +1,1 @@
+"""The memory page. Its files are in `static/`, and need no build step."""

@@ -1,0 +1,122 @@
+// The frame around the views: signing in, navigation, the scope, the theme and messages.
+
+import { get, keys, redeem, signIn } from "./api.js";
+import { MapView } from "./map.js";
+import { Memories } from "./memories.js";
+import { Retrieval } from "./retrieval.js";
+import { Settings } from "./settings.js";
+import { Sources } from "./sources.js";
+import { act, link, place, useEvent, useLoad } from "./state.js";
+import { Button, Field, Form, Icon, Options, Problem, html } from "./ui.js";
+import { useEffect, useRef, useState } from "./vendor/hooks.js";
+import { render } from "./vendor/preact.js";
+
+const VIEWS = new Map([
+  ["memories", { title: "Memories", icon: "notebook-text", View: Memories }],
+  ["map", { title: "Brain map", icon: "waypoints", View: MapView }],
+  ["retrieval", { title: "Retrieval", icon: "scan-search", View: Retrieval }],
+  ["sources", { title: "Sources", icon: "library", View: Sources }],
+  ["settings", { title: "Settings", icon: "sliders-horizontal", View: Settings }],
+]);
+
+const Brand = () => html`<span class="brand"><img src="memory/logo.svg" alt="" />Everwas</span>`;
+
+function SignIn({ error, onDone }) {
+  return html`<main class="sign-in card stack">
+    <h1><${Brand} /></h1>
+    <p>Run <code>everwas open</code> to come here signed in, or give a key. It is kept until this tab closes.</p>
+    <${Problem} error=${error} />
+    <${Form} action="Sign in" onSubmit=${({ key }) => signIn(key.trim()).then(() => onDone())}>
+      <${Field} label="Key"><input name="key" type="password" autocomplete="off" required autofocus /><//>
+    <//>
+  </main>`;
+}
+
+function ScopePicker({ at }) {
+  const { data } = useLoad(() => get("scopes", { limit: 500 }), []);
+  const names = [...new Set([...(data?.scopes.map((each) => each.name) ?? []), at.scope].filter(Boolean))];
+  const onChange = (event) => (location.hash = link({ view: at.view, tab: at.tab, scope: event.target.value }));
+  if (data?.next_cursor) {
+    return html`<input aria-label="Scope" list="scopes" placeholder="All scopes" value=${at.scope} onChange=${onChange} />
+      <datalist id="scopes"><${Options} options=${names} /></datalist>`;
+  }
+  return html`<select aria-label="Scope" onChange=${onChange}>
+    <${Options} options=${[["", "All scopes"], ...names]} chosen=${at.scope} />
+  </select>`;
+}
+
+function switchTheme() {
+  const root = document.documentElement;
+  const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  localStorage.setItem("everwas.theme", (root.dataset.theme = dark ? "light" : "dark"));
+}
+
+function Toast() {
+  const [shown, setShown] = useState();
+  const box = useRef();
+  useEvent("toast", (event) => setShown(event.detail));
+  useEffect(() => {
+    // A popover is drawn above an open dialog.
+    box.current.togglePopover(false);
+    if (!shown) return;
+    box.current.showPopover();
+    const timer = setTimeout(setShown, shown.failed || shown.undo ? 12_000 : 5000);
+    return () => clearTimeout(timer);
+  }, [shown]);
+  return html`<div ref=${box} class="toast ${shown?.failed ? "failed" : ""}" popover="manual" role="status">
+    ${shown?.text}${shown?.undo && html`<${Button} onClick=${() => act(shown.undo, "Undone.")}>Undo<//>`}
+  </div>`;
+}
+
+function App(first) {
+  const [{ error }, refresh] = useState(first);
+  const at = place();
+  const signOut = (why) => {
+    keys.clear("key", "admin");
+    refresh({ error: why });
+  };
+  useEvent("hashchange", async () => refresh({ error: await takeTickets() }));
+  useEvent("refused", (event) => signOut(event.detail));
+  // The admin key reaches no data.
+  const names = keys.get("key") ? [...VIEWS.keys()] : ["settings"];
+  const name = names.includes(at.view) ? at.view : names[0];
+  const { title, View } = VIEWS.get(name);
+  useEffect(() => void (document.title = `${title} · Everwas`), [title]);
+  if (!keys.get("key") && !keys.get("admin")) return html`<${SignIn} error=${error} onDone=${() => refresh({})} />`;
+
+  return html`<div class="frame">
+    <${Button} class="skip" onClick=${() => document.querySelector("main").focus()}>Skip to the content<//>
+    <nav class="views" aria-label="Views">
+      <${Brand} />
+      ${names.map(
+        (view) => html`<a href=${link({ view })} aria-current=${view === name && "page"}>
+          <${Icon} name=${VIEWS.get(view).icon} />${VIEWS.get(view).title}
+        </a>`,
+      )}
+    </nav>
+    <header class="top">
+      <h1>${title}</h1>
+      ${name !== "settings" && html`<${ScopePicker} at=${at} />`}
+      <${Button} icon="sun-moon" class="quiet" aria-label="Light or dark" title="Light or dark" onClick=${switchTheme} />
+      <${Button} icon="log-out" class="quiet" aria-label="Sign out" title="Sign out" onClick=${() => signOut()} />
+    </header>
+    <main tabindex="-1" class=${name}><${View} key=${`${name} ${at.scope}`} at=${at} /></main>
+    <${Toast} />
+  </div>`;
+}
+
+/** Trades the tickets in the address for keys. Returns what went wrong, if anything. */
+async function takeTickets() {
+  const { ticket, admin_ticket, ...rest } = place();
+  if (!ticket && !admin_ticket) return undefined;
+  history.replaceState(null, "", link(rest));
+  try {
+    if (ticket) await signIn(await redeem(ticket));
+    if (admin_ticket) keys.set("admin", await redeem(admin_ticket));
+  } catch (error) {
+    return error;
+  }
+}
+
+document.documentElement.dataset.theme = localStorage.getItem("everwas.theme") ?? "";
+render(html`<${App} error=${await takeTickets()} />`, document.body.appendChild(document.createElement("div")));
