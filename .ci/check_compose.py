@@ -38,6 +38,11 @@ def check(compose: list[str]) -> None:
         assert "build" in service or re.search(r":v?\d+\.\d+\.\d+", service["image"]), f"{name} is not pinned"
         assert service["healthcheck"]["test"] and service["volumes"], name
         assert all(port.get("host_ip") == "127.0.0.1" for port in service.get("ports", [])), name
+    cluster = render(compose, COMPOSE / "cluster.env", secrets)
+    assert cluster.returncode == 0, cluster.stderr
+    more = json.loads(cluster.stdout)["services"]
+    assert set(more) - set(services) == {"qdrant-2", "qdrant-3", "worker"} and not more["worker"].get("ports")
+    assert {more[name]["environment"]["QDRANT__CLUSTER__ENABLED"] for name in more if "qdrant" in name} == {"true"}
     for missing in SECRETS:
         others = {name: value for name, value in secrets.items() if name != missing}
         for env_file in (example, Path(os.devnull)):

@@ -24,18 +24,6 @@ def read_haystacks(path: Path) -> list[Haystack]:
     return [json.loads(line) for line in content.splitlines() if line.strip()]
 
 
-def load(client: Client, scope: str, haystack: Haystack) -> int:
-    """Store a haystack, wait until it is indexed and linked, and return its number of documents and messages."""
-    documents, sessions = haystack.get("documents", []), haystack.get("sessions", [])
-    for first in range(0, len(documents), 100):
-        client.add_documents(documents[first : first + 100], scope=scope)
-    for session in sessions:
-        client.add_messages(session["id"], session["messages"], scope=scope)
-    if errors := client.wait(scope).errors:
-        sys.exit(f"Some work failed: {errors}")
-    return len(documents) + sum(len(session["messages"]) for session in sessions)
-
-
 def resident_gib(service: psutil.Process) -> float:
     return sum(each.memory_info().rss for each in [service, *service.children(recursive=True)]) / 2**30
 

@@ -2,7 +2,7 @@
 name: everwas
 
 services:
-  everwas:
+  everwas: &everwas
     build:
       context: ..
       dockerfile: compose/Dockerfile
@@ -33,6 +33,10 @@ services:
         condition: service_healthy
       qdrant:
         condition: service_healthy
+      # The collection is spread over the nodes that are there when it is made.
+      qdrant-3:
+        condition: service_healthy
+        required: false
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8765/health', timeout=5)"]
       interval: 10s
@@ -40,6 +44,18 @@ services:
       retries: 6
       # The first start fetches the models.
       start_period: 10m
+
+  worker:
+    <<: *everwas
+    profiles: [cluster]
+    command: [everwas, worker]
+    scale: 2
+    ports: []
+    healthcheck:
+      disable: true
+    depends_on:
+      everwas:
+        condition: service_healthy
 
   neo4j:
     image: neo4j:5.26.30-community
@@ -75,12 +91,14 @@ services:
       retries: 12
       start_period: 5m
 
-  qdrant:
+  qdrant: &qdrant
     image: qdrant/qdrant:v1.19.2
+    command: [./qdrant, --uri, "http://qdrant:6335"]
     restart: unless-stopped
     environment:
       QDRANT__SERVICE__API_KEY: ${EVERWAS_QDRANT_API_KEY:?set it in compose/.env, as compose/example.env shows}
       QDRANT__SERVICE__ENABLE_CORS: "false"
+      QDRANT__CLUSTER__ENABLED: ${QDRANT_CLUSTER:-false}
       QDRANT__TELEMETRY_DISABLED: "true"
     volumes:
       - qdrant-data:/qdrant/storage
@@ -99,9 +117,31 @@ services:
       retries: 12
       start_period: 5m
 
+  qdrant-2:
+    <<: *qdrant
+    profiles: [cluster]
+    command: [./qdrant, --bootstrap, "http://qdrant:6335", --uri, "http://qdrant-2:6335"]
+    volumes:
+      - qdrant-2-data:/qdrant/storage
+    depends_on:
+      qdrant:
+        condition: service_healthy
+
+  qdrant-3:
+    <<: *qdrant
+    profiles: [cluster]
+    command: [./qdrant, --bootstrap, "http://qdrant:6335", --uri, "http://qdrant-3:6335"]
+    volumes:
+      - qdrant-3-data:/qdrant/storage
+    depends_on:
+      qdrant-2:
+        condition: service_healthy
+
 volumes:
   everwas-data:
   everwas-cache:
   neo4j-data:
   neo4j-logs:
   qdrant-data:
+  qdrant-2-data:
+  qdrant-3-data:

@@ -29,12 +29,19 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def environment(**settings):
+def environment(*modules, **settings):
     """This process's environment without the developer's own instance, and with these Everwas settings."""
     kept = ("EVERWAS_CACHE", "EVERWAS_JAVA", "EVERWAS_NEO4J_JARS")
     base = {name: value for name, value in os.environ.items() if name in kept or not name.startswith("EVERWAS_")}
     given = {f"EVERWAS_{name.upper()}": str(value) for name, value in settings.items() if value is not None}
-    return base | given | {"PYTHONPATH": str(TESTS), "XDG_CONFIG_HOME": str(Path(NEUTRAL.name, "config"))}
+    return (
+        base
+        | given
+        | {
+            "PYTHONPATH": os.pathsep.join(map(str, [TESTS, *modules])),
+            "XDG_CONFIG_HOME": str(Path(NEUTRAL.name, "config")),
+        }
+    )
 
 
 def everwas(*arguments, cwd=NEUTRAL.name, **settings):
@@ -56,6 +63,7 @@ class Service:
         self.data, self.log, self.port = folder / "data", folder / "log", free_port()
         self.url, self.flags = f"http://127.0.0.1:{self.port}", flags
         self.settings = {"admin_key": secrets.token_urlsafe(32)} | settings
+        self.modules = []
         self.admin_key = self.settings["admin_key"]
 
     def __enter__(self):
@@ -69,7 +77,7 @@ class Service:
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 command,
-                env=environment(**self.settings | settings),
+                env=environment(*self.modules, **self.settings | settings),
                 stdout=log,
                 stderr=log,
                 start_new_session=True,

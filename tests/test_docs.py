@@ -51,6 +51,23 @@ def test_the_session_examples_hold(client, capsys):
     assert "because we need transactions" in capsys.readouterr().out
 
 
+def test_the_evaluation_example_runs(cli, tmp_path):
+    (tmp_path / "questions.json").write_text(blocks("evaluation.md", "json")[0])
+    assert "recall@10 1.000" in cli("eval", tmp_path / "questions.json").stdout
+
+
+def test_the_example_parts_work(configured, tmp_path):
+    (tmp_path / "my_models.py").write_text("\n".join(blocks("extending.md", "python")))
+    parts = {"extractor": "TicketExtractor", "reranker": "WordingReranker", "graph_expander": "SameTicket"}
+    service = configured(**{part: f"my_models:{name}" for part, name in parts.items()})
+    service.modules = [tmp_path]
+    with service, service.client() as client:
+        client.remember_many([{"text": each, "tags": ["ops-7"]} for each in ("OPS-7: the pump leaks.", "Ask Ana.")])
+        reply = client.search("pump", explain=True, rerank=True)
+        assert [step.edge for step in reply.hits[1].explanation.path] == [None, "SAME_TICKET"]
+        assert ([each.name for each in reply.entities], reply.degraded) == (["OPS-7"], [])
+
+
 def test_every_route_and_setting_is_documented(http):
     manual = "".join(page(each.name) for each in ROOT.glob("docs/*.md"))
     for path in http.get("/openapi.json").json()["paths"]:

@@ -57,13 +57,17 @@ class Database:
         # On a cluster, bookmarks make each read see this process's earlier writes.
         self._bookmarks = neo4j.GraphDatabase.bookmark_manager() if url.startswith("neo4j") else None
 
-    def read(self, statement: str, parameters: Row | None = None) -> list[Row]:
-        """Run one reading statement, in one round trip when all is well."""
-        with self._session(neo4j.READ_ACCESS) as session:
+    def read(self, statement: str, parameters: Row | None = None, *, catching_up: bool = False) -> list[Row]:
+        """Run one reading statement, in one round trip when all is well.
+
+        With `catching_up`, a cluster's leader answers, and its bookmark makes later reads see every process's writes.
+        """
+        with self._session(neo4j.WRITE_ACCESS if catching_up else neo4j.READ_ACCESS) as session:
             try:
                 return _run(session, statement, parameters)
             except (DriverError, TransientError):
-                return session.execute_read(lambda tx: _run(tx, statement, parameters))
+                retrying = session.execute_write if catching_up else session.execute_read
+                return retrying(lambda tx: _run(tx, statement, parameters))
 
     def write(self, statement: str, parameters: Row | None = None) -> list[Row]:
         return self.transaction(lambda run: run(statement, parameters or {}))

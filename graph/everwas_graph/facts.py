@@ -6,9 +6,11 @@ from datetime import datetime
 from typing import NamedTuple
 
 from everwas._models.entities import Relation
+from everwas._models.records import Record
 from everwas_graph.handles import Reader, Transaction, visible
 from everwas_graph.moments import believed, ended
-from everwas_graph.projections import relation_map, to_time
+from everwas_graph.projections import listed_record, relation_map, to_time
+from everwas_graph.records import HOLDING
 
 AFFECTED = """
 UNWIND $ids AS id
@@ -44,11 +46,17 @@ MATCH ()-[f:FACT {owner: $owner, scope: $scope}]->() WHERE f.retracted_at IS NUL
 RETURN collect(DISTINCT f.source) AS sources
 """
 
-OUTDATED = f"""
+_OUTDATED = f"""
 UNWIND $ids AS id
 MATCH ()-[f:FACT {{owner: $owner, source: id}}]->()
 WHERE {visible("f")} AND {believed("f")} AND {ended("f")} AND f.superseded_by IS NOT NULL
 RETURN {relation_map("f")} AS relation ORDER BY f.valid_to, f.id
+"""
+
+
+HITS = f"""
+CALL () {{ {HOLDING} }}
+RETURN records, COLLECT {{ {_OUTDATED} }} AS outdated
 """
 
 
@@ -107,9 +115,10 @@ def stating(tx: Transaction, predicates: Sequence[str]) -> list[str]:
     return list(tx.rows(STATING, predicates=list(predicates))[0]["sources"])
 
 
-def outdated(reader: Reader, records: Sequence[str]) -> list[Relation]:
-    """The facts of these records that another record had ended by the moment."""
-    return [Relation(**row["relation"]) for row in reader.rows(OUTDATED, ids=list(records))]
+def holding_with_outdated(reader: Reader, ids: Sequence[str]) -> tuple[list[Record], list[Relation]]:
+    """In one round trip, the records that held, and those of their facts that another record had ended."""
+    (row,) = reader.rows(HITS, ids=list(ids))
+    return list(map(listed_record, row["records"])), [Relation(**each) for each in row["outdated"]]
 
 
 def _time(text: str | None) -> datetime | None:

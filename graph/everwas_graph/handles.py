@@ -70,7 +70,7 @@ class Reader:
         (scope,) = self.selection.scopes or ()
         return scope
 
-    def rows(self, statement: str, **parameters: Any) -> list[Row]:
+    def rows(self, statement: str, /, **parameters: Any) -> list[Row]:
         return self._database.read(_checked(statement), parameters | self._bound())
 
     def at(self, moment: Moment) -> "Reader":

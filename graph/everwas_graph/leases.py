@@ -9,8 +9,6 @@ from everwas_graph.database import Database
 from everwas_graph.handles import Transaction, Writer
 from everwas_graph.outbox import FAILED_AFTER, OWE, Priority, StepName
 
-LEASE_SECONDS = 300
-
 # The first SET takes the job's lock; only then is it safe to see whether it is still free.
 TAKE = """
 MATCH (j:Job) USING INDEX j:Job(queue, due) WHERE j.queue = $queue AND j.due <= timestamp()
@@ -54,6 +52,13 @@ SET j.lease = null, j.holder = null, j.attempts = attempts, j.error = $error,
     END
 """
 
+RENEW = """
+MATCH (j:Job {holder: $holder}) WHERE j.lease IN $leases
+SET j.revision = j.revision
+WITH j WHERE j.lease IN $leases
+SET j.due = timestamp() + $millis
+"""
+
 RELEASE = """
 MATCH (j:Job {holder: $holder}) SET j.lease = null, j.holder = null, j.due = timestamp()
 """
@@ -72,13 +77,17 @@ class Job:
 class Leases:
     """Hands out jobs to one process. `holder` stays the same when that process is started again."""
 
-    def __init__(self, database: Database, holder: str, seconds: float = LEASE_SECONDS) -> None:
+    def __init__(self, database: Database, holder: str, seconds: float = 60) -> None:
         self._database, self._holder, self._millis = database, holder, int(seconds * 1000)
+        self.seconds = seconds
 
     def take(self, step: StepName, priority: Priority, limit: int) -> list[Job]:
         lease = {"lease": secrets.token_hex(8), "holder": self._holder, "millis": self._millis}
         rows = self._database.write(TAKE, lease | {"queue": f"{step}:{priority}", "limit": limit})
         return [Job(**row) for row in rows]
+
+    def renew(self, leases: Sequence[str]) -> None:
+        self._database.write(RENEW, {"holder": self._holder, "leases": list(leases), "millis": self._millis})
 
     def due(self, queues: Sequence[str]) -> list[str]:
         """Those of the queues that have a job to take."""

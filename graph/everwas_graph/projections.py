@@ -15,7 +15,12 @@ from everwas_graph.moments import naming, record_holds
 
 def projection(variable: str, model: type[BaseModel], *, skip: Iterable[str] = (), **computed: str) -> str:
     """A map with the model's fields. Times travel as text, which decodes many times faster."""
-    fields = dict.fromkeys(name for name in model.model_fields if name not in skip) | computed
+    fields = _fields(variable, model, skip, computed)
+    return "{" + ", ".join(f"`{name}`: {value}" for name, value in fields.items()) + "}"
+
+
+def _fields(variable: str, model: type[BaseModel], skip: Iterable[str], computed: dict[str, str]) -> dict[str, str]:
+    fields = dict.fromkeys((name for name in model.model_fields if name not in skip), "") | computed
     if "retracted_at" in fields:
         # Nobody knew then that it would be retracted.
         retracted = f"{variable}.retracted_at"
@@ -23,7 +28,7 @@ def projection(variable: str, model: type[BaseModel], *, skip: Iterable[str] = (
     for name in fields:
         is_time = name.endswith("_at") or name.startswith("valid_")
         fields[name] = fields[name] or (f"toString({variable}.{name})" if is_time else f"{variable}.{name}")
-    return "{" + ", ".join(f"`{name}`: {value}" for name, value in fields.items()) + "}"
+    return fields
 
 
 def decoded(row: Row) -> Row:
@@ -45,7 +50,20 @@ def to_record(row: Row) -> Record:
 
 
 def record_map(variable: str) -> str:
-    return projection(variable, Record, document_id=f"CASE {variable}.type WHEN 'chunk' THEN {variable}.parent END")
+    return projection(variable, Record, document_id=_document_id(variable))
+
+
+def record_list(variable: str) -> str:
+    """Like `record_map` without the keys, which are half of what many records cost to send."""
+    return f"[{', '.join(_fields(variable, Record, (), {'document_id': _document_id(variable)}).values())}]"
+
+
+def listed_record(values: Iterable[object]) -> Record:
+    return to_record(dict(zip(Record.model_fields, values, strict=True)))
+
+
+def _document_id(variable: str) -> str:
+    return f"CASE {variable}.type WHEN 'chunk' THEN {variable}.parent END"
 
 
 def mentioning(entity: str) -> str:

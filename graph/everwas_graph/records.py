@@ -16,7 +16,7 @@ from everwas_graph.database import Row
 from everwas_graph.handles import Source, Transaction, space, visible
 from everwas_graph.moments import holds, version
 from everwas_graph.outbox import Priority, StepName
-from everwas_graph.projections import record_map, to_record, to_time
+from everwas_graph.projections import listed_record, record_list, record_map, to_record, to_time
 
 _LABELS = {"memory": "Memory", "message": "Message", "chunk": "Chunk", "code": "Code"}
 _NEEDS_A_LIVE_RECORD: tuple[StepName, ...] = ("link", "sort", "enrich", "settle")
@@ -116,9 +116,12 @@ TEXTS_EVER = f"{_EACH} UNWIND [r.text] + [(r)-[:WAS]->(v) | v.text] AS text RETU
 
 _VERSIONS = f"{_EACH} WHERE {visible('r')} WITH {version('r')} AS v WHERE v IS NOT NULL"
 
-BY_ID = f"{_VERSIONS} RETURN {record_map('v')} AS record"
+# Reading a node's properties at once is quicker than looking up each.
+_AS_LISTS = f"WITH properties(v) AS v RETURN collect({record_list('v')}) AS records"
 
-HOLDING = f"{_VERSIONS} AND {holds('v')} RETURN {record_map('v')} AS record"
+BY_ID = f"{_VERSIONS} {_AS_LISTS}"
+
+HOLDING = f"{_VERSIONS} AND {holds('v')} {_AS_LISTS}"
 
 IN_CONTEXT = f"""
 {_EACH} WHERE {visible("r")} AND r.searchable
@@ -286,7 +289,7 @@ def holding(source: Source, ids: Sequence[str]) -> dict[str, Record]:
 
 
 def _by_id(rows: Sequence[Row]) -> dict[str, Record]:
-    return {row["record"]["id"]: to_record(row["record"]) for row in rows}
+    return {record.id: record for record in map(listed_record, rows[0]["records"])}
 
 
 def in_context(source: Source, ids: Sequence[str]) -> list[InContext]:

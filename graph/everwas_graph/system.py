@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from everwas._models.keys import Key, KeyInput
 from everwas._models.lineup import Role
 from everwas._selection import Access
-from everwas_graph import code, facts, handoffs, messages, records, sessions, walks, yields
+from everwas_graph import code, facts, handoffs, maps, memories, messages, records, sessions, ties, walks, yields
 from everwas_graph.database import Database, Row
 from everwas_graph.handles import Tenant, Writer
+from everwas_graph.moments import END_OF_TIME
 from everwas_graph.oauth import Grants
 from everwas_graph.outbox import FAILED_AFTER
 from everwas_graph.projections import projection
@@ -114,13 +115,13 @@ class System:
         walks.names(nobody, ["none"], "none", 1)
         walks.hop(nobody, ["none"], hub=1, per_node=1)
         walks.surroundings(nobody, ["none"], limit=1, memories=1, hub=1)
-        records.holding(nobody, ["none"])
-        facts.outdated(nobody, ["none"])
+        facts.holding_with_outdated(nobody, ["none"])
 
     def warm_up_agents(self) -> None:
         """Likewise for what a coding agent's hooks ask first, since they cannot wait for it."""
         nobody = Tenant(self._database, Access(owner="", name="")).reader("none")
         self.tenant("none")
+        records.holding(nobody, ["none"])
         sessions.listed(nobody, None, 1)
         handoffs.of_session(nobody, "none")
         for flag in ("pinned", "confirmed", "open_item"):
@@ -131,12 +132,21 @@ class System:
         messages.by_id(nobody, ["none"])
         code.look_up(nobody, [("none", "none", "none")])
 
+    def warm_up_page(self) -> None:
+        """And for the memory page's first views."""
+        nobody = Tenant(self._database, Access(owner="", name="")).reader("none")
+        flags = dict.fromkeys(("unsorted", "deleted", "open_items", "archived"), False)
+        memories.listed(nobody, None, 1, kind=None, category=None, **flags)
+        ties.conflicts(nobody, None, None, 1)
+        maps.starts(nobody, END_OF_TIME, 1)
+        maps.draw(nobody, [], [])
+
     def tenant(self, key_hash: str) -> Tenant | None:
-        """The handle for a key, unless it is unknown or revoked."""
-        return self._tenant(self._database.read(FIND_KEY, {"hash": key_hash}))
+        """The handle for a key, unless it is unknown or revoked. The request then sees all earlier writes."""
+        return self._tenant(self._database.read(FIND_KEY, {"hash": key_hash}, catching_up=True))
 
     def tenant_by_id(self, key_id: str) -> Tenant | None:
-        return self._tenant(self._database.read(FIND_KEY_BY_ID, {"id": key_id}))
+        return self._tenant(self._database.read(FIND_KEY_BY_ID, {"id": key_id}, catching_up=True))
 
     def _tenant(self, rows: list[Row]) -> Tenant | None:
         for row in rows:

@@ -7,6 +7,7 @@ from everwas._errors import EverwasError, Forbidden, InvalidInput, NotFound, Una
 
 if TYPE_CHECKING:
     from everwas._client.clients import AsyncClient, Client
+    from everwas._index import Card, Dense, Entry, Match, Probe, VectorIndex
     from everwas._learning import Learner, Pattern
     from everwas._middleware.wrapper import wrap_openai
     from everwas._models.categories import Category, Queued
@@ -41,17 +42,22 @@ if TYPE_CHECKING:
         ExtractedFact,
         Extraction,
         Extractor,
+        GraphExpander,
+        GraphReader,
         Judge,
+        Lead,
         Passage,
         Reranker,
         Summariser,
         TokenCounter,
         Turn,
     )
+    from everwas._selection import Selection
 
 __all__ = [
     "Answer",
     "AsyncClient",
+    "Card",
     "Category",
     "Change",
     "CheckReply",
@@ -65,6 +71,7 @@ __all__ = [
     "CompactReply",
     "CompactionOptions",
     "Conflict",
+    "Dense",
     "Distilled",
     "Document",
     "DocumentInput",
@@ -73,6 +80,7 @@ __all__ = [
     "DocumentsReply",
     "Embedder",
     "Entity",
+    "Entry",
     "Erased",
     "EverwasError",
     "Explanation",
@@ -84,6 +92,8 @@ __all__ = [
     "Finding",
     "Folder",
     "Forbidden",
+    "GraphExpander",
+    "GraphReader",
     "Handoff",
     "Health",
     "History",
@@ -94,11 +104,13 @@ __all__ = [
     "InvalidInput",
     "Judge",
     "Key",
+    "Lead",
     "Learner",
     "Link",
     "Map",
     "MapEdge",
     "MapNode",
+    "Match",
     "MemoriesReply",
     "Memory",
     "MemoryReply",
@@ -115,6 +127,7 @@ __all__ = [
     "Passage",
     "PathStep",
     "Pattern",
+    "Probe",
     "Prompt",
     "Queued",
     "Rating",
@@ -131,6 +144,7 @@ __all__ = [
     "Scope",
     "SearchIndex",
     "SearchReply",
+    "Selection",
     "Session",
     "SessionEvent",
     "Snapshot",
@@ -146,6 +160,7 @@ __all__ = [
     "UpkeepItem",
     "UpkeepReport",
     "Usage",
+    "VectorIndex",
     "WorkingMemory",
     "wrap_openai",
 ]
@@ -171,6 +186,7 @@ _LAZY_MODULES = (
     "_models.code",
     "_models.upkeep",
     "_models.custody",
+    "_index",
     "_client.clients",
     "_middleware.wrapper",
 )

@@ -1,9 +1,9 @@
 """The parts that users can replace from settings. All are synchronous and may be called from any thread."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 
 @runtime_checkable
@@ -24,6 +24,31 @@ class Reranker(Protocol):
 
     def score(self, query: str, texts: Sequence[str]) -> Sequence[float]:
         """Return one score from 0 to 1 for each text, in order. Higher is better."""
+
+
+@dataclass(frozen=True, slots=True)
+class Lead:
+    """A way from one of a search's best hits to another record."""
+
+    seed: str
+    record: str
+    weight: float
+    """From 0 to 1. A record about a rare entity that the seed names gets about 0.8, and a mere mention 0.4."""
+    edge: str = "LEADS_TO"
+    """What `explain` calls the step."""
+
+
+class GraphReader(Protocol):
+    def __call__(self, statement: str, /, **parameters: Any) -> list[dict[str, Any]]:
+        """Run a reading Cypher statement. It must use `$owner`, which is bound to the caller's."""
+
+
+@runtime_checkable
+class GraphExpander(Protocol):
+    """Adds ways through the graph to those that Everwas knows."""
+
+    def expand(self, seeds: Sequence[str], read: GraphReader) -> Iterable[Lead]:
+        """Called once a hop, with a few record ids. A record that the search may not show is dropped afterwards."""
 
 
 @runtime_checkable

@@ -8,9 +8,9 @@ from contextlib import suppress
 import numpy as np
 
 from everwas._errors import EverwasError, InvalidInput, Unavailable
+from everwas._index import VectorIndex, Vectors
 from everwas._protocols import Embedder
 from everwas_services.telemetry.operations import operation
-from everwas_vectors.index import VectorIndex, Vectors
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,23 @@ from typing import Any, cast
 from pydantic.alias_generators import to_snake
 
 from everwas._errors import EverwasError, InvalidInput
-from everwas._protocols import Embedder, Extraction, Extractor, Judge, Passage, Reranker, Summariser, TokenCounter
+from everwas._index import VectorIndex
+from everwas._protocols import (
+    Embedder,
+    Extraction,
+    Extractor,
+    GraphExpander,
+    Judge,
+    Passage,
+    Reranker,
+    Summariser,
+    TokenCounter,
+)
 from everwas_services.hosting import Child
 from everwas_services.provision import spacy_models
 from everwas_services.settings import Settings
 from everwas_vectors import credentials
+from everwas_vectors.embedded import EmbeddedIndex
 from everwas_vectors.embedders.onnx import OnnxEmbedder
 from everwas_vectors.embedders.openai import OpenAIEmbedder
 from everwas_vectors.embedders.sentence_transformer import SentenceTransformerEmbedder
@@ -116,6 +128,28 @@ def judge(settings: Settings, stack: ExitStack) -> Judge | Child | None:
             return stack.enter_context(closing(child))
         case other:
             return cast(Judge, _users_own(other, Judge, "built-in, none"))
+
+
+def vector_index(settings: Settings) -> VectorIndex:
+    if settings.vector_index:
+        return cast(VectorIndex, _users_own(settings.vector_index, VectorIndex, "unset"))
+    if settings.qdrant_url is None:
+        return EmbeddedIndex(settings.data / "vectors", None)
+    from everwas_vectors import remote  # Importing qdrant-client takes a second.
+
+    key = settings.qdrant_api_key and settings.qdrant_api_key.get_secret_value()
+    return remote.RemoteIndex(
+        remote.connect(settings.qdrant_url, key or None),
+        None,
+        prefix=settings.qdrant_prefix,
+        shards=settings.qdrant_shards,
+        replicas=settings.qdrant_replicas,
+    )
+
+
+def graph_expander(settings: Settings) -> GraphExpander | None:
+    chosen = settings.graph_expander
+    return cast(GraphExpander, _users_own(chosen, GraphExpander, "unset")) if chosen else None
 
 
 def token_counter(settings: Settings) -> TokenCounter | None:

@@ -44,6 +44,11 @@ class Settings(BaseSettings):
     qdrant_prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")] = "everwas"
     qdrant_shards: Count = 1
     qdrant_replicas: Count = 1
+    graph_expander: str | None = None
+    vector_index: str | None = None
+
+    bulk_work: bool = True
+    lease_seconds: Annotated[float, Field(ge=3, le=3600)] = 60
 
     embedder: str = "onnx"
     embedder_model: str | None = None

@@ -3,9 +3,9 @@
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
+from everwas._index import VectorIndex
 from everwas._protocols import Embedder
 from everwas_services.embeddings import Embeddings
-from everwas_vectors.index import VectorIndex
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from functools import partial
 from importlib.metadata import version
 
 from everwas._errors import Unavailable
+from everwas._index import VectorIndex
 from everwas._models.status import Health, Retried, ScopePage, Status
 from everwas._selection import EVER
 from everwas_graph import census, outbox
@@ -12,7 +13,6 @@ from everwas_graph.system import System
 from everwas_services.paging import Paging
 from everwas_services.spaces import Spaces
 from everwas_services.work.workers import Workers
-from everwas_vectors.index import VectorIndex
 
 VERSION = version("everwas")
 

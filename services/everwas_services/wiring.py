@@ -57,8 +57,6 @@ from everwas_services.work.indexing import Indexer
 from everwas_services.work.linking import Linker
 from everwas_services.work.outgoing import Outgoing
 from everwas_services.work.workers import Step, Workers
-from everwas_vectors.embedded import EmbeddedIndex
-from everwas_vectors.index import VectorIndex
 
 
 @dataclass(frozen=True)
@@ -89,14 +87,21 @@ class Services:
 
 
 def wire(
-    settings: Settings, connect: Callable[[], Database], stack: ExitStack, *, admin_key: str, holder: str
+    settings: Settings,
+    connect: Callable[[], Database],
+    stack: ExitStack,
+    *,
+    admin_key: str,
+    holder: str,
+    serving: bool = True,
 ) -> Services:
     """Start everything, and leave its stopping to `stack`. Models load first, while Neo4j may be starting."""
     extractor, embedding = plugins.extractor(settings, stack), stack.enter_context(ExitStack())
     embedder, lineup = plugins.embedder(settings, embedding), Lineup.of(settings)
     reranker, judge = plugins.reranker(settings, stack), plugins.judge(settings, stack)
+    expander = plugins.graph_expander(settings)
     count, summariser = counting(plugins.token_counter(settings)), plugins.summariser(settings)
-    index = stack.enter_context(closing(_index(settings)))
+    index = stack.enter_context(closing(plugins.vector_index(settings)))
     spaces = Spaces(Space.of(embedder, index, embedding))
     judges, sorter, consultant = Judges(judge), Sorter(spaces, lineup), Consultant(lineup)
     judging = Judging(Candidates(spaces), judges if judge else None, lineup)
@@ -124,24 +129,29 @@ def wire(
         }
 
     rebuild = Step(replace(indexer, afresh=True), settings.reindex_batch, settings.reindex_concurrency)
-    workers = Workers(Leases(database, holder), steps(), rebuild)
+    workers = Workers(Leases(database, holder, settings.lease_seconds), steps(), rebuild, bulk=settings.bulk_work)
     stack.callback(audit.stop)
     switchboard = Switchboard(settings, system, spaces, lineup, audit, embedding, lambda: workers.reshape(steps()))
     stack.enter_context(closing(switchboard)).start()
     audit.start()
     stack.callback(workers.stop)
     workers.start()
-    system.warm_up()
-    threading.Thread(target=partial(_quietly, system.warm_up_agents), name="warm-up", daemon=True).start()
+    if serving:
+        system.warm_up()
+        threading.Thread(target=partial(_warm_up, system), name="warm-up", daemon=True).start()
     if system.has_memories():
         judges.load()
     if embeddings := spaces.new.embeddings:
         embeddings.wait_until_tried(2)
-    uses = stack.enter_context(closing(Uses(Ledger(database))))
-    recall = Recall(spaces, reranker, uses, settings.code_results, settings.code_min_relevance)
+    uses = stack.enter_context(
+        closing(Uses(Ledger(database), shared=bool(settings.qdrant_url or settings.vector_index)))
+    )
+    recall = Recall(spaces, reranker, expander, uses, settings.code_results, settings.code_min_relevance)
     keeper = Keeper(workers, judges, judging, sorter)
     stack.enter_context(closing(QuietSessions(system, settings.distil_after)))
     (code, folders), owners = _code(settings, database, spaces, stack), Owners(database)
+    if serving:
+        folders.resume()
     backups = Backups(owners, settings.backup_folder or settings.data / "backups", settings.data)
     jobs, chores = _jobs(keeper, spaces, uses, folders, backups), _chores(settings, owners, backups, audit)
     return Services(
@@ -164,16 +174,20 @@ def wire(
         owners=owners,
         backups=backups,
         jobs=jobs,
-        scheduler=stack.enter_context(closing(Scheduler(Timetable(database), system, jobs, chores))),
+        scheduler=stack.enter_context(
+            closing(Scheduler(Timetable(database), system, jobs, chores, running=settings.bulk_work))
+        ),
         limits=Limits(system, settings.data, rate=settings.rate_limit, backlog=settings.max_backlog),
         data=settings.data,
         largest_import=settings.max_import_bytes,
     )
 
 
-def _quietly(work: Callable[[], None]) -> None:
+def _warm_up(system: System) -> None:
     with suppress(Unavailable):
-        work()
+        system.warm_up_agents()
+        if system.has_memories():
+            system.warm_up_page()
 
 
 def _jobs(keeper: Keeper, spaces: Spaces, uses: Uses, folders: Folders, backups: Backups) -> dict[str, Job]:
@@ -202,18 +216,3 @@ def _code(settings: Settings, database: Database, spaces: Spaces, stack: ExitSta
     code = CodeIndex(stack.enter_context(closing(Parsers())), defaults, spaces)
     folders = Folders(Registry(database), code, data=settings.data, watch=settings.code_watch)
     return code, stack.enter_context(closing(folders))
-
-
-def _index(settings: Settings) -> VectorIndex:
-    if settings.qdrant_url is None:
-        return EmbeddedIndex(settings.data / "vectors", None)
-    from everwas_vectors import remote  # Importing qdrant-client takes a second.
-
-    key = settings.qdrant_api_key and settings.qdrant_api_key.get_secret_value()
-    return remote.RemoteIndex(
-        remote.connect(settings.qdrant_url, key or None),
-        None,
-        prefix=settings.qdrant_prefix,
-        shards=settings.qdrant_shards,
-        replicas=settings.qdrant_replicas,
-    )

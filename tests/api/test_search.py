@@ -1,5 +1,6 @@
 import pytest
 
+from chats import assistant, small_talk, user
 from everwas_pipelines.tokens import estimate_tokens
 from harness import found, put
 
@@ -195,3 +196,26 @@ def test_reranking_is_opt_in_and_orders_the_hits(wiki):
 @pytest.mark.parametrize("query", ['a AND ( "', "\\", "'}) DETACH DELETE n //", "\x00", "😀", "the", "keeper " * 4000])
 def test_any_query_is_just_text(wiki, query):
     assert wiki.search(query, hops=3, explain=True).query == query
+
+
+def test_a_query_that_nothing_answers_gets_little_or_nothing(client):
+    client.add_messages("a", small_talk(10))
+    client.wait()
+    assert found(client, "Who composed the opera Tosca?") == []
+    assert len(found(client, "Who composed the opera Tosca?", only_relevant=False)) == 10
+    assert len(found(client, "pallets")) == 10
+
+
+def test_a_question_about_the_asker_prefers_their_own_words_and_irregular_forms_match(client):
+    said = [user("Any tips for paddling? I bought a kayak yesterday."), assistant("A kayak is a fine thing to buy.")]
+    client.add_messages("a", said)
+    client.wait()
+    assert found(client, "When did I buy my kayak?", "role") == ["user", "assistant"]
+    assert client.search("buy", explain=True, limit=2).hits[1].explanation.ranks["keywords"] <= 2
+
+
+def test_the_best_hits_do_not_depend_on_the_limit(client):
+    put(client, *((str(n), f"Depot {n}", f"Depot {n} stores {n} crates for Depot {n + 1}.") for n in range(14)))
+    hits = client.search("Which depot stores crates for Depot 5?", limit=14, explain=True).hits
+    assert any("passage" in hit.explanation.factors for hit in hits)
+    assert found(client, "Which depot stores crates for Depot 5?", limit=3) == [hit.text for hit in hits[:3]]

@@ -113,7 +113,7 @@ def test_the_map_travels_in_time_expands_and_gives_its_cypher(page, show, client
     show("view=map")
     status, nodes = page.locator(".time").get_by_role("status"), page.get_by_role("list", name="On the map")
     expect(status).to_have_text("5 nodes, 1 fact, 1 retired")
-    expect(nodes.locator(".faded")).to_have_text(["Porto", "Ana Reis lives in Porto."])
+    assert set(nodes.locator(".faded").all_inner_texts()) == {"Porto", "Ana Reis lives in Porto."}
     page.get_by_label("Date").fill("2021-06-01")
     expect(status).to_have_text("3 nodes, 1 fact, 0 retired")
     expect(nodes).not_to_contain_text("Ghent")
@@ -127,8 +127,9 @@ def test_the_map_travels_in_time_expands_and_gives_its_cypher(page, show, client
     find = """canvas => {
         const pixels = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
         const at = new Uint32Array(pixels.data.buffer);
-        const all = [...at.keys()].filter(n => at[n] === 0xff0b9ef5), n = all[all.length >> 1];
-        return n && {x: all.reduce((sum, m) => sum + m % canvas.width, 0) / all.length, y: Math.floor(n / canvas.width)};
+        const all = [...at.keys()].filter(n => at[n] === 0xff0b9ef5), {width} = canvas;
+        const mean = part => all.reduce((sum, n) => sum + part(n), 0) / all.length;
+        return all.length && {x: mean(n => n % width), y: mean(n => n / width)};
     }"""
 
     def click_her():
@@ -156,7 +157,7 @@ def test_retrieval_shows_what_an_agent_gets_and_why(page, show, client):
     page.get_by_label("Hops").select_option("0")
     expect(page.get_by_label("Channel dense", exact=True)).to_be_visible()
     expect(page.get_by_role("group", name="Path")).to_have_count(0)
-    page.get_by_label("Query").fill(demo.DATED_QUESTION)
+    page.get_by_role("searchbox").fill(demo.DATED_QUESTION)
     page.get_by_label("As of").fill(demo.EARLIER)
     expect(hits).to_contain_text("Windows laptops")
     expect(hits).not_to_contain_text("Android")

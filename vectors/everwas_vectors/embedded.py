@@ -12,9 +12,9 @@ from typing import Any
 
 import qdrant_edge as edge
 
+from everwas._index import Card, Dense, Entry, Match, Probe, Terms
 from everwas._selection import Selection
 from everwas_vectors import layout
-from everwas_vectors.index import Card, Dense, Entry, Match, Probe, Terms
 from everwas_vectors.shard import Shard
 
 _POINTS_A_TURN = 16

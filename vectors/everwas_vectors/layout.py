@@ -11,8 +11,8 @@ from uuid import UUID, uuid5
 import numpy as np
 
 from everwas._errors import InvalidInput
+from everwas._index import Card, Dense, Entry, Probe
 from everwas._selection import Selection, digest
-from everwas_vectors.index import Card, Dense, Entry, Probe
 
 SPARSE_FIELDS = ("terms", "context")
 
@@ -29,6 +29,7 @@ WRITTEN = "written"
 
 _CODE = "code"
 """Code is filed as a state of its own, so that it has no part in the IDF of other records, nor they in its."""
+_PROSE = frozenset(("memory", "message", "chunk"))
 _NEVER = 1e12
 _SLACK = 1e-3
 """Ranges end exclusively, and Neo4j has the last word on the boundary."""
@@ -113,7 +114,7 @@ def payload(entry: Entry) -> dict[str, Any]:
         VALID_FROM: float(entry.valid_from),
         VALID_TO: _NEVER if entry.valid_to is None else float(entry.valid_to),
         FIRST_RECORDED: float(entry.first_recorded),
-        CARD: json.dumps([*card[:-2], list(card.before), list(card.after)], separators=(",", ":")),
+        CARD: json.dumps(card, separators=(",", ":")),
         FINGERPRINT: dense.fingerprint if dense else None,
         WRITTEN: time.time(),
     }
@@ -121,8 +122,7 @@ def payload(entry: Entry) -> dict[str, Any]:
 
 def read_card(stored: Mapping[str, Any]) -> Card:
     """The card in a payload. It is one string, as that leaves the engine faster than ten fields."""
-    *fields, before, after = json.loads(stored[CARD])
-    return Card._make([*fields, tuple(before), tuple(after)])
+    return Card(*(tuple(each) if isinstance(each, list) else each for each in json.loads(stored[CARD])))  # type: ignore[arg-type]
 
 
 def read_embeddings(points: Iterable[Any], name: str) -> dict[str, Dense]:
@@ -152,7 +152,8 @@ def corpus(selection: Selection) -> AnyOf:
 def conditions(selection: Selection) -> Iterator[Condition]:
     """What a point must meet, all at once, for the selection to admit it."""
     yield corpus(selection)
-    if selection.types:
+    # The corpus has dealt with code, and a second condition nearly doubles the cost of a scan.
+    if selection.types and not _PROSE.issubset(selection.types):
         yield AnyOf(LABELS, _labels("type", selection.types))
     if places := _labels("collection", selection.collections) + _labels("session", selection.sessions):
         yield AnyOf(LABELS, places)

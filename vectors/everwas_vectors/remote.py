@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 from qdrant_client import QdrantClient, models
 
 from everwas._errors import InvalidInput
+from everwas._index import Card, Dense, Entry, Match, Probe, Terms
 from everwas._selection import Selection
 from everwas_vectors import layout
 from everwas_vectors.collection import WRITE_TIMEOUT, Collection
-from everwas_vectors.index import Card, Dense, Entry, Match, Probe, Terms
 
 _READ_TIMEOUT = 5
 _REQUEST_BYTES = 4 * 2**20

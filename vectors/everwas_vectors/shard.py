@@ -15,8 +15,8 @@ import qdrant_edge as edge
 from filelock import FileLock, Timeout
 
 from everwas._errors import EverwasError, Unavailable
+from everwas._index import Card
 from everwas_vectors import layout
-from everwas_vectors.index import Card
 
 log = logging.getLogger(__name__)
 

@@ -9,15 +9,17 @@ import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
 import Stemmer  # type: ignore[import-not-found]
 
 from everwas._language import FUNCTION_WORDS, Language, detect_language
+from everwas_vectors.irregular import FAMILIES
 
 K1, B = 1.2, 0.75
 OTHER_LANGUAGE_WEIGHT = 0.3
+OTHER_FORM_WEIGHT = 0.8
 
 _TOKEN = re.compile(r"\w+(?:[./\\-]\w+)*(?:\+\+|#(?!\w))?")
 _PART = re.compile(r"[^\W_]+")
@@ -50,13 +52,20 @@ def query_terms(query: str) -> list[dict[int, float]]:
     for token in dict.fromkeys(_tokens(query)):
         if terms := _terms(token, first):
             other = dict.fromkeys(_terms(token, second), OTHER_LANGUAGE_WEIGHT if detected else 1.0)
-            words.append(other | dict.fromkeys(terms, 1.0))
+            forms = dict.fromkeys(_forms().get(terms[0], ()) if first == "en" else (), OTHER_FORM_WEIGHT)
+            words.append(other | forms | dict.fromkeys(terms, 1.0))
     return words
 
 
 def name_terms(names: Iterable[str]) -> dict[int, float]:
     """A term for each name as a whole, such as a function's."""
     return {zlib.crc32(name.replace("::", ".").casefold().encode(errors="replace")): 1.0 for name in names}
+
+
+@cache
+def _forms() -> dict[int, list[int]]:
+    families = ([term for word in family for term in _terms(word, "en")] for family in FAMILIES)
+    return {term: family for family in families for term in family}
 
 
 def _tokens(text: str) -> Iterator[str]:

@@ -49,7 +49,7 @@ class Searches:
         max_tokens: int = 2000,
         explain: bool = False,
         rerank: bool = False,
-        only_relevant: bool = False,
+        only_relevant: bool | None = None,
     ) -> Steps[SearchReply]:
         """The records that best answer a query, with the entities and facts in them."""
         if format not in ("pack", "text"):
@@ -109,7 +109,7 @@ class Searches:
         min_confidence: float | None = None,
         recent: bool = False,
         rerank: bool = False,
-        only_relevant: bool = False,
+        only_relevant: bool | None = None,
     ) -> Steps[SearchIndex]:
         """Like `search`, but each hit is an id and one line. `fetch` gives the whole records."""
         search = body(
@@ -167,7 +167,7 @@ class Searches:
         max_tokens: int = 2000,
         explain: bool = False,
         rerank: bool = False,
-        only_relevant: bool = False,
+        only_relevant: bool | None = None,
     ) -> Steps[Answer]:
         """The LLM's answer from what a search finds. With no LLM, the best evidence."""
         question = body(

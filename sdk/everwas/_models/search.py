@@ -69,8 +69,10 @@ class Query(Request):
     explain: bool = False
     rerank: bool = False
     """Let a cross-encoder reorder the top 30. Slower."""
-    only_relevant: bool = False
-    """Drop the hits that are not close to the query, even if none is left. For recalling unasked."""
+    only_relevant: bool | None = None
+    """True drops each hit that is not close to the query, for recalling unasked. False drops none.
+
+    Left out, a query that nothing seems to answer gets at most three hits."""
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:
@@ -133,7 +135,7 @@ class SearchReply(Redacting):
     memories: list[Record] = Field(default_factory=list)
     """Memories that are not hits themselves, but are linked to one or name the same entities."""
     degraded: list[str] = Field(default_factory=list)
-    """The channels that were unavailable: `dense`, `sparse` or `rerank`, or `index` while that is being refilled."""
+    """What was unavailable: `dense`, `sparse`, `graph` or `rerank`, or `index` while that is being refilled."""
     text: str | None = None
     tokens: int | None = None
     """An estimate, on the high side, of the tokens in `text`."""

@@ -13,6 +13,7 @@ from everwas_services.cli import (
     connect,
     custody,
     entities,
+    evaluate,
     ingest,
     keys,
     learn,
@@ -27,6 +28,7 @@ from everwas_services.cli import (
     status,
     timeline,
     upkeep,
+    worker,
 )
 from everwas_services.cli.help import Command, Group
 from everwas_services.cli.output import say
@@ -34,6 +36,7 @@ from everwas_services.cli.output import say
 app = typer.Typer(cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     serve.serve,
+    worker.worker,
     ingest.ingest,
     statements.remember,
     statements.fact,
@@ -47,6 +50,7 @@ for command in (
     browser.browser,
 ):
     app.command(cls=Command)(command)
+app.command("eval", cls=Command)(evaluate.evaluate)
 app.command("open", cls=Command)(page.open_page)
 app.add_typer(memories.commands, name="memories")
 app.add_typer(sessions.commands, name="sessions")

@@ -36,7 +36,6 @@ class Folders:
         self._registry, self._index, self._data, self._watch = registry, index, data, watch
         self._states: dict[str, _State] = {}
         self._changing = threading.Lock()
-        self.resume()
 
     def resume(self) -> None:
         """Start on those of the registered folders that are not being read."""

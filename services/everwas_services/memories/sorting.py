@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from everwas._errors import InvalidInput, Unavailable
+from everwas._index import Vectors
 from everwas_graph import categories, outbox, records
 from everwas_graph.handles import Transaction, Writer
 from everwas_graph.outbox import StepName
 from everwas_services.embeddings import Embeddings
 from everwas_services.models.lineup import Lineup
 from everwas_services.spaces import Spaces
-from everwas_vectors.index import Vectors
 from everwas_vectors.terms import count_terms
 
 FITS_FROM = 0.15

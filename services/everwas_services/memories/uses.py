@@ -20,7 +20,9 @@ _MOST_HELD = 100_000
 
 
 class Uses:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, *, shared: bool) -> None:
+        """`shared` says that other processes may be noting searches too."""
+        self.lag = _EVERY_SECONDS + 1 if shared else 0
         self._ledger, self._closed = ledger, threading.Event()
         self._lock, self._writing = threading.Lock(), threading.Lock()
         self._counts, self._searches = Counter[tuple[str, str]](), dict[str, Search]()

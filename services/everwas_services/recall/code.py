@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from everwas._errors import Unavailable
+from everwas._index import Card, Probe, VectorIndex
 from everwas._models.records import Record
 from everwas._selection import Selection
 from everwas_graph import code
@@ -15,7 +16,6 @@ from everwas_services.recall.question import Question
 from everwas_services.recall.ranking import Ranking, Scores, best_first, fuse, ranks_of, scaled
 from everwas_services.recall.recipe import Recipe
 from everwas_services.recall.seeding import Pool
-from everwas_vectors.index import Card, Probe, VectorIndex
 from everwas_vectors.terms import count_terms, name_terms, query_terms
 
 _READ_CLOSELY = 2000

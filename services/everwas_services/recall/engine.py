@@ -5,29 +5,30 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import partial
 from typing import NamedTuple
 
 from everwas._errors import Unavailable
 from everwas._models.records import Record
 from everwas._models.search import Explanation, Hit, PathStep, SearchIndex, SearchInput, SearchReply
-from everwas._protocols import Reranker
+from everwas._protocols import GraphExpander, Reranker
 from everwas._selection import Moment, Selection
 from everwas_graph import fulltext, records, walks
 from everwas_graph.handles import Reader, Tenant
 from everwas_pipelines import pack
 from everwas_pipelines.strength import nudge
 from everwas_services.memories.uses import Uses
+from everwas_services.recall import fitted, passages
 from everwas_services.recall.code import CodeSearch
-from everwas_services.recall.expansion import expand
+from everwas_services.recall.expansion import Walker, expand
 from everwas_services.recall.filters import asked_at, filtered
 from everwas_services.recall.missing import missing_files
-from everwas_services.recall.question import understand
+from everwas_services.recall.question import Question, understand
 from everwas_services.recall.ranking import Ranking, best_first, ranks_of, with_fulltext
 from everwas_services.recall.recipe import RECIPE, Recipe
-from everwas_services.recall.relevance import bearing_on
+from everwas_services.recall.relevance import bearing_on, if_answered
 from everwas_services.recall.seeding import Pool, seed
 from everwas_services.recall.succession import with_successors
+from everwas_services.recall.verifying import Verifier
 from everwas_services.redacting import Redactor
 from everwas_services.spaces import Space, Spaces
 from everwas_services.telemetry.logs import loggable
@@ -49,6 +50,7 @@ class Searched(NamedTuple):
 class Recall:
     spaces: Spaces
     reranker: Reranker | None
+    expander: GraphExpander | None
     uses: Uses
     code_results: int
     code_floor: float
@@ -64,8 +66,8 @@ class Recall:
         query, selection = clean(wanted.query), filtered(reader.selection, wanted)
         if set(selection.types) == {"code"} and "limit" not in wanted.model_fields_set:
             wanted = wanted.model_copy(update={"limit": self.code_results})
-        space = self.spaces.serving
-        found, ranking, degraded = self._find(space, query, reader, selection, wanted)
+        space, verifier = self.spaces.serving, Verifier(reader, selection)
+        found, ranking, degraded = self._find(space, query, verifier, wanted)
         degraded = list(dict.fromkeys([*degraded, *self.spaces.degraded(space)]))
         scores = _nudged(found, ranking, selection)
         found.sort(key=lambda record: -scores[record.id])
@@ -78,7 +80,7 @@ class Recall:
         found = sorted(found, key=lambda record: -scores[record.id])[: wanted.limit]
         if wanted.only_relevant:
             found = bearing_on(query, found, space, selection.owner)
-        hits = with_successors([Hit(**vars(each), score=scores[each.id]) for each in found], reader, selection)
+        hits = with_successors([Hit(**vars(each), score=scores[each.id]) for each in found], verifier)
         del hits[wanted.limit :]
         missing = missing_files(hits, reader)
         for hit in hits:
@@ -88,38 +90,42 @@ class Recall:
             hits = [hit.model_copy(update={"explanation": explained[hit.id]}) for hit in hits]
         id = self.uses.note(tenant.access, hits) if is_use else None
         reply = SearchReply(id=id, query=query, hits=hits, degraded=degraded, redacted=clean.found)
-        admitted = partial(_admitted, reader=reader, selection=selection)
-        return Searched(_packed(reply, wanted, reader, selection), ranking, admitted)
+        return Searched(_packed(reply, wanted, reader, selection), ranking, verifier.admitted)
 
     def _find(
-        self, space: Space, query: str, reader: Reader, selection: Selection, wanted: SearchInput
+        self, space: Space, query: str, verifier: Verifier, wanted: SearchInput
     ) -> tuple[list[Record], Ranking, list[str]]:
         """Code is ranked apart from the rest, so that however much there is, the rest keeps its order and scores."""
         depth = max(wanted.limit + self.recipe.nudged_from, self.recipe.rerank_depth if wanted.rerank else 0)
         found, ranking, degraded = list[Record](), Ranking({}, {}), list[str]()
+        reader, selection = verifier.reader, verifier.selection
         if prose := tuple(each for each in selection.types if each != "code"):
-            ranking, degraded = self._rank(space, query, reader, replace(selection, types=prose), wanted)
-            found = _verified(best_first(ranking.scores), reader, selection, depth)
+            question = understand(query, asked_at(wanted), reader, space.embeddings, self.recipe)
+            pool = Pool(
+                space.index, replace(selection, types=prose), question, verifier.admitted if wanted.known_at else None
+            )
+            ranking, degraded = self._rank(query, question, pool, reader, wanted)
+            found = self._read(ranking, question, verifier, depth, hops=wanted.hops)
+            if wanted.only_relevant is None and not (degraded or wanted.rerank or self.spaces.degraded(space)):
+                found = if_answered(question, found, ranking)
         if "code" in selection.types:
             code = CodeSearch(
                 query, space.index, space.embeddings, replace(selection, types=("code",)), self.code_floor
             )
             ranked, lacking = code.rank(reader, self.recipe)
-            found += _verified(best_first(ranked.scores), reader, selection, depth, code.is_relevant)
+            found += verifier.first(best_first(ranked.scores), depth, code.is_relevant)
             ranking, degraded = ranking.beside(ranked), sorted({*degraded, *lacking})
         return found, ranking, degraded
 
     @operation("search.rank")
     def _rank(
-        self, space: Space, query: str, reader: Reader, selection: Selection, wanted: SearchInput
+        self, query: str, question: Question, pool: Pool, reader: Reader, wanted: SearchInput
     ) -> tuple[Ranking, list[str]]:
-        question = understand(query, asked_at(wanted), reader, space.embeddings, self.recipe)
-        confirm = partial(_admitted, reader=reader, selection=selection) if wanted.known_at else None
-        pool = Pool(space.index, selection, question, confirm)
+        walker = Walker(reader, self.expander)
         reworded = fulltext.search(reader, query.split(), self.recipe.depth, earlier=True) if wanted.known_at else {}
         try:
             ranking = expand(
-                seed(pool, question, self.recipe, reworded), pool, reader, question, wanted.hops, self.recipe
+                seed(pool, question, self.recipe, reworded), pool, walker, question, wanted.hops, self.recipe
             )
         except Unavailable:
             # If it is Neo4j that is down, this fails in the same way.
@@ -127,7 +133,18 @@ class Recall:
             return Ranking(scores, {"fulltext": ranks_of(scores, len(scores))}), ["dense", "sparse"]
         if self.spaces.gaps:
             ranking = with_fulltext(ranking, fulltext.search(reader, query.split(), self.recipe.depth), self.recipe)
-        return ranking, ["dense"] if question.vector is None else []
+        return ranking, ["dense"] * (question.vector is None) + ["graph"] * walker.failed
+
+    def _read(self, ranking: Ranking, question: Question, verifier: Verifier, depth: int, *, hops: int) -> list[Record]:
+        """The best records, with the chunks among them put in order by their texts."""
+        ids, most, fewest = best_first(ranking.scores), self.recipe.passages, self.recipe.fewest_passages
+        if not hops or sum(id in ranking.cards and ranking.cards[id].type == "chunk" for id in ids[:most]) < fewest:
+            return verifier.first(ids, depth)
+        found = verifier.first(ids, max(depth, most))
+        if len(chunks := [each for each in found[:most] if each.type == "chunk"]) >= fewest:
+            with operation("search.passages"):
+                fitted.reorder(ranking, "passage", passages.signals(chunks, ranking, question))
+        return sorted(found, key=lambda each: -ranking.scores[each.id])[:depth]
 
     @operation("search.rerank")
     def _rerank(self, query: str, found: Sequence[Record]) -> dict[str, float] | None:
@@ -140,23 +157,6 @@ class Recall:
             log.warning("Searching without the reranker. %s", loggable(error))
             return None
         return judged if all(map(math.isfinite, judged.values())) else None
-
-
-def _admitted(ids: Sequence[str], reader: Reader, selection: Selection) -> dict[str, Record]:
-    return {id: record for id, record in records.holding(reader, ids).items() if selection.admits(record)}
-
-
-@operation("search.verify")
-def _verified(
-    ids: Sequence[str], reader: Reader, selection: Selection, limit: int, wanted: Callable[[Record], bool] = bool
-) -> list[Record]:
-    """The first of these records that Neo4j confirms. The index may lag behind it, and is never trusted."""
-    found, start, size = list[Record](), 0, limit
-    while len(found) < limit and (page := ids[start : start + size]):
-        stored = _admitted(page, reader, selection)
-        found += [stored[id] for id in page if id in stored and wanted(stored[id])]
-        start, size = start + size, 2 * size
-    return found[:limit]
 
 
 def _nudged(found: Sequence[Record], ranking: Ranking, selection: Selection) -> dict[str, float]:

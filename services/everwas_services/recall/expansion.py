@@ -1,18 +1,23 @@
 """The second half of a search: walk the graph from the best hits, to what they left unanswered."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
+from everwas._index import Probe
+from everwas._protocols import GraphExpander
 from everwas_graph import walks
 from everwas_graph.handles import Reader
-from everwas_graph.walks import Hop
+from everwas_graph.walks import Hop, ViaTie
 from everwas_services.recall.question import Question
 from everwas_services.recall.ranking import Ranking, Step, best_first, ranks_of
 from everwas_services.recall.recipe import Recipe
 from everwas_services.recall.seeding import Pool
+from everwas_services.telemetry.logs import loggable
 from everwas_services.telemetry.operations import operation
-from everwas_vectors.index import Probe
 from everwas_vectors.terms import count_terms
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -24,8 +29,29 @@ class Trail:
     answered: frozenset[int] = frozenset()
 
 
+@dataclass
+class Walker:
+    """Takes one search's hops, with the operator's expander if there is one."""
+
+    reader: Reader
+    expander: GraphExpander | None
+    failed: bool = False
+
+    def hop(self, seeds: Sequence[str], recipe: Recipe) -> list[Hop]:
+        hops = {hop.seed: hop for hop in walks.hop(self.reader, seeds, hub=recipe.hub, per_node=recipe.per_node)}
+        try:
+            for lead in self.expander.expand(list(hops), self.reader.rows) if self.expander else ():
+                if not (isinstance(lead.record, str) and isinstance(lead.edge, str) and 0 <= lead.weight <= 1):
+                    raise ValueError("a lead needs a record's id, an edge's name, and a weight from 0 to 1")
+                hops[lead.seed].ties.append(ViaTie(lead.edge, False, lead.weight, lead.record))
+        except Exception as error:
+            log.warning("Searching without the graph expander. %s", loggable(error))
+            self.failed = True
+        return list(hops.values())
+
+
 @operation("search.rank.expand")
-def expand(seeded: Ranking, pool: Pool, reader: Reader, question: Question, hops: int, recipe: Recipe) -> Ranking:
+def expand(seeded: Ranking, pool: Pool, walker: Walker, question: Question, hops: int, recipe: Recipe) -> Ranking:
     """Fuse the graph's list in, weighted by its best evidence: a weak walk must not displace good hits."""
     frontier = {
         id: Trail(seeded.scores[id], (Step(None, False, "record", id),))
@@ -35,7 +61,7 @@ def expand(seeded: Ranking, pool: Pool, reader: Reader, question: Question, hops
     walked: set[str] = set()
     for _ in range(hops):
         walked |= frontier.keys()
-        found = _hop(frontier, pool, reader, question, recipe) if frontier else {}
+        found = _hop(frontier, pool, walker, question, recipe) if frontier else {}
         reached |= {id: t for id, t in found.items() if id not in reached or t.strength > reached[id].strength}
         onward = best_first({id: trail.strength for id, trail in found.items() if id not in walked})
         frontier = {id: replace(found[id], strength=min(1, found[id].strength)) for id in onward[: recipe.seeds]}
@@ -44,14 +70,15 @@ def expand(seeded: Ranking, pool: Pool, reader: Reader, question: Question, hops
     ranks, weight = ranks_of(evidence, recipe.depth), recipe.graph * max(evidence.values(), default=0)
     lifted = {id: seeded.scores.get(id, 0) + weight / (recipe.graph_k + rank) for id, rank in ranks.items()}
     paths = {id: reached[id].steps for id in ranks}
-    return Ranking(seeded.scores | lifted, seeded.ranks | {"graph": ranks}, seeded.factors, paths)
+    lists = seeded.ranks | {"graph": ranks}
+    return replace(seeded, scores=seeded.scores | lifted, ranks=lists, paths=paths, seeded=seeded.scores)
 
 
 def _hop(
-    frontier: Mapping[str, Trail], pool: Pool, reader: Reader, question: Question, recipe: Recipe
+    frontier: Mapping[str, Trail], pool: Pool, walker: Walker, question: Question, recipe: Recipe
 ) -> dict[str, Trail]:
     """The records one hop from the frontier, each with its best trail. A trail's strength is its evidence."""
-    hops = walks.hop(reader, list(frontier), hub=recipe.hub, per_node=recipe.per_node)
+    hops = walker.hop(list(frontier), recipe)
     asked = {entity.id for entity in question.entities}
     links = {hop.seed: _strongest_links(hop, asked, recipe) for hop in hops}
     pool.look_up(id for each in links.values() for id in each)

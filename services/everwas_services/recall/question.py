@@ -5,19 +5,23 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from everwas._index import Card, Vectors
 from everwas_graph import walks
 from everwas_graph.handles import Reader
 from everwas_graph.walks import NamedEntity
 from everwas_pipelines.dates import named_period
 from everwas_pipelines.names import NameSet, Text
+from everwas_pipelines.tone import Wish, wish_of
 from everwas_services.embeddings import Embeddings
 from everwas_services.recall.recipe import Recipe
 from everwas_services.telemetry.operations import operation
-from everwas_vectors.index import Vectors
 from everwas_vectors.terms import query_terms
 
 _READ_CLOSELY = 2000
 """Names, dates and the vector come from this many characters. Keywords come from the whole query."""
+
+
+_NO_WISH = wish_of("")
 
 
 class _Speaker(NamedTuple):
@@ -33,6 +37,11 @@ class Question:
     entities: Sequence[NamedEntity]
     speakers: Set[str]
     period: tuple[float, float] | None
+    wish: Wish = _NO_WISH
+
+    def covers(self, card: Card) -> bool:
+        """Whether the record falls in the period that it names."""
+        return bool(self.period and card.dated and self.period[0] <= card.when < self.period[1])
 
     def terms(self, *, without: Set[int] = frozenset()) -> dict[int, float]:
         """The sparse query, less the words that have a term in `without`."""
@@ -43,7 +52,7 @@ class Question:
         return terms
 
 
-@operation("search.rank.understand")
+@operation("search.understand")
 def understand(
     query: str, asked_at: datetime, reader: Reader, embeddings: Embeddings | None, recipe: Recipe
 ) -> Question:
@@ -60,4 +69,5 @@ def understand(
         entities=[found.named for found in text.asks_about(NameSet(entities))],
         speakers={found.named.author for found in speakers},
         period=(period[0].timestamp(), period[1].timestamp() + recipe.told_within_days * 86400) if period else None,
+        wish=wish_of(start),
     )

@@ -3,12 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from everwas._index import Card
 from everwas_services.recall.question import Question
 from everwas_services.recall.recipe import Recipe
-from everwas_vectors.index import Card
 
 Scores = dict[str, float]
 
@@ -32,11 +32,18 @@ class Ranking:
     """For each list, the ranks in it, from 0."""
     factors: dict[str, dict[str, float]] = field(default_factory=dict)
     paths: dict[str, tuple[Step, ...]] = field(default_factory=dict)
+    seeded: Scores = field(default_factory=dict)
+    """The scores before the graph had its say."""
+    cosines: Scores = field(default_factory=dict)
+    cards: Mapping[str, Card] = field(default_factory=dict)
+    signals: dict[str, Mapping[str, Mapping[str, float]]] = field(default_factory=dict)
+    """By fitted model and record, what it was put in order by."""
 
     def beside(self, other: "Ranking") -> "Ranking":
         """Together with a ranking of other records."""
         ranks = {name: self.ranks.get(name, {}) | other.ranks.get(name, {}) for name in self.ranks | other.ranks}
-        return Ranking(self.scores | other.scores, ranks, self.factors | other.factors, self.paths | other.paths)
+        scores, factors = self.scores | other.scores, self.factors | other.factors
+        return replace(self, scores=scores, ranks=ranks, factors=factors, paths=self.paths | other.paths)
 
 
 def best_first(scores: Mapping[str, float]) -> list[str]:
@@ -110,11 +117,13 @@ def priors(card: Card, question: Question, parents: Scores, recipe: Recipe) -> d
     factors = {}
     if card.parent in parents:
         factors["parent"] = 1 + recipe.parent * parents[card.parent]
-    if question.period and card.dated and question.period[0] <= card.when < question.period[1]:
+    if question.covers(card):
         factors["period"] = recipe.in_period
     if card.type == "message":
         if question.speakers and card.speaker not in question.speakers:
             factors["speaker"] = recipe.other_speaker
+        if question.wish.own_life and card.role != "user":
+            factors["role"] = recipe.other_role
         if card.words < recipe.full_words:
             factors["brevity"] = (card.words / recipe.full_words) ** recipe.brevity
     elif question.speakers:

@@ -26,6 +26,8 @@ class Recipe:
 
     # Priors.
     other_speaker: float = 0.4
+    other_role: float = 0.6
+    """For an assistant's or a tool's turn, when the query is about the asker."""
     in_period: float = 3.0
     told_within_days: float = 4
     """People tell of an event some days after it, so a period's end is moved out by this much."""
@@ -34,6 +36,12 @@ class Recipe:
     parent: float = 0.7
     full_words: int = 40
     brevity: float = 0.4
+
+    turns: int = 60
+    """How many of the best messages a fitted model puts in order."""
+    passages: int = 25
+    """Another does the chunks among this many hits, if there are enough of them to tell rare words from common."""
+    fewest_passages: int = 10
 
     # Expansion through the graph.
     seeds: int = 4

@@ -1,4 +1,4 @@
-"""A search always has a best hit. This tells whether a hit is worth putting in a prompt unasked."""
+"""A ranking always has a best hit. These tell whether any is worth giving, and worth putting in a prompt unasked."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -7,14 +7,30 @@ import numpy as np
 
 from everwas._errors import EverwasError
 from everwas._models.records import Record
+from everwas_pipelines.pack import labelled_text
+from everwas_services.recall.question import Question
+from everwas_services.recall.ranking import Ranking
 from everwas_services.spaces import Space
 from everwas_vectors.terms import count_terms
 
 R = TypeVar("R", bound=Record)
 
 _READ = 1000
+_ANSWERED, _UNRELATED = 0.35, 0.15
+_LOOKED_AT, _FEW = 5, 3
 _CLOSE = 0.45
 _CLOSE_WITH_A_SHARED_TERM = 0.3
+
+
+def if_answered(question: Question, found: list[R], ranking: Ranking) -> list[R]:
+    """A few or none, if nothing is close in meaning and none has over a third of the query's words. Else all."""
+    if max(ranking.cosines.values(), default=1) >= _ANSWERED or not question.words:
+        return found
+    terms = [count_terms(labelled_text(each)).keys() for each in found[:_LOOKED_AT]]
+    if any(3 * sum(not own.isdisjoint(word) for word in question.words) > len(question.words) for own in terms):
+        return found
+    worded = ranking.ranks.get("keywords", {}) | ranking.ranks.get("earlier_wording", {})
+    return [each for each in found if each.id in worded or ranking.cosines.get(each.id, 0) >= _UNRELATED][:_FEW]
 
 
 def bearing_on(query: str, found: Sequence[R], space: Space, owner: str) -> list[R]:

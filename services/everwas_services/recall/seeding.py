@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from everwas._index import Card, Match, Probe, VectorIndex
 from everwas._selection import Selection
-from everwas_services.recall import ranking
+from everwas_services.recall import fitted, ranking, turns
 from everwas_services.recall.question import Question
 from everwas_services.recall.ranking import Ranking, Scores
 from everwas_services.recall.recipe import Recipe
 from everwas_services.telemetry.operations import operation
-from everwas_vectors.index import Card, Match, Probe, VectorIndex
 
 Confirm = Callable[[Sequence[str]], Iterable[str]]
 _DEEPEST = 25_600
@@ -93,4 +93,9 @@ def seed(pool: Pool, question: Question, recipe: Recipe, reworded: Scores) -> Ra
     scores = ranking.spread(ranking.fuse(ranks, recipe), pool.cards, recipe)
     parents = ranking.parent_scores(lists["keywords_context"], pool.cards)
     factors = {id: ranking.priors(pool.cards[id], question, parents, recipe) for id in scores}
-    return Ranking(ranking.scaled(scores, factors), ranks, factors)
+    seeded = Ranking(scores := ranking.scaled(scores, factors), ranks, factors, cosines=pool.cosines, cards=pool.cards)
+    if said := [id for id in ranking.best_first(scores) if pool.cards[id].type == "message"][: recipe.turns]:
+        fitted.reorder(
+            seeded, "turn", turns.signals(said, pool.cards, scores, lists | {"dense": pool.cosines}, question)
+        )
+    return seeded

@@ -4,19 +4,18 @@ import math
 from collections.abc import Sequence
 
 from everwas._models.search import Hit
-from everwas._selection import Selection
-from everwas_graph import facts, records
-from everwas_graph.handles import Reader
+from everwas_services.recall.verifying import Verifier
 
 _LONGEST_CHAIN = 20
 
 
-def with_successors(hits: Sequence[Hit], reader: Reader, selection: Selection) -> list[Hit]:
+def with_successors(hits: Sequence[Hit], verifier: Verifier) -> list[Hit]:
     """Best first. A successor that the search did not find is brought in, if the filters admit it."""
     found, fresh = {hit.id: hit for hit in hits}, list(hits)
+    selection = verifier.selection
     above: dict[str, set[str]] = {}
     for _ in range(_LONGEST_CHAIN):
-        for fact in facts.outdated(reader, [hit.id for hit in fresh]) if fresh else ():
+        for fact in (fact for hit in fresh for fact in verifier.outdated[hit.id].values()):
             hit = found[fact.source]
             hit.outdated.append(fact)
             hit.superseded_by = hit.superseded_by if hit.valid_to and selection.moment.retired else fact.superseded_by
@@ -25,7 +24,7 @@ def with_successors(hits: Sequence[Hit], reader: Reader, selection: Selection) -
             above[hit.id] = {id for id in (retired, *(fact.superseded_by for fact in hit.outdated)) if id}
         if not (missing := {id for hit in fresh for id in above[hit.id]} - found.keys()):
             break
-        admitted = filter(selection.admits, records.holding(reader, sorted(missing)).values())
+        admitted = verifier.admitted(sorted(missing)).values()
         fresh = [Hit(**vars(record), score=-math.inf) for record in admitted]
         found |= {hit.id: hit for hit in fresh}
     for _ in range(len(found) if any(above.values()) else 0):

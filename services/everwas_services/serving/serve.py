@@ -5,12 +5,9 @@ import getpass
 import logging
 import os
 import secrets
-import signal
 import socket
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from types import FrameType
 
 import uvicorn
 
@@ -22,6 +19,7 @@ from everwas_services.api.origins import STYLESHEET_PATH, is_loopback
 from everwas_services.keys import new_token
 from everwas_services.serving import folder
 from everwas_services.serving.neo4j import GivenNeo4j, OwnNeo4j
+from everwas_services.serving.stopping import until_signalled
 from everwas_services.settings import Settings
 from everwas_services.status import VERSION
 from everwas_services.telemetry.operations import export_spans
@@ -30,14 +28,11 @@ from everwas_services.wiring import wire
 log = logging.getLogger(__name__)
 
 _SHORTEST_SHARED_ADMIN_KEY = 16
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def serve(settings: Settings, on_ready: Callable[[Instance], None]) -> None:
     """Return once stopped by a signal. `on_ready` is called on a thread of its own, and may use the API."""
-    for number in _STOP_SIGNALS:
-        signal.signal(number, _leave)
-    with suppress(_Stopped), ExitStack() as stack:
+    with until_signalled() as stack:
         stack.enter_context(folder.locked(settings.data))
         listener, url = stack.enter_context(_listen(settings.host, settings.port)), _local_url(settings)
         admin_key = _admin_key(settings)
@@ -67,17 +62,6 @@ def serve(settings: Settings, on_ready: Callable[[Instance], None]) -> None:
         )
         threading.Thread(target=on_ready, args=[instance], name="on-ready", daemon=True).start()
         uvicorn.Server(config).run([listener])
-
-
-class _Stopped(BaseException):
-    pass
-
-
-def _leave(_: int, __: FrameType | None) -> None:
-    """Uvicorn calls this after its own shutdown. A second signal must not cut the clean-up short."""
-    for number in _STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    raise _Stopped
 
 
 def _listen(host: str, port: int) -> socket.socket:

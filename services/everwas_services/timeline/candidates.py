@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from everwas._errors import Unavailable
+from everwas._index import Probe, VectorIndex
 from everwas._models.records import Record
 from everwas._selection import EVER, JUDGED, Selection, digest, trait
 from everwas_graph import statements
@@ -14,7 +15,6 @@ from everwas_pipelines.verdicts import wording
 from everwas_services.recall.ranking import best_first, fuse, ranks_of
 from everwas_services.recall.recipe import RECIPE
 from everwas_services.spaces import Spaces
-from everwas_vectors.index import Probe, VectorIndex
 from everwas_vectors.terms import count_terms
 
 _DEPTH = 8

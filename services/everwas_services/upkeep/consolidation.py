@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from everwas._errors import Unavailable
+from everwas._index import Dense, Probe, VectorIndex
 from everwas._models.memories import Memory
 from everwas._models.records import Record
 from everwas._models.upkeep import ConsolidateInput, UpkeepReport
@@ -25,7 +26,6 @@ from everwas_services.timeline.dating import separate_occasions
 from everwas_services.timeline.rulings import overrule
 from everwas_services.upkeep import decay
 from everwas_services.upkeep.rounds import PAGE, Round
-from everwas_vectors.index import Dense, Probe, VectorIndex
 from everwas_vectors.terms import count_terms
 
 _CANDIDATES, _LARGEST_GROUP, _LONGEST = 8, 5, 1000

@@ -1,5 +1,6 @@
 """Good or bad, said of a search's hits or of given records."""
 
+import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
@@ -25,7 +26,7 @@ _VOTES_REMEMBERED = 20
 def give(tenant: Tenant, uses: Uses, wanted: FeedbackInput) -> Feedback:
     tenant.access.require_write()
     uses.flush()
-    subjects, good = _subjects(tenant, wanted), wanted.verdict == "good"
+    subjects, good = _subjects(tenant, wanted, uses.lag), wanted.verdict == "good"
     # Most of a search's hits only came along, and a new session should not be told of them all.
     vouched = {each.id for each in subjects[: len(subjects) if wanted.ids else 1] if each.type == "memory"}
     vote = _Vote(digest(tenant.access.key, datetime.now(UTC).date()), good, vouched if good else set())
@@ -36,9 +37,16 @@ def give(tenant: Tenant, uses: Uses, wanted: FeedbackInput) -> Feedback:
     return Feedback(dry_run=wanted.dry_run, ratings=[ratings[each.id] for each in subjects if each.id in ratings])
 
 
-def _subjects(tenant: Tenant, wanted: FeedbackInput) -> list[Record]:
+def _subjects(tenant: Tenant, wanted: FeedbackInput, lag: float) -> list[Record]:
     """Feedback on a duplicate is feedback on the memory that it repeats."""
     reader = tenant.by_id()
+    if (
+        lag
+        and not wanted.ids
+        and (not wanted.search or strength.hits(reader, wanted.search, tenant.access.key) is None)
+    ):
+        # Another replica may have yet to write the search down.
+        time.sleep(lag)
     if wanted.ids:
         ids = [each.duplicate_of or each.id for each in fetch(tenant, wanted.ids).records]
     elif (hits := strength.hits(reader, wanted.search, tenant.access.key)) is not None:

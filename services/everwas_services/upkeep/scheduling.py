@@ -21,7 +21,7 @@ from everwas_services.work.workers import cause_of
 
 log = logging.getLogger(__name__)
 
-_PAUSE_SECONDS = 30
+_PAUSE_SECONDS = 5
 _MOST, _LONGEST_OPTIONS = 100, 20_000
 
 
@@ -42,7 +42,13 @@ class Chore:
 
 class Scheduler:
     def __init__(
-        self, timetable: Timetable, system: System, jobs: Mapping[str, Job], chores: Mapping[str, Chore]
+        self,
+        timetable: Timetable,
+        system: System,
+        jobs: Mapping[str, Job],
+        chores: Mapping[str, Chore],
+        *,
+        running: bool,
     ) -> None:
         self._timetable, self._system, self._jobs, self._chores = timetable, system, jobs, chores
         self._bell, self._closed = threading.Event(), False
@@ -51,7 +57,8 @@ class Scheduler:
                 timetable.put(Due(INSTANCE, name, name, "{}", None), chore.every_hours)
             else:
                 timetable.delete(INSTANCE, name)
-        threading.Thread(target=self._watch, name="schedules", daemon=True).start()
+        if running:
+            threading.Thread(target=self._watch, name="schedules", daemon=True).start()
 
     def put(self, tenant: Tenant, name: str, wanted: ScheduleInput) -> Schedule:
         """A new or changed one runs at once."""

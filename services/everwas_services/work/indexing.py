@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from everwas._errors import EverwasError
+from everwas._index import Card, Dense, Entry, Terms
 from everwas._models.records import Record
 from everwas._selection import JUDGED, digest, stored_facets, traits
 from everwas_graph import records
@@ -14,8 +15,8 @@ from everwas_graph.handles import Writer
 from everwas_graph.records import InContext
 from everwas_pipelines.chunking import windows
 from everwas_pipelines.code import wording
+from everwas_pipelines.tone import tone_of
 from everwas_services.spaces import Space, Spaces
-from everwas_vectors.index import Card, Dense, Entry, Terms
 from everwas_vectors.terms import count_terms, name_terms, weigh
 
 # BM25's typical length in terms. Each type has its own, or short messages would outscore every chunk.
@@ -108,6 +109,7 @@ def _entry(owner: str, found: InContext, dense: Dense | None, count: Callable[[s
         dated=record.occurred_at is not None,
         before=[id for id, _ in found.before],
         after=[id for id, _ in found.after],
+        cues=(*tone_of(record.text), record.position or 0) if record.type == "message" else (),
     )
     return Entry(
         owner=owner,

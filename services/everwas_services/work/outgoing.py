@@ -8,11 +8,11 @@ import logging
 from contextlib import ExitStack, suppress
 
 from everwas._errors import EverwasError
+from everwas._index import VectorIndex
 from everwas_services import plugins
 from everwas_services.serving.folder import write_private
 from everwas_services.settings import Settings
 from everwas_services.spaces import Space
-from everwas_vectors.index import VectorIndex
 
 log = logging.getLogger(__name__)
 

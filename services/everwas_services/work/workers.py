@@ -24,6 +24,7 @@ PATIENCE_SECONDS = 3.0
 """How long a write waits to be indexed and linked before it is answered all the same."""
 
 _IDLE_SECONDS = 1.0
+_HUNG_SECONDS = 1800
 _PRIORITIES: tuple[Priority, ...] = ("live", "bulk")
 _REBUILD: tuple[StepName, Priority] = ("index", "rebuild")
 
@@ -39,8 +40,9 @@ class Step:
 
 
 class Workers:
-    def __init__(self, queue: Leases, steps: Mapping[StepName, Step], rebuild: Step) -> None:
-        """`rebuild` is the `index` step for a rebuild of the index."""
+    def __init__(self, queue: Leases, steps: Mapping[StepName, Step], rebuild: Step, *, bulk: bool) -> None:
+        """`rebuild` is the `index` step for a rebuild of the index. Without `bulk`, only small writes' work is done."""
+        self._bulk, self._held = bulk, dict[str, float]()
         self._queue, self._pacing = queue, threading.Lock()
         self._steps = {(name, priority): step for name, step in steps.items() for priority in _PRIORITIES}
         self._steps[_REBUILD] = rebuild
@@ -55,6 +57,7 @@ class Workers:
             self._add_lanes(name, priority)
         self._queue.listen(self._ring)
         self._run("outbox-watch", self._watch)
+        self._run("lease-renewal", self._renew)
 
     def reshape(self, steps: Mapping[StepName, Step]) -> None:
         """Do these steps in another way from now on."""
@@ -102,6 +105,8 @@ class Workers:
                     self._progress.wait(min(left, 0.5))
 
     def _add_lanes(self, name: StepName, priority: Priority) -> None:
+        if priority != "live" and not self._bulk:
+            return
         bells = self._bells[f"{name}:{priority}"]
         for lane in range(len(bells), self._steps[name, priority].lanes):
             bells.append(bell := threading.Event())
@@ -125,6 +130,17 @@ class Workers:
                 if not isinstance(error, Unavailable):
                     log.exception("Could not look for jobs")
 
+    def _renew(self) -> None:
+        """So that leases can be short, and a dead process's work is soon taken up. One that hangs is given up."""
+        while not self._stopping.wait(pause := self._queue.seconds / 4):
+            ages = {lease: time.monotonic() - since for lease, since in self._held.copy().items()}
+            try:
+                if slow := [lease for lease, age in ages.items() if pause < age < _HUNG_SECONDS]:
+                    self._queue.renew(slow)
+            except Exception as error:
+                if not isinstance(error, Unavailable):
+                    log.exception("Could not renew leases")
+
     def _work(self, step: StepName, priority: Priority, lane: int, bell: threading.Event) -> None:
         while not self._stopping.is_set():
             bell.clear()
@@ -138,9 +154,12 @@ class Workers:
             by_scope = defaultdict[tuple[str, str], list[Job]](list)
             for job in jobs:
                 by_scope[job.owner, job.scope].append(job)
-            for group in by_scope.values():
-                self._do(how, group)
-            if not jobs and not self._stopping.is_set():
+            if jobs:
+                self._held[jobs[0].lease] = time.monotonic()
+                for group in by_scope.values():
+                    self._do(how, group)
+                del self._held[jobs[0].lease]
+            elif not self._stopping.is_set():
                 bell.wait()
 
     def _do(self, step: Step, jobs: Sequence[Job]) -> None:

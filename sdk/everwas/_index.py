@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from everwas._selection import Selection
 
-Vectors = NDArray[np.float32]
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Vectors = NDArray[np.float32]
+else:
+    # The client can be installed without NumPy.
+    Vectors = Any
 Terms = Mapping[int, float]
 """A sparse vector: a weight for each 32-bit term id. The index adds the IDF."""
 
@@ -32,6 +36,8 @@ class Card(NamedTuple):
     before: Sequence[str]
     """The ids of up to two records before it, nearest first."""
     after: Sequence[str]
+    cues: Sequence[int] = ()
+    """For a message, some counts in its wording and its place in the session."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +92,7 @@ class Match(NamedTuple):
     score: float
 
 
+@runtime_checkable
 class VectorIndex(Protocol):
     """Safe to share between threads. Every method raises `Unavailable` when the engine cannot be reached.
 

@@ -1,0 +1,28 @@
+"""Stopping on a signal."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from types import FrameType
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+class _Stopped(BaseException):
+    pass
+
+
+@contextmanager
+def until_signalled() -> Iterator[ExitStack]:
+    """SIGTERM or SIGINT leaves the block, and unwinds the stack."""
+    for number in _SIGNALS:
+        signal.signal(number, _leave)
+    with suppress(_Stopped), ExitStack() as stack:
+        yield stack
+
+
+def _leave(_: int, __: FrameType | None) -> None:
+    """Uvicorn calls this after its own shutdown. A second signal must not cut the clean-up short."""
+    for number in _SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise _Stopped
