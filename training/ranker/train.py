@@ -21,6 +21,7 @@ from everwas_pipelines import question_sets
 from everwas_services.evaluation import store
 from everwas_services.recall import fitted
 from everwas_services.recall.engine import Searched
+from everwas_services.recall.ranking import best_first
 from everwas_services.serving.neo4j import OwnNeo4j
 from everwas_services.settings import load_settings
 from everwas_services.wiring import wire
@@ -29,9 +30,9 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
 
 from instance import running
 
-SHRINKAGE = 4.0
-SET_SIZE = 200
-"""A set counts as if it had this many questions, times the fourth root of how many more it has."""
+SHRINKAGE = 6.0
+SET_SIZE = 700
+"""The questions of a smaller set count for somewhat more."""
 
 
 class Example(NamedTuple):
@@ -71,10 +72,13 @@ def train(asked: list[Example], search: Callable[[Example], Searched]) -> None:
     for example in learning:
         size, gold = sum(each.set == example.set for each in learning), set(example.question.gold)
         _, ranking, admitted = search(example)
+        best = best_first(ranking.scores)[0]
         for model, signals in ranking.signals.items():
-            records, names[model] = admitted(list(signals)), list(next(iter(signals.values())))
-            weight = (SET_SIZE / size) ** 0.75 / len(gold)
-            marks = np.array([weight * (records[id].source_id in gold) for id in signals])
+            records, names[model] = admitted([best, *signals]), list(next(iter(signals.values())))
+            # A source counts once, however many chunks it has.
+            firsts = {records[id].source_id: id for id in reversed([best, *signals])}
+            weight = (SET_SIZE / size) ** 0.25 / len(gold)
+            marks = np.array([weight * (id in map(firsts.get, gold)) for id in signals])
             lists[model].append((np.array([list(each.values()) for each in signals.values()], dtype=float), marks))
     for model, each in lists.items():
         fitted.WEIGHTS[model] = dict(zip(names[model], fit(each).round(3).tolist(), strict=True))

@@ -98,6 +98,8 @@ def _hop(
             if id in pool.cards and pool.cards[id].parent not in passed:
                 fit = max(0, pool.cosines.get(id, 0)) + missing[seed].get(id, 0) / (pool.best_keywords or 1)
                 evidence = trail.strength * weight * (recipe.evidence_floor + fit)
+                if pool.cards[id].type == pool.cards[seed].type == "message":
+                    evidence *= recipe.between_chats
                 if id not in found or evidence > found[id].strength:
                     found[id] = Trail(evidence, trail.steps + steps, answered[seed])
     return found

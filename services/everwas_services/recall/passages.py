@@ -69,6 +69,13 @@ def signals(chunks: Sequence[Record], ranking: Ranking, question: Question) -> d
             "seeded": math.log(ranking.seeded.get(chunk.id, 0) + 0.03),
             "dense": ranked("dense", chunk.id),
             "about": ranked("about", chunk.id),
+            "bridges_to_more": max(
+                w * bridge(own.whole.names, it.whole.names) * share(covers[n] - matched(it.whole.all))
+                for w, it, _ in leaders
+            ),
+            "covers_with_leader": max(share(covers[n] | matched(it.whole.all)) for _, it, _ in leaders),
+            "shares_names_with_best": bridge(own.whole.names, read[0].whole.names) * (own.title != read[0].title),
+            "repeats_best": _likeness(own.whole.all, read[0].whole.all),
             "words": math.log(len(own.whole.all) + 1),
             "covers": share(covers[n]),
             "covers_new": share(covers[n] - covered),

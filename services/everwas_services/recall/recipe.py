@@ -13,6 +13,7 @@ class Recipe:
     keywords: float = 1.0
     keywords_context: float = 1.0
     about: float = 3.0
+    dense_period: float = 0.5
     earlier_wording: float = 3.0
     previous_cosine: float = 0.5
     """How much the record before counts in `dense_context`."""
@@ -26,7 +27,7 @@ class Recipe:
 
     # Priors.
     other_speaker: float = 0.4
-    other_role: float = 0.6
+    other_role: float = 0.25
     """For an assistant's or a tool's turn, when the query is about the asker."""
     in_period: float = 3.0
     told_within_days: float = 4
@@ -52,6 +53,8 @@ class Recipe:
     mention: float = 0.6
     mention_decay: float = 0.5
     fact: float = 0.4
+    between_chats: float = 0.5
+    """A factor for a step from one message to another. People name the same things in chats on any subject."""
     backlink: float = 0.5
     asked_entity: float = 0.15
     evidence_floor: float = 0.15

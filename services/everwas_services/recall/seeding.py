@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from everwas._index import Card, Match, Probe, VectorIndex
 from everwas._selection import Selection
@@ -13,6 +14,7 @@ from everwas_services.telemetry.operations import operation
 
 Confirm = Callable[[Sequence[str]], Iterable[str]]
 _DEEPEST = 25_600
+_LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 class Pool:
@@ -39,6 +41,18 @@ class Pool:
             elif probe.field == "terms":
                 self.best_keywords = max([self.best_keywords, *lists[name].values()])
         return lists
+
+    def nearest_in(self, period: tuple[float, float], limit: int) -> Scores:
+        """A vague question about a time may match nothing well enough to be in another list."""
+        start, end = (datetime.fromtimestamp(min(each, _LATEST), UTC) for each in period)
+        since, until = self._selection.since, self._selection.until
+        narrowed = replace(self._selection, since=max(start, since or start), until=min(end, until or end))
+        if self._question.vector is None or self._confirm:
+            return {}
+        (matches,) = self._index.search(narrowed, [Probe("dense", self._question.vector, limit)])
+        self.cards |= {match.card.id: match.card for match in matches}
+        self.cosines |= (found := {match.card.id: match.score for match in matches if match.card.dated})
+        return found
 
     def look_up(self, ids: Iterable[str]) -> None:
         """Learn the cards and cosines of those of the records that pass the search's filters."""
@@ -78,6 +92,8 @@ def seed(pool: Pool, question: Question, recipe: Recipe, reworded: Scores) -> Ra
         probes["dense"] = Probe("dense", question.vector, recipe.depth)
     lists = pool.search(probes)
     ranks = {name: ranking.ranks_of(scores, recipe.depth) for name, scores in lists.items()}
+    if question.period:
+        ranks["dense_period"] = ranking.ranks_of(pool.nearest_in(question.period, recipe.spreading), recipe.depth)
     if reworded:
         pool.look_up(reworded)
         known = {id: score for id, score in reworded.items() if id in pool.cards}

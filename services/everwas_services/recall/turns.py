@@ -1,7 +1,7 @@
 """What a search already knows of its best chat turns: signals for the model `turn`."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from everwas._index import Card
@@ -24,6 +24,11 @@ def signals(
     own, context = _shares(lists["keywords"]), _shares(lists["keywords_context"])
     chat_context, chat_near = _by_parent(context, cards, 0), _by_parent(near, cards, _FARTHEST)
     wish, length, top = question.wish, math.sqrt(min(len(question.words), 16)), scores[ids[0]]
+
+    better, seen = dict[str, int](), Counter[str]()
+    for id in ids:
+        better[id] = seen[cards[id].parent]
+        seen[cards[id].parent] += 1
 
     def of(card: Card) -> Signals:
         id, (*counts, position) = card.id, card.cues or _UNKNOWN
@@ -72,6 +77,13 @@ def signals(
             "amount_wanted": wish.amount * (tone.numbers > 0),
             "name_wanted": wish.name * names,
             "several_wanted": wish.several * chat_context[card.parent],
+            "better_in_chat": math.log1p(better[id]),
+            "keywords_second": own[before_2],
+            "context_second": context[before_2],
+            "keywords_squared": own[id] ** 2,
+            "context_squared": context[id] ** 2,
+            "reply": reply * (not wish.reply),
+            "several_near": wish.several * near[id],
             "reply_unwanted": reply * wish.own_life,
             "reply_wanted": reply * wish.reply,
             "to_assistant_keywords": to_assistant * (own[id] - own[before]),

@@ -8,6 +8,7 @@ import { Chip, Code, Empty, Field, Loaded, Options, Problem, count, day, endOfDa
 const CHANNELS = {
   dense: "Close in meaning",
   dense_context: "Meaning, with the record before",
+  dense_period: "Meaning, within the dates named",
   keywords: "Shares words",
   keywords_context: "Words, with its neighbours",
   about: "About something that the query names",
