@@ -62,7 +62,7 @@ def test_published_layouts_are_read(file, published):
     [
         (b"", "is empty"),
         (b'\n{"questions": [}', "line 2"),
-        (gzip.compress(b"{}")[:-3], "cannot be read"),
+        (gzip.compress(b"{}", mtime=0)[:-3], "cannot be read"),
         ([7], "haystack 1 is in no layout"),
         ({"questions": [{"text": "Why?"}]}, "questions.0.gold"),
         ({"documents": DOCUMENTS[:1], "questions": QUESTIONS}, "gold id 'b'"),
