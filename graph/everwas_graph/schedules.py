@@ -1,6 +1,7 @@
 """Jobs that run by themselves. Whichever process claims a run first does it."""
 
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from everwas._models.upkeep import Schedule
@@ -31,7 +32,8 @@ DELETE = "MATCH (s:Schedule {owner: $owner, name: $name}) DELETE s RETURN 1"
 
 # The first SET takes the lock. A run that never reports its end is made again within the hour.
 CLAIM = """
-MATCH (s:Schedule) USING INDEX s:Schedule(next_at) WHERE s.next_at <= datetime.realtime()
+MATCH (s:Schedule) USING INDEX s:Schedule(next_at)
+WHERE s.next_at <= datetime.realtime() AND (s.owner <> '' OR s.job IN $chores)
 WITH s ORDER BY s.next_at LIMIT 1
 SET s.job = s.job
 WITH s WHERE s.next_at <= datetime.realtime()
@@ -76,8 +78,9 @@ class Timetable:
     def delete(self, owner: str, name: str) -> bool:
         return bool(self._database.write(DELETE, {"owner": owner, "name": name}))
 
-    def claim(self) -> Due | None:
-        return next((Due(**row) for row in self._database.write(CLAIM)), None)
+    def claim(self, chores: Sequence[str] = ()) -> Due | None:
+        """Of the operator's own, only those among `chores`."""
+        return next((Due(**row) for row in self._database.write(CLAIM, {"chores": list(chores)})), None)
 
     def finish(self, due: Due, counts: object, error: str | None, *, again: bool) -> None:
         """With `again`, it is tried once more within the hour."""

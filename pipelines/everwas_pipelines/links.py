@@ -37,19 +37,10 @@ _TRACKING = re.compile(r"utm_\w+|fbclid|gclid")
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """Where a link points. A path is percent-decoded, and has no query or fragment."""
+    """Where a link points."""
 
     kind: Literal["path", "url", "wiki"]
     target: str
-
-
-def find_links(text: str) -> list[Link]:
-    """The links to other pages, each once, in order. Images and code are passed over."""
-    links = (
-        Link("path", _path_of(link.target)) if link.kind == "path" else link
-        for link in dict.fromkeys(_written_links(text))
-    )
-    return [link for link in dict.fromkeys(links) if link.target]
 
 
 def addresses_of(collection: str, source_id: str, title: str, url: str | None) -> list[str]:

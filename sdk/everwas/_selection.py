@@ -98,6 +98,11 @@ class Selection:
     min_confidence: float = 0
     moment: Moment = NOW
 
+    @property
+    def narrowed(self) -> bool:
+        """Whether it has a filter other than scopes, types and the moment."""
+        return any((self.collections, self.sessions, self.tags, self.facets, self.since, self.until, self.traits))
+
     def admits(self, record: Record) -> bool:
         """Whether a record of this owner, as it was at the moment, passes every filter."""
         when = record.occurred_at or record.valid_from

@@ -4,7 +4,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
 from typing import Any
 
 from everwas import Client, EverwasError, Hit, IndexLine
@@ -73,7 +72,9 @@ class Scores:
     def report(self) -> dict[str, Any]:
         means = defaultdict[str, dict[str, float]](dict)
         for (group, name), values in sorted(self.shares.items()):
-            means[group][name] = round(fmean(values), 4)
+            # A channel that had no part in a search found nothing for it.
+            count = len(self.shares["recall", "all"] if group.startswith("channel") else values)
+            means[group][name] = round(sum(values) / count, 4)
         return {
             "k": self.k,
             "questions": len(self.milliseconds),

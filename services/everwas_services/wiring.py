@@ -109,7 +109,7 @@ def wire(
     database = stack.enter_context(closing(connect()))
     migrate(database)
     system = System(database)
-    audit = Audit(system, spaces, Outgoing(settings))
+    audit = Audit(system, spaces, Outgoing(settings), deciding=serving)
     indexer = Indexer(spaces, audit.require_current)
 
     def judge_each(writer: Writer, ids: Sequence[str]) -> None:
@@ -154,6 +154,11 @@ def wire(
         folders.resume()
     backups = Backups(owners, settings.backup_folder or settings.data / "backups", settings.data)
     jobs, chores = _jobs(keeper, spaces, uses, folders, backups), _chores(settings, owners, backups, audit)
+    scheduler = stack.enter_context(closing(Scheduler(Timetable(database), system, jobs, chores)))
+    if serving:
+        scheduler.set_chores()
+    if settings.bulk_work:
+        scheduler.start()
     return Services(
         system=system,
         keys=Keys(system, admin_key),
@@ -174,9 +179,7 @@ def wire(
         owners=owners,
         backups=backups,
         jobs=jobs,
-        scheduler=stack.enter_context(
-            closing(Scheduler(Timetable(database), system, jobs, chores, running=settings.bulk_work))
-        ),
+        scheduler=scheduler,
         limits=Limits(system, settings.data, rate=settings.rate_limit, backlog=settings.max_backlog),
         data=settings.data,
         largest_import=settings.max_import_bytes,

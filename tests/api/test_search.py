@@ -203,7 +203,9 @@ def test_a_query_that_nothing_answers_gets_little_or_nothing(client):
     client.wait()
     assert found(client, "Who composed the opera Tosca?") == []
     assert len(found(client, "Who composed the opera Tosca?", only_relevant=False)) == 10
-    assert len(found(client, "pallets")) == 10
+    assert client.search("Who composed the opera Tosca?").unanswered
+    for query in ("pallets", "What do you know about me?", "What happened today?"):
+        assert len(found(client, query)) == 10, query
 
 
 def test_a_question_about_the_asker_prefers_their_own_words_and_irregular_forms_match(client):

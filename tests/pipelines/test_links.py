@@ -2,7 +2,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from everwas_pipelines.links import Link, addresses_linked, addresses_of, find_links
+from everwas_pipelines.links import Link, _path_of, _written_links, addresses_linked, addresses_of
+
+
+def find_links(text):
+    links = (Link("path", _path_of(each.target)) if each.kind == "path" else each for each in _written_links(text))
+    return [each for each in dict.fromkeys(links) if each.target]
 
 
 @pytest.mark.parametrize(

@@ -23,12 +23,14 @@ def fleet(spare, spare_neo4j, tmp_path):
         replicas, workers = [], {}
         for name in ("a", "b"):
             (tmp_path / name).mkdir()
-            replicas.append(stack.enter_context(Service(tmp_path / name, **settings)))
+            replicas.append(stack.enter_context(Service(tmp_path / name, backup_hours=24, **settings)))
             env = environment(**settings, data=tmp_path / f"worker-{name}")
             worker = stack.enter_context(subprocess.Popen([EVERWAS, "worker"], env=env, stdout=subprocess.PIPE))
             stack.callback(worker.terminate)
             workers[worker.pid] = worker
         assert all(b"is working" in each.stdout.readline() for each in workers.values())
+        stray = everwas("worker", **settings, data=tmp_path / "stray", embedder="none")
+        assert "same EVERWAS_EMBEDDER" in stray.stderr
         yield replicas, workers
 
 
@@ -57,6 +59,7 @@ def test_writes_leases_schedules_and_models_hold_across_processes(fleet, tmp_pat
     assert eventually(lambda: next(other.schedules()).counts) == {"expired": 1}
 
     admin, admin_elsewhere = (Client(each.url, each.admin_key) for each in replicas)
+    assert [each.name for each in admin.chores()] == ["backup"], "a worker that lacks the setting leaves it alone"
     endpoint.key = None
     name = admin.choose_model("embedding", "openai", endpoint.model, base_url=endpoint.base_url).name
     eventually(lambda: (state := admin_elsewhere.index_state()).serving == name and not state.rebuilding)

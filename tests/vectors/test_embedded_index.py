@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from everwas import Unavailable
 from everwas_vectors import embedded
 from everwas_vectors.embedded import EmbeddedIndex
+from everwas_vectors.optimising import Optimiser
 from vectors.entries import HOME, entry, having, near, scores
 
 
@@ -99,3 +101,29 @@ def test_searches_beside_writes_never_get_a_stale_card(index, monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(rewrite_and_read, "abcd"))
     assert index.count(HOME) == 80
+
+
+def test_optimising_keeps_what_is_written_meanwhile(tmp_path, monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(700, 1, 4096))
+    with closing(EmbeddedIndex(tmp_path, "first")) as index:
+        index.upsert([entry(str(n), rows=each, terms={n: 1.0}) for n, each in enumerate(rows[2:], 2)])
+        build, openings = Optimiser._build, index.openings()
+
+        def build_while_writing(optimiser):
+            index.upsert([entry("1", rows=rows[1]), entry("2", rows=rows[0], terms={9999: 1.0})])
+            index.delete("acme", ["3"])
+            return build(optimiser)
+
+        monkeypatch.setattr(Optimiser, "_build", build_while_writing)
+        assert index.optimise() and list(tmp_path.rglob("graph.bin"))
+        assert [list(scores(index, near(*rows[n][0], limit=1))) for n in (0, 1, 50)] == [["2"], ["1"], ["50"]]
+        assert (list(scores(index, having(2, 3, 9999))), index.count(HOME), index.openings()) == (["2"], 698, openings)
+
+        monkeypatch.setattr(Optimiser, "_build", lambda optimiser: index.drop_older(0) or True)
+        assert not index.optimise()
+        index.delete("acme", ["60"])
+        (second := index.for_model("second")).upsert([entry("50")])
+        index.drop_model("first")
+        assert (list(scores(second, near(1, 0, 0))), second.count(HOME)) == (["50"], 697)
+    with closing(EmbeddedIndex(tmp_path, "second")) as reopened:
+        assert reopened.count(HOME) == 697

@@ -161,6 +161,8 @@ def test_retrieval_shows_what_an_agent_gets_and_why(page, show, client):
     page.get_by_label("As of").fill(demo.EARLIER)
     expect(hits).to_contain_text("Windows laptops")
     expect(hits).not_to_contain_text("Android")
+    page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value(demo.QUESTION)
 
 
 def test_sources_show_documents_failed_runs_code_and_checkpoints(page, show, client, graph, owner):

@@ -1,10 +1,6 @@
-"""The vector index on Qdrant's own engine, in this process.
+"""The vector index on Qdrant's own engine, in this process. Searches are exact until it is large and is optimised."""
 
-The shard is never optimised, so every search is exact. Building an HNSW graph stops all Python threads for
-as long as it takes, and costs more CPU than tens of thousands of scans.
-"""
-
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cache
 from pathlib import Path
@@ -15,10 +11,12 @@ import qdrant_edge as edge
 from everwas._index import Card, Dense, Entry, Match, Probe, Terms
 from everwas._selection import Selection
 from everwas_vectors import layout
+from everwas_vectors.optimising import Optimiser
 from everwas_vectors.shard import Shard
 
 _POINTS_A_TURN = 16
 """A few milliseconds of writing, after which a waiting search gets in."""
+_BEAM = 256
 _CARDS_KEPT = 32_768
 
 
@@ -27,7 +25,7 @@ class EmbeddedIndex:
 
     def __init__(self, folder: Path, model: str | None) -> None:
         self._shard = Shard(folder)
-        self._dense = layout.dense_name(model)
+        self._dense, self._optimiser = layout.dense_name(model), Optimiser(self._shard)
         self._cards = self._shard.cards
 
     @property
@@ -111,6 +109,7 @@ class EmbeddedIndex:
             if (name := layout.dense_name(model)) and name in self._shard.sizes:
                 engine.update(edge.UpdateOperation.delete_vector_name(name))
                 del self._shard.sizes[name]
+                self._shard.journal = None
                 engine.flush()
 
     def drop_older(self, than: float) -> None:
@@ -118,13 +117,19 @@ class EmbeddedIndex:
         with self._shard.turn(writing=True) as engine:
             engine.update(edge.UpdateOperation.delete_points_by_filter(older))
             self._cards.clear()
+            self._shard.journal = None
             engine.flush()
 
     def openings(self) -> int:
         with self._shard.turn():
             return self._shard.openings
 
+    def optimise(self) -> bool:
+        """Build the graphs now. A large index does so by itself."""
+        return self._optimiser.optimise()
+
     def close(self) -> None:
+        self._optimiser.close()
         self._shard.close()
 
     def _point(self, entry: Entry, size: int | None) -> edge.Point:
@@ -139,12 +144,15 @@ class EmbeddedIndex:
         with self._shard.turn(writing=True) as engine:
             if self._size is None:
                 engine.update(edge.UpdateOperation.create_dense_vector(name, size, edge.Distance.Cosine, nearest_row))
-                self._shard.sizes[name] = size
+                self._shard.sizes[name], self._shard.journal = size, None
 
-    def _update(self, operation: edge.UpdateOperation, points: Iterable[Any]) -> None:
+    def _update(self, operation: edge.UpdateOperation, points: Sequence[Any]) -> None:
         with self._shard.turn(writing=True) as engine:
             for point in points:
                 self._cards.pop(point.int, None)
+            if self._shard.journal is not None:
+                self._shard.journal.update(points)
+            self._shard.written += len(points)
             engine.update(operation)
 
     def _flush(self) -> None:
@@ -165,7 +173,7 @@ class EmbeddedIndex:
                 probe.limit,
                 query=self._query(probe),
                 filter=narrowed(tuple(probe.among) if probe.among else None),
-                params=None if probe.field == "dense" else idf,
+                params=edge.SearchParams(_BEAM, exact=probe.among is not None) if probe.field == "dense" else idf,
                 with_payload=False,
             )
             for place, probe in enumerate(probes)

@@ -8,8 +8,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from uuid import UUID
 
 import qdrant_edge as edge
 from filelock import FileLock, Timeout
@@ -20,6 +21,9 @@ from everwas_vectors import layout
 
 log = logging.getLogger(__name__)
 
+SPARSE = {name: edge.EdgeSparseVectorParams(modifier=edge.Modifier.Idf) for name in layout.SPARSE_FIELDS}
+
+_CONFIG = "edge_config.json"
 _ROOM = 16 * 2**20
 """The engine writes to mapped files, so on a full disk it would be killed rather than get an error."""
 _FAULTS, _FAULT_SECONDS = 3, 600
@@ -38,9 +42,12 @@ class Shard:
         """The length of the dense vectors of each name."""
         self.cards: dict[int, Card] = {}
         """By point. Reading payloads is most of a search's cost. Whoever writes a point drops its card."""
-        self.openings = 0
-        self._folder, self._path = folder, folder / "shard"
-        self._config = self._path / "edge_config.json"
+        self.openings = self.written = 0
+        self.journal: set[UUID] | None = None
+        """The points written since the shard was copied. Any other change makes it None, and the copy worthless."""
+        self.no_writes = threading.Lock()
+        self._folder, self.path = folder, folder / "shard"
+        self._config = self.path / _CONFIG
         self._next, self._using = threading.Lock(), threading.Lock()
         self._faults = deque[float](maxlen=_FAULTS)
         self._engine: edge.EdgeShard | None = None
@@ -55,6 +62,18 @@ class Shard:
     @contextmanager
     def turn(self, *, writing: bool = False) -> Iterator[edge.EdgeShard]:
         """The engine, for one short piece of work."""
+        with self.no_writes if writing else nullcontext(), self._turn(writing) as engine:
+            yield engine
+
+    def replace_with(self, copy: Path) -> None:
+        """During a turn. If it is cut short, the next one starts afresh and the index is refilled."""
+        self._let_go()
+        shutil.rmtree(self.path)
+        copy.rename(self.path)
+        self._engine = self._load()
+
+    @contextmanager
+    def _turn(self, writing: bool) -> Iterator[edge.EdgeShard]:
         # A waiting thread holds `_next`, so a writer that comes straight back cannot overtake it.
         with self._next:
             self._using.acquire()
@@ -103,16 +122,14 @@ class Shard:
         finally:
             attempt.unlink(missing_ok=True)
         self.cards.clear()
-        self.openings += 1
+        self.openings, self.journal = self.openings + 1, None
         return self._engine
 
     def _load(self) -> edge.EdgeShard:
-        if not self._path.exists():
-            _create(self._path)
-        # The engine has no call that lists its vectors.
-        vectors = json.loads(self._config.read_bytes()).get("vectors", {})
-        self.sizes = {name: int(each["size"]) for name, each in vectors.items()}
-        engine = edge.EdgeShard.load(str(self._path))
+        if not self.path.exists():
+            _create(self.path)
+        self.sizes = dense_sizes(self.path)
+        engine = edge.EdgeShard.load(str(self.path))
         for point in engine.scroll(edge.ScrollRequest(limit=16, with_payload=True, with_vector=True))[0]:
             layout.read_card(point.payload or {})
         return engine
@@ -120,7 +137,7 @@ class Shard:
     def _discard(self, cause: str) -> None:
         log.warning("The vector index in %s is damaged (%s). Starting a new one.", self._folder, cause)
         self._faults.clear()
-        shutil.rmtree(self._path, ignore_errors=True)
+        shutil.rmtree(self.path, ignore_errors=True)
 
     def _let_go(self) -> None:
         engine, self._engine = self._engine, None
@@ -131,6 +148,12 @@ class Shard:
     def _need_room(self) -> None:
         if shutil.disk_usage(self._folder).free < _ROOM:
             raise Unavailable(f"The disk that holds {self._folder} is full. Free some space.")
+
+
+def dense_sizes(path: Path) -> dict[str, int]:
+    """The engine has no call that lists its vectors."""
+    vectors = json.loads((path / _CONFIG).read_bytes()).get("vectors", {})
+    return {name: int(each["size"]) for name, each in vectors.items()}
 
 
 def _is_fault(error: BaseException) -> bool:
@@ -164,8 +187,7 @@ def _create(path: Path) -> None:
     draft = path.with_suffix(".new")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
-    sparse = {name: edge.EdgeSparseVectorParams(modifier=edge.Modifier.Idf) for name in layout.SPARSE_FIELDS}
-    engine = edge.EdgeShard.create(str(draft), edge.EdgeConfig(sparse_vectors=sparse))
+    engine = edge.EdgeShard.create(str(draft), edge.EdgeConfig(sparse_vectors=SPARSE))
     index = edge.UpdateOperation.create_field_index
     engine.update(index(layout.TENANT, edge.KeywordIndexParams(is_tenant=True)))
     engine.update(index(layout.OWNER, edge.PayloadSchemaType.Keyword))

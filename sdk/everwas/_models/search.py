@@ -136,6 +136,8 @@ class SearchReply(Redacting):
     """Memories that are not hits themselves, but are linked to one or name the same entities."""
     degraded: list[str] = Field(default_factory=list)
     """What was unavailable: `dense`, `sparse`, `graph` or `rerank`, or `index` while that is being refilled."""
+    unanswered: bool = False
+    """Whether the hits were cut to at most three, because nothing seems to answer the query."""
     text: str | None = None
     tokens: int | None = None
     """An estimate, on the high side, of the tokens in `text`."""

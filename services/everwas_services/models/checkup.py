@@ -48,7 +48,7 @@ class Checkup:
             providers=list(ROLES[role].providers),
             chosen=self._switchboard.chosen[role] is not None,
             answers=problem is None if name else None,
-            problem=problem,
+            problem=problem if admin or not problem else "It does not answer. The admin can see why.",
         )
 
     def _problem(self, role: Role, subject: object, trial: Callable[[], None]) -> str | None:

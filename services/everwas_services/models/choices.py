@@ -4,6 +4,7 @@ A choice is kept in Neo4j, which is open to more people than the environment is.
 credential, and the environment's credential never follows it to another address.
 """
 
+import re
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -70,6 +71,11 @@ def applied(environment: Settings, role: Role, choice: ModelChoice | None) -> Se
     if not (same_place and (choice.provider == given.provider or given.base_url)) or choice.provider == "bedrock":
         changes["credential"] = None
     return environment.model_copy(update={setting: choice.provider} | {f"{setting}_{n}": v for n, v in changes.items()})
+
+
+def in_its_terms(error: Exception) -> str:
+    """An error that names a choice's fields, where it named the variables that they stand in for."""
+    return re.sub(r"EVERWAS_[A-Z]+_(MODEL|BASE_URL|DIMENSIONS)", lambda found: f"`{found[1].lower()}`", str(error))
 
 
 def _origin(url: str | None) -> tuple[str, ...]:

@@ -55,6 +55,10 @@ class Switchboard:
     def start(self) -> None:
         for role, text in self._system.model_choices().items():
             if text and self._valid(role, text) is None:
+                if not self._audit.deciding:
+                    raise InvalidInput(
+                        f"Give this worker the same EVERWAS_{ROLES[role].setting.upper()} settings as its service."
+                    )
                 log.warning("The environment's %s model has changed, and replaces the admin's choice.", role)
                 self._system.choose_model(role, None)
         self._follow()
@@ -80,11 +84,16 @@ class Switchboard:
                 elif choice:
                     trials.ask(llms.llm(settings) if role == "extraction" else llms.categoriser(settings))
             except EverwasError as error:
-                raise InvalidInput(f"That model cannot be used, so nothing was changed. {error}") from error
+                raise InvalidInput(
+                    f"That model cannot be used, so nothing was changed. {choices.in_its_terms(error)}"
+                ) from error
             name, instead_of = space.model if space else None, choices.fingerprint(self._environment, role)
             stored = Stored(choice=choice, name=name, instead_of=instead_of) if choice else None
             self._system.choose_model(role, stored.model_dump_json() if stored else None)
+            impostor = space and trials.differ(self._spaces.new, space)
             self._use(role, stored, space, running)
+            if impostor:
+                self._audit.rebuild(dry_run=False)
 
     def _watch(self) -> None:
         while not self._closed.wait(_EVERY_SECONDS):

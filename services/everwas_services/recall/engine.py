@@ -25,7 +25,7 @@ from everwas_services.recall.missing import missing_files
 from everwas_services.recall.question import Question, understand
 from everwas_services.recall.ranking import Ranking, best_first, ranks_of, with_fulltext
 from everwas_services.recall.recipe import RECIPE, Recipe
-from everwas_services.recall.relevance import bearing_on, if_answered
+from everwas_services.recall.relevance import bearing_on, is_answered, the_closest
 from everwas_services.recall.seeding import Pool, seed
 from everwas_services.recall.succession import with_successors
 from everwas_services.recall.verifying import Verifier
@@ -89,7 +89,9 @@ class Recall:
             explained = _explanations(ranking, [hit.id for hit in hits], reader)
             hits = [hit.model_copy(update={"explanation": explained[hit.id]}) for hit in hits]
         id = self.uses.note(tenant.access, hits) if is_use else None
-        reply = SearchReply(id=id, query=query, hits=hits, degraded=degraded, redacted=clean.found)
+        reply = SearchReply(
+            id=id, query=query, hits=hits, degraded=degraded, redacted=clean.found, unanswered=ranking.unanswered
+        )
         return Searched(_packed(reply, wanted, reader, selection), ranking, verifier.admitted)
 
     def _find(
@@ -107,7 +109,8 @@ class Recall:
             ranking, degraded = self._rank(query, question, pool, reader, wanted)
             found = self._read(ranking, question, verifier, depth, hops=wanted.hops)
             if wanted.only_relevant is None and not (degraded or wanted.rerank or self.spaces.degraded(space)):
-                found = if_answered(question, found, ranking)
+                ranking.unanswered = not (selection.narrowed or is_answered(question, found, ranking))
+                found = the_closest(found, ranking) if ranking.unanswered else found
         if "code" in selection.types:
             code = CodeSearch(
                 query, space.index, space.embeddings, replace(selection, types=("code",)), self.code_floor

@@ -38,6 +38,7 @@ class Ranking:
     cards: Mapping[str, Card] = field(default_factory=dict)
     signals: dict[str, Mapping[str, Mapping[str, float]]] = field(default_factory=dict)
     """By fitted model and record, what it was put in order by."""
+    unanswered: bool = False
 
     def beside(self, other: "Ranking") -> "Ranking":
         """Together with a ranking of other records."""

@@ -22,13 +22,19 @@ _CLOSE = 0.45
 _CLOSE_WITH_A_SHARED_TERM = 0.3
 
 
-def if_answered(question: Question, found: list[R], ranking: Ranking) -> list[R]:
-    """A few or none, if nothing is close in meaning and none has over a third of the query's words. Else all."""
-    if max(ranking.cosines.values(), default=1) >= _ANSWERED or not question.words:
-        return found
+def is_answered(question: Question, found: Sequence[Record], ranking: Ranking) -> bool:
+    """Whether something is close in meaning, or has over a third of the query's words.
+
+    "What happened yesterday?" and "What do you know about me?" have no subject to be close to.
+    """
+    open_ended = question.period or len(question.words) <= question.wish.own_life
+    if open_ended or max(ranking.cosines.values(), default=1) >= _ANSWERED:
+        return True
     terms = [count_terms(labelled_text(each)).keys() for each in found[:_LOOKED_AT]]
-    if any(3 * sum(not own.isdisjoint(word) for word in question.words) > len(question.words) for own in terms):
-        return found
+    return any(3 * sum(not own.isdisjoint(word) for word in question.words) > len(question.words) for own in terms)
+
+
+def the_closest(found: Sequence[R], ranking: Ranking) -> list[R]:
     worded = ranking.ranks.get("keywords", {}) | ranking.ranks.get("earlier_wording", {})
     return [each for each in found if each.id in worded or ranking.cosines.get(each.id, 0) >= _UNRELATED][:_FEW]
 

@@ -42,23 +42,20 @@ class Chore:
 
 class Scheduler:
     def __init__(
-        self,
-        timetable: Timetable,
-        system: System,
-        jobs: Mapping[str, Job],
-        chores: Mapping[str, Chore],
-        *,
-        running: bool,
+        self, timetable: Timetable, system: System, jobs: Mapping[str, Job], chores: Mapping[str, Chore]
     ) -> None:
         self._timetable, self._system, self._jobs, self._chores = timetable, system, jobs, chores
         self._bell, self._closed = threading.Event(), False
-        for name, chore in chores.items():
+
+    def set_chores(self) -> None:
+        for name, chore in self._chores.items():
             if chore.every_hours:
-                timetable.put(Due(INSTANCE, name, name, "{}", None), chore.every_hours)
+                self._timetable.put(Due(INSTANCE, name, name, "{}", None), chore.every_hours)
             else:
-                timetable.delete(INSTANCE, name)
-        if running:
-            threading.Thread(target=self._watch, name="schedules", daemon=True).start()
+                self._timetable.delete(INSTANCE, name)
+
+    def start(self) -> None:
+        threading.Thread(target=self._watch, name="schedules", daemon=True).start()
 
     def put(self, tenant: Tenant, name: str, wanted: ScheduleInput) -> Schedule:
         """A new or changed one runs at once."""
@@ -97,10 +94,11 @@ class Scheduler:
             raise InvalidInput(f"{'.'.join(map(str, ['options', *fault['loc']]))[:200]}: {fault['msg']}.") from None
 
     def _watch(self) -> None:
+        chores = [name for name, chore in self._chores.items() if chore.every_hours]
         while not self._closed:
             self._bell.clear()
             try:
-                while not self._closed and (due := self._timetable.claim()):
+                while not self._closed and (due := self._timetable.claim(chores)):
                     self._attempt(due)
             except Exception as error:
                 if not (isinstance(error, Unavailable) or self._closed):
@@ -119,7 +117,7 @@ class Scheduler:
 
     def _run(self, due: Due) -> object:
         if due.owner == INSTANCE:
-            return self._chores[due.job].run() if self._chores[due.job].every_hours else None
+            return self._chores[due.job].run()
         if (tenant := self._system.tenant_by_id(due.key or "")) is None:
             raise Forbidden("The key that set this schedule has been revoked. Set it again with another.")
         return self._jobs[due.job].run(tenant, self._options(due.job, due.options)).counts

@@ -27,7 +27,9 @@ _NO_MODEL = "none"
 class Audit:
     """The plan is in Neo4j and the work in the outbox, so a restart carries on where the last run stopped."""
 
-    def __init__(self, system: System, spaces: Spaces, outgoing: Outgoing) -> None:
+    def __init__(self, system: System, spaces: Spaces, outgoing: Outgoing, *, deciding: bool) -> None:
+        """Only a process that is `deciding` may change which embedder the index is for."""
+        self.deciding = deciding
         self._system, self._spaces, self._outgoing = system, spaces, outgoing
         self._index = spaces.new.index
         self._stopping, self._planning = threading.Event(), threading.Lock()
@@ -40,6 +42,8 @@ class Audit:
     def adopt(self, space: Space, settings: Settings) -> None:
         """Index with this embedder from now on. If it is a new one, the one before answers until it can."""
         with self._planning:
+            if not self.deciding:
+                self.require_current(space)
             plan, spaces = self._system.index_plan(), self._spaces
             if plan.embedder != space.model:
                 self._system.set_index_plan(plan := self._changed(plan, space.model))
@@ -59,7 +63,8 @@ class Audit:
         if (planned := self._system.index_plan().embedder) != space.model:
             raise Unavailable(
                 f"The index is being built for {planned or _NO_MODEL}, but this process embeds with "
-                f"{space.model or _NO_MODEL}. Give every process the same EVERWAS_EMBEDDER settings."
+                f"{space.model or _NO_MODEL}. Give every process the same EVERWAS_EMBEDDER settings, "
+                "and start a service before its workers."
             )
 
     def stop(self) -> None:

@@ -100,7 +100,7 @@ function App(first) {
       <${Button} icon="sun-moon" class="quiet" aria-label="Light or dark" title="Light or dark" onClick=${switchTheme} />
       <${Button} icon="log-out" class="quiet" aria-label="Sign out" title="Sign out" onClick=${() => signOut()} />
     </header>
-    <main tabindex="-1" class=${name}><${View} key=${`${name} ${at.scope}`} at=${at} /></main>
+    <main tabindex="-1" class=${name}><${Problem} error=${error} /><${View} key=${`${name} ${at.scope}`} at=${at} /></main>
     <${Toast} />
   </div>`;
 }

@@ -78,11 +78,10 @@ export function EditMemory({ memory, categories, onClose }) {
   <//>`;
 }
 
-export function MergeMemories({ memories, onClose, onMerged }) {
+export function MergeMemories({ memories, onClose }) {
   const joined = memories.map((each) => each.text.trim()).join(" ");
   async function merge({ text }) {
     report("Merged.", await post("memories/merge", { ids: memories.map((each) => each.id), text: text !== joined && text }));
-    onMerged();
     onClose();
   }
   return html`<${Dialog} title="Merge ${memories.length} memories" onClose=${onClose}>

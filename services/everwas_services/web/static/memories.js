@@ -5,7 +5,7 @@ import { Categories } from "./categories.js";
 import { Conflicts } from "./conflicts.js";
 import { AddMemory, KINDS, MergeMemories } from "./editing.js";
 import { Marks, RecordSheet } from "./record.js";
-import { act, go, here, useLoad, usePages } from "./state.js";
+import { act, go, here, useEvent, useLoad, usePages } from "./state.js";
 import { Button, Empty, Loaded, Options, Tabs, count, day, hasEnded, html, shorten, words } from "./ui.js";
 import { useState } from "./vendor/hooks.js";
 
@@ -40,6 +40,8 @@ function List({ at, categories }) {
   const { scope, q, kind, category, state } = at;
   const pages = usePages((cursor) => load(at, cursor), [scope, q, kind, category, state]);
   const [picked, setPicked] = useState([]);
+  // What is selected may just have been deleted or edited.
+  useEvent("changed", () => setPicked([]));
   const [dialog, setDialog] = useState();
   const close = () => setDialog();
   const toggle = (memory) =>
@@ -82,7 +84,7 @@ function List({ at, categories }) {
       <${Button} onClick=${() => setPicked([])}>Clear<//>
     </div>`}
     ${dialog === "add" && html`<${AddMemory} scope=${scope} categories=${categories} onClose=${close} />`}
-    ${dialog === "merge" && html`<${MergeMemories} memories=${picked} onClose=${close} onMerged=${() => setPicked([])} />`}`;
+    ${dialog === "merge" && html`<${MergeMemories} memories=${picked} onClose=${close} />`}`;
 }
 
 function Row({ memory, categories, withScope, picked, onPick }) {

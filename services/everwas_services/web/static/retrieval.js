@@ -4,6 +4,7 @@ import { post } from "./api.js";
 import { RecordSheet } from "./record.js";
 import { go, here, useLoad } from "./state.js";
 import { Chip, Code, Empty, Field, Loaded, Options, Problem, count, day, endOfDay, html, shorten, words } from "./ui.js";
+import { useEffect, useRef } from "./vendor/hooks.js";
 
 const CHANNELS = {
   dense: "Close in meaning",
@@ -26,8 +27,12 @@ export function Retrieval({ at }) {
     if (here(fields) === location.hash && event.type === "submit") loaded.reload();
     go(fields);
   }
+  const form = useRef();
+  useEffect(() => {
+    for (const [name, value] of Object.entries({ q, hops, as_of, tokens })) form.current[name].value = value ?? "";
+  }, [q, hops, as_of, tokens]);
   const again = (event) => event.target.form.q.value && event.target.form.requestSubmit();
-  return html`<form class="row end" role="search" onSubmit=${submit}>
+  return html`<form ref=${form} class="row end" role="search" onSubmit=${submit}>
       <div class="grows">
         <${Field} label="Query"><input name="q" type="search" required placeholder="Ask as an agent would" defaultValue=${q} /><//>
       </div>
@@ -53,6 +58,7 @@ function Trace({ pack, lists, milliseconds }) {
       ${places.has(each.id) && html` <${Chip} tone="accent">hit ${places.get(each.id)}<//>`}
     </li>`;
   return html`<${Problem} error=${degraded} />
+    ${pack.unanswered && html`<p class="muted">Nothing seems to answer this, so an agent gets at most three hits.</p>`}
     <div class="columns wide-first">
       <section class="stack">
         <h2>Fused ranking</h2>

@@ -97,8 +97,9 @@ function Index({ admin }) {
   const most = useRef(0);
   const rebuild = () => act(() => send("POST", "index/rebuild", {}, admin), "Rebuilding the index.");
   function state({ rebuilding, pending, failed, model, serving }) {
+    const incomplete = "Some records could not be embedded. Sources has the cause, and can retry them.";
     most.current = rebuilding ? Math.max(most.current, pending) : 0;
-    return html`<p role="status">${rebuilding ? `Re-embedding: ${count(pending, "record")} to go.` : "The index is complete."}</p>
+    return html`<p role="status">${rebuilding ? `Re-embedding: ${count(pending, "record")} to go.` : failed ? incomplete : "The index is complete."}</p>
       ${rebuilding && html`<progress aria-label="Re-embedding" max=${most.current || 1} value=${most.current - pending} />`}
       <${Facts} of=${{ "Built for": model, "Searches use": serving ?? "Keywords only", Failed: failed > 0 && count(failed, "record") }} />
       ${!rebuilding && html`<${Button} icon="refresh-cw" onClick=${rebuild}>Rebuild it<//>`}`;
