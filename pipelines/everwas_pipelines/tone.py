@@ -24,7 +24,9 @@ _WHEN = re.compile(r"when|wann|seit wann|how long|wie lange|(?:\w+ )?(?:what|whi
 _AMOUNT = re.compile(r"how (?:many|much|long|often|old)|wie (?:viel|oft|lang|alt)", re.IGNORECASE)
 _WHICH = re.compile(r"which|who|where|welch|wer\b|wo\b", re.IGNORECASE)
 _SEVERAL = re.compile(r"\b(?:has|have)\b|^(?:what|which) \w+s\b|^welche\b|^how many|^wie viele", re.IGNORECASE)
-_ADVICE = _words(r"(?:can|could|would|do) you|(?:kannst|könntest|hast) du")
+# "We" takes in the assistant, and "how do I" asks for what it may have explained.
+_OWN = _words(r"(?<!how do )(?<!how can )(?<!how should )i|my|(?:about|for) me|mein\w{0,2}|(?<!wie kann )ich|über mich")
+_ADVICE = _words(r"you (?:\w+ )?(?:recommend|suggest)|empfiehlst|empfehlen")
 _EARLIER = _words(
     r"assistant|assistent|you (?:\w+ )?(?:\w+ed|said|told|gave|wrote|made|sent)|did you|remind me"
     r"|(?:previous|earlier|last) (?:chat|conversation|answer|reply)|du (?:\w+ ){0,4}(?:ge\w+|empfohlen)"
@@ -68,6 +70,6 @@ def wish_of(query: str) -> Wish:
         amount=bool(_AMOUNT.match(start)),
         name=bool(_WHICH.match(start)),
         several=bool(_SEVERAL.search(start)),
-        own_life=not reply and bool(_SELF.search(start) or _ADVICE.search(start)),
+        own_life=not reply and bool(_OWN.search(start) or _ADVICE.search(start)),
         reply=reply,
     )

@@ -80,7 +80,7 @@ def test_a_fact_stated_elsewhere_is_followed(client):
 
 
 def test_the_pack_holds_entities_relations_and_linked_memories(wiki):
-    pack = wiki.search("Ilse Varnhagen", types=["chunk"], limit=2)
+    pack = wiki.search("Ilse Varnhagen", types=["chunk"], limit=2, hops=0)
     assert pack.entities[0].name == "Ilse Varnhagen" and pack.degraded == []
     assert {relation.source for relation in pack.relations} <= {hit.id for hit in pack.hits} and pack.relations
     assert [memory.text for memory in pack.memories] == ["Ilse Varnhagen prefers calls before noon."]

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -87,7 +88,9 @@ def test_a_search_says_that_it_waits_for_the_reranker():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         settings = environment(url=f"http://127.0.0.1:{silent.getsockname()[1]}", key="key")
         command = [EVERWAS, "search", "pier", "--rerank"]
-        with subprocess.Popen(command, env=settings, stderr=subprocess.PIPE, text=True) as search:
+        # A shell's background job starts with SIGINT ignored.
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        with subprocess.Popen(command, env=settings, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as search:
             silent.settimeout(60)
             with silent.accept()[0]:
                 eventually(lambda: select.select([search.stderr], [], [], 0)[0], 30)

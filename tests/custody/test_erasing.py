@@ -118,7 +118,7 @@ def test_a_personal_scope_is_reached_through_a_session_only_by_keys_that_may_use
     client.erase("memory", next(each.id for each in personal() if "short" in each.text))
     assert "short" not in str([each.text for each in client.memories()])
     client.erase("scope", "s")
-    assert ["tabs" in each.text for each in personal()] == [True]
+    assert personal() == []
 
 
 def test_retention_distils_a_session_before_it_erases_it(client):

@@ -31,7 +31,8 @@ def own(monkeypatch):
 
 def test_by_default_there_is_no_llm_and_no_sdk_is_imported():
     script = (
-        "import sys; from everwas_services.models import llms, settings; default = settings.Settings();"
+        "import sys; from everwas_services import settings; from everwas_services.models import llms;"
+        "default = settings.Settings();"
         "print(llms.llm(default), llms.categoriser(default), *sys.modules)"
     )
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()

@@ -15,6 +15,8 @@ def test_a_turns_cues_are_counted():
         ("Wann bin ich umgezogen?", {"time", "own_life"}),
         ("How many boats has Ana sold?", {"amount", "several"}),
         ("Which route did you suggest to me?", {"name", "reply"}),
+        ("How did we fix the build?", set()),
+        ("How do I restart the queue?", set()),
         ("ledger backups", set()),
     ],
 )

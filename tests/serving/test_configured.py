@@ -55,7 +55,7 @@ def test_any_sentence_transformers_model_runs_in_a_child_process(configured):
     ) as service:
         client = service.client()
         put(client, ("dog", "", "The puppy barks at night."), ("tax", "", "Invoices are due monthly."))
-        assert found(client, "dog", "source_id") == ["dog", "tax"]
+        assert found(client, "dog", "source_id", only_relevant=False) == ["dog", "tax"]
 
 
 def test_a_users_own_parts_and_a_record_that_breaks_one(configured, tmp_path, monkeypatch):

@@ -40,6 +40,8 @@ class Recipe:
 
     turns: int = 60
     """How many of the best messages a fitted model puts in order."""
+    clear_lead: float = 1.4
+    """The best one stays first if it has this many times the score of the next."""
     passages: int = 25
     """Another does the chunks among this many hits, if there are enough of them to tell rare words from common."""
     fewest_passages: int = 10

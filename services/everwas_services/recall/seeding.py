@@ -111,7 +111,8 @@ def seed(pool: Pool, question: Question, recipe: Recipe, reworded: Scores) -> Ra
     factors = {id: ranking.priors(pool.cards[id], question, parents, recipe) for id in scores}
     seeded = Ranking(scores := ranking.scaled(scores, factors), ranks, factors, cosines=pool.cosines, cards=pool.cards)
     if said := [id for id in ranking.best_first(scores) if pool.cards[id].type == "message"][: recipe.turns]:
-        fitted.reorder(
-            seeded, "turn", turns.signals(said, pool.cards, scores, lists | {"dense": pool.cosines}, question)
-        )
+        signals = turns.signals(said, pool.cards, scores, lists | {"dense": pool.cosines}, question)
+        if said[1:] and scores[said[0]] >= recipe.clear_lead * scores[said[1]]:
+            del signals[said[0]]
+        fitted.reorder(seeded, "turn", signals)
     return seeded

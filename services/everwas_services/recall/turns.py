@@ -82,7 +82,6 @@ def signals(
             "context_second": context[before_2],
             "keywords_squared": own[id] ** 2,
             "context_squared": context[id] ** 2,
-            "reply": reply * (not wish.reply),
             "several_near": wish.several * near[id],
             "reply_unwanted": reply * wish.own_life,
             "reply_wanted": reply * wish.reply,
