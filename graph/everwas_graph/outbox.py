@@ -47,6 +47,10 @@ RETURN count(CASE WHEN NOT failed THEN 1 END) AS pending, count(CASE WHEN failed
        collect(DISTINCT error)[..5] AS errors, collect(DISTINCT CASE WHEN failed THEN scope END) AS scopes
 """
 
+ANY_PENDING = f"""
+MATCH (j:Job) USING INDEX j:Job(owner, scope) WHERE {within("j")} AND j.attempts < {FAILED_AFTER} RETURN 1 LIMIT 1
+"""
+
 RETRY = f"""
 MATCH (j:Job {{owner: $owner, scope: $scope}}) WHERE j.attempts >= {FAILED_AFTER}
 SET {REVIVE}
@@ -86,6 +90,10 @@ def cancel(tx: Transaction, ids: Sequence[str], steps: Sequence[StepName]) -> No
 
 def backlog(reader: Reader) -> Backlog:
     return Backlog(**reader.rows(BACKLOG)[0])
+
+
+def any_pending(reader: Reader) -> bool:
+    return bool(reader.rows(ANY_PENDING))
 
 
 def retry_failed(tx: Transaction) -> int:

@@ -1,26 +1,50 @@
 """What a caller has stored, what is still owed for it, and whether the service can serve."""
 
+import time
 from functools import partial
 from importlib.metadata import version
 
 from everwas._errors import Unavailable
 from everwas._index import VectorIndex
 from everwas._models.status import Health, Retried, ScopePage, Status
-from everwas._selection import EVER
+from everwas._selection import EVER, Selection
 from everwas_graph import census, outbox
-from everwas_graph.handles import Tenant
+from everwas_graph.census import Counts
+from everwas_graph.handles import Reader, Tenant
+from everwas_graph.outbox import Backlog
 from everwas_graph.system import System
 from everwas_services.paging import Paging
 from everwas_services.spaces import Spaces
 from everwas_services.work.workers import Workers
 
 VERSION = version("everwas")
+_LARGE, _LONGEST = 2000, 10
 
 
-def status(tenant: Tenant, index: VectorIndex, scope: str | None) -> Status:
+class Census:
+    """Counting a large store is slow, and whoever waits for an ingest asks all the time.
+
+    So while work is pending, its counts stand for twenty times as long as they took, up to ten seconds.
+    """
+
+    def __init__(self) -> None:
+        self._slow: dict[Selection, tuple[float, Backlog, Counts]] = {}
+
+    def take(self, reader: Reader) -> tuple[Backlog, Counts]:
+        began = time.monotonic()
+        self._slow = {each: kept for each, kept in self._slow.copy().items() if kept[0] > began}
+        if (kept := self._slow.get(reader.selection)) and outbox.any_pending(reader):
+            return kept[1:]
+        # The backlog is read first, so that when it is empty the counts that follow are final.
+        backlog, counts = outbox.backlog(reader), census.counts(reader)
+        if backlog.pending and counts.records >= _LARGE:
+            self._slow[reader.selection] = began + min(20 * (time.monotonic() - began), _LONGEST), backlog, counts
+        return backlog, counts
+
+
+def status(tenant: Tenant, index: VectorIndex, counter: Census, scope: str | None) -> Status:
     reader = tenant.reader(scope)
-    # The backlog is read first, so that when it is empty the counts that follow are final.
-    backlog, counts = outbox.backlog(reader), census.counts(reader)
+    backlog, counts = counter.take(reader)
     try:
         indexed = index.count(reader.at(EVER).selection)
     except Unavailable:

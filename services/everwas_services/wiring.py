@@ -44,6 +44,7 @@ from everwas_services.sessions.summarising import counting
 from everwas_services.sessions.working import Working
 from everwas_services.settings import Settings
 from everwas_services.spaces import Space, Spaces
+from everwas_services.status import Census
 from everwas_services.timeline.candidates import Candidates
 from everwas_services.timeline.judging import Judging
 from everwas_services.upkeep.consolidation import consolidate
@@ -81,6 +82,7 @@ class Services:
     backups: Backups
     jobs: Mapping[str, Job]
     scheduler: Scheduler
+    census: Census
     limits: Limits
     data: Path
     largest_import: int
@@ -180,6 +182,7 @@ def wire(
         backups=backups,
         jobs=jobs,
         scheduler=scheduler,
+        census=Census(),
         limits=Limits(system, settings.data, rate=settings.rate_limit, backlog=settings.max_backlog),
         data=settings.data,
         largest_import=settings.max_import_bytes,

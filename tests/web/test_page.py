@@ -11,6 +11,14 @@ from everwas_services import demo
 from harness import eventually, everwas, put
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
+# Each text that the map draws, with the place of the node above it.
+NOTE_LABELS = """
+const fill = CanvasRenderingContext2D.prototype.fillText;
+CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
+    const {a: zoom, e: left, f: top} = this.getTransform();
+    (window.written ??= {})[text] = {x: left + zoom * x, y: top + zoom * (y - 6) - 9};
+    fill.call(this, text, x, y);
+};"""
 
 
 def press(where, name):
@@ -121,23 +129,16 @@ def test_the_map_travels_in_time_expands_and_gives_its_cypher(page, show, client
     expect(status).to_have_text("0 nodes, 0 facts, 0 retired")
 
     page.emulate_media(reduced_motion="reduce")
+    page.add_init_script(NOTE_LABELS)
     show(f"view=map&around={latest.id}")
     expect(status).to_have_text("4 nodes, 1 fact, 0 retired")
-    # The only person on the map is its only amber disc.
-    find = """canvas => {
-        const pixels = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-        const at = new Uint32Array(pixels.data.buffer);
-        const all = [...at.keys()].filter(n => at[n] === 0xff0b9ef5), {width} = canvas;
-        const mean = part => all.reduce((sum, n) => sum + part(n), 0) / all.length;
-        return all.length && {x: mean(n => n % width), y: mean(n => n / width)};
-    }"""
 
     def click_her():
-        if place := page.locator("canvas").evaluate(find):
+        if place := page.evaluate("window.written?.['Ana Reis']"):
             page.locator("canvas").click(position=place, delay=50)
         return page.get_by_role("heading", name="Ana Reis", exact=True).count()
 
-    eventually(click_her)
+    eventually(click_her, 30)
     expect(status).to_have_text("5 nodes, 1 fact, 1 retired")
     expect(page.get_by_role("list", name="Connections")).to_contain_text("lives in · until 1 Jan 2023Porto")
     assert {row["n"]["name"] for row in graph.read(page.get_by_label("Cypher").inner_text())} == {"Ana Reis"}
@@ -202,11 +203,7 @@ def test_markup_is_text_everywhere(page, show, client):
     document = put(client, (MARKUP, MARKUP, MARKUP), scope=MARKUP, collection=MARKUP).documents[0].id
     client.add_messages(MARKUP, [user(MARKUP)], scope=MARKUP)
     client.add_code(MARKUP, [{"path": "a.py", "text": "x = 1"}], scope=MARKUP)
-    page.add_init_script("""
-        const fill = CanvasRenderingContext2D.prototype.fillText;
-        CanvasRenderingContext2D.prototype.fillText = function (text, ...at) {
-            (window.written ??= new Set()).add(text); fill.call(this, text, ...at);
-        };""")
+    page.add_init_script(NOTE_LABELS)
     places = ["", f"id={ids[0]}", "tab=conflicts", "tab=categories", "view=retrieval&q=likes+Tea", "view=map"]
     sources = [f"id={document}", "tab=runs", "tab=code", f"tab=sessions&id={quote(MARKUP)}"]
     for place in [*(f"view=sources&{each}" for each in sources), *places]:
@@ -215,7 +212,7 @@ def test_markup_is_text_everywhere(page, show, client):
         expect(page.locator("main")).to_contain_text(MARKUP)
         assert page.locator("main img, main script").count() == 0, place
     page.get_by_role("button", name=MARKUP, exact=True).click()
-    eventually(lambda: MARKUP in page.evaluate("[...window.written ?? []]"))
+    eventually(lambda: MARKUP in page.evaluate("window.written ?? {}"))
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

@@ -30,7 +30,7 @@ class Usage(Reply):
 
 
 class Status(Reply):
-    """Counts of the caller's data."""
+    """Counts of the caller's data. While work is pending, those of a large store may lag by some seconds."""
 
     pending: int
     """Steps of background work that are still owed."""

@@ -8,7 +8,7 @@ routes = router("status")
 @routes.get("/status")
 def get_status(caller: Caller, services: Wired, scope: NameFilter = None) -> Status:
     """Count the caller's records, entities and facts, and the work still owed for them."""
-    return status.status(caller, services.spaces.new.index, scope)
+    return status.status(caller, services.spaces.new.index, services.census, scope)
 
 
 @routes.post("/retry")
