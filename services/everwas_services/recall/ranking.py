@@ -113,8 +113,8 @@ def parent_scores(context: Scores, cards: Mapping[str, Card]) -> Scores:
     return dict(parents)
 
 
-def priors(card: Card, question: Question, parents: Scores, recipe: Recipe) -> dict[str, float]:
-    """The factors by which a record's score is scaled. None of them rules a record out."""
+def priors(card: Card, question: Question, parents: Scores, naming: Scores, recipe: Recipe) -> dict[str, float]:
+    """The factors that scale a record's score, none of them to nothing. `naming` has the chunks that name a speaker."""
     factors = {}
     if card.parent in parents:
         factors["parent"] = 1 + recipe.parent * parents[card.parent]
@@ -128,7 +128,9 @@ def priors(card: Card, question: Question, parents: Scores, recipe: Recipe) -> d
         if card.words < recipe.full_words:
             factors["brevity"] = (card.words / recipe.full_words) ** recipe.brevity
     elif question.speakers:
-        factors["speaker"] = recipe.not_a_message
+        factors["speaker"] = (
+            recipe.unrelated_chunk if card.type == "chunk" and card.id not in naming else recipe.not_a_message
+        )
     return factors
 
 

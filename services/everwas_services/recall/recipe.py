@@ -34,6 +34,8 @@ class Recipe:
     """People tell of an event some days after it, so a period's end is moved out by this much."""
     not_a_message: float = 0.6
     """For a memory or chunk, when the query asks about a speaker."""
+    unrelated_chunk: float = 0.15
+    """Instead, for a chunk that does not name that speaker."""
     parent: float = 0.7
     full_words: int = 40
     brevity: float = 0.4

@@ -11,6 +11,7 @@ from everwas_services.recall.question import Question
 from everwas_services.recall.ranking import Ranking, Scores
 from everwas_services.recall.recipe import Recipe
 from everwas_services.telemetry.operations import operation
+from everwas_vectors.terms import count_terms
 
 Confirm = Callable[[Sequence[str]], Iterable[str]]
 _DEEPEST = 25_600
@@ -53,6 +54,13 @@ class Pool:
         self.cards |= {match.card.id: match.card for match in matches}
         self.cosines |= (found := {match.card.id: match.score for match in matches if match.card.dated})
         return found
+
+    def naming_speakers(self, ids: Sequence[str]) -> Scores:
+        """Those of the records that name a speaker whom the query asks about."""
+        if not (ids and (names := count_terms(" ".join(self._question.speakers)))):
+            return {}
+        (matches,) = self._index.search(self._selection, [Probe("context", dict.fromkeys(names, 1.0), len(ids), ids)])
+        return {match.card.id: match.score for match in matches}
 
     def look_up(self, ids: Iterable[str]) -> None:
         """Learn the cards and cosines of those of the records that pass the search's filters."""
@@ -108,7 +116,8 @@ def seed(pool: Pool, question: Question, recipe: Recipe, reworded: Scores) -> Ra
 
     scores = ranking.spread(ranking.fuse(ranks, recipe), pool.cards, recipe)
     parents = ranking.parent_scores(lists["keywords_context"], pool.cards)
-    factors = {id: ranking.priors(pool.cards[id], question, parents, recipe) for id in scores}
+    naming = pool.naming_speakers([id for id in scores if pool.cards[id].type == "chunk"])
+    factors = {id: ranking.priors(pool.cards[id], question, parents, naming, recipe) for id in scores}
     seeded = Ranking(scores := ranking.scaled(scores, factors), ranks, factors, cosines=pool.cosines, cards=pool.cards)
     if said := [id for id in ranking.best_first(scores) if pool.cards[id].type == "message"][: recipe.turns]:
         signals = turns.signals(said, pool.cards, scores, lists | {"dense": pool.cosines}, question)

@@ -49,6 +49,7 @@ export async function createDrawing(element, { onPick }) {
 
   /** A label that would cover another is left out. */
   function write(canvas, text, x, y, size, fill) {
+    if (!Number.isFinite(x)) return;
     canvas.font = `500 ${size}px ${style.fontFamily}`;
     const half = canvas.measureText(text).width / 2;
     if (labelled.some((box) => Math.abs(box.x - x) < box.half + half && Math.abs(box.y - y) < size * 1.15)) return;
@@ -120,7 +121,7 @@ export async function createDrawing(element, { onPick }) {
 
   function fit(milliseconds = 0) {
     const box = graph.getGraphBbox();
-    if (!box) return;
+    if (!Number.isFinite(box?.x[0])) return;
     const room = (pixels, [from, to], margin) => Math.max(40, pixels - margin) / (to - from + 1);
     graph.centerAt((box.x[0] + box.x[1]) / 2, (box.y[0] + box.y[1]) / 2, milliseconds);
     graph.zoom(Math.min(2.5, room(graph.width(), box.x, 130), room(graph.height(), box.y, 80)), milliseconds);
