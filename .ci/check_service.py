@@ -47,7 +47,7 @@ def store_and_find(client: httpx.Client, admin_key: str) -> None:
     found = post("/v1/search", key, query="Which port does staging use?")
     assert [hit["text"] for hit in found["hits"]] == [MEMORY] and not found["degraded"], found
     # These come from files that are not Python, which a wheel can lack.
-    for path in ("/browser.grass", "/docs"):
+    for path in ("/browser.grass", "/docs", "/memory", "/memory/vendor/force-graph.js", "/memory/icons/tag.svg"):
         client.get(path).raise_for_status()
 
 

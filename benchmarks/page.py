@@ -5,6 +5,7 @@ import json
 import shutil
 import tempfile
 import time
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from instance import running
@@ -15,7 +16,7 @@ SHOWN = {"memories": "a.text", "map": ".canvas[aria-busy=false] canvas"}
 
 
 def multiplied(export: Path, times: int) -> None:
-    """Repeat each memory under new ids. The copies share their entities, so many of those become hubs."""
+    """Repeat each memory under new ids, a day earlier each time. The copies share their entities."""
     lines = export.read_text("utf-8").splitlines()[:-1]
     originals = [json.loads(line)["memory"] for line in lines if line.startswith('{"memory"')]
     ids = {each["id"] for each in originals}
@@ -23,7 +24,9 @@ def multiplied(export: Path, times: int) -> None:
         for memory in originals:
             links = [each for each in memory.get("links", []) if each["to"] not in ids]
             id = f"{memory['id']}-{n}"
-            lines.append(json.dumps({"memory": memory | {"id": id, "parent": id, "links": links, "facts": []}}))
+            at = (datetime.fromisoformat(memory["first_recorded_at"]) - timedelta(days=n)).isoformat()
+            copy = {"id": id, "parent": id, "first_recorded_at": at, "links": links, "facts": []}
+            lines.append(json.dumps({"memory": memory | copy}))
     export.write_text("\n".join([*lines, json.dumps({"end": {"lines": len(lines) + 1}})]), "utf-8")
 
 

@@ -14,7 +14,7 @@ from instance import running
 from everwas import Client
 
 STATEMENTS = Path(__file__).parents[1] / "training" / "judge"
-SMALL = 500
+SMALL = 300
 
 
 def statements() -> list[str]:

@@ -155,7 +155,8 @@ class Pages:
         rows = self._reader.rows(MEMORIES, since=self._since, after=self._after, limit=_RECORDS)
         self.done = len(rows) < _RECORDS
         if rows:
-            self._since, self._after = rows[-1]["at"], rows[-1]["id"]
+            # The driver would send its own type back with a named zone, which Neo4j orders after the same instant.
+            self._since, self._after = _value(rows[-1]["at"]), rows[-1]["id"]
         for record in self._records([row["id"] for row in rows]):
             yield from record
 

@@ -140,3 +140,17 @@ def test_an_export_of_every_format_still_opens(client, version):
     assert found(client, "Where does Oren live?", scope="s", as_of="2025-02-01")[0] == "Oren lives in Porto."
     assert "Ring the dealer." in client.start_context("s").text
     assert client.prompt("chat", scope="s").messages[-1] == assistant("A second try.")
+
+
+def test_memories_that_were_stored_at_one_instant_are_all_exported_and_listed(client, http):
+    client.remember("The pier is closed.")
+    lines = http.get("/v1/export").text.splitlines()[:-1]
+    (memory,) = (json.loads(line)["memory"] for line in lines if line.startswith('{"memory"'))
+    lines += [json.dumps({"memory": memory | {"id": f"m{n}", "parent": f"m{n}", "links": []}}) for n in range(449)]
+    lines.append(json.dumps({"end": {"lines": len(lines) + 1}}))
+    http.post("/v1/import", content="\n".join(lines)).raise_for_status()
+    assert http.get("/v1/export").text.count('{"memory"') == 450
+    assert client.decay(dry_run=True).examined == 450
+    for route, name in (("/v1/memories?", "memories"), ("/v1/changes?since=2000-01-01&", "changes")):
+        cursor = http.get(f"{route}limit=300").json()["next_cursor"]
+        assert len(http.get(f"{route}limit=300&cursor={cursor}").json()[name]) == 150

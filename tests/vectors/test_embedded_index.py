@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from everwas import Unavailable
-from everwas_vectors import embedded
+from everwas_vectors import embedded, layout
 from everwas_vectors.embedded import EmbeddedIndex
 from everwas_vectors.optimising import Optimiser
 from vectors.entries import HOME, entry, having, near, scores
@@ -127,3 +127,8 @@ def test_optimising_keeps_what_is_written_meanwhile(tmp_path, monkeypatch):
         assert (list(scores(second, near(1, 0, 0))), second.count(HOME)) == (["50"], 697)
     with closing(EmbeddedIndex(tmp_path, "second")) as reopened:
         assert reopened.count(HOME) == 697
+
+
+def test_a_card_that_was_stored_without_cues_is_read():
+    card = layout.read_card({layout.CARD: '["a","message","s","Ana","user",3,0.0,false,["b"],[]]'})
+    assert (card.before, card.after, card.cues) == (("b",), (), ())
