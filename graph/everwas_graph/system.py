@@ -6,7 +6,21 @@ from dataclasses import dataclass
 from everwas._models.keys import Key, KeyInput
 from everwas._models.lineup import Role
 from everwas._selection import Access
-from everwas_graph import code, facts, handoffs, maps, memories, messages, records, sessions, ties, walks, yields
+from everwas_graph import (
+    categories,
+    census,
+    code,
+    facts,
+    handoffs,
+    maps,
+    memories,
+    messages,
+    records,
+    sessions,
+    ties,
+    walks,
+    yields,
+)
 from everwas_graph.database import Database, Row
 from everwas_graph.handles import Tenant, Writer
 from everwas_graph.moments import END_OF_TIME
@@ -137,6 +151,8 @@ class System:
         nobody = Tenant(self._database, Access(owner="", name="")).reader("none")
         flags = dict.fromkeys(("unsorted", "deleted", "open_items", "archived"), False)
         memories.listed(nobody, None, 1, kind=None, category=None, **flags)
+        census.scopes(nobody, None, 1)
+        categories.listed(nobody, None, 1)
         ties.conflicts(nobody, None, None, 1)
         maps.starts(nobody, END_OF_TIME, 1)
         maps.draw(nobody, [], [])
