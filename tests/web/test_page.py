@@ -1,6 +1,7 @@
 """Each view's main task, in a real Chromium."""
 
 import re
+from contextlib import suppress
 from urllib.parse import quote
 
 import pytest
@@ -136,7 +137,11 @@ def test_the_map_travels_in_time_expands_and_gives_its_cypher(page, show, client
     def click_her():
         if place := page.evaluate("window.written?.['Ana Reis']"):
             page.locator("canvas").click(position=place, delay=50)
-        return page.get_by_role("heading", name="Ana Reis", exact=True).count()
+        # A click that hits moves the nodes, so another would land beside her and let her go.
+        with suppress(AssertionError):
+            expect(page.get_by_role("heading", name="Ana Reis", exact=True)).to_be_visible(timeout=3000)
+            return True
+        return False
 
     eventually(click_her, 30)
     expect(status).to_have_text("5 nodes, 1 fact, 1 retired")
