@@ -12,7 +12,7 @@ from everwas._models.records import Record
 from everwas._models.search import Explanation, Hit, PathStep, SearchIndex, SearchInput, SearchReply
 from everwas._protocols import GraphExpander, Reranker
 from everwas._selection import Moment, Selection
-from everwas_graph import fulltext, records, walks
+from everwas_graph import fulltext, records
 from everwas_graph.handles import Reader, Tenant
 from everwas_pipelines import pack
 from everwas_pipelines.strength import nudge
@@ -22,6 +22,7 @@ from everwas_services.recall.code import CodeSearch
 from everwas_services.recall.expansion import Walker, expand
 from everwas_services.recall.filters import asked_at, filtered
 from everwas_services.recall.missing import missing_files
+from everwas_services.recall.packing import Packer
 from everwas_services.recall.question import Question, understand
 from everwas_services.recall.ranking import Ranking, best_first, ranks_of, with_fulltext
 from everwas_services.recall.recipe import RECIPE, Recipe
@@ -35,8 +36,6 @@ from everwas_services.telemetry.logs import loggable
 from everwas_services.telemetry.operations import operation
 
 log = logging.getLogger(__name__)
-
-_PACK_ITEMS, _PACK_MEMORIES, _PACK_HUB = 30, 5, 500
 
 
 class Searched(NamedTuple):
@@ -66,8 +65,8 @@ class Recall:
         query, selection = clean(wanted.query), filtered(reader.selection, wanted)
         if set(selection.types) == {"code"} and "limit" not in wanted.model_fields_set:
             wanted = wanted.model_copy(update={"limit": self.code_results})
-        space, verifier = self.spaces.serving, Verifier(reader, selection)
-        found, ranking, degraded = self._find(space, query, verifier, wanted)
+        space, verifier, packer = self.spaces.serving, Verifier(reader, selection), Packer(wanted, reader, selection)
+        found, ranking, degraded = self._find(space, query, verifier, packer, wanted)
         degraded = list(dict.fromkeys([*degraded, *self.spaces.degraded(space)]))
         scores = _nudged(found, ranking, selection)
         found.sort(key=lambda record: -scores[record.id])
@@ -92,10 +91,10 @@ class Recall:
         reply = SearchReply(
             id=id, query=query, hits=hits, degraded=degraded, redacted=clean.found, unanswered=ranking.unanswered
         )
-        return Searched(_packed(reply, wanted, reader, selection), ranking, verifier.admitted)
+        return Searched(packer.packed(reply), ranking, verifier.admitted)
 
     def _find(
-        self, space: Space, query: str, verifier: Verifier, wanted: SearchInput
+        self, space: Space, query: str, verifier: Verifier, packer: Packer, wanted: SearchInput
     ) -> tuple[list[Record], Ranking, list[str]]:
         """Code is ranked apart from the rest, so that however much there is, the rest keeps its order and scores."""
         depth = max(wanted.limit + self.recipe.nudged_from, self.recipe.rerank_depth if wanted.rerank else 0)
@@ -107,7 +106,7 @@ class Recall:
                 space.index, replace(selection, types=prose), question, verifier.admitted if wanted.known_at else None
             )
             ranking, degraded = self._rank(query, question, pool, reader, wanted)
-            found = self._read(ranking, question, verifier, depth, hops=wanted.hops)
+            found = self._read(ranking, question, verifier, packer, depth, hops=wanted.hops)
             if wanted.only_relevant is None and not (degraded or wanted.rerank or self.spaces.degraded(space)):
                 ranking.unanswered = not (selection.narrowed or is_answered(question, found, ranking))
                 found = the_closest(found, ranking) if ranking.unanswered else found
@@ -138,10 +137,15 @@ class Recall:
             ranking = with_fulltext(ranking, fulltext.search(reader, query.split(), self.recipe.depth), self.recipe)
         return ranking, ["dense"] * (question.vector is None) + ["graph"] * walker.failed
 
-    def _read(self, ranking: Ranking, question: Question, verifier: Verifier, depth: int, *, hops: int) -> list[Record]:
+    def _read(
+        self, ranking: Ranking, question: Question, verifier: Verifier, packer: Packer, depth: int, *, hops: int
+    ) -> list[Record]:
         """The best records, with the chunks among them put in order by their texts."""
         ids, most, fewest = best_first(ranking.scores), self.recipe.passages, self.recipe.fewest_passages
         if not hops or sum(id in ranking.cards and ranking.cards[id].type == "chunk" for id in ids[:most]) < fewest:
+            # Memories are yet to be moved by their strength.
+            if not any(id in ranking.cards and ranking.cards[id].type == "memory" for id in ids[:depth]):
+                packer.expect(ids)
             return verifier.first(ids, depth)
         found = verifier.first(ids, max(depth, most))
         if len(chunks := [each for each in found[:most] if each.type == "chunk"]) >= fewest:
@@ -176,25 +180,6 @@ def _on_top(judged: Mapping[str, float], scores: Mapping[str, float]) -> dict[st
     """The reranker's scores, with the hits that it did not see below them in their old order."""
     floor = min(judged.values())
     return {id: floor - 1 / (1 + score) for id, score in scores.items()} | dict(judged)
-
-
-@operation("search.pack")
-def _packed(reply: SearchReply, wanted: SearchInput, reader: Reader, selection: Selection) -> SearchReply | SearchIndex:
-    if wanted.format == "index":
-        return pack.as_index(reply)
-    reply = _surrounded(reply, reader, selection)
-    return pack.as_text(reply, wanted.max_tokens) if wanted.format == "text" else reply
-
-
-def _surrounded(reply: SearchReply, reader: Reader, selection: Selection) -> SearchReply:
-    if not reply.hits:
-        return reply
-    ids = [hit.id for hit in reply.hits]
-    around = walks.surroundings(reader, ids, limit=_PACK_ITEMS, memories=4 * _PACK_MEMORIES, hub=_PACK_HUB)
-    # Linked memories are wanted most when a search is for chunks or messages, but its other filters hold.
-    anywhere = replace(selection, types=(), collections=(), sessions=())
-    memories = [memory for memory in around.memories if anywhere.admits(memory)][:_PACK_MEMORIES]
-    return reply.model_copy(update=around._asdict() | {"memories": memories})
 
 
 def _explanations(ranking: Ranking, ids: Sequence[str], reader: Reader) -> dict[str, Explanation]:

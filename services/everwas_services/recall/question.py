@@ -1,8 +1,10 @@
 """What a query asks for: its terms, its vector, and the people, things and dates that it names."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from everwas._index import Card, Vectors
@@ -10,9 +12,10 @@ from everwas_graph import walks
 from everwas_graph.handles import Reader
 from everwas_graph.walks import NamedEntity
 from everwas_pipelines.dates import named_period
-from everwas_pipelines.names import NameSet, Text
+from everwas_pipelines.names import NameSet, Occurrence, Text
 from everwas_pipelines.tone import Wish, wish_of
 from everwas_services.embeddings import Embeddings
+from everwas_services.recall.ahead import Ahead
 from everwas_services.recall.recipe import Recipe
 from everwas_services.telemetry.operations import operation
 from everwas_vectors.terms import query_terms
@@ -58,16 +61,31 @@ def understand(
 ) -> Question:
     start = query[:_READ_CLOSELY]
     text = Text(start)
-    entities, authors = walks.names(reader, text.heads(any_case=True), " ".join(text.words), recipe.per_node)
+    heads, embed = text.heads(any_case=True), Ahead(embeddings.of_query) if embeddings else None
+    lately = _lately_named(reader.selection.owner, reader.selection.scopes)
+    if embed:
+        embed.expect(_topic(start, text, text.asks_about(NameSet(tuple(lately)))))
+    entities, authors = walks.names(reader, heads, " ".join(text.words), recipe.per_node)
     speakers = text.asks_about(NameSet(_Speaker(key, author.title(), author) for key, author in authors))
+    lately.extend({found.named for found in speakers}.difference(tuple(lately)))
     period = named_period(start, asked_at)
-    # Speakers seldom say their own names, so a name would pull the vector towards turns that address them.
-    topic = text.without(speakers)
     return Question(
         words=query_terms(query),
-        vector=embeddings.of_query(topic if len(topic) > 3 else start) if embeddings else None,
+        vector=embed(_topic(start, text, speakers)) if embed else None,
         entities=[found.named for found in text.asks_about(NameSet(entities))],
         speakers={found.named.author for found in speakers},
         period=(period[0].timestamp(), period[1].timestamp() + recipe.told_within_days * 86400) if period else None,
         wish=wish_of(start),
     )
+
+
+def _topic(start: str, text: Text, speakers: Sequence[Occurrence[_Speaker]]) -> str:
+    """Speakers seldom say their own names, so a name would pull the vector towards turns that address them."""
+    topic = text.without(speakers)
+    return topic if len(topic) > 3 else start
+
+
+@lru_cache(maxsize=1024)
+def _lately_named(owner: str, scopes: tuple[str, ...] | None) -> deque[_Speaker]:
+    """The speakers that queries have asked about there, so that embedding need not wait for Neo4j to name them."""
+    return deque(maxlen=8)

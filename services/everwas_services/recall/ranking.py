@@ -48,7 +48,8 @@ class Ranking:
 
 
 def best_first(scores: Mapping[str, float]) -> list[str]:
-    return sorted(scores, key=lambda id: (-scores[id], id))
+    """Equal scores are in the order of their ids."""
+    return sorted(sorted(scores), key=scores.__getitem__, reverse=True)
 
 
 def ranks_of(scores: Mapping[str, float], depth: int) -> dict[str, int]:
