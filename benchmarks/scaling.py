@@ -14,12 +14,23 @@ from instance import running
 from everwas import Client
 
 STATEMENTS = Path(__file__).parents[1] / "training" / "judge"
-SMALL = 300
+SMALL = 900
+
+
+def lines() -> list[list[str]]:
+    """Each has a pair of statements, or one."""
+    files = sorted(STATEMENTS.rglob("*.t[sx][vt]"))
+    return [line.split("\t")[-2:] for path in files for line in path.read_text("utf-8").splitlines()]
+
+
+def in_pairs() -> list[str]:
+    """Pairs are drawn whole, so that a small store has as large a share of overlapping memories as a large one."""
+    random.Random(0).shuffle(drawn := lines())
+    return list(dict.fromkeys(text for line in drawn for text in line))
 
 
 def statements() -> list[str]:
-    lines = [line for path in sorted(STATEMENTS.rglob("*.t[sx][vt]")) for line in path.read_text("utf-8").splitlines()]
-    texts = list(dict.fromkeys(text for line in lines for text in line.split("\t")[-2:]))
+    texts = list(dict.fromkeys(text for line in lines() for text in line))
     random.Random(0).shuffle(texts)
     return texts + [f"{text} (See note {n}.)" for n, text in enumerate(texts)]
 
@@ -48,7 +59,9 @@ def measured(service: psutil.Process, work: Callable[[], object]) -> tuple[float
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", type=int, default=SMALL)
-    sizes, texts = [(small := parser.parse_args().small) // 10, small, 10 * small], statements()
+    sizes, texts = [(small := parser.parse_args().small) // 10, small, 10 * small], in_pairs()
+    if sizes[-1] > len(texts):
+        parser.error(f"--small can be at most {len(texts) // 10}.")
     # Judging every one would only make the set-up slow.
     with tempfile.TemporaryDirectory() as data, running(data, judge="none") as (client, service):
         admin = Client(client.url, Path(data, "admin.key").read_text().strip())
