@@ -43,17 +43,17 @@ def fill(client: Client, scope: str, texts: list[str]) -> None:
 
 def measured(service: psutil.Process, work: Callable[[], object]) -> tuple[float, float]:
     """Its seconds, and the most MiB that the service's own process held meanwhile. Neo4j's heap is fixed."""
-    peak, done = [service.memory_info().rss], threading.Event()
+    held, done = [service.memory_info().rss], threading.Event()
 
     def watch() -> None:
         while not done.wait(0.05):
-            peak.append(max(peak.pop(), service.memory_info().rss))
+            held.append(service.memory_info().rss)
 
     threading.Thread(target=watch, daemon=True).start()
     began = time.perf_counter()
     work()
     done.set()
-    return time.perf_counter() - began, max(peak, default=0) / 2**20
+    return time.perf_counter() - began, max(held) / 2**20
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ from everwas_graph.handles import Tenant
 from everwas_graph.leases import Leases
 from everwas_graph.schedules import Due, Timetable
 from everwas_graph.schema import migrate
+from everwas_services.work.workers import Step, Workers
 
 
 @pytest.fixture
@@ -85,3 +86,17 @@ def test_a_run_reports_nothing_for_a_schedule_that_was_replaced_meanwhile(spare)
     timetable.put(due, 24)
     timetable.finish(running, {"archived": 1}, None, again=False)
     assert timetable.listed("ana", None, 1)[0]["counts"] is None and timetable.claim().name == "nightly"
+
+
+def test_waiting_for_a_large_batch_does_not_ask_after_each_of_its_records(spare, writer, monkeypatch):
+    ids, looks, attempts = [str(n) for n in range(2000)], [], outbox.attempts
+    monkeypatch.setattr(outbox, "attempts", lambda *asked: looks.append(1) or attempts(*asked))
+    owe(writer, *ids)
+    one_by_one = Step(lambda *_: None, batch=1)
+    workers = Workers(Leases(spare, "a"), {"index": one_by_one}, one_by_one, bulk=False)
+    workers.start()
+    try:
+        workers.finish(writer, ids, ["index"], seconds=2)
+    finally:
+        workers.stop()
+    assert 0 < len(looks) <= 5

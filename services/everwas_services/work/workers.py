@@ -25,6 +25,8 @@ PATIENCE_SECONDS = 3.0
 
 _IDLE_SECONDS = 1.0
 _HUNG_SECONDS = 1800
+_REST_SECONDS_PER_RECORD = 0.0003
+"""Asking after a thousand records whenever any batch ends would take a core from the work that is waited for."""
 _PRIORITIES: tuple[Priority, ...] = ("live", "bulk")
 _REBUILD: tuple[StepName, Priority] = ("index", "rebuild")
 
@@ -99,10 +101,11 @@ class Workers:
             left = deadline - time.monotonic()
             if all(owed.values()) or left <= 0 or self._stopping.is_set():
                 return set(owed)
+            self._stopping.wait(min(left, len(ids) * _REST_SECONDS_PER_RECORD))
             with self._progress:
                 if self._batches == seen:
                     # Another process may do the work, and it cannot notify this one.
-                    self._progress.wait(min(left, 0.5))
+                    self._progress.wait(min(deadline - time.monotonic(), 0.5))
 
     def _add_lanes(self, name: StepName, priority: Priority) -> None:
         if priority != "live" and not self._bulk:
