@@ -82,7 +82,7 @@ CALL (old, new) {
 MEAN = """
 MATCH (old:Entity {owner: $owner, id: $old}), (new:Entity {owner: $owner, id: $new})
 UNWIND $ids AS id
-MATCH (r:Record {owner: $owner, id: id}) WHERE EXISTS { (r)-[:MENTIONS]->(old) }
+MATCH (r:Record {owner: $owner, id: id}) USING INDEX r:Record(owner, id) WHERE EXISTS { (r)-[:MENTIONS]->(old) }
 WITH r, new, [(r)-[m:MEANS]->(old) | m] AS earlier, old
 FOREACH (id IN [m IN earlier | m.instead_of] + old.id | CREATE (r)-[:MEANS {instead_of: id}]->(new))
 FOREACH (m IN earlier | DELETE m)

@@ -25,6 +25,7 @@ T = TypeVar("T")
 _Runner = neo4j.Session | neo4j.ManagedTransaction | neo4j.Transaction
 
 _HALTED = "Neo4j has halted, as it does on a full disk. Free some space."
+_HINT = re.compile(r"USING INDEX (?=\w+:)")
 _PARAMETER = re.compile(r"\$(\w+)")
 
 
@@ -134,11 +135,12 @@ def planned_once(statement: str) -> tuple[str, frozenset[str]]:
 
     Planning takes up to a second. Neo4j would do it again whenever the data had doubled, and for each mix of its
     parameters' types and sizes. Every plan here starts from an index seek whatever the data, so one will do: the
-    parameters travel in a single map, whose contents the planner does not look at.
+    parameters travel in a single map, whose contents the planner does not look at. Hints ask for a seek, because on
+    a store that is nearly empty a scan of the index looks cheaper, and that plan would stay as the store grew.
     """
     if not (names := frozenset(_PARAMETER.findall(statement))):
         return statement, names
-    return "CYPHER replan=skip " + _PARAMETER.sub(r"$p.`\1`", statement), names
+    return "CYPHER replan=skip " + _PARAMETER.sub(r"$p.`\1`", _HINT.sub("USING INDEX SEEK ", statement)), names
 
 
 def _let_go(session: neo4j.Session) -> None:

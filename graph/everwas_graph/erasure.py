@@ -141,7 +141,8 @@ DROP_JOBS = "MATCH (j:Job {owner: $owner, scope: $scope}) WHERE j.step <> 'index
 FORGET_RULES = "MATCH (s:Scope {owner: $owner, scope: $scope}) REMOVE s.auto_retire, s.single_valued"
 
 VACATE = f"""
-MATCH (s:Scope {{owner: $owner, scope: $scope}}) WHERE s.auto_retire IS NULL AND s.single_valued IS NULL
+MATCH (s:Scope {{owner: $owner, scope: $scope}}) USING INDEX s:Scope(owner, scope)
+WHERE s.auto_retire IS NULL AND s.single_valued IS NULL
   AND NOT EXISTS {{ MATCH (j:Job {{owner: $owner, scope: $scope}}) USING INDEX j:Job(owner, scope) }}
   {" ".join(f"AND NOT EXISTS {{ {_all(label)} }}" for label in _CONTENTS)}
 DELETE s

@@ -114,7 +114,11 @@ def _to(label: str) -> str:
 
 
 def _unless(condition: str) -> str:
-    return f"WITH a, b, row, [(a)-[e]->(b) | e] AS edges WHERE none(old IN edges WHERE coalesce({condition}, false))"
+    # Given both ends, the planner scans every edge while there are few, as there are when a restore begins.
+    return f"""
+WITH a, b, row, [(a)-[e]->() | e] AS edges
+WHERE none(old IN edges WHERE endNode(old) = b AND coalesce({condition}, false))
+"""
 
 
 LINKS = {

@@ -3,18 +3,40 @@
 import importlib
 import pkgutil
 import re
+from contextlib import closing
 
 import pytest
 
 import everwas_graph
-from everwas_graph.database import planned_once
+from everwas_graph.database import Database, planned_once
+from everwas_graph.schema import migrate
+
+INDEXED = """
+SHOW INDEXES YIELD type, entityType, labelsOrTypes, properties WHERE type = 'RANGE' AND labelsOrTypes <> ['Everwas']
+RETURN entityType AS kind, labelsOrTypes[0] AS label, collect(properties) AS fields
+"""
+KEPT = re.compile(r"\$owner|\$queue|(?s:USING INDEX.*\$)")
+
+
+@pytest.fixture(scope="module")
+def nearly_empty(spare_neo4j):
+    """One of each thing. A plan is kept for good, and this is where a scan looks cheapest."""
+    with closing(Database(spare_neo4j["neo4j_url"], "neo4j", spare_neo4j["neo4j_password"])) as database:
+        database.write("MATCH (n) DETACH DELETE n")
+        migrate(database)
+        for row in database.read(INDEXED):
+            pattern = f"(n:{row['label']})" if row["kind"] == "NODE" else f"()-[n:{row['label']}]->()"
+            fields = {name: "x" for names in row["fields"] for name in names}
+            database.write(f"CREATE {pattern} SET n = $fields", {"fields": fields})
+        database.read("CALL db.prepareForReplanning()")
+        yield database
 
 
 def statements():
     for module in pkgutil.iter_modules(everwas_graph.__path__):
         for name, value in vars(importlib.import_module(f"everwas_graph.{module.name}")).items():
             for each in value.values() if isinstance(value, dict) and name.isupper() else [value]:
-                if re.fullmatch("[A-Z][A-Z_]*", name) and isinstance(each, str) and re.search(r"\$owner|\$queue", each):
+                if re.fullmatch("[A-Z][A-Z_]*", name) and isinstance(each, str) and KEPT.search(each):
                     yield pytest.param(each, id=f"{module.name}.{name}")
 
 
@@ -25,7 +47,7 @@ def operators(plan):
 
 
 @pytest.mark.parametrize("statement", list(statements()))
-def test_every_plan_starts_from_an_index_seek(graph, statement):
-    with graph._driver.session() as session:
+def test_every_plan_starts_from_an_index_seek(nearly_empty, statement):
+    with nearly_empty._driver.session() as session:
         plan = session.run(f"EXPLAIN {planned_once(statement)[0]}", p={}).consume().plan
     assert [step for step in operators(plan) if "Scan" in step[0]] == []
