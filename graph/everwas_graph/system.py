@@ -1,6 +1,7 @@
 """The handle that spans owners: keys, and the state of the store as a whole. No tenant's route is given it."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from everwas._models.keys import Key, KeyInput
@@ -126,10 +127,14 @@ class System:
     def warm_up(self) -> None:
         """Have a search's statements planned now, rather than during the first search."""
         nobody = Tenant(self._database, Access(owner="", name="")).reader("none")
-        walks.names(nobody, ["none"], "none", 1)
-        walks.hop(nobody, ["none"], hub=1, per_node=1)
-        walks.surroundings(nobody, ["none"], limit=1, memories=1, hub=1)
-        facts.holding_with_outdated(nobody, ["none"])
+        with ThreadPoolExecutor() as pool:
+            for planning in (
+                pool.submit(walks.names, nobody, ["none"], "none", 1),
+                pool.submit(walks.hop, nobody, ["none"], hub=1, per_node=1),
+                pool.submit(walks.surroundings, nobody, ["none"], limit=1, memories=1, hub=1),
+                pool.submit(facts.holding_with_outdated, nobody, ["none"]),
+            ):
+                planning.result()
 
     def warm_up_agents(self) -> None:
         """Likewise for what a coding agent's hooks ask first, since they cannot wait for it."""

@@ -9,21 +9,17 @@ import socket
 import threading
 from collections.abc import Callable
 
-import uvicorn
-
 from everwas._discovery import ADMIN_KEY_FILE, LOCAL_KEY_FILE, Instance
 from everwas._errors import InvalidInput, Unavailable
 from everwas._models.keys import KeyInput
-from everwas_services.api.app import create_app
 from everwas_services.api.origins import STYLESHEET_PATH, is_loopback
 from everwas_services.keys import new_token
 from everwas_services.serving import folder
 from everwas_services.serving.neo4j import GivenNeo4j, OwnNeo4j
-from everwas_services.serving.stopping import until_signalled
+from everwas_services.serving.stopping import signals_postponed, until_signalled
 from everwas_services.settings import Settings
 from everwas_services.status import VERSION
 from everwas_services.telemetry.operations import export_spans
-from everwas_services.wiring import wire
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +39,13 @@ def serve(settings: Settings, on_ready: Callable[[Instance], None]) -> None:
             if settings.neo4j_url
             else OwnNeo4j(settings, url + STYLESHEET_PATH, stack)
         )
+        # Imported here so that most of Everwas loads while Java does.
+        with signals_postponed():
+            import uvicorn
+
+            from everwas_services.api.app import create_app
+            from everwas_services.wiring import wire
+
         holder = folder.kept(settings.data / "instance-id", lambda: secrets.token_hex(8))
         services = wire(settings, neo4j.connect, stack, admin_key=admin_key, holder=holder)
         local_key = folder.kept(settings.data / LOCAL_KEY_FILE, new_token)
