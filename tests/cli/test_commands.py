@@ -7,6 +7,7 @@ import subprocess
 import sys
 from functools import partial
 
+import psutil
 import pytest
 
 from harness import EVERWAS, environment, eventually, everwas, free_port
@@ -126,12 +127,24 @@ main()
 """
 
 
-@pytest.mark.parametrize("arguments", ["typer --version", "pydantic --version", "pathspec ingest x", "uvicorn serve"])
-def test_ctrl_c_during_imports_is_quiet(arguments, tmp_path):
+def interrupted_at_import(arguments, data):
     command = [sys.executable, "-c", INTERRUPT_AT_IMPORT, *arguments.split()]
-    settings = environment(data=tmp_path, port=free_port())
-    result = subprocess.run(command, env=settings, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    settings = environment(data=data, port=free_port())
+    return subprocess.run(command, env=settings, cwd=data, capture_output=True, text=True, timeout=120)
+
+
+@pytest.mark.parametrize("arguments", ["typer --version", "pydantic --version", "pathspec ingest x", "neo4j serve"])
+def test_ctrl_c_during_imports_is_quiet(arguments, tmp_path):
+    result = interrupted_at_import(arguments, tmp_path)
     assert (result.returncode, result.stderr) == (130, "")
+
+
+def test_ctrl_c_during_the_imports_beside_neo4js_boot_is_an_ordinary_stop(tmp_path):
+    result = interrupted_at_import("uvicorn serve", tmp_path)
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 0 and "Starting Everwas" in line
+    commands = [" ".join(each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"])]
+    assert not [each for each in commands if str(tmp_path) in each]
 
 
 def test_a_service_that_is_starting_is_not_called_stopped(service, tmp_path):
