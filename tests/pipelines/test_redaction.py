@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from everwas_pipelines.redaction import redact, redact_json
+from everwas_pipelines.redaction import redact, redact_base64, redact_json
 
 ALNUM = string.ascii_letters + string.digits
 URL_SAFE = ALNUM + "-_"
@@ -305,6 +305,26 @@ def test_harmless_json_stays():
         "tool_call_id": "call_" + OPAQUE,
     }
     assert redact_json(given) == (given, {})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes])
+@pytest.mark.parametrize("frame", ["{}", "See data:text/plain;base64,{} for it."])
+def test_text_in_base64_loses_only_its_secret(frame, encode, encoding):
+    note = "Grüße aus Köln???>>>\r\n" * 9 + "Deploys use {}.\n"
+    given = frame.format(encode(note.format(TOKEN).encode(encoding)).decode())
+    redacted, counts = redact(given)
+    before, after = frame.split("{}")
+    inside = base64.urlsafe_b64decode(redacted.removeprefix(before).removesuffix(after))
+    assert (inside.decode(encoding), counts) == (note.format("[REDACTED:github_token]"), {"github_token": 1})
+    assert redact_base64(given) == (redacted, counts)
+    assert redact(redacted) == (redacted, {})
+
+
+@pytest.mark.parametrize("start", [b"\x89PNG\r\n\x1a\n\0", b"%PDF-1.4\n", b"PK\x03\x04"])
+def test_a_binary_file_is_not_broken(start):
+    given = base64.b64encode(start + f" {TOKEN} ".encode()).decode()
+    assert redact_base64(given) == (given, {})
 
 
 PARTS = [

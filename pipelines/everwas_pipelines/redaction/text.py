@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 
 from everwas_pipelines.redaction.contexts import contextual_secrets
+from everwas_pipelines.redaction.encoded import rewrite_base64
 from everwas_pipelines.redaction.formats import formatted_secrets
 from everwas_pipelines.redaction.values import Secret
 
@@ -30,7 +31,20 @@ def redact(text: str) -> tuple[str, Counter[str]]:
         kept_from = [0, *(secret.end for secret in secrets)]
         parts = (text[at : secret.start] + mark(secret.kind) for at, secret in zip(kept_from, secrets, strict=False))
         text = "".join(parts) + text[kept_from[-1] :]
-    return text, counts
+    text, encoded = redact_base64(text)
+    return text, counts + encoded
+
+
+def redact_base64(text: str) -> tuple[str, Counter[str]]:
+    """Like `redact`, but only for text that is encoded in base64, which stays valid. Binary data is left alone."""
+    counts: Counter[str] = Counter()
+
+    def clean(inside: str) -> str:
+        redacted, found = redact(inside)
+        counts.update(found)
+        return redacted
+
+    return rewrite_base64(text, clean), counts
 
 
 def _secrets(text: str) -> list[Secret]:
