@@ -11,14 +11,31 @@ _MEMBERS = (
     "MATCH (r:Memory {owner: $owner, scope: c.scope, category: c.name}) USING INDEX r:Memory(owner, scope, category)"
 )
 _CATEGORY = projection("c", Category, memories=f"COUNT {{ {_MEMBERS} WHERE {holds('r')} }}")
-_IN_SCOPE = f"MATCH (c:Category) USING INDEX c:Category(owner, scope) WHERE {within('c')}"
-_ONE = f"MATCH (c:Category {{owner: $owner, id: $id}}) WHERE {visible('c')}"
+_IN_SCOPE = f"MATCH (c:Category) USING INDEX c:Category(owner, scope) WHERE {within('c')} AND c.retracted_at IS NULL"
+_ANY = f"MATCH (c:Category {{owner: $owner, id: $id}}) WHERE {visible('c')}"
+_ONE = f"{_ANY} AND c.retracted_at IS NULL"
 
 PUT = "MERGE (c:Category {owner: $owner, id: $id}) SET c += $fields, c.scope = $scope"
-GET = f"{_ONE} RETURN {_CATEGORY} AS category"
-DELETE = f"{_ONE} DELETE c"
+GET = f"{_ANY} AND ($deleted OR c.retracted_at IS NULL) RETURN {_CATEGORY} AS category"
+DELETE = f"{_ONE} SET c.retracted_at = $now"
 DESCRIBED = f"{_IN_SCOPE} RETURN c.name AS name, c.description AS description ORDER BY name"
-MEMBERS = f"{_ONE} {_MEMBERS} WHERE r.retracted_at IS NULL RETURN collect(r.id) AS ids"
+MEMBERS = f"{_ONE} {_MEMBERS} RETURN collect(r.id) AS ids"
+
+# Its members are those whose last version before the deletion names it.
+RESTORE = f"""
+{_ANY} AND c.retracted_at IS NOT NULL
+WITH c, c.retracted_at AS deleted
+REMOVE c.retracted_at
+WITH c, deleted
+MATCH (r:Memory) USING INDEX r:Memory(owner, scope, first_recorded_at)
+WHERE r.owner = $owner AND r.scope = $scope AND r.first_recorded_at < deleted
+  AND r.recorded_at >= deleted AND r.sorted_by_hand IS NULL
+WITH c, r, head(COLLECT {{
+    MATCH (r)-[:WAS]->(v) WHERE v.recorded_at < deleted RETURN v ORDER BY v.version DESC LIMIT 1
+}}) AS was
+WHERE was.category = c.name
+RETURN r.id AS id, was.sorted_by_hand AS by_hand
+"""
 
 LIST = f"""
 {_IN_SCOPE} AND ($after IS NULL OR [c.scope, c.name] > $after)
@@ -46,12 +63,18 @@ def put(tx: Transaction, id: str, fields: dict[str, str | None]) -> None:
     tx.rows(PUT, id=id, fields=fields)
 
 
-def get(source: Source, id: str) -> Category | None:
-    return next((Category(**row["category"]) for row in source.rows(GET, id=id)), None)
+def get(source: Source, id: str, *, deleted: bool = False) -> Category | None:
+    """With `deleted`, even one that has been deleted."""
+    return next((Category(**row["category"]) for row in source.rows(GET, id=id, deleted=deleted)), None)
 
 
 def delete(tx: Transaction, id: str) -> None:
     tx.rows(DELETE, id=id)
+
+
+def restore(tx: Transaction, id: str) -> dict[str, bool | None]:
+    """Undo a deletion. Return its former members that nobody has placed since, each with its `sorted_by_hand`."""
+    return {row["id"]: row["by_hand"] for row in tx.rows(RESTORE, id=id)}
 
 
 def listed(source: Source, after: list[str] | None, limit: int) -> list[Category]:
@@ -64,6 +87,7 @@ def described(source: Source) -> dict[str, str]:
 
 
 def members(tx: Transaction, id: str) -> list[str]:
+    """The ids of its memories, deleted ones included."""
     return list(tx.rows(MEMBERS, id=id)[0]["ids"])
 
 

@@ -21,7 +21,8 @@ CALL (s) {{
           CASE WHEN $deleted THEN v.retracted_at <= coalesce($known_at, v.retracted_at) AND v.duplicate_of IS NULL
           ELSE {holds("v", archived="$archived")} END AND (NOT $archived OR v.archived_at IS NOT NULL)
           AND ($kind IS NULL OR v.kind = $kind) AND ($category IS NULL OR toLower(v.category) = toLower($category))
-          AND (NOT $unsorted OR v.category IS NULL) AND (NOT $open_items OR v.open_item))
+          AND (NOT $unsorted OR v.category IS NULL) AND (NOT $open_items OR v.open_item)
+          AND all(word IN $words WHERE toLower(v.text) CONTAINS toLower(word)))
     RETURN r ORDER BY r.owner DESC, r.scope DESC, r.first_recorded_at DESC, r.sequence DESC, r.id DESC LIMIT $limit
 }}
 WITH r ORDER BY r.first_recorded_at DESC, r.sequence DESC, r.id DESC LIMIT $limit
@@ -76,7 +77,8 @@ CALL () {{
 }} {_PAGE}""",
     "recorded": f"""
 CALL () {{
-    {_MEMORIES} MATCH (r)-[:WAS*0..1]->(v) WHERE v.duplicate_of IS NULL
+    {_MEMORIES} MATCH (r)-[:WAS*0..1]->(v)
+    WHERE v.duplicate_of IS NULL AND coalesce(v.recorded_at <= v.retracted_at, true)
     WITH v, v = r OR NOT v.retracted_at IN [(r)-[:WAS*0..1]->(next) | next.recorded_at] AS last
     UNWIND [[v.recorded_at, CASE v.version WHEN 1 THEN 'added' ELSE 'revised' END],
             [CASE WHEN last THEN v.retracted_at END, 'deleted']] AS event
@@ -105,11 +107,12 @@ def listed(
     deleted: bool,
     open_items: bool,
     archived: bool,
+    words: Sequence[str] = (),
 ) -> list[tuple[Memory, list[str]]]:
     """The most recently stored first, each with its place in that order."""
     before, *last = after or (END_OF_TIME, 0, "")
     filters = {"kind": kind, "category": category, "unsorted": unsorted, "deleted": deleted, "open_items": open_items}
-    rows = reader.rows(LIST, before=before, last=last, limit=limit, archived=archived, **filters)
+    rows = reader.rows(LIST, before=before, last=last, limit=limit, archived=archived, words=list(words), **filters)
     return [(to_memory(row["memory"]), row["key"]) for row in rows]
 
 

@@ -45,6 +45,11 @@ class Categories:
         yield from send(Call("DELETE", f"/v1/categories/{segment(id)}"))
 
     @action
+    def restore_category(self, id: str) -> Steps[Category]:
+        """Undo a deletion. Its memories return to it, except those that have since been placed by hand."""
+        return ask(Category, Call("POST", f"/v1/categories/{segment(id)}/restore"))
+
+    @action
     def sort_memories(
         self, *, scope: str | None = None, which: Literal["unsorted", "automatic", "all"] = "unsorted"
     ) -> Steps[Queued]:

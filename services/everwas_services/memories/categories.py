@@ -1,9 +1,10 @@
-"""Making, changing and deleting categories."""
+"""Making, changing, deleting and restoring categories."""
 
 from functools import partial
 
 from everwas._errors import InvalidInput, NotFound
 from everwas._models.categories import Category, CategoryInput, CategoryPage, CategoryUpdate, Queued, SortInput
+from everwas._models.patterns import normalised
 from everwas_graph import categories, outbox, records
 from everwas_graph.handles import Source, Tenant, Transaction
 from everwas_services.memories.drafting import new_id
@@ -18,8 +19,7 @@ def create(tenant: Tenant, wanted: CategoryInput) -> Category:
     id, fields = new_id(), Redactor()(wanted.model_dump(exclude={"scope"}))
 
     def store(tx: Transaction) -> Category:
-        if len(_others(tx, fields["name"], None)) >= MAX_CATEGORIES:
-            raise InvalidInput(f"A scope can have {MAX_CATEGORIES} categories. Delete one first.")
+        _check_room(tx, fields["name"])
         categories.put(tx, id, fields)
         return _get(tx, id)
 
@@ -58,6 +58,20 @@ def delete(tenant: Tenant, workers: Workers, id: str) -> None:
     workers.write(tenant.writer(_get(tenant.by_id(), id).scope), remove)
 
 
+def restore(tenant: Tenant, workers: Workers, id: str) -> Category:
+    def bring_back(tx: Transaction) -> list[str]:
+        if categories.get(tx, id):
+            return []
+        name = _get(tx, id, deleted=True).name
+        _check_room(tx, name)
+        members = categories.restore(tx, id)
+        records.amend(tx, {each: {"category": name, "sorted_by_hand": by_hand} for each, by_hand in members.items()})
+        return list(members)
+
+    workers.write(tenant.writer(_get(tenant.by_id(), id, deleted=True).scope), bring_back)
+    return _get(tenant.by_id(), id)
+
+
 def sort(tenant: Tenant, wanted: SortInput) -> Queued:
     def owe(tx: Transaction) -> Queued:
         ids = categories.to_sort(tx, wanted.which)
@@ -67,15 +81,20 @@ def sort(tenant: Tenant, wanted: SortInput) -> Queued:
     return tenant.writer(wanted.scope).transaction(owe)
 
 
-def _get(source: Source, id: str) -> Category:
-    if category := categories.get(source, id):
+def _get(source: Source, id: str, *, deleted: bool = False) -> Category:
+    if category := categories.get(source, id, deleted=deleted):
         return category
     raise NotFound("This key can see no category with this id.")
+
+
+def _check_room(tx: Transaction, name: str) -> None:
+    if len(_others(tx, name, None)) >= MAX_CATEGORIES:
+        raise InvalidInput(f"A scope can have {MAX_CATEGORIES} categories. Delete one first.")
 
 
 def _others(tx: Transaction, name: str, own: str | None) -> list[str]:
     """The names of the scope's other categories, none of which may be this one."""
     others = [each for each in categories.described(tx) if each != own]
-    if name.casefold() in map(str.casefold, others):
-        raise InvalidInput(f"This scope already has a category {name!r}. Choose another name.")
+    if normalised(name).casefold() in (normalised(each).casefold() for each in others):
+        raise InvalidInput(f"This scope already has a category {name!r}. Choose another name for one of them.")
     return others

@@ -31,3 +31,9 @@ def update_category(id: str, body: CategoryUpdate, caller: Caller, services: Wir
 def delete_category(id: str, caller: Caller, services: Wired) -> None:
     """Its memories are kept, unsorted."""
     categories.delete(caller, services.workers, id)
+
+
+@routes.post("/categories/{id}/restore")
+def restore_category(id: str, caller: Caller, services: Wired) -> Category:
+    """Undo a deletion. Its memories return to it, except those that have since been placed by hand."""
+    return categories.restore(caller, services.workers, id)
