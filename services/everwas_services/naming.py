@@ -51,8 +51,8 @@ def split(tenant: Tenant, workers: Workers, id: str, wanted: EntitySplitInput) -
     def work(tx: Transaction) -> list[str]:
         links.put_entities(tx, [NewEntity(new, name, key, head_of(key), "concept")])
         moved = aliases.mean(tx, wanted.records, entity.id, new)
-        if strangers := [each for each in wanted.records if each not in moved]:
-            raise NotFound(f"No record with the id {strangers[0]!r} names this entity.")
+        if strangers := [n for n, each in enumerate(wanted.records) if each not in moved]:
+            raise NotFound(f"records.{strangers[0]}: No record with this id names this entity.")
         return moved + (aliases.rule(tx, new, name, key, head_of(key)) if is_alias else [])
 
     return _ruled(tenant, workers, entity, work, new)
@@ -69,7 +69,7 @@ def _refuse_merged(tx: Transaction, entity: Entity) -> None:
     key = name_key(entity.name)
     for known in links.known_names(tx, [head_of(key)]):
         if known.by_hand and known.key == key and known.entity != entity.id:
-            raise InvalidInput(f"{entity.name!r} has been merged into the entity {known.entity!r}. Use that one.")
+            raise InvalidInput(f"{entity.name!r} has been merged into another entity. Look this name up to find it.")
 
 
 def _absorb(tx: Transaction, into: Entity, name: str, key: str, *, merged: bool) -> list[str]:

@@ -5,9 +5,14 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from everwas._models.base import Name, NotBlank, Page, Reply, Request, example
+from everwas._models.patterns import in_words
 
 Description = Annotated[str, Field(min_length=1, max_length=2000), NotBlank]
-Icon = Annotated[str, Field(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$", max_length=64)]
+Icon = Annotated[
+    str,
+    Field(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$", max_length=64),
+    in_words("use the name of a Lucide icon, in lower case with hyphens, such as map-pin"),
+]
 
 
 class Category(Reply):

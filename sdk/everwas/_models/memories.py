@@ -24,13 +24,18 @@ from everwas._models.base import (
     Valence,
     example,
 )
+from everwas._models.patterns import in_words
 from everwas._models.records import Record
 
 BATCH_SECONDS = 30
 """How long the reply to a batch waits for the verdicts on it."""
 
 LinkType = Literal["leads_to", "supports", "contradicts", "derived_from", "supersedes", "related_to"]
-Predicate = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$", max_length=100)]
+Predicate = Annotated[
+    str,
+    Field(pattern=r"^[a-z][a-z0-9_]*$", max_length=100),
+    in_words("use lower-case words joined by underscores, such as works_at"),
+]
 EntityName = Annotated[str, Field(min_length=1, max_length=200), NotBlank]
 
 

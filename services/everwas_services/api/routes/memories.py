@@ -1,6 +1,6 @@
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import Response
+from fastapi import Query, Response
 
 from everwas._models.base import Kind, Name
 from everwas._models.memories import (
@@ -73,6 +73,7 @@ def list_memories(
     deleted: bool = False,
     open_items: bool = False,
     archived: bool = False,
+    containing: Annotated[str, Query(max_length=1000, description="Words that the text has, in any case.")] = "",
 ) -> MemoryPage:
     """The most recently stored first. With `deleted` or `archived`, only those that can be restored."""
     return reading.listed(
@@ -86,6 +87,7 @@ def list_memories(
         deleted=deleted,
         open_items=open_items,
         archived=archived,
+        containing=containing,
     )
 
 
