@@ -81,7 +81,8 @@ COLLECT {{
         id: coalesce(t.id, n.id + ':' + m.id), source: n.id, target: m.id,
         label: coalesce(t.predicate, toLower(type(t))),
         kind: CASE type(t) WHEN 'FACT' THEN 'fact' WHEN 'MENTIONS' THEN 'mention' ELSE 'link' END,
-        valid_from: toString(timed.valid_from), valid_to: toString(timed.valid_to)
+        valid_from: toString(timed.valid_from), valid_to: toString(timed.valid_to),
+        record: CASE type(t) WHEN 'FACT' THEN t.source END, evidence: t.evidence, author: t.author
     }}
 }} AS edges
 """

@@ -1,9 +1,9 @@
-"""Ingestion runs. A run stores only its totals: its progress is whichever of its jobs still exist."""
+"""Ingestion runs. A run stores only its totals and unread files: its progress is whichever of its jobs remain."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from everwas._models.documents import Run, Step
+from everwas._models.documents import Run, RunFailure, Step
 from everwas_graph.database import Row
 from everwas_graph.handles import Reader, Transaction, visible, within
 from everwas_graph.outbox import FAILED_AFTER, REVIVE, StepName
@@ -37,6 +37,14 @@ CREATE (run)-[:WAITS_FOR]->(j)
 SET run.enrich = run.enrich + CASE $next WHEN 'enrich' THEN 1 ELSE 0 END
 """
 
+# Each is a source id, a line break, and a cause on one line.
+ADD_UNREAD = """
+MATCH (run:Run {owner: $owner, id: $id})
+SET run.unread = coalesce(run.unread, []) + [each IN $unread WHERE NOT each IN coalesce(run.unread, [])]
+"""
+
+_NAMED = 100
+
 _DESCRIBE = f"""
 RETURN run {{.id, .scope, .collection, .created, .updated, .unchanged, .index, .link, .enrich,
             created_at: toString(run.created_at)}} AS run,
@@ -44,7 +52,14 @@ RETURN run {{.id, .scope, .collection, .created, .updated, .unchanged, .index, .
            MATCH (run)-[:WAITS_FOR]->(j) WHERE j.step IS NOT NULL
            WITH j.step AS step, j.attempts >= {FAILED_AFTER} AS failed, j.error AS error, count(*) AS jobs
            RETURN {{step: step, failed: failed, error: error, jobs: jobs}}
-       }} AS owed
+       }} AS owed,
+       coalesce(run.unread, [])[..{_NAMED}] AS unread, size(coalesce(run.unread, [])) AS all_unread,
+       COLLECT {{
+           MATCH (run)-[:WAITS_FOR]->(j) WHERE j.attempts >= {FAILED_AFTER}
+           MATCH (r:Record {{owner: $owner, id: j.record}})
+           WITH r.source_id AS source_id, min(j.error) AS cause
+           RETURN [source_id, coalesce(cause, '')] ORDER BY source_id
+       }} AS stuck
 """
 
 GET = f"MATCH (run:Run {{owner: $owner, id: $id}}) WHERE {visible('run')} {_DESCRIBE}"
@@ -66,6 +81,11 @@ def extend(tx: Transaction, run: str, collection: str, documents: Sequence[str],
     """Add documents that this transaction has just handled to a run, making the run if need be."""
     counts = {outcome: outcomes.count(outcome) for outcome in ("created", "updated", "unchanged")}
     tx.rows(EXTEND, id=run, collection=collection, documents=list(documents), **counts)
+
+
+def add_unread(tx: Transaction, run: str, causes: Mapping[str, str]) -> None:
+    """Note the files that a loader could not read or store, with the cause of each by its source id."""
+    tx.rows(ADD_UNREAD, id=run, unread=[f"{name}\n{' '.join(cause.split())}" for name, cause in causes.items()])
 
 
 def pass_on(tx: Transaction, records: Sequence[str], done: StepName, following: StepName) -> None:
@@ -95,6 +115,10 @@ def _to_run(row: Row) -> Run:
         total, pending, failed = row["run"][name], owed[name, False], owed[name, True]
         steps[name] = Step(total=total, done=total - pending - failed, pending=pending, failed=failed)
     running = any(step.pending for step in steps.values())
-    status = "running" if running else "failed" if owed.total() else "done"
+    status = "running" if running else "failed" if owed.total() or row["all_unread"] else "done"
     errors = sorted({group["error"] for group in row["owed"] if group["error"]})[:5]
-    return Run.model_validate(row["run"] | {"status": status, "steps": steps, "errors": errors})
+    unread = (each.rsplit("\n", 1) for each in row["unread"])
+    failures = [RunFailure(source_id=name, cause=cause, stored=False) for name, cause in unread]
+    failures += [RunFailure(source_id=name, cause=cause, stored=True) for name, cause in row["stuck"][:_NAMED]]
+    failed = row["all_unread"] + len(row["stuck"])
+    return Run(**row["run"], status=status, steps=steps, errors=errors, failed=failed, failures=failures[:_NAMED])

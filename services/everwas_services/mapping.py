@@ -11,6 +11,9 @@ from everwas_graph.moments import END_OF_TIME
 
 def draw(tenant: Tenant, wanted: MapInput) -> Map:
     reader = tenant.by_id() if wanted.around and not wanted.scope else tenant.reader(wanted.scope)
+    if wanted.ids is not None:
+        nodes, edges = maps.draw(reader, wanted.ids, wanted.shown)
+        return Map(nodes=[each for each in nodes if each.degree or each.kind != "entity"], edges=edges, truncated=False)
     until, shown = wanted.as_of or END_OF_TIME, set(wanted.shown)
     if wanted.around is None:
         turns = zip_longest(*maps.starts(reader, until, wanted.limit + 1), fillvalue=list[str]())
@@ -18,7 +21,7 @@ def draw(tenant: Tenant, wanted: MapInput) -> Map:
     elif (near := maps.around(reader, wanted.around, wanted.shown, until, wanted.limit + 1)) is not None:
         ids = [wanted.around, *near]
     else:
-        raise NotFound("There is no entity or undeleted record with this id.")
+        raise NotFound("There is no such entity or record. It may have been deleted.")
     new = [id for id in dict.fromkeys(ids) if id not in shown]
     nodes, edges = maps.draw(reader, new[: wanted.limit], wanted.shown)
     return Map(nodes=nodes, edges=edges, truncated=len(new) > wanted.limit)

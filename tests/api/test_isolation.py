@@ -109,6 +109,7 @@ def victim(service):
             "/v1/categories": {"name": "Intruders", "description": "Theirs"},
             "/v1/categories/{id}": {"name": "Taken"},
             "/v1/categories/sort": {},
+            "/v1/runs/failures": {"failures": [{"source_id": "x", "cause": "An intruder's."}]},
             "/v1/entities/{id}/aliases": {"name": "Intruder"},
             "/v1/entities/{id}/merge": {"into": next(client.entities(name="Tolvex")).id},
             "/v1/entities/{id}/split": {"name": "Intruder", "records": [memory]},
@@ -193,7 +194,7 @@ def test_a_key_for_another_scope_sees_and_changes_nothing(service, victim, scope
             assert reply.status_code == 403, (method, path)
         elif path == "/v1/scopes":
             assert reply.json()["scopes"] == []
-        elif scope and path not in ANY_KEY:
+        elif scope and path not in (*ANY_KEY, "/v1/access"):
             assert reply.status_code == 403, (method, path)
 
 
@@ -208,7 +209,7 @@ def test_scope_required_refuses_whatever_names_neither_a_scope_nor_an_id(service
     for (method, path), reply in walk(service, victim, service.new_key(scope_required=True), None).items():
         if not (
             by_id(path)
-            or path.startswith((*ADMIN, *ANY_KEY, "/v1/scopes"))
+            or path.startswith((*ADMIN, *ANY_KEY, "/v1/scopes", "/v1/access"))
             or ("schedules" in path and method != "PUT")
         ):
             assert reply.status_code == 400 and "scope_required" in reply.json()["detail"], (method, path)

@@ -26,6 +26,7 @@ from everwas._models.documents import (
     DocumentsInput,
     DocumentsReply,
     DocumentSummary,
+    FailuresInput,
     Run,
     RunPage,
 )
@@ -96,6 +97,20 @@ class Documents:
             if time.monotonic() >= deadline:
                 raise Unavailable(f"The run {id} is still going after {timeout} s. Wait longer.")
         return run
+
+    @action
+    def add_failures(
+        self,
+        causes: Mapping[str, str],
+        *,
+        scope: str | None = None,
+        collection: str = "default",
+        run: str | None = None,
+    ) -> Steps[Run]:
+        """Name up to 1,000 files that could not be read, each with its cause, in this run or in a new one."""
+        failures = [{"source_id": name, "cause": cause} for name, cause in causes.items()]
+        report = body(FailuresInput, failures=failures, scope=scope, collection=collection, run=run)
+        return ask(Run, Call("POST", "/v1/runs/failures", body=report))
 
     @action
     def retry_run(self, id: str) -> Steps[Run]:

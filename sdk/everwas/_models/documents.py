@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from everwas._models.base import Metadata, Name, Page, Redacting, Reply, Request, SourceId, Tags, Time, example
+from everwas._models.base import Metadata, Name, Page, Reason, Redacting, Reply, Request, SourceId, Tags, Time, example
 from everwas._models.records import Record
 
 MAX_DOCUMENT_CHARACTERS = 5_000_000
@@ -58,6 +58,30 @@ class Step(Reply):
     failed: int
 
 
+class UnreadFile(Request):
+    source_id: SourceId
+    cause: Reason
+
+
+class FailuresInput(Request):
+    model_config = example(scope="team", failures=[{"source_id": "scan.pdf", "cause": "it is not a valid PDF"}])
+
+    scope: Name | None = None
+    collection: Name = "default"
+    run: Name | None = None
+    """The id of the run that stored the other files. Left out, the failures make a run of their own."""
+    failures: Annotated[list[UnreadFile], Field(min_length=1, max_length=MAX_DOCUMENTS)]
+
+
+class RunFailure(Reply):
+    """A document that a run did not bring all the way."""
+
+    source_id: str
+    cause: str
+    stored: bool
+    """If so, a later step failed, and can be retried. If not, the file has to be mended and sent again."""
+
+
 class Run(Reply):
     """One ingestion, from the commit to the last vector and entity."""
 
@@ -69,6 +93,10 @@ class Run(Reply):
     created: int
     updated: int
     unchanged: int
+    failed: int = 0
+    """How many documents could not be read, or have a failed step."""
+    failures: list[RunFailure] = Field(default_factory=list)
+    """The first 100 of them."""
     steps: dict[str, Step]
     """`index` writes vectors and keywords; `link` extracts entities and facts; `enrich` asks the LLM, if any."""
     errors: list[str] = Field(default_factory=list)

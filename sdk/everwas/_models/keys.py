@@ -42,6 +42,17 @@ class NewKey(Key):
     """The bearer token. It is shown only this once."""
 
 
+class KeyLimits(Reply):
+    """What the calling key may do."""
+
+    owner: str
+    name: str
+    scopes: list[str] | None = None
+    """The only scopes that it may use, written to or not. Null is all of the owner's."""
+    read_only: bool
+    scope_required: bool
+
+
 class KeyPage(Page):
     keys: list[Key]
 

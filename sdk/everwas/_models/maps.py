@@ -16,6 +16,8 @@ class MapInput(Request):
     """The id of a record or entity, to get its neighbours. Left out, the map is an overview."""
     shown: Annotated[list[Name], Field(max_length=1000)] = Field(default_factory=list)
     """The ids of the nodes that you have. They are not sent again, but their edges to the new ones are."""
+    ids: Annotated[list[Name], Field(max_length=1000)] | None = None
+    """Draw just these nodes, as they are now. Any that is deleted, or that nothing names any more, is left out."""
     as_of: Time | None = None
     """Choose among what had begun by then."""
     limit: Annotated[int, Field(ge=1, le=300)] = 100
@@ -50,6 +52,11 @@ class MapEdge(Reply):
     target: str
     valid_from: datetime
     valid_to: datetime | None = None
+    record: str | None = None
+    """For a fact, the id of the record that states it."""
+    evidence: str | None = None
+    """The words in which it does."""
+    author: str | None = None
 
 
 class Map(Reply):

@@ -8,6 +8,7 @@ from everwas._models.documents import (
     DocumentPage,
     DocumentsInput,
     DocumentsReply,
+    FailuresInput,
     Run,
     RunPage,
 )
@@ -55,6 +56,12 @@ def list_collections(caller: Caller, paging: Paged, scope: NameFilter = None) ->
 def list_runs(caller: Caller, paging: Paged, scope: NameFilter = None) -> RunPage:
     """Newest first."""
     return runs.listed(caller, scope, paging)
+
+
+@routes.post("/runs/failures")
+def add_failures(body: FailuresInput, caller: Caller) -> Run:
+    """For loaders: name the files that could not be read, so that their run counts as failed and lists them."""
+    return runs.add_failures(caller, body)
 
 
 @routes.get("/runs/{id}")

@@ -1,3 +1,4 @@
+from everwas._models.keys import KeyLimits
 from everwas._models.status import Retried, ScopePage, Status
 from everwas_services import status
 from everwas_services.api.gate import Caller, NameFilter, Paged, Wired, router
@@ -21,3 +22,17 @@ def retry_failed(caller: Caller, services: Wired, scope: NameFilter = None) -> R
 def list_scopes(caller: Caller, paging: Paged) -> ScopePage:
     """The scopes that the key may read and that have been written to."""
     return status.scopes(caller, paging)
+
+
+@routes.get("/access")
+def get_access(caller: Caller) -> KeyLimits:
+    """What this key may do, so that a client need offer nothing else."""
+    access = caller.access
+    scopes = access.everything().scopes
+    return KeyLimits(
+        owner=access.owner,
+        name=access.name,
+        scopes=None if scopes is None else list(scopes),
+        read_only=access.read_only,
+        scope_required=access.scope_required,
+    )
