@@ -17,6 +17,10 @@ DROP_DOCUMENT = f"""
 {_DOCUMENT}
 WITH d, d.collection AS name
 CALL (d) {{ MATCH (d)-[:WAS]->(v) DETACH DELETE v }}
+CALL (d) {{
+    MATCH (r:Run {{owner: $owner, scope: $scope}}) WHERE r.collection = d.collection AND r.unread IS NOT NULL
+    SET r.unread = [each IN r.unread WHERE NOT each STARTS WITH d.source_id + '\\n']
+}}
 DETACH DELETE d
 WITH name WHERE NOT EXISTS {{
     MATCH (o:Document) USING INDEX o:Document(owner, scope, collection, source_id)

@@ -12,7 +12,7 @@ from everwas_graph.ties import CONSOLIDATED, MERGED, Tie
 from everwas_pipelines.statements.authors import first_person
 from everwas_services.memories.drafting import draft, new_id
 from everwas_services.memories.keeper import Keeper
-from everwas_services.memories.reading import existing, get
+from everwas_services.memories.reading import existing, get, quoted
 from everwas_services.redacting import Redactor
 from everwas_services.timeline.settling import settle
 
@@ -25,8 +25,8 @@ def merge(tenant: Tenant, keeper: Keeper, wanted: MergeInput) -> tuple[MemoryRep
 
     def work(tx: Transaction) -> list[str]:
         sources = [Memory(**dict(existing(tx, each))) for each in ids]
-        if stale := [each.id for each in sources if each.valid_to or each.duplicate_of]:
-            raise InvalidInput(f"The memory {stale[0]!r} is retired or a duplicate. Only current ones can be merged.")
+        if stale := [each for each in sources if each.valid_to or each.duplicate_of]:
+            raise InvalidInput(f"{quoted(stale[0])} is retired or a duplicate. Only current memories can be merged.")
         merged = text or " ".join(dict.fromkeys(each.text.strip() for each in sources))
         if len(merged) > LONGEST_TEXT:
             raise InvalidInput(f"Together they have over {LONGEST_TEXT:,} characters. Give a shorter `text`.")
