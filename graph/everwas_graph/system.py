@@ -28,6 +28,7 @@ from everwas_graph.moments import END_OF_TIME
 from everwas_graph.oauth import Grants
 from everwas_graph.outbox import FAILED_AFTER
 from everwas_graph.projections import projection
+from everwas_graph.receipts import Receipts
 
 _KEY = projection("k", Key)
 _BATCH = 2000
@@ -123,6 +124,7 @@ class System:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.grants = Grants(database)
+        self.receipts = Receipts(database)
 
     def warm_up(self) -> None:
         """Have a search's statements planned now, rather than during the first search."""
