@@ -1,8 +1,6 @@
 """Storing, listing, reading and deleting documents."""
 
 import json
-import secrets
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -71,7 +69,7 @@ def ingest(tenant: Tenant, wanted: DocumentsInput) -> DocumentsReply:
     for each in incoming:
         if states.get(each.origin.id) != each.fields["state"]:
             _check_size(each)
-    run, outcomes = f"{time.time_ns():016x}{secrets.token_hex(4)}", list[DocumentOutcome]()
+    run, outcomes = runs.new_id(), list[DocumentOutcome]()
     for part in _parts(incoming):
         outcomes += writer.transaction(partial(_store, part, wanted.collection, run))
     return DocumentsReply(documents=outcomes, run=runs.get(tenant, run), redacted=clean.found)

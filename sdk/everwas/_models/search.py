@@ -169,6 +169,10 @@ class Trace(Reply):
 
     pack: SearchReply
     """As `format: text` gives it, with every hit explained."""
+    hits: list[Hit]
+    """All that were found, with those for which `max_tokens` left no room in `pack`."""
+    shares: dict[str, dict[str, float]]
+    """By hit, the part of its score that is due to each list. The parts add up to 1."""
     lists: dict[str, list[IndexLine]]
     """The first 20 of each list that was fused. A line's `score` is its fused one."""
     milliseconds: dict[str, float]
