@@ -3,12 +3,13 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pydantic import JsonValue
 
+from everwas._days import stored_offset
 from everwas._models.records import Record
 from everwas._selection import digest
 from everwas_graph import aliases, outbox
@@ -149,6 +150,7 @@ class Draft:
     searchable: bool = True
     source_id: str | None = None
     occurred_at: datetime | None = None
+    """With the offset that it was given with."""
     tags: Sequence[str] = ()
     metadata: Mapping[str, JsonValue] = field(default_factory=dict)
     position: int | None = None
@@ -177,12 +179,14 @@ class Draft:
     def place(self) -> Row:
         return {name: getattr(self, name) for name in ("id", *_PLACE)}
 
-    def row(self) -> Row:
+    def row(self, utc_offset: int) -> Row:
+        """`utc_offset` is the caller's."""
         metadata = json.dumps(self.metadata, ensure_ascii=False) if self.metadata else None
         # All that its entities and facts depend on.
         reading = digest(self.text, self.title, self.headings, self.author, self.occurred_at)
-        derived = {"metadata": metadata, "state": self.state, "reading": reading, "live": self.searchable or None}
-        return vars(self) | derived | {"signed": None, "more": None} | dict(self.more)
+        derived: Row = {"metadata": metadata, "state": self.state, "reading": reading, "live": self.searchable or None}
+        derived |= {"utc_offset": stored_offset(self.occurred_at, utc_offset)}
+        return in_utc(vars(self) | derived | {"signed": None, "more": None} | dict(self.more))
 
 
 class InContext(NamedTuple):
@@ -204,7 +208,8 @@ def put(tx: Transaction, drafts: Sequence[Draft], priority: Priority, *, replaci
     if drafts:
         is_code = drafts[0].type == "code"
         spaces = " ".join((code_space if is_code else space)(tx.owner, scope) for scope in (None, tx.scope))
-        unread = tx.rows(PUT[drafts[0].type], rows=[draft.row() for draft in drafts], space=spaces)[0]["unread"]
+        rows = [draft.row(0) for draft in drafts]
+        unread = tx.rows(PUT[drafts[0].type], rows=rows, space=spaces)[0]["unread"]
         outbox.owe(tx, [draft.id for draft in drafts if draft.searchable], ["index"], priority)
         outbox.owe(tx, [] if is_code else unread, ["link"], priority)
 
@@ -242,9 +247,14 @@ def amend(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> None:
     outbox.owe(tx, list(changes), ["index"], priority)
 
 
+def in_utc(values: Mapping[str, Any]) -> Row:
+    """Neo4j tells equal instants apart by their offsets, so every time is stored in UTC."""
+    return {name: each.astimezone(UTC) if isinstance(each, datetime) else each for name, each in values.items()}
+
+
 def _encoded(change: Mapping[str, Any]) -> Row:
     return {
-        **change,
+        **in_utc(change),
         **({"metadata": json.dumps(change["metadata"], ensure_ascii=False)} if "metadata" in change else {}),
     }
 

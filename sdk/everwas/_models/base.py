@@ -3,9 +3,11 @@
 import json
 import re
 from datetime import UTC, date, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+
+from everwas._days import BARE, is_bare
 
 LONGEST_TEXT = 50_000
 
@@ -28,16 +30,26 @@ Kind = Literal[
 Valence = Literal["neutral", "positive", "negative", "critical"]
 
 
-def utc_time(value: object) -> datetime:
-    """Read an ISO 8601 time. A bare date, or a time with no offset, is UTC."""
+def given_time(value: object) -> datetime:
+    """Read an ISO 8601 time, and keep its offset. A bare date, or a time with no offset, is UTC."""
     if isinstance(value, str):
         # In a query string, the + of an offset that was not escaped arrives as a space.
         value = re.sub(r"(?<=T)([\d:.]+) (\d\d:?\d\d)$", r"\1+\2", value)
     try:
-        moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else value)  # type: ignore[arg-type]
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+        if isinstance(value, datetime) and is_bare(value):
+            return value
+        text = cast(str, value.isoformat() if isinstance(value, date) else value)
+        moment = datetime.fromisoformat(text)
+        zone = moment.tzinfo or (BARE if re.fullmatch(r"\d{4}-?[W\d]\d\d?-?\d\d?", text) else UTC)
+        # At either end of the calendar, an offset can lead out of it.
+        return moment.replace(tzinfo=zone).astimezone(UTC).astimezone(zone)
     except (TypeError, ValueError, OverflowError):
         raise ValueError("use an ISO 8601 date or time, such as 2025-03-01 or 2025-03-01T09:30:00Z") from None
+
+
+def utc_time(value: object) -> datetime:
+    """Like `given_time`, in UTC."""
+    return given_time(value).astimezone(UTC)
 
 
 def _not_blank(text: str) -> str:
@@ -54,6 +66,9 @@ def _small(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]:
 
 NotBlank = AfterValidator(_not_blank)
 Time = Annotated[datetime, BeforeValidator(utc_time)]
+LocalTime = Annotated[datetime, BeforeValidator(given_time)]
+"""For a time whose day matters. Neo4j tells equal instants apart by their offsets, so it must get them in UTC."""
+UtcOffset = Annotated[int, Field(gt=-1440, lt=1440)]
 Name = Annotated[str, Field(min_length=1, max_length=256), NotBlank]
 SourceId = Annotated[str, Field(min_length=1, max_length=1024), NotBlank]
 Text = Annotated[str, Field(min_length=1, max_length=LONGEST_TEXT), NotBlank]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, JsonValue
 
-from everwas._models.base import Kind, Name, RecordType, Reply, Request, Time, Valence
+from everwas._models.base import Kind, Name, RecordType, Reply, Request, Time, UtcOffset, Valence
 
 
 class Record(Reply):
@@ -22,6 +22,8 @@ class Record(Reply):
     metadata: dict[str, JsonValue] = Field(default_factory=dict)
     occurred_at: datetime | None = None
     """When it happened or was said, if that is known."""
+    utc_offset: UtcOffset | None = None
+    """How many minutes its writer's clock was ahead of UTC. Null for a bare date, or if nothing says."""
     valid_from: datetime
     """When it began to hold: the date that a memory's text gives, else `occurred_at`, else when it was stored."""
     valid_to: datetime | None = None
