@@ -6,6 +6,7 @@ from datetime import datetime
 
 from everwas._selection import PERSONAL_PREFIX
 from everwas_graph import outbox
+from everwas_graph.database import Row
 from everwas_graph.handles import Source, Transaction, visible, within
 
 _DOCUMENT = "MATCH (d:Document {owner: $owner, id: $id})"
@@ -74,6 +75,12 @@ UNWIND $ids AS id
 MATCH (r:Record {{owner: $owner, id: id}}) WHERE {visible("r")} AND r.session IS NOT NULL
 WITH r, {_LEARNED_IN} AS scope WHERE scope <> r.scope
 RETURN DISTINCT scope, r.session AS name
+"""
+
+ERASED_MESSAGES = """
+UNWIND $ids AS id
+MATCH (m:Record {owner: $owner, id: id})
+RETURN m {.prints, .text, .payload, .format, .searchable, .tags, .metadata} AS message
 """
 
 DROP_SESSION = f"""
@@ -187,6 +194,12 @@ def personal_yield(source: Source, scope: str, name: str | None) -> dict[str, li
 def origins(source: Source, ids: Sequence[str]) -> list[tuple[str, str]]:
     """The scopes and names of the sessions that gave these memories to a personal scope."""
     return [(row["scope"], row["name"]) for row in source.rows(ORIGINS, ids=list(ids))]
+
+
+def erased_messages(tx: Transaction, ids: Sequence[str]) -> dict[str, Row]:
+    """What is left of these messages, by each fingerprint that they have had."""
+    found = (row["message"] for row in tx.rows(ERASED_MESSAGES, ids=sorted(set(ids))))
+    return {fingerprint: each for each in found for fingerprint in each["prints"]}
 
 
 def drop_speakers(tx: Transaction, authors: Sequence[str]) -> None:

@@ -82,7 +82,7 @@ _TYPED: dict[type | tuple[type, ...], str] = {
     bool: "searchable live linked judged pinned confirmed open_item ongoing auto_retire sorted_by_hand asks branched "
     "outdated forced by_hand merged by_alias retires read_only scope_required",
     list: "tags headings fact prints leading inline next artifacts blockers single_valued include exclude scopes "
-    "addresses refers_to owed voters weakened_by",
+    "addresses refers_to owed voters weakened_by erased",
     str: "id scope type name key head parent text author source_id session role format payload collection title url "
     "category wording slot superseded_by duplicate_of reason repository path kin last summary personal follows to "
     "subject predicate object evidence state enrichment by about edge instead_of alias hash job options learned_in",

@@ -59,7 +59,11 @@ class IndexState(Reply):
     """The one that answers searches. It is the one before, until every record has its new vectors."""
     rebuilding: bool
     pending: int
-    """Records that the rebuild has yet to reach."""
+    """Records that the rebuild has yet to index, failed ones included."""
     failed: int
+    stalled: bool = False
+    """Whether the rebuild has only failing work left. Asking for a rebuild tries that again."""
+    errors: list[str] = Field(default_factory=list)
+    """Some of the reasons why the index is not complete."""
     queued: int = 0
     """Records that this call added to it, or would."""

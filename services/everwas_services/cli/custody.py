@@ -139,7 +139,9 @@ def reindex(
     else:
         words = f"{'Would index' if dry_run else 'Indexed'} {state.queued or began.pending:,} records with {model}."
     show(state, words, as_json)
-    _fail_if(state.failed, "the service's log has the cause")
+    _fail_if(
+        state.failed or state.stalled * state.pending, "; ".join(state.errors) or "the service's log has the cause"
+    )
 
 
 def _followed(client: Client, state: IndexState) -> IndexState:
@@ -148,7 +150,7 @@ def _followed(client: Client, state: IndexState) -> IndexState:
 
     report, total = Report(), state.pending
     with report.stage("Indexing"):
-        while state.rebuilding and not 0 < state.pending <= state.failed:
+        while state.rebuilding and not state.stalled:
             report.progress(max(0, total - state.pending), total, "records")
             time.sleep(0.5)
             state = client.index_state()
