@@ -95,6 +95,7 @@ class Settings(BaseSettings):
     llm_credential: str | None = Field(default=None, repr=False)
     llm_mode: str | None = None
     llm_max_tokens: Count = 4096
+    llm_context: Annotated[int, Field(ge=2048)] | None = None
     llm_timeout: Annotated[float, Field(gt=0, le=240)] = 60
     llm_concurrency: Annotated[int, Field(ge=1, le=64)] = 4
     llm_extracts: bool = True

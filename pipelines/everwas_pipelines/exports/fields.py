@@ -77,10 +77,10 @@ _FACT = "id subject predicate object evidence author version retires valid_from 
 _TYPED: dict[type | tuple[type, ...], str] = {
     int: "version position start end start_line end_line sequence access_count feedback place length clears held "
     "events distilled harvested number messages tokens through max_tokens calls input_tokens output_tokens "
-    "max_file_bytes max_chunk_characters",
+    "max_file_bytes max_chunk_characters utc_offset",
     (int, float): "importance confidence half_life weight every_hours",
     bool: "searchable live linked judged pinned confirmed open_item ongoing auto_retire sorted_by_hand asks branched "
-    "outdated forced by_hand merged by_alias retires read_only scope_required",
+    "outdated forced by_hand merged by_alias retires read_only scope_required altered",
     list: "tags headings fact prints leading inline next artifacts blockers single_valued include exclude scopes "
     "addresses refers_to owed voters weakened_by erased",
     str: "id scope type name key head parent text author source_id session role format payload collection title url "
@@ -119,7 +119,8 @@ _INDEXED = frozenset(
     ]
 )
 _INDEXED_BYTES = 6000
-_RANGES = {"importance": (0, 5), "confidence": (0, 1)} | dict.fromkeys(("access_count", "half_life"), (0, math.inf))
+_RANGES: dict[str, tuple[float, float]] = {"importance": (0, 5), "confidence": (0, 1), "utc_offset": (-1439, 1439)}
+_RANGES |= dict.fromkeys(("access_count", "half_life"), (0, math.inf))
 
 
 def checked(kind: str, given: object) -> Fields:

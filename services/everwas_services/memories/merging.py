@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from everwas._days import local_time
 from everwas._errors import InvalidInput
 from everwas._models.base import LONGEST_TEXT
 from everwas._models.memories import Memory, MemoryReply, MergeInput, Particulars
@@ -72,7 +73,7 @@ def _together(sources: Sequence[Memory], author: str) -> Particulars:
     lead = max(sources, key=lambda each: each.importance)
     return Particulars.model_construct(
         author=author,
-        occurred_at=max((each.occurred_at for each in sources if each.occurred_at), default=None),
+        occurred_at=max((local_time(e.occurred_at, e.utc_offset) for e in sources if e.occurred_at), default=None),
         tags=list(dict.fromkeys(tag for each in sources for tag in each.tags)),
         metadata={key: value for each in reversed(sources) for key, value in each.metadata.items()},
         kind=lead.kind,
