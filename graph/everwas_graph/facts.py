@@ -1,9 +1,12 @@
 """The validity of facts: reading what it follows from, and versioning those whose validity changes."""
 
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
+
+from pydantic import JsonValue
 
 from everwas._models.entities import Relation
 from everwas._models.records import Record
@@ -25,7 +28,8 @@ RETURN f.id AS id, a.id AS subject, f.predicate AS predicate, endNode(f).id AS o
        r.type AS source_type, f.retires AS retires, coalesce(r.position, r.sequence, 0) AS position,
        toString(r.first_recorded_at) AS stored_at, toString(coalesce(f.since, r.valid_from)) AS starts_at,
        toString(coalesce(f.vouched_at, CASE WHEN own THEN r.vouched_at END, r.valid_from)) AS vouched_at,
-       toString(f.until) AS until,
+       toString(f.until) AS until, r.tags AS tags, r.metadata AS metadata,
+       [r.kind, r.confidence, r.pinned, r.confirmed] AS firmness,
        [toString(r.valid_to), r.superseded_by] AS source_end,
        [toString(f.valid_from), toString(f.valid_to), f.superseded_by, f.reason] AS validity
 """
@@ -87,6 +91,10 @@ class Claim:
     source_end: tuple[datetime | None, str | None]
     """Its source's `valid_to` and successor."""
     validity: Validity
+    tags: Sequence[str] = field(compare=False)
+    metadata: Mapping[str, JsonValue] = field(compare=False)
+    firmness: tuple[str | None, float | None, bool | None, bool | None] = field(compare=False)
+    """Its source's kind and confidence, and whether that is pinned and confirmed."""
 
     @property
     def dated(self) -> bool:
@@ -101,6 +109,7 @@ def affected(tx: Transaction, records: Sequence[str], rivalling: Sequence[str]) 
         (end, successor), (start, stop, *rest) = row["source_end"], row["validity"]
         row.update({name: _time(row[name]) for name in ("stored_at", "starts_at", "vouched_at", "until")})
         row.update(source_end=(_time(end), successor), validity=Validity(to_time(start), _time(stop), *rest))
+        row.update(metadata=json.loads(row["metadata"] or "{}"), firmness=tuple(row["firmness"]))
         claims.append(Claim(**row))
     return claims
 

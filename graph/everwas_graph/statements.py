@@ -1,8 +1,12 @@
 """What deciding a timeline needs: the statements that verdicts join, and those that a new one may bear on."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
+
+from pydantic import JsonValue
 
 from everwas._models.records import Record
 from everwas_graph.database import Row
@@ -37,7 +41,7 @@ RETURN COLLECT {
 } AS alike, COLLECT {
     MATCH (j:Job {owner: $owner, scope: $in_scope, candidate: true}) USING INDEX j:Job(owner, scope, candidate)
     MATCH (r:Record {owner: $owner, id: j.record}) WHERE r.live AND r.id <> $id
-    RETURN [r.id, left(r.text, 2000)] ORDER BY r.recorded_at DESC LIMIT 500
+    RETURN [r.id, left(r.text, 2000), r.tags, coalesce(r.metadata, '{}')] ORDER BY r.recorded_at DESC LIMIT 500
 } AS unindexed
 """
 
@@ -106,6 +110,15 @@ class Statement:
         return self.vouched_at, self.arrival
 
 
+class Unindexed(NamedTuple):
+    """A judged memory that the index may lack."""
+
+    id: str
+    text: str
+    tags: list[str]
+    metadata: dict[str, JsonValue]
+
+
 @dataclass
 class Web:
     """Statements that are not deleted, by id, and the verdicts on them."""
@@ -125,11 +138,11 @@ def joined(source: Source, ids: Sequence[str]) -> Web:
 
 def candidates(
     source: Source, record: Record, wording: str, slot: str | None, slots: int
-) -> tuple[list[str], dict[str, str]]:
-    """The judged memories with this wording or slot, and the texts, by id, of those that the index may lack."""
+) -> tuple[list[str], list[Unindexed]]:
+    """The ids of the judged memories with this wording or slot, and the memories that the index may lack."""
     keys = {"wording": wording, "slot": slot, "slots": slots}
     (row,) = source.rows(CANDIDATES, id=record.id, author=record.author, in_scope=record.scope, **keys)
-    return row["alike"], dict(row["unindexed"])
+    return row["alike"], [Unindexed(id, text, tags, json.loads(more)) for id, text, tags, more in row["unindexed"]]
 
 
 def twins(source: Source, ids: Sequence[str]) -> dict[str, str]:

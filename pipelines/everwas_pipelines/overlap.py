@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from everwas_pipelines.statements.case import case_differs
 from everwas_pipelines.statements.names import names_differ
 from everwas_pipelines.statements.negation import negation_differs
 from everwas_pipelines.statements.numbers import numbers_differ
@@ -29,6 +30,8 @@ _QUALIFIES = re.compile(
 
 def overlaps(one: str, other: str, *, alike: bool) -> bool:
     """`alike` says that they are close in meaning. Without that, one must repeat at least half of the other."""
+    if case_differs(one, other):
+        return False
     these, those = _sentences(one), _sentences(other)
     for some, rest in ((these, those), (those, these)):
         if 2 * sum(any(_says(whole, part) for whole in rest) for part in some) >= len(some):

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from everwas import InvalidInput, Judge
 from everwas_pipelines.statements.authors import first_person, name_author, spelling_in
+from everwas_pipelines.statements.case import case_differs, corrects_case
 from everwas_pipelines.statements.names import names_differ
 from everwas_pipelines.statements.negation import negation_differs
 from everwas_pipelines.statements.numbers import numbers_differ, set_apart
@@ -96,7 +97,7 @@ def _by_rule(older: Said, newer: Said) -> Verdict | None:
         return Verdict("coexists", 1.0)
     wordings = wording(older.text), wording(newer.text)
     if wordings[0] == wordings[1]:
-        return Verdict("duplicate", 1.0)
+        return Verdict("replaces" if corrects_case(older.text, newer.text) else "duplicate", 1.0)
     return None if all(wordings) else Verdict("coexists", 1.0)
 
 
@@ -116,7 +117,7 @@ def _by_opinion(case: _Case, opinion: _Opinion, cosine: Cosine | None) -> Verdic
     if opinion.replaces >= CONFLICT_FROM:
         return Verdict("conflict", opinion.replaces)
     if (same_matter := opinion.replaces + opinion.duplicate) > DUPLICATE_ABOVE:
-        if numbers_differ(*case) or negation_differs(*case):
+        if numbers_differ(*case) or negation_differs(*case) or case_differs(*case):
             return Verdict("conflict", same_matter)
         if opinion.duplicate > DUPLICATE_ABOVE and case.simple and not names_differ(*case):
             return Verdict("duplicate", opinion.duplicate)

@@ -80,7 +80,8 @@ def test_only_closing_ends_an_open_item_and_it_retires_nothing(client):
 def test_confirmed_knowledge_is_pinned_confirmed_or_stated_twice_and_still_true(client):
     client.remember("Backups run at night.", pinned=True, scope="team")
     client.confirm(client.remember("Ana prefers tea.", scope="ana").memory.id)
-    for text in ["The office is in Ghent.", "The office is in Ghent.", "Lunch is at noon."]:
+    client.remember("The office is in Ghent.", scope="team", occurred_at="2025-01-01")
+    for text in ["The office is in Ghent.", "Lunch is at noon.", "Lunch is at noon."]:
         client.remember(text, scope="team")
     client.invalidate(client.remember("The gate code is blue.", pinned=True, scope="team").memory.id)
     assert texts(client.start_context("team").knowledge) == ["Backups run at night.", "The office is in Ghent."]

@@ -14,6 +14,7 @@ from everwas_services.memories.reading import existing, get
 from everwas_services.memories.sorting import by_hand
 from everwas_services.redacting import Redactor
 from everwas_services.timeline.candidates import wording_key
+from everwas_services.timeline.restraints import Firmness, labels_of
 from everwas_services.timeline.settling import settle
 
 
@@ -33,7 +34,7 @@ def update(tenant: Tenant, keeper: Keeper, id: str, wanted: MemoryUpdate) -> tup
             fields |= by_hand(categories.described(tx), wanted.category)
         if not restated:
             records.amend(tx, {id: fields} if fields else {})
-            return [id]
+            return [id, *_reconsider(tx, memory, memory.model_copy(update=fields))]
         return _restate(tx, memory, fields | {name: given[name] for name in ["ongoing"] if name in given})
 
     if restated:
@@ -49,6 +50,17 @@ def update(tenant: Tenant, keeper: Keeper, id: str, wanted: MemoryUpdate) -> tup
 def confirm(tenant: Tenant, keeper: Keeper, id: str) -> Memory:
     """Confirming a duplicate confirms the memory that it repeats."""
     return update(tenant, keeper, get(tenant, id).duplicate_of or id, MemoryUpdate(confirmed=True))[0].memory
+
+
+def _reconsider(tx: Transaction, before: Record, after: Record) -> list[str]:
+    """Have a memory judged afresh if it now has other labels, or is more or less certain."""
+    old, new = ((labels_of(each), Firmness.of(each).guess, each.confidence) for each in (before, after))
+    if old == new or after.kind == "session_summary":
+        return []
+    automatic = [tie for tie in ties.touching(tx, [after.id]) if tie.by in ("judge", "rule") and not tie.at]
+    verdicts = [tie for tie in automatic if tie.type in ("supersedes", "contradicts")]
+    ties.retract(tx, verdicts)
+    return close_gap(tx, [after.id, *{id for tie in verdicts for id in tie.pair}])
 
 
 def _restate(tx: Transaction, memory: Record, fields: dict[str, Any]) -> list[str]:

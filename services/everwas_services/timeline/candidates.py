@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from everwas._errors import Unavailable
 from everwas._index import Probe, VectorIndex
 from everwas._models.records import Record
-from everwas._selection import EVER, JUDGED, Selection, digest, trait
+from everwas._selection import EVER, JUDGED, Selection, digest, trait, wanted_facets
 from everwas_graph import statements
 from everwas_graph.handles import Source
+from everwas_graph.statements import Unindexed
+from everwas_pipelines.labels import Labels, differing, identifying, labels, other_party
 from everwas_pipelines.names import name_key
 from everwas_pipelines.statements.authors import first_person
 from everwas_pipelines.verdicts import wording
@@ -48,19 +50,39 @@ class Candidates:
         slot = slot_key(record.scope, record.fact) if record.fact and record.fact[1] in single_valued else None
         alike, unindexed = statements.candidates(source, record, wording_key(record.scope, record.text), slot, _SLOTS)
         terms = set(count_terms(record.text[:_READ]))
-        overlap = {
-            id: len(terms & (its := set(count_terms(text)))) / (len(terms | its) or 1) for id, text in unindexed.items()
-        }
         probes = {"keywords": Probe("terms", dict.fromkeys(terms, 1.0), _DEPTH)}
         if embeddings and (vector := embeddings.of_query(record.text[:_READ])) is not None:
             probes["dense"] = Probe("dense", vector, _DEPTH)
         anyones = Selection(owner, (record.scope,), traits=((JUDGED,),), moment=EVER)
-        lists = [(alike, len(alike)), (_nearest(index, anyones, probes), 3)]
-        if first_person(record.text):
-            # Teammates' "I live in…" must not crowd out the author's own.
-            own = replace(anyones, traits=((JUDGED,), (trait("author", record.author),)))
-            lists.insert(1, (_nearest(index, own, probes), 2))
-        return [*lists, (sorted(overlap, key=overlap.__getitem__, reverse=True)[:_DEPTH], 3)]
+        return [
+            (alike, len(alike)),
+            *((_nearest(index, own, probes), 2) for own in _own(anyones, record)),
+            (_nearest(index, anyones, probes), 3),
+            *((ids, 3) for ids in _overlapping(unindexed, terms, labels(record.tags, record.metadata))),
+        ]
+
+
+def _own(anyones: Selection, record: Record) -> set[Selection]:
+    """The memories of the same author, or with the same labels, so that other people's cannot crowd them out."""
+    found = {
+        replace(anyones, tags=tuple(tags), facets=wanted_facets(metadata))
+        for tags, metadata in (identifying(record.tags, record.metadata, parties=only) for only in (True, False))
+    }
+    if first_person(record.text):
+        found.add(replace(anyones, traits=((JUDGED,), (trait("author", record.author),))))
+    return found - {anyones}
+
+
+def _overlapping(unindexed: Sequence[Unindexed], terms: set[str], own: Labels) -> list[list[str]]:
+    """Those that share most terms: of all that are not another party's, and of those whose labels agree."""
+    theirs = {each.id: labels(each.tags, each.metadata) for each in unindexed}
+    overlap = {
+        each.id: len(terms & (its := set(count_terms(each.text)))) / (len(terms | its) or 1)
+        for each in unindexed
+        if not other_party(own, theirs[each.id])
+    }
+    ranked = sorted(overlap, key=overlap.__getitem__, reverse=True)
+    return [ranked[:_DEPTH], [id for id in ranked if not differing(own, theirs[id])][:_DEPTH]]
 
 
 def _nearest(index: VectorIndex, selection: Selection, probes: dict[str, Probe]) -> list[str]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from datetime import datetime
 from functools import partial
+from heapq import merge
 from itertools import islice
 
 from everwas._selection import digest
@@ -12,6 +13,8 @@ from everwas_graph import facts, ties
 from everwas_graph.facts import Claim, Validity
 from everwas_graph.handles import Transaction
 from everwas_graph.ties import Tie
+from everwas_pipelines.labels import Labels, differing, labels
+from everwas_services.timeline.restraints import Firmness
 
 SINGLE_VALUED = ("lives_in", "works_at", "reports_to", "married_to", "plays_for", "studies_at", "teaches_at")
 """The default. `located_in` and `part_of` nest, so a second value of theirs is no change."""
@@ -32,11 +35,12 @@ def settle_facts(tx: Transaction, records: Sequence[str], predicates: Sequence[s
     rulings = [tie for tie in known if tie.by in ("user", "llm")]
     apart = {tie.pair for tie in rulings if tie.type == "coexists"}
     ousted = {(tie.source, tie.target) for tie in rulings if tie.type == "supersedes"}
-    wanted = {each: validity for group in groups.values() for each, validity in _validities(group, apart, ousted)}
+    marks = {claim.source: labels(claim.tags, claim.metadata) for claim in claims}
+    wanted = dict(pair for group in groups.values() for pair in _validities(group, marks, apart, ousted))
     facts.revise(tx, {claim: validity for claim, validity in wanted.items() if validity != claim.validity})
 
     standing = [[each for each in group if wanted[each].valid_to is None] for group in groups.values()]
-    conflicts = {tie.pair: tie for group in standing for tie in _conflicts(group)}
+    conflicts = {tie.pair: tie for group in standing for tie in _conflicts(group, marks)}
     topics = set(map(_about, claims))
     ties.retract(tx, [tie for tie in known if tie.about in topics and tie.pair not in conflicts])
     decided = {tie.pair for tie in known if tie.type in ("supersedes", "coexists", "contradicts")}
@@ -53,18 +57,24 @@ def _place(claim: Claim) -> tuple[datetime, datetime, int, str]:
 
 
 def _validities(
-    group: Sequence[Claim], apart: Set[frozenset[str]], ousted: Set[tuple[str, str]]
+    group: Sequence[Claim], marks: Mapping[str, Labels], apart: Set[frozenset[str]], ousted: Set[tuple[str, str]]
 ) -> Iterator[tuple[Claim, Validity]]:
-    """`group` is in order of time."""
+    """`group` is in order of time, and `marks` has the labels of each source."""
     starts = {claim.source: claim.starts_at for claim in group}
     ends = [_own_ends(claim, starts, ousted) for claim in group]
     # What never held ends nothing.
     held = [n for n, claim in enumerate(group) if claim.retires and all(end[0] > claim.starts_at for end in ends[n])]
     dated, plain = [group[n] for n in held if group[n].dated], [n for n in held if not group[n].dated]
     contested = len({claim.object for claim in group}) > 1
+    # Many users may share one subject, "I". Each looks only at the claims that could be its own.
+    values = _most_telling([marks[claim.source] for claim in group])
+    by_value = defaultdict[frozenset[str] | None, list[int]](list)
+    for n in plain:
+        by_value[values[n]].append(n)
     for n, claim in enumerate(group):
-        ending = partial(_ends, claim=claim, apart=apart, ousted=ousted)
-        later = (group[m] for m in plain[bisect(plain, n) :])
+        ending = partial(_ends, claim=claim, marks=marks, apart=apart, ousted=ousted)
+        places = [by_value[values[n]], by_value[None]] if values[n] else [plain]
+        later = (group[m] for m in merge(*(each[bisect(each, n) :] for each in places)))
         for rival in (*filter(ending, dated), *islice(filter(ending, later), 1)) if contested else ():
             reason = f"{claim.predicate} has one value, and a later record gives another."
             ends[n].append((rival.starts_at, rival.source, reason))
@@ -73,6 +83,16 @@ def _validities(
             claim,
             Validity(claim.starts_at, max(end[0], claim.starts_at), *end[1:]) if end else Validity(claim.starts_at),
         )
+
+
+def _most_telling(marks: Sequence[Labels]) -> list[frozenset[str] | None]:
+    """The values of each for the key that divides them most."""
+    keys = {key for each in marks for key in each}
+    return max(
+        ([each.get(key) for each in marks] for key in keys),
+        key=lambda found: len(set(found)),
+        default=[None] * len(marks),
+    )
 
 
 def _own_ends(
@@ -86,8 +106,14 @@ def _own_ends(
     return [(at, successor, reason) for at, successor, reason in ends if at]
 
 
-def _ends(rival: Claim, claim: Claim, apart: Set[frozenset[str]], ousted: Set[tuple[str, str]]) -> bool:
+def _ends(
+    rival: Claim, claim: Claim, marks: Mapping[str, Labels], apart: Set[frozenset[str]], ousted: Set[tuple[str, str]]
+) -> bool:
     if rival.object == claim.object or rival.source == claim.source:
+        return False
+    if differing(marks[rival.source], marks[claim.source]):
+        return False
+    if Firmness(*rival.firmness).weaker_than(Firmness(*claim.firmness)):
         return False
     if {rival.source, claim.source} in apart or (claim.source, rival.source) in ousted:
         return False
@@ -102,10 +128,11 @@ def _ends(rival: Claim, claim: Claim, apart: Set[frozenset[str]], ousted: Set[tu
     return _place(rival) > _place(claim)
 
 
-def _conflicts(standing: Sequence[Claim]) -> Iterator[Tie]:
+def _conflicts(standing: Sequence[Claim], marks: Mapping[str, Labels]) -> Iterator[Tie]:
+    extracted = [each for each in standing if each.source_type != "memory"]
     for stated in (each for each in standing if each.source_type == "memory"):
-        for found in standing:
-            if found.source_type != "memory" and found.object != stated.object:
+        for found in extracted:
+            if found.object != stated.object and not differing(marks[found.source], marks[stated.source]):
                 older, newer = sorted((stated, found), key=_place)
                 reason = f"A {found.source_type} and a memory give different values for {stated.predicate}."
                 yield Tie(newer.source, "contradicts", older.source, "rule", reason=reason, about=_about(stated))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Any
 
 from everwas._models.memories import Particulars
@@ -11,17 +12,21 @@ from everwas_graph import outbox, records, statements, ties
 from everwas_graph.handles import Source, Transaction
 from everwas_graph.statements import Statement, Web
 from everwas_graph.ties import Tie
+from everwas_pipelines.labels import differing, other_party
 from everwas_pipelines.names import name_key
-from everwas_pipelines.verdicts import Said, Verdict, decide
+from everwas_pipelines.statements.case import corrects_case
+from everwas_pipelines.verdicts import Said, Verdict, decide, wording
 from everwas_services.models.lineup import Lineup
 from everwas_services.telemetry.operations import operation
 from everwas_services.timeline.candidates import Candidates, slot_key
 from everwas_services.timeline.dating import separate_occasions
 from everwas_services.timeline.facts import settle_facts, single_valued
+from everwas_services.timeline.restraints import Firmness, labels_of, restraint
 from everwas_services.timeline.runs import Run, neighbours, runs_of
 from everwas_services.timeline.settling import apply
 
 _USUAL_IMPORTANCE = Particulars().importance
+_RETRIED_WITHIN = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Judging:
         if changed:
             settle_facts(tx, changed)
         if any(tie.type == "repeats" for tie in found):
-            changed += _lend(tx, id)
+            changed += _lend(tx, id, web)
         if self.lineup.settling:
             outbox.owe(tx, [t.source for t in found if (t.type, t.by) == ("contradicts", "judge")], ["settle"], "live")
         outbox.owe(tx, [id], ["index"], "live")
@@ -61,9 +66,11 @@ class Judging:
         for ids, wanted in lists:
             lines: list[list[Statement]] = []
             for id in ids:
-                if len(lines) < wanted and id in runs and (line := neighbours(runs, id, subject)) not in lines:
-                    lines.append(line)
-            others |= {each.id: each for line in lines for each in line if _comparable(each.record, record)}
+                if len(lines) < wanted and id in runs:
+                    line = [each for each in neighbours(runs, id, subject) if _comparable(runs[each.id].shown, subject)]
+                    if line and line not in lines:
+                        lines.append(line)
+            others |= {each.id: each for line in lines for each in line}
         decided = {tie.pair for tie in web.ties}
         pairs = [
             _in_order(subject, other)
@@ -86,9 +93,11 @@ class Judging:
         return [rule or next(judged) for rule in ruled]
 
 
-def _comparable(one: Record, other: Record) -> bool:
-    """Something to be done says nothing of how things are."""
-    return one.type == "memory" and bool(one.open_item) == bool(other.open_item)
+def _comparable(candidate: Statement, subject: Statement) -> bool:
+    """Something to be done says nothing of how things are, and one user's memory nothing of another's."""
+    one, other = candidate.record, subject.record
+    same_sort = one.type == "memory" and bool(one.open_item) == bool(other.open_item)
+    return same_sort and not other_party(labels_of(one), labels_of(other))
 
 
 def _said(statement: Statement) -> Said:
@@ -101,7 +110,8 @@ def _by_fact(older: Record, newer: Record, single: Sequence[str]) -> Verdict | N
         return None
     old, new = ([name_key(part) for part in each] for each in (older.fact, newer.fact))
     if old == new:
-        return Verdict("duplicate", 1.0)
+        recased = wording(older.text) == wording(newer.text) and corrects_case(older.text, newer.text)
+        return Verdict("replaces" if recased else "duplicate", 1.0)
     return Verdict("replaces" if old[:2] == new[:2] and newer.fact[1] in single else "coexists", 1.0)
 
 
@@ -125,6 +135,10 @@ def _tie(
         case "replaces" | "conflict" if not retire:
             reason = "The newer may replace the older, and automatic retirement is off."
             return Tie(shown[1].id, "contradicts", shown[0].id, "rule", score, reason)
+        case "replaces" | "conflict" if held_back := restraint(shown[0].record, shown[1].record):
+            return Tie(shown[1].id, "contradicts", shown[0].id, "rule", score, held_back)
+        case "replaces" if wording(older.record.text) == wording(new.text):
+            return Tie(newer.id, "supersedes", older.id, "rule", score, "A later memory corrects its spelling.")
         case "replaces" if older.record.fact and new.fact:
             reason = f"{new.fact[1]} has one value, and a later memory gives another."
             return Tie(newer.id, "supersedes", older.id, "rule", score, reason)
@@ -139,8 +153,10 @@ def _tie(
 def _same(older: Statement, newer: Statement, shown: Sequence[Statement]) -> bool:
     """Whether two statements with the same meaning are one memory."""
     old, new = (each.record.metadata for each in shown)
+    if any(new.get(key, value) != value for key, value in old.items()):
+        return False
     said = ((each.record.text, each.said_at or each.stored_at) for each in (older, newer))
-    return all(new.get(key, value) == value for key, value in old.items()) and not separate_occasions(*said)
+    return not differing(*(labels_of(each.record) for each in shown)) and not separate_occasions(*said)
 
 
 def _unless_ruled_out(found: list[Tie], web: Web, runs: dict[str, Run], subject: str) -> list[Tie]:
@@ -153,17 +169,28 @@ def _unless_ruled_out(found: list[Tie], web: Web, runs: dict[str, Run], subject:
 
 
 def _with_twins(source: Source, web: Web, subject: Statement, found: list[Tie]) -> tuple[Web, list[Tie]]:
-    """Memories that differ only in their metadata are replaced together, however many there are."""
+    """Memories that differ only in where they came from are replaced together, however many there are."""
     replaced = {tie.target: tie for tie in found if tie.type == "supersedes" and tie.source == subject.id}
     if not (twins := statements.twins(source, list(replaced)) if replaced else {}):
         return web, found
     web = statements.joined(source, [*web.statements, *twins])
     decided = {tie.pair for tie in (*web.ties, *found)}
     earlier = [id for id in twins if web.statements[id].place < subject.place and {id, subject.id} not in decided]
-    return web, found + [replace(replaced[twins[id]], target=id) for id in earlier]
+    free = [id for id in earlier if not restraint(web.statements[id].record, subject.record)]
+    return web, found + [replace(replaced[twins[id]], target=id) for id in free]
 
 
-def _lend(tx: Transaction, id: str) -> list[str]:
+def _confirms(repeat: Statement, first: Statement) -> bool:
+    """Whether something firm was said again in another session or on another day, as a retry never is."""
+    records = (repeat.record, first.record)
+    if repeat.record.open_item or repeat.record.role == "assistant" or any(Firmness.of(e).guess for e in records):
+        return False
+    again, before = (each.said_at or each.stored_at for each in (repeat, first))
+    other_day = again.date() != before.date() and abs(again - before) > _RETRIED_WITHIN
+    return other_day or len({each.session for each in records} - {None}) > 1
+
+
+def _lend(tx: Transaction, id: str, web: Web) -> list[str]:
     """Give the memory that a duplicate repeats whatever the duplicate adds to it."""
     repeat = records.by_id(tx, [id])[id]
     if not repeat.duplicate_of:
@@ -175,12 +202,14 @@ def _lend(tx: Transaction, id: str) -> list[str]:
         "metadata": repeat.metadata | shown.metadata,
         "importance": repeat.importance if raised else shown.importance,
         "pinned": shown.pinned or repeat.pinned,
-        "confirmed": shown.confirmed or not (repeat.open_item or repeat.role == "assistant"),
+        "confirmed": shown.confirmed or _confirms(web.statements[id], web.statements[shown.id]),
         "category": shown.category or repeat.category,
         "source_id": shown.source_id or repeat.source_id,
         "fact": shown.fact or repeat.fact,
         "archived_at": shown.archived_at if shown.archived_at and repeat.recorded_at < shown.archived_at else None,
     }
+    if Firmness.of(shown).weaker_than(Firmness.of(repeat)) and repeat.role != "assistant":
+        merged |= {"confidence": repeat.confidence, "kind": repeat.kind if shown.kind == "hypothesis" else shown.kind}
     if change := {name: value for name, value in merged.items() if value != getattr(shown, name)}:
         slot = {"slot": slot_key(tx.scope, change["fact"])} if "fact" in change else {}
         records.amend(tx, {shown.id: change | slot})

@@ -12,7 +12,7 @@ from everwas._selection import Moment
 from everwas_graph import facts, records, statements, ties
 from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.ties import Tie
-from everwas_services.memories.reading import existing, fetch, get
+from everwas_services.memories.reading import existing, fetch, get, quoted
 from everwas_services.paging import Paging
 from everwas_services.redacting import Redactor
 from everwas_services.timeline.settling import settle
@@ -123,7 +123,7 @@ def overrule(
         raise InvalidInput("A memory cannot supersede itself, or one that it repeats.")
     shown = records.by_id(tx, winners[:1])[winners[0]]
     if shown.valid_to and shown.valid_to <= loser.valid_from and shown.superseded_by not in losers:
-        raise InvalidInput(f"{winner.id!r} had itself been retired by then. Reinstate it first.")
+        raise InvalidInput(f"{quoted(winner)} had itself been retired by then. Reinstate it first.")
     reason = reason or "It was superseded by hand."
     _rule(tx, losers, set(winners), [Tie(winner.id, "supersedes", id, by, reason=reason) for id in losers])
     return settle(tx, [*winners, *losers])

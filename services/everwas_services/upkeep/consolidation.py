@@ -23,6 +23,7 @@ from everwas_services.memories.uses import Uses
 from everwas_services.spaces import Spaces
 from everwas_services.telemetry.operations import operation
 from everwas_services.timeline.dating import separate_occasions
+from everwas_services.timeline.restraints import restraint
 from everwas_services.timeline.rulings import overrule
 from everwas_services.upkeep import decay
 from everwas_services.upkeep.rounds import PAGE, Round
@@ -115,6 +116,7 @@ class _Finder:
         return (
             all(getattr(one, name) == getattr(other, name) for name in ("author", "role", "source_id", "confirmed"))
             and all(other.metadata.get(key, value) == value for key, value in one.metadata.items())
+            and not (restraint(one, other) or restraint(other, one))
             and overlaps(one.text, other.text, alike=_cosine(vectors, one.id, other.id, 0) >= self.wanted.similarity)
             and not separate_occasions((one.text, one.valid_from), (other.text, other.valid_from))
             and not _separate_events(one, other)

@@ -1,0 +1,90 @@
+"""The metadata and `key:value` tags that say whom or what a record is about, rather than where it came from."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Literal
+
+from pydantic import JsonValue
+
+Labels = Mapping[str, frozenset[str]]
+"""The values under each key. Keys are in snake case, and nested ones are joined."""
+
+# A key is known by its last word, so `source_user` names a party and `user_session_id` a session.
+_PROVENANCE = re.compile(
+    r"session|conversation|thread|turn|message|msg|episode|run|job|batch|request|trace|span|correlation|event|call"
+    r"|step|seq|sequence|attempt|source|src|origin|via|from|channel|importer|import|url|uri|link|permalink|file"
+    r"|filename|path|page|line|row|chunk|commit|checksum|at|on|when|time|timestamp|ts|date|datetime|day|week|month"
+    r"|year|created|updated|modified|lastmod|published|imported|ingested"
+)
+_PARTY = re.compile(r"user|username|uid|email|customer|tenant|account|member|person|patient|org|organi[sz]ation")
+_QUALIFIER = re.compile(r"(?:_(?:ids?|uuid|key|name|no|number|index|idx|ref|hash|sha|type|ms|utc))+$")
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z\d])(?=[A-Z])")
+_TAG = re.compile(r"([^\W\d][^:]*):(?!//)\s*(\S.*)", re.DOTALL)
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z-]*")
+
+
+def labels(tags: Sequence[str], metadata: Mapping[str, JsonValue]) -> Labels:
+    """A record's labels. Plain tags, times, and keys of provenance are left out."""
+    found: dict[str, frozenset[str]] = {}
+    for key, value in _pairs(tags, metadata):
+        if _role(key, value) != "provenance":
+            found[key] = found.get(key, frozenset()) | {value}
+    return found
+
+
+def differing(one: Labels, other: Labels) -> list[str]:
+    """The keys that both have, with different values."""
+    return [key for key, values in one.items() if other.get(key, values) != values]
+
+
+def other_party(one: Labels, other: Labels) -> bool:
+    """Whether they name different users, customers or the like."""
+    return any(_role(key) == "party" and one[key].isdisjoint(other[key]) for key in differing(one, other))
+
+
+def identifying(
+    tags: Sequence[str], metadata: Mapping[str, JsonValue], *, parties: bool = False
+) -> tuple[list[str], dict[str, JsonValue]]:
+    """Those of the tags and metadata that are labels, as they were given. With `parties`, only those of a party."""
+    wanted = {"party"} if parties else {"party", "subject"}
+
+    def kept(pairs: Iterator[tuple[str, str]]) -> bool:
+        return any(_role(*pair) in wanted for pair in pairs)
+
+    return (
+        [tag for tag in tags if kept(_pairs([tag], {}))],
+        {key: value for key, value in metadata.items() if kept(_pairs([], {key: value}))},
+    )
+
+
+def _pairs(tags: Sequence[str], metadata: Mapping[str, JsonValue]) -> Iterator[tuple[str, str]]:
+    for tag in filter(None, map(_TAG.fullmatch, tags)):
+        yield _snake_case(tag[1]), tag[2]
+    for key, value in metadata.items():
+        yield from _flattened(key, value)
+
+
+def _flattened(key: str, value: JsonValue) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _flattened(f"{key}.{name}", inner)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _flattened(key, item)
+    elif value is not None:
+        yield _snake_case(key), value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
+
+
+@lru_cache(maxsize=4096)
+def _snake_case(key: str) -> str:
+    return _WORD_BREAK.sub("_", key).strip("_").lower()
+
+
+def _role(key: str, value: str = "") -> Literal["provenance", "party", "subject"]:
+    word = _QUALIFIER.sub("", key[-100:]).rpartition("_")[2]
+    forms = (word, word.removesuffix("id"), word.removesuffix("s"))
+    if any(map(_PARTY.fullmatch, forms)):
+        return "party"
+    return "provenance" if any(map(_PROVENANCE.fullmatch, forms)) or _TIME.fullmatch(value) else "subject"
