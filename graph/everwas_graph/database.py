@@ -18,6 +18,7 @@ from neo4j.exceptions import (
 )
 
 from everwas._errors import InvalidInput, Unavailable
+from everwas_graph.gate import Gate
 
 Row = dict[str, Any]
 Run = Callable[[str, Row], list[Row]]
@@ -36,6 +37,8 @@ class Database:
         self._url, self._name = url, name
         self.halted = False
         """Set when the server says that only a restart will help. Whoever restarts it clears this."""
+        self.gate = Gate()
+        """Whoever restarts the server on purpose closes this, so that others wait and do not fail."""
         self.before_writing: Callable[[], None] = lambda: None
         """May refuse a write, by raising."""
         self.on_owed: Callable[[Iterable[str]], None] = lambda queues: None
@@ -82,7 +85,7 @@ class Database:
     @contextmanager
     def holding(self, statement: str, parameters: Row) -> Iterator[None]:
         """Hold the locks that a statement takes, and then undo it."""
-        with ExitStack() as held:
+        with self.gate.passing(), ExitStack() as held:
             with self._translating():
                 session = self._open(neo4j.WRITE_ACCESS)
                 held.callback(_let_go, session)
@@ -94,7 +97,7 @@ class Database:
 
     @contextmanager
     def _session(self, mode: str) -> Iterator[neo4j.Session]:
-        with self._translating(), self._open(mode) as session:
+        with self.gate.passing(), self._translating(), self._open(mode) as session:
             yield session
 
     def _open(self, mode: str) -> neo4j.Session:

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from everwas._selection import DEFAULT_SCOPE, NOW, Access, Moment, Selection, digest
+from everwas._models.patterns import normalised
+from everwas._selection import DEFAULT_SCOPE, NOW, PERSONAL_SCOPE, Access, Moment, Selection, digest
 from everwas_graph.database import Database, Row, Run
+
+if TYPE_CHECKING:
+    from everwas_graph.receipts import Receipt
 
 T = TypeVar("T")
 
@@ -19,6 +23,8 @@ ON CREATE SET s.created_at = datetime.realtime()
 SET s.writes = coalesce(s.writes, 0) + 1
 RETURN datetime.realtime() AS now, coalesce(s.auto_retire, true) AS auto_retire, s.single_valued AS single_valued
 """
+
+HAS_SCOPE = "MATCH (s:Scope {owner: $owner, scope: $scope}) USING INDEX s:Scope(owner, scope) RETURN 1"
 
 _LONGEST_WRITE = timedelta(minutes=5)
 
@@ -115,6 +121,8 @@ class Transaction:
     """None if the scope has no list of its own."""
     queues: set[str]
     """Those that it has added jobs to."""
+    utc_offset: int = 0
+    """The caller's, in minutes."""
 
     def rows(self, statement: str, **parameters: Any) -> list[Row]:
         scope = self.scope
@@ -132,6 +140,7 @@ class Writer:
     _database: Database
     owner: str
     scope: str
+    utc_offset: int = 0
 
     def transaction(self, work: Callable[[Transaction], T]) -> T:
         """Run `work` atomically. It may be called again, so it must have no other effect."""
@@ -141,7 +150,7 @@ class Writer:
         def locked(run: Run) -> T:
             (row,) = run(LOCK_SCOPE, {"owner": self.owner, "scope": self.scope})
             now = row.pop("now").to_native().astimezone(UTC)
-            return work(Transaction(run, self.owner, self.scope, now, **row, queues=queues))
+            return work(Transaction(run, self.owner, self.scope, now, **row, queues=queues, utc_offset=self.utc_offset))
 
         result = self._database.transaction(locked)
         self._database.on_owed(queues)
@@ -161,9 +170,16 @@ class Tenant:
 
     _database: Database
     access: Access
+    receipt: "Receipt | None" = None
+    """That of the request, if it came with an idempotency key."""
+    written: set[str] = field(default_factory=set, compare=False)
+    """The scopes that it has given writers for."""
+    utc_offset: int = 0
+    """How many minutes the caller's clock is ahead of UTC, if the request says."""
 
     def reader(self, scope: str | Sequence[str] | None) -> Reader:
-        return Reader(self._database, self.access.reading(scope))
+        names = [scope] if isinstance(scope, str) else scope
+        return Reader(self._database, self.access.reading(names and [self.scope_named(each) for each in names]))
 
     def one_scope(self, scope: str | None) -> Reader:
         """For reads that, like a write, mean the default scope when they name none."""
@@ -173,5 +189,15 @@ class Tenant:
         """Every permitted scope, even under `scope_required`: an id cannot be used too widely by mistake."""
         return Reader(self._database, self.access.everything())
 
-    def writer(self, scope: str | None) -> Writer:
-        return Writer(self._database, self.access.owner, self.access.writing(scope))
+    def writer(self, scope: str | None, *, exact: bool = False) -> Writer:
+        """With `exact`, a new scope keeps the spelling given, as an import needs."""
+        scope = scope if exact or scope is None else self.scope_named(scope)
+        self.written.add(scope := self.access.writing(scope))
+        return Writer(self._database, self.access.owner, scope, self.utc_offset)
+
+    def scope_named(self, name: str) -> str:
+        """The scope that a name means: its normal spelling, unless the key or the store has this very one."""
+        normal = normalised(name)
+        if name in (normal, self.access.resolved(PERSONAL_SCOPE), *(self.access.scopes or ())):
+            return name
+        return name if self._database.read(HAS_SCOPE, {"owner": self.access.owner, "scope": name}) else normal

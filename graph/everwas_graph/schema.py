@@ -95,6 +95,14 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         "CREATE FULLTEXT INDEX everwas_earlier_text IF NOT EXISTS FOR (n:Version) ON EACH [n.space, n.text] "
         "OPTIONS {indexConfig: {`fulltext.analyzer`: 'standard-folding'}}",
     ),
+    (
+        _unique("receipt", "Receipt", "owner", "id"),
+        _index("receipt_space", "(n:Receipt)", "owner", "space"),
+        _index("receipt_age", "(n:Receipt)", "created_at"),
+        # What was erased before erasures were noted has yet to leave the disk.
+        "MATCH (:Key) WITH count(*) AS keys WHERE keys > 0 "
+        "MERGE (e:Erasure:Untracked {id: 'untracked'}) SET e.at = datetime.realtime(), e.keys = []",
+    ),
 )
 
 _VERSION = "MATCH (m:Everwas {id: 'everwas'}) RETURN m.schema_version AS version"

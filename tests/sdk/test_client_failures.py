@@ -16,7 +16,10 @@ STATUS = {"pending": 0, "failed": 0, "records": 7, "indexed": 7, "entities": 0, 
 class Scripted(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
+        self.server.keys.append(self.headers["Idempotency-Key"])
         status, body, headers = self.server.answers[min(len(self.server.asked), len(self.server.answers)) - 1]
+        if status is None:
+            return
         content = (body if isinstance(body, str) else json.dumps(body)).encode()
         self.send_response(status)
         for name, value in {"Content-Length": len(content), **headers}.items():
@@ -36,6 +39,7 @@ class Scripted(BaseHTTPRequestHandler):
 def gateway():
     with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as server:
         server.url, server.asked, server.answers = f"http://127.0.0.1:{server.server_port}", [], [(200, STATUS, {})]
+        server.keys = []
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -62,7 +66,7 @@ def test_but_only_briefly(connect, gateway, seconds, tries):
 @pytest.mark.parametrize(
     ("answer", "kind", "message"),
     [
-        ((502, "<html>", {}), Unavailable, "502 Bad Gateway"),
+        ((502, "<html>", {"Retry-After": 60}), Unavailable, "502 Bad Gateway"),
         ((413, "<html>", {}), InvalidInput, "413"),
         ((500, {"detail": "It broke."}, {}), EverwasError, "It broke."),
         ((301, "", {"Location": "/moved"}), EverwasError, "points to /moved"),
@@ -141,39 +145,36 @@ def test_a_bad_key_is_not_repeated(connect, gateway):
     assert "second" not in str(caught.value)
 
 
-NAMED, UNNAMED = {"role": "user", "content": "Hi", "source_id": "1"}, {"role": "user", "content": "Hi"}
-
-
+@pytest.mark.parametrize("status", [429, 502, 503])
 @pytest.mark.parametrize(
-    ("call", "status", "tries"),
+    "write",
     [
-        (lambda client: client.add_messages("s", [NAMED, UNNAMED]), 503, 1),
-        (lambda client: client.add_messages("s", [NAMED | {"source_id": None}]), 503, 1),
-        (lambda client: client.add_messages("s", [UNNAMED]), 429, 4),
-        (lambda client: client.add_messages("s", iter([NAMED])), 503, 4),
-        (lambda client: client.create_key("ana"), 503, 1),
-        (lambda client: client.create_key("ana"), 429, 4),
-        (lambda client: client.remember("a"), 503, 1),
-        (lambda client: client.remember("a"), 429, 4),
-        (lambda client: client.merge(["a", "b"]), 503, 1),
-        (lambda client: client.resolve("a", keep="both"), 503, 1),
-        (lambda client: client.invalidate("a"), 503, 1),
-        (lambda client: client.invalidate("a", at="2025-01-01"), 503, 4),
-        (lambda client: client.link("a", "b"), 503, 4),
-        (lambda client: client.check("a"), 503, 4),
-        (lambda client: client.ask("a"), 503, 4),
-        (lambda client: client.add_documents([{"source_id": "a", "text": "b"}]), 503, 4),
-        (lambda client: client.search("a"), 503, 4),
-        (lambda client: client.fetch(["a"]), 503, 4),
-        (lambda client: client.retry_run("a"), 503, 4),
+        lambda client: client.add_messages("s", [{"role": "user", "content": "Hi"}]),
+        lambda client: client.create_key("ana"),
+        lambda client: client.remember("a"),
+        lambda client: client.merge(["a", "b"]),
     ],
 )
-def test_only_what_is_safe_is_sent_again(connect, gateway, call, status, tries):
-    gateway.answers = [busy(status, 0)]
-    with pytest.raises(Unavailable, match="Busy now") as caught:
-        call(connect(gateway.url, "key"))
-    assert len(gateway.asked) == tries
-    assert ("may have gone through" in str(caught.value)) == (tries == 1)
+def test_a_write_is_sent_again_with_the_same_key_and_the_next_has_another(connect, gateway, write, status):
+    gateway.answers, client = [busy(status, 0)], connect(gateway.url, "key")
+    for _ in range(2):
+        with pytest.raises(Unavailable, match="Busy now"):
+            write(client)
+    first, second = gateway.keys[0], gateway.keys[-1]
+    assert gateway.keys == [first] * 4 + [second] * 4 and first != second
+
+
+def test_a_write_whose_answer_is_lost_is_sent_again_with_the_callers_key(connect, gateway):
+    gateway.answers = [(None, "", {}), (202, {"ids": ["a"], "appended": 1}, {})]
+    reply = connect(gateway.url, "key").add_messages("s", [{"role": "user", "content": "Hi"}], idempotency_key="tür\n1")
+    assert (reply.appended, gateway.keys) == (1, ["t%C3%BCr%0A1"] * 2)
+
+
+def test_a_search_has_no_key(connect, gateway):
+    gateway.answers = [busy(503, 0)]
+    with pytest.raises(Unavailable):
+        connect(gateway.url, "key").search("a")
+    assert gateway.keys == [None] * 4
 
 
 def test_lists_ask_for_the_largest_pages(connect, gateway):

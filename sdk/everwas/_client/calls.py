@@ -3,7 +3,7 @@
 import base64
 import json
 import math
-import re
+import secrets
 import time
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +17,7 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from everwas._errors import EverwasError, Forbidden, InvalidInput, NotFound, Unauthorized, Unavailable
+from everwas._idempotency import is_write
 from everwas._models.base import Page
 
 T = TypeVar("T")
@@ -36,12 +37,6 @@ _PAGE_SIZE = 1000
 _FAULTS_SHOWN = 5
 _RETRIES = 3
 _SECONDS_OF_RETRYING = 10.0
-# These only read, or store nothing new when they are sent the same thing again.
-# A new memory is not among them: sent again, it is stored again, as a duplicate.
-_REPEATABLE_POSTS = re.compile(
-    r"/v1/(search|ask|records/fetch|memories/check|documents|retry|runs/[^/]+/retry|categories/sort"
-    r"|memories/[^/]+/(restore|supersede|links|confirm|close)|entities/[^/]+/aliases)"
-)
 _ERRORS: dict[int, type[EverwasError]] = {
     **dict.fromkeys((400, 413, 414, 415, 422), InvalidInput),
     401: Unauthorized,
@@ -63,16 +58,11 @@ class Call:
     held: float = 0
     """For how many seconds the service may hold the reply back."""
     deduplicated: bool = False
-    """Whether the body names all that it stores, so that the service would know it a second time."""
+    idempotency_key: str | None = None
     upload: Path | None = None
     """A file to stream as the body."""
     download: Callable[[bytes], object] | None = None
     """Takes a successful reply's body piece by piece."""
-
-    @property
-    def repeatable(self) -> bool:
-        """Whether carrying it out twice does no more than carrying it out once."""
-        return self.method != "POST" or self.deduplicated or bool(_REPEATABLE_POSTS.fullmatch(self.path))
 
 
 Steps = Generator[Call | float, Any, T]
@@ -188,22 +178,24 @@ def _plain(value: object) -> object:
 
 
 def send(call: Call) -> Steps[httpx.Response]:
-    """The successful response. While the service says that it is busy, ask again for a few seconds.
+    """The successful response. While the service is busy, or its answer is lost, ask again for a few seconds.
 
-    A 429 turns a call away untouched, but a 503 can come after a write has gone through.
+    Every attempt at a write has the same idempotency key, so the service carries it out once.
     """
+    if is_write(call.method, call.path) and call.idempotency_key is None:
+        call = replace(call, idempotency_key=secrets.token_hex(16))
     response: httpx.Response = yield call
-    left, busy = _SECONDS_OF_RETRYING, (429, 503) if call.repeatable else (429,)
+    left = _SECONDS_OF_RETRYING
     for attempt in range(_RETRIES):
         after = response.headers.get("retry-after", "")
         pause = float(after) if after.isdecimal() else 0.5 * 2**attempt
-        if response.status_code not in busy or pause > left or call.key == "none":
+        # A time-out has kept the caller waiting for long enough to be tried only once more.
+        hopeless = call.key == "none" or (attempt and response.status_code == 504)
+        if _ERRORS.get(response.status_code) is not Unavailable or pause > left or hopeless:
             break
         left -= pause
         yield pause
         response = yield call
-    if response.status_code == 503 and not call.repeatable:
-        raise Unavailable(f"{_error(response)} The write may have gone through, so check before you send it again.")
     if not response.is_success:
         raise _error(response)
     return response

@@ -11,7 +11,7 @@ from typing import Self, cast
 import httpx
 
 from everwas._client.calls import Call, Steps, T
-from everwas._client.connection import Connection
+from everwas._client.connection import FAILURES, Connection
 from everwas._client.files import pieces
 from everwas._client.methods import Methods
 from everwas._models.sessions import SessionEvent
@@ -75,7 +75,7 @@ class Client(_Base):
         with self._lock:
             request = self._connection.request(call)
             http = self._http = self._http or httpx.Client(**self._connection.options())
-        with self._connection.translating_errors(call):
+        try:
             if not (call.upload or call.download):
                 return http.request(**request)
             request["content"] = call.upload and pieces(call.upload)
@@ -86,6 +86,8 @@ class Client(_Base):
                 else:
                     response.read()
                 return response
+        except FAILURES as error:
+            return self._connection.failed(call, error)
 
 
 class AsyncClient(_Base):
@@ -123,7 +125,7 @@ class AsyncClient(_Base):
     async def _send(self, call: Call) -> httpx.Response:
         request = self._connection.request(call)
         http = self._http = self._http or httpx.AsyncClient(**self._connection.options(), transport=self._transport)
-        with self._connection.translating_errors(call):
+        try:
             if not (call.upload or call.download):
                 return await http.request(**request)
             request["content"] = call.upload and _read_aside(call.upload)
@@ -134,6 +136,8 @@ class AsyncClient(_Base):
                 else:
                     await response.aread()
                 return response
+        except FAILURES as error:
+            return self._connection.failed(call, error)
 
 
 async def _read_aside(path: Path) -> AsyncIterator[bytes]:

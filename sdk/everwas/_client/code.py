@@ -47,7 +47,7 @@ class Code:
             full=full,
             complete=complete,
         )
-        return ask(CodeReply, Call("POST", "/v1/code", body=batch, held=_PARSING_SECONDS, deduplicated=True))
+        return ask(CodeReply, Call("POST", "/v1/code", body=batch, held=_PARSING_SECONDS))
 
     @listing
     def repositories(self, scope: str | None = None) -> Pages[Repository]:
@@ -97,5 +97,5 @@ class Code:
     def reindex(self, folder_or_name: str | None = None, *, full: bool = False) -> Steps[list[Reindexed]]:
         """Have the service read one registered folder now, or all. Needs the admin key."""
         wanted = {"folder": folder_or_name, "full": full or None}
-        call = Call("POST", "/v1/reindex", wanted, key="admin", held=_READING_SECONDS, deduplicated=True)
+        call = Call("POST", "/v1/reindex", wanted, key="admin", held=_READING_SECONDS)
         return (yield from ask(ReindexReply, call)).folders

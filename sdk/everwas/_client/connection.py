@@ -4,23 +4,30 @@ import ipaddress
 import os
 import re
 import ssl
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import date
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
 from everwas._client.calls import Call
+from everwas._days import offset_header
 from everwas._discovery import find_instance, find_service, refuse_if_starting
 from everwas._errors import InvalidInput, Unavailable
+from everwas._idempotency import HEADER
 from everwas._models.custody import JSON_LINES
 
+FAILURES = (httpx.RequestError, httpx.InvalidURL, UnicodeError)
+
+_LOST = (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError)
 _ROUTE = re.compile(r"(?<!/)/(v1|docs|openapi\.json|health)/*(#.*)?$")
 
 
 class Connection:
     """Finds the service on first use, so that a client can be made before the service runs."""
+
+    local_days = False
+    """Whether calls give this machine's offset from UTC. The `everwas` command's do, as its user sits there."""
 
     def __init__(self, url: str | None, key: str | None, timeout: float) -> None:
         self._url, self._key, self._timeout = url, key, timeout
@@ -50,6 +57,10 @@ class Connection:
         headers = (
             {"Content-Type": JSON_LINES if call.upload else "application/json"} if call.body or call.upload else {}
         )
+        if call.idempotency_key is not None:
+            headers[HEADER] = quote(call.idempotency_key)
+        if self.local_days:
+            headers |= offset_header()
         if call.key != "none":
             headers["Authorization"] = f"Bearer {self._find_key(admin=call.key == 'admin')}"
         return {
@@ -65,24 +76,27 @@ class Connection:
             "timeout": httpx.Timeout(self._timeout + call.held, connect=min(self._timeout, 10)),
         }
 
-    @contextmanager
-    def translating_errors(self, call: Call) -> Iterator[None]:
-        try:
-            yield
-        except (httpx.InvalidURL, UnicodeError) as error:
+    def failed(self, call: Call, error: Exception) -> httpx.Response:
+        """Raise for one of `FAILURES`. If another attempt may get the answer, give the reply that a gateway would."""
+        if not isinstance(error, httpx.RequestError):
             raise InvalidInput(f"An id, name or scope cannot be put in a URL: {error}") from None
-        except httpx.RequestError as error:
-            url = httpx.URL(self.url).copy_with(userinfo=b"")
-            refuse_if_starting(self.url)
-            if isinstance(error, httpx.ReadTimeout):
-                raise Unavailable(
-                    f"Everwas at {url} did not answer within {self._timeout + call.held:g} s. "
-                    "A write may still go through. Try again, or give the client a longer timeout."
-                ) from error
-            raise Unavailable(
+        url = httpx.URL(self.url).copy_with(userinfo=b"")
+        refuse_if_starting(self.url)
+        if isinstance(error, httpx.ReadTimeout):
+            status, again = 504, call.idempotency_key is not None
+            detail = (
+                f"Everwas at {url} did not answer within {self._timeout + call.held:g} s. "
+                "A write may still go through. Give the client a longer timeout."
+            )
+        else:
+            status, again = 502, isinstance(error, _LOST) and not call.download
+            detail = (
                 f"Cannot reach Everwas at {url} ({str(error) or type(error).__name__}). "
                 "Check the address, and that `everwas serve` is running."
-            ) from error
+            )
+        if not again:
+            raise Unavailable(detail) from error
+        return httpx.Response(status, json={"detail": detail})
 
     def _given_url(self) -> str | None:
         address = self._url or os.environ.get("EVERWAS_URL")

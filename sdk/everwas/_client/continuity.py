@@ -27,7 +27,7 @@ class Continuity:
     ) -> Steps[StartContext]:
         """What a new session should know: recent sessions, confirmed knowledge and open items."""
         wanted = body(StartInput, scope=scope, max_tokens=max_tokens, sessions=sessions)
-        return ask(StartContext, Call("POST", "/v1/context", body=wanted, deduplicated=True))
+        return ask(StartContext, Call("POST", "/v1/context", body=wanted))
 
     @action
     def end_session(
@@ -41,7 +41,7 @@ class Continuity:
     ) -> Steps[Distilled]:
         """Distil what is new in a session into its summary, its handoff and durable memories."""
         wanted = body(EndInput, scope=scope, summary=summary, handoff=handoff, wait=wait)
-        return ask(Distilled, Call("POST", path(session, "end"), body=wanted, held=MODEL_SECONDS, deduplicated=True))
+        return ask(Distilled, Call("POST", path(session, "end"), body=wanted, held=MODEL_SECONDS))
 
     @action
     def create_handoff(
@@ -57,7 +57,7 @@ class Continuity:
         """Say where a session's work stands. Its next steps and blockers become open items."""
         lists = {"next": listed(next), "artifacts": listed(artifacts), "blockers": listed(blockers)}
         wanted = body(HandoffInput, what=what, scope=scope, session=session, **lists)
-        return ask(Handoff, Call("POST", "/v1/handoffs", body=wanted, deduplicated=session is not None))
+        return ask(Handoff, Call("POST", "/v1/handoffs", body=wanted))
 
     @action
     def latest_handoff(self, scope: str | None = None, *, session: str | None = None) -> Steps[Handoff | None]:
@@ -76,13 +76,13 @@ class Continuity:
     def clean_up_handoffs(self, scope: str | None = None, *, keep: int = 5) -> Steps[CleanedUp]:
         """Remove all but a scope's newest handoffs. Their open items stay."""
         wanted = body(CleanUpInput, scope=scope, keep=keep)
-        return ask(CleanedUp, Call("POST", "/v1/handoffs/cleanup", body=wanted, deduplicated=True))
+        return ask(CleanedUp, Call("POST", "/v1/handoffs/cleanup", body=wanted))
 
     @action
     def push_note(self, text: str, *, scope: str | None = None, importance: float = 0.5) -> Steps[WorkingMemory]:
         """Add to working memory. When it is full, the least important note goes, then the oldest."""
         wanted = body(NoteInput, text=text, scope=scope, importance=importance)
-        return ask(WorkingMemory, Call("POST", "/v1/working-memory", body=wanted, deduplicated=True))
+        return ask(WorkingMemory, Call("POST", "/v1/working-memory", body=wanted))
 
     @action
     def working_memory(self, scope: str | None = None, *, min_importance: float = 0) -> Steps[WorkingMemory]:
@@ -97,5 +97,5 @@ class Continuity:
     @action
     def load_handoff(self, scope: str | None = None, *, session: str | None = None) -> Steps[WorkingMemory]:
         """Push the newest handoff, or that of one session, into working memory."""
-        call = Call("POST", "/v1/working-memory/load", {"scope": scope, "session": session}, deduplicated=True)
+        call = Call("POST", "/v1/working-memory/load", {"scope": scope, "session": session})
         return ask(WorkingMemory, call)

@@ -24,13 +24,13 @@ class Inspection:
     ) -> Steps[Map]:
         """An overview of the graph, or the neighbours of one record or entity."""
         wanted = body(MapInput, scope=scope, around=around, shown=listed(shown), as_of=as_of, limit=limit)
-        return ask(Map, Call("POST", "/v1/map", body=wanted, deduplicated=True))
+        return ask(Map, Call("POST", "/v1/map", body=wanted))
 
     @action
     def trace(self, /, query: str, **options: object) -> Steps[Trace]:
         """A search's lists, paths and timings. It takes the options of `ask`."""
         wanted = body(Query, query=query, **options)
-        return ask(Trace, Call("POST", "/v1/search/trace", body=wanted, deduplicated=True))
+        return ask(Trace, Call("POST", "/v1/search/trace", body=wanted))
 
     @action
     def models(self) -> Steps[list[ModelState]]:
@@ -58,5 +58,5 @@ class Inspection:
     @action
     def ticket(self) -> Steps[str]:
         """For a minute, `/memory#ticket=TICKET` opens the memory page signed in with this client's key, once."""
-        reply = yield from ask(Ticket, Call("POST", "/v1/tickets", deduplicated=True))
+        reply = yield from ask(Ticket, Call("POST", "/v1/tickets"))
         return reply.ticket

@@ -60,6 +60,7 @@ class Memories:
         ongoing: bool | None = None,
         supersedes: str | Sequence[str] | None = None,
         auto_retire: bool = True,
+        idempotency_key: str | None = None,
     ) -> Steps[MemoryReply]:
         """Store a memory, and retire what it replaces."""
         memory = body(
@@ -82,7 +83,7 @@ class Memories:
             supersedes=listed(supersedes),
             auto_retire=auto_retire,
         )
-        return _judged("POST", "/v1/memories", memory)
+        return _judged("POST", "/v1/memories", memory, idempotency_key)
 
     @action
     def remember_many(
@@ -91,6 +92,7 @@ class Memories:
         *,
         scope: str | None = None,
         once: bool = False,
+        idempotency_key: str | None = None,
     ) -> Steps[MemoriesReply]:
         """Store up to 1,000 memories, all or none. Those not yet `judged` are judged in the background."""
         given = [memories] if isinstance(memories, str | Mapping | NewMemory) else memories
@@ -100,7 +102,7 @@ class Memories:
             scope=scope,
             once=once,
         )
-        call = Call("POST", "/v1/memories/batch", body=batch, held=BATCH_SECONDS, deduplicated=once)
+        call = Call("POST", "/v1/memories/batch", body=batch, held=BATCH_SECONDS, idempotency_key=idempotency_key)
         return ask(MemoriesReply, call)
 
     @action
@@ -126,6 +128,7 @@ class Memories:
         ongoing: bool | None = None,
         supersedes: str | Sequence[str] | None = None,
         auto_retire: bool = True,
+        idempotency_key: str | None = None,
     ) -> Steps[MemoryReply]:
         """Store a memory that states exactly this fact. The predicate is in lower snake case, as in `works_at`."""
         fact = body(
@@ -150,7 +153,7 @@ class Memories:
             supersedes=listed(supersedes),
             auto_retire=auto_retire,
         )
-        return _judged("POST", "/v1/facts", fact)
+        return _judged("POST", "/v1/facts", fact, idempotency_key)
 
     @action
     def memory(self, id: str, *, known_at: str | date | None = None) -> Steps[Memory]:
@@ -256,5 +259,7 @@ class Memories:
         return reply.links
 
 
-def _judged(method: str, path: str, content: bytes | None = None) -> Steps[MemoryReply]:
-    return ask(MemoryReply, Call(method, path, body=content, held=JUDGING_SECONDS))
+def _judged(
+    method: str, path: str, content: bytes | None = None, idempotency_key: str | None = None
+) -> Steps[MemoryReply]:
+    return ask(MemoryReply, Call(method, path, body=content, held=JUDGING_SECONDS, idempotency_key=idempotency_key))

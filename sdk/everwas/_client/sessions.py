@@ -1,7 +1,6 @@
 """Chats: their log, their prompts, and their compaction."""
 
 import base64
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any, TypeVar, Unpack
@@ -46,6 +45,7 @@ class Sessions:
         system: Instructions = None,
         personal: bool = False,
         after: str | None = None,
+        idempotency_key: str | None = None,
     ) -> Steps[MessagesReply]:
         """Append chat messages: dicts, `MessageInput`s, or a provider's library's objects."""
         batch = body(
@@ -58,8 +58,7 @@ class Sessions:
             after=after,
             blobs=True,
         )
-        named = all(message.get("source_id") for message in json.loads(batch)["messages"])
-        call = Call("POST", path(session, "messages"), body=batch, deduplicated=named and system is None)
+        call = Call("POST", path(session, "messages"), body=batch, idempotency_key=idempotency_key)
         return self._told(MessagesReply, call)
 
     @action
@@ -75,7 +74,7 @@ class Sessions:
     ) -> Steps[MessagesReply]:
         """Append those of the messages that are new. An edited or regenerated turn starts a branch."""
         batch = body(SyncInput, messages=messages, scope=scope, format=format, system=system, sends=sends, blobs=True)
-        return self._told(MessagesReply, Call("POST", path(session, "sync"), body=batch, deduplicated=sends != "new"))
+        return self._told(MessagesReply, Call("POST", path(session, "sync"), body=batch))
 
     @action
     def prompt(
@@ -97,7 +96,7 @@ class Sessions:
         wanted = body(
             PromptInput, **chat, compact=compact, recall=recall, recall_tokens=recall_tokens, **options, blobs=True
         )
-        call = Call("POST", path(session, "prompt"), body=wanted, held=MODEL_SECONDS, deduplicated=sends != "new")
+        call = Call("POST", path(session, "prompt"), body=wanted, held=MODEL_SECONDS)
         prompt = yield from self._told(Prompt, call)
         if prompt.format == "bedrock":
             prompt.messages = _with_bytes(prompt.messages)
@@ -118,7 +117,7 @@ class Sessions:
         wanted = body(
             CompactInput, scope=scope, if_needed=if_needed, recall=recall, recall_tokens=recall_tokens, **options
         )
-        call = Call("POST", path(session, "compact"), body=wanted, held=MODEL_SECONDS, deduplicated=True)
+        call = Call("POST", path(session, "compact"), body=wanted, held=MODEL_SECONDS)
         return self._told(CompactReply, call)
 
     @listing

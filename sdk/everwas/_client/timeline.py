@@ -44,9 +44,7 @@ class Timeline:
     def invalidate(self, id: str, *, at: str | date | None = None, reason: str | None = None) -> Steps[Memory]:
         """Retire a memory that has no successor, from `at` or from now."""
         ruling = body(InvalidateInput, at=at, reason=reason)
-        return ask(
-            Memory, Call("POST", f"/v1/memories/{segment(id)}/invalidate", body=ruling, deduplicated=at is not None)
-        )
+        return ask(Memory, Call("POST", f"/v1/memories/{segment(id)}/invalidate", body=ruling))
 
     @action
     def close_item(self, id: str, *, at: str | date | None = None, reason: str | None = None) -> Steps[Memory]:

@@ -37,7 +37,7 @@ class Upkeep:
     ) -> Steps[Feedback]:
         """On these records, else on the hits of the search with this id, else on those of the key's last."""
         wanted = body(FeedbackInput, verdict=verdict, ids=listed(ids), search=search, dry_run=dry_run)
-        return ask(Feedback, Call("POST", "/v1/feedback", body=wanted, deduplicated=True))
+        return ask(Feedback, Call("POST", "/v1/feedback", body=wanted))
 
     @action
     def decay(
@@ -128,4 +128,4 @@ class Upkeep:
 
 
 def _job(name: JobName, wanted: bytes) -> Steps[UpkeepReport]:
-    return ask(UpkeepReport, Call("POST", f"/v1/upkeep/{name}", body=wanted, held=LONG_SECONDS, deduplicated=True))
+    return ask(UpkeepReport, Call("POST", f"/v1/upkeep/{name}", body=wanted, held=LONG_SECONDS))

@@ -19,21 +19,24 @@ export interface Answer {
   detail?: unknown;
 }
 
-/** Send one request, with no retry: a model call is waiting. */
+/** Send one request. A model call is waiting, so it is sent again only once, and only if its connection fails. */
 export async function post(options: EverwasOptions, path: string, body: object, abort?: AbortSignal): Promise<Answer> {
   const { url, key } = address(options);
   const limit = options.timeoutMs ?? 10_000;
   const timeout = AbortSignal.timeout(Math.ceil(limit));
   const request = {
     method: "POST",
-    headers: { authorization: `Bearer ${key}`, "content-type": "application/json" },
+    headers: { authorization: `Bearer ${key}`, "content-type": "application/json", "idempotency-key": crypto.randomUUID() },
     body: JSON.stringify(body),
     signal: abort ? AbortSignal.any([timeout, abort]) : timeout,
   };
+  const attempt = async (): Promise<[Response, string]> => {
+    const response = await fetch(url + path, request);
+    return [response, await response.text()];
+  };
   let response: Response, text: string;
   try {
-    response = await fetch(url + path, request);
-    text = await response.text();
+    [response, text] = await attempt().catch(attempt);
   } catch (cause) {
     const message = timeout.aborted
       ? `Everwas at ${url} did not answer within ${limit} ms. Raise \`timeoutMs\` if it needs longer.`

@@ -15,6 +15,7 @@ from everwas_services.api.gate import router
 from everwas_services.api.observing import Observer
 from everwas_services.api.origins import STYLESHEET_PATH, OriginGuard
 from everwas_services.api.problems import DOCUMENTED, translate_errors
+from everwas_services.api.replays import Replays
 from everwas_services.api.routes import (
     categories,
     code,
@@ -50,6 +51,7 @@ def create_app(services: Services, settings: Settings, local_url: str) -> FastAP
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.services = services
+    app.state.replays = Replays(services.system.receipts)
     app.add_middleware(OriginGuard, settings.host, settings.public_url)
     app.add_middleware(Observer, settings.log_requests)
     translate_errors(app)

@@ -3,22 +3,26 @@
 import math
 import re
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from typing import Annotated, Any
 
 import pydantic_core
-from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response, Security
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response, Security
 from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Message
 
+from everwas._days import OFFSET_HEADER, as_of_time, read_offset
 from everwas._errors import Forbidden, InvalidInput, Unauthorized
-from everwas._models.base import Name, Time
+from everwas._idempotency import HEADER, is_write
+from everwas._models.base import LocalTime, Name, Time
 from everwas._models.documents import MAX_BODY_BYTES
 from everwas._selection import Moment
 from everwas_graph.handles import Tenant
 from everwas_services.api.problems import DOCUMENTED
+from everwas_services.api.replays import Replays
 from everwas_services.keys import ADMIN_ONLY
 from everwas_services.paging import Paging
 from everwas_services.wiring import Services
@@ -32,6 +36,12 @@ _BEARER = HTTPBearer(auto_error=False, description="An Everwas key. Managing key
 
 
 class _TenantRoute(APIRoute):
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        self.writes = any(is_write(method, path) for method in options["methods"])
+        if self.writes:
+            options["dependencies"] = [*options["dependencies"], Depends(_documented_key)]
+        super().__init__(path, endpoint, **options)
+
     def admit(self, services: Services, token: str, admitted: Tenant | None) -> Tenant | None:
         services.limits.admit(tenant := admitted or services.keys.tenant(token))
         if "POST" in (self.methods or ()) and _ADDS.search(self.path):
@@ -50,13 +60,16 @@ class _TenantRoute(APIRoute):
             if unknown := sorted(request.query_params.keys() - known):
                 takes = f"It takes {', '.join(sorted(known))}." if known else "Put it in the body, if it is a field."
                 raise InvalidInput(f"This route has no query parameter {unknown[0][:80]!r}. {takes}")
-            if self.body_field:
-                return await handle(await _as_json(request))
-            if self.openapi_extra:
-                # It streams a file, and checks that itself.
+            if self.openapi_extra and not self.body_field:
+                # It streams a file, which it checks itself, and of which it adds only what is missing.
                 return await handle(request)
-            if (await _body(request)).strip() not in (b"", b"{}"):
+            body = await _body(request)
+            if not self.body_field and body.strip() not in (b"", b"{}"):
                 raise InvalidInput("This route takes no body. Give its parameters in the query string.")
+            request = _as_json(request, body if self.body_field else b"{}")
+            if self.writes and HEADER in request.headers:
+                replays: Replays = request.app.state.replays
+                return await replays.answer(request, bearer.credentials, handle)
             return await handle(request)
 
         return gated
@@ -98,9 +111,9 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-async def _as_json(request: Request) -> Request:
+def _as_json(request: Request, body: bytes) -> Request:
     """The request with its body checked. It counts as JSON whatever its Content-Type, so `curl -d` works."""
-    checked = (await _body(request)).removeprefix(b"\xef\xbb\xbf")
+    checked = body.removeprefix(b"\xef\xbb\xbf")
     try:
         # Unlike the standard library's parser, this one refuses half a surrogate pair, which cannot be stored.
         _check_values(pydantic_core.from_json(checked, allow_inf_nan=False), MAX_NESTING)
@@ -124,6 +137,14 @@ def _check_values(value: object, levels_left: int) -> None:
             _check_values(item, levels_left - 1)
 
 
+async def _documented_key(
+    _: Annotated[
+        str | None, Header(alias=HEADER, description="Your name for this write, by which a retry is known.")
+    ] = None,
+) -> None:
+    """Only puts the header in the OpenAPI document."""
+
+
 async def _services(request: Request) -> Services:
     services: Services = request.app.state.services
     return services
@@ -131,7 +152,7 @@ async def _services(request: Request) -> Services:
 
 async def _tenant(request: Request) -> Tenant:
     tenant: Tenant = request.state.tenant
-    return tenant
+    return tenant and replace(tenant, utc_offset=read_offset(request.headers.get(OFFSET_HEADER)))
 
 
 async def _is_admin(request: Request) -> bool:
@@ -154,10 +175,11 @@ async def _belief(
 
 async def _moment(
     belief: Annotated[Moment, Depends(_belief)],
-    as_of: Annotated[Time | None, Query(description="Read what was true then.")] = None,
+    tenant: Annotated[Tenant, Depends(_tenant)],
+    as_of: Annotated[LocalTime | None, Query(description="Read what was true then.")] = None,
     include_retired: bool = False,
 ) -> Moment:
-    return Moment(as_of, belief.known_at, include_retired)
+    return Moment(as_of_time(as_of, tenant.utc_offset), belief.known_at, include_retired)
 
 
 Believed = Annotated[Moment, Depends(_belief)]

@@ -20,6 +20,7 @@ from everwas._models.timeline import CheckInput, CheckReply, Finding
 from everwas._selection import digest
 from everwas_graph import outbox, records, rules
 from everwas_graph.handles import Tenant, Transaction
+from everwas_graph.receipts import once
 from everwas_graph.records import Draft
 from everwas_graph.statements import Statement
 from everwas_pipelines.names import name_key
@@ -50,7 +51,7 @@ def remember(tenant: Tenant, keeper: Keeper, wanted: MemoryInput | FactInput) ->
             tx, [draft(tx, id, text, given, fact, **keeper.sorter.at_once(tx, id, text, given.category))], [given]
         )
 
-    outcome, done = keeper.judged(writer, id, store)
+    outcome, done = keeper.judged(writer, id, store, tenant.receipt)
     return MemoryReply(**dict(outcome), redacted=clean.found), done
 
 
@@ -74,10 +75,12 @@ def remember_many(tenant: Tenant, keeper: Keeper, wanted: MemoriesInput) -> tupl
         return ids, put(tx, drafts, [new[id] for id in ids])
 
     keeper.judges.load()
-    ids, changed = writer.transaction(store)
+    ids, changed = writer.transaction(
+        lambda tx: once(tx, tenant.receipt, tuple[list[str], list[str]], lambda: store(tx))
+    )
     owed = keeper.workers.finish(writer, [*ids, *changed], ("judge", "index", *keeper.sorter.quick), BATCH_SECONDS)
     found = outcomes(writer.reader(), ids, judged="judge" not in owed)
-    known = {new[id].source_id or "": id for id in new.keys() - ids}
+    known = {new[id].source_id or "": id for id in new.keys() - ids if wanted.once}
     return MemoriesReply(memories=found, known=known, redacted=clean.found), not owed
 
 

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from everwas._errors import EverwasError
+from everwas._errors import EverwasError, NotFound
 from everwas._models.memories import Memory, Outcome
 from everwas_graph import outbox, records, statements, ties
 from everwas_graph.handles import Source, Transaction, Writer
+from everwas_graph.receipts import Receipt, once
 from everwas_services.judges import JudgeLoading, Judges
 from everwas_services.memories.sorting import Sorter
 from everwas_services.timeline.judging import Judging
@@ -21,13 +22,20 @@ class Keeper:
     judging: Judging
     sorter: Sorter
 
-    def judged(self, writer: Writer, id: str, write: Callable[[Transaction], Sequence[str]]) -> tuple[Outcome, bool]:
+    def judged(
+        self, writer: Writer, id: str, write: Callable[[Transaction], Sequence[str]], receipt: Receipt | None = None
+    ) -> tuple[Outcome, bool]:
         """Commit `write`, which stores or changes the memory, together with the verdicts on it.
 
         If they cannot be had now, they are owed. Also return whether all is done that a search depends on.
+        With a `receipt`, a retry stores nothing, and gives the outcome of what its first attempt stored.
         """
 
         def work(tx: Transaction, *, judge: bool) -> tuple[Outcome, list[str]]:
+            if (first := once(tx, receipt, str, lambda: id)) != id:
+                if not (found := outcomes(tx, [first], judged=not outbox.attempts(tx, [first], ["judge"]))):
+                    raise NotFound("This request was carried out before, and its memory has since been removed.")
+                return found[0], [first]
             changed = [id, *write(tx)]
             if judge:
                 try:
