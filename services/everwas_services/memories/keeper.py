@@ -7,7 +7,7 @@ from functools import partial
 from everwas._errors import EverwasError, NotFound
 from everwas._models.memories import Memory, Outcome
 from everwas_graph import outbox, records, statements, ties
-from everwas_graph.handles import Source, Transaction, Writer
+from everwas_graph.handles import Reader, Source, Transaction, Writer
 from everwas_graph.receipts import Receipt, once
 from everwas_services.judges import JudgeLoading, Judges
 from everwas_services.memories.sorting import Sorter
@@ -33,9 +33,7 @@ class Keeper:
 
         def work(tx: Transaction, *, judge: bool) -> tuple[Outcome, list[str]]:
             if (first := once(tx, receipt, str, lambda: id)) != id:
-                if not (found := outcomes(tx, [first], judged=not outbox.attempts(tx, [first], ["judge"]))):
-                    raise NotFound("This request was carried out before, and its memory has since been removed.")
-                return found[0], [first]
+                raise _Retried(first)
             changed = [id, *write(tx)]
             if judge:
                 try:
@@ -48,17 +46,33 @@ class Keeper:
                 outbox.owe(tx, [id], ["judge"], "live")
             return outcomes(tx, [id], judged=judge)[0], changed
 
+        def commit() -> tuple[Outcome, list[str]]:
+            try:
+                return self.judges.when_loaded(lambda: writer.transaction(partial(work, judge=True)))
+            except (_Unjudged, JudgeLoading):
+                return writer.transaction(partial(work, judge=False))
+
         self.judges.load()
         try:
-            outcome, changed = self.judges.when_loaded(lambda: writer.transaction(partial(work, judge=True)))
-        except (_Unjudged, JudgeLoading):
-            outcome, changed = writer.transaction(partial(work, judge=False))
+            outcome, changed = commit()
+        except _Retried as retried:
+            outcome, changed = _earlier(writer.reader(), retried.args[0]), list(retried.args)
         owed = self.workers.finish(writer, changed, ("index", "link"))
         return outcome, outcome.judged and "index" not in owed
 
 
 class _Unjudged(Exception):
     """Rolls a write back, to be made again with its judging owed. The job then records the cause."""
+
+
+class _Retried(Exception):
+    """Has the id of the memory that an earlier attempt at the request stored."""
+
+
+def _earlier(reader: Reader, id: str) -> Outcome:
+    if not (found := outcomes(reader, [id], judged=not outbox.attempts(reader, [id], ["judge"]))):
+        raise NotFound("This request was carried out before, and its memory has since been removed.")
+    return found[0]
 
 
 def outcomes(source: Source, ids: Sequence[str], *, judged: bool) -> list[Outcome]:

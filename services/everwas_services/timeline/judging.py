@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
+from everwas._days import local_day
 from everwas._models.memories import Particulars
 from everwas._models.records import Record
 from everwas._protocols import Judge
@@ -186,7 +187,8 @@ def _confirms(repeat: Statement, first: Statement) -> bool:
     if repeat.record.open_item or repeat.record.role == "assistant" or any(Firmness.of(e).guess for e in records):
         return False
     again, before = (each.said_at or each.stored_at for each in (repeat, first))
-    other_day = again.date() != before.date() and abs(again - before) > _RETRIED_WITHIN
+    days = local_day(again, repeat.record.utc_offset), local_day(before, first.record.utc_offset)
+    other_day = days[0] != days[1] and abs(again - before) > _RETRIED_WITHIN
     return other_day or len({each.session for each in records} - {None}) > 1
 
 
