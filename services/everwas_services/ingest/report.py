@@ -45,7 +45,7 @@ class Report:
     @contextmanager
     def stage(self, title: str) -> Iterator[None]:
         """Show a bar on a terminal. Elsewhere `progress` logs a line now and then."""
-        self._stage = _printable(title)
+        self._stage = printable(title)
         task = self._bar.add_task(self._stage, total=None, unit="")
         if self._console.is_interactive:
             self._bar.start()
@@ -70,7 +70,7 @@ class Report:
             _print(f"would {_VERBS[outcome]} {collection}/{source_id}")
 
     def note(self, text: str) -> None:
-        self._console.print(_printable(f"note: {text}"), style="yellow")
+        self._console.print(printable(f"note: {text}"), style="yellow")
 
     def failure(self, place: Path | str, cause: str, part: str = "") -> None:
         """Name what failed. `part` says where in the file."""
@@ -78,7 +78,7 @@ class Report:
         self._failures_by_place[str(place)] += 1
         count = self._failures_by_place[str(place)]
         if count <= _FAILURES_SHOWN_PER_FILE or not part:
-            self._console.print(_printable(f"failed: {place}{part and f', {part}'}: {cause}"), style="red")
+            self._console.print(printable(f"failed: {place}{part and f', {part}'}: {cause}"), style="red")
         elif count == _FAILURES_SHOWN_PER_FILE + 1:
             self.note(f"{place}: further failures are only counted")
 
@@ -98,11 +98,11 @@ def _listed(counts: Counter[str]) -> str:
     return ", ".join([*shown, f"{rest:,} other"] if rest else shown)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """File names and cells may hold what a terminal would obey."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def _print(text: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
-    print(_printable(text).encode(encoding, "backslashreplace").decode(encoding))
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding))

@@ -115,7 +115,7 @@ class _Sync:
         for source in sources:
             self._report.skipped.update(source.skipped)
             for path, cause in source.failures:
-                self._report.failure(path, cause)
+                self._uploader.fail(path, path.name, cause)
         with self._report.stage(f"Reading {self._collection}"):
             for number, file in enumerate(files):
                 self._report.progress(number, len(files), "files")
@@ -123,7 +123,8 @@ class _Sync:
                     self._store(file, found)
                     if count % 100 == 0:
                         self._report.progress(number, len(files), "files", f"row {count:,}")
-            self._uploader.flush()
+            if not self._options.dry_run:
+                self._uploader.finish()
         self._prune(sources)
         return self._uploader.runs
 
@@ -137,11 +138,13 @@ class _Sync:
             else:
                 yield from self._read(file, content)
         except InvalidInput as error:
-            self._report.failure(file.path, str(error))
+            self._uploader.fail(file.path, file.origin, str(error))
         except OSError as error:
-            self._report.failure(file.path, f"it cannot be read ({error.strerror})")
+            self._uploader.fail(file.path, file.origin, f"it cannot be read ({error.strerror})")
         except Exception as error:  # A parser's own fault must not cost the other files.
-            self._report.failure(file.path, f"the reader stopped at {type(error).__name__}: {str(error)[:200]}")
+            self._uploader.fail(
+                file.path, file.origin, f"the reader stopped at {type(error).__name__}: {str(error)[:200]}"
+            )
 
     def _read(self, file: File, content: str | None) -> Iterator[DocumentInput]:
         documents = bad_rows = 0
@@ -150,7 +153,7 @@ class _Sync:
                 self._report.note(f"{file.path}: {result.text}")
             elif isinstance(result, BadRow):
                 bad_rows += 1
-                self._report.failure(file.path, result.cause, f"line {result.line}")
+                self._uploader.fail(file.path, file.origin, result.cause, f"line {result.line}")
             else:
                 documents += 1
                 result.origin = file.origin
@@ -169,7 +172,7 @@ class _Sync:
     def _store(self, file: File, document: DocumentInput) -> None:
         source_id, is_new = document.source_id, document.source_id not in self._stored
         if source_id in self._found:
-            self._report.failure(file.path, f"another file or row is already named {source_id!r}")
+            self._uploader.fail(file.path, file.origin, f"another file or row is already named {source_id!r}")
         elif self._is_stored(source_id, file, document.checksum):
             self._report.outcome("unchanged", self._collection, source_id)
         elif is_new and not document.text.strip():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from everwas import Client, EverwasError, Forbidden, Unauthorized, Unavailable
 from everwas._models.documents import MAX_BODY_BYTES, MAX_DOCUMENTS, DocumentInput, Run
-from everwas_services.ingest.report import Report
+from everwas_services.ingest.report import Report, printable
 
 # Well inside the service's limits: a batch is one transaction, and all that an interruption can cost.
 BATCH_DOCUMENTS = MAX_DOCUMENTS // 5
@@ -12,7 +12,7 @@ BATCH_BYTES = MAX_BODY_BYTES // 32
 
 
 class Uploader:
-    """Sends one collection's documents, and keeps the runs that they started."""
+    """Sends one collection's documents, keeps the runs that they started, and tells the last what failed."""
 
     def __init__(self, client: Client, scope: str, collection: str, report: Report) -> None:
         self.runs: list[Run] = []
@@ -22,6 +22,7 @@ class Uploader:
         self._report = report
         self._batch: list[tuple[Path, DocumentInput]] = []
         self._bytes = 0
+        self._failures: dict[str, str] = {}
 
     def add(self, path: Path, document: DocumentInput) -> None:
         size = len(document.model_dump_json().encode())
@@ -29,6 +30,20 @@ class Uploader:
             self.flush()
         self._batch.append((path, document))
         self._bytes += size
+
+    def fail(self, path: Path, name: str, cause: str, part: str = "") -> None:
+        """Report a failure to the user, and keep each file's first for the run."""
+        self._report.failure(path, cause, part)
+        self._failures.setdefault(printable(name)[-1000:], printable(f"{part}: {cause}" if part else cause)[:1000])
+
+    def finish(self) -> None:
+        """Send what is left, and then the failures."""
+        self.flush()
+        run = self.runs[-1].id if self.runs else None
+        failures = list(self._failures.items())
+        for start in range(0, len(failures), MAX_DOCUMENTS):
+            causes = dict(failures[start : start + MAX_DOCUMENTS])
+            run = self._client.add_failures(causes, scope=self._scope, collection=self._collection, run=run).id
 
     def flush(self) -> None:
         batch, self._batch, self._bytes = self._batch, [], 0
@@ -49,7 +64,7 @@ class Uploader:
             else:
                 path, document = batch[0]
                 row = document.source_id.removeprefix(document.origin or "")
-                self._report.failure(path, f"the service refused it: {error}", row and f"row {row}")
+                self.fail(path, document.origin or path.name, f"the service refused it: {error}", row and f"row {row}")
             return
         self.runs.append(reply.run)
         self._report.redacted.update(reply.redacted)
