@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 import string
 import time
 
@@ -36,6 +37,9 @@ FORMATS = [
     ("npm_token", "np" + "m_", 36, ALNUM),
     ("pypi_token", "py" + "pi-AgE", 150, URL_SAFE),
     ("huggingface_token", "h" + "f_", 34, string.ascii_letters),
+    ("token", "do" + "p_v1_", 64, "0123456789abcdef"),
+    ("token", "hv" + "s.", 95, ALNUM),
+    ("token", "1234567890" + ":AA", 33, ALNUM),
     ("jwt", f"ey{'J'}{noise(30)}.ey{'J'}{noise(50)}.", 43, URL_SAFE),
 ]
 TOKEN = "gh" + "p_" + noise(36)
@@ -90,6 +94,10 @@ def test_private_keys_go_whole(key):
         ("s3://id:<>@bucket", "aB3/" + noise(20), "password"),
         ("DB_PASSWORD=<>", "aB3(" + "x!z9", "password"),
         ("Log in with password <> today", PASSWORD, "password"),
+        ("The passphrase is <>.", "maple anchor violin comet", "password"),
+        ("My PIN is <>.", "4" + "821", "password"),
+        ("the PIN for the debit card is <>", "48" + "2193", "password"),
+        ("exp 04/29, CVV <>", "4" + "82", "card"),
         ("the new password's <>", PASSWORD, "password"),
         ("Ich habe das Passwort auf <> gesetzt", PASSWORD, "password"),
         ("Cookie: theme=dark; sessionid=<>; lang=en", OPAQUE, "cookie"),
@@ -132,7 +140,163 @@ def test_only_the_secret_is_replaced(frame, secret, kind):
     assert redact(redacted) == (redacted, {})
 
 
+CHOSEN = ["Qv" + "83hnWd52", "Otter7" + "!q4", "Br4mble" + "&9x"]
+GIVEN_AWAY = r"""
+sshpass -p '<>' scp a.txt ops@files:
+sshpass -p<> ssh -p 2222 ops@files
+SSHPASS=<> sshpass -e ssh files
+mariadb -h db -u app -p<> shop
+az login -u ana@corp.test -p "<>"
+helm registry login charts.internal -u ci -p <>
+redis-cli -p 6380 -a <>
+ldapsearch -x -D cn=admin -w <> -b dc=corp
+7z x -p<> books.7z
+zip -r -P <> books.zip books
+curl -sS -X POST --user ci:<> https://ci.internal
+smbclient //nas/share -U ana%<>
+htpasswd -bc .htpasswd ana <>
+keytool -list -storepass <>
+echo "ana:<>" | sudo chpasswd
+echo <> | docker login -u ci --password-stdin
+sqlplus scott/<>@orcl
+ConvertTo-SecureString "<>" -AsPlainText
+create user ana identified by '<>';
+CREATE ROLE ana LOGIN PASSWORD '<>' VALID UNTIL 'infinity';
+newtool connect -u ana -p <>
+newtool --pass <>
+machine files.internal login ana password <>
+pw: <>
+PW=<>
+the pw is <>
+pw <>
+wifi p/w: <>
+dbPw = "<>"
+psk="<>"
+pass: <>
+Password for the NAS: <>
+Password (staging): <>
+password - <>
+Here is the password, <>, for the printer.
+Password:\n  <>
+admin / <>
+The switch takes (root / <>).
+marta@corp.test / <>
+marta@corp.test:<>
+root:<>
+Login: marta / <>
+login marta/<>
+The credentials are `marta` / `<>`.
+Wi-Fi: Lodge / <>
+Log in to the portal with <>.
+Use <> to log in.
+<> is the new wifi password
+Mon mot de passe est <>
+Contraseña: <>
+我的密码是<>，别忘了
+パスワードは<>です
+"""
+
+
+@pytest.mark.parametrize("frame", GIVEN_AWAY.strip().splitlines())
+def test_commands_labels_and_logins_give_a_password_away(frame):
+    frame = frame.replace("\\n", "\n")
+    for secret in CHOSEN:
+        assert redact(frame.replace("<>", secret)) == (frame.replace("<>", "[REDACTED:password]"), {"password": 1})
+
+
+@pytest.mark.parametrize("secret", ["pumpernickel", "Butterfly", "greenkettlewindowharbour", "oak-violin-comet-jam"])
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "the wifi password is <>",
+        "My password is <>. Keep it to yourself.",
+        "The password for the guest network is <>, and the name is Lodge.",
+        "Our Netflix password is now <> if you need it",
+        "The pw is `<>`.",
+        "I changed the password to <>",
+        "user: ana\npassword: <>\nport: 22",
+        "user: ana\npass: <>",
+        "creds: admin / <>",
+        "tool --password <> --verbose",
+        "sshpass -p <> ssh files",
+        "Das WLAN-Passwort ist <>.",
+    ],
+)
+def test_a_password_may_be_plain_words(frame, secret):
+    assert redact(frame.replace("<>", secret)) == (frame.replace("<>", "[REDACTED:password]"), {"password": 1})
+
+
+def card(start, length=16):
+    digits = start + noise(length - len(start) - 1, string.digits)
+    total = sum(sum(divmod(int(each) * (2 - n % 2), 10)) for n, each in enumerate(reversed(digits)))
+    return digits + str(-total % 10)
+
+
+@pytest.mark.parametrize("gap", ["", " ", "-", "\u00a0"])
+@pytest.mark.parametrize("digits", [card("4"), card("52"), card("2345"), card("37", 15), card("6011"), card("3530")])
+def test_card_numbers(digits, gap):
+    groups = [digits[:4], digits[4:10], digits[10:]] if len(digits) == 15 else re.findall("....", digits)
+    for frame in ("{}", "Book it on {}.", "Karte: {} 04/29", "cc={}&amount=5", "卡号{}。", "| Visa | {} |"):
+        assert redact(frame.format(gap.join(groups))) == (frame.format("[REDACTED:card]"), {"card": 1})
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "Order {} has shipped.",
+        "The tracking number is {}.",
+        "pi is about 0.{}",
+        "https://example.org/sheets/{}",
+        "sizes = [12, {}]",
+        "build-{}.tar",
+    ],
+)
+def test_other_long_numbers_stay(frame):
+    assert redact(frame.format(card("4"))) == (frame.format(card("4")), {})
+
+
+def test_a_fields_name_tells_a_card_from_an_id():
+    kept = {"source_id": card("4"), "rowId": int(card("4")), "sheet": card("52"), "port": 5432, "pin": 13}
+    secret = {"card_number": card("4"), "pan": int(card("52")), "cvc": "482", "content": card("4")}
+    redacted = kept | dict.fromkeys(secret, "[REDACTED:card]")
+    assert redact_json(kept | secret)[0] == redacted
+    assert json.loads(redact_json(json.dumps(kept | secret))[0]) == redacted
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["sshpass", "-p", "<>", "ssh", "-p", "2222"], ["tool", "--password", "<>", "-v"], ["mongosh", "-p", "<>"]],
+)
+def test_a_password_in_a_list_of_arguments(arguments):
+    given, redacted = (json.dumps({"cmd": arguments}).replace("<>", each) for each in ("sesame", "[REDACTED:password]"))
+    assert (redact_json(given)[0], redact_json(json.loads(given))[0]) == (redacted, json.loads(redacted))
+
+
 HARMLESS = r"""
+The password is wrong. The password is incorrect! My password is weak, and the password is expired.
+The password is stored in Bitwarden. The password is on the fridge. The password is case-sensitive.
+The wifi password is printed underneath. The password is different for each site. The password is unchanged.
+The password is hashed using salted bcrypt. The password is easy to guess. The password is Vault-managed.
+If the password is zero, ask again. The trouble with the password is size. A password is evidence.
+Sending the password to the server is madness. The password is self-explanatory. The password is optional.
+The password is something only Ana knows. The password was compromised. Das Passwort ist verschlüsselt.
+Password: see the vault
+Password: forgotten
+password: bytes
+password: SecretStr
+    password: The user's password.
+login({user: name, password: entered, remember: flag})
+Set the password to expire after 90 days. Change the password to something longer.
+Pass the --password option. The password reset broke in release 2024.3b on iPhone15. See the password bug in shop#1432.
+The password page moved to https://id.example.org/Reset2?x=1 and mail goes to Help2@example.org.
+Second pass: cleanup. Tests pass: 12. pw = 1200. Set pin 13 high. Postal PIN: 560001. The pin is loose.
+The roles are admin / editor. admin / read-only. root / ext4. Use TCP / IPv6. x86_64 / arm64v8. A100 / H100NVL.
+Login: SSO / OAuth2. Sign in with Auth0 or log in with Office365. The login is in auth/login2.py.
+chown root:docker1000 a; see admin/users2 and /root/Backup2024; scp ana@files.example.org:Reports2024 .
+docker run -u 1000 -p 8080:80 nginx:1.27; mkdir -p build2/Out; ssh -p 2222 files; mysql -u root -p shop
+psql -U app -p 5432; redis-cli -p 6379; unzip -p a.zip; sshpass -p "$PASS" ssh files; sshpass -f ~/.pw ssh files
+IBAN DE00 4000 0566 5566 5556 00, phone +49 3012 3456 7890, years 2021 2022 2023 2024 2025, at 1740819600000000
+sk_buff_allocation_failure_counter secret_manager_client_options_v2 xai-sdk-python-client-library
 The password is required, and the password is too short. The password is 12 characters long.
 Das Passwort ist abgelaufen. The password is SHA-256 hashed. The password is base64 encoded.
 The secret is patience. Her secret: butter. The token is valid for 3600 seconds.

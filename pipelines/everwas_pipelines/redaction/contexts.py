@@ -5,6 +5,9 @@ import re
 import string
 from collections.abc import Iterator
 
+from everwas_pipelines.redaction.cards import card_secrets
+from everwas_pipelines.redaction.commands import command_secrets
+from everwas_pipelines.redaction.logins import login_secrets
 from everwas_pipelines.redaction.tables import tabled_secrets
 from everwas_pipelines.redaction.values import (
     SECRET_NAME,
@@ -14,16 +17,14 @@ from everwas_pipelines.redaction.values import (
     kind_of_name,
     looks_chosen,
     looks_generated,
+    looks_like_password,
 )
+from everwas_pipelines.redaction.words import is_password_word, password_words
 
 _URL_PASSWORD = re.compile(
     r"://[^\s:/?#\[\]\"'<>]{0,200}+:(?!\d{1,5}[/?#,;])"
     r"(?P<value>[^\s/\"<>\\]{1,300}|(?=[a-z/]{0,99}[A-Z])[A-Za-z0-9+/=]{8,100}+)@(?=[\w\[/${<])"
 )
-_OPTION_PASSWORDS = {
-    "curl ": re.compile(r" (?:-u ?|--user[ =])[\"']?[\w.@-]{1,100}:(?P<value>[^\s\"'\\]{4,300})"),
-    "mysql": re.compile(r"mysql(?:dump|admin)? (?:[^\s|;]{1,60} ){0,8}?-p[\"']?(?P<value>[^\s\"'`\\]{4,300})"),
-}
 _COOKIES = re.compile(r"cookie[\"']?: [\"']?([^\r\n\"']++)")
 _COOKIE = re.compile(r"(?:sess|sid|auth|jwt)[\w.-]{0,30}=(?P<value>[\w.%+/:-]{16,}+=*+)")
 _PARAMETER = re.compile(r"[?&](?:amp;)?(?P<name>[\w.-]{1,60})=(?P<value>[^\s&#\"'`<>()\[\]\\]++)")
@@ -52,9 +53,17 @@ _ELEMENT_VALUE = re.compile(r">(?P<quoted>[^<>\r\n]{1,4000})</")
 _OF_WHAT = r"(?: (?:for|to|of|on|für|fürs|von|vom|zum|zur|des|der)(?: [^\s,;!?]{1,60}){1,5}?)?"
 _STATED = re.compile(
     rf"(?:(?<=word)['’]s|{_OF_WHAT} "
-    r"(?:(?:(?:has been|was|is) )?(?:changed|reset|set) to|is|was|ist|war|lautet|wurde auf))"
+    r"(?:(?:(?:has been|was|is) )?(?:changed|reset|set) to|is|was|will be|ist|war|lautet|wurde auf|es|est|é|är))"
     rf"(?: (?:now|still|just|currently|jetzt|nun|noch))?(?::\s{{1,3}}| )(?:\*\*)?{_VALUE}"
 )
+_STATED_IN_CJK = re.compile(r"(?:[是为為は는：]|改[成为]){1,2} ?[「“]?(?P<bare>[!-~]{4,128}+)")
+# Here a password is only spoken of: it is any password, or not the subject of its sentence.
+_SPOKEN_OF = re.compile(
+    r"(?i)\b(?:(?:if|when|unless|whether|with|without|about|of|in|on|than|wenn|\w{3,}ing) (?:\w+ ){0,2}"
+    r"|(?:an?|no|any|each|every|which|what|whose|ein|kein) (?:\w+ )?|:param )\W?$"
+)
+_NEARBY = re.compile(r"(?P<sign>[:=,→–—]|->| -)?\s+[\"'`*(]{0,2}(?P<value>[^\s\"'`,;()]++)(?!\()")
+_USER_NEAR = re.compile(r"(?i)\b(?:user(?:name)?|login|e-?mail)\b")
 _CHANGE = re.compile(r"(?i)\b(?:chang|updat|rotat|(?:re)?set|setz|habe?|änder)\w* (?:\S+ ){0,3}$")
 _CHANGED_TO = re.compile(rf"{_OF_WHAT} (?:to|auf) {_VALUE}")
 # With no verb between, as in "log in with password ...", only a mix of cases and digits is telling.
@@ -78,21 +87,20 @@ def contextual_secrets(text: str) -> Iterator[Secret]:
     if len(lower) != len(text):
         lower = text.translate(_ASCII_LOWER)
     if "@" in text:
-        yield from _passwords(_URL_PASSWORD, text)
-    for command, pattern in _OPTION_PASSWORDS.items():
-        if command in text:
-            yield from _passwords(pattern, text)
+        yield from url_passwords(text)
+    yield from command_secrets(text)
+    yield from card_secrets(text, lower)
     if "=" in text:
         yield from _parameters(text)
     yield from _headers(text, lower)
-    if any(hint in lower for hint in ("pass", "pwd", "kennwort", "secret", "token", "key", "credential")):
-        if "|" in text:
-            yield from tabled_secrets(text)
-        done = 0
-        for name in _NAME.finditer(lower):
-            if name.start() >= done and (secret := _named(text, name)):
-                done = secret.end
-                yield secret
+    names, done = list(_NAME.finditer(lower)), 0
+    if names and "|" in text:
+        yield from tabled_secrets(text)
+    for name in names:
+        if name.start() >= done and (secret := _named(text, name)):
+            done = secret.end
+            yield secret
+    yield from login_secrets(text, lower)
 
 
 def is_credential(value: str, scheme: str | None) -> bool:
@@ -107,8 +115,9 @@ def is_credential(value: str, scheme: str | None) -> bool:
     return looks_generated(value) or (scheme in ("bearer", "token") and looks_chosen(value))
 
 
-def _passwords(pattern: re.Pattern[str], text: str) -> Iterator[Secret]:
-    for match in pattern.finditer(text):
+def url_passwords(text: str) -> Iterator[Secret]:
+    """Each password in the user part of a URL."""
+    for match in _URL_PASSWORD.finditer(text):
         if not is_placeholder(match["value"]):
             yield Secret(*match.span("value"), "password")
 
@@ -145,21 +154,59 @@ def _named(text: str, word: re.Match[str]) -> Secret | None:
     before = text[max(0, word.start() - 40) : word.start()]
     lead = before.rstrip(_NAME_CHARACTERS)
     name = before[len(lead) :] + text[word.start() : word.end()]
-    match = _value_after(text, word.end(), lead, name)
-    kind = kind_of_name(name) if match else None
-    if not match or not kind or lead.endswith(("[REDACTED:", "${")):
+    if lead.endswith(("[REDACTED:", "${")):
         return None
+    match = _value_after(text, word.end(), lead, name)
+    if name.lower().lstrip("-") == "pass":
+        # Tests pass too, so it takes a user's name before it or a telling value after it.
+        telling = match and (_USER_NEAR.search(before) or looks_like_password(match[match.lastgroup or 0]))
+        return _value_of(match, "password", name, lead) if match and telling else None
+    is_password = word[0].startswith(("passw", "kennw", "pw")) and not text[word.end() : word.end() + 1].isalnum()
+    if not (kind := (match or is_password) and kind_of_name(name)):
+        return None
+    return (match and _value_of(match, kind, name, lead)) or (_nearby(text, word.end()) if is_password else None)
+
+
+def _nearby(text: str, at: int) -> Secret | None:
+    """A telling value in the rest of the sentence, or on the line after a label."""
+    for match in _NEARBY.finditer(text, at, at + 160):
+        if match.start() > at + 60 or ("\n" in match[0] and match["sign"] != ":"):
+            break
+        value = match["value"].removesuffix("**").rstrip(".:?")
+        labelled = match["sign"] == ":" and re.fullmatch(r"[A-Z][a-z]{2,}\d{2,}", value) and looks_chosen(value)
+        if (looks_like_password(value) or labelled) and match.end() < at + 160:
+            return Secret(match.start("value"), match.start("value") + len(value), "password")
+        if match["value"].endswith((".", "]")):
+            break
+    return None
+
+
+def _value_of(match: re.Match[str], kind: str, name: str, lead: str) -> Secret | None:
+    """The secret in the value that follows a name, if it is one."""
+    text = match.string
     if match.groupdict().get("quoted"):
         return Secret(*match.span("quoted"), kind) if _is_quoted_secret(kind, match) else None
     value = _bare_value(match["bare"], lead)
     if not _is_bare_secret(kind, name, value, match):
-        return None
+        end = kind == "password" and _tells_words(match, lead) and password_words(text, match.start("bare"))
+        return Secret(match.start("bare"), end, kind) if end else None
     rest = _REST.match(text, match.end()) if len(match["bare"]) == _JUDGED < len(value) + 4 else None
     return Secret(match.start("bare"), rest.end() if rest else match.start("bare") + len(value), kind)
 
 
+def _tells_words(match: re.Match[str], lead: str) -> bool:
+    """Whether a sentence or a label goes on to give one password, which may then be plain words."""
+    if match.re is _ASSIGNED:
+        # In code a type or a variable stands there, and a comma or a value follows it.
+        in_code = re.search(r"[,_.]\S|,$|^[A-Z][a-z]+[A-Z]", match["bare"]) or re.search(r"[({]\s*$", lead)
+        return match["sign"].strip("* \t") == ":" and not in_code and not _SPOKEN_OF.search(lead)
+    if match.re is _FLAG_VALUE:
+        return not re.search(r"(?i)(?:\b(?:the|an?|and|or|use|with) |[\"'`])$", lead)
+    return match.re is _CHANGED_TO or (match.re is _STATED and not _SPOKEN_OF.search(lead))
+
+
 def _value_after(text: str, at: int, lead: str, name: str) -> re.Match[str] | None:
-    if match := _ASSIGNED.match(text, at) or _STATED.match(text, at):
+    if match := _ASSIGNED.match(text, at) or _STATED.match(text, at) or _STATED_IN_CJK.match(text, at):
         return match
     if name.startswith("--"):
         return _FLAG_VALUE.match(text, at)
@@ -176,7 +223,7 @@ def _is_quoted_secret(kind: str, match: re.Match[str]) -> bool:
     if re.match(r"[\s,]|[)\]};+%.]+(?:\s|$|\w+\()", value):
         return False
     if match.re in (_STATED, _CHANGED_TO) and match["quote"] == "`" and not looks_chosen(value):
-        return False
+        return kind == "password" and is_password_word(value)
     return is_secret_literal(kind, value)
 
 
@@ -204,6 +251,9 @@ def _is_bare_secret(kind: str, name: str, value: str, match: re.Match[str]) -> b
         return False
     if kind != "password":
         return looks_generated(value)
+    if len(name) < 4 and value.isdecimal():
+        # `pw` is also a width.
+        return len(value) > 5
     if looks_chosen(value if sign else value.rstrip("!")):
         return True
     # A plain word counts only where no code or prose would stand: `DB_PASSWORD=word`, `;Password=word;`.

@@ -36,6 +36,19 @@ _TOKENS = [
     ("jwt", "eyJ", rf"{_U}{{8,}}+\.{_U}{{8,}}+\.{_U}{{8,}}+"),
 ]
 
+# Other providers' tokens, which are a fixed start and then random characters.
+_STARTS = """ABSK AKCp ATATT ATCTT BBDC- CCIPAT_ CLOJARS_ EAAA GR1348941 HRKU- LTAI NRAK- PMAK- SWMTKN- apify_api_
+    api_org_ bedrock-api-key- bkua_ cfat_ cfut_ csk- dapi dckr_oat_ dckr_pat_ doo_v1_ dop_v1_ dor_v1_ dp.pt. dp.st.
+    dt0c01. figd_ fm2_ fo1_ glagent- glc_ glft- glsa_ hvb. hvs. lin_api_ llx- lsv2_ napi_ nfp_ ntn_ nvapi- ops_eyJ pcsk_
+    phx_ pnu_ pplx- pscale_ pul- r8_ rnd_ rpa_ rubygems_ sb_secret_ sbp_ secret_ sgp_ sha256~ shpat_ shpca_ shppa_
+    shpss_ sk_ sntrys_ sntryu_ sq0atp- sq0csp- tgp_v1_ tskey- tvly- vck_ vcp_ wandb_v1_ xai- xkeysib- xoxc- xoxd-"""
+_PREFIXED = re.compile(
+    rf"(?:{'|'.join(map(re.escape, _STARTS.split()))}|SK(?=[0-9a-f]{{32}}$)|\d{{8,10}}:(?=AA))([\w+/=.-]{{20,}})",
+    re.ASCII,
+)
+_LONG_WORD = re.compile(r"(?:(?<![\w\\])|(?<=\\[nrt]))[A-Za-z\d][\w~:.-]{23,}+(?:[+/][\w+/-]*+)?=*", re.ASCII)
+_RANDOM_RUN = re.compile(r"(?<![A-Za-z\d])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16}")
+
 
 def _token_pattern(start: str, rest: str) -> re.Pattern[str]:
     """A token begins a word, or follows an escape such as `\\n` or `%3D`."""
@@ -67,6 +80,10 @@ def formatted_secrets(text: str) -> Iterator[Secret]:
             for match in pattern.finditer(text):
                 if not _FILLER.search(match[1][:300]):
                     yield Secret(*match.span(), kind)
+    for word in _LONG_WORD.finditer(text):
+        token = _PREFIXED.fullmatch(word[0].rstrip(".:"))
+        if token and _RANDOM_RUN.search(token[1][:300]) and not _FILLER.search(token[1][:300]):
+            yield Secret(word.start(), word.start() + token.end(), "token")
     if "hooks" in text:
         for match in _WEBHOOK.finditer(text):
             if not _FILLER.search(match[match.lastindex or 0][:300]):

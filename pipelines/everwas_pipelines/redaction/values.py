@@ -12,8 +12,12 @@ class Secret(NamedTuple):
     kind: str
 
 
+_PASSWORD_NAME = (
+    r"pass(?:word|wort|phrase|code|wd?)?|ps?w(?:or)?d|p/?w|psk|seed[_ ]phrase|recovery[_ ]phrase|kennwort|wachtwoord"
+    r"|contraseña|senha|mot[_ ]de[_ ]passe|lösenord|hasło|пароль|密码|密碼|パスワード|비밀번호"
+)
 SECRET_NAME = (
-    r"pass(?:word|wort|phrase|code|wd)?|pwd|kennwort|secret|token|credentials?"
+    rf"{_PASSWORD_NAME}|secret|token|credentials?"
     r"|(?:api|access|secret|private|account|admin|auth|app|client|encryption|signing|master|license|"
     r"subscription|everwas)[_. -]?key(?:_base)?"
 )
@@ -26,7 +30,7 @@ _HARMLESS_NAME = re.compile(
 )
 _PLACEHOLDER = re.compile(
     r"""
-    \[?REDACTED | ^[<\[{(].*[>\]})]$ | \$[{(] | \{\{ | \{\w*\} | ^\$[A-Z_][A-Z0-9_]*$ | ^\$[a-z_]+$
+    \[?REDACTED | ^&(?:lt|\#x3C); | ^[<\[{(].*[>\]})]$ | \$[{(] | \{\{ | \{\w*\} | ^\$[A-Z_][A-Z0-9_]*$ | ^\$[a-z_]+$
     | ^%\w+%$ | ^%(?:\(\w+\))?[sr]$ | \.\.\. | … | \*\*\* | ••• | ^(.)\1*$ | ^[A-Z]+(?:_[A-Z0-9]+)+$
     | ^(?:[a-z]+://|~/|\.\.?/|/(?:run|etc|var|home|path|usr|opt)/|env:|file:|arn:)
     | (?i: xxxx | example | placeholder | change[-_]?(?:me|it|this) | replace[-_]?(?:me|this|with)
@@ -48,10 +52,13 @@ _DESCRIPTION = re.compile(
     \d+ (?: [-.:/]\d+ )+ $
     | (?: min|max )? \d+ -? (?: [a-z]+-? )? (?: char|digit|bit|byte|stellig ) \w* $
     | (?: sha-?\d+ | md5 | base\d\d | utf-?\d+ | argon2\w{0,2} | pbkdf2 | aes-?\d+
-        | 2fa | 1password ) (?: [-_] | $ )
+        | 2fa | 1password | oauth2 | auth0 | fido2 | saml2 | wpa[23] | (?:office|microsoft)365 ) (?: [-_] | $ )
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_PASSWORD_CHARACTERS = re.compile(r"(?=.*\d)(?=.*[A-Za-z]{2})[\w!@#$%^&*+?.-]{8,64}")
+# An address, a package's version, an issue's number, a product or a power, or an escape in a URL.
+_REFERENCE = re.compile(r"@[\w-]+\.\w|@v?\d{1,2}$|^[a-z-]+#\d+$|^[a-z\d_.*^+-]+$|%[0-9A-F]{2}|^[@$]\w+$|\.\.")
 
 
 def kind_of_name(name: str) -> str | None:
@@ -61,15 +68,17 @@ def kind_of_name(name: str) -> str | None:
     if not match or _HARMLESS_NAME.search(snake):
         return None
     word, prefix = match[0], snake[: match.start()]
-    if word in ("pass", "pwd") and (prefix[-1:].isalpha() or (word == "pass" and not _is_login(prefix, name))):
+    inside_a_word = word in ("pwd", "pw", "p/w", "psk", "senha") and prefix[-1:].isalpha()
+    if inside_a_word or (word == "pass" and not _is_login(prefix, name)):
         return None
-    if word.startswith(("pass", "pwd", "kennwort")):
+    if re.fullmatch(_PASSWORD_NAME, word):
         return "password"
     return "api_key" if word.startswith("api") else "token" if word == "token" else "secret"
 
 
 def _is_login(prefix: str, name: str) -> bool:
-    return bool(prefix and name.isupper()) or prefix.endswith(("db_", "smtp_", "user_", "admin_", "auth_"))
+    is_variable = name.isupper() and prefix.endswith(("_", "ssh"))
+    return is_variable or prefix.removesuffix("_").endswith(("db", "smtp", "user", "admin", "auth", "root", "wifi"))
 
 
 def is_placeholder(value: str) -> bool:
@@ -94,6 +103,16 @@ def looks_chosen(value: str) -> bool:
     if len(value) < (4 if value.isdecimal() else 5) or _DESCRIPTION.match(value):
         return False
     return bool(re.search(r"\d|\w[!@#$%^&*+]|[@#$%^&]\w", value)) or looks_generated(value)
+
+
+def looks_like_password(value: str) -> bool:
+    """Whether the value could hardly be anything else: letters and digits that are jumbled, or have symbols too."""
+    if not (_PASSWORD_CHARACTERS.fullmatch(value) and looks_chosen(value)) or is_placeholder(value):
+        return False
+    if re.search(r"[!#$%^&*@]", value):
+        return not _REFERENCE.search(value)
+    jumbled = 2.5 * len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", value)) >= len(value)
+    return jumbled and value.isalnum() and not (value.islower() or value.isupper())
 
 
 def is_secret_literal(kind: str, value: str) -> bool:

@@ -1,0 +1,62 @@
+"""Tell a password made of plain words from what people say about a password, in English and German."""
+
+import re
+
+from everwas_pipelines.redaction.values import is_placeholder
+
+_GRAMMAR = r"""a an the this that these those my your his her its our their mine yours his hers ours theirs not no never
+    in on at to of for from with without by as under over behind inside near via within between below above about like
+    and or but if so too very also still just only now then here there what which where how who when being been be is
+    it one any all some more less most much already again always ever even quite rather really pretty way such both
+    either neither something nothing anything whatever somewhere elsewhere enough up out down
+    der die das ein eine nicht kein im am auf zu für von mit und oder aber noch nur sehr hier da schon jetzt"""
+_QUALITIES = """wrong right correct incorrect weak strong long short valid invalid safe unsafe secure insecure fine ok
+    okay good bad poor great same different old new blank gone lost stolen set sent kept known shown given taken written
+    chosen forgotten broken seen read put held left cut reset made found built got done due simple complex easy hard
+    random unique public private plain plaintext cleartext clear text open present absent important sufficient mandatory
+    necessary temporary compulsory obsolete stale current permanent constant ready free dead useless junk rubbish
+    identical similar critical crucial essential vital numeric alphanumeric dynamic static case lowercase uppercase
+    bytes unicode int bool object string protection auth authentication login input output field hash salt length policy
+    rotation entropy reuse argument parameter tbd redundant irrelevant relevant sound solid tough tricky silly dumb lame
+    falsch richtig leer neu alt kurz lang schwach stark sicher unsicher weg geheim gleich anders gut schlecht pflicht"""
+_GRAMMATICAL = frozenset(_GRAMMAR.split())
+_DESCRIBING = _GRAMMATICAL | frozenset(_QUALITIES.split())
+_DESCRIBING_FORM = re.compile(
+    r"\w{2,}(?:ed|ing|[ai]ble|ive|ous|ful|less|[^f]ly|atory|ger|ker|specific|lich|ig|bar|isch|iert)"
+    r"|(?:ab|an|auf|ein|un|zurück)?(?:ge|ver|be|ent|hinter)\w{3,}(?:t|en)"
+)
+_WORDS = re.compile(r"[^\W\d_]++(?:[-_.][^\W\d_]++)*+(?: [a-z]++){0,23}")
+_CLAUSE_END = re.compile(r"[.!,;)]?[ \t]*(?:[\r\n]|$)|[.!,;] | [-–—(]| (?:and|but|so|if|until|now|btw|for now|und)\b")
+_LONGER_THAN_A_WORD = 18
+
+
+def is_password_word(value: str) -> bool:
+    """Whether letters alone, perhaps joined by hyphens, say nothing that is said of passwords."""
+    parts = re.split(r"[-_]", value.lower())
+    if is_placeholder(value) or len(value) < 4 or not "".join(parts).isalpha() or re.search("(?i)passw|kennw", value):
+        return False
+    if len(parts) > 2:
+        return 2 * sum(map(_describes, parts)) < len(parts)
+    return not any(map(_describes, parts))
+
+
+def password_words(text: str, start: int) -> int | None:
+    """Where a password of one or more plain words that begins at `start` ends, if it is all that its clause says."""
+    if not (match := _WORDS.match(text, start, start + 400)):
+        return None
+    first, *rest = match[0].split(" ")
+    end = start + len(first)
+    runs_together = len(first) >= _LONGER_THAN_A_WORD and text[end : end + 1] not in ("(", "[")
+    if is_password_word(first) and (runs_together or _CLAUSE_END.match(text, end)):
+        return end
+    words = [first.lower(), *rest]
+    words = words[: next((n for n, word in enumerate(words) if word in _GRAMMATICAL), len(words))]
+    end = start + len(" ".join(words))
+    is_phrase = (
+        len(words) >= 4 and 4 * sum(map(_describes, words)) <= len(words) and not _DESCRIBING_FORM.fullmatch(first)
+    )
+    return end if is_phrase and _CLAUSE_END.match(text, end) else None
+
+
+def _describes(word: str) -> bool:
+    return word in _DESCRIBING or (len(word) < _LONGER_THAN_A_WORD and bool(_DESCRIBING_FORM.fullmatch(word)))
