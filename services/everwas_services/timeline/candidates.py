@@ -73,7 +73,7 @@ def _own(anyones: Selection, record: Record) -> set[Selection]:
     return found - {anyones}
 
 
-def _overlapping(unindexed: Sequence[Unindexed], terms: set[str], own: Labels) -> list[list[str]]:
+def _overlapping(unindexed: Sequence[Unindexed], terms: set[int], own: Labels) -> list[list[str]]:
     """Those that share most terms: of all that are not another party's, and of those whose labels agree."""
     theirs = {each.id: labels(each.tags, each.metadata) for each in unindexed}
     overlap = {
