@@ -198,3 +198,12 @@ def test_being_weakened_is_no_fresh_start():
     weakened = memory(200, weakened="We left it.").model_copy(update={"recorded_at": NOW})
     assert has_decayed(weakened, NOW, 90, 3)
     assert not has_decayed(weakened.model_copy(update={"used_at": NOW}), NOW, 90, 3)
+
+
+def test_the_opposite_vote_takes_back_what_a_vote_confirmed_and_no_vote_confirms_a_guess(client):
+    texts = ["Bees like clover.", "The mill is shut.", {"text": "The pump has a leak.", "kind": "hypothesis"}]
+    ids = [each.stored_as for each in client.remember_many(texts).memories]
+    client.confirm(ids[1])
+    for verdict, confirmed in [("good", [True, True, False]), ("bad", [False, True, False])]:
+        client.feedback(verdict, ids)
+        assert [client.memory(id).confirmed for id in ids] == confirmed

@@ -18,8 +18,11 @@ from everwas_pipelines.strength import strength as strength_of
 from everwas_services.memories.reading import fetch
 from everwas_services.memories.uses import Uses
 from everwas_services.telemetry.operations import operation
+from everwas_services.timeline.restraints import Firmness
 
 _VOTES_REMEMBERED = 20
+_BY_VOTE = "confirmed"
+"""Stands among a memory's voters while only votes have confirmed it."""
 
 
 @operation("feedback")
@@ -28,7 +31,8 @@ def give(tenant: Tenant, uses: Uses, wanted: FeedbackInput) -> Feedback:
     uses.flush()
     subjects, good = _subjects(tenant, wanted, uses.lag), wanted.verdict == "good"
     # Most of a search's hits only came along, and a new session should not be told of them all.
-    vouched = {each.id for each in subjects[: len(subjects) if wanted.ids else 1] if each.type == "memory"}
+    meant = subjects if wanted.ids else subjects[:1]
+    vouched = {each.id for each in meant if each.type == "memory" and not Firmness.of(each).guess}
     vote = _Vote(digest(tenant.access.key, datetime.now(UTC).date()), good, vouched if good else set())
     ratings: dict[str, Rating] = {}
     for scope, group in groupby(sorted(subjects, key=lambda each: each.scope), lambda each: each.scope):
@@ -67,14 +71,15 @@ class _Vote:
         """Only a transaction is written to. One key's saying the same twice running in a day counts once."""
         found, voters, now = records.by_id(source, ids), strength.voters(source, ids), datetime.now(UTC)
         changes = {id: after_vote(each, good=self._good) for id, each in found.items() if self._mark not in voters[id]}
-        if isinstance(source, Transaction):
-            strength.rate(
-                source, {id: {**change, "voters": self._marked(voters[id])} for id, change in changes.items()}
-            )
-            records.amend(
-                source, {id: {"confirmed": True} for id in self._vouched & {*found} if not found[id].confirmed}
-            )
         after = {id: each.model_copy(update=changes.get(id)) for id, each in found.items()}
+        if isinstance(source, Transaction):
+            confirmed = {id: True for id in self._vouched & {*found} if not found[id].confirmed}
+            confirmed |= {id: False for id in changes if _BY_VOTE in voters[id] and (after[id].feedback or 0) <= 0}
+            marks = {
+                id: self._marked(voters[id], confirmed.get(id, _BY_VOTE in voters[id])) for id in {*changes, *confirmed}
+            }
+            strength.rate(source, {id: {**changes.get(id, {}), "voters": each} for id, each in marks.items()})
+            records.amend(source, {id: {"confirmed": value} for id, value in confirmed.items()})
         return {
             id: Rating(
                 id=id, text=one_line(each.text), counted=id in changes, strength=round(strength_of(each, now), 3)
@@ -82,5 +87,6 @@ class _Vote:
             for id, each in after.items()
         }
 
-    def _marked(self, marks: Sequence[str]) -> list[str]:
-        return [self._mark, *(each for each in marks if not each.startswith(self._voter))][:_VOTES_REMEMBERED]
+    def _marked(self, marks: Sequence[str], confirmed_by_vote: bool) -> list[str]:
+        others = [each for each in marks if not each.startswith((self._voter, _BY_VOTE))]
+        return [self._mark, *others][:_VOTES_REMEMBERED] + [_BY_VOTE] * confirmed_by_vote
