@@ -4,13 +4,17 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from everwas import Unavailable
-from everwas_vectors import embedded, layout
+from everwas._selection import EVER, NOW, Moment, Selection
+from everwas_vectors import embedded, layout, optimising
 from everwas_vectors.embedded import EmbeddedIndex
 from everwas_vectors.optimising import Optimiser
 from vectors.entries import HOME, entry, having, near, scores
@@ -127,6 +131,91 @@ def test_optimising_keeps_what_is_written_meanwhile(tmp_path, monkeypatch):
         assert (list(scores(second, near(1, 0, 0))), second.count(HOME)) == (["50"], 697)
     with closing(EmbeddedIndex(tmp_path, "second")) as reopened:
         assert reopened.count(HOME) == 697
+
+
+def test_every_filter_finds_on_an_optimised_index_what_an_exact_search_finds(index, tmp_path, monkeypatch):
+    monkeypatch.setattr(optimising, "_SCANNED_KB", 4)
+    random = np.random.default_rng(0)
+    states = [{}, {"ended": True, "valid_to": 2000.0}, {"current": False}, {"type": "code"}]
+    # Large and small groups, with and without a graph. Each filter's records lie apart from the others'.
+    sizes = {("acme", "home"): 200, ("acme", "work"): 120, ("acme", "tiny"): 5, ("rival", "home"): 100}
+    entries = []
+    for (owner, scope), state in product(sizes, states):
+        for row in random.normal(size=(sizes[owner, scope], 1, 16)):
+            side = ["left" if each < 0 else "right" for each in row[0]]
+            fields = {"type": "memory" if row[0, 0] < 0 else "chunk", "tags": side[1:2], "facets": side[2:3]}
+            fields |= {"traits": side[3:4], "session": side[4], "collection": side[5], "when": 1000 + row[0, 6]}
+            fields |= {"valid_from": 1000 + row[0, 7], "first_recorded": 1000 + row[0, 8]}
+            terms = {1: float(abs(row[0, 9]))}
+            entries.append(entry(str(len(entries)), owner=owner, scope=scope, rows=row, terms=terms, **fields | state))
+    index.upsert(entries)
+    then = datetime.fromtimestamp(1000, UTC)
+    filters = [{}, {"since": then}, {"until": then}, {"traits": (("left",),)}, {"tags": ("left",), "since": then}]
+    filters += [{name: ("left",)} for name in ("tags", "facets", "sessions", "collections")]
+    filters += [
+        {"types": each} for each in [("code",), ("memory",), ("memory", "code"), ("memory", "message", "chunk")]
+    ]
+    moments = [NOW, EVER, Moment(as_of=then), Moment(as_of=then, retired=True), Moment(known_at=then)]
+    selections = [
+        Selection("acme", scopes, moment=moment, **each)
+        for scopes, moment, each in product([None, ("home",), ("tiny", "work", "home")], moments, filters)
+    ]
+    asked = [(each, [near(*random.normal(size=16), limit=20), having(1, limit=20)]) for each in selections]
+
+    def answers():
+        lists = [[{match.card.id for match in found} for found in index.search(*each)] for each in asked]
+        return dict(zip(selections, zip(lists, map(index.count, selections), strict=True), strict=True))
+
+    gone = [each.card.id for each in entries[::10] if each.owner == "acme"]
+    assert index.optimise() and list(tmp_path.rglob("graph.bin"))
+    index.delete("acme", gone)
+    index.upsert([replace(each, ended=True) for each in entries[1:200:10]])
+    optimised = answers()
+    index.purge()
+    assert not list(tmp_path.rglob("graph.bin"))
+    for selection, (exact, count) in answers().items():
+        assert len(exact[0]) == 20
+        assert optimised[selection] == (exact, count), selection
+
+
+def traces(folder, *marks):
+    """Those of the byte strings that any file in the folder holds."""
+    files = (file.read_bytes().rstrip(b"\0") + bytes(16) for file in folder.rglob("*") if file.is_file())
+    return {mark for content in files for mark in marks if mark in content}
+
+
+def test_a_purge_leaves_nothing_of_deleted_or_replaced_points(index, tmp_path, monkeypatch):
+    row = np.array([0.6, 0.8, 0], dtype=np.float32)
+    marks = {b"tag:deleted-tag", b"tag:replaced-tag", b"print-deleted", row.tobytes(), np.float32(1.2345).tobytes()}
+    index.upsert([entry("deleted", tags=["deleted-tag"], rows=[row], terms={7: 1.2345})])
+    index.upsert([entry("0", tags=["replaced-tag"])])
+    index.upsert([entry(str(n), terms={n: 1.0}) for n in range(100)])
+    index.delete("acme", ["deleted"])
+    assert traces(tmp_path, *marks) == marks
+    take_over, openings = Optimiser._take_over, index.openings()
+
+    def write_meanwhile(optimiser):
+        index.upsert([entry(str(n), terms={n: 1.0}, rows=[(0, 0, 1)]) for n in range(90, 140)])
+        index.delete("acme", ["1"])
+        return take_over(optimiser)
+
+    monkeypatch.setattr(Optimiser, "_take_over", write_meanwhile)
+    index.purge()
+    assert traces(tmp_path, *marks) == set()
+    assert (index.count(HOME), index.openings(), set(scores(index, having(0, 1, 139)))) == (139, openings, {"0", "139"})
+    assert set(scores(index, near(0, 0, 1))) == set(map(str, range(90, 140)))
+
+
+@pytest.mark.parametrize("left", [["shard", "shard.next-1"], ["shard.old", "shard.next-1"], ["shard.old", "shard"]])
+def test_a_purge_that_is_cut_short_leaves_one_whole_shard(index, tmp_path, left):
+    index.upsert([entry("a")])
+    index.close()
+    first, second = (tmp_path / "index" / name for name in left)
+    (tmp_path / "index/shard").rename(first)
+    shutil.copytree(first, second)
+    with closing(EmbeddedIndex(tmp_path / "index", "first")) as reopened:
+        assert list(scores(reopened, near(1, 0, 0))) == ["a"]
+        assert [each.name for each in first.parent.glob("shard*")] == ["shard"]
 
 
 def test_a_card_that_was_stored_without_cues_is_read():

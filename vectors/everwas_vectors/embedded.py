@@ -1,6 +1,6 @@
 """The vector index on Qdrant's own engine, in this process. Searches are exact until it is large and is optimised."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from functools import cache
 from pathlib import Path
@@ -16,7 +16,6 @@ from everwas_vectors.shard import Shard
 
 _POINTS_A_TURN = 16
 """A few milliseconds of writing, after which a waiting search gets in."""
-_BEAM = 256
 _CARDS_KEPT = 32_768
 
 
@@ -60,16 +59,16 @@ class EmbeddedIndex:
         return layout.read_embeddings(found, self._dense)
 
     def search(self, selection: Selection, probes: Sequence[Probe]) -> list[list[Match]]:
-        lists: list[list[Match]] = [[] for _ in probes]
-        requests = self._requests(selection, probes)
+        requests = list(self._requests(selection, probes))
         if not requests:
-            return lists
+            return [[] for _ in probes]
         with self._shard.turn() as engine:
-            replies = engine.query_batch(edge.QueryBatchRequest(list(requests.values())))
-            for place, points in zip(requests, replies, strict=True):
-                cards = self._cards_of(engine, points)
-                lists[place] = [Match(card, point.score) for card, point in zip(cards, points, strict=True)]
-        return lists
+            replies = engine.query_batch(edge.QueryBatchRequest([request for _, request in requests]))
+            best = layout.best_points(probes, zip((place for place, _ in requests), replies, strict=True))
+            return [
+                [Match(card, point.score) for card, point in zip(self._cards_of(engine, points), points, strict=True)]
+                for points in best
+            ]
 
     def cards(self, selection: Selection, ids: Sequence[str]) -> list[Card]:
         if not ids or selection.scopes == ():
@@ -105,12 +104,9 @@ class EmbeddedIndex:
         return view
 
     def drop_model(self, model: str) -> None:
-        with self._shard.turn(writing=True) as engine:
-            if (name := layout.dense_name(model)) and name in self._shard.sizes:
-                engine.update(edge.UpdateOperation.delete_vector_name(name))
-                del self._shard.sizes[name]
-                self._shard.journal = None
-                engine.flush()
+        # Qdrant's own deletion of a vector name can lose points at the next load, or bring the vectors back.
+        if (name := layout.dense_name(model)) in self._shard.sizes:
+            self._optimiser.rewrite(without=name)
 
     def drop_older(self, than: float) -> None:
         older = edge.Filter(must_not=[_condition(layout.Within(layout.WRITTEN, than, None))])
@@ -127,6 +123,13 @@ class EmbeddedIndex:
     def optimise(self) -> bool:
         """Build the graphs now. A large index does so by itself."""
         return self._optimiser.optimise()
+
+    def purge(self) -> None:
+        """Leave nothing on disk of the points that were deleted or replaced before this call.
+
+        Searches and writes go on meanwhile. If it is cut short, the index stays whole and the call can be repeated.
+        """
+        self._optimiser.rewrite()
 
     def close(self) -> None:
         self._optimiser.close()
@@ -159,8 +162,8 @@ class EmbeddedIndex:
         with self._shard.turn() as engine:
             engine.flush()
 
-    def _requests(self, selection: Selection, probes: Sequence[Probe]) -> dict[int, edge.QueryRequest]:
-        """A request for each probe that can match anything, by its place among the probes."""
+    def _requests(self, selection: Selection, probes: Sequence[Probe]) -> Iterator[tuple[int, edge.QueryRequest]]:
+        """The requests for each probe that can match anything, each with its probe's place."""
         admitted = _conditions(selection)
         idf = edge.SearchParams(idf=edge.IdfParams(edge.Filter(must=[_condition(layout.corpus(selection))])))
 
@@ -168,17 +171,16 @@ class EmbeddedIndex:
         def narrowed(among: tuple[str, ...] | None) -> edge.Filter:
             return edge.Filter(must=[_has_id(selection.owner, among), *admitted] if among else admitted)
 
-        return {
-            place: edge.QueryRequest(
-                probe.limit,
-                query=self._query(probe),
-                filter=narrowed(tuple(probe.among) if probe.among else None),
-                params=edge.SearchParams(_BEAM, exact=probe.among is not None) if probe.field == "dense" else idf,
-                with_payload=False,
-            )
-            for place, probe in enumerate(probes)
-            if layout.can_match(selection, probe) and (self._size or probe.field != "dense")
-        }
+        for place, probe in enumerate(probes):
+            dense = probe.field == "dense"
+            if not layout.can_match(selection, probe) or (dense and not self._size):
+                continue
+            graphs = layout.graphs(selection, probe) if dense and self._shard.has_graphs else []
+            filters = [edge.Filter(must=[_condition(graph)]) for graph in graphs]
+            params = edge.SearchParams(layout.BEAM, exact=not graphs) if dense else idf
+            query = self._query(probe)
+            for each in filters or [narrowed(tuple(probe.among) if probe.among else None)]:
+                yield place, edge.QueryRequest(probe.limit, query=query, filter=each, params=params, with_payload=False)
 
     def _query(self, probe: Probe) -> edge.Query:
         if isinstance(probe.query, Mapping):

@@ -2,9 +2,11 @@
 
 import json
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
+from heapq import nlargest
+from operator import attrgetter
 from typing import Any, NamedTuple
 from uuid import UUID, uuid5
 
@@ -26,6 +28,8 @@ TIMES = (WHEN, VALID_FROM, VALID_TO, FIRST_RECORDED)
 CARD = "card"
 FINGERPRINT = "fingerprint"
 WRITTEN = "written"
+BEAM = 256
+"""How many candidates a walk through a graph keeps."""
 
 _CODE = "code"
 """Code is filed as a state of its own, so that it has no part in the IDF of other records, nor they in its."""
@@ -153,7 +157,7 @@ def conditions(selection: Selection) -> Iterator[Condition]:
     """What a point must meet, all at once, for the selection to admit it."""
     yield corpus(selection)
     # The corpus has dealt with code, and a second condition nearly doubles the cost of a scan.
-    if selection.types and not _PROSE.issubset(selection.types):
+    if _PROSE.intersection(selection.types) not in (_PROSE, frozenset()):
         yield AnyOf(LABELS, _labels("type", selection.types))
     if places := _labels("collection", selection.collections) + _labels("session", selection.sessions):
         yield AnyOf(LABELS, places)
@@ -172,6 +176,26 @@ def conditions(selection: Selection) -> Iterator[Condition]:
         yield AnyOf(LABELS, (label,))
     if selection.since or selection.until:
         yield Within(WHEN, _seconds(selection.since), _seconds(selection.until))
+
+
+def graphs(selection: Selection, probe: Probe) -> list[AnyOf]:
+    """The HNSW graphs to search for a dense probe, each by its filter. With none, the search must be exact.
+
+    Each key of the corpus has a graph of its own, and a walk never leaves the one that it starts in. Any further
+    filter cuts a graph into pieces, and a walk would miss the records in all but one.
+    """
+    keys = corpus(selection)
+    if probe.among is not None or list(conditions(selection)) != [keys]:
+        return []
+    return [AnyOf(keys.key, (value,)) for value in keys.values]
+
+
+def best_points(probes: Sequence[Probe], replies: Iterable[tuple[int, Iterable[Any]]]) -> list[list[Any]]:
+    """Each probe's best points, from the replies to its requests. A reply comes with its probe's place."""
+    found: list[list[Any]] = [[] for _ in probes]
+    for place, points in replies:
+        found[place] += points
+    return [nlargest(probe.limit, each, attrgetter("score")) for probe, each in zip(probes, found, strict=True)]
 
 
 def can_match(selection: Selection, probe: Probe) -> bool:

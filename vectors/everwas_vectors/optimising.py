@@ -1,7 +1,7 @@
-"""Builds the embedded shard's HNSW graphs in the background.
+"""Rewrites the embedded shard while it is in use: to build its HNSW graphs, or to be rid of deleted points' bytes.
 
-The engine holds the GIL for the minutes that this takes. So a child process does it, on a copy, which then gets the
-points that were written meanwhile and takes the shard's place.
+Either is done on a copy, which then gets the points that were written meanwhile and takes the shard's place. The
+engine holds the GIL for the minutes that graphs take, so a child process builds them.
 """
 
 import logging
@@ -11,13 +11,16 @@ import shutil
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import qdrant_edge as edge
 
+from everwas._errors import Unavailable
 from everwas_vectors import layout
-from everwas_vectors.shard import SPARSE, Shard, dense_sizes
+from everwas_vectors.shard import OPTIMISED, SPARSE, Shard, create, dense_config, dense_sizes
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +28,9 @@ _WORTH_IT = 50_000
 """Points outside the graphs. Scanning this many takes 12 ms."""
 _EVERY_SECONDS, _CALM = 120, 1000
 """It waits for an interval in which fewer points than this are written."""
-_MOST_REPLAYED = 5000
-_COUNT_FILE = "optimised"
+_SCANNED_KB = 10_000
+"""Vectors that take less room than this get no graph."""
+_POINTS_A_TURN = 32
 
 
 class Optimiser:
@@ -35,53 +39,103 @@ class Optimiser:
         # The child of a process that was killed may still be at its own.
         self._copy = shard.path.with_suffix(f".next-{secrets.token_hex(4)}")
         self._child: subprocess.Popen[bytes] | None = None
+        self._copying = threading.Lock()
+        self._interrupted = threading.Event()
         for stale in shard.path.parent.glob("*.next-*"):
             shutil.rmtree(stale, ignore_errors=True)
         threading.Thread(target=self._watch, name="optimiser", daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
-        if child := self._child:
-            child.kill()
+        self._interrupt()
 
     def optimise(self) -> bool:
-        """False if it had to be given up, which changes nothing."""
+        """Build the graphs. False if it had to be given up, which changes nothing."""
         shard, copy = self._shard, self._copy
-        if shutil.disk_usage(shard.path).free < 4 * sum(each.stat().st_size for each in shard.path.rglob("*")):
-            return False
-        try:
+        with self._copying, self._journal():
+            if not self._has_room(4):
+                return False
             with shard.no_writes:
                 with shard.turn() as engine:
                     engine.flush()
-                    shard.journal, points = set(), engine.info().points_count
+                    points = engine.info().points_count
                 shutil.copytree(shard.path, copy)
-            (copy / _COUNT_FILE).write_text(str(points))
+            (copy / OPTIMISED).write_text(str(points))
             return self._build() and self._take_over()
+
+    def rewrite(self, without: str | None = None) -> None:
+        """Move the live points to a new shard, less the dense vectors of one name. Its graphs are built later."""
+        self._interrupt()
+        with self._copying:
+            self._interrupted.clear()
+            if not self._has_room(1):
+                raise Unavailable(f"The disk has no room for a copy of {self._shard.path}. Free some space.")
+            try:
+                while not self._rewrite(without):
+                    log.info("The vector index changed shape while it was copied. Copying it again.")
+            except OSError as error:
+                raise Unavailable(f"The vector index in {self._shard.path} could not be copied: {error}") from error
+
+    def _rewrite(self, without: str | None) -> bool:
+        with self._journal():
+            with self._shard.turn():
+                sizes = {name: size for name, size in self._shard.sizes.items() if name != without}
+            with closing(create(self._copy, sizes)) as new:
+                offset = None
+                while True:
+                    page = edge.ScrollRequest(offset, _POINTS_A_TURN, with_payload=True, with_vector=True)
+                    with self._shard.turn() as old:
+                        points, offset = old.scroll(page)
+                    _put(new, points, [*sizes, *SPARSE])
+                    if offset is None:
+                        break
+                new.flush()
+            return self._take_over()
+
+    @contextmanager
+    def _journal(self) -> Iterator[None]:
+        """Note the points that are written from now on. In the end, remove the copy if it is still there."""
+        with self._shard.turn():
+            self._shard.journal = set()
+        try:
+            yield
         finally:
-            shard.journal = None
-            shutil.rmtree(copy, ignore_errors=True)
+            self._shard.journal = None
+            shutil.rmtree(self._copy, ignore_errors=True)
+
+    def _has_room(self, copies: int) -> bool:
+        path = self._shard.path
+        return shutil.disk_usage(path).free >= copies * sum(each.stat().st_size for each in path.rglob("*"))
+
+    def _interrupt(self) -> None:
+        self._interrupted.set()
+        if child := self._child:
+            child.kill()
 
     def _build(self) -> bool:
-        with subprocess.Popen([sys.executable, "-P", "-m", __name__, self._copy], stdin=subprocess.DEVNULL) as child:
+        command = [sys.executable, "-P", "-m", __name__, str(self._copy), str(_SCANNED_KB)]
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL) as child:
             self._child = child
-            if self._closed.is_set():
+            if self._interrupted.is_set():
                 child.kill()
         return child.returncode == 0
 
     def _take_over(self) -> bool:
-        with self._shard.turn(writing=True) as old:
-            if (journal := self._shard.journal) is None or len(journal) > _MOST_REPLAYED:
-                return False
-            new, written = edge.EdgeShard.load(str(self._copy)), list[Any](journal)
-            try:
-                points = [edge.Point(p.id, p.vector or {}, p.payload) for p in old.retrieve(written, True, True)]
-                new.update(edge.UpdateOperation.delete_points(written))
-                new.update(edge.UpdateOperation.upsert_points(points))
-                new.flush()
-            finally:
-                new.close()
-            self._shard.replace_with(self._copy)
-        return True
+        """Give the copy the points that were written meanwhile, a few a turn, and put it in the shard's place."""
+        names = [*dense_sizes(self._copy), *SPARSE]
+        with closing(edge.EdgeShard.load(str(self._copy))) as new:
+            while True:
+                with self._shard.turn(writing=True) as old:
+                    if (journal := self._shard.journal) is None:
+                        return False
+                    written: list[Any] = [journal.pop() for _ in range(min(len(journal), _POINTS_A_TURN))]
+                    new.update(edge.UpdateOperation.delete_points(written))
+                    _put(new, old.retrieve(written, True, True), names)
+                    if not journal:
+                        new.flush()
+                        new.close()
+                        self._shard.replace_with(self._copy)
+                        return True
 
     def _watch(self) -> None:
         seen = done = 0
@@ -98,24 +152,30 @@ class Optimiser:
                 self._closed.wait(3600)
 
     def _added(self) -> int:
-        file = self._shard.path / _COUNT_FILE
+        file = self._shard.path / OPTIMISED
         with self._shard.turn() as engine:
             return engine.info().points_count - (int(file.read_text()) if file.exists() else 0)
 
 
-def _optimise(path: str) -> None:
+def _put(engine: edge.EdgeShard, points: Sequence[Any], names: Sequence[str]) -> None:
+    """Write points that were read from another shard, with their vectors of these names."""
+    copies = [
+        edge.Point(
+            point.id, {name: point.vector[name] for name in names if name in (point.vector or ())}, point.payload
+        )
+        for point in points
+    ]
+    engine.update(edge.UpdateOperation.upsert_points(copies))
+
+
+def _optimise(path: str, scanned_kb: int = _SCANNED_KB) -> None:
     os.nice(19)
-    # As on a server: a graph for each large owner and tenant, and none over all, or for any other field.
+    # A graph for each large owner and tenant, and none over all, or for any other field.
     graphs = edge.HnswIndexConfig(
-        m=0, payload_m=16, ef_construct=100, full_scan_threshold=10_000, max_indexing_threads=1
+        m=0, payload_m=16, ef_construct=100, full_scan_threshold=scanned_kb, max_indexing_threads=1
     )
-    nearest_row = edge.MultiVectorConfig(edge.MultiVectorComparator.MaxSim)
-    dense = {
-        name: edge.EdgeVectorParams(size, edge.Distance.Cosine, multivector_config=nearest_row)
-        for name, size in dense_sizes(Path(path)).items()
-    }
-    whole = edge.EdgeOptimizersConfig(default_segment_number=1)
-    config = edge.EdgeConfig(dense, SPARSE, hnsw_config=graphs, optimizers=whole)
+    whole = edge.EdgeOptimizersConfig(default_segment_number=1, indexing_threshold=scanned_kb)
+    config = edge.EdgeConfig(dense_config(dense_sizes(Path(path))), SPARSE, hnsw_config=graphs, optimizers=whole)
     engine, index = edge.EdgeShard.load(path, config), edge.UpdateOperation.create_field_index
     engine.update(index(layout.LABELS, edge.KeywordIndexParams(enable_hnsw=False)))
     for field in layout.TIMES:
@@ -126,4 +186,4 @@ def _optimise(path: str) -> None:
 
 
 if __name__ == "__main__":
-    _optimise(sys.argv[1])
+    _optimise(sys.argv[1], int(sys.argv[2]))

@@ -7,7 +7,7 @@ import shutil
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from uuid import UUID
@@ -22,6 +22,9 @@ from everwas_vectors import layout
 log = logging.getLogger(__name__)
 
 SPARSE = {name: edge.EdgeSparseVectorParams(modifier=edge.Modifier.Idf) for name in layout.SPARSE_FIELDS}
+
+OPTIMISED = "optimised"
+"""A file in a shard that has graphs. It holds the number of points in them."""
 
 _CONFIG = "edge_config.json"
 _ROOM = 16 * 2**20
@@ -43,11 +46,13 @@ class Shard:
         self.cards: dict[int, Card] = {}
         """By point. Reading payloads is most of a search's cost. Whoever writes a point drops its card."""
         self.openings = self.written = 0
+        self.has_graphs = False
         self.journal: set[UUID] | None = None
         """The points written since the shard was copied. Any other change makes it None, and the copy worthless."""
         self.no_writes = threading.Lock()
         self._folder, self.path = folder, folder / "shard"
         self._config = self.path / _CONFIG
+        self._replaced = self.path.with_suffix(".old")
         self._next, self._using = threading.Lock(), threading.Lock()
         self._faults = deque[float](maxlen=_FAULTS)
         self._engine: edge.EdgeShard | None = None
@@ -66,9 +71,9 @@ class Shard:
             yield engine
 
     def replace_with(self, copy: Path) -> None:
-        """During a turn. If it is cut short, the next one starts afresh and the index is refilled."""
+        """Put a copy in the shard's place, during a turn. If that is cut short, one of the two is opened whole."""
         self._let_go()
-        shutil.rmtree(self.path)
+        self.path.rename(self._replaced)
         copy.rename(self.path)
         self._engine = self._load()
 
@@ -126,9 +131,17 @@ class Shard:
         return self._engine
 
     def _load(self) -> edge.EdgeShard:
-        if not self.path.exists():
-            _create(self.path)
+        if self._replaced.exists() and self.path.exists():
+            shutil.rmtree(self._replaced)
+        elif self._replaced.exists():
+            self._replaced.rename(self.path)
+        elif not self.path.exists():
+            # Made aside and renamed, so that a first start that is cut short leaves no shard without its indexes.
+            draft = self.path.with_suffix(".new")
+            create(draft, {}).close()
+            draft.rename(self.path)
         self.sizes = dense_sizes(self.path)
+        self.has_graphs = (self.path / OPTIMISED).exists()
         engine = edge.EdgeShard.load(str(self.path))
         for point in engine.scroll(edge.ScrollRequest(limit=16, with_payload=True, with_vector=True))[0]:
             layout.read_card(point.payload or {})
@@ -156,6 +169,29 @@ def dense_sizes(path: Path) -> dict[str, int]:
     return {name: int(each["size"]) for name, each in vectors.items()}
 
 
+def dense_config(sizes: Mapping[str, int]) -> dict[str, edge.EdgeVectorParams]:
+    nearest_row = edge.MultiVectorConfig(edge.MultiVectorComparator.MaxSim)
+    return {
+        name: edge.EdgeVectorParams(size, edge.Distance.Cosine, multivector_config=nearest_row)
+        for name, size in sizes.items()
+    }
+
+
+def create(path: Path, sizes: Mapping[str, int]) -> edge.EdgeShard:
+    """Make and open an empty shard, with dense vectors of these names and lengths."""
+    shutil.rmtree(path, ignore_errors=True)
+    path.mkdir()
+    engine = edge.EdgeShard.create(str(path), edge.EdgeConfig(dense_config(sizes), SPARSE))
+    index = edge.UpdateOperation.create_field_index
+    engine.update(index(layout.TENANT, edge.KeywordIndexParams(is_tenant=True)))
+    engine.update(index(layout.OWNER, edge.PayloadSchemaType.Keyword))
+    engine.update(index(layout.LABELS, edge.PayloadSchemaType.Keyword))
+    for field in layout.TIMES:
+        engine.update(index(field, edge.PayloadSchemaType.Float))
+    engine.flush()
+    return engine
+
+
 def _is_fault(error: BaseException) -> bool:
     """Rather than an interruption. A panic in the engine is no `Exception`."""
     return isinstance(error, Exception) or type(error).__name__ == "PanicException"
@@ -180,20 +216,3 @@ def _claim(folder: Path) -> FileLock:
             f"The vector index cannot be kept in {folder} ({error.strerror}). Use another data folder."
         ) from error
     return claim
-
-
-def _create(path: Path) -> None:
-    # Made aside and renamed, so that a first start that is cut short leaves no shard without its indexes.
-    draft = path.with_suffix(".new")
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir()
-    engine = edge.EdgeShard.create(str(draft), edge.EdgeConfig(sparse_vectors=SPARSE))
-    index = edge.UpdateOperation.create_field_index
-    engine.update(index(layout.TENANT, edge.KeywordIndexParams(is_tenant=True)))
-    engine.update(index(layout.OWNER, edge.PayloadSchemaType.Keyword))
-    engine.update(index(layout.LABELS, edge.PayloadSchemaType.Keyword))
-    for field in layout.TIMES:
-        engine.update(index(field, edge.PayloadSchemaType.Float))
-    engine.flush()
-    engine.close()
-    draft.rename(path)
