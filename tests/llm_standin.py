@@ -91,6 +91,31 @@ class Request:
         tools = self.body.get("toolConfig", self.body).get("tools")
         return tools and (tools[0].get("function") or tools[0].get("toolSpec") or tools[0])["name"]
 
+    @property
+    def forces_a_tool(self):
+        forced = {"tool", "any"}
+        if self.provider == "anthropic":
+            return self.body.get("tool_choice", {}).get("type") in forced
+        return bool(forced & set(self.body.get("toolConfig", {}).get("toolChoice", ())))
+
+    @property
+    def schema(self):
+        """That of Anthropic's or Bedrock's structured output, if it is asked for."""
+        if config := self.body.get("outputConfig"):
+            return json.loads(config["textFormat"]["structure"]["jsonSchema"]["schema"])
+        return self.body.get("output_config", {}).get("format", {}).get("schema")
+
+
+def _is_supported(schema):
+    """Whether it keeps to the part of JSON Schema that structured output takes."""
+    if schema is None:
+        return True
+    known = {"type", "properties", "required", "additionalProperties", "items", "enum", "const", "anyOf", "$ref"}
+    known |= {"$defs", "title", "description", "default"}
+    inner = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values(), *schema.get("anyOf", ())]
+    is_closed = schema.get("type") != "object" or schema.get("additionalProperties") is False
+    return is_closed and schema.keys() <= known and all(map(_is_supported, [*inner, schema.get("items")]))
+
 
 def aws_environment():
     """Variables that give boto3 dummy credentials and keep it from looking anywhere else."""
@@ -112,6 +137,8 @@ class LlmStandIn:
         self.requests = []
         self.always = {}
         """The reply for each task: extract, settle, categorise, answer, summarise or distil."""
+        self.forced_tools = False
+        """Whether Anthropic and Bedrock let a call force a tool, as only older models do."""
         self._script = deque()
         self._arrived = threading.Condition()
         self._released = threading.Event()
@@ -149,6 +176,8 @@ class LlmStandIn:
         with self._arrived:
             self.requests.append(request)
             self._arrived.notify_all()
+            if (request.forces_a_tool and not self.forced_tools) or not _is_supported(request.schema):
+                return Status(400)
             reply = self._script.popleft() if self._script else self.always.get(request.task, Status(500))
         return reply(request) if callable(reply) else reply
 

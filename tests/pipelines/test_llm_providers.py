@@ -1,5 +1,6 @@
 """Each provider, through instructor and its real SDK, against a local server."""
 
+import json
 import logging
 import os
 import traceback
@@ -10,12 +11,14 @@ from email.utils import format_datetime
 import pytest
 
 from everwas import ExtractedFact, InvalidInput, Passage, Unavailable
+from everwas._protocols import Turn
 from everwas_pipelines.llm import calls
 from everwas_pipelines.llm.endpoint import Endpoint
 from everwas_pipelines.llm.providers.anthropic import AnthropicProvider
 from everwas_pipelines.llm.providers.bedrock import BedrockProvider
 from everwas_pipelines.llm.providers.openai import OpenAIProvider
 from everwas_pipelines.llm.tasks import Answer
+from everwas_pipelines.tokens import cut_to_tokens, estimate_tokens
 from everwas_services.models import llms
 from everwas_services.settings import Settings
 from llm_standin import PROVIDERS, TOKENS, HangUp, LlmStandIn, Raw, Slow, Status, Truncated, aws_environment
@@ -26,8 +29,8 @@ PRIVATE = "Oren has a heron"
 GOOD = {"verdict": "replaces"}
 MODES = {
     "openai": ["json_schema", "tools", "json", "md_json"],
-    "anthropic": ["tools", "json_schema", "json"],
-    "bedrock": ["tools", "json_schema", "md_json"],
+    "anthropic": ["json_schema", "tools", "json"],
+    "bedrock": ["json_schema", "tools", "md_json"],
 }
 each_mode = pytest.mark.parametrize(("provider", "mode"), [(name, mode) for name in MODES for mode in MODES[name]])
 with_keys = pytest.mark.parametrize("provider", ["openai", "anthropic"])
@@ -57,7 +60,12 @@ def provider(request):
 @pytest.fixture
 def make(server, provider):
     credential = {} if provider == "bedrock" else {"llm_credential": "env:LLM_KEY"}
-    return lambda **more: llms.llm(Settings(**server.settings(provider) | credential | more))
+
+    def make(**more):
+        server.forced_tools = more.get("llm_mode") == "tools"
+        return llms.llm(Settings(**server.settings(provider) | credential | more))
+
+    return make
 
 
 class Counts(list):
@@ -103,6 +111,43 @@ def test_each_task_is_one_counted_call(make, server, provider, mode, count):
     assert {(request.provider, bool(request.tool)) for request in server.requests} == {(provider, mode == "tools")}
     assert count == [TOKENS] * 4
     assert llm.name == f"{provider}:{server.model}"
+
+
+def test_by_default_every_task_is_accepted_and_fits_ollamas_context_with_nothing_cut(make, server, provider, count):
+    said = [f"Crate {n} of the \"Größe\" line left the 第{n}号 dock on time." for n in range(300)]
+    text, note = "\n".join(said), "The lease of the north dock must be renewed before the audit. " * 3
+    debrief = {"summary": "Crates left the dock.", "what": "Ship crates."}
+    debrief |= {key: [] for key in ("next", "blockers", "artifacts", "memories", "closed")}
+    server.always = {
+        "extract": {"entities": [], "facts": []},
+        "categorise": {"category": None},
+        "answer": {"answer": "On time.", "cited": []},
+        "summarise": {"summary": "Facts:\n" + "".join(f"- {each}\n" for each in said[:90])},
+        "distil": debrief,
+    }
+    turns = [Turn("user", text), Turn("assistant", "Noted.", calls=(("log", text),) * 9), Turn("tool", text)]
+    llm = make()
+    llm.extract(Passage(text), NOW, count)
+    llm.categorise(text, {"work": "Jobs"}, count)
+    llm.answer("When?", cut_to_tokens(text, llm.pack_tokens("When?")), 1, NOW, count)
+    llm.summarise(text, turns, 2000, count)
+    llm.distil(turns, text, [text], [f"{n} {note}" for n in range(50)], count)
+    assert llm.settle(text, text + " Not so.", count) == "unsure"
+    sent = {task: "" for task in server.always}
+    for request in server.requests:
+        assert estimate_tokens(request.instructions + json.dumps(request.data, ensure_ascii=False)) < 3500
+        assert provider == "openai" or request.schema
+        sent[request.task] += request.data.get("text", "") + "".join(e["text"] for e in request.data.get("turns", ()))
+    for task in ("extract", "summarise", "distil"):
+        assert [each for each in said if each not in sent[task]] == []
+
+
+def test_a_call_that_cannot_fit_is_not_sent_until_the_context_is_raised(make, server, count):
+    server.script({"answer": "Yes.", "cited": []})
+    with pytest.raises(InvalidInput, match="EVERWAS_LLM_CONTEXT"):
+        make().answer("Is it so? " * 2000, "[1] It is.", 1, NOW, count)
+    assert (server.requests, count) == ([], [])
+    assert make(llm_context=16_000).answer("Is it so? " * 2000, "[1] It is.", 1, NOW, count).text == "Yes."
 
 
 @each_mode

@@ -81,9 +81,9 @@ def test_no_turns_need_no_call():
 
 def test_a_long_chat_is_folded_in_slices_after_the_rules_took_the_oldest():
     llm, sent = replying(lambda data: {"summary": f"{data['previous']}\n- More pallets."})
-    turns = [*long_chat(60), Turn("tool", "x y " * 200_000), Turn("user", "語" * 50_000 + "The end.")]
+    turns = [*long_chat(60), Turn("tool", "x y " * 200_000), Turn("user", "語" * 2000 + "The end.")]
     assert DECISION in llm.summarise(None, turns, 2000, uncounted)
-    ids = [turn["id"] for request in sent for turn in request.data["turns"]]
+    ids = list(dict.fromkeys(turn["id"] for request in sent for turn in request.data["turns"]))
     assert (len(sent), ids) == (4, list(range(ids[0], len(turns))))
     assert sent[-1].data["turns"][-1]["text"].endswith("The end.")
     for request in sent:

@@ -10,7 +10,6 @@ import pytest
 
 from everwas import ExtractedEntity, Extraction, InvalidInput, Passage, Unavailable
 from everwas_graph.links import ENTITY_TYPES
-from everwas_pipelines.llm.prompts import LONGEST_TEXT
 from everwas_pipelines.llm.providers.function import FunctionProvider
 from everwas_pipelines.llm.tasks import Answer, Llm
 
@@ -42,7 +41,7 @@ def fact(evidence, subject="Oren", predicate="lives_in", object="Porto", **dates
 
 def test_the_model_is_offered_the_projects_types_and_predicates():
     sent = []
-    replying({"entities": [], "facts": []}, sent).extract(Passage("x" * 9000, "Oren", "Notes"), THURSDAY, uncounted)
+    replying({"entities": [], "facts": []}, sent).extract(Passage("x" * 900, "Oren", "Notes"), THURSDAY, uncounted)
     (((system, user), shape),) = sent
     manual = (Path(__file__).parents[2] / "docs/extraction.md").read_text("utf-8")
     rows = re.findall(r"^\| (?:Places|Work|Being in charge|People|Works|Systems) \|.*", manual, re.MULTILINE)
@@ -50,7 +49,7 @@ def test_the_model_is_offered_the_projects_types_and_predicates():
     assert "lived_in" in predicates
     assert predicates | set(ENTITY_TYPES) <= set(re.findall(r"\w+", system["content"]))
     assert shape.model_json_schema()["$defs"]["Entity"]["properties"]["type"]["enum"] == list(ENTITY_TYPES)
-    data = {"said_on": "Thursday 2026-05-14", "author": "Oren", "title": "Notes", "text": "x" * LONGEST_TEXT}
+    data = {"said_on": "Thursday 2026-05-14", "author": "Oren", "title": "Notes", "text": "x" * 900}
     assert json.loads(user["content"]) == data
 
 

@@ -16,13 +16,14 @@ from everwas_pipelines.distilling.words import terms_in
 from everwas_pipelines.llm import prompts
 from everwas_pipelines.llm.calls import Messages
 from everwas_pipelines.llm.replies import LESSON_KINDS, Debrief, Lesson, OpenItem
-from everwas_pipelines.llm.slicing import Slice, bounded, text_of, trimmed
+from everwas_pipelines.llm.slicing import Slice, json_tokens, text_of, trimmed
 from everwas_pipelines.statements.number_words import spelled
 
 _DIGITS = re.compile(r"\d+(?:[.,]\d{3})*")
 _NUMBERING = re.compile(r"^\s*\d\d?[.)] ")
 _BORNE_OUT = 0.6
-_KNOWN_TOKENS, _SHOWN_ITEMS = 1000, 30
+_KNOWN_TOKENS = 1000
+_SHOWN_ITEMS = 30
 
 
 def without_invented_numbers(summary: str, source: str) -> str:
@@ -42,19 +43,27 @@ class Debriefing:
         self, turns: Sequence[Turn], excess: int, previous: str | None, known: Sequence[str], open_items: Sequence[str]
     ) -> None:
         self._turns, self._known, self._given = turns, Known(known), len(open_items)
-        self._told = trimmed("\n".join(known), _KNOWN_TOKENS)
+        self._told = "\n".join(known)
         self._so_far = distil(turns[:excess], previous=previous, known=known, open_items=open_items)
         self._summary = self._so_far.summary if excess else previous
         self._items = [Learned(text, "note", 0) for text in open_items] + [*self._so_far.next, *self._so_far.blockers]
         self._closed, self._memories = set(self._so_far.closed), list(self._so_far.memories)
         self._artifacts: list[str] = []
 
-    def prompt(self, part: Slice) -> Messages:
+    def prompt(self, part: Slice, room: int) -> Messages:
+        """`room` is the tokens that the summary so far, what is known and the open items share."""
+        summary = summarise(self._summary, (), room // 3) or None
+        told = trimmed(self._told, min(_KNOWN_TOKENS, room // 4))
+        room -= json_tokens([summary, told])
         said = terms_in(part.text[:200_000])
         still = [(at, item.text) for at, item in enumerate(self._items) if at not in self._closed]
         still.sort(key=lambda item: -len(said & terms_in(item[1])))
-        shown = {at: clip(text, 200) for at, text in sorted(still[:_SHOWN_ITEMS])}
-        return prompts.distil(bounded(self._summary), part.shown, self._told, shown)
+        shown = {}
+        for at, text in still[:_SHOWN_ITEMS]:
+            room -= json_tokens({"id": at, "text": clip(text, 200)})
+            if room >= 0:
+                shown[at] = clip(text, 200)
+        return prompts.distil(summary, part.shown, told, dict(sorted(shown.items())))
 
     def take(self, reply: Debrief, part: Slice) -> bool:
         """Add what holds of the reply. False if its summary does not."""

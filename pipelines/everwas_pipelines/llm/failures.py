@@ -52,6 +52,13 @@ def truncated() -> InvalidInput:
     return InvalidInput("The LLM's reply was cut off. Raise EVERWAS_LLM_MAX_TOKENS, or the model's context size.")
 
 
+def too_long(tokens: int, context: int) -> InvalidInput:
+    return InvalidInput(
+        f"The call takes about {tokens} tokens, which leaves no room for a reply in the LLM's context of {context}. "
+        "If the model is served with a larger one, set EVERWAS_LLM_CONTEXT."
+    )
+
+
 def malformed(setting: str) -> InvalidInput:
     return InvalidInput(
         "The LLM's reply is malformed: it is not the JSON that was asked for. "

@@ -11,9 +11,7 @@ from everwas._protocols import Passage
 from everwas_pipelines.extraction.predicates import KINDS, ROLES, VERBS
 from everwas_pipelines.llm.calls import Messages
 from everwas_pipelines.llm.replies import ENTITY_TYPES
-
-LONGEST_TEXT = 8000
-"""This many characters of a record are sent. What is found in more would seldom fit in a reply."""
+from everwas_pipelines.tokens import estimate_tokens
 
 _RELATIONS = [relation for table in (VERBS, ROLES, KINDS) for relation in table["en"].values()]
 _PREDICATES = dict.fromkeys(
@@ -85,16 +83,15 @@ empty. In doubt, leave it out."""
 
 
 def extract(passage: Passage, said_at: datetime) -> Messages:
-    text = passage.text[:LONGEST_TEXT]
-    return _messages(_EXTRACT, said_on=_day(said_at), author=passage.author, title=passage.title, text=text)
+    return _messages(_EXTRACT, said_on=_day(said_at), author=passage.author, title=passage.title, text=passage.text)
 
 
 def settle(older: str, newer: str) -> Messages:
-    return _messages(_SETTLE, older=older[:LONGEST_TEXT], newer=newer[:LONGEST_TEXT])
+    return _messages(_SETTLE, older=older, newer=newer)
 
 
 def categorise(text: str, categories: Mapping[str, str]) -> Messages:
-    return _messages(_CATEGORISE, categories=dict(categories), text=text[:LONGEST_TEXT])
+    return _messages(_CATEGORISE, categories=dict(categories), text=text)
 
 
 def answer(question: str, context: str, today: datetime) -> Messages:
@@ -108,6 +105,11 @@ def summarise(previous: str | None, turns: Sequence[object], max_words: int) -> 
 def distil(previous: str | None, turns: Sequence[object], known: str, open_items: Mapping[int, str]) -> Messages:
     items = [{"id": number, "text": text} for number, text in open_items.items()]
     return _messages(_DISTIL, known=known, open_items=items, previous=previous, turns=turns)
+
+
+def size(messages: Messages) -> int:
+    """Their tokens, as estimated."""
+    return sum(estimate_tokens(message["content"]) for message in messages)
 
 
 def well_formed(text: str) -> str:

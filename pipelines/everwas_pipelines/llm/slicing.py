@@ -1,50 +1,62 @@
-"""Cuts a chat into slices that a model with a small window can read."""
+"""Cuts a chat or a text into slices that fit a model's context."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from everwas._protocols import Turn
-from everwas_pipelines.distilling import summarise
+from everwas_pipelines.chunking import windows
 from everwas_pipelines.tokens import cut_to_tokens, estimate_tokens
 
 SLICE_TOKENS = 5000
-_SPOKEN_TOKENS, _RESULT_TOKENS, _CALL_TOKENS, _SUMMARY_TOKENS = 2000, 150, 200, 2500
+_RESULT_TOKENS, _CALL_TOKENS = 150, 200
 _MOST_CALLS = 5
+
+_Shown = dict[str, object]
 
 
 @dataclass(frozen=True, slots=True)
 class Slice:
     span: range
-    """The indexes of its turns."""
-    shown: list[dict[str, object]]
+    """The indexes of its turns. A long turn goes on in the next slice."""
+    shown: list[_Shown]
     """The turns as the model sees them."""
     text: str
     """All that they hold, to check a reply against."""
 
 
-def slices(turns: Sequence[Turn], most: int) -> tuple[int, list[Slice]]:
-    """How many of the oldest turns there is no room for, and the rest in at most `most` slices."""
-    found: list[Slice] = []
-    end = len(turns)
-    while end and len(found) < most:
-        shown: list[dict[str, object]] = []
-        start, room = end, SLICE_TOKENS
-        while start:
-            turn = _shown(start - 1, turns[start - 1])
-            room -= estimate_tokens(json.dumps(turn, ensure_ascii=False))
-            if room < 0 and shown:
+def slices(turns: Sequence[Turn], room: int, total: int) -> tuple[int, list[Slice]]:
+    """How many of the oldest turns do not wholly fit in `total` tokens, and the rest in slices of `room` tokens."""
+    groups: list[list[tuple[int, _Shown]]] = []
+    excess = left = 0
+    for index, shown in _latest_first(turns, room):
+        if (cost := json_tokens(shown)) > left:
+            if len(groups) * room >= total:
+                excess = index + 1
                 break
-            shown.append(turn)
-            start -= 1
-        found.append(Slice(range(start, end), shown[::-1], "\n".join(map(text_of, turns[start:end]))))
-        end = start
-    return end, found[::-1]
+            groups.append([])
+            left = room
+        groups[-1].append((index, shown))
+        left -= cost
+    found = []
+    for group in reversed(groups):
+        span = range(group[-1][0], group[0][0] + 1)
+        text = "\n".join(text_of(turns[index]) for index in span)
+        found.append(Slice(span, [shown for _, shown in reversed(group)], text))
+    return excess, found
 
 
-def bounded(summary: str | None) -> str | None:
-    """The summary, short enough to be sent beside a slice."""
-    return summarise(summary, (), _SUMMARY_TOKENS) or None
+def pieces(text: str, tokens: int) -> list[str]:
+    """All of the text, cut between sentences where it can be, in pieces of at most so many tokens."""
+    if (cost := json_tokens(text)) <= tokens or len(text) < 2:
+        return [text]
+    size = max(len(text) * tokens * 9 // (cost * 10), 1)
+    return [piece for window in windows(text, size) for piece in pieces(window, tokens)]
+
+
+def json_tokens(value: object) -> int:
+    """What a value costs in a prompt, where it is written as JSON."""
+    return estimate_tokens(json.dumps(value, ensure_ascii=False))
 
 
 def text_of(turn: Turn) -> str:
@@ -62,11 +74,14 @@ def trimmed(text: str, tokens: int) -> str:
     return f"{head} […] {tail}"
 
 
-def _shown(index: int, turn: Turn) -> dict[str, object]:
-    shown: dict[str, object] = {"id": index, "role": turn.role}
-    if turn.author:
-        shown["author"] = turn.author[:100]
-    shown["text"] = trimmed(turn.text, _RESULT_TOKENS if turn.role == "tool" else _SPOKEN_TOKENS)
-    if turn.calls:
-        shown["calls"] = [f"{name[:100]} {trimmed(raw, _CALL_TOKENS)}" for name, raw in turn.calls[-_MOST_CALLS:]]
-    return shown
+def _latest_first(turns: Sequence[Turn], room: int) -> Iterator[tuple[int, _Shown]]:
+    """Speech is shown whole, a long turn as several with one id. Of tools, only the start and end are."""
+    for index in reversed(range(len(turns))):
+        turn = turns[index]
+        texts = [trimmed(turn.text, _RESULT_TOKENS)] if turn.role == "tool" else pieces(turn.text, room // 2)
+        speaker: _Shown = {"id": index, "role": turn.role} | ({"author": turn.author[:100]} if turn.author else {})
+        shown = [speaker | {"text": text} for text in texts]
+        if calls := turn.calls[-_MOST_CALLS:]:
+            each = min(_CALL_TOKENS, room // (4 * len(calls)))
+            shown[-1]["calls"] = [f"{name[:100]} {trimmed(raw, each)}" for name, raw in calls]
+        yield from ((index, piece) for piece in reversed(shown))

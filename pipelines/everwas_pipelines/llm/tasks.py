@@ -2,23 +2,30 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from everwas._protocols import Extraction, Passage, Turn
 from everwas_pipelines import distilling
 from everwas_pipelines.llm import prompts, replies
-from everwas_pipelines.llm.calls import Caller, Count, Provider
+from everwas_pipelines.llm.calls import Caller, Count, Messages, Provider, R
 from everwas_pipelines.llm.debriefing import Debriefing, without_invented_numbers
-from everwas_pipelines.llm.failures import nonsense
+from everwas_pipelines.llm.failures import nonsense, too_long
 from everwas_pipelines.llm.grounding import grounded
 from everwas_pipelines.llm.replies import Verdict
-from everwas_pipelines.llm.slicing import bounded, slices
+from everwas_pipelines.llm.slicing import SLICE_TOKENS, pieces, slices, trimmed
 
 # After a word or a call, as in rows[0], brackets are an index.
 _CITATION = re.compile(r" ?(?<![\w)])\[(\d{1,3}(?:, ?\d{1,3})*)\]")
 
-_SUMMARY_CALLS, _DISTILLING_CALLS = 4, 8
+LARGE_CONTEXT = 128_000
+
+_SUMMARISED_TOKENS = 20_000
+_DISTILLED_TOKENS = 40_000
+"""How much of a chat the model reads in one task. The rules take what is older."""
+_EXTRACTED_TOKENS = 2500
+"""What is found in more would seldom fit in a reply."""
+_LEAST_ROOM = 200
 # More would not fit in a reply of the default size.
 _MOST_WORDS = 1000
 
@@ -31,36 +38,58 @@ class Answer:
 
 
 class Llm:
-    """Thread-safe. A task makes at most one model call, except that `summarise` makes up to 4 and `distil` up to 8.
+    """Thread-safe. `extract`, `summarise` and `distil` take a long input in several model calls. The rest make one.
 
+    No call is sent that would overflow `context`, the model's window in tokens: some servers cut it without a word.
     Each call's input and output tokens go to `count`.
     `count` is called in the caller's thread, for failed calls too, but not when nothing was sent.
     Tasks raise `Unavailable` for a failure that may pass, and `InvalidInput` for one that will not.
     """
 
-    def __init__(self, provider: Provider, *, timeout: float = 60, concurrency: int = 4) -> None:
+    def __init__(
+        self, provider: Provider, *, timeout: float = 60, concurrency: int = 4, context: int = LARGE_CONTEXT
+    ) -> None:
         self.name: str = provider.name
         self._setting = provider.setting
-        self._call = Caller(provider, timeout, concurrency)
+        self._caller = Caller(provider, timeout, concurrency)
+        self._context = context
+
+    def _room(self, messages: Messages) -> int:
+        """The tokens that can be added to these, with a quarter of the context left for the reply."""
+        return self._context * 3 // 4 - prompts.size(messages)
+
+    def _call(self, messages: Messages, shape: type[R], count: Count) -> R:
+        if (tokens := prompts.size(messages)) > self._context * 7 // 8:
+            raise too_long(tokens, self._context)
+        return self._caller(messages, shape, count)
 
     def extract(self, passage: Passage, said_at: datetime, count: Count) -> Extraction:
         """The entities and facts that the model finds and the passage bears out."""
         if not passage.text.strip():
             return Extraction()
-        reply = self._call(prompts.extract(passage, said_at), replies.Findings, count)
-        extraction = grounded(reply, passage, said_at)
-        if (reply.entities or reply.facts) and not extraction.entities:
+        found = replies.Findings(entities=[], facts=[])
+        # The reply quotes the text, so it can be as long.
+        room = min(self._room(prompts.extract(replace(passage, text=""), said_at)) * 2 // 3, _EXTRACTED_TOKENS)
+        for text in pieces(passage.text, max(room, _LEAST_ROOM)):
+            reply = self._call(prompts.extract(replace(passage, text=text), said_at), replies.Findings, count)
+            found.entities += reply.entities
+            found.facts += reply.facts
+        extraction = grounded(found, passage, said_at)
+        if (found.entities or found.facts) and not extraction.entities:
             raise nonsense(self._setting, "nothing that it extracted is in the text")
         return extraction
 
     def settle(self, older: str, newer: str, count: Count) -> Verdict:
-        """What the newer statement does to the older."""
-        return self._call(prompts.settle(older, newer), replies.Settlement, count).verdict
+        """What the newer statement does to the older. It is `unsure` if the model cannot read both whole."""
+        messages = prompts.settle(older, newer)
+        return self._call(messages, replies.Settlement, count).verdict if self._room(messages) >= 0 else "unsure"
 
     def categorise(self, text: str, categories: Mapping[str, str], count: Count) -> str | None:
         """The name of the category that fits, if one does. `categories` maps names to descriptions."""
         if not categories:
             return None
+        room = self._room(prompts.categorise("", categories)) * 3 // 4
+        text = trimmed(text, max(min(room, _EXTRACTED_TOKENS), _LEAST_ROOM))
         chosen = self._call(prompts.categorise(text, categories), replies.choice_of(tuple(categories)), count).category
         if chosen is None or chosen in categories:
             return chosen
@@ -68,6 +97,10 @@ class Llm:
         if (folded := chosen.strip().casefold()) not in known:
             raise nonsense(self._setting, "it chose a category that was not offered")
         return known[folded]
+
+    def pack_tokens(self, question: str) -> int:
+        """The largest pack that `answer` can be given with this question."""
+        return max(self._room(prompts.answer(question, "", datetime.min)), _LEAST_ROOM)
 
     def answer(self, question: str, context: str, sources: int, today: datetime, count: Count) -> Answer:
         """Answer from a pack's text, whose hits are numbered from 1 to `sources`."""
@@ -85,10 +118,13 @@ class Llm:
 
     def summarise(self, previous: str | None, turns: Sequence[Turn], max_tokens: int, count: Count) -> str:
         """Fold the turns into the previous summary, within `max_tokens` as estimated. Rules take the oldest of many."""
-        excess, parts = slices(turns, _SUMMARY_CALLS)
+        room = max(self._room(prompts.summarise(None, (), 0)), _LEAST_ROOM)
+        carried = min(max_tokens, room * 2 // 5)
+        excess, parts = slices(turns, min(room * 3 // 5, SLICE_TOKENS), _SUMMARISED_TOKENS)
         summary = distilling.summarise(previous, turns[:excess], max_tokens) if excess else previous
         for part in parts:
-            messages = prompts.summarise(bounded(summary), part.shown, max(min(max_tokens // 2, _MOST_WORDS), 1))
+            so_far = distilling.summarise(summary, (), room * 2 // 5) or None
+            messages = prompts.summarise(so_far, part.shown, max(min(carried // 2, _MOST_WORDS), 1))
             reply = self._call(messages, replies.Checkpoint, count)
             if not (summary := without_invented_numbers(reply.summary, f"{summary or ''} {part.text}")):
                 raise nonsense(self._setting, "its summary is empty, or has numbers that nobody gave")
@@ -98,9 +134,12 @@ class Llm:
         self, turns: Sequence[Turn], previous: str | None, known: Sequence[str], open_items: Sequence[str], count: Count
     ) -> distilling.Distillate:
         """What `distilling.distil` gives, as far as the model finds it and the turns bear it out."""
-        excess, parts = slices(turns, _DISTILLING_CALLS)
+        room = max(self._room(prompts.distil(None, (), "", {})), _LEAST_ROOM)
+        sliced = min(room * 3 // 5, SLICE_TOKENS)
+        excess, parts = slices(turns, sliced, _DISTILLED_TOKENS)
         debriefing = Debriefing(turns, excess, previous, known, open_items)
         for part in parts:
-            if not debriefing.take(self._call(debriefing.prompt(part), replies.Debrief, count), part):
+            reply = self._call(debriefing.prompt(part, room - sliced), replies.Debrief, count)
+            if not debriefing.take(reply, part):
                 raise nonsense(self._setting, "its summary is empty, or is not of this session")
         return debriefing.result()

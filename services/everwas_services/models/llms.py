@@ -4,12 +4,13 @@ import inspect
 import pkgutil
 from dataclasses import dataclass
 from importlib.util import find_spec
+from urllib.parse import urlsplit
 
 from everwas._errors import InvalidInput
 from everwas_pipelines.llm.calls import Provider
 from everwas_pipelines.llm.endpoint import Endpoint
 from everwas_pipelines.llm.providers.function import FunctionProvider
-from everwas_pipelines.llm.tasks import Llm
+from everwas_pipelines.llm.tasks import LARGE_CONTEXT, Llm
 from everwas_services.settings import Settings
 from everwas_vectors import credentials
 
@@ -19,6 +20,10 @@ _PROVIDERS = {
     "anthropic": ("everwas_pipelines.llm.providers.anthropic:AnthropicProvider", "anthropic"),
     "bedrock": ("everwas_pipelines.llm.providers.bedrock:BedrockProvider", "boto3"),
 }
+_HOSTED = (".openai.com", ".azure.com", ".anthropic.com", ".amazonaws.com", ".googleapis.com", ".openrouter.ai")
+_OLLAMA_CONTEXT = 4096
+_SCHEMA_TOKENS = 1000
+"""What the other modes add to a prompt, by putting the reply's schema in it."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,7 +56,16 @@ def _made(choice: _Choice, settings: Settings) -> Llm | None:
     if choice.provider == choice.off:
         return None
     provider = _built_in(choice, settings) if choice.provider in _PROVIDERS else _users_own(choice)
-    return Llm(provider, timeout=settings.llm_timeout, concurrency=settings.llm_concurrency)
+    context = settings.llm_context or _default_context(choice)
+    if choice.mode not in (None, "json_schema"):
+        context -= _SCHEMA_TOKENS
+    return Llm(provider, timeout=settings.llm_timeout, concurrency=settings.llm_concurrency, context=context)
+
+
+def _default_context(choice: _Choice) -> int:
+    """Any server that is not known to be hosted may be Ollama, which cannot be asked for more through these APIs."""
+    host = urlsplit(choice.base_url).hostname if choice.base_url and choice.provider in _PROVIDERS else None
+    return _OLLAMA_CONTEXT if host and not f".{host}".endswith(_HOSTED) else LARGE_CONTEXT
 
 
 def _built_in(choice: _Choice, settings: Settings) -> Provider:

@@ -18,7 +18,7 @@ OWN_URL = "https://api.anthropic.com"
 class AnthropicProvider:
     def __init__(self, endpoint: Endpoint) -> None:
         self.name, self.setting, self._endpoint = f"anthropic:{endpoint.model}", endpoint.setting, endpoint
-        mode = mode_of(endpoint, ("tools", "json_schema", "json"))
+        mode = mode_of(endpoint, ("json_schema", "tools", "json"))
         sdk = anthropic.Anthropic(
             api_key=UNUSED_KEY,
             base_url=(endpoint.base_url or OWN_URL).rstrip("/").removesuffix("/messages").removesuffix("/v1"),

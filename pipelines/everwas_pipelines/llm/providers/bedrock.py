@@ -21,7 +21,7 @@ _NO_CREDENTIALS = "boto3 finds no usable AWS credentials{}. Set AWS_PROFILE or A
 class BedrockProvider:
     def __init__(self, endpoint: Endpoint) -> None:
         self.name, self.setting, self._endpoint = f"bedrock:{endpoint.model}", endpoint.setting, endpoint
-        self._mode = mode_of(endpoint, ("tools", "json_schema", "md_json"))
+        self._mode = mode_of(endpoint, ("json_schema", "tools", "md_json"))
         self._lasting: instructor.Instructor | None = None
 
     def complete(self, messages: Messages, shape: type[R], meter: Meter) -> R:
