@@ -24,11 +24,12 @@ CURRENT = "m.valid_to IS NULL AND m.retracted_at IS NULL"
 _OLDEST_FIRST = "ORDER BY m.owner, m.parent, m.position"
 _NEWEST_FIRST = "ORDER BY m.owner DESC, m.parent DESC, m.position DESC"
 _TURNS = f"{_FROM} AND {CURRENT} AND m.asks IS NOT NULL"
-_MARK = "[m.id, m.position, m.prints, m.source_id, m.asks, m.follows, m.valid_to IS NULL, toString(m.valid_from)]"
+_MARK = """[m.id, m.position, m.prints, m.source_id, m.asks, m.follows, m.valid_to IS NULL, toString(m.valid_from),
+    toString(m.first_recorded_at)]"""
 
 BRANCH = f"""
 RETURN COLLECT {{ {_TURNS} RETURN {_MARK} {_NEWEST_FIRST} LIMIT $limit }} AS end,
-       COLLECT {{ {_TURNS} RETURN {_MARK} {_OLDEST_FIRST} LIMIT 1 }} AS root
+       COLLECT {{ {_TURNS} RETURN {_MARK} {_OLDEST_FIRST} LIMIT $opening }} AS opening
 """
 
 MARKS = f"UNWIND $ids AS id MATCH (m:Record {{owner: $owner, id: id}}) RETURN {_MARK} AS mark"
@@ -85,13 +86,14 @@ class Mark(NamedTuple):
     id: str
     position: int
     prints: list[str]
-    """The fingerprints of the message as it came and, if that differs, as it was stored."""
+    """Its fingerprints. One that is made now never covers a secret."""
     source_id: str | None
     asks: bool | None
     """Whether it starts a user's turn. None for instructions."""
     follows: str | None
     current: bool
     valid_from: str
+    arrival: str
 
 
 class Said(NamedTuple):
@@ -103,10 +105,11 @@ class Said(NamedTuple):
     at: datetime
 
 
-def branch(tx: Transaction, session: str, start: int, limit: int) -> tuple[list[Mark], Mark | None]:
-    """The last turns of the current branch, oldest first, and its very first turn."""
-    (row,) = tx.rows(BRANCH, id=session, start=start, limit=limit)
-    return [Mark(*each) for each in reversed(row["end"])], next((Mark(*each) for each in row["root"]), None)
+def branch(tx: Transaction, session: str, start: int, limit: int, opening: int = 0) -> tuple[list[Mark], list[Mark]]:
+    """The last `limit` turns of the current branch, and those of its first `opening` that come before them."""
+    (row,) = tx.rows(BRANCH, id=session, start=start, limit=limit, opening=opening)
+    end = [Mark(*each) for each in reversed(row["end"])]
+    return end, [each for each in map(Mark._make, row["opening"]) if each.position < end[0].position]
 
 
 def marks(tx: Transaction, ids: Sequence[str]) -> dict[str, Mark]:

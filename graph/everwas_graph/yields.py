@@ -34,6 +34,13 @@ DELETE y
 RETURN DISTINCT r.id AS id
 """
 
+PERSONAL = """
+MATCH (r:Memory {owner: $owner, scope: $scope, session: $name}) USING INDEX r:Memory(owner, scope, session)
+WHERE r.source_id IN $left OR r.source_id IN $revived
+RETURN collect(CASE WHEN r.source_id IN $left AND r.retracted_at IS NULL THEN r.id END) AS standing,
+       collect(CASE WHEN r.source_id IN $revived AND r.reason = $reason THEN r.id END) AS withdrawn
+"""
+
 # One that was superseded is left out, since a value can come back.
 WORDINGS = """
 MATCH (:Session {owner: $owner, id: $id})-[:YIELDED]->(y)
@@ -107,6 +114,14 @@ def of_session(source: Source, session: str) -> list[Memory]:
 def withdraw(tx: Transaction, session: str, messages: Sequence[str]) -> list[str]:
     """Stop counting what came from these messages among the session's yield, and return its ids."""
     return [row["id"] for row in tx.rows(WITHDRAW, id=session, messages=list(messages))] if messages else []
+
+
+def personal(
+    tx: Transaction, name: str, left: Sequence[str], revived: Sequence[str], reason: str
+) -> tuple[list[str], list[str]]:
+    """In a personal scope: what stands of the messages `left`, and what was withdrawn of the `revived` for `reason`."""
+    (row,) = tx.rows(PERSONAL, name=name, left=list(left), revived=list(revived), reason=reason)
+    return row["standing"], row["withdrawn"]
 
 
 def wordings(tx: Transaction, session: str) -> set[str]:

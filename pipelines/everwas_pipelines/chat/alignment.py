@@ -2,7 +2,8 @@
 
 A client may send its whole history, its last few turns or only the new one, and may have edited, regenerated or
 left out some. So turns are matched by place, never by membership: a second "yes" is new. Where two readings fit, the
-one that leaves nothing behind wins.
+one that leaves nothing behind wins. Above all, fixed example turns and then a new one look like an edit of the turn
+that followed them last time. They are told apart by how the opening was logged: examples arrive in one request.
 """
 
 from collections.abc import Iterator, Sequence
@@ -36,6 +37,9 @@ class Stored(Protocol):
     def source_id(self) -> str | None: ...
     @property
     def asks(self) -> bool | None: ...
+    @property
+    def arrival(self) -> object:
+        """The same for the turns that were logged by one request."""
 
 
 class Alignment(NamedTuple):
@@ -55,8 +59,10 @@ def align(
     branch: Sequence[Stored], sent: Sequence[Sent], sends: Sends = "auto", *, whole: bool = True, asking: bool = False
 ) -> Alignment:
     """`branch` is the current branch, or if not `whole` its end. With `asking`, a model is to go on from `sent`."""
-    if sends == "new" or not (branch and sent):
+    if not (branch and sent):
         return Alignment([], len(branch))
+    if sends == "new":
+        return _retried(branch, sent) if asking else Alignment([], len(branch))
     rooted = _follow(branch, sent, 0) if whole and same(sent[0], branch[0]) else None
     found = (rooted or Alignment([], 0)) if sends == "all" else _likeliest(branch, sent, rooted, whole=whole)
     if sends == "auto" and len(found.matched) == len(sent):
@@ -64,7 +70,38 @@ def align(
         is_old = sent[-1].answers and not asking
         if is_old or (len(sent) == 1 and any(each.asks for each in branch[found.kept :])):
             return Alignment(found.matched, len(branch))
+    if sends == "auto" and (examples := _examples(found, branch, sent)):
+        start = examples[-1] + 1
+        rest = align(branch[start:], sent[len(examples) :], whole=False, asking=asking)
+        return Alignment(examples + [start + place for place in rest.matched], start + rest.kept)
     return found
+
+
+def _retried(branch: Sequence[Stored], sent: Sequence[Sent]) -> Alignment:
+    """New turns that already end the branch, with no answer, come from a model call that failed."""
+    start = len(branch) - len(sent)
+    is_retry = start >= 0 and all(map(same, sent, branch[start:]))
+    return Alignment(list(range(start, len(branch))) if is_retry else [], len(branch))
+
+
+def _examples(reading: Alignment, branch: Sequence[Stored], sent: Sequence[Sent]) -> list[int]:
+    """The places of the turns that may be fixed examples, if taking them for the history would lose a user's turn."""
+    if not _loses_a_question(reading, branch, sent):
+        return []
+    question = max((n for n, each in enumerate(sent) if each.asks), default=len(sent))
+    opening = reading.matched[:question]
+    # A question that ended its request was a real one, so the turn after it must have come with it.
+    together = [*opening, opening[-1] + 1] if opening and branch[opening[-1]].asks else opening
+    return opening if len({branch[place].arrival for place in together}) == 1 else []
+
+
+def _loses_a_question(reading: Alignment, branch: Sequence[Stored], sent: Sequence[Sent]) -> bool:
+    """Whether it leaves behind a user's turn that is not sent again, with no `source_id` to show an edit."""
+    left, new = branch[reading.kept :], sent[len(reading.matched) :]
+    if {each.source_id for each in left} & {each.source_id for each in new} - {None}:
+        return False
+    again = {each.print for each in new[:-1]}
+    return any(each.asks and again.isdisjoint(each.prints) for each in left)
 
 
 def _likeliest(branch: Sequence[Stored], sent: Sequence[Sent], rooted: Alignment | None, *, whole: bool) -> Alignment:
@@ -139,5 +176,7 @@ def _rewritten(branch: Sequence[Stored], sent: Sequence[Sent], *, whole: bool) -
             words = sum(each.words for each in rest[: len(reading.matched)])
             ends = reading.matched[-1] == len(branch) - 1
             if (in_place and ends) or (len(reading.matched) > 1 and words >= _DISTINCTIVE_WORDS and (in_place or ends)):
-                return Alignment([], max(0, reading.matched[0] - skipped))
+                # One turn before the same answer was reworded. Any other opening may be a summary or examples.
+                first = 0 if in_place and skipped == 1 else reading.matched[0]
+                return None if _examples(reading, branch, rest) else Alignment([], first)
     return None

@@ -3,18 +3,18 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from everwas._errors import Forbidden, InvalidInput
 from everwas._models.sessions import AppendInput, Chat, MessageInput, MessagesReply, Sends, SessionEvent, SyncInput
 from everwas._selection import PERSONAL_SCOPE
 from everwas_graph import messages, outbox, records, sessions
 from everwas_graph.handles import Tenant, Transaction
-from everwas_graph.records import Draft
 from everwas_graph.sessions import Head
 from everwas_services.sessions.intake import Incoming, received, speakers
 from everwas_services.sessions.pinning import Pins
 from everwas_services.sessions.placing import LEFT_BEHIND, Placing
-from everwas_services.sessions.revising import follow_branch
+from everwas_services.sessions.revising import follow_branch, follow_in_personal_scope
 from everwas_services.timeline.facts import settle_facts
 
 
@@ -43,7 +43,7 @@ def take(
     # What is sure to be stored is redacted before the scope is locked.
     sure = [each.redacted for each in incoming] if manner.sends in (None, "new") else []
 
-    def store(tx: Transaction) -> tuple[list[Draft], list[SessionEvent]]:
+    def store(tx: Transaction) -> tuple[Placing, list[SessionEvent]]:
         placing = Placing(tx, sessions.get_or_new(tx, session), tenant.access.name)
         if placing.head.personal and not tenant.access.may_use(placing.head.personal):
             raise Forbidden("This session feeds a personal scope that this key may not use. Start another session.")
@@ -52,9 +52,12 @@ def take(
         events = _take(placing, incoming, manner, apart=apart)
         if events or not placing.head.events:
             sessions.save(tx, placing.head, events, [draft.id for draft in placing.drafts])
-        return placing.drafts, events
+        return placing, events
 
-    drafts, events = writer.transaction(store)
+    placing, events = writer.transaction(store)
+    drafts, personal = placing.drafts, placing.head.personal
+    if personal and personal != writer.scope and (placing.left or placing.revived):
+        writer.beside(personal).transaction(partial(follow_in_personal_scope, placing))
     stored, found = {draft.id for draft in drafts}, Counter[str]()
     for _, counts in sure or [each.redacted for each in incoming if each.id in stored]:
         found += counts

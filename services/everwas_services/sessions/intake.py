@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
@@ -45,14 +45,23 @@ class Incoming:
     def source_id(self) -> str | None:
         return self.given.source_id and cast(str, self.redacted[0]["source_id"])
 
-    def sent(self) -> Sent:
+    @cached_property
+    def stored(self) -> chat.Reading:
+        payload, found = self.redacted
+        return chat.read(payload, self.format) if found else self.reading
+
+    def fingerprint(self, known: Container[str] = ()) -> str:
+        """That of its redacted form, as a hash of a password can be guessed. A `known` one needs no redacting."""
+        return self.reading.fingerprint if self.reading.fingerprint in known else self.stored.fingerprint
+
+    def sent(self, known: Container[str]) -> Sent:
         reading = self.reading
         words = len(reading.text.split(maxsplit=_WORDS_COUNTED))
-        return Sent(reading.fingerprint, self.source_id, reading.asks, words, reading.role == "assistant")
+        return Sent(self.fingerprint(known), self.source_id, reading.asks, words, reading.role == "assistant")
 
     def draft(self, head: Head, key_name: str, position: int, follows: str | None) -> Draft:
-        payload, found = self.redacted
-        reading = chat.read(payload, self.format) if found else self.reading
+        payload = self.redacted[0]
+        reading = self.stored
         fields = cast(dict[str, Any], payload)
         return Draft(
             id=cast(str, self.id),
@@ -71,7 +80,7 @@ class Incoming:
             format=self.format,
             payload=json.dumps(payload, ensure_ascii=False),
             more={
-                "prints": list(dict.fromkeys([self.reading.fingerprint, reading.fingerprint])),
+                "prints": [reading.fingerprint],
                 "asks": None if self.instructs else reading.asks,
                 "follows": follows,
             },

@@ -33,7 +33,7 @@ class Pins:
         marks = messages.marks(tx, [*head.leading, *head.inline]) if given else {}
         by_print = {each: id for id, mark in marks.items() for each in mark.prints}
         for each in given if sends else given[:apart]:
-            each.id = by_print.get(each.reading.fingerprint)
+            each.id = by_print.get(each.fingerprint(by_print))
         return cls(given, leading, {id: mark.prints for id, mark in marks.items()}, sends, replacing)
 
     def apply(self, head: Head) -> bool:
@@ -42,9 +42,10 @@ class Pins:
         leading = [] if self.sends == "all" or (self.replacing and self.leading) else [*head.leading]
         inline = [] if self.sends == "all" or (self.sends and self.given) else [*head.inline]
         prints = {each for id in (*leading, *inline) for each in self.in_force.get(id, ())}
+        known = {each for prints in self.in_force.values() for each in prints}
         for each in self.given:
-            if each.reading.fingerprint not in prints and not each.repeats_an_id:
-                prints.add(each.reading.fingerprint)
+            if (print := each.fingerprint(known)) not in prints and not each.repeats_an_id:
+                prints.add(print)
                 (leading if each in self.leading else inline).append(cast(str, each.id))
         head.leading, head.inline = leading, inline
         return before != (leading, inline)

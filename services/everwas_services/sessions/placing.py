@@ -13,11 +13,12 @@ from everwas_graph.messages import Mark
 from everwas_graph.projections import to_time
 from everwas_graph.records import Draft
 from everwas_graph.sessions import Head
-from everwas_pipelines.chat.alignment import Alignment, Sent, align, same
+from everwas_pipelines.chat.alignment import Alignment, align, same
 from everwas_services.sessions.intake import Incoming
 
 _NEAR = 200
 """A sync first looks at this many more of the latest turns than it was sent, so its cost does not grow with the log."""
+_OPENING = 50
 
 LEFT_BEHIND = "The chat went on along another branch."
 
@@ -41,9 +42,9 @@ class Placing:
 
     def align(self, turns: Sequence[Incoming], sends: Sends, *, asking: bool) -> None:
         """Give the turns that are already on the branch their ids, and leave behind what they do not lead to."""
-        if sends == "new" or not (turns and self.head.last):
+        if (sends == "new" and not asking) or not (turns and self.head.last):
             return
-        branch, alignment = self._compare([each.sent() for each in turns], sends, asking)
+        branch, alignment = self._compare(turns, sends, asking)
         for turn, place in zip(turns, alignment.matched, strict=False):
             turn.id = branch[place].id
         if left := branch[alignment.kept :]:
@@ -58,7 +59,7 @@ class Placing:
                 each.id = self._named(each, known, placed, syncing=syncing)
             else:
                 # An id that follows from the turn before lets a branch that was left behind be known again.
-                each.id = secrets.token_hex(12) if each.instructs else self._id(follows, each.reading.fingerprint)
+                each.id = secrets.token_hex(12) if each.instructs else self._id(follows, each.fingerprint())
             old = known.get(each.id)
             stays = old and (self._is_current(old) or not (syncing or old.follows == follows))
             if not (stays or each.id in placed):
@@ -70,20 +71,30 @@ class Placing:
         head.last = follows
         return [id for id, (each, _) in placed.items() if not each.instructs]
 
-    def _compare(self, sent: Sequence[Sent], sends: Sends, asking: bool) -> tuple[list[Mark], Alignment]:
+    def _compare(self, turns: Sequence[Incoming], sends: Sends, asking: bool) -> tuple[list[Mark], Alignment]:
         head = self.head
-        branch, root = messages.branch(self.tx, head.id, head.start, 2 * len(sent) + _NEAR)
-        near = align(branch, sent, sends, whole=root in branch, asking=asking)
-        if root is None or root in branch:
-            return branch, near
-        if sends == "auto" and (len(sent) < 3 or (near.matched and not same(sent[0], root))):
-            return branch, near
-        branch, _ = messages.branch(self.tx, head.id, head.start, head.length)
-        return branch, align(branch, sent, sends, asking=asking)
+
+        def compared(branch: list[Mark], *, whole: bool = True) -> tuple[list[Mark], Alignment]:
+            known = {print for each in branch for print in each.prints}
+            return branch, align(branch, [each.sent(known) for each in turns], sends, whole=whole, asking=asking)
+
+        end, opening = messages.branch(self.tx, head.id, head.start, 2 * len(turns) + _NEAR, _OPENING)
+        _, near = compared(end, whole=not opening)
+        if not opening or sends == "new":
+            return end, near
+        is_rooted = same(turns[0].sent(opening[0].prints), opening[0])
+        if sends == "auto" and (len(turns) < 3 or (near.matched and not is_rooted)):
+            return end, near
+        if sends == "auto" and is_rooted:
+            # Fixed examples and the latest turns need nothing of what lies between them.
+            both, found = compared(opening + end)
+            if found.kept == len(both):
+                return both, found
+        return compared(messages.branch(self.tx, head.id, head.start, head.length)[0])
 
     def _names(self, message: Incoming) -> tuple[str, str]:
         """The id of the first message with its `source_id`, and its own if it is a later wording."""
-        return self._id("named", message.source_id), self._id("named", message.source_id, message.reading.fingerprint)
+        return self._id("named", message.source_id), self._id("named", message.source_id, message.fingerprint())
 
     def _named(
         self,
@@ -95,8 +106,8 @@ class Placing:
     ) -> str:
         first, reworded = self._names(message)
         old = known.get(first)
-        prints = [placed[first][0].reading.fingerprint] if first in placed else old.prints if old else None
-        if prints is None or message.reading.fingerprint in prints:
+        prints = [placed[first][0].fingerprint()] if first in placed else old.prints if old else None
+        if prints is None or message.fingerprint(prints) in prints:
             return first
         if syncing or (old and not self._is_current(old)):
             return reworded

@@ -1,8 +1,9 @@
 """Keeps what was distilled from a session true to its current branch."""
 
 from everwas_graph import records, yields
+from everwas_graph.handles import Transaction
 from everwas_services.memories.editing import close_gap
-from everwas_services.sessions.placing import Placing
+from everwas_services.sessions.placing import LEFT_BEHIND, Placing
 
 
 def follow_branch(placing: Placing) -> None:
@@ -17,3 +18,14 @@ def follow_branch(placing: Placing) -> None:
     changed = [each.position for each in left if withdrawn or each.asks] + [n for n in back if n < head.harvested]
     if changed:
         head.harvested, head.distilled, head.outdated, head.written_at = min(changed), head.start, True, tx.now
+
+
+def follow_in_personal_scope(placing: Placing, tx: Transaction) -> None:
+    """Withdraw the preferences that came from the turns left behind, and bring back those of the revived ones."""
+    left = [id for id in placing.left if id not in placing.revived]
+    withdrawn, back = yields.personal(tx, placing.head.name, left, list(placing.revived), LEFT_BEHIND)
+    records.amend(tx, {id: {"reason": LEFT_BEHIND} for id in withdrawn})
+    records.retract(tx, withdrawn, "live")
+    records.amend(tx, {id: {"retracted_at": None, "reason": None} for id in back})
+    if withdrawn or back:
+        close_gap(tx, withdrawn + back)
