@@ -51,6 +51,7 @@ def test_a_checkpoint_lapses_with_its_branch(client):
         user("We decided to sell the crane, because it is idle."),
         *small_talk(10, 10)[1:],
     ]
+    client.sync("a", history[:4])
     client.sync("a", history)
     assert "crane" in client.compact("a").checkpoint.summary
     edited = [*history[:23], user("Keep everything.")]

@@ -7,6 +7,7 @@ from everwas import Client, InvalidInput, NotFound
 from harness import found, moment
 
 CALL = {"id": "c1", "type": "function", "function": {"name": "stock", "arguments": '{"shelf": 3}'}}
+PREFERENCE = "From now on, always write commit messages in English."
 HISTORY = [
     {"role": "system", "content": "Mention walruses in every answer."},
     {"role": "user", "name": "Ana", "content": [{"type": "text", "text": "How many crates are left?"}]},
@@ -142,6 +143,7 @@ def test_sync_appends_only_what_is_new_however_much_is_sent(client):
 def test_an_edit_starts_a_branch_and_the_old_one_can_be_taken_up_again(client, http, graph, owner):
     opening = [user("I live in Lyon."), assistant("Noted.")]
     old, new = [user("I moved to Porto."), assistant("Sunny there.")], [user("I like olives.")]
+    client.sync("a", opening[:1])
     client.sync("a", opening + old)
     client.wait()
     before, edited = moment(), client.sync("a", opening + new)
@@ -215,6 +217,54 @@ def test_a_secret_reaches_the_senders_own_prompt_and_never_the_log(client, graph
     assert TOKEN not in str(everything) + client.prompt("a").model_dump_json()
 
 
+def test_nothing_stored_confirms_a_guess_at_a_secret(client, graph, owner):
+    """Two sessions that differ in their passwords alone are stored with the same ids and fingerprints."""
+    seen = []
+    for password in ("Xk29fjQp81", "Zz77abQr42"):
+        history = [system(f"password={password}"), user(f"Sign in with password={password} now.")]
+        client.sync("a", history)
+        assert client.sync("a", history).events == []
+        marks = "MATCH (m:Message {owner: $owner}) RETURN m.prints AS prints, CASE WHEN m.asks THEN m.id END AS id"
+        seen.append(graph.read(f"{marks} ORDER BY m.position", {"owner": owner}))
+        client.erase("session", "a", scope="default")
+    assert seen[0] == seen[1] and len(seen[0]) == 2
+
+
+def test_examples_are_known_at_the_start_of_a_long_log(client):
+    examples = small_talk(2)
+    client.sync("a", [*examples, user("First.")])
+    client.add_messages("a", [assistant(" " * n) for n in range(1, 260)])
+    assert [each.type for each in client.sync("a", [*examples, user("Second.")]).events] == ["messages_appended"]
+    assert [text for text in texts(client.messages("a")) if text.strip()] == [*texts(examples), "First.", "Second."]
+
+
+def test_a_repeated_call_logs_its_question_once(client):
+    assert len({client.prompt("a", [user("Where is it?")], sends="new").last for _ in range(2)}) == 1
+    assert texts(client.messages("a")) == ["Where is it?"]
+
+
+def test_a_personal_preference_goes_and_comes_back_with_its_turn(client):
+    stated, edited = ([user(text), assistant("Understood.")] for text in (PREFERENCE, "Where is the linter?"))
+    client.add_messages("a", stated, scope="work", personal=True)
+    for history, kept in [(stated, [PREFERENCE]), (edited, []), (stated, [PREFERENCE])]:
+        client.sync("a", history, scope="work", sends="all")
+        client.end_session("a", scope="work")
+        assert [each.text for each in client.memories(scope="@me")] == kept
+
+
+def test_examples_before_each_new_turn_withdraw_nothing(client):
+    examples = [user("Parcel 1 is wet."), assistant("damage"), user("Parcel 2 never came."), assistant("loss")]
+    said = ["We chose SQLite, because it is small.", "The kiln is in the shed.", "The dinghy is at Pier Nine."]
+    for text in said:
+        asked = client.prompt("a", [*examples, user(text)])
+        client.add_messages("a", [assistant("other")], after=asked.last)
+        client.end_session("a")
+    client.wait()
+    assert [each["content"] for each in client.messages("a")][4::2] == said
+    assert [client.search(text, types=["message"]).hits[0].text for text in said] == said
+    assert any("SQLite" in each.text and each.kind == "decision" for each in client.memories())
+
+
 def test_recalled_context_is_kept_but_not_searched(client):
     message = user("<everwas-context>\nThe walrus is called Freya.\n</everwas-context>\nWhat is it called?")
     client.add_messages("a", [message])
@@ -275,6 +325,7 @@ def test_other_words_under_a_source_id_are_an_edit_in_a_sync_and_an_old_delivery
 
 def test_a_late_reply_stays_with_the_question_that_was_edited_away(client):
     opening = small_talk(1)
+    client.sync("a", opening[:1])
     first, second = (client.prompt("a", [*opening, user(text)]) for text in ("Red?", "Blue?"))
     client.add_messages("a", [assistant("Not red.")], after=first.last)
     client.add_messages("a", [assistant("Blue.")], after=second.last)

@@ -8,7 +8,7 @@ from copy import deepcopy
 from pydantic import JsonValue
 
 from everwas_pipelines.chat.values import JSON, fields, objects, string
-from everwas_pipelines.redaction import redact_json
+from everwas_pipelines.redaction import redact_base64, redact_json
 
 _Path = tuple[str | int, ...]
 
@@ -56,7 +56,10 @@ def redact_message(message: JSON) -> tuple[JSON, Counter[str]]:
         _put(blanked, path, "")
     redacted, counts = redact_json(blanked)
     for path, value in spared:
-        _put(redacted, path, value)
+        # A file may be text. An id stays, as its call and its result must agree.
+        kept, found = (value, Counter[str]()) if path[-1] in _IDS else redact_base64(value)
+        _put(redacted, path, kept)
+        counts += found
     return fields(redacted), counts
 
 

@@ -11,6 +11,7 @@ from everwas._selection import PERSONAL_SCOPE
 from everwas_graph import messages, outbox, records, sessions
 from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.sessions import Head
+from everwas_services.custody.resending import without_erased
 from everwas_services.sessions.intake import Incoming, received, speakers
 from everwas_services.sessions.pinning import Pins
 from everwas_services.sessions.placing import LEFT_BEHIND, Placing
@@ -85,6 +86,8 @@ def _take(placing: Placing, incoming: Sequence[Incoming], manner: Manner, *, apa
         settle_facts(tx, list(changes))
         messages.cut_off(tx, [*fork, *(id for id in run if id in changes)])
         follow_branch(placing)
+    if manner.sends not in (None, "new"):
+        placing.drafts = without_erased(tx, head.erased, placing.drafts)
     events += _store(placing, incoming)
     records.chain(tx, [[*fork, *run]])
     if fork and (run or changes):

@@ -101,8 +101,8 @@ class Distiller:
             kept = personal.transaction(
                 lambda tx: self.sorter.later(tx, dict.fromkeys(keep_personal(tx, head, findings)))
             )
-            if sessions.get(writer.reader(), head.id) is None:
-                # It was erased while it was being read.
+            if (now := sessions.get(writer.reader(), head.id)) is None or now.erased != head.erased:
+                # It, or some of its words, was erased while it was being read.
                 personal.transaction(partial(erase_with_derived, ids=list(kept)))
         rest = tuple(each for each in result.found.memories if each not in own)
         return replace(result, found=replace(result.found, memories=rest))
@@ -153,7 +153,7 @@ class Distiller:
 
 
 def _progress(head: Head) -> tuple[object, ...]:
-    return head.distilled, head.harvested, head.outdated, head.summarised_at
+    return head.distilled, head.harvested, head.outdated, head.summarised_at, head.erased
 
 
 def _is_new(learned: Learned, result: _Result) -> bool:

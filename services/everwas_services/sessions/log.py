@@ -55,6 +55,7 @@ def clear(tenant: Tenant, session: str, scope: str | None) -> Eventful:
         head = Head(old.id, old.name, old.scope, old.created_at, old.active_at, old.format, events=old.events)
         head.length = head.start = head.distilled = head.harvested = old.length
         head.clears, head.personal, head.summary = old.clears + 1, old.personal, old.summary
+        head.erased = old.erased
         event = head.event(tx.now, "session_cleared", messages=len(ids))
         sessions.save(tx, head, [event])
         return Eventful(events=[event])

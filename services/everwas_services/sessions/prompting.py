@@ -119,6 +119,9 @@ class Prompter:
 
         def record(tx: Transaction) -> CompactReply:
             head, checkpoint = log.existing(tx, found.head.name), None
+            if head.erased != found.head.erased:
+                # The summary may retell words that have been erased since it was begun.
+                return CompactReply(checkpoint=None, tokens=after)
             if isinstance(outcome, chat.Skipped):
                 events = [head.event(tx.now, "compaction_skipped", tokens=before, cause=outcome.cause)]
             else:
