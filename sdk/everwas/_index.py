@@ -38,6 +38,10 @@ class Card(NamedTuple):
     after: Sequence[str]
     cues: Sequence[int] = ()
     """For a message, some counts in its wording and its place in the session."""
+    utc_offset: int | None = None
+    """The record's, in minutes."""
+    tells_of: Sequence[float] = ()
+    """The start and end of the earlier days that its text names, in seconds on its writer's wall clock."""
 
 
 @dataclass(frozen=True, slots=True)
