@@ -33,6 +33,8 @@ class Spaces:
     """Whether some records have yet to get the new model's vectors."""
     gaps: bool = False
     """Whether the index lacks records altogether, and is being refilled."""
+    keeping: bool = False
+    """Whether a rebuild keeps the embeddings that the index has."""
 
     @property
     def serving(self) -> Space:

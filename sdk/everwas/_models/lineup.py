@@ -38,6 +38,8 @@ class ModelState(Reply):
     answers: bool | None
     """Whether it answered a trial within the last minute. Null if nothing does the work."""
     problem: str | None = None
+    checking: bool = False
+    """Whether a trial is still waiting for its answer. Ask again for the outcome."""
 
 
 class Models(Reply):
