@@ -173,6 +173,7 @@ def test_what_is_distilled_follows_the_branch_and_is_never_confirmed_by_being_re
         [*opening, user(f"We chose {name}, because it is {why}. We still need to install {name}.")]
         for name, why in [("MongoDB", "flexible"), ("SQLite", "small")]
     )
+    client.sync("a", opening[:1])
     for history, holds, lapsed in [
         (mongo, "MongoDB", "SQLite"),
         (sqlite, "SQLite", "MongoDB"),
