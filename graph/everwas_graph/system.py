@@ -180,6 +180,8 @@ class System:
     def add_key(self, key_id: str, key_hash: str, wanted: KeyInput) -> Key:
         """Store a key. One that is already there stays as it is, even if revoked."""
         fields = wanted.model_dump() | {"name": wanted.name or wanted.owner}
+        owner = Tenant(self._database, Access(wanted.owner, fields["name"]))
+        fields["scopes"] = wanted.scopes and list(dict.fromkeys(map(owner.scope_named, wanted.scopes)))
         return Key(**self._database.write(ADD_KEY, {"id": key_id, "hash": key_hash, "fields": fields})[0]["key"])
 
     def keys(self, owner: str | None, after: list[str] | None, limit: int) -> list[Key]:
