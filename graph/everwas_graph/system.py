@@ -26,7 +26,7 @@ from everwas_graph.database import Database, Row
 from everwas_graph.handles import Tenant, Writer
 from everwas_graph.moments import END_OF_TIME
 from everwas_graph.oauth import Grants
-from everwas_graph.outbox import FAILED_AFTER
+from everwas_graph.outbox import FAILED_AFTER, REVIVE
 from everwas_graph.projections import projection
 from everwas_graph.receipts import Receipts
 
@@ -58,7 +58,9 @@ MATCH (k:Key {id: $id}) SET k.revoked_at = coalesce(k.revoked_at, datetime.realt
 
 INDEX_PLAN = """
 MATCH (m:Everwas {id: 'everwas'})
-RETURN m {.embedder, .outgoing, .rebuild_began, queued: coalesce(m.queued, true), gaps: coalesce(m.gaps, false)} AS plan
+RETURN m {.embedder, .outgoing, .rebuild_began, .sample, queued: coalesce(m.queued, true),
+          gaps: coalesce(m.gaps, false), keeping: coalesce(m.keeping, false),
+          indexing_version: coalesce(m.indexing_version, 0)} AS plan
 """
 SET_MARKER = "MATCH (m:Everwas {id: 'everwas'}) SET m += $fields"
 
@@ -73,10 +75,23 @@ RETURN COUNT {{ (:Job) }} AS owed,
        COUNT {{ {_FAILED} }} AS failed
 """
 
+_INDEXING_ERRORS = "MATCH (j:Job) USING INDEX j:Job(error) WHERE j.error IS NOT NULL AND j.step = 'index'"
+
+# A job that a rebuild finds in another queue stays there with a higher revision, as does one that a write takes over.
 REBUILD_BACKLOG = f"""
-MATCH (j:Job) USING INDEX j:Job(queue, due) WHERE j.queue = 'index:rebuild' AND j.due IS NOT NULL
-WITH count(j) AS pending
-RETURN pending, COUNT {{ {_FAILED} AND j.queue = 'index:rebuild' }} AS failed
+MATCH (j:Job) USING INDEX j:Job(queue, due)
+WHERE j.queue IN ['index:rebuild', 'index:live', 'index:bulk'] AND j.due IS NOT NULL
+  AND j.error IS NULL AND (j.queue = 'index:rebuild' OR j.revision > 1)
+WITH count(j) AS untried
+RETURN untried + COUNT {{ {_INDEXING_ERRORS} }} AS pending, COUNT {{ {_FAILED} AND j.step = 'index' }} AS failed
+"""
+
+INDEXING_ERRORS = f"{_INDEXING_ERRORS} RETURN DISTINCT j.error AS error LIMIT 5"
+
+RETRY_INDEXING = f"""
+{_FAILED} AND j.step = 'index'
+WITH j LIMIT $limit
+SET j.revision = j.revision + 1, {REVIVE}
 """
 
 REBUILDING = """
@@ -118,6 +133,12 @@ class IndexPlan:
     """Whether all of that work is in the outbox yet."""
     gaps: bool = False
     """Whether the index was found to lack records that it has yet to get back."""
+    indexing_version: int = 0
+    """The version of the indexing that the latest rebuild was begun for."""
+    keeping: bool = False
+    """Whether the rebuild keeps the embeddings that the index has."""
+    sample: list[float] | None = None
+    """From the embedder's vector for a fixed text, which shows when its name comes to stand for another model."""
 
 
 class System:
@@ -212,9 +233,18 @@ class System:
         return max(0, row["owed"] - row["failed"]), row["failed"]
 
     def rebuild_backlog(self) -> tuple[int, int]:
-        """Likewise for a rebuild of the index. One that fails for a passing cause is among both."""
+        """How many records a rebuild must still index, failed ones included, and how many have failed."""
         (row,) = self._database.read(REBUILD_BACKLOG)
         return row["pending"], row["failed"]
+
+    def indexing_errors(self) -> list[str]:
+        """Some of the reasons why records could not be indexed."""
+        return [row["error"] for row in self._database.read(INDEXING_ERRORS)]
+
+    def retry_indexing(self) -> None:
+        """Have every owner's records that failed to be indexed tried again."""
+        for _ in range(0, self.rebuild_backlog()[1], _BATCH):
+            self._database.write(RETRY_INDEXING, {"limit": _BATCH})
 
     def rebuilding(self) -> bool:
         return bool(self._database.read(REBUILDING)[0]["any"])
