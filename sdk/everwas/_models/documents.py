@@ -5,7 +5,20 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from everwas._models.base import Metadata, Name, Page, Reason, Redacting, Reply, Request, SourceId, Tags, Time, example
+from everwas._models.base import (
+    LocalTime,
+    Metadata,
+    Name,
+    Page,
+    Reason,
+    Redacting,
+    Reply,
+    Request,
+    SourceId,
+    Tags,
+    UtcOffset,
+    example,
+)
 from everwas._models.records import Record
 
 MAX_DOCUMENT_CHARACTERS = 5_000_000
@@ -21,7 +34,7 @@ class DocumentInput(Request):
     title: Annotated[str, Field(max_length=1024)] = ""
     text: Annotated[str, Field(max_length=MAX_DOCUMENT_CHARACTERS)]
     """Markdown or plain text."""
-    occurred_at: Time | None = None
+    occurred_at: LocalTime | None = None
     url: Annotated[str, Field(max_length=4096)] | None = None
     source_type: Name | None = None
     author: Name | None = None
@@ -123,6 +136,8 @@ class DocumentSummary(Reply):
     title: str
     author: str
     occurred_at: datetime | None = None
+    utc_offset: UtcOffset | None = None
+    """How many minutes `occurred_at` was ahead of UTC as it was given."""
     url: str | None = None
     source_type: str | None = None
     tags: list[str]

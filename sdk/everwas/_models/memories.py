@@ -8,6 +8,7 @@ from pydantic import Field
 from everwas._models.base import (
     Importance,
     Kind,
+    LocalTime,
     Metadata,
     Name,
     NotBlank,
@@ -60,7 +61,7 @@ class MemoryPage(Page):
 class Particulars(Request):
     """All about a new memory but what it says."""
 
-    occurred_at: Time | None = None
+    occurred_at: LocalTime | None = None
     """When it happened or was said. "Yesterday" in the text counts from it."""
     author: Name | None = None
     source_id: SourceId | None = None
@@ -155,7 +156,7 @@ class MemoryUpdate(Request):
     confirmed: bool | None = None
     open_item: bool | None = None
     ongoing: bool | None = None
-    occurred_at: Time | None = None
+    occurred_at: LocalTime | None = None
     category: Name | None = None
     tags: Tags | None = None
     metadata: Metadata | None = None
