@@ -5,6 +5,13 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
+def time_zone(page):
+    """Moves the browser."""
+    session = page.context.new_cdp_session(page)
+    return lambda name: session.send("Emulation.setTimezoneOverride", {"timezoneId": name})
+
+
+@pytest.fixture
 def errors(page, service):
     """What the console reports, and any request to another host. A test must take out those that it expects."""
     seen = []
@@ -18,9 +25,9 @@ def errors(page, service):
 
 @pytest.fixture
 def show(page, service, client, errors):
-    """Opens a view, signed in."""
+    """Opens a view, signed in as this client or as the test's own."""
 
-    def show(place=""):
+    def show(place="", client=client):
         page.goto("about:blank")
         page.goto(f"{service.url}/memory#ticket={client.ticket()}&{place}")
         expect(page.get_by_role("navigation", name="Views")).to_be_visible()

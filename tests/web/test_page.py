@@ -7,6 +7,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
+from browsing import follow, press, texts
 from chats import small_talk, user
 from everwas_services import demo
 from harness import eventually, everwas, put
@@ -20,18 +21,6 @@ CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
     (window.written ??= {})[text] = {x: left + zoom * x, y: top + zoom * (y - 6) - 9};
     fill.call(this, text, x, y);
 };"""
-
-
-def press(where, name):
-    where.get_by_role("button", name=name, exact=True).click()
-
-
-def follow(where, name):
-    where.get_by_role("link", name=name).first.click()
-
-
-def texts(page):
-    return page.get_by_role("list", name="Memories").get_by_role("link")
 
 
 def test_open_signs_in_once_and_otherwise_the_page_asks_for_a_key(page, service, key, cli, errors):
@@ -189,7 +178,8 @@ def test_sources_show_documents_failed_runs_code_and_checkpoints(page, show, cli
     expect(page.get_by_role("dialog")).to_contain_text("Restart the queue first.")
     press(page, "Close")
     follow(page, "Runs")
-    expect(page.get_by_role("table")).to_contain_text("The extractor crashed.")
+    expect(page.get_by_role("table")).to_contain_text("guide.md: The extractor crashed.")
+    expect(page.get_by_role("table")).to_contain_text("1 failed")
     press(page, "Retry")
     expect(page.get_by_role("table")).to_contain_text("done")
     follow(page, "Code")

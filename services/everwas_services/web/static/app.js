@@ -1,14 +1,14 @@
-// The frame around the views: signing in, navigation, the scope, the theme and messages.
+// The frame around the views: signing in, navigation, the scope and the theme.
 
-import { get, keys, redeem, signIn } from "./api.js";
+import { access, get, keys, redeem, signIn } from "./api.js";
 import { MapView } from "./map.js";
 import { Memories } from "./memories.js";
 import { Retrieval } from "./retrieval.js";
 import { Settings } from "./settings.js";
 import { Sources } from "./sources.js";
-import { act, link, place, useEvent, useLoad } from "./state.js";
-import { Button, Field, Form, Icon, Options, Problem, html } from "./ui.js";
-import { useEffect, useRef, useState } from "./vendor/hooks.js";
+import { link, place, useEvent, useLoad } from "./state.js";
+import { Button, Chip, Field, Form, Icon, Loaded, Options, Problem, count, html, scopeLabel } from "./ui.js";
+import { useEffect, useState } from "./vendor/hooks.js";
 import { render } from "./vendor/preact.js";
 
 const VIEWS = new Map([
@@ -33,17 +33,28 @@ function SignIn({ error, onDone }) {
 }
 
 function ScopePicker({ at }) {
-  const { data } = useLoad(() => get("scopes", { limit: 500 }), []);
-  const names = [...new Set([...(data?.scopes.map((each) => each.name) ?? []), at.scope].filter(Boolean))];
+  const { data } = useLoad(async () => access.scopes || get("scopes", { limit: 500 }), []);
+  const names = [...new Set([...(access.scopes ?? data?.scopes.map((each) => each.name) ?? []), at.scope].filter(Boolean))];
   const onChange = (event) => (location.hash = link({ view: at.view, tab: at.tab, scope: event.target.value }));
   if (data?.next_cursor) {
     return html`<input aria-label="Scope" list="scopes" placeholder="All scopes" value=${at.scope} onChange=${onChange} />
       <datalist id="scopes"><${Options} options=${names} /></datalist>`;
   }
-  return html`<select aria-label="Scope" onChange=${onChange}>
-    <${Options} options=${[["", "All scopes"], ...names]} chosen=${at.scope} />
-  </select>`;
+  const options = [...(access.home ? [] : [["", "All scopes"]]), ...names.map((name) => [name, scopeLabel(name)])];
+  return html`<select aria-label="Scope" onChange=${onChange}><${Options} options=${options} chosen=${at.scope} /></select>`;
 }
+
+/** Learns what the key may do. One that has a single scope, or must name one, starts in its `home`. */
+async function loadAccess() {
+  const limits = keys.get("key") ? await get("access") : { read_only: false, scopes: null };
+  let home = limits.scopes?.length === 1 || limits.scope_required ? limits.scopes?.[0] : undefined;
+  if (limits.scope_required) home ??= (await get("scopes", { limit: 1 })).scopes[0]?.name ?? "default";
+  return Object.assign(access, limits, { home });
+}
+
+const Limits = () =>
+  html`${access.read_only && html`<${Chip} icon="lock" tone="warning">This key is read-only<//>`}
+    ${access.scopes && html`<${Chip} icon="key-round">This key is limited to ${count(access.scopes.length, "scope")}<//>`}`;
 
 function switchTheme() {
   const root = document.documentElement;
@@ -51,26 +62,10 @@ function switchTheme() {
   localStorage.setItem("everwas.theme", (root.dataset.theme = dark ? "light" : "dark"));
 }
 
-function Toast() {
-  const [shown, setShown] = useState();
-  const box = useRef();
-  useEvent("toast", (event) => setShown(event.detail));
-  useEffect(() => {
-    // A popover is drawn above an open dialog.
-    box.current.togglePopover(false);
-    if (!shown) return;
-    box.current.showPopover();
-    const timer = setTimeout(setShown, shown.failed || shown.undo ? 12_000 : 5000);
-    return () => clearTimeout(timer);
-  }, [shown]);
-  return html`<div ref=${box} class="toast ${shown?.failed ? "failed" : ""}" popover="manual" role="status">
-    ${shown?.text}${shown?.undo && html`<${Button} onClick=${() => act(shown.undo, "Undone.")}>Undo<//>`}
-  </div>`;
-}
-
 function App(first) {
   const [{ error }, refresh] = useState(first);
-  const at = place();
+  const loaded = useLoad(loadAccess, [keys.get("key")], { live: false });
+  const at = { scope: access.home, ...place() };
   const signOut = (why) => {
     keys.clear("key", "admin");
     refresh({ error: why });
@@ -96,12 +91,15 @@ function App(first) {
     </nav>
     <header class="top">
       <h1>${title}</h1>
-      ${name !== "settings" && html`<${ScopePicker} at=${at} />`}
+      <div class="marks limits">${loaded.data && html`<${Limits} />`}</div>
+      ${loaded.data && name !== "settings" && html`<${ScopePicker} at=${at} />`}
       <${Button} icon="sun-moon" class="quiet" aria-label="Light or dark" title="Light or dark" onClick=${switchTheme} />
       <${Button} icon="log-out" class="quiet" aria-label="Sign out" title="Sign out" onClick=${() => signOut()} />
     </header>
-    <main tabindex="-1" class=${name}><${Problem} error=${error} /><${View} key=${`${name} ${at.scope}`} at=${at} /></main>
-    <${Toast} />
+    <main tabindex="-1" class=${name}>
+      <${Problem} error=${error} />
+      <${Loaded} from=${loaded}>${() => html`<${View} key=${`${name} ${at.scope}`} at=${at} />`}<//>
+    </main>
   </div>`;
 }
 

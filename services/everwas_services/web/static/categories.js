@@ -1,55 +1,78 @@
 // The categories that memories are sorted into.
 
-import { path, post, send } from "./api.js";
-import { act, changed, link } from "./state.js";
-import { Button, Dialog, Empty, Field, Form, Icon, Loaded, count, html } from "./ui.js";
+import { get, path, post, send } from "./api.js";
+import { changed, here, link, useLoad } from "./state.js";
+import { act } from "./toast.js";
+import { Button, Dialog, Empty, Field, Form, Icon, Loaded, ScopeField, WriteButton, count, html, scopeLabel, writeScope } from "./ui.js";
 import { useState } from "./vendor/hooks.js";
 
-function Edit({ category, onClose }) {
+function Delete({ category: { id, name, memories }, onDone, onClose }) {
+  const remove = () => send("DELETE", path`categories/${id}`).then(onDone);
+  const confirm = () => act(remove, `Deleted “${name}”. Its memories are kept.`, () => post(path`categories/${id}/restore`));
+  return html`<${Dialog} title="Delete “${name}”?" onClose=${onClose}>
+    <p>It holds ${count(memories, "memory", "memories")}. No memory is deleted with it: they become unsorted.</p>
+    <${Form} action="Delete" onSubmit=${confirm} more=${html`<${Button} onClick=${onClose}>Cancel<//>`} />
+  <//>`;
+}
+
+/** `filter` is the category to which the list of memories is narrowed. It follows a change of name. */
+function Edit({ category, filter, onClose }) {
   const { id } = category;
-  async function save(fields) {
-    if (id) {
-      await send("PATCH", path`categories/${id}`, { ...fields, icon: fields.icon || null });
-    } else {
-      await post("categories", fields);
-      await post("categories/sort", { scope: fields.scope });
-    }
-    changed();
+  const [deleting, setDeleting] = useState(false);
+  function done(name) {
+    if (id && filter?.toLowerCase() === category.name.toLowerCase()) location.replace(here({ category: name }));
     onClose();
   }
-  const remove = () => act(() => send("DELETE", path`categories/${id}`), "Deleted. Its memories are kept.").then(onClose);
+  async function save(typed) {
+    const fields = { ...typed, name: typed.name.trim(), icon: typed.icon.trim() || null };
+    const saved = await (id ? send("PATCH", path`categories/${id}`, fields) : post("categories", fields));
+    if (saved.description !== category.description) await post("categories/sort", { scope: saved.scope, which: "automatic" });
+    changed();
+    done(saved.name);
+  }
+  if (deleting) return html`<${Delete} category=${category} onDone=${() => done("")} onClose=${() => setDeleting(false)} />`;
   return html`<${Dialog} title=${id ? "Edit the category" : "Add a category"} onClose=${onClose}>
-    <${Form} action="Save" onSubmit=${save} more=${id && html`<${Button} icon="trash-2" onClick=${remove}>Delete<//>`}>
+    <${Form} action="Save" onSubmit=${save} more=${id && html`<${Button} icon="trash-2" onClick=${() => setDeleting(true)}>Delete<//>`}>
       <div class="fields">
         <${Field} label="Name"><input name="name" required autofocus defaultValue=${category.name} /><//>
         <${Field} label="Icon" hint="A Lucide name, such as server."><input name="icon" defaultValue=${category.icon} /><//>
-        ${!id && html`<${Field} label="Scope"><input name="scope" required defaultValue=${category.scope ?? "default"} /><//>`}
+        ${!id && html`<${ScopeField} scope=${writeScope(category.scope)} />`}
       </div>
-      <${Field} label="What belongs in it" hint="Memories are sorted by this.">
+      <${Field} label="What belongs in it" hint="Memories are sorted by this, except those placed by hand.">
         <textarea name="description" rows="3" required defaultValue=${category.description} />
       <//>
     <//>
   <//>`;
 }
 
-export function Categories({ from, scope }) {
+/** The backlog is read first, so that once it is empty the counts are final. */
+async function load(scope) {
+  const { pending } = await get("status", { scope });
+  return { pending, ...(await get("categories", { scope, limit: 1000 })) };
+}
+
+export function Categories({ at: { scope, category: filter } }) {
+  const from = useLoad(() => load(scope), [scope], { busy: (data) => data.pending });
   const [editing, setEditing] = useState();
   const card = (each) =>
     html`<article class="card stack category" key=${each.id}>
       <div class="row">
         <span class="badge"><${Icon} name=${each.icon ?? "tag"} /></span>
         <h2 class="grows"><a href=${link({ scope: each.scope, category: each.name })}>${each.name}</a></h2>
-        <${Button} icon="pencil" class="quiet" aria-label="Edit ${each.name}" onClick=${() => setEditing(each)} />
+        <${WriteButton} icon="pencil" class="quiet" aria-label="Edit ${each.name}" onClick=${() => setEditing(each)} />
       </div>
       <p class="text grows">${each.description}</p>
-      <small>${count(each.memories, "memory", "memories")}${!scope && ` · ${each.scope}`}</small>
+      <small>${count(each.memories, "memory", "memories")}${!scope && ` · ${scopeLabel(each.scope)}`}</small>
     </article>`;
-  return html`<div class="row"><${Button} icon="plus" class="primary" onClick=${() => setEditing({ scope })}>Add a category<//></div>
+  return html`<div class="row">
+      <${WriteButton} icon="plus" class="primary" onClick=${() => setEditing({ scope })}>Add a category<//>
+      ${from.data?.pending > 0 && html`<small>Work is under way, so the counts may still change.</small>`}
+    </div>
     <${Loaded} from=${from}>
       ${({ categories }) =>
         categories.length
           ? html`<div class="cards">${categories.map(card)}</div>`
           : html`<${Empty} icon="tags" title="No categories yet">Describe one, and memories are sorted into it.<//>`}
     <//>
-    ${editing && html`<${Edit} category=${editing} onClose=${() => setEditing()} />`}`;
+    ${editing && html`<${Edit} category=${editing} filter=${filter} onClose=${() => setEditing()} />`}`;
 }

@@ -172,7 +172,7 @@ export async function createDrawing(element, { onPick }) {
     show({ nodes, edges, near }) {
       const { x, y } = drawn.nodes.get(near) ?? {};
       const start = (n) => (x === undefined ? {} : { x: x + 20 * Math.cos(n), y: y + 20 * Math.sin(n) });
-      drawn.nodes = new Map(nodes.map((node, n) => [node.id, drawn.nodes.get(node.id) ?? { ...node, ...start(n) }]));
+      drawn.nodes = new Map(nodes.map((node, n) => [node.id, Object.assign(drawn.nodes.get(node.id) ?? start(n), node)]));
       drawn.links = new Map(edges.map((edge) => [edge.id, { ...edge }]));
       graph.graphData({ nodes: [...drawn.nodes.values()], links: [...drawn.links.values()] });
     },

@@ -1,8 +1,10 @@
 // Adding, correcting and merging memories.
 
 import { path, post, send } from "./api.js";
-import { changed, toast } from "./state.js";
-import { Dialog, Field, Form, Options, count, html, words } from "./ui.js";
+import { changed, here, place } from "./state.js";
+import { day, hasEnded } from "./time.js";
+import { toast } from "./toast.js";
+import { Dialog, Field, Form, Options, ScopeField, count, html, shorten, words, writeScope } from "./ui.js";
 import { useState } from "./vendor/hooks.js";
 
 export const KINDS = [
@@ -12,6 +14,7 @@ export const KINDS = [
 
 function Particulars({ memory, scope, categories }) {
   const names = categories.filter((each) => each.scope === scope).map((each) => each.name);
+  if (memory?.category && !names.includes(memory.category)) names.push(memory.category);
   const kinds = KINDS.map((each) => [each, words(each)]);
   return html`<${Field} label="Text">
       <textarea name="text" dir="auto" rows="4" required autofocus defaultValue=${memory?.text} />
@@ -34,18 +37,28 @@ function Particulars({ memory, scope, categories }) {
 
 const typed = (fields) => ({ ...fields, importance: Number(fields.importance), pinned: Boolean(fields.pinned) });
 
-function report(done, { outcome, retired, conflicts }) {
+/** Says all that became of a statement, since the list may not show it, or not as it was typed. */
+function report(done, { memory, outcome, retired, conflicts, redacted, judged }) {
+  const secrets = Object.values(redacted).reduce((sum, each) => sum + each, 0);
+  const { scope = memory.scope, q, kind, category, state } = place();
+  const filtered = q || (kind && kind !== memory.kind) || (category && category !== memory.category) || ["deleted", "archived"].includes(state);
+  const why = memory.superseded_by ? "A later memory replaces it" : "It has ended";
   const notes = [
-    outcome === "duplicate" ? "That was already remembered." : done,
+    outcome === "duplicate" && `That was already remembered, as “${shorten(memory.text, 80)}”.`,
+    secrets && `${count(secrets, "secret was", "secrets were")} redacted, so it reads “${shorten(memory.text, 160)}”.`,
+    hasEnded(memory) && `${why}, so it is kept as history, until ${day(memory.valid_to)}. It is listed under “With retired”.`,
     retired.length && `It replaces ${count(retired.length, "older memory", "older memories")}.`,
     conflicts.length && "It may contradict another: see Conflicts.",
-  ];
-  toast(notes.filter(Boolean).join(" "));
+    !judged && "It has yet to be compared with the others.",
+    scope !== memory.scope ? `It is in the scope “${memory.scope}”.` : filtered && "The list's filters may hide it.",
+  ].filter(Boolean);
+  const open = notes.length > 0 && place().id !== memory.id && here({ id: memory.id });
+  toast((outcome === "duplicate" ? notes : [done, ...notes]).join(" "), { open });
   changed();
 }
 
 export function AddMemory({ scope: shown, categories, onClose }) {
-  const [scope, setScope] = useState(shown ?? "default");
+  const [scope, setScope] = useState(writeScope(shown));
   async function add(fields) {
     report("Remembered.", await post("memories", typed(fields)));
     onClose();
@@ -54,8 +67,8 @@ export function AddMemory({ scope: shown, categories, onClose }) {
     <${Form} action="Remember" onSubmit=${add}>
       <${Particulars} scope=${scope} categories=${categories} />
       <div class="fields">
-        <${Field} label="Scope"><input name="scope" required value=${scope} onInput=${(event) => setScope(event.target.value)} /><//>
-        <${Field} label="When it was said" hint="By default, now."><input name="occurred_at" type="date" /><//>
+        <${ScopeField} scope=${scope} onChange=${(event) => setScope(event.target.value)} />
+        <${Field} label="When it was said" hint="By default, now."><input name="occurred_at" type="date" max="9999-12-30" /><//>
       </div>
     <//>
   <//>`;

@@ -4,19 +4,22 @@ import { post } from "./api.js";
 import { colour, createDrawing, group } from "./drawing.js";
 import { RecordSheet } from "./record.js";
 import { Selection } from "./selection.js";
-import { toast, useLoad } from "./state.js";
-import { Button, Empty, Loaded, count, endOfDay, html } from "./ui.js";
+import { useEvent, useLoad } from "./state.js";
+import { dateOf, endOfDay, local, withOffset } from "./time.js";
+import { toast } from "./toast.js";
+import { Button, Empty, Loaded, count, html } from "./ui.js";
 import { useEffect, useMemo, useRef, useState } from "./vendor/hooks.js";
 
 const DAY = 86_400_000;
 const MOST_NODES = 600;
 
-const dayOf = (time) => Math.floor(new Date(time) / DAY);
-const dateOf = (number) => new Date(number * DAY).toISOString().slice(0, 10);
+// The slider counts days from 1970.
+const dayOf = (time) => Date.parse(dateOf(time)) / DAY;
+const dateAt = (day) => new Date(day * DAY).toISOString().slice(0, 10);
 
 /** By id, whether each node and edge `holds`, has `ended` or is `unborn` at this time. */
 function statesAt({ nodes, edges }, time) {
-  const own = ({ valid_from: from, valid_to: to }) => (from && new Date(from) > time ? "unborn" : to && new Date(to) <= time ? "ended" : "holds");
+  const own = ({ valid_from: from, valid_to: to }) => (from && local(from) > time ? "unborn" : to && local(to) <= time ? "ended" : "holds");
   const states = new Map(nodes.map((node) => [node.id, own(node)]));
   const entities = nodes.filter((node) => node.kind === "entity");
   const around = new Map(entities.map((node) => [node.id, []]));
@@ -62,31 +65,45 @@ function Explorer({ first, scope, around }) {
   const [selected, setSelected] = useState(around);
   const [drawing, setDrawing] = useState();
   const [element, latest] = [useRef(), useRef()];
-  const states = useMemo(() => statesAt(map, day === today ? new Date() : new Date((day + 1) * DAY - 1)), [map, day]);
+  const states = useMemo(() => statesAt(map, day === today ? new Date() : endOfDay(dateAt(day))), [map, day]);
   const days = [...map.nodes, ...map.edges].flatMap((each) => [each.valid_from, each.valid_to]).filter(Boolean).map(dayOf);
 
   async function load(near, when) {
-    const as_of = when !== today && endOfDay(dateOf(when));
+    const as_of = when !== today && withOffset(endOfDay(dateAt(when)));
     try {
       const added = await post("map", { scope, around: near, as_of, shown: map.nodes.map((node) => node.id), limit: near ? 25 : 60 });
       if (added.nodes.length) setMap((old) => joined(old, added, near));
     } catch (error) {
       toast(error.message, { failed: true });
+      if (error.status === 404) refresh();
     }
   }
+  // What has gone is asked for again too, as its deletion may have been undone.
+  const gone = useRef([]);
+  async function refresh() {
+    const ids = [...new Set([...map.nodes.map((node) => node.id), ...gone.current])].slice(0, 1000);
+    try {
+      const fresh = await post("map", { scope, ids });
+      gone.current = ids.filter((id) => !fresh.nodes.some((node) => node.id === id));
+      setMap(joined(fresh, fresh));
+    } catch (error) {
+      toast(error.message, { failed: true });
+    }
+  }
+  useEvent("changed", refresh);
   latest.current = (id) => {
     setSelected(id);
     if (id) load(id, day);
   };
   // A large store's overview has only its latest part, so a day on which little shows needs one of its own.
   function settle(when) {
-    const then = statesAt(map, new Date((when + 1) * DAY - 1));
+    const then = statesAt(map, endOfDay(dateAt(when)));
     if (first.truncated && !around && map.edges.filter((edge) => then.get(edge.id) !== "unborn").length < 40) load(undefined, when);
   }
   function pickDate({ target }) {
     if (!target.value || !target.validity.valid) return;
-    setDay(dayOf(target.value));
-    settle(dayOf(target.value));
+    setDay(target.valueAsNumber / DAY);
+    settle(target.valueAsNumber / DAY);
   }
 
   useEffect(() => {
@@ -113,8 +130,8 @@ function Explorer({ first, scope, around }) {
       </div>
     </div>
     <div class="card row time">
-      <input type="date" aria-label="Date" min="1000-01-01" max="9999-12-30" value=${dateOf(day)} onChange=${pickDate} />
-      <input type="range" class="grows" aria-label="Time" aria-valuetext=${dateOf(day)} value=${day}
+      <input type="date" aria-label="Date" min="1000-01-01" max="9999-12-30" value=${dateAt(day)} onChange=${pickDate} />
+      <input type="range" class="grows" aria-label="Time" aria-valuetext=${dateAt(day)} value=${day}
         min=${Math.min(day, today - 1, ...days.map((each) => each - 1))} max=${Math.max(day, today, ...days)}
         onInput=${(event) => setDay(Number(event.target.value))} onChange=${(event) => settle(Number(event.target.value))} />
       <${Button} aria-disabled=${day === today} onClick=${() => setDay(today)}>Today<//>

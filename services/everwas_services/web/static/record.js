@@ -2,9 +2,15 @@
 
 import { get, path, post, send } from "./api.js";
 import { EditMemory } from "./editing.js";
-import { act, go, here, link, useLoad } from "./state.js";
-import { Button, Chip, Dialog, Facts, Loaded, count, day, hasEnded, html, moment, shorten, words } from "./ui.js";
+import { go, here, link, useLoad } from "./state.js";
+import { day, firstDay, hasEnded, moment } from "./time.js";
+import { act } from "./toast.js";
+import { Chip, Dialog, Facts, Loaded, LongText, WriteButton, count, html, scopeLabel, shorten, words } from "./ui.js";
 import { useState } from "./vendor/hooks.js";
+
+const bringBack = (id) => post(path`memories/${id}/restore`);
+export const restore = (id) => act(() => bringBack(id), "Restored.");
+export const remove = (id) => act(() => send("DELETE", path`memories/${id}`), "Deleted.", () => bringBack(id));
 
 export function Marks({ memory, categories }) {
   const category = categories.find(({ scope, name }) => scope === memory.scope && name === memory.category);
@@ -52,13 +58,11 @@ function Actions({ memory }) {
   const { id, scope } = memory;
   const [categories, setEditing] = useState();
   const edit = () => get("categories", { scope, limit: 1000 }).then((page) => setEditing(page.categories), () => setEditing([]));
-  const button = (icon, label, done, work) => html`<${Button} icon=${icon} onClick=${() => act(work, done)}>${label}<//>`;
-  if (memory.retracted_at || memory.archived_at) {
-    return button("undo-2", "Restore", "Restored.", () => post(path`memories/${id}/restore`));
-  }
-  return html`<${Button} icon="pencil" onClick=${edit}>Edit<//>
-    ${hasEnded(memory) && button("undo-2", "It still holds", "Reinstated.", () => post(path`records/${id}/reinstate`))}
-    ${button("trash-2", "Delete", "Deleted.", () => send("DELETE", path`memories/${id}`))}
+  const button = (icon, label, onClick) => html`<${WriteButton} icon=${icon} onClick=${onClick}>${label}<//>`;
+  const reinstate = () => act(() => post(path`records/${id}/reinstate`), "Reinstated.");
+  if (memory.retracted_at || memory.archived_at) return button("undo-2", "Restore", () => restore(id));
+  return html`${button("pencil", "Edit", edit)}${button("trash-2", "Delete", () => remove(id))}
+    ${hasEnded(memory) && button("undo-2", "It still holds", reinstate)}
     ${categories && html`<${EditMemory} memory=${memory} categories=${categories} onClose=${() => setEditing()} />`}`;
 }
 
@@ -66,11 +70,12 @@ function Source({ record }) {
   const { scope, session, document_id: document } = record;
   const facts = {
     Author: record.author,
-    Scope: scope,
+    Scope: scopeLabel(scope),
     Session: session && html`<a href=${link({ view: "sources", tab: "sessions", id: session, in: scope })}>${session}</a>`,
     Document: document && html`<a href=${link({ view: "sources", id: document })}>${record.title || record.source_id}</a>`,
     "Source id": record.source_id,
-    "Holds from": day(record.valid_from),
+    Said: record.type === "message" && moment(record.valid_from, record.utc_offset),
+    "Holds from": record.type !== "message" && firstDay(record),
     "Ended because": record.reason,
     Weakened: record.weakened,
     Stored: moment(record.recorded_at),
@@ -91,18 +96,18 @@ const Timeline = ({ label, entries }) =>
 const linked = (record) => html`<a href=${here({ id: record.id })}>${shorten(record.text, 200)}</a>`;
 
 function History({ id, chain, versions, duplicates }) {
-  const span = (each) => `${day(each.valid_from)} – ${each.valid_to ? day(each.valid_to) : "now"}`;
+  const span = (each) => `${firstDay(each)} – ${each.valid_to ? day(each.valid_to) : "now"}`;
   const fields = ["text", "kind", "category", "importance", "pinned", "valid_to", "archived_at", "confirmed", "tags"];
   function version(each, n) {
     const differs = (name) => JSON.stringify(each[name]) !== JSON.stringify(versions[n - 1][name]);
     const note = n ? fields.filter(differs).map(words).join(", ") : "added";
-    return [`${moment(each.recorded_at)} · ${note || "revised"}`, shorten(each.text, 400)];
+    return [`${moment(each.recorded_at)} · ${note || "revised"}`, html`<${LongText} text=${each.text} length=${400} />`];
   }
   return html`${chain.length > 1 &&
     html`<${Timeline} label="Over time" entries=${chain.map((each) => [span(each), each.id === id ? each.text : linked(each)])} />`}
     <${Timeline} label="Versions" entries=${versions.map(version)} />
     ${duplicates.length > 0 &&
-    html`<${Timeline} label="Said again" entries=${duplicates.map((each) => [day(each.valid_from), linked(each)])} />`}`;
+    html`<${Timeline} label="Said again" entries=${duplicates.map((each) => [firstDay(each), linked(each)])} />`}`;
 }
 
 function Links({ id, links }) {

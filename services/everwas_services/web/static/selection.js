@@ -2,8 +2,10 @@
 
 import { get } from "./api.js";
 import { colour, group } from "./drawing.js";
-import { here, link, toast, useLoad } from "./state.js";
-import { Button, Chip, Code, count, day, html, shorten, words } from "./ui.js";
+import { here, link, useLoad } from "./state.js";
+import { day } from "./time.js";
+import { toast } from "./toast.js";
+import { Button, Chip, Code, count, html, shorten, words } from "./ui.js";
 import { useEffect, useRef, useState } from "./vendor/hooks.js";
 
 /** A Cypher string. An imported id may hold anything, so all but the plainest characters are escaped. */
@@ -13,28 +15,29 @@ const quoted = (text) =>
 const cypher = ({ id, kind, owner }) =>
   `MATCH (n:${kind === "entity" ? "Entity" : "Record"} {owner: ${quoted(owner)}, id: ${quoted(id)}})\nOPTIONAL MATCH p = (n)--()\nRETURN n, p LIMIT 100`;
 
-const Node = ({ node, faded, note, onPick }) =>
+const Node = ({ node, faded, note, onPick, children }) =>
   html`<li class=${faded ? "faded" : ""}>
     <button type="button" onClick=${() => onPick(node.id)}>
       <i style=${{ background: colour(group(node)) }} />
       <span dir="auto">${note && html`<small>${note}</small>`}${shorten(node.label, 90)}</span>
     </button>
+    ${children}
   </li>`;
 
 function Finder({ nodes, states, scope, onPick }) {
   const [text, setText] = useState("");
   const name = text.trim();
   const matching = nodes.filter((node) => node.label.toLowerCase().includes(name.toLowerCase())).sort((a, b) => b.degree - a.degree);
-  const unloaded = name && !matching.length;
-  const { data } = useLoad(async () => unloaded && get("entities", { scope, name, include_retired: true, limit: 20 }), [unloaded && name]);
-  const others = data?.entities?.map((each) => ({ ...each, kind: "entity", label: each.name })) ?? [];
-  return html`<input type="search" aria-label="Find on the map" placeholder="Find a name" onInput=${(event) => setText(event.target.value)} />
+  const { data } = useLoad(async () => name && get("entities", { scope, name, include_retired: true, limit: 20 }), [name]);
+  const named = data?.entities?.map((each) => ({ ...each, kind: "entity", label: each.name })) ?? [];
+  const found = [...named, ...matching.filter((node) => !named.some(({ id }) => id === node.id)).slice(0, 100)];
+  return html`<input type="search" aria-label="Find on the map" placeholder="Find a name" maxlength="200" onInput=${(event) => setText(event.target.value)} />
     <ul class="nodes" aria-label="On the map">
-      ${[...matching.slice(0, 100), ...others].map(
+      ${found.map(
         (node) => html`<${Node} key=${node.id} node=${node} faded=${states.get(node.id) === "ended"} onPick=${onPick} />`,
       )}
     </ul>
-    ${unloaded && !others.length && html`<p class="muted">Nothing here has that name. A whole name finds any entity.</p>`}`;
+    ${data && !found.length && html`<p class="muted">Nothing here has that name. A whole name finds any entity.</p>`}`;
 }
 
 function Selected({ node, nodes, edges, states, onPick }) {
@@ -46,7 +49,12 @@ function Selected({ node, nodes, edges, states, onPick }) {
     const [outward, ended] = [edge.source === node.id, states.get(edge.id) === "ended"];
     const other = nodes.find(({ id }) => id === (outward ? edge.target : edge.source));
     const note = `${outward ? "→" : "←"} ${words(edge.label)}${ended ? ` · until ${day(edge.valid_to)}` : ""}`;
-    return html`<${Node} key=${edge.id} node=${other} faded=${ended} note=${note} onPick=${onPick} />`;
+    return html`<${Node} key=${edge.id} node=${other} faded=${ended} note=${note} onPick=${onPick}>
+      ${edge.record &&
+      html`<small class="evidence">
+        Since ${day(edge.valid_from)}, from ${edge.author}: <a dir="auto" href=${here({ id: edge.record })}>“${shorten(edge.evidence, 120)}”</a>
+      </small>`}
+    <//>`;
   }
   async function copy() {
     try {

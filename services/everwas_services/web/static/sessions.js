@@ -1,12 +1,14 @@
 // Chats, with their checkpoints.
 
-import { get, path } from "./api.js";
+import { get, path, post } from "./api.js";
+import { Message } from "./messages.js";
 import { go, here, useLoad, usePages } from "./state.js";
-import { Chip, Dialog, Empty, Facts, Loaded, Table, count, html, moment, shorten } from "./ui.js";
+import { moment } from "./time.js";
+import { Chip, Dialog, Empty, Facts, Loaded, Table, count, html } from "./ui.js";
 
 export function Sessions({ at }) {
   const { scope, id } = at;
-  const pages = usePages((cursor) => get("sessions", { scope, cursor, limit: 25 }), [scope]);
+  const pages = usePages((cursor) => get("sessions", { scope, cursor, limit: 25 }), [scope], { follow: true });
   const row = (each) => [
     html`<a href=${here({ id: each.id, in: each.scope })}>${each.id}</a>`,
     ...[each.scope, each.messages.toLocaleString(), moment(each.active_at)],
@@ -21,15 +23,16 @@ export function Sessions({ at }) {
     ${id && html`<${Session} key=${id} id=${id} scope=${at.in ?? scope} />`}`;
 }
 
-/** A message may be in any provider's format. What is not text is shown as JSON. */
-function said({ content, parts, tool_calls }) {
-  const pieces = [content ?? parts ?? [], tool_calls ?? []].flat();
-  return pieces.map((part) => (typeof part === "string" ? part : typeof part?.text === "string" ? part.text : JSON.stringify(part))).join("\n");
+/** A message's record says when it was said. */
+async function loadMessages(session, scope, cursor) {
+  const page = await get(path`sessions/${session}/messages`, { scope, cursor, limit: 50 });
+  const ids = page.entries.map((each) => each.id);
+  return { ...page, ...(ids.length && (await post("records/fetch", { ids }))) };
 }
 
 function Session({ id, scope }) {
   const snapshot = useLoad(() => get(path`sessions/${id}/snapshot`, { scope }), [id, scope]);
-  const log = usePages((cursor) => get(path`sessions/${id}/messages`, { scope, cursor, limit: 50 }), [id, scope]);
+  const log = usePages((cursor) => loadMessages(id, scope, cursor), [id, scope]);
   const checkpoint = ({ created_at, through, by, summary }) =>
     html`<li><small>${moment(created_at)} · up to message ${through + 1} · by ${by}</small><p class="text" dir="auto">${summary}</p></li>`;
   return html`<${Dialog} sheet title=${id} onClose=${() => go({ id: "", in: "" })}>
@@ -42,11 +45,11 @@ function Session({ id, scope }) {
           : html`<p class="muted">None. One is made when the chat outgrows its prompt.</p>`}
         <h3>Messages</h3>
         <${Loaded} from=${log}>
-          ${({ messages, entries }) =>
+          ${({ messages, entries, records }) =>
             messages.map(
-              (each, n) => html`<div class="side">
-                <small>${entries[n].position + 1} · ${each.name ?? each.role}</small>
-                <p class="text" dir="auto">${shorten(said(each), 4000)}</p>
+              (each, n) => html`<div class="side message" key=${entries[n].id}>
+                <small>${entries[n].position + 1} · ${each.name ?? records[n].role} · ${moment(records[n].valid_from, records[n].utc_offset)}</small>
+                <${Message} message=${each} />
               </div>`,
             )}
         <//>`}

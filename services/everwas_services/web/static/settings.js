@@ -1,7 +1,8 @@
 // The models in use. With the admin key, changing them and following the re-embedding.
 
 import { get, given, keys, send, signIn } from "./api.js";
-import { act, changed, toast, useLoad } from "./state.js";
+import { changed, useLoad } from "./state.js";
+import { act, toast } from "./toast.js";
 import { Button, Chip, Dialog, Facts, Field, Form, Icon, Loaded, Options, Problem, count, html } from "./ui.js";
 import { useRef, useState } from "./vendor/hooks.js";
 
@@ -18,7 +19,7 @@ const providerLabel = (role, name) =>
 export function Settings() {
   const [admin, setAdmin] = useState(keys.get("admin"));
   const [editing, setEditing] = useState();
-  const models = useLoad(() => get("models", {}, admin ?? undefined), [admin]);
+  const models = useLoad(() => get("models", {}, admin ?? undefined), [admin], { busy: (data) => data.models.some((each) => each.checking) });
   const unlock = ({ key }) => signIn(key.trim(), { admin: true }).then(() => setAdmin(keys.get("admin")));
   const card = (model) => html`<${Model} model=${model} onChange=${admin && (() => setEditing(model))} />`;
   return html`<${Loaded} from=${models}>${(data) => html`<div class="cards">${data.models.map(card)}</div>`}<//>
@@ -35,7 +36,8 @@ export function Settings() {
 
 function Model({ model, onChange }) {
   const { title, icon, job } = ROLES[model.role];
-  const [tone, state] = { true: ["accent", "answers"], false: ["danger", "does not answer"], null: ["", "off"] }[model.answers];
+  const outcomes = { true: ["accent", "answers"], false: ["danger", "does not answer"], null: ["", "off"] };
+  const [tone, state] = model.checking ? ["warning", "no answer yet"] : outcomes[model.answers];
   const facts = {
     "In use": model.name,
     Provider: providerLabel(model.role, model.provider),
@@ -49,7 +51,7 @@ function Model({ model, onChange }) {
     </div>
     <p class="muted">${job}</p>
     <div class="grows"><${Facts} of=${facts} /></div>
-    <${Problem} error=${model.problem && new Error(model.problem)} />
+    <${Problem} error=${!model.checking && model.problem && new Error(model.problem)} />
     ${onChange && html`<${Button} icon="pencil" onClick=${onChange}>Change<//>`}
   </section>`;
 }
@@ -93,16 +95,19 @@ function Change({ model, admin, onClose }) {
 }
 
 function Index({ admin }) {
-  const index = useLoad(() => get("index", {}, admin), [admin], { busy: (data) => data.rebuilding });
+  const index = useLoad(() => get("index", {}, admin), [admin], { busy: (data) => data.rebuilding, follow: true });
   const most = useRef(0);
-  const rebuild = () => act(() => send("POST", "index/rebuild", {}, admin), "Rebuilding the index.");
-  function state({ rebuilding, pending, failed, model, serving }) {
-    const incomplete = "Some records could not be embedded. Sources has the cause, and can retry them.";
+  const rebuild = (done) => () => act(() => send("POST", "index/rebuild", {}, admin), done);
+  function state({ rebuilding, stalled, pending, failed, errors, model, serving }) {
+    const progress = `Re-embedding${stalled ? " has stalled" : ""}: ${count(pending, "record")} to go.`;
+    const result = failed ? `The index lacks ${count(failed, "record")}, which could not be embedded.` : "The index is complete.";
     most.current = rebuilding ? Math.max(most.current, pending) : 0;
-    return html`<p role="status">${rebuilding ? `Re-embedding: ${count(pending, "record")} to go.` : failed ? incomplete : "The index is complete."}</p>
+    return html`<p role="status">${rebuilding ? progress : result}</p>
       ${rebuilding && html`<progress aria-label="Re-embedding" max=${most.current || 1} value=${most.current - pending} />`}
+      ${errors?.map((cause) => html`<${Problem} error=${new Error(cause)} />`)}
       <${Facts} of=${{ "Built for": model, "Searches use": serving ?? "Keywords only", Failed: failed > 0 && count(failed, "record") }} />
-      ${!rebuilding && html`<${Button} icon="refresh-cw" onClick=${rebuild}>Rebuild it<//>`}`;
+      ${stalled && html`<${Button} icon="refresh-cw" onClick=${rebuild("Trying the failed records again.")}>Retry<//>`}
+      ${!rebuilding && html`<${Button} icon="refresh-cw" onClick=${rebuild("Rebuilding the index.")}>Rebuild it<//>`}`;
   }
   return html`<section class="card stack narrow" aria-label="Vector index"><h2>Vector index</h2><${Loaded} from=${index}>${state}<//></section>`;
 }

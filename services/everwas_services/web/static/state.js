@@ -20,24 +20,14 @@ export function useEvent(name, handle) {
   });
 }
 
-export const toast = (text, more = {}) => dispatchEvent(new CustomEvent("toast", { detail: { text, ...more } }));
-
 /** Has everything on the page that is `live` load again. */
 export const changed = () => dispatchEvent(new Event("changed"));
 
-/** Makes a change, and says how it went. */
-export async function act(work, done, undo) {
-  try {
-    await work();
-    toast(done, { undo });
-  } catch (error) {
-    toast(error.message, { failed: true });
-  }
-  changed();
-}
-
-/** `data` outlasts a reload, so that nothing flickers. It is polled for as long as `busy(data)` holds. */
-export function useLoad(load, inputs, { busy, live = true } = {}) {
+/**
+ * `data` outlasts a reload, so that nothing flickers. It is polled quickly while `busy(data)` holds,
+ * and with `follow` slowly even when it does not.
+ */
+export function useLoad(load, inputs, { busy, follow, live = true } = {}) {
   const key = JSON.stringify(inputs);
   const [state, setState] = useState({});
   const [round, setRound] = useState(0);
@@ -46,13 +36,16 @@ export function useLoad(load, inputs, { busy, live = true } = {}) {
   useEffect(() => {
     let wanted = true;
     let timer;
+    function arrived(outcome) {
+      if (!wanted) return;
+      setState({ key, ...outcome });
+      const soon = outcome.data && busy?.(outcome.data);
+      // A hidden tab draws no frames, and so asks nothing.
+      if (soon || follow) timer = setTimeout(() => requestAnimationFrame(reload), soon ? 1000 : 3000);
+    }
     load().then(
-      (data) => {
-        if (!wanted) return;
-        setState({ key, data });
-        if (busy?.(data)) timer = setTimeout(reload, 1500);
-      },
-      (error) => wanted && setState({ key, error }),
+      (data) => arrived({ data }),
+      (error) => arrived({ error }),
     );
     return () => {
       wanted = false;

@@ -1,6 +1,8 @@
 // The parts that every view uses. Values reach the page as text nodes and attributes, never as markup.
 
-import { useEffect, useRef, useState } from "./vendor/hooks.js";
+import { access } from "./api.js";
+import { raiseToast } from "./toast.js";
+import { useLayoutEffect, useRef, useState } from "./vendor/hooks.js";
 import htm from "./vendor/htm.js";
 import { h } from "./vendor/preact.js";
 import { here } from "./state.js";
@@ -11,11 +13,8 @@ export const words = (name) => name.replaceAll("_", " ");
 export const count = (number, one, many = `${one}s`) => `${number.toLocaleString()} ${number === 1 ? one : many}`;
 export const shorten = (text, length) => ([...text].length > length ? `${[...text].slice(0, length - 1).join("")}…` : text);
 
-// Days are UTC, as they are in the API.
-export const day = (time) => new Date(time).toLocaleDateString(undefined, { dateStyle: "medium", timeZone: "UTC" });
-export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
-export const endOfDay = (date) => date && `${date}T23:59:59.999Z`;
-export const hasEnded = (record) => Boolean(record.valid_to) && new Date(record.valid_to) <= new Date();
+/** An earlier release may have stored a scope that differs from another only in white space. */
+export const scopeLabel = (name) => (/^\s|\s$|\s\s/.test(name) ? `“${name.replace(/\s/g, "␣")}”` : name);
 
 export function Icon({ name }) {
   const address = new URL(`memory/icons/${encodeURIComponent(name)}.svg`, location.href);
@@ -24,6 +23,10 @@ export function Icon({ name }) {
 
 export const Button = ({ icon, children, ...more }) =>
   html`<button type="button" ...${more}>${icon && html`<${Icon} name=${icon} />`}${children}</button>`;
+
+/** A button that changes something, which a read-only key cannot. */
+export const WriteButton = (props) =>
+  html`<${Button} ...${props} ...${access.read_only && { disabled: true, title: "This key is read-only." }} />`;
 
 export const Chip = ({ icon, tone = "", children }) =>
   html`<span class="chip ${tone}">${icon && html`<${Icon} name=${icon} />`}${children}</span>`;
@@ -36,6 +39,44 @@ export const Options = ({ options, chosen }) =>
   options
     .map((each) => (Array.isArray(each) ? each : [each, each]))
     .map(([value, label]) => html`<option value=${value} selected=${String(value) === String(chosen ?? "")}>${label}</option>`);
+
+/** Where to write. A key that is limited to some scopes is offered only those. */
+export const ScopeField = ({ scope, onChange }) =>
+  html`<${Field} label="Scope">
+    ${access.scopes
+      ? html`<select name="scope" onChange=${onChange}><${Options} options=${access.scopes} chosen=${scope} /></select>`
+      : html`<input name="scope" required maxlength="256" defaultValue=${scope} onInput=${onChange} />`}
+  <//>`;
+
+export const writeScope = (shown) => shown ?? access.scopes?.[0] ?? "default";
+
+/** The start of a text, and a way to the rest. */
+export function LongText({ text, length }) {
+  const [whole, setWhole] = useState(false);
+  const start = shorten(text, length);
+  return html`<p class="text" dir="auto">${whole ? text : start}</p>
+    ${start !== text && html`<${Button} class="more" onClick=${() => setWhole(!whole)}>${whole ? "Show less" : "Show all"}<//>`}`;
+}
+
+/**
+ * A list in which an item that goes after a click leaves a gap, until the pointer leaves the list.
+ * Otherwise a second click would hit the next item's button.
+ */
+export function Steady({ tag = "div", items, children: draw, ...more }) {
+  const [gaps, setGaps] = useState([]);
+  const shown = [...items];
+  for (const gap of gaps) if (!items.some(({ id }) => id === gap.id)) shown.splice(gap.index, 0, gap);
+  function hold({ target, currentTarget: { children }, detail }) {
+    const index = [...children].findIndex((each) => each.contains(target));
+    if (!detail || !target.closest("button")) return;
+    const gap = { id: shown[index].id, index, height: children[index].offsetHeight };
+    setGaps([...gaps.filter(({ id }) => id !== gap.id), gap].sort((a, b) => a.index - b.index));
+  }
+  const blank = ({ id, height }) => html`<div key=${id} class="gap" aria-hidden="true" style=${{ height: `${height}px` }} />`;
+  return html`<${tag} ...${more} onClickCapture=${hold} onMouseLeave=${() => setGaps([])}>
+    ${shown.map((each) => (gaps.includes(each) ? blank(each) : draw(each)))}
+  <//>`;
+}
 
 export const Empty = ({ icon, title, children }) =>
   html`<div class="empty"><${Icon} name=${icon} /><h2>${title}</h2><p>${children}</p></div>`;
@@ -69,10 +110,15 @@ export const Tabs = ({ tabs, chosen }) =>
 
 export function Dialog({ title, onClose, sheet, children }) {
   const dialog = useRef();
-  useEffect(() => {
+  useLayoutEffect(() => {
     const opener = document.activeElement;
     dialog.current.showModal();
-    return () => opener?.focus();
+    raiseToast();
+    return () =>
+      queueMicrotask(() => {
+        raiseToast();
+        opener?.focus();
+      });
   }, []);
   const outside = (event) => sheet && event.target === dialog.current && onClose();
   return html`<dialog ref=${dialog} class=${sheet ? "sheet" : ""} aria-label=${title} onClose=${onClose} onClick=${outside}>
