@@ -124,7 +124,7 @@ def test_adding_says_what_happened(page, show, client, time_zone):
     client.remember("Ana Reis lives in Ghent.", occurred_at="2023-01-01", scope="dates")
     show("scope=dates")
     add(page, "Ana Reis lives in Porto.", {"When it was said": "2020-03-01", "Scope": "dates "})
-    expect(toast(page)).to_contain_text("A later memory replaces it, so it is kept as history, until 1 Jan 2023.")
+    expect(toast(page)).to_contain_text("A later memory replaced it on 1 Jan 2023, so it is kept as history")
     follow(page, "Open it")
     expect(page.get_by_role("dialog")).to_contain_text("Holds from1 Mar 2020")
     page.keyboard.press("Escape")

@@ -6,7 +6,7 @@ import re
 from playwright.sync_api import expect
 
 from browsing import follow, press
-from chats import user
+from chats import call, user
 from harness import put
 
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -99,6 +99,7 @@ def test_a_message_is_shown_whole_with_its_time_and_its_pictures(page, show, cli
     client.add_messages("chat", [user("tide " * 900 + "The end.", occurred_at="2024-03-05T09:30Z")])
     for format, content in attached.items():
         client.add_messages("chat", [user(content)], format=format)
+    client.add_messages("chat", [call("a", "stock", '{"bay": 3}')], format="openai")
     show("view=sources&tab=sessions&id=chat")
     sheet = page.get_by_role("dialog")
     expect(sheet).to_contain_text("1 · user · 5 Mar 2024, 10:30")
@@ -106,6 +107,7 @@ def test_a_message_is_shown_whole_with_its_time_and_its_pictures(page, show, cli
     press(sheet, "Show all")
     expect(sheet).to_contain_text("The end.")
     expect(sheet).to_contain_text("plan.pdf, 1 kB")
+    expect(sheet).to_contain_text('stock({"bay": 3})')
     expect(sheet).not_to_contain_text(re.compile(f"{PNG[:10]}|{pdf[:10]}"))
     expect(sheet.get_by_role("img")).to_have_count(4)
     for picture in sheet.get_by_role("img").all():

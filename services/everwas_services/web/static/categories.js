@@ -10,7 +10,7 @@ function Delete({ category: { id, name, memories }, onDone, onClose }) {
   const remove = () => send("DELETE", path`categories/${id}`).then(onDone);
   const confirm = () => act(remove, `Deleted “${name}”. Its memories are kept.`, () => post(path`categories/${id}/restore`));
   return html`<${Dialog} title="Delete “${name}”?" onClose=${onClose}>
-    <p>It holds ${count(memories, "memory", "memories")}. No memory is deleted with it: they become unsorted.</p>
+    <p>It holds ${count(memories, "memory", "memories")}. Its memories are kept, unsorted.</p>
     <${Form} action="Delete" onSubmit=${confirm} more=${html`<${Button} onClick=${onClose}>Cancel<//>`} />
   <//>`;
 }

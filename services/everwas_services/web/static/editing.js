@@ -42,11 +42,11 @@ function report(done, { memory, outcome, retired, conflicts, redacted, judged })
   const secrets = Object.values(redacted).reduce((sum, each) => sum + each, 0);
   const { scope = memory.scope, q, kind, category, state } = place();
   const filtered = q || (kind && kind !== memory.kind) || (category && category !== memory.category) || ["deleted", "archived"].includes(state);
-  const why = memory.superseded_by ? "A later memory replaces it" : "It has ended";
+  const why = memory.superseded_by ? "A later memory replaced it" : "It ended";
   const notes = [
     outcome === "duplicate" && `That was already remembered, as “${shorten(memory.text, 80)}”.`,
     secrets && `${count(secrets, "secret was", "secrets were")} redacted, so it reads “${shorten(memory.text, 160)}”.`,
-    hasEnded(memory) && `${why}, so it is kept as history, until ${day(memory.valid_to)}. It is listed under “With retired”.`,
+    hasEnded(memory) && `${why} on ${day(memory.valid_to)}, so it is kept as history, under “With retired”.`,
     retired.length && `It replaces ${count(retired.length, "older memory", "older memories")}.`,
     conflicts.length && "It may contradict another: see Conflicts.",
     !judged && "It has yet to be compared with the others.",

@@ -19,7 +19,9 @@ function attachment(encoded, name) {
 function pieces(part) {
   if (typeof part === "string") return part.split(DATA_URL).map((each, n) => (n % 2 ? attachment(each) : each));
   if (Array.isArray(part)) return part.flatMap(pieces);
-  const inner = part?.text ?? part?.thinking ?? part?.content ?? part?.parts ?? part?.toolResult?.content;
+  const { name: tool, arguments: given } = part?.function ?? part ?? {};
+  if (tool && typeof given === "string") return pieces(`${tool}(${given})`);
+  const inner = part?.text ?? part?.thinking ?? part?.content ?? part?.parts ?? part?.output ?? part?.toolResult?.content;
   if (inner) return pieces(inner);
   const files = [];
   const names = {};

@@ -73,7 +73,7 @@ function Runs({ at: { scope } }) {
     moment(run.created_at),
     run.collection,
     `${run.created} new, ${run.updated} updated, ${run.unchanged} unchanged${run.failed ? `, ${run.failed} failed` : ""}`,
-    Object.entries(run.steps).map(([name, { done, total }]) => html`<div>${name} ${done}/${total}</div>`),
+    Object.entries(run.steps).map(([name, { done, total }]) => html`<div class="step">${name} ${done}/${total}</div>`),
     html`<${Chip} tone=${TONES[run.status]}>${run.status}<//>
       ${run.failures.map(({ source_id, cause }) => html`<p class="text failure"><b>${source_id}</b>: ${cause}</p>`)}
       ${run.failed > run.failures.length && html`<p class="muted failure">And ${(run.failed - run.failures.length).toLocaleString()} more.</p>`}
