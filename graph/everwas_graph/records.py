@@ -128,6 +128,7 @@ IN_CONTEXT = f"""
 {_EACH} WHERE {visible("r")} AND r.searchable
 RETURN {record_map("r")} AS record, r.parent AS parent, toString(r.first_recorded_at) AS first_recorded_at,
        coalesce(r.judged, false) AS judged, coalesce(r.valid_to <= datetime.realtime(), false) AS ended,
+       toString(CASE r.type WHEN 'memory' THEN r.said_at ELSE r.occurred_at END) AS said_at,
        COLLECT {{ MATCH p = (n)-[:NEXT*1..2]->(r) WHERE n.live
                  RETURN [n.id, CASE length(p) WHEN 1 THEN n.text ELSE '' END] ORDER BY length(p) }} AS before,
        COLLECT {{ MATCH p = (r)-[:NEXT*1..2]->(n) WHERE n.live
@@ -197,6 +198,8 @@ class InContext(NamedTuple):
     first_recorded_at: datetime
     judged: bool
     ended: bool
+    said_at: datetime | None
+    """Its `occurred_at`, unless that was read in its text."""
     before: list[list[str]]
     after: list[list[str]]
 
@@ -208,7 +211,7 @@ def put(tx: Transaction, drafts: Sequence[Draft], priority: Priority, *, replaci
     if drafts:
         is_code = drafts[0].type == "code"
         spaces = " ".join((code_space if is_code else space)(tx.owner, scope) for scope in (None, tx.scope))
-        rows = [draft.row(0) for draft in drafts]
+        rows = [draft.row(tx.utc_offset) for draft in drafts]
         unread = tx.rows(PUT[drafts[0].type], rows=rows, space=spaces)[0]["unread"]
         outbox.owe(tx, [draft.id for draft in drafts if draft.searchable], ["index"], priority)
         outbox.owe(tx, [] if is_code else unread, ["link"], priority)
@@ -306,4 +309,5 @@ def in_context(source: Source, ids: Sequence[str]) -> list[InContext]:
     rows = source.rows(IN_CONTEXT, ids=list(ids))
     for row in rows:
         row.update(record=to_record(row["record"]), first_recorded_at=to_time(row["first_recorded_at"]))
+        row.update(said_at=row["said_at"] and to_time(row["said_at"]))
     return [InContext(**row) for row in rows]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from everwas._days import local_day
 from everwas._models.continuity import Recap, StartContext
 from everwas._models.memories import Memory
 from everwas_pipelines.pack import escape_tags, one_line
@@ -51,11 +52,12 @@ def brief(
     open_items: Sequence[Memory],
     max_tokens: int,
     count: Callable[[str], int],
+    utc_offset: int = 0,
 ) -> StartContext:
     """Each list comes best first. Each part has a share of the cap, and what one leaves goes to the others."""
     several = len({each.scope for each in recaps} | {each.scope for each in (*knowledge, *open_items)}) > 1
     sections = sessions, items, sure = (
-        _Section("Recent sessions, latest first:", 0.45, [_recap(each, several) for each in recaps]),
+        _Section("Recent sessions, latest first:", 0.45, [_recap(each, several, utc_offset) for each in recaps]),
         _Section("Open items, with their ids:", 0.25, [f"{_item(each, several)} [{each.id}]" for each in open_items]),
         _Section("Confirmed knowledge:", 0.3, [_item(each, several) for each in knowledge]),
     )
@@ -82,8 +84,9 @@ def _text(sections: Sequence[_Section], ending: Sequence[str]) -> str:
     return "\n".join([_OPEN, *lines, *ending]) if lines else ""
 
 
-def _recap(recap: Recap, several_scopes: bool) -> str:
-    notes = [recap.active_at.date().isoformat(), *[one_line(recap.scope, 60)] * several_scopes]
+def _recap(recap: Recap, several_scopes: bool, utc_offset: int) -> str:
+    day = local_day(recap.active_at, recap.utc_offset, utc_offset)
+    notes = [str(day), *[one_line(recap.scope, 60)] * several_scopes]
     heading = f"- {', '.join([*notes, *['not ended'] * recap.provisional])}:"
     return escape_tags("\n".join([heading, *(f"> {line}" for line in recap.summary.splitlines() if line.strip())]))
 

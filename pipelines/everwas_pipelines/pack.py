@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from everwas._days import local_day
 from everwas._models.records import Record
 from everwas._models.search import Hit, IndexLine, SearchIndex, SearchReply
 from everwas_pipelines.tokens import cut_to_tokens, estimate_tokens
@@ -45,8 +46,8 @@ def labelled_text(record: Record) -> str:
     return f"{label}: {record.text}" if label else record.text
 
 
-def source_line(record: Record) -> str:
-    """Where a record comes from, and when."""
+def source_line(record: Record, utc_offset: int) -> str:
+    """Where a record comes from, and when. Days are its writer's, else the reader's, whose offset is given."""
     if record.type == "code":
         return f"code, {one_line(record.collection or '')}, {code_place(record)}"
     if record.type == "chunk":
@@ -54,12 +55,13 @@ def source_line(record: Record) -> str:
     else:
         source = record.author if record.role in (None, "user") else f"{record.author} ({record.role})"
     day = record.occurred_at or (None if record.type == "chunk" else record.valid_from)
-    parts = [record.type, one_line(source), *([day.date().isoformat()] if day else [])]
+    parts = [record.type, one_line(source), *([str(local_day(day, record.utc_offset, utc_offset))] if day else [])]
+    zone = record.utc_offset or utc_offset
     if record.valid_to:
-        parts.append(f"held until {record.valid_to.date().isoformat()}")
+        parts.append(f"held until {local_day(record.valid_to, default=zone)}")
     elif isinstance(record, Hit) and (fact := next(iter(record.outdated), None)) and fact.valid_to:
         stated = one_line(f"{fact.subject} {fact.predicate} {fact.object}")
-        parts.append(f"outdated: {stated} held until {fact.valid_to.date().isoformat()}")
+        parts.append(f"outdated: {stated} held until {local_day(fact.valid_to, default=zone)}")
     if record.weakened:
         parts.append(f"deprecated: {one_line(record.weakened)}")
     if record.archived_at:
@@ -87,9 +89,9 @@ def as_index(reply: SearchReply) -> SearchIndex:
     return SearchIndex(id=reply.id, query=reply.query, hits=lines, degraded=reply.degraded, redacted=reply.redacted)
 
 
-def as_text(reply: SearchReply, max_tokens: int) -> SearchReply:
+def as_text(reply: SearchReply, max_tokens: int, utc_offset: int = 0) -> SearchReply:
     """Add the pack as text. What does not fit the budget is left out of the text and of the reply."""
-    budget = _Budget(max_tokens - estimate_tokens(f"{_OPEN}\n{_CLOSE}"))
+    budget = _Budget(max_tokens - estimate_tokens(f"{_OPEN}\n{_CLOSE}"), utc_offset)
     hits: list[Hit] = []
     for hit in reply.hits:
         if budget.add_record(f"[{len(hits) + 1}]", hit):
@@ -104,8 +106,9 @@ def as_text(reply: SearchReply, max_tokens: int) -> SearchReply:
 
 
 class _Budget:
-    def __init__(self, tokens: int) -> None:
+    def __init__(self, tokens: int, utc_offset: int) -> None:
         self._left, self.lines = tokens, list[str]()
+        self._utc_offset = utc_offset
 
     def add(self, line: str) -> bool:
         line = escape_tags(line)
@@ -117,7 +120,7 @@ class _Budget:
 
     def add_record(self, mark: str, record: Record) -> bool:
         """One long record must not crowd out the rest, so it gets at most half of what is left, if that is much."""
-        heading = f"{mark} {source_line(record)}\n"
+        heading = f"{mark} {source_line(record, self._utc_offset)}\n"
         # Every line is quoted, so that a record cannot pass itself off as another, or as the end of the pack.
         body = "\n".join(f"> {line}" for line in escape_tags(record.text).splitlines())
         room = max(self._left // 2, min(self._left, 400)) - estimate_tokens(heading) - 1

@@ -55,10 +55,15 @@ def as_of_time(as_of: datetime | None, utc_offset: int) -> datetime | None:
 
 
 def machine_offset(moment: datetime | None = None) -> int:
-    """This machine's offset now, or at that time if it is one that the machine knows of."""
+    """This machine's offset now, or at that time."""
     with suppress(OverflowError, OSError):
         return time.localtime(moment and moment.timestamp()).tm_gmtoff // 60
     return 0
+
+
+def day_here(moment: datetime, utc_offset: int | None = None) -> date:
+    """Like `local_day`, for a reader at this machine."""
+    return local_day(moment, utc_offset, machine_offset(moment))
 
 
 def offset_header() -> dict[str, str]:

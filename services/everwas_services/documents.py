@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal
 
+from everwas._days import local_time, own_offset
 from everwas._errors import InvalidInput, NotFound
 from everwas._models.documents import (
     CollectionPage,
@@ -22,7 +23,7 @@ from everwas_graph import documents, outbox
 from everwas_graph import runs as stored_runs
 from everwas_graph.documents import DocumentDraft, Origin
 from everwas_graph.handles import Tenant, Transaction
-from everwas_graph.records import Draft
+from everwas_graph.records import Draft, in_utc
 from everwas_pipelines.chunking import chunk
 from everwas_pipelines.front_matter import read_front_matter
 from everwas_pipelines.links import addresses_linked, addresses_of
@@ -115,6 +116,10 @@ def _incoming(document: DocumentInput, scope: str, collection: str, tenant: Tena
     # The key's name stays out of the fingerprint: a teammate who sends the same content changes nothing.
     state = digest({name: value for name, value in fields.items() if value})
     fields |= {"state": state, "author": fields["author"] or tenant.access.name}
+    if given_at := fields["occurred_at"]:
+        # Files give their dates as UTC's midnight, so in a document that is a bare date.
+        fields |= {"occurred_at": local_time(given_at, own_offset(given_at) or None)}
+    fields["utc_offset"] = own_offset(given_at) or None
     document_id = documents.document_id(scope, collection, document.source_id)
     origin = Origin(document_id, clean(document.origin), document.checksum)
     return _Incoming(origin, collection, fields, bool(given["author"]), front.body_start)
@@ -190,7 +195,7 @@ def _draft(document: _Incoming) -> DocumentDraft:
         )
     return DocumentDraft(
         document_id,
-        fields,
+        in_utc(fields),
         chunks,
         found_at=addresses_of(collection, fields["source_id"], fields["title"], fields["url"]),
         refers_to=addresses_linked(

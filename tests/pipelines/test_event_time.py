@@ -113,9 +113,12 @@ def test_as_of_a_month_that_is_soon_to_come_again_does_not_begin():
     assert told("As of May, Ines leads the team") == (*period("2023-05-01 2023-06-01"), True, False)
 
 
-def test_days_are_utc_days():
-    said_at = datetime(2024, 3, 14, 0, 30, tzinfo=timezone(timedelta(hours=2)))
-    assert event_time("I quit today", said_at)[:2] == period("2024-03-13 2024-03-14")
+@pytest.mark.parametrize(("hour", "offset"), [(0, 2), (23, -8), (6, 13.75)])
+def test_days_are_those_of_the_speakers_zone(hour, offset):
+    zone = timezone(timedelta(hours=offset))
+    midnights = tuple(datetime(2024, 3, day, tzinfo=zone) for day in (14, 15))
+    for text in ("I quit today", "I quit on 14 March"):
+        assert event_time(text, datetime(2024, 3, 14, hour, 30, tzinfo=zone))[:2] == midnights
 
 
 WORDS = sorted({word for text in [*CHANGES, *ONGOING, *ONLY_DATED, *UNDATED] for word in text.split()})

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import tracemalloc
+from datetime import UTC
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -26,7 +27,7 @@ class Results:
         self.notes = " ".join(each.text for each in results if isinstance(each, Note))
         self.texts = [each.text for each in self.documents]
         self.ids = [each.source_id for each in self.documents]
-        self.dates = [each.occurred_at and each.occurred_at.isoformat()[:16] for each in self.documents]
+        self.dates = [each.occurred_at and each.occurred_at.astimezone(UTC).isoformat()[:16] for each in self.documents]
 
 
 @pytest.fixture

@@ -63,7 +63,8 @@ class EventTime(NamedTuple):
 def event_time(text: str, said_at: datetime) -> EventTime | None:
     """When the thing happened that a short English or German statement tells of. Never raises.
 
-    Only the opening sentence can date a text. A date that is the statement's value, as a deadline, does not count.
+    Its days are those of the zone of `said_at`. Only the opening sentence can date a text.
+    A date that is the statement's value, as a deadline, does not count.
     """
     if len(text) > _MOST_CHARACTERS:
         return None
@@ -71,15 +72,16 @@ def event_time(text: str, said_at: datetime) -> EventTime | None:
     if len(sentences) > _MOST_SENTENCES or not _HINT.search(opening) or opening.endswith("?"):
         return None
     try:
-        now = said_at.replace(tzinfo=said_at.tzinfo or UTC).astimezone(UTC)
+        now = said_at.replace(tzinfo=UTC)
         events = _events(opening, now)
         if not events:
             return None
         later = " ".join(rest)
         doubtful = len(events) > 1 or (later and (tense.is_history(later) or _events(later, now)))
+        start, end = (each.replace(tzinfo=said_at.tzinfo or UTC).astimezone(UTC) for each in events[0][:2])
     except (ValueError, OverflowError):
         return None
-    return events[0]._replace(begins=False) if doubtful else events[0]
+    return EventTime(start, end, events[0].ongoing, events[0].begins and not doubtful)
 
 
 def _events(text: str, now: datetime) -> list[EventTime]:

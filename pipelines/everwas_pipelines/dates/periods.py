@@ -1,4 +1,4 @@
-"""Calendar periods in UTC, and their English and German names."""
+"""Calendar periods, and their English and German names. Their times are a wall clock's, labelled as UTC."""
 
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta

@@ -36,7 +36,8 @@ from everwas_pipelines.dates.written import WRITTEN
 # A long query is mostly pasted material, with the question at one end.
 _EDGE = 200
 _EARLIEST = datetime(1000, 1, 1, tzinfo=UTC)
-_RULES = compiled(WRITTEN + RELATIVE)
+_RELATIVE = compiled(RELATIVE)
+_RULES = compiled(WRITTEN) + _RELATIVE
 _THE = r"(?: the| dem| der| des| den)?"
 _BESIDE = re.compile(
     rf"\b(?:(?P<count>{COUNT}) )?(?P<unit>{UNIT}|{WEEKDAY}) (?:(?P<before>before|prior to|vor)"
@@ -57,23 +58,40 @@ _OPEN = re.compile(
 
 
 def named_period(query: str, asked_at: datetime) -> tuple[datetime, datetime] | None:
-    """The half-open UTC range that an English or German query names. Never raises.
+    """The days that an English or German query names, as a half-open range of UTC midnights. Never raises.
 
-    A date without a year is the latest such date. Approximate phrases get some slack. Of several periods
-    that form no range, one with a year wins, and then the shortest.
+    They count from the day of `asked_at` in its own zone. A date without a year is the latest such date.
+    Approximate phrases get some slack. Of several periods that form no range, one with a year wins, and then the
+    shortest.
     """
-    if len(query) > 2 * _EDGE:
-        query = f"{query[:_EDGE].rpartition(' ')[0]} … {query[-_EDGE:].partition(' ')[2]}"
-    text = plain(query)
+    text = _edges(query)
     if not HINT.search(text):
         return None
     try:
-        now = asked_at.replace(tzinfo=asked_at.tzinfo or UTC).astimezone(UTC)
+        now = asked_at.replace(tzinfo=UTC)
         periods = _periods(text, find_mentions(text, now, _RULES), now)
     except (ValueError, OverflowError):
         return None
     lasting = (period for period in periods if period.start < period.end)
     return min(lasting, key=lambda period: period.end - period.start, default=None)
+
+
+def counts_from_today(query: str, asked_at: datetime) -> bool:
+    """Whether it has a phrase such as "yesterday" or "last week"."""
+    return bool(find_mentions(_edges(query), asked_at.replace(tzinfo=UTC), _RELATIVE))
+
+
+def without_dates(query: str, asked_at: datetime) -> str:
+    text = _edges(query)
+    for start, end, _ in reversed(find_mentions(text, asked_at.replace(tzinfo=UTC), _RULES)):
+        text = text[:start] + text[end:]
+    return text
+
+
+def _edges(query: str) -> str:
+    if len(query) > 2 * _EDGE:
+        query = f"{query[:_EDGE].rpartition(' ')[0]} … {query[-_EDGE:].partition(' ')[2]}"
+    return plain(query)
 
 
 def _periods(text: str, mentions: list[Mention], now: datetime) -> list[Period]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 
-from everwas._models.base import utc_time
+from everwas._models.base import given_time
 from everwas_pipelines.dates.periods import (
     DAY,
     MONTH,
@@ -143,13 +143,13 @@ _TIME = re.compile(
 
 
 def read_date(text: str) -> datetime | None:
-    """The UTC time in a field that holds nothing else. None unless its year, month and day are certain."""
+    """The time in a field that holds nothing else, with its offset. None unless its day is certain."""
     text = " ".join(text.split())
     if len(text) > 80:
         return None
     for read in (_iso_date, _written_date, _mail_date):
         try:
-            return utc_time(read(text))
+            return given_time(read(text))
         except (ValueError, OverflowError):
             continue
     return None

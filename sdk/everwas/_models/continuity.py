@@ -132,6 +132,8 @@ class Recap(Reply):
     session: str
     scope: str
     active_at: datetime
+    utc_offset: int | None = None
+    """That of its latest message, in minutes."""
     summary: str
     provisional: bool
     """Whether it was worked out just now, from messages that have yet to be distilled."""

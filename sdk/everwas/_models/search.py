@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from everwas._models.base import (
     Importance,
     Kind,
+    LocalTime,
     Metadata,
     Name,
     RecordType,
@@ -39,9 +40,9 @@ class Query(Request):
     """For a search of code alone, the default is a setting of the service."""
     hops: Annotated[int, Field(ge=0, le=3)] = 1
     """How far to walk the graph from the best hits. 0 uses no graph."""
-    asked_at: Time | None = None
-    """The day that "last week" in the query counts from. The default is now."""
-    as_of: Time | None = None
+    asked_at: LocalTime | None = None
+    """The day that "last week" in the query counts from. Its offset says when days begin. The default is now."""
+    as_of: LocalTime | None = None
     """Search what was true then, rather than now."""
     known_at: Time | None = None
     """Search what Everwas believed then. Without `as_of`, what it then held to be current."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from everwas._models.base import Name, Page, Reason, Redacting, Reply, Request, Text, Time, example
+from everwas._models.base import LocalTime, Name, Page, Reason, Redacting, Reply, Request, Text, example
 from everwas._models.entities import Relation
 from everwas._models.memories import Memory, Predicate
 from everwas._models.records import Record
@@ -62,7 +62,7 @@ class CheckInput(Request):
     text: Text
     scope: Name | None = None
     """The default is `default`, as for a write."""
-    occurred_at: Time | None = None
+    occurred_at: LocalTime | None = None
     author: Name | None = None
 
 

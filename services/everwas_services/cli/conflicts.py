@@ -53,6 +53,6 @@ def resolve(
 def _describe(conflict: Conflict) -> str:
     return (
         f"Conflict {conflict.id}, score {conflict.score:.2f}{f': {why(conflict.reason)}' if conflict.reason else ''}\n"
-        f"   older  {day(conflict.older.valid_from)}  {brief(conflict.older)}\n"
-        f"   newer  {day(conflict.newer.valid_from)}  {brief(conflict.newer)}"
+        f"   older  {day(conflict.older.valid_from, conflict.older)}  {brief(conflict.older)}\n"
+        f"   newer  {day(conflict.newer.valid_from, conflict.newer)}  {brief(conflict.newer)}"
     )

@@ -7,6 +7,7 @@ import typer
 from everwas import Client, Key
 from everwas_services.cli.help import Command, Group
 from everwas_services.cli.output import AsJson, say, show_json
+from everwas_services.cli.records import day
 
 commands = typer.Typer(
     cls=Group,
@@ -69,6 +70,6 @@ def _describe(key: Key) -> str:
         key.scopes and f"scopes {', '.join(key.scopes)}",
         key.read_only and "read-only",
         key.scope_required and "scope required",
-        key.revoked_at and f"revoked {key.revoked_at:%Y-%m-%d}",
+        key.revoked_at and f"revoked {day(key.revoked_at)}",
     ]
     return "  ".join([key.id, f"owner {key.owner}", f"name {key.name}", *(note for note in notes if note)])

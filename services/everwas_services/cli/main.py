@@ -12,8 +12,10 @@ def main() -> None:
         _hook()
     with importing():
         from everwas import EverwasError
+        from everwas._client.connection import Connection
         from everwas_services.cli.app import app
         from everwas_services.cli.output import say
+    Connection.local_days = True
     try:
         app()
     except KeyboardInterrupt:

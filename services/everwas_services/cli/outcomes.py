@@ -38,7 +38,7 @@ def show_outcomes(client: Client, reply: MemoriesReply) -> None:
 
 def retirement(record: Record) -> str:
     """That a record is retired, why, and how to undo it."""
-    start = f", from {day(record.valid_to)}" if record.valid_to else ""
+    start = f", from {day(record.valid_to, record)}" if record.valid_to else ""
     successor = f" Its successor is [{record.superseded_by}]." if record.superseded_by else ""
     return (
         f"Retired {brief(record)}\n   Why{start}: {why(record.reason or 'No reason was given.')}{successor}\n"

@@ -12,6 +12,7 @@ from typing import Annotated, TypeVar
 import typer
 from pydantic_core import to_jsonable_python
 
+from everwas._days import machine_offset
 from everwas._models.records import Record
 from everwas._models.search import Hit, PathStep, SearchReply
 from everwas_pipelines.pack import one_line, source_line
@@ -75,7 +76,9 @@ def successor_ids(hit: Hit) -> list[str]:
 def hit_heading(hit: Hit) -> str:
     """A memory always shows its own id, which is what the other commands take."""
     names = [hit.source_id, hit.id] if hit.type == "memory" else [hit.source_id or hit.id] * (hit.type != "code")
-    return "  ".join([source_line(hit), *(f"[{one_line(name)}]" for name in names if name)])
+    return "  ".join(
+        [source_line(hit, machine_offset(hit.valid_from)), *(f"[{one_line(name)}]" for name in names if name)]
+    )
 
 
 def show_search(

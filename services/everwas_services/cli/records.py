@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from everwas import Client, EverwasError, Link, Record, Relation
+from everwas._days import day_here, is_bare, local_time
 from everwas_pipelines.pack import one_line
 from everwas_services.cli.output import indented
 
@@ -20,8 +21,13 @@ def look_up(client: Client, ids: Iterable[str], known_at: str | None = None) -> 
     return {}
 
 
-def day(time: datetime) -> str:
-    return time.date().isoformat()
+def day(time: datetime, of: Record | Relation | None = None) -> str:
+    """On the clock of the record's writer if that is known, else on this machine's."""
+    offset = of.utc_offset if isinstance(of, Record) else None
+    # Its end may be a successor's bare date.
+    if of and time == of.valid_to and is_bare(local_time(time, None)):
+        offset = None
+    return str(day_here(time, offset or None))
 
 
 def second(time: datetime) -> str:
@@ -37,9 +43,10 @@ def why(reason: str) -> str:
 
 
 def period(held: Record | Relation) -> str:
+    start = day(held.valid_from, held)
     if held.valid_to is None:
-        return f"since {day(held.valid_from)}"
-    return "never held" if held.valid_to <= held.valid_from else f"{day(held.valid_from)} to {day(held.valid_to)}"
+        return f"since {start}"
+    return "never held" if held.valid_to <= held.valid_from else f"{start} to {day(held.valid_to, held)}"
 
 
 def summary(record: Record) -> str:

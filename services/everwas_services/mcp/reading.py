@@ -7,6 +7,7 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import Field
 
 from everwas import Forbidden, Memory
+from everwas._days import day_here
 from everwas._selection import PERSONAL_SCOPE
 from everwas_services.mcp.caller import Caller, MemoryId, ReadScope
 from everwas_services.mcp.replies import (
@@ -82,7 +83,7 @@ async def history(caller: Caller, id: MemoryId) -> str:
     entries = [_with_reason(each, caller.project) for each in reversed(past.chain)]
     wordings = {each.text: each for each in reversed(past.versions) if each.text != past.versions[-1].text}
     entries += [
-        f"Earlier wording, {each.recorded_at.date()}: {full_entry(each, caller.project, _VERSION_TOKENS)}"
+        f"Earlier wording, {day_here(each.recorded_at)}: {full_entry(each, caller.project, _VERSION_TOKENS)}"
         for each in wordings.values()
     ]
     entries += [f"Restated: {heading(each, caller.project)}" for each in past.duplicates]

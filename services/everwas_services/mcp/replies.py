@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from everwas._days import day_here, machine_offset
 from everwas._models.continuity import Handoff
 from everwas._models.records import Record
 from everwas._models.search import Hit
@@ -42,7 +43,7 @@ def heading(record: Record, project: str | None) -> str:
     """Its id, where and when it is from, and whatever should make a reader doubt it."""
     missing = record.missing_files[:_FILES_SHOWN] if isinstance(record, Hit) else []
     notes = [
-        _place(record) if record.type == "code" else source_line(record),
+        _place(record) if record.type == "code" else source_line(record, machine_offset(record.valid_from)),
         "open item" if record.open_item and not record.valid_to else record.kind != "fact" and record.kind,
         record.category and f"category {name(record.category)}",
         record.scope != project and f"in {name(record.scope)}",
@@ -71,7 +72,8 @@ def full_entry(record: Record, project: str | None, tokens: int, offset: int = 0
 def handoff_entry(handoff: Handoff) -> str:
     lists = {"Next": handoff.next, "Blocker": handoff.blockers, "Artifact": handoff.artifacts}
     lines = [handoff.what, *(f"{label}: {line}" for label, each in lists.items() for line in each)]
-    source = f"{name(handoff.session)}, {name(handoff.author)}, {handoff.created_at.date()}, in {name(handoff.scope)}"
+    day = day_here(handoff.created_at)
+    source = f"{name(handoff.session)}, {name(handoff.author)}, {day}, in {name(handoff.scope)}"
     return f"Handoff of session {source}\n" + quoted("\n".join(lines))
 
 

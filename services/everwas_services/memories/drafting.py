@@ -4,6 +4,7 @@ import secrets
 from datetime import datetime
 from typing import Any
 
+from everwas._days import local_time, stored_offset
 from everwas._models.memories import Particulars
 from everwas_graph.handles import Transaction
 from everwas_graph.records import Draft
@@ -17,13 +18,18 @@ def new_id() -> str:
     return secrets.token_hex(12)
 
 
-def times(text: str, said_at: datetime | None, stored_at: datetime) -> dict[str, Any]:
-    """When it happened, and when it holds from. What is said of the future, or of a finished past, holds once said."""
+def times(text: str, said_at: datetime | None, stored_at: datetime, utc_offset: int = 0) -> dict[str, Any]:
+    """When it happened, and when it holds from. What is said of the future, or of a finished past, holds once said.
+
+    `utc_offset` is the caller's, and counts if `said_at` has none.
+    """
     said = min(said_at or stored_at, stored_at)
-    event = event_time(text, said_at or stored_at)
+    offset = stored_offset(said_at, utc_offset)
+    event = event_time(text, local_time(said_at or stored_at, offset))
     starts, vouched = beginning(event, said) or (said, said)
     return {
         "said_at": said_at,
+        "utc_offset": offset,
         "occurred_at": said_at or (event.start if event else None),
         "ongoing": bool(event and event.ongoing) or is_ongoing(text),
         "starts_at": starts,
@@ -33,7 +39,7 @@ def times(text: str, said_at: datetime | None, stored_at: datetime) -> dict[str,
 
 def draft(tx: Transaction, id: str, text: str, given: Particulars, fact: list[str] | None = None, **more: Any) -> Draft:
     """`given` has been redacted, and has an author."""
-    when = times(text, given.occurred_at, tx.now)
+    when = times(text, given.occurred_at, tx.now, tx.utc_offset)
     return Draft(
         id=id,
         type="memory",

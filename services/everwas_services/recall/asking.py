@@ -8,7 +8,7 @@ from everwas._models.search import Answer, Query, SearchInput, SearchReply
 from everwas_graph.handles import Tenant
 from everwas_pipelines.llm.tasks import Llm
 from everwas_services.recall.engine import Recall
-from everwas_services.recall.filters import asked_at
+from everwas_services.recall.filters import asked_at, asker_offset
 
 
 def ask(tenant: Tenant, recall: Recall, llm: Llm | None, wanted: Query) -> Answer:
@@ -19,8 +19,9 @@ def ask(tenant: Tenant, recall: Recall, llm: Llm | None, wanted: Query) -> Answe
     notice = "No LLM is configured, so this is the best evidence, not an answer."
     if llm:
         count = partial(tenant.by_id().count_usage, pack.hits[0].scope)
+        today = asked_at(wanted, asker_offset(tenant, wanted))
         try:
-            said = llm.answer(pack.query, pack.text, len(pack.hits), asked_at(wanted), count)
+            said = llm.answer(pack.query, pack.text, len(pack.hits), today, count)
         except EverwasError as error:
             notice = f"The LLM failed, so this is the best evidence, not an answer. {error}"
         else:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from everwas._days import as_of_time
 from everwas._errors import Unavailable
 from everwas._models.records import Record
 from everwas._models.search import Explanation, Hit, PathStep, SearchIndex, SearchInput, SearchReply
@@ -20,13 +21,13 @@ from everwas_services.memories.uses import Uses
 from everwas_services.recall import fitted, passages
 from everwas_services.recall.code import CodeSearch
 from everwas_services.recall.expansion import Walker, expand
-from everwas_services.recall.filters import asked_at, filtered
+from everwas_services.recall.filters import asked_at, asker_offset, filtered
 from everwas_services.recall.missing import missing_files
 from everwas_services.recall.packing import Packer
 from everwas_services.recall.question import Question, understand
 from everwas_services.recall.ranking import Ranking, best_first, ranks_of, with_fulltext
 from everwas_services.recall.recipe import RECIPE, Recipe
-from everwas_services.recall.relevance import bearing_on, is_answered, the_closest
+from everwas_services.recall.relevance import bearing_on, is_answered, is_named, the_closest
 from everwas_services.recall.seeding import Pool, seed
 from everwas_services.recall.succession import with_successors
 from everwas_services.recall.verifying import Verifier
@@ -60,13 +61,16 @@ class Recall:
 
     @operation("search")
     def searched(self, tenant: Tenant, wanted: SearchInput, *, is_use: bool = True) -> Searched:
-        reader = tenant.reader(wanted.scope).at(Moment(wanted.as_of, wanted.known_at, wanted.include_retired))
+        offset = asker_offset(tenant, wanted)
+        moment = Moment(as_of_time(wanted.as_of, offset), wanted.known_at, wanted.include_retired)
+        reader = tenant.reader(wanted.scope).at(moment)
         clean = Redactor()
         query, selection = clean(wanted.query), filtered(reader.selection, wanted)
         if set(selection.types) == {"code"} and "limit" not in wanted.model_fields_set:
             wanted = wanted.model_copy(update={"limit": self.code_results})
-        space, verifier, packer = self.spaces.serving, Verifier(reader, selection), Packer(wanted, reader, selection)
-        found, ranking, degraded = self._find(space, query, verifier, packer, wanted)
+        space, verifier = self.spaces.serving, Verifier(reader, selection)
+        packer = Packer(wanted, reader, selection, offset)
+        found, ranking, degraded = self._find(space, query, verifier, packer, wanted, offset)
         degraded = list(dict.fromkeys([*degraded, *self.spaces.degraded(space)]))
         scores = _nudged(found, ranking, selection)
         found.sort(key=lambda record: -scores[record.id])
@@ -78,7 +82,8 @@ class Recall:
                 degraded.append("rerank")
         found = sorted(found, key=lambda record: -scores[record.id])[: wanted.limit]
         if wanted.only_relevant:
-            found = bearing_on(query, found, space, selection.owner)
+            close = {each.id for each in bearing_on(query, found, space, selection.owner)}
+            found = [each for each in found if each.id in close or is_named(each, ranking)]
         hits = with_successors([Hit(**vars(each), score=scores[each.id]) for each in found], verifier)
         del hits[wanted.limit :]
         missing = missing_files(hits, reader)
@@ -94,14 +99,14 @@ class Recall:
         return Searched(packer.packed(reply), ranking, verifier.admitted)
 
     def _find(
-        self, space: Space, query: str, verifier: Verifier, packer: Packer, wanted: SearchInput
+        self, space: Space, query: str, verifier: Verifier, packer: Packer, wanted: SearchInput, utc_offset: int
     ) -> tuple[list[Record], Ranking, list[str]]:
         """Code is ranked apart from the rest, so that however much there is, the rest keeps its order and scores."""
         depth = max(wanted.limit + self.recipe.nudged_from, self.recipe.rerank_depth if wanted.rerank else 0)
         found, ranking, degraded = list[Record](), Ranking({}, {}), list[str]()
         reader, selection = verifier.reader, verifier.selection
         if prose := tuple(each for each in selection.types if each != "code"):
-            question = understand(query, asked_at(wanted), reader, space.embeddings, self.recipe)
+            question = understand(query, asked_at(wanted), utc_offset, reader, space.embeddings, self.recipe)
             pool = Pool(
                 space.index, replace(selection, types=prose), question, verifier.admitted if wanted.known_at else None
             )
@@ -148,7 +153,8 @@ class Recall:
                 packer.expect(ids)
             return verifier.first(ids, depth)
         found = verifier.first(ids, max(depth, most))
-        if len(chunks := [each for each in found[:most] if each.type == "chunk"]) >= fewest:
+        chunks = [each for each in found[:most] if each.type == "chunk" and not is_named(each, ranking)]
+        if len(chunks) >= fewest:
             with operation("search.passages"):
                 fitted.reorder(ranking, "passage", passages.signals(chunks, ranking, question))
         return sorted(found, key=lambda each: -ranking.scores[each.id])[:depth]

@@ -3,14 +3,22 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from everwas._days import is_bare, local_time, own_offset
 from everwas._models.search import Query
 from everwas._selection import Selection, trait, wanted_facets
+from everwas_graph.handles import Tenant
 
 RECENT = timedelta(days=30)
 
 
-def asked_at(wanted: Query) -> datetime:
-    return wanted.asked_at or wanted.as_of or wanted.known_at or datetime.now(UTC)
+def asker_offset(tenant: Tenant, wanted: Query) -> int:
+    """How many minutes the asker's clock is ahead of UTC, or 0 if nothing says."""
+    return own_offset(wanted.asked_at) or own_offset(wanted.as_of) or tenant.utc_offset
+
+
+def asked_at(wanted: Query, utc_offset: int = 0) -> datetime:
+    moment = wanted.asked_at or wanted.as_of or wanted.known_at or datetime.now(UTC)
+    return moment if is_bare(moment) else local_time(moment, utc_offset)
 
 
 def filtered(selection: Selection, wanted: Query) -> Selection:

@@ -17,8 +17,9 @@ _ITEMS, _MEMORIES, _HUB = 30, 5, 500
 class Packer:
     """For one search."""
 
-    def __init__(self, wanted: SearchInput, reader: Reader, selection: Selection) -> None:
+    def __init__(self, wanted: SearchInput, reader: Reader, selection: Selection, utc_offset: int) -> None:
         self._wanted, self._selection = wanted, selection
+        self._utc_offset = utc_offset
         self._around = Ahead[list[str], walks.Surroundings](
             partial(walks.surroundings, reader, limit=_ITEMS, memories=4 * _MEMORIES, hub=_HUB)
         )
@@ -34,11 +35,15 @@ class Packer:
         if self._wanted.format == "index":
             return pack.as_index(reply)
         reply = self._surrounded(reply) if reply.hits else reply
-        return pack.as_text(reply, self._wanted.max_tokens) if self._wanted.format == "text" else reply
+        if self._wanted.format == "text":
+            return pack.as_text(reply, self._wanted.max_tokens, self._utc_offset)
+        return reply
 
     def _surrounded(self, reply: SearchReply) -> SearchReply:
         around = self._around([hit.id for hit in reply.hits])
         # Linked memories are wanted most when a search is for chunks or messages, but its other filters hold.
         anywhere = replace(self._selection, types=(), collections=(), sessions=())
-        memories = [memory for memory in around.memories if anywhere.admits(memory)][:_MEMORIES]
+        sessions = self._selection.sessions
+        own = (each for each in around.memories if not sessions or each.session in (None, *sessions))
+        memories = [memory for memory in own if anywhere.admits(memory)][:_MEMORIES]
         return reply.model_copy(update=around._asdict() | {"memories": memories})

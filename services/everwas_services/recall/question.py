@@ -11,14 +11,14 @@ from everwas._index import Card, Vectors
 from everwas_graph import walks
 from everwas_graph.handles import Reader
 from everwas_graph.walks import NamedEntity
-from everwas_pipelines.dates import named_period
 from everwas_pipelines.names import NameSet, Occurrence, Text
 from everwas_pipelines.tone import Wish, wish_of
 from everwas_services.embeddings import Embeddings
 from everwas_services.recall.ahead import Ahead
+from everwas_services.recall.periods import NamedPeriod, period_of
 from everwas_services.recall.recipe import Recipe
 from everwas_services.telemetry.operations import operation
-from everwas_vectors.terms import query_terms
+from everwas_vectors.terms import Identifier, query_identifiers, query_terms
 
 _READ_CLOSELY = 2000
 """Names, dates and the vector come from this many characters. Keywords come from the whole query."""
@@ -39,12 +39,13 @@ class Question:
     vector: Vectors | None
     entities: Sequence[NamedEntity]
     speakers: Set[str]
-    period: tuple[float, float] | None
+    period: NamedPeriod | None
     wish: Wish = _NO_WISH
+    identifiers: Sequence[Identifier] = ()
 
     def covers(self, card: Card) -> bool:
         """Whether the record falls in the period that it names."""
-        return bool(self.period and card.dated and self.period[0] <= card.when < self.period[1])
+        return bool(self.period and self.period.covers(card))
 
     def terms(self, *, without: Set[int] = frozenset()) -> dict[int, float]:
         """The sparse query, less the words that have a term in `without`."""
@@ -57,7 +58,7 @@ class Question:
 
 @operation("search.understand")
 def understand(
-    query: str, asked_at: datetime, reader: Reader, embeddings: Embeddings | None, recipe: Recipe
+    query: str, asked_at: datetime, utc_offset: int, reader: Reader, embeddings: Embeddings | None, recipe: Recipe
 ) -> Question:
     start = query[:_READ_CLOSELY]
     text = Text(start)
@@ -68,14 +69,14 @@ def understand(
     entities, authors = walks.names(reader, heads, " ".join(text.words), recipe.per_node)
     speakers = text.asks_about(NameSet(_Speaker(key, author.title(), author) for key, author in authors))
     lately.extend({found.named for found in speakers}.difference(tuple(lately)))
-    period = named_period(start, asked_at)
     return Question(
         words=query_terms(query),
         vector=embed(_topic(start, text, speakers)) if embed else None,
         entities=[found.named for found in text.asks_about(NameSet(entities))],
         speakers={found.named.author for found in speakers},
-        period=(period[0].timestamp(), period[1].timestamp() + recipe.told_within_days * 86400) if period else None,
+        period=period_of(start, asked_at, utc_offset),
         wish=wish_of(start),
+        identifiers=query_identifiers(start),
     )
 
 

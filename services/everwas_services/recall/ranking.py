@@ -38,6 +38,8 @@ class Ranking:
     cards: Mapping[str, Card] = field(default_factory=dict)
     signals: dict[str, Mapping[str, Mapping[str, float]]] = field(default_factory=dict)
     """By fitted model and record, what it was put in order by."""
+    named: Scores = field(default_factory=dict)
+    """For the records that have identifiers of the query, the share of the query that those are."""
     unanswered: bool = False
 
     def beside(self, other: "Ranking") -> "Ranking":
@@ -73,6 +75,19 @@ def with_fulltext(ranking: Ranking, matches: Scores, recipe: Recipe) -> Ranking:
     ranks = ranks_of(matches, recipe.depth)
     scores = {id: max(ranking.scores.get(id, 0), recipe.k / (recipe.k + rank)) for id, rank in ranks.items()}
     return ranking.beside(Ranking(scores, {"fulltext": ranks}))
+
+
+def with_named(ranking: Ranking, named: Scores, recipe: Recipe) -> Ranking:
+    """Ranks blur an exact match, and an embedding cannot tell 3.4.12 from 3.12.4, so identifiers add to the score."""
+    scores, factors = dict(ranking.scores), dict(ranking.factors)
+    for id, share in named.items():
+        scores[id] = scores.get(id, 0) + recipe.identifier * share
+        if before := ranking.scores.get(id):
+            factors[id] = factors[id] | {"identifier": scores[id] / before}
+    best = max(scores.values())
+    scores = {id: score / best for id, score in scores.items()}
+    ranks = ranking.ranks | {"identifier": ranks_of(named, len(named))}
+    return replace(ranking, scores=scores, factors=factors, ranks=ranks, named=named)
 
 
 def with_previous(cosines: Scores, cards: Mapping[str, Card], recipe: Recipe) -> Scores:
@@ -119,8 +134,8 @@ def priors(card: Card, question: Question, parents: Scores, naming: Scores, reci
     factors = {}
     if card.parent in parents:
         factors["parent"] = 1 + recipe.parent * parents[card.parent]
-    if question.covers(card):
-        factors["period"] = recipe.in_period
+    if question.period and question.covers(card):
+        factors["period"] = recipe.only_period if question.period.alone else recipe.in_period
     if card.type == "message":
         if question.speakers and card.speaker not in question.speakers:
             factors["speaker"] = recipe.other_speaker

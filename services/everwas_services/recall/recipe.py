@@ -30,8 +30,10 @@ class Recipe:
     other_role: float = 0.25
     """For an assistant's or a tool's turn, when the query is about the asker."""
     in_period: float = 3.0
+    only_period: float = 30.0
+    """Instead, when the query asks about nothing but the period."""
     told_within_days: float = 4
-    """People tell of an event some days after it, so a period's end is moved out by this much."""
+    """People tell of an event some days after it, so a period that holds no record is lengthened by this much."""
     not_a_message: float = 0.6
     """For a memory or chunk, when the query asks about a speaker."""
     unrelated_chunk: float = 0.15
@@ -39,6 +41,9 @@ class Recipe:
     parent: float = 0.7
     full_words: int = 40
     brevity: float = 0.4
+
+    identifier: float = 4.0
+    """What a record gains, where the best has 1, if the whole query is an identifier that it has."""
 
     turns: int = 60
     """How many of the best messages a fitted model puts in order."""

@@ -18,8 +18,14 @@ R = TypeVar("R", bound=Record)
 _READ = 1000
 _ANSWERED, _UNRELATED = 0.35, 0.15
 _LOOKED_AT, _FEW = 5, 3
+_NAMED = 0.15
 _CLOSE = 0.45
 _CLOSE_WITH_A_SHARED_TERM = 0.3
+
+
+def is_named(record: Record, ranking: Ranking) -> bool:
+    """Whether a fair part of the query is an identifier that the record has."""
+    return ranking.named.get(record.id, 0) >= _NAMED
 
 
 def is_answered(question: Question, found: Sequence[Record], ranking: Ranking) -> bool:
@@ -30,12 +36,14 @@ def is_answered(question: Question, found: Sequence[Record], ranking: Ranking) -
     open_ended = question.period or len(question.words) <= question.wish.own_life
     if open_ended or max(ranking.cosines.values(), default=1) >= _ANSWERED:
         return True
+    if any(is_named(each, ranking) for each in found):
+        return True
     terms = [count_terms(labelled_text(each)).keys() for each in found[:_LOOKED_AT]]
     return any(3 * sum(not own.isdisjoint(word) for word in question.words) > len(question.words) for own in terms)
 
 
 def the_closest(found: Sequence[R], ranking: Ranking) -> list[R]:
-    worded = ranking.ranks.get("keywords", {}) | ranking.ranks.get("earlier_wording", {})
+    worded = ranking.ranks.get("keywords", {}) | ranking.ranks.get("earlier_wording", {}) | ranking.named
     return [each for each in found if each.id in worded or ranking.cosines.get(each.id, 0) >= _UNRELATED][:_FEW]
 
 

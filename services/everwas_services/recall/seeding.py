@@ -1,12 +1,14 @@
 """The first half of a search: ask the index for its lists, and rank what they hold."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from everwas._index import Card, Match, Probe, VectorIndex
 from everwas._selection import Selection
 from everwas_services.recall import fitted, ranking, turns
+from everwas_services.recall.periods import DAY, NamedPeriod
 from everwas_services.recall.question import Question
 from everwas_services.recall.ranking import Ranking, Scores
 from everwas_services.recall.recipe import Recipe
@@ -15,7 +17,6 @@ from everwas_vectors.terms import count_terms
 
 Confirm = Callable[[Sequence[str]], Iterable[str]]
 _DEEPEST = 25_600
-_LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 class Pool:
@@ -31,11 +32,7 @@ class Pool:
 
     def search(self, probes: Mapping[str, Probe]) -> dict[str, Scores]:
         lists = {}
-        found = self._index.search(self._selection, list(probes.values()))
-        for (name, probe), matches in zip(probes.items(), found, strict=True):
-            if self._confirm:
-                matches = self._survivors(probe, matches)
-            self.cards |= {match.card.id: match.card for match in matches}
+        for (name, probe), matches in zip(probes.items(), self._matches(list(probes.values())), strict=True):
             lists[name] = {match.card.id: match.score for match in matches}
             if probe.field == "dense":
                 self.cosines |= lists[name]
@@ -43,17 +40,28 @@ class Pool:
                 self.best_keywords = max([self.best_keywords, *lists[name].values()])
         return lists
 
-    def nearest_in(self, period: tuple[float, float], limit: int) -> Scores:
+    def nearest_in(self, period: NamedPeriod, limit: int) -> Scores:
         """A vague question about a time may match nothing well enough to be in another list."""
-        start, end = (datetime.fromtimestamp(min(each, _LATEST), UTC) for each in period)
+        start, end = period.anywhere()
         since, until = self._selection.since, self._selection.until
         narrowed = replace(self._selection, since=max(start, since or start), until=min(end, until or end))
         if self._question.vector is None or self._confirm:
             return {}
         (matches,) = self._index.search(narrowed, [Probe("dense", self._question.vector, limit)])
         self.cards |= {match.card.id: match.card for match in matches}
-        self.cosines |= (found := {match.card.id: match.score for match in matches if match.card.dated})
+        self.cosines |= (found := {match.card.id: match.score for match in matches if period.covers(match.card)})
         return found
+
+    def named(self, limit: int) -> Scores:
+        """For the records that have identifiers of the query, the share of the query that those are."""
+        identifiers, shares = self._question.identifiers, defaultdict[str, float](float)
+        probes = [Probe("terms", each.terms, limit) for each in identifiers]
+        for identifier, matches in zip(identifiers, self._matches(probes), strict=True):
+            # In a longer query, what many sessions or documents have may be there by the way.
+            spread = 1 if identifier.share == 1 else math.sqrt(len({match.card.parent for match in matches}))
+            for match in matches:
+                shares[match.card.id] += identifier.share * match.score / matches[0].score / spread
+        return dict(shares)
 
     def naming_speakers(self, ids: Sequence[str]) -> Scores:
         """Those of the records that name a speaker whom the query asks about."""
@@ -69,6 +77,13 @@ class Pool:
             self.search({"cosines": Probe("dense", self._question.vector, len(wanted), wanted)})
         if unknown := [id for id in wanted if id not in self.cards]:
             self.cards |= {card.id: card for card in self._index.cards(self._selection, unknown)}
+
+    def _matches(self, probes: Sequence[Probe]) -> list[list[Match]]:
+        found = self._index.search(self._selection, probes)
+        if self._confirm:
+            found = [self._survivors(*each) for each in zip(probes, found, strict=True)]
+        self.cards |= {match.card.id: match.card for matches in found for match in matches}
+        return found
 
     def _survivors(self, probe: Probe, matches: list[Match]) -> list[Match]:
         """Go deeper until the list is full again, or the index has no more."""
@@ -101,7 +116,12 @@ def seed(pool: Pool, question: Question, recipe: Recipe, reworded: Scores) -> Ra
     lists = pool.search(probes)
     ranks = {name: ranking.ranks_of(scores, recipe.depth) for name, scores in lists.items()}
     if question.period:
-        ranks["dense_period"] = ranking.ranks_of(pool.nearest_in(question.period, recipe.spreading), recipe.depth)
+        nearest = pool.nearest_in(question.period, recipe.spreading)
+        if not any(map(question.covers, pool.cards.values())):
+            lengthened = replace(question.period, grace=recipe.told_within_days * DAY)
+            question = replace(question, period=lengthened)
+            nearest = pool.nearest_in(lengthened, recipe.spreading)
+        ranks["dense_period"] = ranking.ranks_of(nearest, recipe.depth)
     if reworded:
         pool.look_up(reworded)
         known = {id: score for id, score in reworded.items() if id in pool.cards}
@@ -124,4 +144,5 @@ def seed(pool: Pool, question: Question, recipe: Recipe, reworded: Scores) -> Ra
         if said[1:] and scores[said[0]] >= recipe.clear_lead * scores[said[1]]:
             del signals[said[0]]
         fitted.reorder(seeded, "turn", signals)
-    return seeded
+    named = pool.named(recipe.depth)
+    return ranking.with_named(seeded, named, recipe) if named else seeded

@@ -6,12 +6,13 @@ from everwas._models.search import Hit, Query, SearchInput, SearchReply, Trace
 from everwas_graph.handles import Tenant
 from everwas_pipelines import pack
 from everwas_services.recall.engine import Recall
+from everwas_services.recall.filters import asker_offset
 from everwas_services.recall.ranking import Ranking, fuse, spread
 from everwas_services.recall.recipe import Recipe
 from everwas_services.telemetry.operations import timed
 
 _SHOWN = 20
-_AFTER_FUSION = ("graph", "fulltext", "rerank")
+_AFTER_FUSION = ("identifier", "graph", "fulltext", "rerank")
 
 
 def trace(tenant: Tenant, recall: Recall, wanted: Query) -> Trace:
@@ -26,7 +27,7 @@ def trace(tenant: Tenant, recall: Recall, wanted: Query) -> Trace:
     }
     found = cast(SearchReply, reply)
     return Trace(
-        pack=pack.as_text(found, wanted.max_tokens),
+        pack=pack.as_text(found, wanted.max_tokens, asker_offset(tenant, wanted)),
         hits=found.hits,
         shares=_shares(ranking, [hit.id for hit in found.hits], recall.recipe),
         lists={name: [lines[id] for id in ids if id in lines] for name, ids in lists.items()},
@@ -44,6 +45,8 @@ def _shares(ranking: Ranking, ids: list[str], recipe: Recipe) -> dict[str, dict[
         score = ranking.scores.get(id, 0) / ranking.factors.get(id, {}).get("passage", 1)
         later = next((name for name in ("graph", "fulltext") if id in ranking.ranks.get(name, ())), "")
         added = 1 - ranking.seeded.get(id, 0) / score if later and score else 0
-        split = {name: (1 - added) * part / sum(own.values()) for name, part in own.items()} | {later: added}
+        fused_part = (1 - added) / ranking.factors.get(id, {}).get("identifier", 1) if own else 0
+        split = {name: fused_part * part / sum(own.values()) for name, part in own.items()} | {later: added}
+        split["identifier"] = 1 - added - fused_part if id in ranking.named else 0
         shares[id] = {name: round(share, 3) for name, share in split.items() if share >= 0.0005}
     return shares

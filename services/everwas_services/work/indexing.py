@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC
 from functools import cache
 
+from everwas._days import local_time
 from everwas._errors import EverwasError
 from everwas._index import Card, Dense, Entry, Terms
 from everwas._models.records import Record
@@ -15,9 +17,10 @@ from everwas_graph.handles import Writer
 from everwas_graph.records import InContext
 from everwas_pipelines.chunking import windows
 from everwas_pipelines.code import wording
+from everwas_pipelines.dates import named_period
 from everwas_pipelines.tone import tone_of
 from everwas_services.spaces import Space, Spaces
-from everwas_vectors.terms import count_terms, name_terms, weigh
+from everwas_vectors.terms import count_terms, name_terms, stored_identifiers, weigh
 
 # BM25's typical length in terms. Each type has its own, or short messages would outscore every chunk.
 _TYPICAL_TERMS = {"memory": 20, "message": 25, "chunk": 60, "code": 120}
@@ -44,8 +47,9 @@ class Indexer:
             with suppress(EverwasError):
                 kept |= _embed(old, {id: texts for id, texts in live.items() if id not in kept})
             outgoing = {id: (old.embeddings.name, each) for id, each in kept.items()}
+        afresh = self.afresh and not self.spaces.keeping
         try:
-            dense |= _embed(new, {id: texts for id, texts in live.items() if self.afresh or id not in dense})
+            dense |= _embed(new, {id: texts for id, texts in live.items() if afresh or id not in dense})
         finally:
             # If the embedder failed, the keywords still go in, and the job stays owed.
             count = cache(count_terms)
@@ -90,10 +94,22 @@ def _terms(found: InContext, count: Callable[[str], Counter[int]]) -> tuple[Term
         own = count_terms(wording.keywords(record.source_id or "", record.symbol, record.text))
         return weigh(own, typical), name_terms(wording.symbol_names(record.symbol))
     label = record.author if record.type == "message" else _heading(record)
-    own = count_terms(f"{label}\n{record.text}")
+    text = "\n".join([label, record.text, *record.tags])
+    own = count_terms(text)
+    names = [name for name in (record.id, record.document_id, record.source_id, *record.tags) if name]
     # A missing neighbour counts as the record itself, so a lone memory is at no disadvantage.
     beside = [count(side[0][1]) if side and side[0][1] else own for side in (found.before, found.after)]
-    return weigh(own, typical), weigh(own + own + beside[0] + beside[1], 4 * typical)
+    exact = stored_identifiers(f"{text}\n{record.source_id or ''}", names)
+    return weigh(own, typical) | exact, weigh(own + own + beside[0] + beside[1], 4 * typical)
+
+
+def _tells_of(found: InContext) -> tuple[float, ...]:
+    """The earlier days that its text names."""
+    if found.said_at is None:
+        return ()
+    said = local_time(found.said_at, found.record.utc_offset)
+    period = named_period(found.record.text, said)
+    return tuple(each.timestamp() for each in period) if period and period[0] <= said.replace(tzinfo=UTC) else ()
 
 
 def _entry(owner: str, found: InContext, dense: Dense | None, count: Callable[[str], Counter[int]]) -> Entry:
@@ -110,6 +126,8 @@ def _entry(owner: str, found: InContext, dense: Dense | None, count: Callable[[s
         before=[id for id, _ in found.before],
         after=[id for id, _ in found.after],
         cues=(*tone_of(record.text), record.position or 0) if record.type == "message" else (),
+        utc_offset=record.utc_offset,
+        tells_of=_tells_of(found),
     )
     return Entry(
         owner=owner,

@@ -4,13 +4,14 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
+from everwas._days import local_time
 from everwas._models.records import Record
 from everwas._protocols import ExtractedFact
 from everwas._selection import digest
 from everwas_graph.links import NewFact
 from everwas_pipelines.dates import event_time
 from everwas_pipelines.names import name_key
-from everwas_services.timeline.dating import beginning
+from everwas_services.timeline.dating import beginning, last_moment
 
 
 def new_fact(record: Record, fact: ExtractedFact, ids: Mapping[str, str], *, may_retire: bool) -> NewFact | None:
@@ -35,12 +36,13 @@ def _beginning(record: Record, fact: ExtractedFact) -> tuple[datetime | None, da
     if record.type == "memory":
         return (fact.since.astimezone(UTC) if fact.since and fact.since < said else None), None
     undated = record.type == "chunk" and not record.occurred_at
-    event = event_time(fact.evidence, said)
+    local = local_time(said, record.utc_offset)
+    event = event_time(fact.evidence, local)
     # "Last year" means nothing in a document with no date.
-    if event and undated and event != event_time(fact.evidence, said + timedelta(days=400)):
+    if event and undated and event != event_time(fact.evidence, local + timedelta(days=400)):
         event = None
     if event and (span := beginning(event, said)):
-        return span[0], min(event.end, said) if undated else span[1]
+        return span[0], min(last_moment(event), said) if undated else span[1]
     if fact.since and fact.since <= said:
         return fact.since.astimezone(UTC), fact.since.astimezone(UTC) if undated or fact.until else said
     return None, None
