@@ -57,7 +57,7 @@ def as_of_time(as_of: datetime | None, utc_offset: int) -> datetime | None:
 def machine_offset(moment: datetime | None = None) -> int:
     """This machine's offset now, or at that time."""
     with suppress(OverflowError, OSError):
-        return time.localtime(moment and moment.timestamp()).tm_gmtoff // 60
+        return time.localtime(moment.timestamp() if moment else None).tm_gmtoff // 60
     return 0
 
 

@@ -112,17 +112,16 @@ def _incoming(document: DocumentInput, scope: str, collection: str, tenant: Tena
         "tags": list(dict.fromkeys([*document.tags, *front.tags])),
         "metadata": {**front.metadata, **document.metadata},
     }
-    fields = clean(given) | {"text": text, "occurred_at": document.occurred_at or front.occurred_at}
+    given_at = document.occurred_at or front.occurred_at
+    offset = own_offset(given_at) or None
+    # Files give their dates as UTC's midnight, so in a document that is a bare date.
+    fields = clean(given) | {"text": text, "occurred_at": given_at and local_time(given_at, offset)}
     # The key's name stays out of the fingerprint: a teammate who sends the same content changes nothing.
     state = digest({name: value for name, value in fields.items() if value})
-    fields |= {"state": state, "author": fields["author"] or tenant.access.name}
-    if given_at := fields["occurred_at"]:
-        # Files give their dates as UTC's midnight, so in a document that is a bare date.
-        fields |= {"occurred_at": local_time(given_at, own_offset(given_at) or None)}
-    fields["utc_offset"] = own_offset(given_at) or None
+    stored: dict[str, Any] = {"state": state, "author": fields["author"] or tenant.access.name, "utc_offset": offset}
     document_id = documents.document_id(scope, collection, document.source_id)
     origin = Origin(document_id, clean(document.origin), document.checksum)
-    return _Incoming(origin, collection, fields, bool(given["author"]), front.body_start)
+    return _Incoming(origin, collection, fields | stored, bool(given["author"]), front.body_start)
 
 
 def _check_size(document: _Incoming) -> None:
