@@ -28,7 +28,7 @@ RETURN f.id AS id, a.id AS subject, f.predicate AS predicate, endNode(f).id AS o
        r.type AS source_type, f.retires AS retires, coalesce(r.position, r.sequence, 0) AS position,
        toString(r.first_recorded_at) AS stored_at, toString(coalesce(f.since, r.valid_from)) AS starts_at,
        toString(coalesce(f.vouched_at, CASE WHEN own THEN r.vouched_at END, r.valid_from)) AS vouched_at,
-       toString(f.until) AS until, r.tags AS tags, r.metadata AS metadata,
+       toString(f.until) AS until, r.utc_offset AS utc_offset, r.tags AS tags, r.metadata AS metadata,
        [r.kind, r.confidence, r.pinned, r.confirmed] AS firmness,
        [toString(r.valid_to), r.superseded_by] AS source_end,
        [toString(f.valid_from), toString(f.valid_to), f.superseded_by, f.reason] AS validity
@@ -88,6 +88,7 @@ class Claim:
     starts_at: datetime
     vouched_at: datetime
     until: datetime | None
+    utc_offset: int | None
     source_end: tuple[datetime | None, str | None]
     """Its source's `valid_to` and successor."""
     validity: Validity
@@ -95,6 +96,10 @@ class Claim:
     metadata: Mapping[str, JsonValue] = field(compare=False)
     firmness: tuple[str | None, float | None, bool | None, bool | None] = field(compare=False)
     """Its source's kind and confidence, and whether that is pinned and confirmed."""
+
+    @property
+    def arrival(self) -> tuple[datetime, int, str]:
+        return self.stored_at, self.position, self.id
 
     @property
     def dated(self) -> bool:

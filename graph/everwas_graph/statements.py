@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
+from everwas._days import local_time
 from everwas._models.records import Record
 from everwas_graph.database import Row
 from everwas_graph.handles import Source, Transaction, visible
+from everwas_graph.ordering import placed_in_days
 from everwas_graph.projections import record_map, to_record, to_time
 from everwas_graph.ties import TIE, VERDICTS, Tie
 
@@ -96,6 +98,15 @@ class Statement:
         return self.record.id
 
     @property
+    def utc_offset(self) -> int | None:
+        return self.record.utc_offset
+
+    @property
+    def said(self) -> datetime:
+        """When it was said, on its writer's clock."""
+        return local_time(self.said_at or self.stored_at, self.utc_offset)
+
+    @property
     def dated(self) -> bool:
         """Whether its text says that it began before it was said."""
         return self.starts_at < self.vouched_at
@@ -106,7 +117,7 @@ class Statement:
 
     @property
     def place(self) -> tuple[datetime, tuple[datetime, int, str]]:
-        """Orders statements in time. Arrival only breaks ties."""
+        """Orders statements in time. Arrival only breaks ties, and places a bare date in its day."""
         return self.vouched_at, self.arrival
 
 
@@ -127,13 +138,13 @@ class Web:
     ties: list[Tie] = field(default_factory=list)
 
 
-def joined(source: Source, ids: Sequence[str]) -> Web:
-    """These records, and all that bear on their timelines."""
-    web = Web()
+def joined(source: Source, ids: Sequence[str], unstored: Statement | None = None) -> Web:
+    """These records, and all that bear on their timelines. A statement that is only being tried can join them."""
+    web = Web({unstored.id: unstored} if unstored else {})
     for row in source.rows(JOINED, ids=list(ids)):
         web.statements[row["record"]["id"]] = Statement(to_record(row["record"]), **_parsed(row["times"]))
         web.ties += [Tie(*tie) for tie in row["ties"]]
-    return web
+    return Web({each.id: each for each in placed_in_days(web.statements.values())}, web.ties)
 
 
 def candidates(

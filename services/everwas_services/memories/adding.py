@@ -98,9 +98,10 @@ def put(tx: Transaction, drafts: Sequence[Draft], given: Sequence[Particulars]) 
 def check(tenant: Tenant, keeper: Keeper, wanted: CheckInput) -> CheckReply:
     reader, clean, now = tenant.one_scope(wanted.scope), Redactor(), datetime.now(UTC)
     text, author = clean(wanted.text), clean(wanted.author or tenant.access.name)
-    when, scope = times(text, wanted.occurred_at, now), reader.scope
+    when, scope = times(text, wanted.occurred_at, now, tenant.utc_offset), reader.scope
     record = Record(id=new_id(), type="memory", scope=scope, text=text, author=author, valid_from=now, recorded_at=now)
-    subject = Statement(record, when["starts_at"], when["vouched_at"], now, auto_retire=True)
+    record.utc_offset = when["utc_offset"]
+    subject = Statement(record, when["starts_at"], when["vouched_at"], now, wanted.occurred_at, auto_retire=True)
     single = single_valued(rules.get(reader)[1])
     web, found = keeper.judges.when_loaded(
         lambda: keeper.judging.weigh(reader, tenant.access.owner, record, single, subject)

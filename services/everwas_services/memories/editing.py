@@ -66,7 +66,8 @@ def _reconsider(tx: Transaction, before: Record, after: Record) -> list[str]:
 def _restate(tx: Transaction, memory: Record, fields: dict[str, Any]) -> list[str]:
     """The verdicts on its old wording and date no longer count, but what people ruled does."""
     old, text = statements.joined(tx, [memory.id]).statements[memory.id], fields.get("text", memory.text)
-    fields = times(text, fields.get("occurred_at", old.said_at), old.stored_at) | fields
+    said_at = fields.get("occurred_at", old.said_at and old.said)
+    fields = times(text, said_at, old.stored_at, memory.utc_offset or tx.utc_offset) | fields
     repeats = []
     if "text" in fields:
         fields |= {"wording": wording_key(tx.scope, text), "fact": None, "slot": None}

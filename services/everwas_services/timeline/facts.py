@@ -12,6 +12,7 @@ from everwas._selection import digest
 from everwas_graph import facts, ties
 from everwas_graph.facts import Claim, Validity
 from everwas_graph.handles import Transaction
+from everwas_graph.ordering import placed_in_days
 from everwas_graph.ties import Tie
 from everwas_pipelines.labels import Labels, differing, labels
 from everwas_services.timeline.restraints import Firmness
@@ -27,9 +28,10 @@ def single_valued(declared: Sequence[str] | None) -> Sequence[str]:
 def settle_facts(tx: Transaction, records: Sequence[str], predicates: Sequence[str] | None = None) -> list[Claim]:
     """Put right the facts of these records, and their rivals. Return them as they were before."""
     single = single_valued(tx.single_valued) if predicates is None else predicates
-    claims, groups = facts.affected(tx, records, single), defaultdict[str, list[Claim]](list)
-    for claim in sorted(claims, key=_place):
-        groups[_about(claim) if claim.predicate in single else claim.id].append(claim)
+    claims, rivals = facts.affected(tx, records, single), defaultdict[str, list[Claim]](list)
+    for claim in claims:
+        rivals[_about(claim) if claim.predicate in single else claim.id].append(claim)
+    groups = {about: sorted(placed_in_days(group), key=_place) for about, group in rivals.items()}
     contested = {claim.source for group in groups.values() if len(group) > 1 for claim in group}
     known = ties.touching(tx, sorted({*contested, *records})) if claims else []
     rulings = [tie for tie in known if tie.by in ("user", "llm")]
@@ -52,8 +54,8 @@ def _about(claim: Claim) -> str:
     return digest(claim.subject, claim.predicate)
 
 
-def _place(claim: Claim) -> tuple[datetime, datetime, int, str]:
-    return claim.vouched_at, claim.stored_at, claim.position, claim.id
+def _place(claim: Claim) -> tuple[datetime, tuple[datetime, int, str]]:
+    return claim.vouched_at, claim.arrival
 
 
 def _validities(

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
-from everwas._days import local_day
 from everwas._models.memories import Particulars
 from everwas._models.records import Record
 from everwas._protocols import Judge
@@ -60,8 +59,8 @@ class Judging:
     ) -> tuple[Web, list[Tie]]:
         """What bears on a statement, and the new verdicts on it. Nothing is written."""
         lists = self.candidates(source, owner, record, single)
-        web = statements.joined(source, [record.id, *{id for ids, _ in lists for id in ids}])
-        subject = unstored or web.statements[record.id]
+        web = statements.joined(source, [record.id, *{id for ids, _ in lists for id in ids}], unstored)
+        subject = web.statements[record.id]
         runs = runs_of(Web({id: each for id, each in web.statements.items() if id != subject.id}, web.ties))
         others: dict[str, Statement] = {}
         for ids, wanted in lists:
@@ -156,7 +155,7 @@ def _same(older: Statement, newer: Statement, shown: Sequence[Statement]) -> boo
     old, new = (each.record.metadata for each in shown)
     if any(new.get(key, value) != value for key, value in old.items()):
         return False
-    said = ((each.record.text, each.said_at or each.stored_at) for each in (older, newer))
+    said = ((each.record.text, each.said) for each in (older, newer))
     return not differing(*(labels_of(each.record) for each in shown)) and not separate_occasions(*said)
 
 
@@ -175,6 +174,7 @@ def _with_twins(source: Source, web: Web, subject: Statement, found: list[Tie]) 
     if not (twins := statements.twins(source, list(replaced)) if replaced else {}):
         return web, found
     web = statements.joined(source, [*web.statements, *twins])
+    subject = web.statements.get(subject.id, subject)
     decided = {tie.pair for tie in (*web.ties, *found)}
     earlier = [id for id in twins if web.statements[id].place < subject.place and {id, subject.id} not in decided]
     free = [id for id in earlier if not restraint(web.statements[id].record, subject.record)]
@@ -186,9 +186,7 @@ def _confirms(repeat: Statement, first: Statement) -> bool:
     records = (repeat.record, first.record)
     if repeat.record.open_item or repeat.record.role == "assistant" or any(Firmness.of(e).guess for e in records):
         return False
-    again, before = (each.said_at or each.stored_at for each in (repeat, first))
-    days = local_day(again, repeat.record.utc_offset), local_day(before, first.record.utc_offset)
-    other_day = days[0] != days[1] and abs(again - before) > _RETRIED_WITHIN
+    other_day = repeat.said.date() != first.said.date() and abs(repeat.said - first.said) > _RETRIED_WITHIN
     return other_day or len({each.session for each in records} - {None}) > 1
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from everwas._days import local_day
 from everwas._errors import Unavailable
 from everwas._index import Dense, Probe, VectorIndex
 from everwas._models.memories import Memory
@@ -144,7 +145,7 @@ class _Finder:
 
 
 def _separate_events(one: Record, other: Record) -> bool:
-    days = {each.occurred_at.date() if each.occurred_at else None for each in (one, other)}
+    days = {each.occurred_at and local_day(each.occurred_at, each.utc_offset) for each in (one, other)}
     return len(days) > 1 and (may_tell_of_an_event(one.text) or may_tell_of_an_event(other.text))
 
 

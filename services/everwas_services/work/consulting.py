@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from everwas._days import local_time
 from everwas._models.records import Record
 from everwas._models.timeline import Conflict
 from everwas_graph import links, outbox, records, runs, statements, ties
@@ -27,10 +28,10 @@ class Consultant:
         reader, llm = writer.reader(), self.lineup.llm
         for record in records.by_id(reader, ids).values():
             if llm and not record.retracted_at and links.enriched_from(reader, record.id) != fingerprint(record):
-                said_at = statements.joined(reader, [record.id]).statements[record.id].said_at
+                statement = statements.joined(reader, [record.id]).statements[record.id]
                 found = llm.extract(
                     passage(record),
-                    said_at or (record.recorded_at if record.type == "memory" else record.valid_from),
+                    statement.said if record.type == "memory" else local_time(record.valid_from, record.utc_offset),
                     partial(reader.count_usage, writer.scope),
                 )
                 writer.transaction(partial(_keep, record, STORED_EXTRACTION.dump_json(found).decode()))
