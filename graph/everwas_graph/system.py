@@ -178,7 +178,7 @@ class System:
         """And for the memory page's first views."""
         nobody = Tenant(self._database, Access(owner="", name="")).reader("none")
         flags = dict.fromkeys(("unsorted", "deleted", "open_items", "archived"), False)
-        memories.listed(nobody, None, 1, kind=None, category=None, **flags)
+        memories.listed(nobody, None, 1, kind=None, category=None, words=(), **flags)
         census.scopes(nobody, None, 1)
         categories.listed(nobody, None, 1)
         ties.conflicts(nobody, None, None, 1)
