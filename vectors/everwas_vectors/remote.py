@@ -1,8 +1,10 @@
 """The vector index on a Qdrant server or cluster."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,7 +14,7 @@ from everwas._errors import InvalidInput
 from everwas._index import Card, Dense, Entry, Match, Probe, Terms
 from everwas._selection import Selection
 from everwas_vectors import layout
-from everwas_vectors.collection import WRITE_TIMEOUT, Collection
+from everwas_vectors.collection import WRITE_TIMEOUT, Collections
 
 _READ_TIMEOUT = 5
 _REQUEST_BYTES = 4 * 2**20
@@ -23,23 +25,23 @@ _WRITE: dict[str, Any] = {"wait": True, "ordering": models.WriteOrdering.MEDIUM,
 
 
 def connect(url: str, api_key: str | None) -> QdrantClient:
-    """A client for this server. Nothing is sent until it is used. A URL with no port means port 6333."""
+    """A client for this server. Nothing is sent until it is used. A URL with no port means its scheme's."""
     key = (api_key or "").strip() or None
     if key and not (key.isascii() and key.isprintable()):
         raise InvalidInput("The Qdrant API key holds a character that cannot be sent. Copy it again.")
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.username is None:
-            return QdrantClient(url=url, api_key=key, timeout=_READ_TIMEOUT, check_compatibility=False)
+            return QdrantClient(url=url, port=None, api_key=key, timeout=_READ_TIMEOUT, check_compatibility=False)
     except ValueError:
         pass
     raise InvalidInput("The Qdrant URL must look like http://host:6333, with the API key given apart from it.")
 
 
 class RemoteIndex:
-    """A `VectorIndex` in the collection `<prefix>_records`, which many processes may share.
+    """A `VectorIndex` in the collections whose names begin `<prefix>_`, which many processes may share.
 
-    `shards` and `replicas` apply when the collection is made. Closing the index closes the client.
+    `shards` and `replicas` apply when a collection is made. Closing the index closes the client.
     """
 
     def __init__(
@@ -56,55 +58,54 @@ class RemoteIndex:
         if shards < 1 or replicas < 1:
             raise InvalidInput("Qdrant needs at least one shard and one replica.")
         self._client = client
-        self._name = f"{prefix}_records"
-        self._collection = Collection(client, self._name, shards, replicas)
+        self._collections = Collections(client, prefix, shards, replicas)
         self._dense = layout.dense_name(model)
 
     def upsert(self, entries: Sequence[Entry]) -> None:
         # The last entry for a record wins, whichever order the server takes a request's points in.
-        latest = list({(entry.owner, entry.card.id): entry for entry in entries}.values())
+        latest = {str(layout.point_id(entry.owner, entry.card.id)): entry for entry in entries}
         if latest:
-            self._collection.run(lambda: self._upsert(latest))
+            self._collections.run(lambda: self._upsert(latest))
 
     def delete(self, owner: str, ids: Sequence[str]) -> None:
         def call() -> None:
-            for some in _id_batches(owner, ids):
-                self._client.delete(self._name, models.PointIdsList(points=some), **_WRITE)
+            for collection in self._collections.refresh():
+                self._delete(collection, _point_ids(owner, ids))
 
-        self._collection.run(call)
+        if ids:
+            self._collections.run(call)
 
     def embeddings(self, owner: str, ids: Sequence[str]) -> dict[str, Dense]:
         def call() -> dict[str, Dense]:
-            if not (self._dense and self._collection.dense_size(self._dense)):
+            if not (self._dense and (home := self._collections.for_dense(self._dense))):
                 return {}
             fields, names = [layout.CARD, layout.FINGERPRINT], [self._dense]
-            batches = (self._client.retrieve(self._name, some, fields, names) for some in _id_batches(owner, ids))
-            return layout.read_embeddings((point for batch in batches for point in batch), self._dense)
+            found = (self._client.retrieve(home[0], some, fields, names) for some in _batches(_point_ids(owner, ids)))
+            return layout.read_embeddings((point for batch in found for point in batch), self._dense)
 
-        return self._collection.run(call)
+        return self._collections.run(call)
 
     def search(self, selection: Selection, probes: Sequence[Probe]) -> list[list[Match]]:
-        return self._collection.run(lambda: self._search(selection, probes))
+        return self._collections.run(lambda: self._search(selection, probes))
 
     def cards(self, selection: Selection, ids: Sequence[str]) -> list[Card]:
         if not ids or selection.scopes == ():
             return []
-        admitted = _filter(selection, ids)
-        points, _ = self._collection.run(
-            lambda: self._client.scroll(self._name, admitted, limit=len(ids), with_payload=[layout.CARD])
-        )
+        points = self._scroll(_filter(selection, ids), len(ids))
         return [layout.read_card(point.payload or {}) for point in points]
 
     def count(self, selection: Selection) -> int:
         if selection.scopes == ():
             return 0
-        return self._collection.run(lambda: self._client.count(self._name, _filter(selection))).count
+        collections = self._collections
+        return collections.run(lambda: self._client.count(collections.for_keywords(), _filter(selection))).count
 
     def dense_size(self) -> int | None:
-        return self._collection.run(lambda: self._collection.dense_size(self._dense))
+        home = self._collections.run(lambda: self._collections.for_dense(self._dense))
+        return home[1] if home else None
 
     def is_empty(self) -> bool:
-        return not self._collection.run(lambda: self._client.scroll(self._name, limit=1, with_payload=False))[0]
+        return not self._scroll(None, 1)
 
     def for_model(self, model: str | None) -> "RemoteIndex":
         view = copy(self)
@@ -112,64 +113,95 @@ class RemoteIndex:
         return view
 
     def drop_model(self, model: str) -> None:
-        self._collection.run(lambda: self._collection.drop_dense(layout.dense_name(model)))
+        collections = self._collections
+        if name := layout.dense_name(model):
+            collections.run(lambda: collections.drop(collections.dense_collection(name)))
 
     def drop_older(self, than: float) -> None:
-        older = models.Filter(must_not=[_condition(layout.Within(layout.WRITTEN, than, None))])
-        self._collection.run(lambda: self._client.delete(self._name, models.FilterSelector(filter=older), **_WRITE))
+        older = models.Filter(must=[_condition(layout.Within(layout.WRITTEN, None, than))])
+
+        def call() -> None:
+            # Every point that is to stay has been written since, and so is in the other collections.
+            self._collections.drop(self._collections.combined)
+            for collection in self._collections.sizes:
+                self._client.delete(collection, models.FilterSelector(filter=older), **_WRITE)
+
+        self._collections.run(call)
 
     def openings(self) -> int:
-        return self._collection.run(lambda: self._collection.openings)
+        return self._collections.run(lambda: self._collections.openings)
 
     def close(self) -> None:
         self._client.close()
 
-    def _upsert(self, entries: Sequence[Entry]) -> None:
-        brought = layout.dense_size(entries)
-        stored = self._collection.dense_size(self._dense) if brought else None
-        points = [self._point(entry, stored or brought) for entry in entries]
-        if self._dense and brought and not stored:
-            self._collection.add_dense(self._dense, brought)
-        for some in _point_batches(points):
-            self._client.upsert(self._name, some, **_WRITE)
+    def _scroll(self, admitted: models.Filter | None, limit: int) -> list[models.Record]:
+        collections = self._collections
+        return collections.run(
+            lambda: self._client.scroll(collections.for_keywords(), admitted, limit=limit, with_payload=[layout.CARD])
+        )[0]
 
-    def _point(self, entry: Entry, size: int | None) -> models.PointStruct:
+    def _delete(self, collection: str, points: Sequence[str]) -> None:
+        for some in _batches(points):
+            self._client.delete(collection, models.PointIdsList(points=some), **_WRITE)
+
+    def _upsert(self, entries: Mapping[str, Entry]) -> None:
+        collections = self._collections
+        sizes = {name: size for each in collections.refresh().values() for name, size in each.items()}
+        brought = layout.dense_size(entries.values())
+        if self._dense and brought:
+            sizes.setdefault(self._dense, brought)
+        vectors = {id: self._vectors(entry, sizes) for id, entry in entries.items()}
+        payloads = {id: layout.payload(entry) for id, entry in entries.items()}
+        if self._dense and brought and collections.dense_collection(self._dense) not in collections.sizes:
+            collections.add_dense(self._dense, sizes[self._dense])
+            collections.refresh()
+        # Keywords go last: a record that has them counts as indexed.
+        homes = {home: list(dense) for home, dense in collections.sizes.items() if home != collections.keywords}
+        for home, names in (homes | {collections.keywords: []}).items():
+            if home in (collections.keywords, collections.combined):
+                names += layout.SPARSE_FIELDS
+            held = {id: {name: each[name] for name in names if name in each} for id, each in vectors.items()}
+            self._delete(home, [id for id, each in held.items() if not each])
+            points = (models.PointStruct(id=id, vector=each, payload=payloads[id]) for id, each in held.items() if each)
+            for some in _point_batches(points):
+                self._client.upsert(home, some, **_WRITE)
+
+    def _vectors(self, entry: Entry, sizes: Mapping[str, int]) -> dict[str, Any]:
         vectors: dict[str, Any] = {"terms": _sparse(entry.terms), "context": _sparse(entry.context)}
-        vectors |= layout.outgoing_rows(entry, self._collection.dense_size)
+        vectors |= layout.outgoing_rows(entry, sizes.get)
         if entry.dense and self._dense:
-            vectors[self._dense] = layout.dense_rows(entry.dense.rows, size)
-        point = str(layout.point_id(entry.owner, entry.card.id))
-        return models.PointStruct(id=point, vector=vectors, payload=layout.payload(entry))
+            vectors[self._dense] = layout.dense_rows(entry.dense.rows, sizes.get(self._dense))
+        return vectors
 
     def _search(self, selection: Selection, probes: Sequence[Probe]) -> list[list[Match]]:
-        wants_dense = any(probe.field == "dense" for probe in probes)
-        size = self._collection.dense_size(self._dense) if wants_dense else None
-        requests = {
-            place: self._request(selection, probe, size)
-            for place, probe in enumerate(probes)
-            if layout.can_match(selection, probe) and (size or probe.field != "dense")
-        }
-        replies = self._client.query_batch_points(self._name, list(requests.values())) if requests else []
-        lists: list[list[Match]] = [[] for _ in probes]
-        for place, reply in zip(requests, replies, strict=True):
-            lists[place] = [Match(layout.read_card(hit.payload or {}), hit.score) for hit in reply.points]
-        return lists
+        batches = defaultdict[str, list[tuple[int, models.QueryRequest]]](list)
+        for place, probe in enumerate(probes):
+            if layout.can_match(selection, probe):
+                for collection, request in self._requests(selection, probe):
+                    batches[collection].append((place, request))
+        replies = []
+        for collection, batch in batches.items():
+            answers = self._client.query_batch_points(collection, [request for _, request in batch])
+            replies += [(place, answer.points) for (place, _), answer in zip(batch, answers, strict=True)]
+        best = layout.best_points(probes, replies)
+        return [[Match(layout.read_card(point.payload), point.score) for point in points] for points in best]
 
-    def _request(self, selection: Selection, probe: Probe, size: int | None) -> models.QueryRequest:
-        asked: dict[str, Any]
+    def _requests(self, selection: Selection, probe: Probe) -> Iterator[tuple[str, models.QueryRequest]]:
+        """The requests for a probe, each with its collection."""
+        request = partial(models.QueryRequest, limit=probe.limit, with_payload=[layout.CARD])
+        admitted = _filter(selection, probe.among)
         if isinstance(probe.query, Mapping):
             idf = models.IdfCorpusParams(corpus=models.Filter(must=[_condition(layout.corpus(selection))]))
-            asked = {
-                "query": _sparse(probe.query),
-                "using": probe.field,
-                "params": models.SearchParams(idf=idf),
-            }
-        else:
-            # A walk through the graph could miss some of the named records, and each needs its score.
-            params = models.SearchParams(exact=probe.among is not None)
-            asked = {"query": layout.dense_rows(probe.query, size), "using": self._dense, "params": params}
-        admitted = _filter(selection, probe.among)
-        return models.QueryRequest(**asked, filter=admitted, limit=probe.limit, with_payload=[layout.CARD])
+            params = models.SearchParams(idf=idf)
+            terms = request(query=_sparse(probe.query), using=probe.field, filter=admitted, params=params)
+            yield self._collections.for_keywords(), terms
+        elif home := self._collections.for_dense(self._dense):
+            collection, size = home
+            graphs = layout.graphs(selection, probe) if collection != self._collections.combined else []
+            params = models.SearchParams(hnsw_ef=layout.BEAM) if graphs else models.SearchParams(exact=True)
+            rows = layout.dense_rows(probe.query, size)
+            for each in [models.Filter(must=[_condition(graph)]) for graph in graphs] or [admitted]:
+                yield collection, request(query=rows, using=self._dense, filter=each, params=params)
 
 
 def _point_batches(points: Iterable[models.PointStruct]) -> Iterator[list[models.PointStruct]]:
@@ -182,12 +214,16 @@ def _point_batches(points: Iterable[models.PointStruct]) -> Iterator[list[models
             batch, size = [], 0
         batch.append(point)
         size += more
-    yield batch
+    if batch:
+        yield batch
 
 
-def _id_batches(owner: str, ids: Sequence[str]) -> Iterator[list[Any]]:
-    points = [str(point) for point in layout.point_ids(owner, ids)]
-    return (points[start : start + _IDS_A_REQUEST] for start in range(0, len(points), _IDS_A_REQUEST))
+def _point_ids(owner: str, ids: Sequence[str]) -> list[Any]:
+    return [str(point) for point in layout.point_ids(owner, ids)]
+
+
+def _batches(points: Sequence[str]) -> Iterator[list[Any]]:
+    return (list(points[start : start + _IDS_A_REQUEST]) for start in range(0, len(points), _IDS_A_REQUEST))
 
 
 def _sparse(terms: Terms) -> models.SparseVector:
@@ -197,7 +233,7 @@ def _sparse(terms: Terms) -> models.SparseVector:
 def _filter(selection: Selection, among: Sequence[str] | None = None) -> models.Filter:
     must: list[Any] = [_condition(condition) for condition in layout.conditions(selection)]
     if among is not None:
-        must.append(models.HasIdCondition(has_id=[str(p) for p in layout.point_ids(selection.owner, among)]))
+        must.append(models.HasIdCondition(has_id=_point_ids(selection.owner, among)))
     return models.Filter(must=must)
 
 
