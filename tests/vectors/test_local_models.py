@@ -1,16 +1,20 @@
 import json
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from huggingface_hub import constants
 
 from everwas import Embedder, InvalidInput, Reranker, Unavailable
 from everwas_vectors.embedders.onnx import DEFAULT_MODEL, OnnxEmbedder
 from everwas_vectors.embedders.sentence_transformer import SentenceTransformerEmbedder
-from everwas_vectors.hub import ModelFiles
+from everwas_vectors.hub import PINNED, ModelFiles
+from everwas_vectors.judge.model import BASE_MODEL
+from everwas_vectors.reranker import DEFAULT_MODEL as RERANKER
 from everwas_vectors.reranker import CrossEncoderReranker
 
 ORIGINAL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -39,10 +43,28 @@ def original():
 @pytest.fixture
 def copy(onnx, tmp_path):
     """A folder that holds the default model."""
-    files = ModelFiles(DEFAULT_MODEL)
-    (tmp_path / "model.onnx").symlink_to(files.require("onnx/model_quantized.onnx"))
-    (tmp_path / "tokenizer.json").symlink_to(files.require("tokenizer.json"))
+    files = ModelFiles(DEFAULT_MODEL, "")
+    (tmp_path / "model.onnx").symlink_to(files.find("onnx/model_quantized.onnx"))
+    (tmp_path / "tokenizer.json").symlink_to(files.find("tokenizer.json"))
     return tmp_path
+
+
+@pytest.fixture
+def cache_with(onnx, original, tmp_path, monkeypatch):
+    """Switches to a cache of its own, with only these files of a model, as another program would leave them."""
+
+    def cache_with(model, *names, commit=None):
+        whole = ModelFiles(model, "").folder
+        repository = tmp_path / "hub" / whole.parents[1].name
+        for name in names:
+            (link := repository / "snapshots" / (commit or whole.name) / name).parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to((whole / name).resolve())
+        (repository / "refs").mkdir()
+        (repository / "refs/main").write_text(commit or whole.name)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        return repository
+
+    return cache_with
 
 
 def run(script, **environment):
@@ -128,6 +150,68 @@ def test_a_models_prompts_are_used(original, tmp_path):
     SentenceTransformer(ORIGINAL, prompts=prompts, local_files_only=True).save(str(tmp_path), create_model_card=False)
     prompted = SentenceTransformerEmbedder(str(tmp_path))
     assert np.allclose(prompted.embed(["tides"], query=True) + prompted.embed(["tides"]), plain, atol=1e-5)
+
+
+def test_an_onnx_export_gets_its_models_prompts_window_and_layers(original, copy, tmp_path_factory):
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Dense, Pooling
+
+    torch.manual_seed(0)
+    transformer = SentenceTransformer(str(ModelFiles(ORIGINAL, "").folder))[0]
+    prompts = {"query": "A question about sailing: ", "document": "A recipe for bread: "}
+    model = SentenceTransformer(modules=[transformer, Pooling(384, "max"), Dense(384, 48)], prompts=prompts)
+    model.max_seq_length = 100
+    model.save(str(saved := tmp_path_factory.mktemp("saved")), create_model_card=False)
+    shutil.copytree(saved, copy, ignore=shutil.ignore_patterns("tokenizer.json"), dirs_exist_ok=True)
+    ours = OnnxEmbedder(str(copy))
+    for query, encode in [(True, model.encode_query), (False, model.encode_document)]:
+        theirs = encode(TEXTS, normalize_embeddings=True)
+        assert (np.array(ours.embed(TEXTS, query=query)) * theirs).sum(axis=1).min() > 0.97
+    assert ours.embed([BAKING * 7]) == ours.embed([BAKING * 7 + SAILING])
+    assert ours.embed(TEXTS[:1]) != ours.embed(TEXTS[:1], query=True) and ours.name.endswith("+prompts")
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "cause"),
+    [
+        ("modules.json", [{"path": "2_LSTM", "type": "sentence_transformers.models.LSTM"}], "LSTM layer"),
+        ("1_Pooling/config.json", {"pooling_mode_weightedmean_tokens": True}, "pools by weightedmean"),
+        ("1_Pooling/config.json", {"pooling_mode": ["cls", "max"]}, "pools by cls and max"),
+    ],
+)
+def test_an_onnx_export_that_would_give_other_vectors_is_refused(copy, file, content, cause):
+    (copy / file).parent.mkdir(exist_ok=True)
+    (copy / file).write_text(json.dumps(content))
+    with pytest.raises(InvalidInput, match=f"{cause}.*EVERWAS_EMBEDDER=sentence-transformers"):
+        OnnxEmbedder(str(copy))
+
+
+def test_part_of_a_model_in_the_cache_is_completed_and_never_loaded_as_it_is(original, cache_with, monkeypatch):
+    expected = original.embed(TEXTS)
+    cache_with(ORIGINAL, "config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(Unavailable, match=r"not whole in the cache.*connect to the network"):
+        SentenceTransformerEmbedder(ORIGINAL).embed(TEXTS)
+    for offline in (False, True):
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
+        assert np.allclose(SentenceTransformerEmbedder(ORIGINAL).embed(TEXTS), expected, atol=1e-5)
+
+
+def test_a_cross_encoder_that_is_cached_without_its_tokenizer_gets_it(cache_with):
+    expected = CrossEncoderReranker().score("Which port?", TEXTS[:2])
+    cache_with(RERANKER, "config.json", "model.safetensors")
+    assert CrossEncoderReranker().score("Which port?", TEXTS[:2]) == pytest.approx(expected)
+
+
+def test_a_default_model_is_pinned_unless_the_only_copy_to_be_had_is_another(onnx, cache_with, monkeypatch):
+    assert PINNED.keys() == {DEFAULT_MODEL, BASE_MODEL, RERANKER}
+    cache_with(DEFAULT_MODEL, "onnx/model_quantized.onnx", "tokenizer.json", commit="a" * 40)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert OnnxEmbedder().embed(TEXTS[:1]) == onnx.embed(TEXTS[:1])
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    assert ModelFiles(DEFAULT_MODEL, "").folder.name == PINNED[DEFAULT_MODEL]
+    assert ModelFiles(f"{DEFAULT_MODEL}@{'a' * 40}", "").folder.name == "a" * 40
 
 
 def test_a_model_that_cannot_be_loaded_is_unavailable(tmp_path):

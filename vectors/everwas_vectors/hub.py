@@ -1,24 +1,41 @@
-"""A model's files, from a folder, the Hugging Face cache or the hub, in that order."""
+"""A model's files, from a folder, the Hugging Face cache or the hub, in that order.
 
+Other programs share the cache and fetch only what they need, so a file that it lacks may yet be part of the model.
+"""
+
+import json
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
+from huggingface_hub import (
+    get_cached_repo_tree,
+    get_hf_file_metadata,
+    hf_hub_url,
+    snapshot_download,
+    try_to_load_from_cache,
+)
 from huggingface_hub.errors import (
+    CachedRepoTreeNotFoundError,
     HfHubHTTPError,
     HFValidationError,
-    RemoteEntryNotFoundError,
+    LocalEntryNotFoundError,
     RepositoryNotFoundError,
+    RevisionNotFoundError,
 )
+from huggingface_hub.utils import disable_progress_bars
 
 from everwas._errors import InvalidInput, Unavailable
 
+PINNED = {
+    "Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9",
+    "cross-encoder/nli-deberta-v3-xsmall": "a150876415327c80daeff35ca6f68f5ed8cf5c24",
+    "cross-encoder/ms-marco-MiniLM-L6-v2": "233902d25c440f23af6f7d6e94d2946bac0bee0a",
+}
+"""The commit of each default model. None of them has sentence-transformers' configuration files."""
 
-def reach_hub(model: str, file: str) -> None:
-    """Raise at once if the hub does not answer. A download would retry aloud for half a minute first."""
-    with suppress(HfHubHTTPError):
-        get_hf_file_metadata(hf_hub_url(model, file))
+_SMALL_FILES = ["*.json", "*.txt", "*.model"]
 
 
 def hide_progress_bars() -> None:
@@ -27,44 +44,85 @@ def hide_progress_bars() -> None:
 
 
 class ModelFiles:
-    """Uses the network only for a file that the cache knows nothing about."""
+    """The files of a folder, or of one commit of `name` or `name@revision` on the hub.
 
-    def __init__(self, model: str) -> None:
+    It uses the network only for a file that the cache knows nothing about. `setting` is named in errors.
+    """
+
+    def __init__(self, model: str, setting: str) -> None:
         self._model = model
-        self._folder = Path(model).expanduser()
-
-    def require(self, *names: str) -> Path:
-        """The first of these files that the model has."""
-        if found := self.find(*names):
-            return found
-        raise InvalidInput(
-            f"The model {self._model!r} has no {' or '.join(names)}. "
-            "Choose an ONNX export, or set EVERWAS_EMBEDDER=sentence-transformers."
-        )
+        self._setting = setting
+        self.folder = Path(model).expanduser()
+        self.pinned = False
+        self.repository: str | None = None
+        if not self.folder.is_dir():
+            self.repository, _, revision = model.partition("@")
+            self.pinned = model in PINNED
+            self.folder = self._snapshot(self.repository, revision or PINNED.get(model))
 
     def find(self, *names: str) -> Path | None:
-        if self._folder.is_dir():
-            return next((self._folder / name for name in names if (self._folder / name).is_file()), None)
+        """The first of these files that the model has."""
+        for name in names:
+            path = self.folder / name
+            if self.repository and not path.is_file() and self._may_have(self.repository, name):
+                self._download(self.repository, self.folder.name, name)
+            if path.is_file():
+                return path
+        return None
+
+    def read(self, name: str) -> Any:
+        """The content of a JSON file, or an empty object if the model has no such file."""
+        path = self.find(name)
+        return json.loads(path.read_bytes()) if path else {}
+
+    def modules(self) -> list[tuple[str, Path]]:
+        """The class and the subfolder of each of its sentence-transformers modules, if it lists any."""
+        listed = () if self.pinned else self.read("modules.json")
+        return [(module["type"].rpartition(".")[2], Path(module["path"])) for module in listed]
+
+    def reach_hub(self) -> None:
+        """Raise at once if the hub does not answer. A download would retry aloud for half a minute first."""
+        with suppress(HfHubHTTPError):
+            get_hf_file_metadata(hf_hub_url(self.repository or self._model, "config.json"))
+
+    def _snapshot(self, repository: str, revision: str | None) -> Path:
         try:
-            return next(filter(None, map(self._fetch, names)), None)
-        except (HFValidationError, RepositoryNotFoundError):
+            return _cached(repository, revision) or self._download(repository, revision)
+        except Unavailable:
+            # An earlier release fetched whatever commit was the latest.
+            if self.pinned and (earlier := _cached(repository, None)):
+                return earlier
+            raise
+
+    def _may_have(self, repository: str, name: str) -> bool:
+        commit = self.folder.name
+        try:
+            return any(file.path == name for file in get_cached_repo_tree(repository, revision=commit))
+        except CachedRepoTreeNotFoundError:
+            # Anything else is the cache's note that the model has no such file.
+            return try_to_load_from_cache(repository, name, revision=commit) is None
+
+    def _download(self, repository: str, revision: str | None, *names: str) -> Path:
+        """Fetch these files, with the configuration, the tokenizer and the list of all that the model has."""
+        try:
+            self.reach_hub()
+            with disable_progress_bars("huggingface_hub.snapshot_download"):
+                return Path(snapshot_download(repository, revision=revision, allow_patterns=[*_SMALL_FILES, *names]))
+        except (HFValidationError, RepositoryNotFoundError, RevisionNotFoundError):
             raise InvalidInput(
                 f"The model {self._model!r} is neither a folder nor a model that huggingface.co offers. "
-                "Check EVERWAS_EMBEDDER_MODEL."
+                f"Check {self._setting}."
             ) from None
         except Exception as error:
             raise Unavailable(
-                f"The model {self._model!r} could not be fetched from huggingface.co: connect to the network "
-                "once, or set EVERWAS_EMBEDDER_MODEL to a folder that holds a copy."
+                f"The model {self._model!r} is not whole in the cache, and could not be fetched from huggingface.co: "
+                f"connect to the network once, or set {self._setting} to a folder that holds a copy."
             ) from error
 
-    def _fetch(self, name: str) -> Path | None:
-        cached = try_to_load_from_cache(self._model, name)
-        if cached is not None:
-            # Anything but a path is the cache's note that the model has no such file.
-            return Path(cached) if isinstance(cached, str) else None
-        reach_hub(self._model, name)
-        try:
-            return Path(hf_hub_download(self._model, name))
-        except RemoteEntryNotFoundError:
-            return None
+
+def _cached(repository: str, revision: str | None) -> Path | None:
+    """The cache's folder for a revision, however few of its files that holds."""
+    try:
+        return Path(snapshot_download(repository, revision=revision, local_files_only=True, allow_patterns=[]))
+    except (LocalEntryNotFoundError, HFValidationError):
+        return None

@@ -4,10 +4,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from typing import Any, Literal
 
-from everwas._errors import Unavailable
-from everwas_vectors.hub import hide_progress_bars, reach_hub
+from everwas._errors import InvalidInput, Unavailable
+from everwas_vectors.hub import ModelFiles, hide_progress_bars
+
+_TOKENIZER = ("tokenizer_config.json", "tokenizer.json")
+_MODULE_FILES = {"Transformer": (*_TOKENIZER, "sentence_bert_config.json"), "Pooling": ("config.json",)}
 
 
 class LazyModel:
@@ -34,14 +38,28 @@ class LazyModel:
         load = getattr(import_module("sentence_transformers"), self._kind)
         hide_progress_bars()
         try:
-            # Otherwise every file is checked against the hub, which is slow to fail with no network.
-            return load(self._name, local_files_only=True)
-        except Exception:
+            files = ModelFiles(self._name, self._setting)
+            _complete(files)
+            if files.repository is None:
+                return load(str(files.folder), local_files_only=True)
             try:
-                reach_hub(self._name, "config.json")
-                return load(self._name)
-            except Exception as error:
-                raise Unavailable(
-                    f"The model {self._name!r} could not be loaded: check {self._setting}, and connect to "
-                    "the network once to fetch it from huggingface.co, or name a folder with a copy."
-                ) from error
+                # Otherwise every file is checked against the hub, which is slow to fail with no network.
+                return load(files.repository, revision=files.folder.name, local_files_only=True)
+            except Exception:
+                files.reach_hub()
+                return load(files.repository, revision=files.folder.name)
+        except (InvalidInput, Unavailable) as error:
+            raise Unavailable(str(error)) from error
+        except Exception as error:
+            raise Unavailable(
+                f"The model {self._name!r} could not be loaded: check {self._setting}, and connect to "
+                "the network once to fetch it from huggingface.co, or name a folder with a copy."
+            ) from error
+
+
+def _complete(files: ModelFiles) -> None:
+    """Fetch the files without which the model would load all the same, and give other results."""
+    modules = files.modules()
+    needed = [folder / name for kind, folder in modules for name in _MODULE_FILES.get(kind, ())]
+    for path in [*needed, Path("config_sentence_transformers.json")] if modules else map(Path, _TOKENIZER):
+        files.find(path.as_posix())
