@@ -90,7 +90,7 @@ INDEXING_ERRORS = f"{_INDEXING_ERRORS} RETURN DISTINCT j.error AS error LIMIT 5"
 
 RETRY_INDEXING = f"""
 {_FAILED} AND j.step = 'index'
-WITH j LIMIT $limit
+WITH j LIMIT {_BATCH}
 SET j.revision = j.revision + 1, {REVIVE}
 """
 
@@ -244,7 +244,7 @@ class System:
     def retry_indexing(self) -> None:
         """Have every owner's records that failed to be indexed tried again."""
         for _ in range(0, self.rebuild_backlog()[1], _BATCH):
-            self._database.write(RETRY_INDEXING, {"limit": _BATCH})
+            self._database.write(RETRY_INDEXING)
 
     def rebuilding(self) -> bool:
         return bool(self._database.read(REBUILDING)[0]["any"])
