@@ -20,6 +20,9 @@ OPENAI_FIELDS = {
     "function": {"name"},
 }
 OPENAI_PARTS = {"image_url": {"user"}, "input_audio": {"user"}, "file": {"user"}, "refusal": {"assistant"}}
+RESPONSES_CALLS = {
+    f"{kind}_call" for kind in ("function", "custom_tool", "computer", "shell", "local_shell", "apply_patch")
+}
 AI_SDK_PARTS = {
     "text": {"user", "assistant"},
     "file": {"user", "assistant"},
@@ -47,11 +50,12 @@ def problems(format, messages, system=None):
         return ["there must be at least one message"]
     if not all(isinstance(message, dict) for message in messages):
         return ["each message must be an object"]
-    if system is not None and format in ("openai", "ai-sdk"):
+    if system is not None and format in ("openai", "responses", "ai-sdk"):
         return ["there is no top-level system"]
-    rules = {"openai": _openai, "ai-sdk": _ai_sdk, "anthropic": _anthropic, "bedrock": _bedrock}[format]
+    rules = {"openai": _openai, "ai-sdk": _ai_sdk, "anthropic": _anthropic, "bedrock": _bedrock}
+    rules |= {"responses": _responses}
     try:
-        return list(rules(messages, system))
+        return list(rules[format](messages, system))
     except (AttributeError, KeyError, TypeError) as error:
         return [f"a field is missing or has the wrong type: {error!r}"]
 
@@ -113,6 +117,38 @@ def _openai_message(at, message):
             yield f"{at}: bad tool call id or name"
         if not isinstance(body["input" if call["type"] == "custom" else "arguments"], str):
             yield f"{at}: arguments must be a string"
+
+
+def _responses(items, _):
+    waiting, seen = {}, []
+    for at, item in enumerate(items):
+        kind, following = item.get("type", "message"), items[at + 1] if at + 1 < len(items) else {"role": "user"}
+        yield from (f"{at}: unknown field {name}" for name in item.keys() & {"author", "source_id", "tags", "metadata"})
+        if kind == "message":
+            yield from _responses_message(at, item)
+        elif kind == "reasoning":
+            if following.get("role", "assistant") != "assistant" or following.get("type", "").endswith("call_output"):
+                yield f"{at}: reasoning without its following item"
+        elif kind in RESPONSES_CALLS:
+            if not _matches(r"(?s).{1,64}", item["call_id"]) or not _matches(r"[\w-]+", item.get("name", "x")):
+                yield f"{at}: bad call id or name"
+            waiting[item["call_id"]] = kind
+            seen.append(item["call_id"])
+        elif (call := kind.removesuffix("_output")) in RESPONSES_CALLS:
+            answered = waiting.pop(item.get("call_id") or item["id"], None)
+            if answered != call:
+                yield f"{at}: no call found for the output"
+    yield from (f"no output found for the call {id}" for id in waiting)
+    yield from _repeated(seen)
+
+
+def _responses_message(at, item):
+    yield from _unknown_fields(at, item, {"type", "id", "status", "phase"})
+    if item["role"] not in ("system", "developer", "user", "assistant") or not item["content"]:
+        yield f"{at}: bad role, or no content"
+    for part in item["content"] if isinstance(item["content"], list) else ():
+        if not part["type"].startswith(("output_text", "refusal") if item["role"] == "assistant" else "input_"):
+            yield f"{at}: a {item['role']} message cannot hold {part['type']}"
 
 
 def _ai_sdk(messages, _):

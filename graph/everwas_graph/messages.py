@@ -39,7 +39,13 @@ MATCH (m:Record {{owner: $owner, id: $turn}}) WHERE m.parent = $id AND m.asks IS
 RETURN {_MARK} AS mark
 """
 
-_SAID = "[m.id, m.position, m.payload, m.format, m.author, toString(m.valid_from)]"
+_SAID = """[m.id, m.position, m.payload, m.format, m.author, toString(m.valid_from),
+    coalesce(m.redacted, size(m.prints) > 1, false), m.prompted]"""
+
+PROMPTED = """
+MATCH (m:Record {owner: $owner, id: $id})
+SET m.prompted = CASE WHEN coalesce(m.prompted, $digest) = $digest THEN $digest ELSE '' END
+"""
 
 SAID = f"""
 UNWIND $ids AS id MATCH (m:Record {{owner: $owner, id: id}}) WHERE {visible("m")} RETURN {_SAID} AS said
@@ -62,6 +68,9 @@ WITH m {_OLDEST_FIRST} LIMIT $limit
 WITH m, {version("m")} AS v
 RETURN m.payload AS payload, {projection("v", LogEntry, position="m.position", current="v.valid_to IS NULL")} AS entry
 """
+
+_MISREAD = "m.text = '' AND m.format <> 'responses' AND m.payload CONTAINS 'put_text\"'"
+MISREAD = f"{_FROM} AND m.retracted_at IS NULL AND {_MISREAD} RETURN {_SAID} AS said {_OLDEST_FIRST}"
 
 IDS = f"{_FROM} AND m.retracted_at IS NULL RETURN collect(m.id) AS ids"
 
@@ -103,6 +112,10 @@ class Said(NamedTuple):
     format: Format
     author: str
     at: datetime
+    redacted: bool
+    """Whether a secret, or erased words, were taken out of what it says."""
+    prompted: str | None
+    """The digest of the prompt that ended in it. Empty if there were several."""
 
 
 def branch(tx: Transaction, session: str, start: int, limit: int, opening: int = 0) -> tuple[list[Mark], list[Mark]]:
@@ -150,9 +163,19 @@ def history(source: Source, session: str, start: int, limit: int) -> list[tuple[
     return [(json.loads(row["payload"]), LogEntry(**row["entry"])) for row in rows]
 
 
+def misread(source: Source, session: str) -> list[Said]:
+    """Those that may have `input_text` or `output_text` parts, though they are not of the Responses format."""
+    return _said(source, MISREAD, id=session, start=0)
+
+
 def ids_from(tx: Transaction, session: str, start: int) -> list[str]:
     """Of the messages on all branches."""
     return list(tx.rows(IDS, id=session, start=start)[0]["ids"])
+
+
+def note_prompt(tx: Transaction, id: str, digest: str) -> None:
+    """Note the digest of a prompt that ends in this turn."""
+    tx.rows(PROMPTED, id=id, digest=digest)
 
 
 def cut_off(tx: Transaction, run: Sequence[str]) -> None:
@@ -165,5 +188,6 @@ def cut_off(tx: Transaction, run: Sequence[str]) -> None:
 def _said(source: Source, statement: str, **parameters: object) -> list[Said]:
     rows = (row["said"] for row in source.rows(statement, **parameters))
     return [
-        Said(id, n, json.loads(payload), format, author, to_time(at)) for id, n, payload, format, author, at in rows
+        Said(id, n, json.loads(payload), format, author, to_time(at), *more)
+        for id, n, payload, format, author, at, *more in rows
     ]

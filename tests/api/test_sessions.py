@@ -1,7 +1,9 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import claude_standin
 from chats import assistant, call, result, small_talk, system, texts, user
 from everwas import Client, InvalidInput, NotFound
 from harness import found, moment
@@ -84,6 +86,12 @@ def test_the_end_of_a_long_message_is_found_by_meaning(client):
 TOKEN = "ghp_" + "Rk4Tq8Wn2Zx6" * 3
 THINKING = {"type": "thinking", "thinking": "The stock tool knows.", "signature": "c2lnbmVk"}
 FORMATS = {
+    "responses": [
+        user([{"type": "input_text", "text": "What is in the crate?"}]),
+        {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "c2lnbmVk"},
+        {"type": "function_call", "call_id": "c1", "name": "stock", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "c1", "output": "I live in Porto."},
+    ],
     "ai-sdk": [
         {"role": "user", "content": [{"type": "file", "data": "aGk=", "mediaType": "image/png"}]},
         {"role": "assistant", "content": [{"type": "tool-call", "toolCallId": "c1", "toolName": "stock", "input": {}}]},
@@ -127,6 +135,58 @@ def test_a_message_of_another_format_is_refused_and_nothing_is_stored(client):
     with pytest.raises(InvalidInput, match=r"messages\.1"):
         client.add_messages("a", FORMATS["anthropic"], format="openai")
     assert list(client.sessions()) == []
+
+
+def test_a_part_that_is_not_understood_is_refused_and_nothing_is_stored(client):
+    for odd in (user([{"type": "hologram", "text": "Hello."}]), {"type": "hologram"}):
+        with pytest.raises(InvalidInput, match=r"messages\.1.*'hologram' is not understood"):
+            client.add_messages("a", [user("Look."), odd])
+    assert list(client.sessions()) == []
+
+
+def test_a_result_in_json_is_found_by_its_escaped_words_and_given_back_as_sent(client):
+    rows = [{"id": 1, "to": "Łódź"}, {"id": 2, "log": "ok\nderailed\tagain"}, {"id": 3, "body": json.dumps(["Ελένη"])}]
+    history = [each for row in rows for each in (call(str(row["id"])), result(str(row["id"]), json.dumps(row)))]
+    client.add_messages("a", history)
+    client.wait()
+    for row, word in zip(rows, ["Łódź", "derailed", "Ελένη"], strict=True):
+        hit = client.search(word, explain=True).hits[0]
+        assert json.loads(hit.text) == row and set(hit.explanation.ranks) - {"dense"}
+    assert "Łódź" in found(client, "Łódź")[0] and list(client.messages("a")) == history
+
+
+def test_responses_messages_that_were_logged_without_text_are_read_when_their_session_is_distilled(
+    client, graph, owner
+):
+    said = user([{"type": "input_text", "text": "We chose SQLite, because it is small."}])
+    client.add_messages("a", [user(" ")])
+    graph.write("MATCH (m:Message {owner: $owner}) SET m.payload = $said", {"owner": owner, "said": json.dumps(said)})
+    assert any(each.kind == "decision" for each in client.end_session("a").memories)
+    client.wait()
+    assert "SQLite" in client.search("SQLite", types=["message"]).hits[0].text
+    assert client.sync("a", [said]).events == []
+
+
+def test_a_distilled_memory_keeps_the_labels_of_its_message(client):
+    client.add_messages("a", [user(PREFERENCE, tags=["chat", "team:ops"], metadata={"user_id": "ana", "run": 4})])
+    (memory,) = [each for each in client.end_session("a").memories if each.kind == "preference"]
+    assert (memory.tags, memory.metadata) == (["team:ops"], {"user_id": "ana"})
+
+
+@pytest.mark.parametrize("resends", [False, True])
+def test_claude_accepts_the_thinking_in_each_prompt_through_compaction_recall_and_redaction(client, resends):
+    client.remember("Bay 5 of the yard is flooded.")
+    history, kept = [], []
+    for n in range(12):
+        history.append(user(f"How full is bay {n} of the yard today?" + f" Use {TOKEN}." * (n == 1)))
+        options = {"format": "anthropic", "system": "Be brief.", "max_tokens": 260, "recall": n == 5}
+        asked = client.prompt("a", history if resends else history[-1:], **options)
+        kept.append(len(claude_standin.thoughts(asked.messages)))
+        said = assistant(f"Bay {n} holds {3 * n} pallets of tiles, and has room for more.")
+        history.append(claude_standin.reply("anthropic", asked.messages, asked.system, said))
+        if not resends:
+            client.add_messages("a", history[-1:], after=asked.last)
+    assert client.snapshot("a").checkpoints and kept[1] == 1 and 0 in kept[2:] and any(kept[7:])
 
 
 def test_sync_appends_only_what_is_new_however_much_is_sent(client):

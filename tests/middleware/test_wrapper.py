@@ -180,6 +180,23 @@ def test_a_silent_or_refusing_service_leaves_the_call_unchanged(local, caplog):
     assert local.requests == [ASKED] * 3
 
 
+def test_a_turn_that_was_missed_in_an_outage_is_logged_by_the_next_call(local, standin, log, monkeypatch):
+    def down(*_):
+        raise Unavailable("Everwas is down.")
+
+    thought = {"thinking_blocks": [{"type": "thinking", "thinking": "", "signature": "c2ln"}]}
+    standin.script.extend(({"content": text, **thought}, "stop") for text in ("One.", "Two."))
+    local.say(HELLO)
+    with monkeypatch.context() as patch:
+        patch.setattr("everwas._middleware.exchange._once", down)
+        local.say({"role": "user", "content": "The kiln is in the shed."})
+    assert isinstance(local.errors.pop(), Unavailable)
+    local.say({"role": "user", "content": "Where is it?"})
+    said = [HELLO["content"], "One.", "The kiln is in the shed.", "Two.", "Where is it?"]
+    assert [each["content"] for each in local.sent] == [each["content"] for each in log()[:-1]] == said
+    assert "thinking_blocks" not in local.sent[3]
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_failure_after_the_reply_does_not_lose_it(local, standin, stream):
     standin.script.append(({"content": "Here it is.", "occurred_at": "never"}, "stop"))

@@ -53,7 +53,9 @@ def test_a_well_formed_history_comes_back_as_sent(format):
 
 
 def novel(format):
-    return {"novel": {"a": 1}} if format == "bedrock" else {"type": "novel", "a": 1}
+    """A part that goes back to its provider as it came."""
+    kind = {"openai": "video_url", "ai-sdk": "custom", "anthropic": "mcp_tool_listing"}.get(format)
+    return {"type": kind, "a": 1} if kind else {"toolAddition": {"a": 1}}
 
 
 @each_format

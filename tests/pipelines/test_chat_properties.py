@@ -10,6 +10,7 @@ from everwas._models.prompts import Limits
 from everwas_pipelines.chat import Compacted, build, check, compact, detect, measure, read, redact_message
 from everwas_pipelines.tokens import estimate_tokens
 from pipelines.chat_messages import FORMATS, calls, image, joined, pdf, result, say, thinking, view_of
+from pipelines.test_chat_responses import HISTORY, call, listing, output
 from provider_rules import problems
 
 quick = settings(derandomize=True, deadline=None, max_examples=250, suppress_health_check=list(HealthCheck))
@@ -19,7 +20,7 @@ texts = st.sampled_from(
     ["yes", "", " \n", "Ship it by Friday. " * 8, "row 17, ok\n" * 150, "木" * 90, OURS, "[REDACTED:x]"]
 )
 ids = st.sampled_from(["a", "b", "c", "functions.f:0", "no good!", "x" * 70])
-formats = st.sampled_from(FORMATS)
+formats = st.sampled_from([*FORMATS, "responses"])
 counters = st.sampled_from([estimate_tokens, len, lambda text: len(text.split()), lambda t: len(t) // 4 + len(t) % 7])
 
 HOSTED = {
@@ -72,6 +73,8 @@ def steps(format):
 
 
 STEPS = {format: steps(format) for format in FORMATS}
+ITEMS = st.sampled_from(HISTORY) | st.builds(call, ids) | st.builds(output, ids, texts) | st.builds(listing, texts)
+STEPS["responses"] = ITEMS.map(lambda item: [("responses", item)])
 histories = st.one_of(
     st.lists(step, min_size=least, max_size=25).map(lambda steps: [message for step in steps for message in step])
     for step in [*STEPS.values(), st.one_of(*STEPS.values())]
@@ -153,7 +156,7 @@ def test_nothing_that_passes_the_check_crashes(step, value, place):
     except InvalidInput:
         return
     read(redact_message(message)[0], format)
-    for target in FORMATS:
+    for target in STEPS:
         for budget in (70, 10_000):
             if built := fitted(view_of(format, step), target, budget, estimate_tokens):
                 json.dumps(built.messages, ensure_ascii=False).encode()

@@ -114,7 +114,7 @@ def test_each_task_is_one_counted_call(make, server, provider, mode, count):
 
 
 def test_by_default_every_task_is_accepted_and_fits_ollamas_context_with_nothing_cut(make, server, provider, count):
-    said = [f"Crate {n} of the \"Größe\" line left the 第{n}号 dock on time." for n in range(300)]
+    said = [f'Crate {n} of the "Größe" line left the 第{n}号 dock on time.' for n in range(300)]
     text, note = "\n".join(said), "The lease of the north dock must be renewed before the audit. " * 3
     debrief = {"summary": "Crates left the dock.", "what": "Ship crates."}
     debrief |= {key: [] for key in ("next", "blockers", "artifacts", "memories", "closed")}
@@ -133,7 +133,7 @@ def test_by_default_every_task_is_accepted_and_fits_ollamas_context_with_nothing
     llm.summarise(text, turns, 2000, count)
     llm.distil(turns, text, [text], [f"{n} {note}" for n in range(50)], count)
     assert llm.settle(text, text + " Not so.", count) == "unsure"
-    sent = {task: "" for task in server.always}
+    sent = dict.fromkeys(server.always, "")
     for request in server.requests:
         assert estimate_tokens(request.instructions + json.dumps(request.data, ensure_ascii=False)) < 3500
         assert provider == "openai" or request.schema

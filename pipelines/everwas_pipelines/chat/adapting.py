@@ -1,5 +1,6 @@
 """Making one logged message acceptable in a prompt's format. Repairs that span messages are in `units`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from everwas._models.sessions import Format
@@ -21,11 +22,16 @@ def adapt(entry: Entry, format: Format) -> Message | None:
     if entry.format != format:
         message = _converted(message, format)
     parts = [_filled(p, format) if isinstance(p, Result) else p for p in message.parts if _usable(p, message, format)]
-    if all(_is_incidental(part, message, format) for part in parts):
+    if is_empty(parts, format):
         return None
     if format == "bedrock" and _holds(parts, "document") and not _has_plain_text(parts):
         parts.append(Text(history_block("A document is attached.")))
     return replace(message, parts=tuple(parts))
+
+
+def is_empty(parts: Sequence[Part], format: Format) -> bool:
+    """Whether these cannot be all that a message holds."""
+    return all(_is_incidental(part, format) for part in parts)
 
 
 def _holds(parts: list[Part], key: str) -> bool:
@@ -38,18 +44,17 @@ def _has_plain_text(parts: list[Part]) -> bool:
 
 def _usable(part: Part, message: Message, format: Format) -> bool:
     if isinstance(part, Reasoning):
-        # Its signature no longer matches its text.
-        return not (part.signed and "[REDACTED:" in part.text)
+        # Its signature no longer matches its text. What is bound goes later, with the blocks that depend on it.
+        return part.bound or not (part.signed and "[REDACTED:" in part.text)
     if isinstance(part, Text):
         # The AI SDK keeps some providers' signatures on empty text.
         return bool(part.text.strip() or (format == "ai-sdk" and (part.raw or {}).get("providerOptions")))
     if isinstance(part, Other) and message.role == "instructions":
-        return format == "openai" or (format == "bedrock" and _holds([part], "cachePoint"))
+        return format in ("openai", "responses") or (format == "bedrock" and _holds([part], "cachePoint"))
     return message.role != "instructions"
 
 
-def _is_incidental(part: Part, message: Message, format: Format) -> bool:
-    """Whether it cannot be all that a message holds."""
+def _is_incidental(part: Part, format: Format) -> bool:
     if isinstance(part, Text):
         return not part.text.strip()
     if isinstance(part, Other):
@@ -62,7 +67,7 @@ def _filled(result: Result, format: Format) -> Result:
     if format not in TWO_ROLES or result.hosted:
         return result
     content = tuple(part for part in result.content if not isinstance(part, Text) or part.text.strip())
-    is_bare_string = format == "anthropic" and not any(part.raw for part in result.content)
+    is_bare_string = format == "anthropic" and len(result.content) < 2 and not any(part.raw for part in result.content)
     if (content or not result.error) and (content == result.content or is_bare_string):
         return result
     return replace(result, content=content or (_NO_OUTPUT,), edited=True)

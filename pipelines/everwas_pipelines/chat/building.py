@@ -1,11 +1,12 @@
 """Building the prompt."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from everwas._models.records import Record
 from everwas._models.sessions import Format
+from everwas_pipelines.chat.adapting import is_empty
 from everwas_pipelines.chat.blocks import quoted
 from everwas_pipelines.chat.costs import Count
 from everwas_pipelines.chat.fitting import Fit, fit
@@ -13,9 +14,12 @@ from everwas_pipelines.chat.formats import DIALECTS, TWO_ROLES
 from everwas_pipelines.chat.layout import Layout
 from everwas_pipelines.chat.parts import Message, Part, Result
 from everwas_pipelines.chat.recall import recall_block
+from everwas_pipelines.chat.thinking import Thinking, thinks, without_thinking
 from everwas_pipelines.chat.trimming import trimmed
 from everwas_pipelines.chat.values import JSON, objects
 from everwas_pipelines.chat.view import View
+
+_ROUNDS_TRIED = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +31,8 @@ class Built:
     tokens: int
     recalled: list[str]
     """The ids of the records that were brought back, best first."""
+    digest: str
+    """What the thinking of a reply to it will be bound to."""
 
 
 def build(
@@ -34,20 +40,24 @@ def build(
 ) -> Built:
     """A prompt that is valid in the format and within `max_tokens`. Raises `InvalidInput` if there can be none."""
     layout = Layout(view, format, count)
-    messages = _arranged(layout, fit(layout, max_tokens))
+    messages = arranged = _arranged(layout, fit(layout, max_tokens))
     tokens = layout.cost(messages)
     shown = {message.id for message in messages}
     unseen = [record for record in recalled if record.id not in shown]
     block, used = recall_block(unseen, min(recall_tokens, max_tokens - tokens), count)
+    thinking = Thinking(view)
     if block:
-        tokens += layout.cost([block])
-        _insert_before_ask(messages, block)
+        messages = max(_with_recall(messages, block), key=lambda each: len(thinking.check(each)[0]))
+    valid, digest = thinking.check(messages)
+    messages = [message if message.id in valid else without_thinking(message) for message in messages]
+    messages = [message for message in messages if message.role != "assistant" or not is_empty(message.parts, format)]
+    tokens = layout.cost(messages) if messages != arranged else tokens
     dialect, system = DIALECTS[format], None
     if format in TWO_ROLES and layout.instructions:
         content = dialect.write(messages.pop(0))[0]["content"]
         system = content if isinstance(content, str) else objects(content)
     written = [piece for message in _merged(messages, format) for piece in dialect.write(message)]
-    return Built(written, system, tokens, used)
+    return Built(written, system, tokens, used, digest)
 
 
 def _arranged(layout: Layout, fitted: Fit) -> list[Message]:
@@ -69,12 +79,20 @@ def _arranged(layout: Layout, fitted: Fit) -> list[Message]:
     return messages
 
 
-def _insert_before_ask(messages: list[Message], block: Message) -> None:
-    """Late in the prompt, so that what comes before it stays in the provider's cache."""
+def _with_recall(messages: list[Message], block: Message) -> Iterator[list[Message]]:
+    """The prompt with the block before the latest question, so that what precedes it stays in the provider's cache.
+
+    If Claude has thought since, the block may also follow any round of tool results, where it may spare that thinking.
+    """
     asks = [index for index, message in enumerate(messages) if message.asks]
     start = next((index for index, message in enumerate(messages) if message.role != "instructions"), len(messages))
     at = asks[-1] if asks else start
-    messages.insert(at, replace(block, id=messages[at].id if asks else ""))
+    yield [*messages[:at], replace(block, id=messages[at].id if asks else ""), *messages[at:]]
+    if any(map(thinks, messages[at:])):
+        roles = [*(message.role for message in messages), "assistant"]
+        rounds = [end for end in range(at + 1, len(roles)) if roles[end - 1 : end + 1] == ["tool", "assistant"]]
+        for end in rounds[-_ROUNDS_TRIED:]:
+            yield [*messages[:end], replace(block, id=messages[end - 1].id), *messages[end:]]
 
 
 def _merged(messages: list[Message], format: Format) -> list[Message]:
@@ -88,6 +106,8 @@ def _merged(messages: list[Message], format: Format) -> list[Message]:
 
 
 def _joins(group: list[Message], message: Message, format: Format) -> bool:
+    if message.piece and group[-1].piece:
+        return format != "responses"
     if format == "bedrock":
         return (group[0].role == "assistant") == (message.role == "assistant")
     # Results share one message, and so does the speech that was sent along with them.

@@ -10,6 +10,7 @@ from everwas_pipelines.chat.blocks import history_message
 from everwas_pipelines.chat.costs import Count, shortened
 from everwas_pipelines.chat.layout import SUMMARY_HEADING, Layout, trim_floor
 from everwas_pipelines.chat.parts import Message, Text
+from everwas_pipelines.chat.thinking import thinks
 from everwas_pipelines.chat.view import Entry, View
 
 Summarise = Callable[[str | None, Sequence[Turn], int], str]
@@ -49,6 +50,8 @@ def compact(
     tokens, threshold = layout.tokens, int(limits.threshold * max_tokens)
     if tokens <= threshold and not force:
         return Skipped(f"The prompt has {tokens} tokens, and compaction starts above {threshold}.", needed=False)
+    if tokens <= max_tokens and not force and _is_mid_thought(layout):
+        return Skipped("Claude is in a tool loop, and would lose its thinking. The prompt still fits.", needed=True)
     plan = _Planner(layout, limits, max_tokens).plan(force)
     if isinstance(plan, str):
         return Skipped(plan, needed=tokens > threshold)
@@ -61,6 +64,11 @@ def compact(
     summary = shortened(summary.strip() or layout.summary, lambda text: count(text) <= budget)
     ask = next((entry for entry in reversed(folded) if entry.parsed.asks), view.ask)
     return Compacted(replace(view, summary=summary, ask=ask, tail=view.tail[len(folded) :]), folded[-1], len(folded))
+
+
+def _is_mid_thought(layout: Layout) -> bool:
+    turn = [message for unit in layout.units[layout.last_ask + 1 :] for message in unit.messages]
+    return any(map(thinks, turn)) and turn[-1].role == "tool"
 
 
 class _Planner:

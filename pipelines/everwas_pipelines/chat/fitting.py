@@ -6,6 +6,7 @@ from everwas._errors import InvalidInput
 from everwas_pipelines.chat.costs import largest, shortened
 from everwas_pipelines.chat.layout import Layout, trim_floor
 from everwas_pipelines.chat.parts import Message
+from everwas_pipelines.chat.thinking import thinks
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +34,11 @@ def fit(layout: Layout, max_tokens: int) -> Fit:
         raise _too_large(layout, max_tokens, max_tokens - left + least)
     if sum(size.whole for size in sizes) <= left:
         return Fit(first, opening, max_tokens)
-    return Fit(first, opening, largest(left, lambda cap: fixed + sum(size.at(cap) for size in trimmable) <= left))
+    cap = largest(left, lambda cap: fixed + sum(size.at(cap) for size in trimmable) <= left)
+    if any(thinks(entry.parsed) for entry in layout.view.tail):
+        # A result that was cut a little shorter on each call would cost Claude its thinking each time.
+        cap = next((step for step in (max_tokens // 2, max_tokens // 4, trim_floor(max_tokens)) if step <= cap), cap)
+    return Fit(first, opening, cap)
 
 
 def _oldest_kept(layout: Layout, room: int, floor: int) -> tuple[int, list[Message]]:

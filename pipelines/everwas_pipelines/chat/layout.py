@@ -29,6 +29,7 @@ class Layout:
         asks = [message for message in self.units[self.last_ask].messages if message.asks] if self.units else []
         latest = asks[-1] if asks else view.ask and view.ask.parsed
         self._ask = speech(latest.parts) if latest else ""
+        self._ask_id = latest.id if latest else ""
 
     def cost(self, messages: list[Message]) -> int:
         return sum(message_cost(message, self.count) for message in messages)
@@ -43,7 +44,7 @@ class Layout:
         lines += [SUMMARY_HEADING, summary] if summary else []
         messages = [history_message(*lines)] if lines else []
         if ask:
-            messages.append(Message("user", (Text(ask),), asks=True))
+            messages.append(Message("user", (Text(ask),), self._ask_id, asks=True))
         if self.format == "bedrock" and not messages and self.units and self.units[first].messages[0].role != "user":
             return [history_message("The assistant speaks first.")]
         return messages

@@ -17,19 +17,23 @@ _SEALS = "providerOptions.*.signature providerOptions.*.thoughtSignature provide
 _IN_MESSAGE = """tool_call_id tool_calls.*.id tool_calls.*.extra_content.google.thought_signature audio.id audio.data
     extra_content.google.thought_signature reasoning_details.*.signature reasoning_details.*.data
     reasoning_details.*.id thinking_blocks.*.signature thinking_blocks.*.data"""
+_IN_ITEM = "id call_id approval_request_id encrypted_content fingerprint output.image_url"
 _IN_UNTYPED_PART = """toolUse.toolUseId toolResult.toolUseId image.source.bytes document.source.bytes
     video.source.bytes audio.source.bytes guardContent.image.source.bytes reasoningContent.redactedContent
     reasoningContent.reasoningText.signature"""
 _IN_PART = {
     "text": "citations.*.encrypted_index",
     "image_url": "image_url image_url.url",
-    "input_audio": "input_audio.data",
+    "input_audio": "input_audio.data audio_url",
+    "input_image": "image_url",
+    "input_file": "file_data",
     "file": "file.file_data data data.data data.url",
     "image": "source.data image",
     "document": "source.data",
     "thinking": "signature",
     "redacted_thinking": "data",
-    "reasoning": "providerOptions.*.redactedData providerOptions.*.reasoningEncryptedContent",
+    "reasoning": "providerOptions.*.redactedData providerOptions.*.redactedContent "
+    "providerOptions.*.reasoningEncryptedContent",
     "reasoning-file": "data data.data",
     "file-data": "data",
     "image-data": "data",
@@ -43,7 +47,7 @@ _IN_PART = {
     "web_search_result": "encrypted_content",
     "web_fetch_result": "content.source.data",
 }
-_IDS = {"id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "approvalId"}
+_IDS = {"id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "approvalId", "call_id", "approval_request_id"}
 # The same fields can hold a link or plain text, and those may have a secret in them.
 _ENCODED = re.compile(r"(?:data:[\w/+.;=*-]{0,200};base64,)?[A-Za-z0-9+/=_\r\n-]++")
 
@@ -66,6 +70,9 @@ def redact_message(message: JSON) -> tuple[JSON, Counter[str]]:
 def _spared(message: JSON) -> Iterator[tuple[_Path, str]]:
     yield from _opaque(message, (), _IN_MESSAGE)
     yield from _in_parts(message.get("content"), ("content",))
+    if kind := message.get("type"):
+        yield from _opaque(message, (), _IN_ITEM + " result" * (kind == "image_generation_call"))
+        yield from _in_parts(message.get("output"), ("output",))
 
 
 def _in_parts(content: JsonValue, path: _Path) -> Iterator[tuple[_Path, str]]:

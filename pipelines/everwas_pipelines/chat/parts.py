@@ -51,6 +51,8 @@ class Reasoning:
     hidden: int = 0
     """The length of what only the provider can decrypt."""
     raw: JSON | None = None
+    bound: bool = False
+    """Whether its signature also covers all that comes before it, as Claude's does."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +95,8 @@ class Result:
     edited: bool = False
     """Its content is no longer that of `raw`."""
     raw: JSON | None = None
+    call_type: str = ""
+    """In the Responses API, the type of the call, which decides the shape of its result."""
 
     @property
     def text(self) -> str:
@@ -117,6 +121,8 @@ class Message:
     raw: JSON = field(default_factory=dict)
     asks: bool = False
     """Whether it has the user's own speech or files."""
+    piece: bool = False
+    """Whether it is one of the items that together make a reply in the Responses API."""
 
 
 def file_from(source: str, media_type: str, name: str, raw: JSON) -> File:

@@ -7,9 +7,9 @@ from everwas._models.sessions import Format
 from everwas._protocols import Turn
 from everwas._selection import digest
 from everwas_pipelines.chat.blocks import is_ours, split_blocks
-from everwas_pipelines.chat.formats import DIALECTS
-from everwas_pipelines.chat.parts import Call, File, Message, Other, Part, Result, Role, Text
-from everwas_pipelines.chat.values import JSON, dump, parsed, string
+from everwas_pipelines.chat.formats import DIALECTS, responses
+from everwas_pipelines.chat.parts import Call, File, Message, Other, Part, Reasoning, Result, Role, Text
+from everwas_pipelines.chat.values import JSON, dump, legible, parsed, string, words_in
 
 _ROLES: dict[str, Role] = {
     "system": "instructions",
@@ -43,12 +43,12 @@ class Reading:
 
 def parse(message: JSON, format: Format, id: str = "") -> Message:
     parts = tuple(DIALECTS[format].parts(message))
-    role = _ROLES.get(string(message.get("role")), "user")
+    role = _ROLES.get(string(message.get("role")) or responses.role_of(message), "user")
     asks = role == "user" and bool(speech(parts))
     if role == "user" and any(isinstance(part, Result) for part in parts):
         role = "tool"
-    name = string(message.get("name")) if message.get("role") not in ("tool", "function") else ""
-    return Message(role, parts, id, name, message, asks)
+    name = string(message.get("name")) if message.get("role") not in ("tool", "function", None) else ""
+    return Message(role, parts, id, name, message, asks, piece=(format, role) == ("responses", "assistant"))
 
 
 def speech(parts: Sequence[Part]) -> str:
@@ -63,7 +63,7 @@ def read(message: JSON, format: Format) -> Reading:
 
 def reading_of(message: Message) -> Reading:
     parts = [part for part in message.parts if not is_ours(part)]
-    split = [split_blocks(part.text) for part in parts if isinstance(part, Text | Result)]
+    split = [split_blocks(_searched(part)) for part in parts]
     # A client may add a cache point to what it resends.
     content = [part for part in parts if not (isinstance(part, Other) and "cachePoint" in part.raw)]
     return Reading(
@@ -77,8 +77,16 @@ def reading_of(message: Message) -> Reading:
     )
 
 
+def _searched(part: Part) -> str:
+    if isinstance(part, Result):
+        return "\n".join(filter(None, map(legible, map(_searched, part.content))))
+    if isinstance(part, Other):
+        return "\n".join(map(legible, words_in(part.raw)))
+    return part.text if isinstance(part, Text) else ""
+
+
 def _turns(message: Message, parts: Sequence[Part]) -> tuple[Turn, ...]:
-    results = tuple(Turn("tool", text) for p in parts if isinstance(p, Result) and (text := speech(p.content)))
+    results = tuple(Turn("tool", legible(text)) for p in parts if isinstance(p, Result) and (text := speech(p.content)))
     calls = tuple((part.name, dump(part.input)) for part in parts if isinstance(part, Call))
     said, author = speech(parts), string(message.raw.get("author")) or message.name or None
     if message.role == "assistant":
@@ -95,7 +103,10 @@ def _fingerprint(message: Message, parts: Sequence[Part]) -> str:
     others = [part.raw for part in parts if isinstance(part, Other)]
     approvals = [(raw["approvalId"], raw["approved"]) for raw in others if {"approvalId", "approved"} <= raw.keys()]
     role = "user" if message.role == "tool" else message.role
-    return digest(role, message.name, _words(parts), _files(parts), calls, results, approvals)
+    # An item that says nothing, such as reasoning, is known by its id.
+    items = [p.raw for p in parts if message.piece and isinstance(p, Reasoning | Other) and p.raw]
+    ids = [(item.get("type"), item.get("id") or item.get("encrypted_content")) for item in items]
+    return digest(role, message.name, _words(parts), _files(parts), calls, results, approvals, *ids)
 
 
 def _words(parts: Sequence[Part]) -> str:

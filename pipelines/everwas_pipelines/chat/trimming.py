@@ -28,7 +28,7 @@ def size_of(unit: Unit, count: Count) -> Size:
         whole += message_cost(replace(message, parts=()), count)
         for part in message.parts:
             whole += (cost := part_cost(part, count))
-            if isinstance(part, Result) and _can_trim(message, cost):
+            if isinstance(part, Result) and _can_trim(part, message, cost):
                 results.append((cost, part_cost(_cut(part, "", 0, message.id), count)))
     return Size(whole, tuple(results))
 
@@ -40,14 +40,14 @@ def trimmed(message: Message, cap: int, count: Count) -> Message:
     return replace(message, parts=tuple(parts))
 
 
-def _can_trim(message: Message, cost: int) -> bool:
-    """The results in an assistant's message come from the provider, which wants them back unchanged."""
-    return message.role != "assistant" and cost > _NEVER_TRIMMED
+def _can_trim(result: Result, message: Message, cost: int) -> bool:
+    """A provider wants its own results back unchanged, and takes no text in place of a screenshot."""
+    return message.role != "assistant" and not (result.hosted and result.call_type) and cost > _NEVER_TRIMMED
 
 
 def _trimmed(result: Result, message: Message, cap: int, count: Count) -> Part:
     cost = part_cost(result, count)
-    if cost <= cap or not _can_trim(message, cost):
+    if cost <= cap or not _can_trim(result, message, cost):
         return result
     text = result.marked_text
     length = largest(len(text), lambda length: part_cost(_cut(result, text, length, message.id), count) <= cap)

@@ -9,7 +9,7 @@ from everwas._models.sessions import Format
 from everwas._selection import digest
 from everwas_pipelines.chat.adapting import adapt
 from everwas_pipelines.chat.blocks import NO_RESULT
-from everwas_pipelines.chat.formats import DIALECTS, TWO_ROLES
+from everwas_pipelines.chat.formats import DIALECTS, responses
 from everwas_pipelines.chat.parts import Call, File, Message, Other, Part, Result, Text
 from everwas_pipelines.chat.values import string
 from everwas_pipelines.chat.view import Entry
@@ -40,7 +40,7 @@ def units_of(tail: Sequence[Entry], format: Format) -> list[Unit]:
     units: list[Unit] = []
     for unit in grouping.units:
         if unit.waiting:
-            fillers = tuple(Result(call.id, (Text(NO_RESULT),), call.name) for call in unit.waiting.values())
+            fillers = tuple(_answering(call, Result("", (Text(NO_RESULT),))) for call in unit.waiting.values())
             unit.messages.append(Message("tool", fillers, unit.messages[-1].id))
         if units and unit.start <= units[-1].tied_until:
             units[-1].messages += unit.messages
@@ -48,7 +48,14 @@ def units_of(tail: Sequence[Entry], format: Format) -> list[Unit]:
             units[-1].tied_until = max(units[-1].tied_until, unit.tied_until)
         else:
             units.append(unit)
+    if format == "responses":
+        units = [replace(unit, messages=messages) for unit in units if (messages := responses.paired(unit.messages))]
     return units
+
+
+def _answering(call: Call, result: Result) -> Result:
+    name = result.name if result.raw and result.name else call.name
+    return replace(result, id=call.id, name=name, call_type=string((call.raw or {}).get("type")))
 
 
 class _Grouping:
@@ -70,10 +77,11 @@ class _Grouping:
             self.units.append(Unit([message], index, index))
 
     def _add_reply(self, index: int, message: Message) -> None:
-        if self._format not in TWO_ROLES:
+        goes_on = message.piece and bool(self.units) and self.units[-1].messages[-1].piece
+        if self._format in ("openai", "ai-sdk") and not goes_on:
             # These formats let a later message use an id again.
             self._used_ids.clear()
-        unit, parts = Unit([], index, index), list[Part]()
+        unit, parts = self.units[-1] if goes_on else Unit([], index, index), list[Part]()
         for part in message.parts:
             if isinstance(part, Call):
                 part = self._register(part, unit, (message.id, len(parts)))
@@ -84,7 +92,8 @@ class _Grouping:
             parts.append(part)
         if parts:
             unit.messages.append(replace(message, parts=tuple(parts)))
-            self.units.append(unit)
+            unit.end = index
+            self.units += [] if goes_on else [unit]
 
     def _register(self, call: Call, unit: Unit, place: tuple[str, int]) -> Call:
         """The call under an id and a name that the provider accepts."""
@@ -139,8 +148,7 @@ class _Grouping:
         if not (result.stray or result.hosted) and (queue := self._unanswered.get(result.id)):
             unit, call = queue.popleft()
             unit.waiting.pop(call.id, None)
-            name = result.name if result.raw and result.name else call.name
-            moved.setdefault(unit, []).append(replace(result, id=call.id, name=name))
+            moved.setdefault(unit, []).append(_answering(call, result))
         elif (result.id, result.text) not in self._results:
             strays.append(replace(result, stray=True, hosted=False))
         self._results.add((result.id, result.text))

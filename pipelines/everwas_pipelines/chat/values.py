@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 
 from pydantic import JsonValue
 
@@ -9,6 +10,8 @@ JSON = dict[str, JsonValue]
 
 _DEEPEST = 100
 _ENCODED = re.compile(r'"(?:data:[^,"]{0,200},)?[A-Za-z0-9+/=_-]{200,}+"')
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_PROSE = {"text", "title", "snippet", "content", "data", "output", "result", "stdout", "stderr", "logs", "lines"}
 
 
 def string(value: JsonValue) -> str:
@@ -25,6 +28,29 @@ def objects(value: JsonValue) -> list[JSON]:
 
 def dump(value: JsonValue) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def canonical(value: JsonValue) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def legible(text: str) -> str:
+    """JSON with its `\\u` escapes written as the characters that they stand for. Any other text stays as it is."""
+    if "\\u" not in text or parsed(text) is text:
+        return text
+    return _STRING.sub(lambda literal: dump(json.loads(literal[0])), text)
+
+
+def words_in(value: JsonValue, key: str = "") -> Iterator[str]:
+    """The prose in a provider's own block, such as a search result's snippet or a program's output."""
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from words_in(inner, name)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from words_in(inner, key)
+    elif isinstance(value, str) and key in _PROSE and not _ENCODED.fullmatch(f'"{value}"'):
+        yield value
 
 
 def readable(value: JsonValue) -> tuple[str, int]:

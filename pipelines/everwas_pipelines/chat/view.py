@@ -18,6 +18,12 @@ class Entry:
     position: int
     message: JSON
     format: Format
+    redacted: bool = False
+    """Whether it no longer says all that it did when it was sent."""
+    prompted: str | None = None
+    """The digest of the prompt that ended in it. Empty if there were several."""
+    logged: "Entry | None" = None
+    """The log's copy, if this one is the client's own."""
 
     @cached_property
     def parsed(self) -> Message:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 
 from everwas._protocols import Extraction, Passage, Turn
 from everwas_pipelines import distilling
@@ -100,7 +100,7 @@ class Llm:
 
     def pack_tokens(self, question: str) -> int:
         """The largest pack that `answer` can be given with this question."""
-        return max(self._room(prompts.answer(question, "", datetime.min)), _LEAST_ROOM)
+        return max(self._room(prompts.answer(question, "", datetime.fromtimestamp(0, UTC))), _LEAST_ROOM)
 
     def answer(self, question: str, context: str, sources: int, today: datetime, count: Count) -> Answer:
         """Answer from a pack's text, whose hits are numbered from 1 to `sources`."""

@@ -2,23 +2,26 @@
 
 import json
 import logging
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar, cast
 
 from everwas._client.calls import Call, Steps, ask, body
 from everwas._client.sessions import path
-from everwas._errors import InvalidInput
+from everwas._errors import InvalidInput, Unavailable
 from everwas._middleware.replies import Reply
 from everwas._models.prompts import CompactInput, CompactReply, Prompt, PromptInput
-from everwas._models.sessions import AppendInput, Eventful, MessagesReply, Sends, SessionEvent
+from everwas._models.sessions import AppendInput, Eventful, MessagesReply, Sends, SessionEvent, SyncInput
 
 CompactAfter = Literal["off", "follow-up-only", "always"]
 Resolver = Callable[[Mapping[str, Any]], str | None]
 _Answer = TypeVar("_Answer", bound=Eventful)
 
 _BYTES_PER_TOKEN = 4
+_MISSED_SESSIONS = 1000
+_MISSED_CALLS = 100
 _log = logging.getLogger("everwas")
 
 
@@ -34,6 +37,8 @@ class Options:
     budget: Mapping[str, Any]
     on_event: Callable[[SessionEvent], object] | None
     on_error: Callable[[Exception], object] | None
+    missed: OrderedDict[tuple[str | None, str], list[bytes]] = field(default_factory=OrderedDict)
+    """By scope and session, where Everwas missed a reply: the syncs that no later call would make up for."""
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
@@ -69,26 +74,58 @@ class Exchange:
     scope: str | None
     budget: Mapping[str, Any]
     last: str | None = None
+    sent: list[Mapping[str, Any]] = field(default_factory=list)
 
     def before(self, messages: list[Mapping[str, Any]]) -> Steps[list[dict[str, Any]]]:
-        """Sync the caller's messages, and give those to send in their place."""
+        """Sync what was missed and the caller's messages, and give those to send in their place."""
+        self.sent = messages
+        missed = self.options.missed.get((self.scope, self.session))
+        while missed:
+            sync = missed.pop(0)
+            try:
+                yield from self._post("sync", sync, MessagesReply)
+            except Unavailable:
+                missed.insert(0, sync)
+                raise
         sends = "auto" if self.options.sends == "new" and _continues_tool_loop(messages) else self.options.sends
-        chat = {"scope": self.scope, "format": "openai", "messages": messages, "sends": sends}
+        # A missed reply may be among them, and its thinking is bound to no prompt that Everwas knows.
+        synced = messages if missed is None else without_thinking(messages)
+        chat = {"scope": self.scope, "format": "openai", "messages": synced, "sends": sends}
         wanted = body(PromptInput, **chat, **self.budget, compact=self.options.compact_before, blobs=True)
         prompt = yield from self._post("prompt", wanted, Prompt)
+        self.options.missed.pop((self.scope, self.session), None)
         self.last = prompt.last
         return prompt.messages
 
     def after(self, reply: Reply) -> Steps[None]:
         """Log the reply, then compact if that is wanted."""
+        # Without its question, a reply would be logged as the answer to an earlier one.
+        if self.last is None:
+            self._miss(reply)
+            return
         batch = body(
             AppendInput, scope=self.scope, format="openai", messages=[reply.message], after=self.last, blobs=True
         )
-        yield from self._post("messages", batch, MessagesReply)
+        try:
+            yield from self._post("messages", batch, MessagesReply)
+        except Unavailable:
+            self._miss(reply)
+            raise
         when = self.options.compact_after
         if when == "always" or (when == "follow-up-only" and reply.followed_up):
             wanted = body(CompactInput, scope=self.scope, if_needed=True, **self.budget)
             yield from self._post("compact", wanted, CompactReply)
+
+    def _miss(self, reply: Reply) -> None:
+        """Keep the call for the session's next one to log, unless the caller keeps a history of its own."""
+        missed = self.options.missed.setdefault((self.scope, self.session), [])
+        if len(self.options.missed) > _MISSED_SESSIONS:
+            self.options.missed.popitem(last=False)
+        if self.options.sends != "all" and not _has_history(self.sent) and len(missed) < _MISSED_CALLS:
+            messages = without_thinking([*self.sent, reply.message])
+            # What the service would refuse has been reported already.
+            with suppress(InvalidInput):
+                missed.append(body(SyncInput, scope=self.scope, format="openai", messages=messages, blobs=True))
 
     def _post(self, part: str, content: bytes, model: type[_Answer]) -> Steps[_Answer]:
         answer = yield from _once(ask(model, Call("POST", path(self.session, part), body=content)))
@@ -99,9 +136,27 @@ class Exchange:
         return answer
 
 
+def without_thinking(messages: list[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """The messages without Claude's signed thinking, which is refused after any other prompt than its own."""
+
+    def is_claudes(name: str, value: Any) -> bool:
+        details = value if name == "reasoning_details" and isinstance(value, list) else []
+        return name == "thinking_blocks" or any("anthropic" in str(each.get("format")) for each in details)
+
+    return [{name: value for name, value in each.items() if not is_claudes(name, value)} for each in messages]
+
+
+def _has_history(messages: list[Mapping[str, Any]]) -> bool:
+    roles = [message.get("role") for message in messages]
+    return "assistant" in roles and "user" in roles[roles.index("assistant") :]
+
+
 def _once(steps: Steps[_Answer]) -> Steps[_Answer]:
-    """The model call is waiting, so each retry is given the first response again, with no pause."""
-    response = yield next(steps)
+    """The model call is waiting, so only a lost connection is tried again, once. Other retries get no new call."""
+    call = next(steps)
+    response = yield call
+    if response.status_code == 502:
+        response = yield call
     while True:
         try:
             steps.send(response)

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from everwas._client.clients import AsyncClient, Client
 from everwas._errors import InvalidInput
-from everwas._middleware.exchange import Exchange, Options
+from everwas._middleware.exchange import Exchange, Options, without_thinking
 from everwas._middleware.replies import BodyReader, EventReader, Reader, Reply, of_completion
 
 Post = Callable[..., Any]
@@ -16,14 +16,14 @@ Post = Callable[..., Any]
 
 def blocking(send: Post, memory: Client, options: Options) -> Post:
     def post(path: str, **call: Any) -> Any:
-        exchange, synced = _begin(options, path, call), False
+        exchange = _begin(options, path, call)
         if exchange:
             with options.reporting():
-                call["body"] = call["body"] | {"messages": memory._run(exchange.before(call["body"]["messages"]))}
-                synced = True
+                messages = call["body"]["messages"]
+                call["body"] = call["body"] | {"messages": without_thinking(messages)}
+                call["body"]["messages"] = memory._run(exchange.before(messages))
         result = send(path, **call)
-        # Without its question, a reply would be logged as the answer to an earlier one.
-        if exchange and synced:
+        if exchange:
             with options.reporting():
                 if response := _unread(result):
                     _listen(response, _reader(call), memory, exchange)
@@ -36,13 +36,14 @@ def blocking(send: Post, memory: Client, options: Options) -> Post:
 
 def awaiting(send: Post, memory: AsyncClient, options: Options) -> Post:
     async def post(path: str, **call: Any) -> Any:
-        exchange, synced = _begin(options, path, call), False
+        exchange = _begin(options, path, call)
         if exchange:
             with options.reporting():
-                call["body"] = call["body"] | {"messages": await memory._run(exchange.before(call["body"]["messages"]))}
-                synced = True
+                messages = call["body"]["messages"]
+                call["body"] = call["body"] | {"messages": without_thinking(messages)}
+                call["body"]["messages"] = await memory._run(exchange.before(messages))
         result = await send(path, **call)
-        if exchange and synced:
+        if exchange:
             with options.reporting():
                 if response := _unread(result):
                     _listen_async(response, _reader(call), memory, exchange)

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, JsonValue, ModelWrapValidatorHandler, Pr
 
 from everwas._models.base import Metadata, Name, Page, Redacting, Reply, Request, SourceId, Tags, Time, example
 
-Format = Literal["openai", "ai-sdk", "anthropic", "bedrock"]
+Format = Literal["openai", "responses", "ai-sdk", "anthropic", "bedrock"]
 Sends = Literal["auto", "all", "new"]
 EventType = Literal[
     "messages_appended",
@@ -27,7 +27,8 @@ class MessageInput(Request):
 
     model_config = ConfigDict(extra="allow")
 
-    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"] | None = None
+    """Only the items of OpenAI's Responses API, such as `function_call`, have none."""
     content: Content | None = None
     name: Name | None = None
     author: Name | None = None
@@ -45,7 +46,11 @@ class MessageInput(Request):
     def _keep_as_sent(cls, value: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         message = validate(value)
         # Other fields are kept as they come, so a misspelt `content` would otherwise go unnoticed.
-        if message.content is None and message.role not in ("assistant", "function"):
+        more = message.model_extra or {}
+        if message.role is None and not (more.get("type") or more.get("id")):
+            raise ValueError("a message needs `role`")
+        is_item = message.role is None or more.get("type") == "additional_tools"
+        if message.content is None and not is_item and message.role not in ("assistant", "function"):
             raise ValueError(f"a {message.role} message needs `content`")
         if isinstance(value, dict):
             message._sent = value

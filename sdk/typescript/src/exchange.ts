@@ -7,35 +7,53 @@ import type { CallParams, Content, EverwasOptions, FinishReason, Prompt, Resolve
 
 const BYTES_PER_TOKEN = 4;
 const FORMAT = "ai-sdk";
+const MISSED_SESSIONS = 1000;
+const MISSED_CALLS = 100;
+
+/** For each session that Everwas missed a reply of: the calls that no later one would make up for. */
+export type Missed = Map<string, Prompt[]>;
 
 export class Exchange {
   private last: unknown;
 
   private constructor(
     private readonly options: EverwasOptions,
+    private readonly missed: Missed,
     private readonly params: CallParams,
     private readonly session: string,
     private readonly scope: string | undefined,
   ) {}
 
   /** Undefined if the call belongs to no session. */
-  static async of(options: EverwasOptions, params: CallParams): Promise<Exchange | undefined> {
+  static async of(options: EverwasOptions, missed: Missed, params: CallParams): Promise<Exchange | undefined> {
     const { sessionId = options.sessionId, scope = options.scope, ...unknown } = params.providerOptions?.everwas ?? {};
     const [misspelt] = Object.keys(unknown);
     if (misspelt) throw new EverwasError(`providerOptions.everwas takes sessionId and scope, not ${misspelt}.`);
     const session = await resolved("sessionId", sessionId, params);
     if (session === undefined) return undefined;
-    return new Exchange(options, params, session, await resolved("scope", scope, params));
+    return new Exchange(options, missed, params, session, await resolved("scope", scope, params));
   }
 
-  /** Sync the caller's messages, and give those to send in their place. */
-  async before({ retried, tagged }: { retried: boolean; tagged: boolean }): Promise<Prompt> {
+  /** Sync what was missed and the caller's messages, and give those to send in their place. */
+  async before({ tagged }: { tagged: boolean }): Promise<Prompt> {
     const { prompt, abortSignal } = this.params;
     const { sends, compactBefore: compact } = this.options;
-    const repeats = sends === "new" && (retried || continuesToolLoop(prompt));
-    const chat = { format: FORMAT, messages: toJson(prompt), sends: repeats ? "auto" : sends };
+    const missed = this.missed.get(this.key);
+    for (let call; (call = missed?.shift()); ) {
+      try {
+        await this.post("sync", { format: FORMAT, messages: toJson(call) }, abortSignal);
+      } catch (error) {
+        if (mayPass(error)) missed?.unshift(call);
+        throw error;
+      }
+    }
+    const repeats = sends === "new" && continuesToolLoop(prompt);
+    // A missed reply may be among them, and its thinking is bound to no prompt that Everwas knows.
+    const synced = missed ? withoutThinking(prompt) : prompt;
+    const chat = { format: FORMAT, messages: toJson(synced), sends: repeats ? "auto" : sends };
     const { messages, last } = await this.post("prompt", { ...chat, compact, ...this.budget() }, abortSignal);
     if (!Array.isArray(messages)) throw new EverwasError("The reply holds no prompt. Check that the URL is Everwas's.");
+    this.missed.delete(this.key);
     this.last = last;
     return fromJson(messages, tagged);
   }
@@ -44,12 +62,34 @@ export class Exchange {
   async after(content: readonly Content[], { unified }: FinishReason): Promise<void> {
     const message = replyMessage(content);
     if (!message || unified === "error" || this.params.abortSignal?.aborted) return;
-    await this.post("messages", { format: FORMAT, messages: toJson([message]), after: this.last });
+    // Without its question, a reply would be logged as the answer to an earlier one.
+    if (this.last === undefined) return this.miss(message);
+    try {
+      await this.post("messages", { format: FORMAT, messages: toJson([message]), after: this.last });
+    } catch (error) {
+      if (mayPass(error)) this.miss(message);
+      throw error;
+    }
     const when = this.options.compactAfter ?? "follow-up-only";
     // A call forced with `toolChoice` can end for `stop`.
     const called = content.some((part) => part.type === "tool-call" && !part.providerExecuted);
     if (when === "always" || (when === "follow-up-only" && (called || unified === "length"))) {
       await this.post("compact", { if_needed: true, ...this.budget() });
+    }
+  }
+
+  private get key(): string {
+    return JSON.stringify([this.scope, this.session]);
+  }
+
+  /** Keep the call for the session's next one to log, unless the caller keeps a history of its own. */
+  private miss(reply: Prompt[number]): void {
+    const { prompt } = this.params;
+    const calls = this.missed.get(this.key) ?? [];
+    this.missed.set(this.key, calls);
+    if (this.missed.size > MISSED_SESSIONS) this.missed.delete(this.missed.keys().next().value as string);
+    if (this.options.sends !== "all" && !hasHistory(prompt) && calls.length < MISSED_CALLS) {
+      calls.push(withoutThinking([...prompt, reply]));
     }
   }
 
@@ -83,6 +123,30 @@ export function report({ onError }: EverwasOptions, thrown: unknown): void {
   const error = thrown instanceof Error ? thrown : new Error(String(thrown));
   if (!onError) return console.warn(`A model call went on without Everwas: ${error.message}`);
   detach(() => onError(error)).catch((fault) => console.warn(`onError failed when told of: ${error.message}`, fault));
+}
+
+/** The prompt without Claude's signed thinking, which is refused after any other prompt than its own. */
+export function withoutThinking(prompt: Prompt): Prompt {
+  return prompt.flatMap((message): Prompt => {
+    if (message.role !== "assistant") return [message];
+    const content = message.content.filter(
+      ({ type, providerOptions = {} }) =>
+        type !== "reasoning" ||
+        !Object.values(providerOptions).some((each) => each.signature ?? each.redactedData ?? each.redactedContent),
+    );
+    return content.length ? [{ ...message, content }] : [];
+  });
+}
+
+function hasHistory(prompt: Prompt): boolean {
+  const roles = prompt.map((message) => message.role);
+  return roles.includes("assistant") && roles.lastIndexOf("user") > roles.indexOf("assistant");
+}
+
+/** Whether Everwas was out of reach or busy, rather than refusing. */
+function mayPass(error: unknown): boolean {
+  const status = error instanceof EverwasError ? error.status : undefined;
+  return status === undefined || status === 429 || status >= 500;
 }
 
 /** Run a callback now. Whether it throws or rejects, the promise rejects. */

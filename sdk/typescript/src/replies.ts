@@ -1,20 +1,20 @@
 /** The model's reply, as the message that the AI SDK would send back. */
 
 import { parsed } from "./service.js";
-import type { Content, FinishReason, StreamPart } from "./types.js";
+import type { Content, FinishReason, Prompt, StreamPart } from "./types.js";
 
 type Written = Extract<Content, { type: "text" | "reasoning" }>;
 
 const KEPT_AS_THEY_COME = new Set(["file", "reasoning-file", "custom"]);
 
 /** Undefined if the reply holds nothing that a provider takes back. */
-export function replyMessage(content: readonly Content[]): object | undefined {
+export function replyMessage(content: readonly Content[]): Prompt[number] | undefined {
   const parts = content.flatMap((part) => {
     const { providerMetadata, ...rest } = part;
     const fields = KEPT_AS_THEY_COME.has(part.type) ? rest : promptFields(part);
     return fields ? [{ ...fields, providerOptions: providerMetadata }] : [];
   });
-  return parts.length ? { role: "assistant", content: parts } : undefined;
+  return parts.length ? ({ role: "assistant", content: parts } as Prompt[number]) : undefined;
 }
 
 function promptFields(part: Content): object | undefined {

@@ -3,12 +3,20 @@
 import assert from "node:assert/strict";
 import { it } from "node:test";
 
-import { generateText, type ModelMessage, simulateReadableStream, stepCountIs, streamText, tool } from "ai";
+import {
+  generateText,
+  type ModelMessage,
+  simulateReadableStream,
+  stepCountIs,
+  streamText,
+  tool,
+  wrapLanguageModel,
+} from "ai";
 import { z } from "zod";
 
-import type { EverwasError } from "../src/index.js";
+import { type EverwasError, everwasMiddleware } from "../src/index.js";
 import type { Content, Model, StreamPart } from "../src/types.js";
-import { assistant, Chat, roles, silentServer, standIn, tools, user } from "./chat.js";
+import { assistant, Chat, roles, silentServer, standIn, texts, tools, user } from "./chat.js";
 
 const usage = {
   inputTokens: { total: 1, noCache: 1, cacheRead: 0, cacheWrite: 0 },
@@ -46,6 +54,31 @@ it("streamed reasoning comes back with its provider's metadata", async () => {
     { type: "reasoning", text: "A greeting will do.", providerOptions: providerMetadata },
     { type: "text", text: "Hello." },
   ]);
+});
+
+it("an outage sends no signed thinking, and the next call logs what was missed", async () => {
+  let key = process.env.EVERWAS_KEY;
+  const thought = { type: "reasoning", text: "", providerMetadata: { anthropic: { signature: "c2ln" } } } as const;
+  const chat = new Chat(scripted([thought, { type: "text", text: "Noted." }]));
+  const everwas = everwasMiddleware({
+    sessionId: chat.sessionId,
+    scope: "s",
+    timeoutMs: 120_000,
+    onError: () => {},
+    get key() {
+      return key;
+    },
+  });
+  const model = wrapLanguageModel({ model: chat.model, middleware: everwas });
+  const { response } = await generateText({ model, prompt: "Hi." });
+  key = "wrong";
+  await generateText({ model, messages: [user("Hi."), ...response.messages, user("Anyone?")] });
+  assert.deepEqual(JSON.stringify(chat.sent).includes("c2ln"), false);
+  await generateText({ model, prompt: "The kiln is in the shed." });
+  key = process.env.EVERWAS_KEY;
+  await generateText({ model, prompt: "Where is it?" });
+  assert.deepEqual(texts(chat.sent, "user"), ["Hi.", "The kiln is in the shed.", "Where is it?"]);
+  assert.equal(roles(await chat.log()), "user assistant user assistant user assistant");
 });
 
 it("files come back as bytes and as URLs", async () => {

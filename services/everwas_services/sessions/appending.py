@@ -8,14 +8,14 @@ from functools import partial
 from everwas._errors import Forbidden, InvalidInput
 from everwas._models.sessions import AppendInput, Chat, MessageInput, MessagesReply, Sends, SessionEvent, SyncInput
 from everwas._selection import PERSONAL_SCOPE
-from everwas_graph import messages, outbox, records, sessions
+from everwas_graph import messages, outbox, receipts, records, sessions
 from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.sessions import Head
 from everwas_services.custody.resending import without_erased
 from everwas_services.sessions.intake import Incoming, received, speakers
 from everwas_services.sessions.pinning import Pins
 from everwas_services.sessions.placing import LEFT_BEHIND, Placing
-from everwas_services.sessions.revising import follow_branch, follow_in_personal_scope
+from everwas_services.sessions.revising import Moved, follow_branch, follow_in_personal_scope, moved_by
 from everwas_services.timeline.facts import settle_facts
 
 
@@ -25,6 +25,14 @@ class Manner:
     """None appends without a sync."""
     asking: bool = False
     after: str | None = None
+
+
+@dataclass(frozen=True)
+class _Taken:
+    ids: list[str | None]
+    stored: list[str]
+    events: list[SessionEvent]
+    moved: Moved | None
 
 
 def append(tenant: Tenant, session: str, wanted: AppendInput) -> MessagesReply:
@@ -44,7 +52,7 @@ def take(
     # What is sure to be stored is redacted before the scope is locked.
     sure = [each.redacted for each in incoming] if manner.sends in (None, "new") else []
 
-    def store(tx: Transaction) -> tuple[Placing, list[SessionEvent]]:
+    def store(tx: Transaction) -> _Taken:
         placing = Placing(tx, sessions.get_or_new(tx, session), tenant.access.name)
         if placing.head.personal and not tenant.access.may_use(placing.head.personal):
             raise Forbidden("This session feeds a personal scope that this key may not use. Start another session.")
@@ -53,17 +61,17 @@ def take(
         events = _take(placing, incoming, manner, apart=apart)
         if events or not placing.head.events:
             sessions.save(tx, placing.head, events, [draft.id for draft in placing.drafts])
-        return placing, events
+        return _Taken([each.id for each in incoming], [each.id for each in placing.drafts], events, moved_by(placing))
 
-    placing, events = writer.transaction(store)
-    drafts, personal = placing.drafts, placing.head.personal
-    if personal and personal != writer.scope and (placing.left or placing.revived):
-        writer.beside(personal).transaction(partial(follow_in_personal_scope, placing))
-    stored, found = {draft.id for draft in drafts}, Counter[str]()
+    taken = writer.transaction(lambda tx: receipts.once(tx, tenant.receipt, _Taken, partial(store, tx)))
+    if taken.moved:
+        writer.beside(taken.moved.scope).transaction(partial(follow_in_personal_scope, taken.moved))
+    for each, id in zip(incoming, taken.ids, strict=True):
+        each.id = id
+    stored, found = set(taken.stored), Counter[str]()
     for _, counts in sure or [each.redacted for each in incoming if each.id in stored]:
         found += counts
-    ids = [each.id for each in incoming[apart:]]
-    return MessagesReply(ids=ids, appended=len(drafts), redacted=found, events=events), incoming
+    return MessagesReply(ids=taken.ids[apart:], appended=len(stored), redacted=found, events=taken.events), incoming
 
 
 def _take(placing: Placing, incoming: Sequence[Incoming], manner: Manner, *, apart: bool) -> list[SessionEvent]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
+from typing import Any, cast
 
 from everwas._errors import EverwasError
 from everwas._models.continuity import HandoffText
@@ -17,10 +18,12 @@ from everwas_graph.sessions import Head
 from everwas_pipelines import chat, distilling
 from everwas_pipelines.distilling import Distillate, Learned
 from everwas_pipelines.kinds import is_personal
+from everwas_pipelines.labels import identifying
 from everwas_services.memories.forgetting import erase_with_derived
 from everwas_services.memories.sorting import Sorter
 from everwas_services.models.lineup import Lineup
 from everwas_services.sessions.harvest import By, Finding, keep_findings, keep_handoff, keep_personal, keep_summary
+from everwas_services.sessions.rereading import reread
 from everwas_services.telemetry.logs import loggable
 from everwas_services.timeline.candidates import wording_key
 from everwas_services.timeline.rulings import end
@@ -86,6 +89,8 @@ class Distiller:
 
     def __call__(self, writer: Writer, ids: Sequence[str]) -> None:
         for id in ids:
+            if messages.misread(writer.reader(), id):
+                writer.transaction(partial(reread, id))
             while (head := sessions.get(writer.reader(), id)) and head.distilled < head.length:
                 writer.transaction(partial(self._keep, self._personal(writer, self._distil(writer, head))))
 
@@ -201,4 +206,7 @@ def _finding(learned: Learned, read: Material, *, open_item: bool) -> Finding:
     turn, said = read.turns[learned.source], read.sources[learned.source]
     assistants = turn.role != "user"
     author = (turn.author or "assistant") if assistants else said.author
-    return Finding(learned.text, learned.kind, author, said.at, learned.importance, open_item, said.id, assistants)
+    found = Finding(learned.text, learned.kind, author, said.at, learned.importance, open_item, said.id, assistants)
+    given = cast(dict[str, Any], said.message)
+    tags, metadata = identifying(given.get("tags") or (), given.get("metadata") or {})
+    return replace(found, tags=tags, metadata=metadata)

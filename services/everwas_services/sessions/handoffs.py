@@ -15,7 +15,8 @@ from everwas_services.work.workers import Workers
 
 def create(tenant: Tenant, workers: Workers, wanted: HandoffInput) -> Handoff:
     writer, clean = tenant.writer(wanted.scope), Redactor()
-    text, session = redacted(wanted, clean), wanted.session or f"handoff-{secrets.token_hex(6)}"
+    text = redacted(wanted, clean)
+    session = wanted.session or f"handoff-{tenant.receipt.id[:12] if tenant.receipt else secrets.token_hex(6)}"
 
     def store(tx: Transaction) -> tuple[Handoff, list[str]]:
         head = sessions.get_or_new(tx, session)

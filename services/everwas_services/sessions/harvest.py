@@ -1,9 +1,11 @@
 """Stores what a session yields: its summary, its handoff, durable memories and open items."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
+
+from pydantic import JsonValue
 
 from everwas._models.base import Kind
 from everwas._models.continuity import Handoff, HandoffText
@@ -36,6 +38,9 @@ class Finding:
     """The id of the message that it comes from."""
     assistants: bool = False
     """Whether the assistant said it, so that it neither retires nor confirms anything."""
+    tags: Sequence[str] = ()
+    metadata: Mapping[str, JsonValue] = field(default_factory=dict)
+    """Those of its message's that say whom or what it is about."""
 
 
 def keep_findings(tx: Transaction, head: Head, findings: Sequence[Finding], by: By) -> list[str]:
@@ -119,4 +124,5 @@ def _draft(tx: Transaction, head: Head, id: str, found: Finding, **more: object)
         auto_retire=not found.assistants,
     )
     made = draft(tx, id, found.text, given, None, **more)
-    return replace(made, session=head.name, role="assistant" if found.assistants else None)
+    role = "assistant" if found.assistants else None
+    return replace(made, session=head.name, role=role, tags=found.tags, metadata=found.metadata)

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
@@ -17,6 +18,7 @@ from everwas_graph.records import Draft
 from everwas_graph.sessions import Head, Speaker
 from everwas_pipelines import chat
 from everwas_pipelines.chat.alignment import Sent
+from everwas_pipelines.chat.reading import parse
 from everwas_pipelines.names import head_of, name_key
 
 _WORDS_COUNTED = 20
@@ -59,6 +61,10 @@ class Incoming:
         words = len(reading.text.split(maxsplit=_WORDS_COUNTED))
         return Sent(self.fingerprint(known), self.source_id, reading.asks, words, reading.role == "assistant")
 
+    def _loses_words(self) -> bool:
+        payload, found = self.redacted
+        return bool(found) and parse(payload, self.format).parts != parse(self.given._sent, self.format).parts
+
     def draft(self, head: Head, key_name: str, position: int, follows: str | None) -> Draft:
         payload = self.redacted[0]
         reading = self.stored
@@ -69,7 +75,7 @@ class Incoming:
             parent=head.id,
             text=reading.text,
             searchable=bool(reading.text.strip()) and not self.instructs,
-            author=fields.get("author") or fields.get("name") or key_name,
+            author=fields.get("author") or (self.given.role and fields.get("name")) or key_name,
             source_id=self.source_id,
             occurred_at=self.given.occurred_at,
             tags=fields.get("tags") or (),
@@ -83,6 +89,7 @@ class Incoming:
                 "prints": [reading.fingerprint],
                 "asks": None if self.instructs else reading.asks,
                 "follows": follows,
+                "redacted": self._loses_words() or None,
             },
         )
 
@@ -98,12 +105,14 @@ def received(writer: Writer, session: str, wanted: Chat, messages: Sequence[Mess
     try:
         return _read(labelled, head.format if head else "openai" if wanted.system is None else "anthropic")
     except InvalidInput:
-        return _read(labelled, "openai")
+        with suppress(InvalidInput):
+            return _read(labelled, "openai")
+        raise
 
 
 def speakers(drafts: Sequence[Draft], messages: Sequence[Incoming]) -> list[Speaker]:
     """People are asked about by their whole name or their first."""
-    named = {each.id for each in messages if each.given.author or each.given.name}
+    named = {each.id for each in messages if each.given.author or (each.given.role and each.given.name)}
     found = []
     for name in sorted({draft.author for draft in drafts if draft.id in named and draft.role in ("user", "assistant")}):
         key = name_key(name)

@@ -70,6 +70,9 @@ class Prompter:
         view = _with_own_copies(view, {each.id: each for each in own})
         room = wanted.recall_tokens or _MOST_RECALL_TOKENS
         built = chat.build(view, found.format, found.max_tokens, self.count, more, room)
+        last = view.tail[-1] if view.tail and not tenant.access.read_only else None
+        if last and last.prompted != built.digest and found.format != "responses":
+            tenant.writer(found.head.scope).transaction(partial(messages.note_prompt, id=last.id, digest=built.digest))
         return _prompt(built, found).model_copy(update={"events": events, "redacted": dict(redacted)})
 
     def compact(self, tenant: Tenant, session: str, wanted: CompactInput) -> CompactReply:
@@ -163,7 +166,7 @@ def _recall_tokens(budget: Budget, max_tokens: int) -> int:
 
 
 def _entry(said: messages.Said) -> chat.Entry:
-    return chat.Entry(said.id, said.position, said.message, said.format)
+    return chat.Entry(said.id, said.position, said.message, said.format, said.redacted, said.prompted)
 
 
 def _keep(tx: Transaction, found: _Chat, made: chat.Compacted, summarising: Summarising, *, forced: bool) -> Checkpoint:
@@ -185,7 +188,7 @@ def _with_own_copies(view: chat.View, own: Mapping[str | None, Incoming]) -> cha
 
     def swapped(entries: Sequence[chat.Entry]) -> list[chat.Entry]:
         return [
-            chat.Entry(each.id, each.position, own[each.id].given._sent, own[each.id].format)
+            replace(each, message=own[each.id].given._sent, format=own[each.id].format, redacted=False, logged=each)
             if each.id in own
             else each
             for each in entries

@@ -4,7 +4,7 @@ import re
 from typing import Protocol
 
 from everwas._models.sessions import Format
-from everwas_pipelines.chat.formats import ai_sdk, anthropic, bedrock, openai
+from everwas_pipelines.chat.formats import ai_sdk, anthropic, bedrock, openai, responses
 from everwas_pipelines.chat.parts import File, Message, Part
 from everwas_pipelines.chat.values import JSON
 
@@ -24,7 +24,13 @@ class Dialect(Protocol):
         """The message with only the fields that the provider accepts."""
 
 
-DIALECTS: dict[Format, Dialect] = {"openai": openai, "ai-sdk": ai_sdk, "anthropic": anthropic, "bedrock": bedrock}
+DIALECTS: dict[Format, Dialect] = {
+    "openai": openai,
+    "responses": responses,
+    "ai-sdk": ai_sdk,
+    "anthropic": anthropic,
+    "bedrock": bedrock,
+}
 
 TWO_ROLES = ("anthropic", "bedrock")
 """The formats that keep instructions apart, and put tool results in the user's messages."""

@@ -4,12 +4,14 @@ import re
 
 from pydantic import JsonValue
 
+from everwas_pipelines.chat.formats.openai import is_claudes
 from everwas_pipelines.chat.parts import Call, File, Message, Other, Part, Reasoning, Result, Text, file_from, text_file
 from everwas_pipelines.chat.values import JSON, dump, fields, objects, readable, string
 
 CALL_ID = TOOL_NAME = re.compile(r".+", re.DOTALL)
 
-_SEALS = ("signature", "thoughtSignature", "redactedData", "reasoningEncryptedContent")
+_SEALS = ("signature", "thoughtSignature", "redactedData", "redactedContent", "reasoningEncryptedContent")
+_CLAUDES = ("signature", "redactedData", "redactedContent")
 
 
 def parts(message: JSON) -> list[Part]:
@@ -24,7 +26,8 @@ def _part(block: JSON, hosted: bool) -> Part:
             options = [fields(provider) for provider in fields(block.get("providerOptions")).values()]
             signed = any(provider.get(seal) for provider in options for seal in _SEALS)
             hidden = sum(len(string(provider.get(seal))) for provider in options for seal in _SEALS[2:])
-            return Reasoning(string(block.get("text")), signed, hidden, block)
+            bound = any(any(map(each.get, _CLAUDES)) or is_claudes(each.get("reasoning_details")) for each in options)
+            return Reasoning(string(block.get("text")), signed, hidden, block, bound)
         case "tool-call":
             given = block.get("input")
             arguments = given if isinstance(given, str) else dump({} if given is None else given)

@@ -22,7 +22,7 @@ def parts(message: JSON) -> list[Part]:
 def _part(block: JSON, replying: bool) -> Part:
     kind = string(block.get("type"))
     if kind in ("thinking", "redacted_thinking"):
-        return Reasoning(string(block.get("thinking")), True, len(string(block.get("data"))), block)
+        return Reasoning(string(block.get("thinking")), True, len(string(block.get("data"))), block, bound=True)
     if kind == "tool_use" or (replying and kind.endswith("_tool_use")):
         given = block.get("input")
         arguments = given if isinstance(given, str) else dump({} if given is None else given)

@@ -40,7 +40,8 @@ def _part(block: JSON, replying: bool) -> Part:
         return Result(string(result.get("toolUseId")), content, error=error, hosted=replying, raw=block)
     if reasoning := fields(block.get("reasoningContent")):
         shown, hidden = fields(reasoning.get("reasoningText")), string(reasoning.get("redactedContent"))
-        return Reasoning(string(shown.get("text")), bool(shown.get("signature")), len(hidden), block)
+        signed = bool(shown.get("signature") or hidden)
+        return Reasoning(string(shown.get("text")), signed, len(hidden), block, bound=signed)
     return _content_part(block)
 
 

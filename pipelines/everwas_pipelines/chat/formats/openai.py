@@ -52,7 +52,14 @@ def _part(block: JSON) -> Text | File | Other:
 
 def _reasoning(key: str, value: JsonValue) -> Reasoning:
     text, hidden = (value, 0) if isinstance(value, str) else readable(value)
-    return Reasoning(text, signed=not isinstance(value, str), hidden=hidden, raw={key: value})
+    bound = key == "thinking_blocks" or is_claudes(value)
+    return Reasoning(text, signed=not isinstance(value, str), hidden=hidden, raw={key: value}, bound=bound)
+
+
+def is_claudes(details: JsonValue) -> bool:
+    """Whether a gateway's `reasoning_details` carry Claude's signed thinking."""
+    formats = (each.get("format") or (each.get("signature") and "anthropic") for each in objects(details))
+    return any(string(each).startswith("anthropic") for each in formats)
 
 
 def _calls(message: JSON) -> list[Call]:
