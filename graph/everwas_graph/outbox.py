@@ -42,9 +42,10 @@ DETACH DELETE j
 
 BACKLOG = f"""
 MATCH (j:Job) USING INDEX j:Job(owner, scope) WHERE {within("j")}
-WITH j.scope AS scope, j.attempts >= {FAILED_AFTER} AS failed, j.error AS error
+WITH j.scope AS scope, j.attempts >= {FAILED_AFTER} AS failed, j.error AS error, j.step AS step
 RETURN count(CASE WHEN NOT failed THEN 1 END) AS pending, count(CASE WHEN failed THEN 1 END) AS failed,
-       collect(DISTINCT error)[..5] AS errors, collect(DISTINCT CASE WHEN failed THEN scope END) AS scopes
+       collect(DISTINCT error)[..5] AS errors, collect(DISTINCT CASE WHEN failed THEN scope END) AS scopes,
+       count(CASE WHEN failed AND step = 'index' THEN 1 END) AS unindexed
 """
 
 ANY_PENDING = f"""
@@ -53,7 +54,7 @@ MATCH (j:Job) USING INDEX j:Job(owner, scope) WHERE {within("j")} AND j.attempts
 
 RETRY = f"""
 MATCH (j:Job {{owner: $owner, scope: $scope}}) WHERE j.attempts >= {FAILED_AFTER}
-SET {REVIVE}
+SET j.revision = j.revision + 1, {REVIVE}
 RETURN count(j) AS retried
 """
 
@@ -71,6 +72,8 @@ class Backlog(NamedTuple):
     errors: list[str]
     scopes: list[str]
     """Those with failed work."""
+    unindexed: int
+    """Records whose `index` step has failed."""
 
 
 def owe(tx: Transaction, ids: Sequence[str], steps: Sequence[StepName], priority: Priority) -> None:

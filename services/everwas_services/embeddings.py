@@ -15,6 +15,12 @@ from everwas_services.telemetry.operations import operation
 log = logging.getLogger(__name__)
 
 _RECHECK_SECONDS = 3.0
+_SAMPLE = 256
+
+
+def same_model(one: Sequence[float], other: Sequence[float]) -> bool:
+    """Whether two samples come from one model, give or take its rounding on another processor."""
+    return len(one) == len(other) and np.dot(one, other) >= 0.95 * np.linalg.norm(one) * np.linalg.norm(other)
 
 
 class Embeddings:
@@ -22,6 +28,8 @@ class Embeddings:
 
     def __init__(self, embedder: Embedder, index: VectorIndex) -> None:
         self._embedder, self._index, self.name = embedder, index, embedder.name
+        self.sample: list[float] | None = None
+        """The start of its vector for a fixed text, as of the last time that it was tried."""
         self._size: int | None = None
         self._fault: str | None = "The embedder is still starting."
         self._tried, self._closed, self._down = threading.Event(), threading.Event(), threading.Event()
@@ -81,10 +89,12 @@ class Embeddings:
         with suppress(Unavailable):
             self._size = self._size or self._index.dense_size()
         try:
-            self._size = self._embed(["ready"], query=False).shape[1]
+            (vector,) = self._embed(["ready"], query=False)
         except EverwasError as error:
             self._note(error)
             return False
+        self._size = len(vector)
+        self.sample = vector[:_SAMPLE].tolist()
         return True
 
     def _embed(self, texts: Sequence[str], *, query: bool) -> Vectors:

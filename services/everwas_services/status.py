@@ -47,6 +47,9 @@ def status(tenant: Tenant, index: VectorIndex, counter: Census, scope: str | Non
     backlog, counts = counter.take(reader)
     try:
         indexed = index.count(reader.at(EVER).selection)
+        if backlog.unindexed:
+            # A record that could not be embedded has a point all the same, for its keywords.
+            indexed = min(indexed, max(0, counts.records - backlog.unindexed))
     except Unavailable:
         indexed = None
     return Status(

@@ -39,7 +39,7 @@ class Status(Reply):
     records: int
     """Records that a search can find, retired memories included. System prompts and duplicates are left out."""
     indexed: int | None
-    """How many of those are in the vector index. Null while the index cannot be reached."""
+    """How many of those are in the vector index, less any that failed. Null while the index cannot be reached."""
     entities: int
     facts: int
     errors: list[str] = Field(default_factory=list)

@@ -90,10 +90,7 @@ class Switchboard:
             name, instead_of = space.model if space else None, choices.fingerprint(self._environment, role)
             stored = Stored(choice=choice, name=name, instead_of=instead_of) if choice else None
             self._system.choose_model(role, stored.model_dump_json() if stored else None)
-            impostor = space and trials.differ(self._spaces.new, space)
             self._use(role, stored, space, running)
-            if impostor:
-                self._audit.rebuild(dry_run=False)
 
     def _watch(self) -> None:
         while not self._closed.wait(_EVERY_SECONDS):

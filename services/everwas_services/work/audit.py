@@ -1,4 +1,4 @@
-"""Keeps the vector index whole: refills what it has lost, and rebuilds it for a new model or when asked."""
+"""Keeps the vector index whole: refills what it has lost, and rebuilds it when that is needed or asked for."""
 
 import logging
 import threading
@@ -13,12 +13,17 @@ from everwas._selection import EVER, Selection
 from everwas_graph import outbox
 from everwas_graph.handles import Writer
 from everwas_graph.system import IndexPlan, System
+from everwas_services.embeddings import same_model
 from everwas_services.settings import Settings
 from everwas_services.spaces import Space, Spaces
 from everwas_services.telemetry.operations import operation
 from everwas_services.work.outgoing import Outgoing
+from everwas_vectors.embedders.onnx import DEFAULT_MODEL
 
 log = logging.getLogger(__name__)
+
+INDEXING_VERSION = 1
+"""Raise it with any change to what is indexed for a record. An older index is then rebuilt, keeping its embeddings."""
 
 _EVERY_SECONDS = 600
 _NO_MODEL = "none"
@@ -34,8 +39,13 @@ class Audit:
         self._index = spaces.new.index
         self._stopping, self._planning = threading.Event(), threading.Lock()
         self._openings, self._due = 0, 0.0
+        self._sample: list[float] | None = None
+        self._fault: str | None = None
 
     def start(self) -> None:
+        with self._planning:
+            if self.deciding and (plan := self._system.index_plan()).indexing_version < INDEXING_VERSION:
+                self._system.set_index_plan(self._upgraded(plan))
         self._look()
         threading.Thread(target=self._watch, name="index-audit", daemon=True).start()
 
@@ -57,6 +67,7 @@ class Audit:
                 )
             else:
                 self._outgoing.succeed()
+            self._compare_sample()
 
     def require_current(self, space: Space) -> None:
         """Another process may have changed the embedder, and a job done with the old one would count as done."""
@@ -72,35 +83,73 @@ class Audit:
         self._outgoing.close()
 
     def rebuild(self, *, dry_run: bool) -> IndexState:
-        """Index every record afresh, and then drop whatever else the index holds. One under way just goes on."""
+        """Index every record afresh, and then drop whatever else the index holds.
+
+        One under way goes on, and tries its failed records again.
+        """
         with self._planning:
             plan = self._system.index_plan()
-            if plan.rebuild_began:
+            if plan.rebuild_began and not plan.keeping:
+                if not dry_run:
+                    self._system.retry_indexing()
                 return self.state()
             if not dry_run:
-                self._system.set_index_plan(plan := replace(plan, rebuild_began=time.time(), queued=False))
+                self._system.set_index_plan(plan := _rebuilding(plan))
+                self._spaces.keeping = False
             queued = self._queue_all(plan, dry_run=dry_run)
             return self.state().model_copy(update={"queued": queued})
 
     def state(self) -> IndexState:
         plan, (pending, failed) = self._system.index_plan(), self._system.rebuild_backlog()
+        rebuilding = bool(plan.rebuild_began or plan.gaps)
+        embeddings = self._spaces.new.embeddings
+        causes = [self._fault, embeddings.fault if embeddings and rebuilding else None, *self._system.indexing_errors()]
         return IndexState(
             model=self._spaces.new.model,
             serving=self._spaces.serving.model,
-            rebuilding=bool(plan.rebuild_began or plan.gaps),
-            pending=pending,
+            rebuilding=rebuilding,
+            pending=pending if rebuilding else 0,
             failed=failed,
+            errors=list(dict.fromkeys(filter(None, causes))),
+            stalled=rebuilding and (self._fault is not None or 0 < pending <= failed),
         )
 
     def _changed(self, plan: IndexPlan, model: str | None) -> IndexPlan:
+        changed = replace(plan, embedder=model, outgoing=None, sample=None)
         if not (model and any(self._system.owners().values())):
-            return IndexPlan(model, gaps=plan.gaps)
+            return changed
         if plan.outgoing and plan.embedder:
             with suppress(Unavailable):
                 self._index.drop_model(plan.embedder)
         complete = plan.outgoing or plan.embedder or _NO_MODEL
-        outgoing = None if complete == model else complete
-        return IndexPlan(model, outgoing, time.time(), queued=False, gaps=plan.gaps)
+        return _rebuilding(replace(changed, outgoing=None if complete == model else complete))
+
+    def _upgraded(self, plan: IndexPlan) -> IndexPlan:
+        upgraded = replace(plan, indexing_version=INDEXING_VERSION)
+        if not self._system.owners():
+            return upgraded
+        log.info("The vector index is from an earlier release. Rebuilding it in the background.")
+        # Before version 1, a local model of the user's choice may have run without its pooling, prompts or layers.
+        model = plan.embedder or _NO_MODEL
+        chosen = model.startswith(("sentence-transformers:", "onnx:")) and model != f"onnx:{DEFAULT_MODEL}"
+        afresh = (chosen and plan.indexing_version < 1) or (plan.rebuild_began and not plan.keeping)
+        return _rebuilding(upgraded, keeping=not afresh)
+
+    def _compare_sample(self) -> None:
+        """Embed everything again if the embedder's name now stands for a model that gives other vectors."""
+        embeddings = self._spaces.new.embeddings
+        if not (self.deciding and embeddings and embeddings.sample and embeddings.sample is not self._sample):
+            return
+        plan, sample = self._system.index_plan(), embeddings.sample
+        if plan.embedder == embeddings.name and not (plan.sample and same_model(plan.sample, sample)):
+            if plan.sample and self._system.owners():
+                log.warning(
+                    "The embedder %s gives other vectors than it did. Embedding everything again.", plan.embedder
+                )
+                plan = _rebuilding(replace(plan, outgoing=plan.outgoing or _NO_MODEL))
+                self._spaces.changing = True
+            self._system.set_index_plan(replace(plan, sample=sample))
+        self._sample = sample
 
     def _watch(self) -> None:
         while not self._stopping.wait(1):
@@ -112,28 +161,43 @@ class Audit:
                     self._stopping.wait(60)
 
     def _look(self) -> None:
-        with self._planning, suppress(Unavailable):
-            plan = self._system.index_plan()
-            if not plan.queued:
-                self._queue_all(plan)
-            elif (plan.rebuild_began or plan.gaps) and not self._system.rebuilding():
+        try:
+            with self._planning:
+                self._compare_sample()
+                # A Qdrant server can lose its data without a word.
+                if (openings := self._index.openings()) != self._openings or time.monotonic() > self._due:
+                    self._refill()
+                    self._openings, self._due = openings, time.monotonic() + _EVERY_SECONDS
+                self._follow_plan()
+        except Unavailable as error:
+            if str(error) != self._fault and not self._stopping.is_set():
+                log.warning("Could not bring the vector index up to date. %s", error)
+            self._fault = str(error)
+        else:
+            self._fault = None
+
+    def _follow_plan(self) -> None:
+        plan = self._system.index_plan()
+        self._spaces.keeping = plan.keeping
+        if not plan.queued:
+            self._queue_all(plan)
+        elif (plan.rebuild_began or plan.gaps) and not self._system.rebuilding():
+            if plan.gaps:
+                self._system.set_index_plan(plan := replace(plan, gaps=False))
+                self._due = 0
+            elif not self._system.rebuild_backlog()[0]:
                 plan = self._conclude(plan)
-            self._spaces.gaps = plan.gaps
-            if self._spaces.changing and not plan.outgoing:
-                self._spaces.old, self._spaces.changing = None, False
-                self._outgoing.succeed()
-            # A Qdrant server can lose its data without a word.
-            if (openings := self._index.openings()) != self._openings or time.monotonic() > self._due:
-                self._refill()
-                self._openings, self._due = openings, time.monotonic() + _EVERY_SECONDS
+        self._spaces.gaps = plan.gaps
+        if self._spaces.changing and not plan.outgoing:
+            self._spaces.old, self._spaces.changing = None, False
+            self._outgoing.succeed()
 
     def _conclude(self, plan: IndexPlan) -> IndexPlan:
-        self._spaces.old = None
+        self._index.drop_older(plan.rebuild_began or 0)
         if plan.outgoing:
             self._index.drop_model(plan.outgoing)
-        if plan.rebuild_began and not self._system.rebuild_backlog()[1]:
-            self._index.drop_older(plan.rebuild_began)
-        self._system.set_index_plan(done := IndexPlan(plan.embedder))
+        self._spaces.old = None
+        self._system.set_index_plan(done := replace(plan, outgoing=None, rebuild_began=None, keeping=False))
         log.info("The vector index is complete.")
         self._due = 0
         return done
@@ -166,3 +230,8 @@ class Audit:
         if not dry_run:
             self._system.set_index_plan(replace(plan, queued=True))
         return queued
+
+
+def _rebuilding(plan: IndexPlan, *, keeping: bool = False) -> IndexPlan:
+    """The plan with a rebuild that begins now."""
+    return replace(plan, rebuild_began=time.time(), queued=False, keeping=keeping)
