@@ -13,6 +13,8 @@ from everwas_services.recall.filters import asked_at, asker_offset
 
 def ask(tenant: Tenant, recall: Recall, llm: Llm | None, wanted: Query) -> Answer:
     search = SearchInput.model_construct(wanted.model_fields_set, **dict(wanted), format="text")
+    if llm:
+        search.max_tokens = min(search.max_tokens, llm.pack_tokens(search.query))
     pack = cast(SearchReply, recall.search(tenant, search))
     if not (pack.hits and pack.text):
         return Answer(answer=None, answered_by="evidence", notice="Nothing was found.", citations=[], pack=pack)
