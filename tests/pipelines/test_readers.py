@@ -142,7 +142,7 @@ def test_html_keeps_content_and_drops_furniture(read):
     )
     assert (document.title, document.url) == ("Billing & co", "https://example.org/billing")
     assert (document.author, document.source_type) == ("Platform team", "html")
-    assert document.occurred_at.isoformat() == "2024-03-25T09:00:00+00:00"
+    assert document.occurred_at.isoformat() == "2024-03-25T10:00:00+01:00"
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ def test_pdf_paragraphs_are_rejoined_across_lines_and_pages(read):
         "Payments handbook",
     ]
     assert (document.title, document.source_type) == ("Billing", "pdf")
-    assert document.occurred_at.isoformat() == "2024-03-25T09:30:00+00:00"
+    assert document.occurred_at.isoformat() == "2024-03-25T10:30:00+01:00"
 
 
 def test_pdf_columns_are_read_one_after_the_other(read):
