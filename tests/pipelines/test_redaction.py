@@ -95,6 +95,9 @@ def test_private_keys_go_whole(key):
         ("DB_PASSWORD=<>", "aB3(" + "x!z9", "password"),
         ("Log in with password <> today", PASSWORD, "password"),
         ("The passphrase is <>.", "maple anchor violin comet", "password"),
+        ("wifi password <> works upstairs", "greenkettlewindow", "password"),
+        ("deploy:<>", "Br4mble" + "&9x", "password"),
+        ("net user ana <> /add", "Br4mble" + "&9x", "password"),
         ("My PIN is <>.", "4" + "821", "password"),
         ("the PIN for the debit card is <>", "48" + "2193", "password"),
         ("exp 04/29, CVV <>", "4" + "82", "card"),
@@ -181,8 +184,12 @@ Password:\n  <>
 admin / <>
 The switch takes (root / <>).
 marta@corp.test / <>
-marta@corp.test:<>
+creds marta@corp.test:<>
 root:<>
+svc_backup / <>
+http -a ana:<> files.internal
+<add key="Password" value="<>"/>
+The WiFi key is <>
 Login: marta / <>
 login marta/<>
 The credentials are `marta` / `<>`.
@@ -212,6 +219,8 @@ def test_commands_labels_and_logins_give_a_password_away(frame):
         "My password is <>. Keep it to yourself.",
         "The password for the guest network is <>, and the name is Lodge.",
         "Our Netflix password is now <> if you need it",
+        "The password at the lodge is <> for now",
+        "Our password, by the way, is <>",
         "The pw is `<>`.",
         "I changed the password to <>",
         "user: ana\npassword: <>\nport: 22",
@@ -281,6 +290,7 @@ If the password is zero, ask again. The trouble with the password is size. A pas
 Sending the password to the server is madness. The password is self-explanatory. The password is optional.
 The password is something only Ana knows. The password was compromised. Das Passwort ist verschlüsselt.
 Password: see the vault
+admin / dashboard2 is slow. I forgot the password for my iPhone15Pro! The password is confidential.
 Password: forgotten
 password: bytes
 password: SecretStr
@@ -292,6 +302,7 @@ The password page moved to https://id.example.org/Reset2?x=1 and mail goes to He
 Second pass: cleanup. Tests pass: 12. pw = 1200. Set pin 13 high. Postal PIN: 560001. The pin is loose.
 The roles are admin / editor. admin / read-only. root / ext4. Use TCP / IPv6. x86_64 / arm64v8. A100 / H100NVL.
 Login: SSO / OAuth2. Sign in with Auth0 or log in with Office365. The login is in auth/login2.py.
+ana@corp.test:AAMk29fjQ ana@corp.test/Thread2024 admin/Report2024
 chown root:docker1000 a; see admin/users2 and /root/Backup2024; scp ana@files.example.org:Reports2024 .
 docker run -u 1000 -p 8080:80 nginx:1.27; mkdir -p build2/Out; ssh -p 2222 files; mysql -u root -p shop
 psql -U app -p 5432; redis-cli -p 6379; unzip -p a.zip; sshpass -p "$PASS" ssh files; sshpass -f ~/.pw ssh files

@@ -8,10 +8,11 @@ from everwas_pipelines.redaction.values import Secret
 _GAP = "[ \u00a0\u202f.–-]"
 _NUMBER = re.compile(
     rf"[2-6](?<![\w.+-].)(?<!\w\w\d\d{_GAP}.)\d{{3}}"
-    rf"(?:\d{{9,15}}|(?P<gap>{_GAP})(?:\d{{4}}(?P=gap)\d{{4}}(?P=gap)\d{{4}}|\d{{6}}(?P=gap)\d{{4,5}}))"
+    rf"(?:\d{{9,15}}|(?P<gap>{_GAP} ?)(?:(?:\d{{4}}(?P=gap)){{2}}\d{{4}}|\d{{6}}(?P=gap)\d{{4,5}}))"
     rf"(?!\w|[.-]\w|(?(gap)(?P=gap)\d{{4}}\b|(?!)))",
     re.ASCII,
 )
+_THREE_MORE = re.compile(rf"{_GAP}\d{{3}}(?![\w/]|[.,]\d)")
 # Visa, Mastercard and Mir, American Express, Diners, JCB, then Discover, UnionPay and the like.
 _ISSUED = re.compile(
     r"4\d{12}(?:\d{3}){0,2}|(?:5\d|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12}(?:\d\d)?|35\d{14}|6\d{15,18}"
@@ -34,9 +35,12 @@ _CODE = re.compile(
 def card_secrets(text: str, lower: str) -> Iterator[Secret]:
     """Each card number, security code and PIN in the text."""
     for match in _NUMBER.finditer(text):
-        digits = re.sub(r"\D", "", match[0])
-        if _ISSUED.fullmatch(digits) and _passes_luhn(digits) and _stands_as_card(match):
-            yield Secret(*match.span(), "card")
+        # Three more digits may be the end of a long number, or its security code.
+        longer = match["gap"] and _THREE_MORE.match(text, match.end())
+        for end in (longer.end(), match.end()) if longer else (match.end(),):
+            digits = re.sub(r"\D", "", text[match.start() : end])
+            if _ISSUED.fullmatch(digits) and _passes_luhn(digits) and _stands_as_card(match):
+                yield Secret(match.start(), longer.end() if longer else end, "card")
     for word in re.finditer("pin|cv[vc]|security code", lower):
         if code := _CODE.match(text, word.start()):
             yield Secret(*code.span("value"), "card" if code["card"] else "password")
@@ -51,6 +55,6 @@ def _stands_as_card(match: re.Match[str]) -> bool:
     before = match.string[max(0, match.start() - 60) : match.start()]
     after = match.string[match.end() : match.end() + 30]
     if _OTHER_NUMBER.search(before):
-        return False
+        return bool(match["gap"] and re.search("(?i)card", before))
     in_a_sentence = len(match[0]) in (15, 16) and re.search(r"(?:^|[^\W\d] )$", before)
     return bool(match["gap"] or in_a_sentence or _CARD.search(f"{before} {after}"))

@@ -27,6 +27,7 @@ _SYNTAX = {
     "htpasswd": rf"(?: -\w+)? -\w*b\w*(?: -\w+)?(?: [^\s|;&]{{1,200}}){{1,2}} {_VALUE}",
     "wpa_passphrase": rf" (?:\"[^\"\n]{{1,40}}\"|\S{{1,40}}) {_VALUE}",
     "curl": rf"{_ARGUMENTS}(?:-u ?|--(?:proxy-)?user[ =]){_USER}:{_AFTER_USER}",
+    "http https": rf" (?:-a|--auth) {_USER}:{_AFTER_USER}",
     "lftp smbclient rpcclient": rf"{_ARGUMENTS}-[uU] ?{_USER}[,%]{_AFTER_USER}",
     "sqlplus": r"(?: -\w+)? \w{1,60}/(?P<bare>[^\s\"'@]{4,300})",
     "xfreerdp": rf"{_ARGUMENTS}/p:{_VALUE}",

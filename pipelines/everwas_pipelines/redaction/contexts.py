@@ -19,7 +19,7 @@ from everwas_pipelines.redaction.values import (
     looks_generated,
     looks_like_password,
 )
-from everwas_pipelines.redaction.words import is_password_word, password_words
+from everwas_pipelines.redaction.words import is_password_word, is_run_of_words, password_words
 
 _URL_PASSWORD = re.compile(
     r"://[^\s:/?#\[\]\"'<>]{0,200}+:(?!\d{1,5}[/?#,;])"
@@ -49,10 +49,11 @@ _ASSIGNED = re.compile(
     rf"(?P<sign>[ \t]{{0,40}}(?::=|=>|=(?!=)|:(?!:))(?:\*\*(?= ))?[ \t]{{0,40}}){_VALUE}"
 )
 _FLAG_VALUE = re.compile(rf" (?!-){_VALUE}")
+_ATTRIBUTE_VALUE = re.compile(rf"[\"'] value={_QUOTED}")
 _ELEMENT_VALUE = re.compile(r">(?P<quoted>[^<>\r\n]{1,4000})</")
-_OF_WHAT = r"(?: (?:for|to|of|on|für|fürs|von|vom|zum|zur|des|der)(?: [^\s,;!?]{1,60}){1,5}?)?"
+_OF_WHAT = r"(?: (?:for|to|of|on|at|für|fürs|von|vom|zum|zur|des|der)(?: [^\s,;!?]{1,60}){1,5}?)?"
 _STATED = re.compile(
-    rf"(?:(?<=word)['’]s|{_OF_WHAT} "
+    rf"(?i:(?<=word)['’]s|{_OF_WHAT}(?:,[ a-z]{{3,20}},)? "
     r"(?:(?:(?:has been|was|is) )?(?:changed|reset|set) to|is|was|will be|ist|war|lautet|wurde auf|es|est|é|är))"
     rf"(?: (?:now|still|just|currently|jetzt|nun|noch))?(?::\s{{1,3}}| )(?:\*\*)?{_VALUE}"
 )
@@ -174,7 +175,9 @@ def _nearby(text: str, at: int) -> Secret | None:
             break
         value = match["value"].removesuffix("**").rstrip(".:?")
         labelled = match["sign"] == ":" and re.fullmatch(r"[A-Z][a-z]{2,}\d{2,}", value) and looks_chosen(value)
-        if (looks_like_password(value) or labelled) and match.end() < at + 160:
+        follows = match.start() == at and value.isalpha() and value.islower() and is_run_of_words(value)
+        telling = looks_like_password(value if match["sign"] else value.rstrip("!"))
+        if (telling or labelled or follows) and match.end() < at + 160:
             return Secret(match.start("value"), match.start("value") + len(value), "password")
         if match["value"].endswith((".", "]")):
             break
@@ -208,6 +211,8 @@ def _tells_words(match: re.Match[str], lead: str) -> bool:
 def _value_after(text: str, at: int, lead: str, name: str) -> re.Match[str] | None:
     if match := _ASSIGNED.match(text, at) or _STATED.match(text, at) or _STATED_IN_CJK.match(text, at):
         return match
+    if lead.endswith(('="', "='")):
+        return _ATTRIBUTE_VALUE.match(text, at)
     if name.startswith("--"):
         return _FLAG_VALUE.match(text, at)
     if lead.endswith("<"):

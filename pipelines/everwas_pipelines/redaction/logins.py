@@ -18,6 +18,10 @@ _SIGNING_IN = re.compile(rf"(?:{_SIGN_IN})[^\r\n]{{0,60}}?(?P<user> als? \S+| as
 _NAMED_AFTER = re.compile(
     r" (?:(?:is|was|as|ist) (?:the|my|our|your|das|mein) (?:[\w'-]+ ){0,2}passw|to (?:log|sign) )"
 )
+_STRONG = re.compile(r"(?=.*[A-Z])(?=.*[a-z])(?=.*\d)(?=.*[!#$%^&*@].)[^\s.]{8,64}")
+_USER_WORD = re.compile(r"(?:user(?:name)?|ssh|admin)[: ]")
+_WORD = re.compile(r"(?<=[ (`'\"])([^\s()`'\",;]++)(?=[\s)`'\",;]|\Z)")
+_ENDS = re.compile(r"[^\w ]|$| (?:for|on|at|to|and|[^\w])")
 _VALUE_BEFORE = re.compile(rf"(?<!\S){_VALUE}[\"'`*]{{0,2}}$")
 
 
@@ -25,8 +29,14 @@ def login_secrets(text: str, lower: str) -> Iterator[Secret]:
     """Each password in a pair such as `user / password`, or in words such as "sign in with ..."."""
     for match in _SEPARATED.finditer(text):
         start, value = match.start("value"), _trimmed(match["value"])
-        if _is_paired(value, text[max(0, match.start() - 120) : match.start()]):
-            yield Secret(start, start + len(value), "password")
+        end = start + len(value)
+        if _is_paired(text[max(0, match.start() - 120) : match.start()], match[0][0], value, text[end : end + 8]):
+            yield Secret(start, end, "password")
+    for user in _USER_WORD.finditer(lower):
+        for word in _WORD.finditer(text, user.end(), user.end() + 130):
+            value = _trimmed(word[1])
+            if word.start() < user.end() + 60 and _STRONG.fullmatch(value) and looks_like_password(value):
+                yield Secret(word.start(1), word.start(1) + len(value), "password")
     for match in _SIGNING_IN.finditer(lower):
         start, value = match.start("value"), _trimmed(text[slice(*match.span("value"))])
         if looks_like_password(value) or (match["user"] and _is_mixed(value)):
@@ -48,16 +58,23 @@ def _is_mixed(value: str) -> bool:
     return bool(plain) and looks_chosen(value) and not is_placeholder(value)
 
 
-def _is_paired(value: str, before: str) -> bool:
-    """`before` ends at the separator."""
+def _is_paired(before: str, separator: str, value: str, after: str) -> bool:
+    """Whether `before` ends in a user's name, and the value is that user's password."""
     spaced = before.endswith(" ")
     if not (spaced or _is_mixed(value)) or not (user := _USER_BEFORE.search(before.removesuffix(" "))):
         return False
     if re.search(r"\b(?:scp|rsync) ", before):
         return False
-    clues = bool(_ACCOUNT.fullmatch(user["user"])) + bool(_CREDENTIALS.search(before[: user.start()]))
-    if looks_like_password(value):
-        return bool(clues or (spaced and re.search(r"[!#$%^&*@]", value)))
-    if _is_mixed(value):
-        return clues > 0 if spaced else clues > 0 and (clues > 1 or not value.islower())
-    return spaced and clues == 2 and is_password_word(value) and not _ACCOUNT.fullmatch(value)
+    account, announced = _ACCOUNT.fullmatch(user["user"]), _CREDENTIALS.search(before[: user.start()])
+    if looks_like_password(value) and spaced:
+        return bool(account or announced or user["user"].islower() or not value.isalnum())
+    if looks_like_password(value) and _STRONG.fullmatch(value):
+        return bool(separator == ":" or account or announced)
+    if spaced and _is_mixed(value):
+        return bool(announced or (account and _ENDS.match(after)))
+    if spaced:
+        return bool(account and announced) and is_password_word(value) and not _ACCOUNT.fullmatch(value)
+    # Without spaces it may as well be a path, or an id made of two parts.
+    if announced:
+        return bool(account) or not value.islower()
+    return separator == ":" and user["user"] in ("admin", "root") and not value.islower()

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from collections import Counter
 
-from everwas_pipelines.redaction.contexts import contextual_secrets
+from everwas_pipelines.redaction.contexts import contextual_secrets, url_passwords
 from everwas_pipelines.redaction.encoded import rewrite_base64
 from everwas_pipelines.redaction.formats import formatted_secrets
 from everwas_pipelines.redaction.values import Secret
@@ -45,6 +45,11 @@ def redact_base64(text: str) -> tuple[str, Counter[str]]:
         return redacted
 
     return rewrite_base64(text, clean), counts
+
+
+def holds_token(name: str) -> bool:
+    """Whether a name holds what can only be a secret: a token, a private key or a URL's password."""
+    return any(formatted_secrets(name)) or any(url_passwords(name))
 
 
 def _secrets(text: str) -> list[Secret]:

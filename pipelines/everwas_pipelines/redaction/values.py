@@ -13,7 +13,8 @@ class Secret(NamedTuple):
 
 
 _PASSWORD_NAME = (
-    r"pass(?:word|wort|phrase|code|wd?)?|ps?w(?:or)?d|p/?w|psk|seed[_ ]phrase|recovery[_ ]phrase|kennwort|wachtwoord"
+    r"pass(?:word|wort|phrase|code|wd?)?|ps?w(?:or)?d|p/?w|psk|(?:wi[-_]?fi|wlan|wpa2?)[_ ](?:key|pass|code)\b"
+    r"|seed[_ ]phrase|recovery[_ ]phrase|kennwort|wachtwoord"
     r"|contraseña|senha|mot[_ ]de[_ ]passe|lösenord|hasło|пароль|密码|密碼|パスワード|비밀번호"
 )
 SECRET_NAME = (
@@ -111,7 +112,7 @@ def looks_like_password(value: str) -> bool:
         return False
     if re.search(r"[!#$%^&*@]", value):
         return not _REFERENCE.search(value)
-    jumbled = 2.5 * len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", value)) >= len(value)
+    jumbled = 2.2 * len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", value)) >= len(value)
     return jumbled and value.isalnum() and not (value.islower() or value.isupper())
 
 

@@ -18,16 +18,21 @@ _QUALITIES = """wrong right correct incorrect weak strong long short valid inval
     identical similar critical crucial essential vital numeric alphanumeric dynamic static case lowercase uppercase
     bytes unicode int bool object string protection auth authentication login input output field hash salt length policy
     rotation entropy reuse argument parameter tbd redundant irrelevant relevant sound solid tough tricky silly dumb lame
+    upstairs downstairs everywhere anywhere nowhere overkill history lengthy stupid fresh awful awkward crap trash meh
+    trivial cheap big small huge tiny clean live off per self bitwarden lastpass keepass dashlane vault keychain
     falsch richtig leer neu alt kurz lang schwach stark sicher unsicher weg geheim gleich anders gut schlecht pflicht"""
 _GRAMMATICAL = frozenset(_GRAMMAR.split())
 _DESCRIBING = _GRAMMATICAL | frozenset(_QUALITIES.split())
 _DESCRIBING_FORM = re.compile(
-    r"\w{2,}(?:ed|ing|[ai]ble|ive|ous|ful|less|[^f]ly|atory|ger|ker|specific|lich|ig|bar|isch|iert)"
+    r"\w{2,}(?:ed|ing|[ai]ble|ive|ous|ful|less|[^f]ly|atory|tial|cient|[ae]ndent|ger|ker|specific|lich|ig|bar|isch|iert)"
     r"|(?:ab|an|auf|ein|un|zurück)?(?:ge|ver|be|ent|hinter)\w{3,}(?:t|en)"
 )
 _WORDS = re.compile(r"[^\W\d_]++(?:[-_.][^\W\d_]++)*+(?: [a-z]++){0,23}")
-_CLAUSE_END = re.compile(r"[.!,;)]?[ \t]*(?:[\r\n]|$)|[.!,;] | [-–—(]| (?:and|but|so|if|until|now|btw|for now|und)\b")
+_CLAUSE_END = re.compile(
+    r"[.!,;)]?[ \t]*(?:[\r\n]|$)|[.!,;] | [-–—(]| (?:and|but|so|if|until|now|btw|for|on|at|please|und)\b"
+)
 _LONGER_THAN_A_WORD = 18
+_LONG_WORD_ENDING = re.compile(r"(?:ion|ity|ness|ment|[ae]n(?:ce|cy|t)|al|ic|ary|er|or|ure|ship|ism|ist|[ia][zst]e)s?$")
 
 
 def is_password_word(value: str) -> bool:
@@ -40,14 +45,20 @@ def is_password_word(value: str) -> bool:
     return not any(map(_describes, parts))
 
 
+def is_run_of_words(value: str) -> bool:
+    """Whether the value is too long for one word, or is long and does not end as long words do."""
+    is_long = len(value) >= _LONGER_THAN_A_WORD or (len(value) >= 14 and not _LONG_WORD_ENDING.search(value))
+    return is_long and is_password_word(value)
+
+
 def password_words(text: str, start: int) -> int | None:
     """Where a password of one or more plain words that begins at `start` ends, if it is all that its clause says."""
     if not (match := _WORDS.match(text, start, start + 400)):
         return None
     first, *rest = match[0].split(" ")
     end = start + len(first)
-    runs_together = len(first) >= _LONGER_THAN_A_WORD and text[end : end + 1] not in ("(", "[")
-    if is_password_word(first) and (runs_together or _CLAUSE_END.match(text, end)):
+    is_call = text[end : end + 1] in ("(", "[")
+    if (is_run_of_words(first) and not is_call) or (is_password_word(first) and _CLAUSE_END.match(text, end)):
         return end
     words = [first.lower(), *rest]
     words = words[: next((n for n, word in enumerate(words) if word in _GRAMMATICAL), len(words))]
@@ -59,4 +70,5 @@ def password_words(text: str, start: int) -> int | None:
 
 
 def _describes(word: str) -> bool:
-    return word in _DESCRIBING or (len(word) < _LONGER_THAN_A_WORD and bool(_DESCRIBING_FORM.fullmatch(word)))
+    longest = 14 if word.endswith("ing") else _LONGER_THAN_A_WORD
+    return word in _DESCRIBING or (len(word) < longest and bool(_DESCRIBING_FORM.fullmatch(word)))

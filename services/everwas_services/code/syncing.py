@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from everwas._models.code import MAX_FILES, CodeFile, CodeFileInput, CodeInput, CodeReply, CodeSettings, Repository
 from everwas_pipelines.code.mentions import kin
+from everwas_pipelines.redaction import RULES_VERSION
 from everwas_services.code.scanning import Scan, checksum, is_storable, read_source, scan
 
 _CHARACTERS_A_REQUEST = 500_000
@@ -51,7 +52,7 @@ def compare(
     plan = Plan(scan(root, options, avoid), {file.path: file for file in stored})
     for path, place in list(plan.scan.files.items()):
         try:
-            current = f"{checksum(place)}/{options.max_chunk_characters}"
+            current = f"{checksum(place)}/{options.max_chunk_characters}/{RULES_VERSION}"
         except FileNotFoundError:
             del plan.scan.files[path]
             continue
