@@ -9,14 +9,22 @@ MARCH = 1740819600_000
 
 
 class Rollout:
-    def __init__(self, cwd="/code/billing", id="t1", **meta):
-        self.lines = []
+    def __init__(self, cwd="/code/billing", id="t1", day=1, **meta):
+        self.lines, self.day = [], day
         self.write("session_meta", id=id, cwd=str(cwd), **meta)
 
     def write(self, record, **payload):
-        at = f"2025-03-01T09:00:{len(self.lines):02}.000Z"
+        at = f"2025-03-{self.day:02}T09:00:{len(self.lines):02}.000Z"
         self.lines.append(json.dumps({"timestamp": at, "type": record, "payload": payload}).encode() + b"\n")
         return self
+
+    def fork(self, id):
+        """It copies every line, with a new time."""
+        meta = json.loads(self.lines[0])["payload"]
+        fork = Rollout(meta["cwd"], id, forked_from_id=meta["id"], day=self.day + 1)
+        for record in map(json.loads, self.lines):
+            fork.write(record["type"], **record["payload"])
+        return fork
 
     def item(self, role, *texts):
         content = [{"type": "input_text", "text": text} for text in texts]
@@ -46,6 +54,13 @@ class OpenCodeSession:
         self.turns.append(({"id": id, "role": role, "time": {"created": at, "completed": at}} | info, parts))
         return self
 
+    def fork(self, id):
+        """Its copies have new ids, and their old times."""
+        fork = OpenCodeSession(self.info["directory"], id, time={"created": MARCH + 1000 * len(self.turns)})
+        for info, parts in self.turns:
+            fork.turn(info["role"], *parts)
+        return fork
+
     def export(self, folder):
         messages = [{"info": info, "parts": parts} for info, parts in self.turns]
         (folder / "export.json").write_text(json.dumps({"info": self.info, "messages": messages}))
@@ -66,7 +81,7 @@ class OpenCodeSession:
         for info, its in self.turns:
             data = {key: value for key, value in info.items() if key != "id"}
             messages.append((info["id"], id, info["time"]["created"], json.dumps(data)))
-            parts += [(f"prt_{len(parts) + n:02}", info["id"], id, json.dumps(part)) for n, part in enumerate(its)]
+            parts += [(f"prt_{id}_{len(parts) + n:02}", info["id"], id, json.dumps(part)) for n, part in enumerate(its)]
         tables = {"message(id, session_id, time_created, data)": messages}
         return self._store(folder, "session", tables | {"part(id, message_id, session_id, data)": parts})
 
@@ -84,9 +99,12 @@ class OpenCodeSession:
     def _store(self, folder, sessions, tables):
         info = self.info
         session = info["id"], info.get("parentID"), info["directory"], json.dumps(info.get("revert"))
+        session += (info.get("time", {}).get("created"),)
         with closing(sqlite3.connect(folder / "opencode.db")) as database, database:
             database.execute("PRAGMA journal_mode = WAL")
-            for table, rows in (tables | {f"{sessions}(id, parent_id, directory, revert)": [session]}).items():
+            for table, rows in (
+                tables | {f"{sessions}(id, parent_id, directory, revert, time_created)": [session]}
+            ).items():
                 database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
                 database.executemany(f"INSERT INTO {table} VALUES (?{', ?' * table.count(',')})", rows)
         return folder / "opencode.db"

@@ -60,6 +60,83 @@ def test_every_agents_history_is_learnt_once_with_its_dates(learn, client, home,
     assert len(list(client.memories(scope=SCOPE, kind="decision"))) == 3
 
 
+def held(client, scope=SCOPE):
+    return {
+        each.id: [message["content"] for message in client.messages(each.id, scope=scope)]
+        for each in client.sessions(scope)
+    }
+
+
+def save(home, name, rollout):
+    (file := folder(home / ".codex/sessions") / f"{name}.jsonl").write_bytes(b"".join(rollout.lines))
+    return file
+
+
+def test_what_a_codex_fork_copied_is_learnt_once(learn, client, home, repo):
+    parent = Rollout(repo).user("Use cents.").assistant("Done.")
+    fork = parent.fork("t2").user("Try floats.").assistant("Tried.")
+    second = fork.fork("t3").user("Go back.")
+    # The fork is all that is there at first, so its copies are the only record.
+    learn("codex", save(home, "b", fork))
+    assert held(client) == {"codex/t2": ["Use cents.", "Done.", "Try floats.", "Tried."]}
+    save(home, "c", second)
+    save(home, "d", Rollout(repo, id="t4").user("Use cents."))
+    save(home, "a", parent.user("Now round."))
+    learn("codex")
+    assert held(client) == {
+        "codex/t1": ["Use cents.", "Done.", "Now round."],
+        "codex/t2": ["Try floats.", "Tried."],
+        "codex/t3": ["Go back."],
+        "codex/t4": ["Use cents."],
+    }
+    client.erase("session", "codex/t1", scope=SCOPE)
+    save(home, "e", parent.fork("t5").user("Add tax."))
+    assert added(learn("codex")) == {"codex": {"session": 1, "message": 1}}
+
+
+@pytest.mark.parametrize("store", ["tree", "database", "database_v2"])
+def test_what_an_opencode_fork_copied_is_learnt_once(learn, client, home, repo, store):
+    parent = OpenCodeSession(repo, "ses_2").turn("user", text("Use cents.")).turn("assistant", text("Done."))
+    fork = parent.fork("ses_1").turn("user", text("Go on."))
+    for session in (fork, parent.turn("user", text("Go on."))):
+        getattr(session, store)(folder(home / ".local/share/opencode"))
+    learn("opencode")
+    assert held(client) == {"opencode/ses_2": ["Use cents.", "Done.", "Go on."], "opencode/ses_1": ["Go on."]}
+
+
+def test_turns_that_are_undone_after_they_were_learnt_are_withdrawn(learn, client, home, repo, tmp_path):
+    def turns(*texts, **info):
+        session = OpenCodeSession(repo, **info)
+        for each in texts:
+            session.turn("user", text(each))
+        return session
+
+    claude = ClaudeSession(folder(home / ".claude/projects/-billing"), repo)
+    fork = claude.user("Use cents.")
+    claude.user("Use floats.")
+    rollout = Rollout(repo).user("Use cents.").user("Use floats.")
+    save(home, "a", rollout)
+    export = turns("Use cents.", "Use floats.").export(tmp_path)
+    learn("claude-code,codex"), learn("opencode", export)
+
+    claude.last = fork
+    claude.user("Use decimals.")
+    save(home, "a", rollout.write("event_msg", type="thread_rolled_back", num_turns=1))
+    turns("Use cents.", "Use floats.", revert={"messageID": "msg_ses_1_01"}).export(tmp_path)
+    learn("claude-code,codex"), learn("opencode", export)
+    assert held(client) == {
+        claude.name: ["Use cents.", "Use decimals."],
+        "codex/t1": ["Use cents."],
+        "opencode/ses_1": ["Use cents."],
+    }
+    assert not [hit for hit in client.search("floats", types=["message"]).hits if "floats" in hit.text]
+
+    # The undo is taken back, and later OpenCode deletes the turn.
+    for texts in (["Use cents.", "Use floats."], ["Use cents."]):
+        learn("opencode", turns(*texts).export(tmp_path))
+        assert held(client)["opencode/ses_1"] == texts
+
+
 def test_a_transcript_that_hooks_sent_adds_nothing(learn, client, service, key, home, repo):
     chat = ClaudeSession(folder(home / ".claude/projects/-billing"), repo)
     chat.user("Rename the table.")
@@ -134,11 +211,12 @@ def test_what_was_cleared_erased_or_deleted_stays_away(learn, client, home, repo
     client.erase("session", chats[1].name, scope=SCOPE)
     client.delete_document(next(client.documents()).id)
     assert added(learn("claude-code")) == {}
-    for chat in chats:
-        chat.user("Now add an index.")
-    learn("claude-code")
+    for said in ("Now add an index.", "And a view."):
+        for chat in chats:
+            chat.user(said)
+        learn("claude-code")
     assert [[each["content"] for each in client.messages(chat.name, scope=SCOPE)] for chat in chats] == [
-        ["Now add an index."]
+        ["Now add an index.", "And a view."]
     ] * 2
 
 

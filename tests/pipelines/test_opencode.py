@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from agent_logs import OpenCodeSession, said, text
+from agent_logs import MARCH, OpenCodeSession, said, text
 from everwas import InvalidInput
 from everwas_pipelines.transcripts import opencode, opencode_stores
 
@@ -70,3 +70,10 @@ def test_what_is_not_opencodes_is_named(tmp_path):
     with pytest.raises(InvalidInput, match="not one whole JSON object"):
         opencode.read_export(b'{"info": {"id": "s"}, "mess', LATER)
     assert opencode.read_export(json.dumps({"name": "a package"}).encode(), LATER) is None
+
+
+@pytest.mark.parametrize("created", [MARCH, MARCH // 1000, MARCH / 1000, str(MARCH)])
+def test_a_time_may_be_in_seconds(tmp_path, created):
+    session = OpenCodeSession().turn("user", text("Hello."), time={"created": created})
+    (message,) = opencode.read_export(session.export(tmp_path).read_bytes(), datetime.now(UTC)).messages
+    assert message["occurred_at"] == "2025-03-01T09:00:00+00:00"

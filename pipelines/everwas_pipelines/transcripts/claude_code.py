@@ -84,9 +84,10 @@ def read(lines: Iterable[bytes], thread: Thread | None = None) -> Transcript | N
     session = ([each for each in named if each.messages] or named)[-1].session
     cwd = next((each.cwd for each in sorted(named, key=lambda each: each.session != session) if each.cwd), None)
     folders = {each.cwd for each in named if each.cwd and each.messages}
-    return Transcript(
-        session_name("claude-code", str(session)), cwd, _current(entries, session, skipped), skipped, folders
-    )
+    messages = _current(entries, session, skipped)
+    undone = {message["source_id"] for each in entries.values() for message in each.messages}
+    undone -= {message["source_id"] for message in messages}
+    return Transcript(session_name("claude-code", str(session)), cwd, messages, skipped, folders, undone)
 
 
 def answer(text: str, thread: Thread, occurred_at: str | None) -> Message | None:

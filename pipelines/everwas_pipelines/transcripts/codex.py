@@ -51,6 +51,8 @@ class _Rollout:
         self.meta: Record = {}
         self.cwd: str | None = None
         self.folders = set[str]()
+        self.copies = False
+        self.undone = set[str]()
         self._said: list[_Said | int] = []
         """A number stands for that many turns taken back."""
         self._seen = Counter[str]()
@@ -62,8 +64,8 @@ class _Rollout:
             # The oldest rollouts have no envelope, and a time on their first line only.
             kind, item = "session_meta" if "instructions" in record else "response_item", record
         self._at = iso_time(record.get("timestamp")) or self._at
-        if kind == "session_meta" and not self.meta and string_at(item, "id"):
-            self.meta, self.cwd = item, folder_at(item, "cwd")
+        if kind == "session_meta" and string_at(item, "id"):
+            self._take_meta(item)
         elif kind == "turn_context" and (folder := folder_at(item, "cwd")):
             self.folders.add(folder)
         elif kind == "response_item":
@@ -72,6 +74,13 @@ class _Rollout:
             self._take_event(object_at(item, "item") if item.get("type") == "item_completed" else item)
         else:
             self.skipped[of_type(kind)] += 1
+
+    def _take_meta(self, meta: Record) -> None:
+        """A fork copies its parent's lines, the first among them, unless `history_base` says where they are."""
+        if not self.meta:
+            self.meta, self.cwd = meta, folder_at(meta, "cwd")
+        if meta["id"] != self.meta["id"] or (meta.get("forked_from_id") and not meta.get("history_base")):
+            self.copies = True
 
     def _take_item(self, item: Record) -> None:
         kind, role = string_at(item, "type") or "", item.get("role")
@@ -126,7 +135,9 @@ class _Rollout:
 
     def _roll_back(self, kept: list[_Said], turns: int) -> None:
         while kept and turns > 0:
-            turns -= kept.pop().message["role"] == "user"
+            message = kept.pop().message
+            turns -= message["role"] == "user"
+            self.undone.add(message["source_id"])
             self.skipped["rewound"] += 1
 
 
@@ -140,7 +151,10 @@ def read(lines: Iterable[bytes]) -> Transcript | None:
     name = session_name("codex", meta["id"])
     if meta.get("parent_thread_id") or object_at(meta, "source").keys() & {"subagent", "internal"}:
         return Transcript(name, rollout.cwd, [], Counter(["subagent"]))
-    return Transcript(name, rollout.cwd, rollout.messages(), rollout.skipped, rollout.folders)
+    # Copies get the time of the fork, and nothing marks where they end.
+    messages = rollout.messages()
+    copied = len(messages) if rollout.copies else 0
+    return Transcript(name, rollout.cwd, messages, rollout.skipped, rollout.folders, rollout.undone, copied)
 
 
 def _texts(item: Record) -> list[str]:

@@ -56,7 +56,8 @@ def iso_time(value: object) -> str | None:
     """From ISO 8601. A time with no offset is UTC."""
     try:
         moment = datetime.fromisoformat(value)  # type: ignore[arg-type]
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).isoformat()
+        # By way of UTC, which refuses a time at the edge of the calendar.
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).astimezone(moment.tzinfo or UTC).isoformat()
     except (TypeError, ValueError, OverflowError):
         return None
 

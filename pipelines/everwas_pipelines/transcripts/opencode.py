@@ -1,5 +1,6 @@
 """OpenCode's sessions: messages made of parts, whichever of its stores they come from."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
@@ -20,6 +21,9 @@ from everwas_pipelines.transcripts.results import Message, Transcript
 
 _STREAMING = timedelta(minutes=10)
 """An answer that is still unfinished after this long was cut off, and will not grow."""
+_FEWEST_MILLISECONDS = 10**11
+"""1973 in milliseconds, and the year 5138 in seconds."""
+_FORK_TITLE = re.compile(r" \(fork #\d+\)$")
 
 
 class Turn(NamedTuple):
@@ -52,22 +56,35 @@ def read(session: Record, turns: Iterable[Turn], now: datetime, skipped: Counter
         skipped["subagent"] += 1
         return transcript
     turns, undone_from = list(turns), string_at(object_at(session, "revert"), "messageID")
+    undone = set[str]()
     for number, turn in enumerate(turns):
         if undone_from and turn.info.get("id") == undone_from:
             skipped["rewound"] += len(turns) - number
+            undone = {message["source_id"] for each in turns[number:] for message in _messages(each, Counter())}
             break
         if number == len(turns) - 1 and _streaming(turn.info, now):
             skipped["unfinished answer"] += 1
         else:
             transcript.messages.extend(_messages(turn, skipped))
-    return transcript
+    return transcript._replace(undone=undone, copied=_copied(session, transcript.messages))
 
 
-def moment(milliseconds: object) -> datetime | None:
+def moment(value: object) -> datetime | None:
+    """The time of a number of milliseconds since 1970, or of seconds if it is too small for that."""
     try:
-        return datetime.fromtimestamp(milliseconds / 1000, UTC)  # type: ignore[operator]
+        number = float(value)  # type: ignore[arg-type]
+        seconds = number if number < _FEWEST_MILLISECONDS else number / 1000
+        return datetime.fromtimestamp(seconds, UTC) if seconds > 0 else None
     except (TypeError, ValueError, OverflowError, OSError):
         return None
+
+
+def _copied(session: Record, messages: list[Message]) -> int:
+    """A fork's copies get new ids but keep their times, so they are older than their session."""
+    began = moment(object_at(session, "time").get("created") or session.get("time_created"))
+    older = sum(datetime.fromisoformat(at) < began for each in messages if began and (at := each.get("occurred_at")))
+    is_fork = session.get("fork_session_id") or _FORK_TITLE.search(string_at(session, "title") or "")
+    return older or (len(messages) if is_fork else 0)
 
 
 def _streaming(info: Record, now: datetime) -> bool:

@@ -20,3 +20,7 @@ class Transcript(NamedTuple):
     """How many records were left out, by reason."""
     folders: Set[str] = frozenset()
     """Any others that it worked in."""
+    undone: Set[str] = frozenset()
+    """The `source_id` of each message that was taken back, and so is not among `messages`."""
+    copied: int = 0
+    """At most this many of its first messages were copied from the session that it is a fork of."""

@@ -2,7 +2,7 @@
 
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -11,13 +11,14 @@ from everwas_pipelines import commits
 from everwas_pipelines.commits import Commit
 from everwas_pipelines.deprecations import deprecated_by
 from everwas_pipelines.readers.decoding import decode_name
+from everwas_pipelines.transcripts.messages import iso_time
 from everwas_services import workspace
 
 # The user's own settings must not change what is printed, or have git run other programs.
 _LOG = (
     *("-c", "log.follow=false", "--literal-pathspecs", "log", "--no-merges", "--reverse", "--no-show-signature"),
     *("--no-renames", "--no-relative", "--encoding=UTF-8", "--name-only", "-z", "--ignore-missing"),
-    "--format=%x00%H%x00%aN%x00%at%x00%B",
+    "--format=%x00%H%x00%aN%x00%aI%x00%B",
 )
 
 
@@ -38,9 +39,9 @@ class GitLearner:
         # Only the NUL that starts a commit leaves an empty field after the four fixed ones.
         fields = map(decode_name, log.split(b"\0")[1:])
         while len(head := list(islice(fields, 4))) == 4:
-            hash, author, seconds, message = head
+            hash, author, at, message = head
             files = [name.removeprefix("\n") for name in takewhile(bool, fields)]
-            authored_at = datetime.fromtimestamp(int(seconds or 0), UTC)
+            authored_at = datetime.fromisoformat(iso_time(at) or "1970-01-01T00:00Z")
             yield Commit(found.scope or found.root.name, hash, author, authored_at, message, files)
 
     def extract(self, item: Commit) -> Iterable[NewMemory]:

@@ -17,8 +17,10 @@ class Sent(BaseModel):
     stamp: str
     session: str
     cwd: str | None
-    last: str
-    """The id of its last message."""
+    last: str | None = None
+    """The id of its last message, in a note that lacks `messages`."""
+    messages: dict[str, str] | None = None
+    """By id, a fingerprint of the conversation up to each message, by which a fork's copies are known."""
 
 
 class State(BaseModel):

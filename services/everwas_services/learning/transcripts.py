@@ -1,9 +1,11 @@
 """Transcripts to sessions: appended with their own dates, and then distilled."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +34,11 @@ class Importer:
         self._job, self._tally = job, job.tally
         self._held: dict[str | None, dict[str, Session]] = {}
         self._met: dict[str, set[str]] = {}
+        self._forks: list[tuple[Log, Transcript, Sent | None]] = []
+        self._holders = defaultdict[str, set[str]](set)
+        """The sessions that were sent with each fingerprint in `Sent.messages`."""
+        for sent in job.state.transcripts.values():
+            self._hold(sent)
 
     def run(self, logs: Iterable[Log]) -> None:
         found = sorted(logs, key=lambda log: log.changed_at)
@@ -39,6 +46,10 @@ class Importer:
             self._tally.progress(done, len(found), "transcripts")
             with self._tally.attempt(log.place):
                 self._take(log)
+        # After their parents, which may have changed later than they did.
+        for log, transcript, sent in sorted(self._forks, key=lambda each: _forked_at(each[1]) or each[0].changed_at):
+            with self._tally.attempt(log.place):
+                self._take_read(log, transcript, sent)
         if self._job.client:
             self._end_quiet_sessions(self._job.client)
 
@@ -48,10 +59,12 @@ class Importer:
             counts.skipped["older than --since"] += 1
             return
         sent = job.state.transcripts.get(digest(log.place))
-        if sent and sent.stamp == log.stamp and job.client:
+        if sent and sent.stamp == log.stamp and sent.messages is not None and job.client:
             counts.unchanged["session"] += 1
             self._meet_again(log, sent)
-        elif (transcript := log.read()) is not None:
+        elif (transcript := log.read()) is not None and transcript.copied:
+            self._forks.append((log, transcript, sent))
+        elif transcript is not None:
             self._take_read(log, transcript, sent)
         elif log.place == str(job.path):
             raise InvalidInput("it holds no conversation that this learner can read. Is it another agent's?")
@@ -69,53 +82,78 @@ class Importer:
             counts.skipped["older than --since"] += 1
             return
         counts.skipped.update(transcript.skipped)
-        if not transcript.messages:
-            return
         dated = [{"occurred_at": spoke_at.isoformat()} | each for each in transcript.messages]
-        if not (wanted := self._wanted(transcript.session, dated, scope, sent, hooked)):
+        if not dated:
             return
-        self._send(transcript._replace(messages=wanted), scope)
-        sent = Sent(stamp=log.stamp, session=transcript.session, cwd=cwd, last=dated[-1]["source_id"])
+        name, prefixes = transcript.session, _prefixes(scope, dated)
+        copies = sum(1 for _ in takewhile(lambda each: self._holders[each] - {name}, prefixes[: transcript.copied]))
+        counts.skipped.update(["copied into a fork"] * copies)
+        if self._is_hooked(name, scope, hooked):
+            counts.skipped["taken by hooks, and waiting or erased (give a path to send it)"] += 1
+            return
+        ids, own = [each["source_id"] for each in dated], dated[copies:]
+        before = _sent_before(sent, ids) if sent and sent.session == name else []
+        # OpenCode deletes what was undone, once the next prompt is given.
+        present = set(ids)
+        damaged = any(reason.startswith("unreadable") for reason in +transcript.skipped)
+        deleted = () if damaged else takewhile(lambda id: id not in present, reversed(before))
+        self._send(name, scope, own, set(before), {*transcript.undone, *deleted, *ids[:copies]})
         # An answer that is still being written can be finished without the file's changing again.
-        job.state.transcripts[digest(log.place)] = (
-            sent if self._quiet(spoke_at) else sent.model_copy(update={"stamp": ""})
-        )
+        # A fork whose parent is unknown is read again too, as the parent may turn up.
+        settled = self._quiet(spoke_at) and (copies or not transcript.copied)
+        messages = dict(zip(ids[copies:], prefixes[copies:], strict=True))
+        self._note(log, Sent(stamp=log.stamp if settled else "", session=name, cwd=cwd, messages=messages))
 
-    def _wanted(
-        self, name: str, messages: list[Message], scope: str, sent: Sent | None, hooked: Cursor
-    ) -> list[Message]:
-        """Without what the user has since cleared or erased."""
-        if (client := self._job.client) is None:
-            return messages
-        if name not in self._sessions(client, scope):
-            if hooked.session == name and not (hooked.gaps or self._job.scope or self._job.path):
-                self._tally.counts.skipped["taken by hooks, and waiting or erased (give a path to send it)"] += 1
-                return []
-            ids = [each["source_id"] for each in messages]
-            return messages[ids.index(sent.last) + 1 if sent and sent.last in ids else 0 :]
-        cleared = [each.at for each in client.events(name, scope=scope) if each.type == "session_cleared"]
-        return [each for each in messages if not cleared or utc_time(each["occurred_at"]) > cleared[-1]]
+    def _note(self, log: Log, sent: Sent) -> None:
+        if before := self._job.state.transcripts.get(digest(log.place)):
+            for prefix in (before.messages or {}).values():
+                self._holders[prefix].discard(before.session)
+        self._job.state.transcripts[digest(log.place)] = sent
+        self._hold(sent)
+
+    def _hold(self, sent: Sent) -> None:
+        for prefix in (sent.messages or {}).values():
+            self._holders[prefix].add(sent.session)
+
+    def _is_hooked(self, name: str, scope: str, hooked: Cursor) -> bool:
+        """Whether hooks have taken a session that the service does not hold."""
+        job = self._job
+        taken = hooked.session == name and not (hooked.gaps or job.scope or job.path)
+        return bool(taken and job.client and name not in self._sessions(job.client, scope))
 
     def _meet_again(self, log: Log, sent: Sent) -> None:
         """It may have been too recent to distil."""
         if scope := self._scope(log, sent.cwd, sent.session):
             self._meet(scope, sent.session)
 
-    def _send(self, transcript: Transcript, scope: str) -> None:
-        client, counts, name = self._job.client, self._tally.counts, transcript.session
+    def _send(self, name: str, scope: str, messages: list[Message], before: Set[str], gone: Set[str]) -> None:
+        """Append the messages that were not sent `before`, which may have been erased, and withdraw those `gone`."""
+        client, counts = self._job.client, self._tally.counts
         if client is None:
-            self._tally.scopes.add(scope)
-            self._tally.would_send("session", scope, f"{name}, {len(transcript.messages):,} messages")
-            counts.added["message"] += len(transcript.messages)
+            if messages:
+                self._tally.scopes.add(scope)
+                self._tally.would_send("session", scope, f"{name}, {len(messages):,} messages")
+                counts.added["message"] += len(messages)
             return
-        known, appended = name in self._sessions(client, scope) or name in self._met.get(scope, ()), 0
-        for batch in batches(transcript.messages):
+        held = name in self._sessions(client, scope)
+        known, appended, withdrawn = held or name in self._met.get(scope, ()), 0, 0
+        new = [each for each in messages if each["source_id"] not in before]
+        if held:
+            cleared = [each.at for each in client.events(name, scope=scope) if each.type == "session_cleared"]
+            new = [each for each in new if not cleared or utc_time(each["occurred_at"]) > cleared[-1]]
+            self._meet(scope, name)
+        for batch in batches(new):
             reply = client.add_messages(name, batch, scope=scope, format="openai", personal=not self._job.scope)
             appended += reply.appended
             self._tally.redacted.update(reply.redacted)
             self._meet(scope, name)
-        (counts.unchanged if not appended else counts.updated if known else counts.added)["session"] += 1
+        if held and gone:
+            withdrawn = _withdraw(client, name, scope, gone)
+        if known or appended:
+            changed = counts.updated if known else counts.added
+            (changed if appended or withdrawn else counts.unchanged)["session"] += 1
         counts.added["message"] += appended
+        counts.removed["message"] += withdrawn
 
     def _end_quiet_sessions(self, client: Client) -> None:
         """One at a time and oldest first, so that a later session can close what an earlier one left open."""
@@ -167,6 +205,29 @@ class Importer:
         return self._job.now - spoke_at >= QUIET
 
 
+def _prefixes(scope: str, messages: Sequence[Message]) -> list[str]:
+    """Ids and times are left out, as a fork changes them."""
+    said = ([each["content"], [call["function"] for call in each.get("tool_calls", ())]] for each in messages)
+    return list(accumulate(map(json.dumps, said), lambda before, each: digest(before, each)[:16], initial=scope))[1:]
+
+
+def _sent_before(sent: Sent, ids: list[str]) -> list[str]:
+    if sent.messages is not None:
+        return list(sent.messages)
+    return ids[: ids.index(sent.last) + 1] if sent.last in ids else []
+
+
+def _withdraw(client: Client, name: str, scope: str, gone: Set[str]) -> int:
+    """Leave behind the messages with these ids, and return how many there were."""
+    stored = list(client.messages(name, scope=scope))
+    kept = [each for each in stored if each.get("source_id") not in gone]
+    if len(kept) in (0, len(stored)):
+        # A history cannot be empty, so a first turn goes when another takes its place.
+        return 0
+    client.sync(name, kept, scope=scope, format="openai", sends="all")
+    return len(stored) - len(kept)
+
+
 def batches(messages: Sequence[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
     batch, size = list[dict[str, Any]](), 0
     for message in messages:
@@ -178,6 +239,13 @@ def batches(messages: Sequence[dict[str, Any]]) -> Iterator[list[dict[str, Any]]
         size += length
     if batch:
         yield batch
+
+
+def _forked_at(transcript: Transcript) -> datetime | None:
+    """Earlier for a fork than for any fork of it."""
+    first, last = transcript.messages[0], transcript.messages[transcript.copied - 1]
+    at = (first if transcript.copied == len(transcript.messages) else last).get("occurred_at")
+    return utc_time(at) if at else None
 
 
 def _last_spoke(transcript: Transcript) -> datetime | None:
