@@ -1,7 +1,10 @@
-"""Which repository a folder is in, and what its remote is called. It reads `.git`, and never runs git."""
+"""Which repository a folder is in, and what its remote is called. It needs no git program."""
 
 import os
 import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from glob import glob
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -12,6 +15,7 @@ _URL_LINE = re.compile(r'\s*url\s*=\s*(?P<value>(?:"[^"]*"|[^"#;])*)', re.IGNORE
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://(?P<host>\[[0-9a-f:]+\]|[\w.-]+)(?::\d*)?/(?P<path>[^?#]+)")
 _SCP = re.compile(r"(?P<host>\[[0-9a-f:]+\]|[\w.-]{2,}):(?!//|:)(?P<path>[^?#]+)")
 _CREDENTIALS = re.compile(r"^([a-z][a-z0-9+.-]*://)?.*@")
+_SSH_LINE = re.compile(r"^[ \t]*(\w+)[ \t=]+([^#\s][^#\r\n]*)", re.MULTILINE)
 # Where a host spells its ssh and https addresses differently.
 _SPELLINGS = (
     (r"^(?:www|ssh|altssh)\.(?=(?:github\.com|gitlab\.com|bitbucket\.org)/)", ""),
@@ -27,6 +31,10 @@ class Checkout(NamedTuple):
     main: Path
     """The root of the main worktree, which all the others share."""
     remote: str | None
+    alias: str | None = None
+    """The remote as it is written, if that is a short form of the user's own."""
+    worktree: str | None = None
+    """Git's name for a linked worktree."""
 
 
 def checkout_of(folder: Path) -> Checkout | None:
@@ -35,8 +43,23 @@ def checkout_of(folder: Path) -> Checkout | None:
             shared = _text(git / "commondir").strip()
             common = Path(os.path.realpath(git / shared)) if shared else git
             main = root if not shared else common.parent if common.name == ".git" else common
-            return Checkout(root, main, _remote(_text(common / "config")))
+            url = _remote_url(_text(common / "config"))
+            written = normalise(url)
+            remote = (written and _unaliased(url, written, root)) or written
+            return Checkout(root, main, remote, None if remote == written else written, git.name if shared else None)
     return None
+
+
+def ask_git(folder: Path, *arguments: str) -> str:
+    """What git prints about its settings, or nothing if it fails or is not installed."""
+    # Hooks seldom get here, and cannot spare the import.
+    import subprocess
+
+    try:
+        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, stdin=subprocess.DEVNULL, timeout=5)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return os.fsdecode(done.stdout).removesuffix("\n")
 
 
 def normalise(url: str) -> str | None:
@@ -62,7 +85,7 @@ def _git_folder(root: Path) -> Path | None:
     return git if _text(git / "HEAD") else None
 
 
-def _remote(config: str) -> str | None:
+def _remote_url(config: str) -> str:
     """`origin`, else the first."""
     section, urls = None, dict[str, str]()
     for line in config.splitlines():
@@ -70,8 +93,41 @@ def _remote(config: str) -> str | None:
             section, line = heading["remote"], line[heading.end() :]
         if section is not None and (setting := _URL_LINE.match(line)):
             urls.setdefault(section, setting["value"].replace('"', ""))
-    url = urls.get("origin") or next(iter(urls.values()), None)
-    return normalise(url) if url else None
+    return (urls.get("origin") or next(iter(urls.values()), "")).strip()
+
+
+def _unaliased(url: str, name: str, root: Path) -> str | None:
+    """The remote behind an `insteadOf` or an ssh alias. A real host that is only routed elsewhere keeps its name."""
+    if "." not in name.partition("/")[0]:
+        url = ask_git(root, "ls-remote", "--get-url", "--", url) or url
+        name = normalise(url) or name
+    alias, _, path = name.partition("/")
+    if url.lower().startswith(("http:", "https:")) or not re.fullmatch(r"[\w.-]+\.[a-z]+", host := _ssh_host(alias)):
+        return name
+    return normalise(f"ssh://{host}/{path}") if "." not in alias or host.removeprefix("ssh.") in alias else name
+
+
+def _ssh_host(alias: str) -> str:
+    """The first `HostName` that the user's ssh settings give the alias."""
+    applies = True
+    for keyword, values in _ssh_settings(Path("~/.ssh/config").expanduser()):
+        if keyword in ("host", "match"):
+            matching = [each for each in values if fnmatchcase(alias, each.lower().removeprefix("!"))]
+            applies = keyword == "host" and bool(matching) and not any(each.startswith("!") for each in matching)
+        elif keyword == "hostname" and applies:
+            return values[0].lower().replace("%h", alias)
+    return alias
+
+
+def _ssh_settings(file: Path, depth: int = 3) -> Iterator[tuple[str, list[str]]]:
+    for keyword, rest in _SSH_LINE.findall(_text(file)):
+        values = [each.strip('"') for each in re.findall(r'"[^"]*"|\S+', rest)]
+        if keyword.lower() != "include":
+            yield keyword.lower(), values
+        elif depth:
+            patterns = [os.path.expanduser(Path("~/.ssh", each) if each[:1] != "~" else each) for each in values]  # noqa: PTH111
+            for included in (found for pattern in patterns for found in sorted(glob(pattern))):  # noqa: PTH207
+                yield from _ssh_settings(Path(included), depth - 1)
 
 
 def _text(path: Path) -> str:

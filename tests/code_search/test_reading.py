@@ -5,7 +5,8 @@ import pytest
 
 from everwas._models.code import CodeSettings
 from everwas_pipelines.code.mentions import named_files
-from everwas_services.code.scanning import read_source, repository_name, scan
+from everwas_services.code.names import repository_name
+from everwas_services.code.scanning import read_source, scan
 from everwas_services.settings import load_settings
 
 ALL = CodeSettings(include=[], exclude=[], max_file_bytes=1000, max_chunk_characters=1500)
@@ -42,6 +43,22 @@ def test_what_is_ignored_is_what_git_ignores(tmp_path):
         assert sorted(scan(folder, ALL).files) == git(folder, "ls-files", "-o", "--exclude-standard").split()
     assert list(scan(tmp_path / "build", ALL).files) == ["x.py"]
     assert repository_name(tmp_path / "src") == f"{tmp_path.name}/src"
+
+
+@pytest.mark.parametrize("configured", [False, True])
+def test_the_users_own_excludes_count_too(tmp_path, monkeypatch, configured):
+    root, home = tmp_path / "shop", tmp_path / "home"
+    write(root, {"a.py": "x", "src/private.md": "x", "kept.tmp": "x", "b.tmp": "x", ".gitignore": "!kept.tmp"})
+    git(root, "init")
+    write(home, {"dotfiles/ignore": "private.md\n*.tmp", ".config/git/attributes": ""})
+    if configured:
+        write(home, {".gitconfig": "[core]\nexcludesFile = ~/dotfiles/ignore"})
+    else:
+        (home / ".config/git/ignore").symlink_to(home / "dotfiles/ignore")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    monkeypatch.delenv("GIT_CONFIG_GLOBAL", raising=False)
+    assert sorted(scan(root, ALL).files) == [".gitignore", "a.py", "kept.tmp"]
 
 
 def test_only_source_is_read(tmp_path):

@@ -80,8 +80,14 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find code, with its path, lines and symbol."""
+    with importing():
+        from everwas_services.code.names import without_other_worktrees
+
     scope = scope_or_workspace(scope)
     with Client() as client:
+        repository = repository or without_other_worktrees(
+            {each.name for each in client.repositories(scope)}, Path.cwd()
+        )
         reply = client.search(query, scope=scope, types=["code"], collection=repository, limit=limit)
         if not reply.hits and not any(not repository or each.name in repository for each in client.repositories(scope)):
             where = f" in the scope {scope!r}" if scope else ""

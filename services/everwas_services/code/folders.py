@@ -13,7 +13,8 @@ from everwas._selection import PERSONAL_SCOPE, digest
 from everwas_graph.folders import Registry
 from everwas_graph.handles import Tenant
 from everwas_services.code.index import CodeIndex, repository_id
-from everwas_services.code.scanning import existing_folder, repository_name
+from everwas_services.code.names import repository_name
+from everwas_services.code.scanning import existing_folder
 from everwas_services.code.syncing import Outcome, sync
 from everwas_services.code.watching import keep_up
 from everwas_services.paging import Paging

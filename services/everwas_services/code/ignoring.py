@@ -11,7 +11,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from everwas_pipelines.readers.decoding import decode_name
-from everwas_services.remotes import checkout_of
+from everwas_services.remotes import ask_git, checkout_of
 
 # pathspec lets a pattern reach all that is below its match, so that `!docs/` would bring back `docs/a.log`, which
 # Git does not. Patterns and paths therefore both get a last part that no file can have.
@@ -45,16 +45,23 @@ class Ignores:
 
 def ignores_at(folder: Path) -> Ignores:
     """If the repository around a folder ignores it as a whole, only its own rules count: it was asked for by name."""
+    users = _layer(_global_excludes(folder))
     if (checkout := checkout_of(folder)) and folder.is_relative_to(checkout.root):
         # A linked worktree shares the main one's exclusions.
-        ignores = Ignores((*_layer(checkout.main / ".git/info/exclude"), *_own(checkout.root)))
+        ignores = Ignores((*users, *_layer(checkout.main / ".git/info/exclude"), *_own(checkout.root)))
         for step in reversed((folder, *folder.parents)[: len(folder.relative_to(checkout.root).parts)]):
             if ignores.hide(as_text(step.name) + "/"):
                 break
             ignores = ignores.inside(step)
         else:
             return ignores
-    return Ignores(_own(folder))
+    return Ignores(users + _own(folder))
+
+
+def _global_excludes(folder: Path) -> Path:
+    """Unlike a `.gitignore`, this file may be a symbolic link."""
+    default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+    return Path(os.path.realpath(folder / (ask_git(folder, "config", "--path", "core.excludesFile") or default)))
 
 
 def _own(folder: Path) -> tuple[tuple[GitIgnoreSpec, str], ...]:

@@ -14,7 +14,6 @@ from everwas._models.code import CodeOptions, CodeSettings
 from everwas_pipelines.readers.decoding import detect_encoding, read_text
 from everwas_services.code.ignoring import Ignores, as_text, ignores_at
 from everwas_services.ingest.sources import Globs
-from everwas_services.remotes import checkout_of
 
 TOOL_FOLDERS = frozenset({".git", ".hg", ".svn", ".jj", "node_modules", "__pycache__"})
 _KEY_FOLDERS = frozenset({".ssh", ".gnupg", ".aws", ".kube"})
@@ -50,14 +49,6 @@ def existing_folder(given: str | Path) -> Path:
     except (OSError, ValueError, RuntimeError):
         pass
     raise InvalidInput(f"There is no folder at {str(given)!r} that can be read. Nothing was changed.")
-
-
-def repository_name(folder: Path) -> str:
-    """The folder's name. Worktrees share their main one's, and a part is named from the top, as in `shop/src`."""
-    checkout = checkout_of(folder)
-    top = checkout.root if checkout and folder.is_relative_to(checkout.root) else folder
-    name = (checkout.main if checkout and top == checkout.root else top).name
-    return as_text(Path(name, folder.relative_to(top)).as_posix())[-256:].strip() or "code"
 
 
 def check_globs(options: CodeOptions | CodeSettings) -> None:

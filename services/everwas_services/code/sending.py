@@ -13,7 +13,7 @@ from everwas._models.code import CodeInput, CodeOptions, CodeReply, Repository
 from everwas_pipelines.pack import one_line
 from everwas_services import workspace
 from everwas_services.cli.output import say
-from everwas_services.code.scanning import repository_name
+from everwas_services.code.names import repository_name
 from everwas_services.code.syncing import Outcome, compare, sync
 from everwas_services.ingest.report import Report
 
