@@ -5,6 +5,8 @@ What the user sets is kept in their own config folder, so nothing that comes wit
 
 import hashlib
 import os
+import re
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -14,6 +16,7 @@ from everwas_services.remotes import Checkout, checkout_of
 
 PERSONAL_SCOPE = "@me"
 _LONGEST = 256
+_UNEXPANDED = re.compile(r"\$\{.*\}|\{\w+:.*\}|^(?:\$[A-Za-z_]\w*|%\w+%|\{workspace\w*\}|~)$")
 
 
 class _Choice(TypedDict):
@@ -31,6 +34,8 @@ class Workspace(NamedTuple):
     overridden: bool = False
     main: Path | None = None
     """The repository's main worktree, which outlasts the others."""
+    alias: str | None = None
+    """The remote's name with its alias not resolved. Memories may have been stored under it."""
 
     @property
     def scopes(self) -> list[str]:
@@ -38,17 +43,23 @@ class Workspace(NamedTuple):
         return list(dict.fromkeys([self.scope, PERSONAL_SCOPE])) if self.scope else []
 
 
+def expanded(setting: str | None) -> str | None:
+    """The setting, or None if it is blank or still holds a variable that a client should have filled in."""
+    return setting.strip() or None if setting and not _UNEXPANDED.search(setting.strip()) else None
+
+
 def find(folder: Path) -> Workspace:
     """An opt-out, else EVERWAS_SCOPE, else the user's choice, else the remote, else the path. It need not exist."""
     folder, checkout = _locate(folder)
     found, choices = _derived(folder, checkout), _choices()
     chosen_for = next(iter(_bearing_on(folder, checkout, choices)), None)
+    chosen = found._replace(overridden=True, alias=None)
     if chosen_for and choices[chosen_for]["scope"] is None:
-        return found._replace(scope=None, why=f"turned off for {chosen_for}", overridden=True)
-    if named := os.environ.get("EVERWAS_SCOPE", "").strip():
-        return found._replace(scope=_checked(named, "EVERWAS_SCOPE"), why="set by EVERWAS_SCOPE", overridden=True)
+        return chosen._replace(scope=None, why=f"turned off for {chosen_for}")
+    if named := expanded(os.environ.get("EVERWAS_SCOPE")):
+        return chosen._replace(scope=_checked(named, "EVERWAS_SCOPE"), why="set by EVERWAS_SCOPE")
     if chosen_for:
-        return found._replace(scope=choices[chosen_for]["scope"], why=f"set for {chosen_for}", overridden=True)
+        return chosen._replace(scope=choices[chosen_for]["scope"], why=f"set for {chosen_for}")
     return found
 
 
@@ -66,7 +77,11 @@ def reset(folder: Path) -> None:
 
 def _locate(folder: Path) -> tuple[Path, Checkout | None]:
     try:
-        folder = Path(os.path.realpath(str(folder).replace("\0", "")))
+        folder = Path(os.path.expanduser(str(folder).replace("\0", "")))  # noqa: PTH111
+        if not os.path.lexists(folder):
+            # What follows a variable that was not filled in means nothing, nor does a missing folder with no root.
+            folder = Path(*takewhile(expanded, folder.parts)) if folder.is_absolute() else Path()
+        folder = Path(os.path.realpath(folder))
     except OSError:
         raise InvalidInput("The current folder no longer exists. Change to one that does.") from None
     except UnicodeError:
@@ -79,7 +94,9 @@ def _derived(folder: Path, checkout: Checkout | None) -> Workspace:
         return Workspace(folder, _fitted(str(folder)), False, "the folder's path, as it is in no repository")
     # An ssh alias of that name would lead into somebody's personal scope.
     if checkout.remote and not checkout.remote.startswith("personal/"):
-        return Workspace(checkout.root, _fitted(checkout.remote), True, "the repository's remote", main=checkout.main)
+        alias = _fitted(checkout.alias) if checkout.alias and not checkout.alias.startswith("personal/") else None
+        why = "the repository's remote"
+        return Workspace(checkout.root, _fitted(checkout.remote), True, why, main=checkout.main, alias=alias)
     return Workspace(
         checkout.root,
         _fitted(str(checkout.main)),
@@ -99,9 +116,10 @@ def _bearing_on(folder: Path, checkout: Checkout | None, choices: dict[str, _Cho
 
 def _own(folder: Path, checkout: Checkout | None, choices: dict[str, _Choice]) -> list[str]:
     """A choice follows its repository to other clones, and outlasts a change of remote."""
-    places, remote = ((checkout.main, checkout.root), checkout.remote) if checkout else ((folder,), None)
+    places = (checkout.main, checkout.root) if checkout else (folder,)
+    remotes = list(filter(None, (checkout.remote, checkout.alias))) if checkout else []
     here = [str(each) for each in places if str(each) in choices]
-    return here + [place for place, choice in choices.items() if remote and choice.get("remote") == remote]
+    return here + [place for place, choice in choices.items() if choice.get("remote") in remotes]
 
 
 def _others(folder: Path, checkout: Checkout | None) -> dict[str, _Choice]:

@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -55,6 +56,56 @@ def test_worktrees_and_subfolders_agree(tmp_path):
     workspace.choose(tmp_path / "side", "ledger")
     assert {workspace.find(each).scope for each in folders} == {"ledger"}
     assert workspace.find(tmp_path / "side").root == tmp_path / "side"
+
+
+SSH_CONFIG = """
+Include conf.d/*
+Host example.org-work  # a second account
+    HostName = "example.org"
+Host example.net
+    HostName tunnel.example.com
+Host nas
+    HostName 10.0.0.5
+Host w* !wiki
+    HostName Example.org
+"""
+
+
+@pytest.mark.parametrize(
+    ("url", "scope"),
+    [
+        ("git@work:acme/billing.git", SCOPE),
+        ("ssh://git@example.org-work/acme/billing", SCOPE),
+        ("included:acme/billing", SCOPE),
+        ("eg:billing", SCOPE),
+        ("git@example.net:acme/billing", "example.net/acme/billing"),
+        ("nas:acme/billing", "nas/acme/billing"),
+        ("wiki:acme/billing", "wiki/acme/billing"),
+        ("https://work/acme/billing", "work/acme/billing"),
+    ],
+)
+def test_an_alias_leads_to_the_scope_of_the_other_clones(tmp_path, url, scope):
+    (Path.home() / ".ssh/conf.d").mkdir(parents=True)
+    (Path.home() / ".ssh/config").write_text(SSH_CONFIG)
+    (Path.home() / ".ssh/conf.d/more").write_text("host included\nhostname example.org")
+    (Path.home() / ".gitconfig").write_text('[url "git@work:acme/"]\ninsteadOf = eg:')
+    assert workspace.find(repository(tmp_path / "clone", url)).scope == scope
+
+
+def test_an_opt_out_made_under_an_alias_holds_once_that_is_resolved(tmp_path):
+    one, other = (repository(tmp_path / name, "git@work:acme/billing.git") for name in "ab")
+    workspace.choose(one, None)
+    (Path.home() / ".ssh").mkdir(parents=True)
+    (Path.home() / ".ssh/config").write_text(SSH_CONFIG)
+    assert workspace.find(other).scope is None
+
+
+@pytest.mark.parametrize("given", ["${workspaceFolder}", "$PWD/src", "{}/${{workspaceFolder}}/src", "~/notes"])
+def test_a_variable_that_was_not_filled_in_is_no_part_of_a_scope(given, monkeypatch):
+    (notes := Path.home() / "notes").mkdir(parents=True)
+    monkeypatch.chdir(notes)
+    monkeypatch.setenv("EVERWAS_SCOPE", "{env:EVERWAS_SCOPE}")
+    assert workspace.find(Path(given.format(notes) if given[0] == "{" else given)).scope == str(notes)
 
 
 def test_long_paths_fit_and_stay_apart(tmp_path):

@@ -16,7 +16,8 @@ from everwas_services.hooks.events import Event
 
 _BATCH = 100
 _BATCH_CHARACTERS = 500_000
-_MOST_SYNCED = 5000
+_MOST_SYNCED = 20_000
+"""The longest history that the service takes."""
 
 
 def capture(event: Event, service: str, most_bytes: int | None = None) -> bool:

@@ -12,7 +12,7 @@ from everwas_services.hooks.capture import capture, turned_off
 from everwas_services.hooks.cursor import Cursor
 from everwas_services.hooks.delivery import deliver
 from everwas_services.hooks.events import CAPTURING, Event
-from everwas_services.hooks.service import Service
+from everwas_services.hooks.service import Refused, Service
 
 _MOST_BYTES = 4 << 20
 _CATCH_UP_SECONDS = 0.4
@@ -33,13 +33,20 @@ def handle(event: Event, until: float) -> Outcome:
         return Outcome()
     if event.hook_event_name in CAPTURING:
         return _send(event)
-    if event.hook_event_name == "SessionStart" and (scopes := _scopes(event)):
-        return _start(event, scopes, until)
     query = recall.query_of(event.prompt) if event.hook_event_name == "UserPromptSubmit" else None
-    if query and (scopes := _scopes(event)):
-        context = recall.bearing_on(event, query, Service.find(), scopes, _left(until))
-        return Outcome(context, unfinished=_backlog())
-    return Outcome()
+    if not (query or event.hook_event_name == "SessionStart") or not (found := _workspace(event)):
+        return Outcome()
+    if found.alias:
+        # A key that is limited to some scopes may be refused this one.
+        with suppress(Refused):
+            return _recall(event, query, [*found.scopes, found.alias], until)
+    return _recall(event, query, found.scopes, until)
+
+
+def _recall(event: Event, query: str | None, scopes: list[str], until: float) -> Outcome:
+    if query is None:
+        return _start(event, scopes, until)
+    return Outcome(recall.bearing_on(event, query, Service.find(), scopes, _left(until)), unfinished=_backlog())
 
 
 def _send(event: Event) -> Outcome:
@@ -60,11 +67,12 @@ def _start(event: Event, scopes: list[str], until: float) -> Outcome:
     return Outcome(context, _trouble(), _backlog())
 
 
-def _scopes(event: Event) -> list[str]:
+def _workspace(event: Event) -> workspace.Workspace | None:
+    """None where Everwas is off."""
     cursor = Cursor()
     with suppress(OSError):
         cursor = Cursor.of(event.transcript)
-    return [] if turned_off(event, cursor) else workspace.find(Path(cursor.cwd or event.cwd)).scopes
+    return None if turned_off(event, cursor) else workspace.find(Path(cursor.cwd or event.cwd))
 
 
 def _backlog() -> bool:

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from everwas._days import local_day, machine_offset
 from everwas._user_files import write_private
 from everwas_pipelines.transcripts.claude_code import typed
 from everwas_pipelines.transcripts.messages import fingerprint, valid_text
@@ -67,7 +69,8 @@ def bearing_on(event: Event, query: str, service: Service, scopes: Sequence[str]
 
 
 def _line(hit: dict[str, Any]) -> str:
-    day = (hit.get("occurred_at") or hit.get("valid_from") or "")[:10]
+    when = hit.get("occurred_at") or hit.get("valid_from")
+    day = str(local_day(datetime.fromisoformat(when), hit.get("utc_offset"), machine_offset())) if when else ""
     about = ", ".join(filter(None, ["open item" if hit.get("open_item") else hit.get("kind"), hit.get("author"), day]))
     gone = f" (no longer in the code: {_short(', '.join(paths), 150)})" if (paths := hit.get("missing_files")) else ""
     line = f"- ({_short(about, 80)}) {_short(hit['text'], _MEMORY_CHARACTERS)}{gone} [{hit['id']}]"

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from everwas._days import offset_header
 from everwas._discovery import find_instance, find_service, saved_connection
 from everwas._errors import EverwasError, InvalidInput, Unauthorized, Unavailable
 from everwas._user_files import write_private
@@ -40,7 +41,7 @@ class Service(NamedTuple):
 
     def post(self, path: str, body: object, seconds: float) -> dict[str, Any]:
         """`seconds` bounds each wait, but not their sum: a caller with a deadline must keep it itself."""
-        headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"}
+        headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"} | offset_header()
         try:
             status, kind, content = post(self.url + path, headers, json.dumps(body).encode(), seconds)
         except (OSError, ValueError) as error:

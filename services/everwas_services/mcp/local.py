@@ -12,7 +12,7 @@ from mcp.server.mcpserver import Context
 from mcp.types import ListRootsRequest, ListRootsResult
 from pydantic import ValidationError
 
-from everwas import AsyncClient, Forbidden
+from everwas import AsyncClient, EverwasError, Forbidden
 from everwas_services import workspace
 from everwas_services.mcp.caller import Caller
 from everwas_services.mcp.server import Server
@@ -22,35 +22,40 @@ _ROOTS_SECONDS = 3
 
 def local_server(scope: str | None = None) -> Server:
     """The service and the scope are found anew for each call, so a restart or an opt-out takes effect at once."""
-    started_in = _working_folder()
+    scope = workspace.expanded(scope)
+    started_in = _project(os.environ.get("CLAUDE_PROJECT_DIR")) or _project(".")
 
     async def identify(context: Context[Any, Any]) -> Caller:
-        folder = started_in if _is_project(started_in) else await _first_root(context) or started_in
-        found = workspace.find(folder)
+        folder = started_in or await _first_root(context)
+        found, client = workspace.find(folder or Path.home()), AsyncClient()
         if found.scope is None:
             raise Forbidden(f"Everwas is {found.why}, so nothing is read or stored here. See `everwas scope`.")
-        own = found.scope if _is_project(folder) or found.overridden else None
-        return Caller(AsyncClient(), scope or own)
+        own = found.scope if folder or found.overridden else None
+        alias = found.alias if found.alias and not scope and await _has_records(client, found.alias) else None
+        return Caller(client, scope or own, alias=alias, folder=folder)
 
     return Server(identify)
 
 
-def _working_folder() -> Path:
-    try:
-        return Path(os.environ.get("CLAUDE_PROJECT_DIR") or Path.cwd()).resolve()
-    except OSError:
-        return Path.home()
+def _project(path: str | None) -> Path | None:
+    """The folder, if it exists and can be a project. Desktop apps name the root or the home folder for any."""
+    with suppress(OSError, RuntimeError, ValueError):
+        folder = Path(path or "/").expanduser().resolve(strict=True)
+        if folder.is_dir() and folder not in (Path(folder.anchor), Path.home().resolve()):
+            return folder
+    return None
 
 
-def _is_project(folder: Path) -> bool:
-    """Desktop apps start their servers in the root or the home folder, whatever is being worked on."""
-    return folder.resolve() not in (Path(folder.anchor), Path.home().resolve())
+async def _has_records(client: AsyncClient, scope: str) -> bool:
+    with suppress(EverwasError):
+        return bool((await client.status(scope)).records)
+    return False
 
 
 async def _first_root(context: Context[Any, Any]) -> Path | None:
     if not (context.client_capabilities and context.client_capabilities.roots):
         return None
     with anyio.move_on_after(_ROOTS_SECONDS), suppress(MCPError, ValidationError):
-        for root in (await context.session.send_request(ListRootsRequest(), ListRootsResult)).roots:
-            return Path(url2pathname(root.uri.path or "/"))
+        roots = (await context.session.send_request(ListRootsRequest(), ListRootsResult)).roots
+        return next(filter(None, (_project(url2pathname(root.uri.path or "/")) for root in roots)), None)
     return None
