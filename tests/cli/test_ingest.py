@@ -183,6 +183,19 @@ def test_a_name_with_a_secret_in_it_is_not_taken_for_gone(client, ingest, folder
     assert "[REDACTED:" in name
 
 
+def test_a_name_with_a_secret_in_it_is_pruned_once_it_is_gone(client, ingest, folder):
+    one, other, broken = ("gh" + "p_" + each * 12 for each in ("a1B", "c2D", "e3F"))
+    rows = [f"{one},First row.\n", f"{other},Second row.\n"]
+    files = {f"{one}.md": "First.", f"{other}.md": "Second.", f"{broken}.txt": "Third."}
+    write(folder, files | {"t.csv": "id,text\n" + "".join(rows)})
+    ingest(folder)
+    (folder / f"{one}.md").unlink()
+    write(folder, {"t.csv": f"id,text\n{rows[1]}"})
+    assert counts(ingest(folder, prune=True, exclude=[f"{broken}.txt"]).out)["pruned"] == 2
+    texts = sorted(client.document(each.id).text for each in client.documents(scope="s"))
+    assert texts == ["Second row.", "Second.", "Third."]
+
+
 def test_awkward_names(client, ingest, folder):
     write(folder, {"[draft] u\u0308ber.md": "One."})
     try:

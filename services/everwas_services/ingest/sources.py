@@ -60,7 +60,7 @@ class Source:
     files: list[File] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     failures: list[tuple[Path, str]] = field(default_factory=list)
-    _seen: set[str] = field(default_factory=set)
+    seen: set[str] = field(default_factory=set)
 
     def selects(self, origin: str) -> bool:
         return all(globs.match(origin) for globs in self.include) and not self.exclude.match(origin)
@@ -71,7 +71,7 @@ class Source:
 
     def may_hold(self, origin: str) -> bool:
         """Whether the file is there, or is under something that was not looked into."""
-        return origin in self._seen or any(str(parent) in self._seen for parent in PurePosixPath(origin).parents)
+        return origin in self.seen or any(str(parent) in self.seen for parent in PurePosixPath(origin).parents)
 
     def walk(self, root: Path) -> None:
         folders = [(root, "")]
@@ -81,7 +81,7 @@ class Source:
                 with os.scandir(folder) as found:
                     entries = sorted(found, key=lambda entry: entry.name)
             except OSError as error:
-                self._seen.add(prefix.rstrip("/") or ".")
+                self.seen.add(prefix.rstrip("/") or ".")
                 self.failures.append((folder, f"it cannot be listed ({error.strerror})"))
                 continue
             for entry in entries:
@@ -97,7 +97,7 @@ class Source:
 
     def add(self, path: Path, origin: str) -> None:
         """Take a file, or note why not. What is merely skipped in a folder is a failure if it was named."""
-        self._seen.add(origin)
+        self.seen.add(origin)
         if not self.selects(origin):
             return self._skip(origin, "excluded")
         if self.is_folder and source_type(origin) is None:
@@ -115,7 +115,7 @@ class Source:
         return self.failures.append((path, "it is not a regular file; save its content to one first"))
 
     def _skip(self, origin: str, reason: str) -> None:
-        self._seen.add(origin)
+        self.seen.add(origin)
         self.skipped[reason] += 1
 
     def _enters(self, origin: str) -> bool:

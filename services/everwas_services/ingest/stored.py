@@ -14,20 +14,24 @@ from everwas._models.documents import DocumentInput
 from everwas_pipelines.readers.files import READERS_VERSION
 from everwas_services.ingest.sources import File
 
+REDACTED = "[REDACTED:"
+
 
 class Stored(NamedTuple):
     id: str
     origin: str | None
     content: str
     place: str
+    scope: str
 
 
 def list_stored(client: Client, scope: str, collection: str) -> dict[str, Stored]:
-    """The collection's documents by `source_id`."""
+    """The collection's documents by `source_id`. One with a secret taken out may fit several, so the id is added."""
     stored = {}
     for document in client.documents(scope=scope, collection=collection):
         content, _, place = (document.checksum or "").partition("@")
-        stored[document.source_id] = Stored(document.id, document.origin, content, place)
+        name = f"{document.source_id} ({document.id})" if REDACTED in document.source_id else document.source_id
+        stored[name] = Stored(document.id, document.origin, content, place, document.scope)
     return stored
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -17,7 +18,7 @@ from everwas_services.ingest import waiting
 from everwas_services.ingest.namesakes import Comparison
 from everwas_services.ingest.report import Report
 from everwas_services.ingest.sources import File, Source, distinct_files, find_sources
-from everwas_services.ingest.stored import Stored, checksum, file_content, list_stored, row_content
+from everwas_services.ingest.stored import REDACTED, Stored, checksum, file_content, list_stored, row_content
 from everwas_services.ingest.upload import Uploader
 
 
@@ -184,7 +185,10 @@ class _Sync:
         self._found.add(source_id)
 
     def _prune(self, sources: Sequence[Source]) -> None:
-        gone = [name for name in self._stored if name not in self._found and self._is_gone(name, sources)]
+        missing = [name for name in self._stored if name not in self._found]
+        if redacted := [name for name in missing if REDACTED in f"{name} {self._stored[name].origin}"]:
+            self._match_redacted(redacted, sources)
+        gone = [name for name in missing if name not in self._found and self._is_gone(name, sources)]
         if not self._options.prune:
             if gone:
                 self._report.note(f"{self._collection}: --prune would remove {len(gone):,} whose file or row is gone")
@@ -197,10 +201,22 @@ class _Sync:
                         self._client.delete_document(self._stored[source_id].id)
                 self._report.outcome("pruned", self._collection, source_id)
 
+    def _match_redacted(self, names: Sequence[str], sources: Sequence[Source]) -> None:
+        """Count as found the documents with redacted names that are still there, or may be in what was not read."""
+        # Seldom needed, and slow to import.
+        from everwas_graph.documents import document_id
+        from everwas_pipelines.redaction import redact
+
+        ids = {document_id(self._stored[names[0]].scope, self._collection, each) for each in self._found}
+        unread = {redact(each)[0] for source in sources for each in source.seen - self._read_in_full - self._found}
+        for name in names:
+            origin = PurePosixPath(self._stored[name].origin or "")
+            if self._stored[name].id in ids or unread & {str(each) for each in (origin, *origin.parents)}:
+                self._found.add(name)
+
     def _is_gone(self, source_id: str, sources: Sequence[Source]) -> bool:
         origin = self._stored[source_id].origin
-        # A name with a secret taken out of it matches no file or row, though its own may still be there.
-        if origin is None or "[REDACTED:" in source_id + origin:
+        if origin is None:
             return False
         if origin in self._read_in_full:
             return source_id.startswith(f"{origin}#")
