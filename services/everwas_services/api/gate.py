@@ -25,6 +25,7 @@ from everwas_services.api.problems import DOCUMENTED
 from everwas_services.api.replays import Replays
 from everwas_services.keys import ADMIN_ONLY
 from everwas_services.paging import Paging
+from everwas_services.redacting import refuse_secret_names
 from everwas_services.wiring import Services
 
 MAX_NESTING = 64
@@ -66,7 +67,9 @@ class _TenantRoute(APIRoute):
             body = await _body(request)
             if not self.body_field and body.strip() not in (b"", b"{}"):
                 raise InvalidInput("This route takes no body. Give its parameters in the query string.")
-            request = _as_json(request, body if self.body_field else b"{}")
+            # What was once stored under such a name can still be read, deleted and erased.
+            stores = self.writes and request.method != "DELETE" and not self.path.endswith(("/erase", "/export"))
+            request = _as_json(request, body if self.body_field else b"{}", stores=stores)
             if self.writes and HEADER in request.headers:
                 replays: Replays = request.app.state.replays
                 return await replays.answer(request, bearer.credentials, handle)
@@ -111,14 +114,16 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _as_json(request: Request, body: bytes) -> Request:
+def _as_json(request: Request, body: bytes, *, stores: bool) -> Request:
     """The request with its body checked. It counts as JSON whatever its Content-Type, so `curl -d` works."""
     checked = body.removeprefix(b"\xef\xbb\xbf")
     try:
         # Unlike the standard library's parser, this one refuses half a surrogate pair, which cannot be stored.
-        _check_values(pydantic_core.from_json(checked, allow_inf_nan=False), MAX_NESTING)
+        _check_values(fields := pydantic_core.from_json(checked, allow_inf_nan=False), MAX_NESTING)
     except ValueError as error:
         raise HTTPException(400, f"The body is not usable JSON in UTF-8: {error}.") from None
+    if stores and isinstance(fields, dict):
+        refuse_secret_names({**fields, **request.query_params, **request.path_params})
 
     async def receive() -> Message:
         return {"type": "http.request", "body": checked}
