@@ -102,6 +102,11 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         # What was erased before erasures were noted has yet to leave the disk.
         "MATCH (:Key) WITH count(*) AS keys WHERE keys > 0 "
         "MERGE (e:Erasure:Untracked {id: 'untracked'}) SET e.at = datetime.realtime(), e.keys = []",
+        # Messages in the Responses shape were logged with no text. Distilling their session reads them again.
+        "MATCH (m:Message) WHERE m.text = '' AND m.format <> 'responses' AND m.payload CONTAINS 'put_text' "
+        "WITH DISTINCT m.owner AS owner, m.scope AS scope, m.parent AS session "
+        "MERGE (j:Job {owner: owner, record: session, step: 'distil'}) "
+        "ON CREATE SET j.scope = scope, j.queue = 'distil:bulk', j.revision = 1, j.attempts = 0, j.due = timestamp()",
     ),
 )
 
