@@ -127,7 +127,8 @@ def write(message: Message) -> list[JSON]:
     items = [_item(part) for part in message.parts if not isinstance(part, Text | File)]
     if items and not said:
         return items
-    role = message.raw.get("role", "system") if message.role == "instructions" else message.role
+    speaker = "assistant" if message.role == "assistant" else "user"
+    role = message.raw.get("role", "system") if message.role == "instructions" else speaker
     kept = {key: message.raw[key] for key in message.raw.keys() & {"type", "id", "status", "phase"}}
     return [kept | {"role": role, "content": _written(said, replying=role == "assistant")}, *items]
 
