@@ -40,7 +40,7 @@ RETURN {_MARK} AS mark
 """
 
 _SAID = """[m.id, m.position, m.payload, m.format, m.author, toString(m.valid_from),
-    coalesce(m.redacted, size(m.prints) > 1, false), m.prompted]"""
+    coalesce(m.redacted, size(m.prints) > 1, false), m.prompted, m.utc_offset]"""
 
 PROMPTED = """
 MATCH (m:Record {owner: $owner, id: $id})
@@ -116,6 +116,7 @@ class Said(NamedTuple):
     """Whether a secret, or erased words, were taken out of what it says."""
     prompted: str | None
     """The digest of the prompt that ended in it. Empty if there were several."""
+    utc_offset: int | None
 
 
 def branch(tx: Transaction, session: str, start: int, limit: int, opening: int = 0) -> tuple[list[Mark], list[Mark]]:

@@ -51,6 +51,8 @@ class Head:
     """The id of the memory that sums it up."""
     summarised_at: datetime | None = None
     """When a caller gave that summary."""
+    utc_offset: int | None = None
+    """That of the message which `active_at` is the time of."""
     erased: list[str] | None = None
     """The ids of the messages that words were erased from, once for each erasure."""
 

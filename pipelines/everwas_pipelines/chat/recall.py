@@ -1,8 +1,9 @@
 """The block that brings back compacted turns and memories."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 
+from everwas._days import local_day, local_time
 from everwas._models.records import Record
 from everwas_pipelines.chat.blocks import history_message
 from everwas_pipelines.chat.costs import Count, message_cost, shortened
@@ -37,7 +38,7 @@ def recall_block(records: Sequence[Record], budget: int, count: Count) -> tuple[
 
 
 def _time(record: Record) -> datetime:
-    return (record.occurred_at or record.valid_from).astimezone(UTC)
+    return local_time(record.occurred_at or record.valid_from, record.utc_offset)
 
 
 def _day(record: Record) -> str:
@@ -50,7 +51,7 @@ def _line(record: Record, most: int, count: Count) -> str:
     if record.type == "message" and record.role not in (None, "user", record.author):
         notes.append(str(record.role))
     if record.valid_to:
-        notes.append(f"held until {record.valid_to.date().isoformat()}")
+        notes.append(f"held until {local_day(record.valid_to, default=record.utc_offset or 0)}")
     speaker = one_line(record.author, 60).replace(":", " ") + (f" ({', '.join(notes)})" if notes else "")
     label, text = escape_tags(f"{speaker}: "), escape_tags(one_line(record.text, 20 * most + 2))
     text = shortened(text, lambda text: count(label + text) <= most)

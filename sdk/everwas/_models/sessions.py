@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, JsonValue, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
-from everwas._models.base import Metadata, Name, Page, Redacting, Reply, Request, SourceId, Tags, Time, example
+from everwas._models.base import LocalTime, Metadata, Name, Page, Redacting, Reply, Request, SourceId, Tags, example
 
 Format = Literal["openai", "responses", "ai-sdk", "anthropic", "bedrock"]
 Sends = Literal["auto", "all", "new"]
@@ -34,7 +34,7 @@ class MessageInput(Request):
     author: Name | None = None
     source_id: SourceId | None = None
     """A message whose `source_id` is already in the session is not stored again."""
-    occurred_at: Time | None = None
+    occurred_at: LocalTime | None = None
     tags: Tags | None = None
     metadata: Metadata | None = None
 

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC
 from functools import partial
 
+from everwas._days import stored_offset
 from everwas._errors import Forbidden, InvalidInput
 from everwas._models.sessions import AppendInput, Chat, MessageInput, MessagesReply, Sends, SessionEvent, SyncInput
 from everwas._selection import PERSONAL_SCOPE
@@ -128,7 +130,9 @@ def _store(placing: Placing, incoming: Sequence[Incoming]) -> list[SessionEvent]
     if not drafts:
         return []
     said = max(min(draft.occurred_at or tx.now, tx.now) for draft in drafts)
-    head.active_at = said if head.created_at == tx.now else max(said, head.active_at)
+    if head.created_at == tx.now or said >= head.active_at:
+        head.active_at = said.astimezone(UTC)
+        head.utc_offset = stored_offset(said, tx.utc_offset)
     head.held, head.written_at, head.format = head.held + len(drafts), tx.now, incoming[0].format
     sessions.add_speakers(tx, speakers(drafts, incoming))
     records.put(tx, drafts, outbox.priority_for(len(drafts)))

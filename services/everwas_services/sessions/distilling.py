@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any, cast
 
+from everwas._days import local_time
 from everwas._errors import EverwasError
 from everwas._models.continuity import HandoffText
 from everwas._models.memories import Memory
@@ -206,7 +207,8 @@ def _finding(learned: Learned, read: Material, *, open_item: bool) -> Finding:
     turn, said = read.turns[learned.source], read.sources[learned.source]
     assistants = turn.role != "user"
     author = (turn.author or "assistant") if assistants else said.author
-    found = Finding(learned.text, learned.kind, author, said.at, learned.importance, open_item, said.id, assistants)
+    at = local_time(said.at, said.utc_offset)
+    found = Finding(learned.text, learned.kind, author, at, learned.importance, open_item, said.id, assistants)
     given = cast(dict[str, Any], said.message)
     tags, metadata = identifying(given.get("tags") or (), given.get("metadata") or {})
     return replace(found, tags=tags, metadata=metadata)

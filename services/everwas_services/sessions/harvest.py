@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from everwas._days import local_time
 from everwas._models.base import Kind
 from everwas._models.continuity import Handoff, HandoffText
 from everwas._models.memories import Particulars
@@ -93,7 +94,8 @@ def keep_summary(tx: Transaction, head: Head, text: str, author: str) -> list[st
     if same and same == old:
         return []
     if old and alone and not same:
-        records.amend(tx, {old: {"text": text, "wording": wording, "occurred_at": head.active_at, "archived_at": None}})
+        when = {"occurred_at": head.active_at, "utc_offset": head.utc_offset}
+        records.amend(tx, {old: {"text": text, "wording": wording, "archived_at": None, **when}})
         return [old]
     if old:
         yields.remove(tx, head.id, old)
@@ -101,7 +103,7 @@ def keep_summary(tx: Transaction, head: Head, text: str, author: str) -> list[st
     head.summary = same or new_id()
     if not same:
         start = dict.fromkeys(("valid_from", "starts_at", "vouched_at"), head.active_at)
-        finding = Finding(text, "session_summary", author, head.active_at, importance=2)
+        finding = Finding(text, "session_summary", author, local_time(head.active_at, head.utc_offset), importance=2)
         records.put(tx, [_draft(tx, head, head.summary, finding, ongoing=False, auto_retire=False, **start)], "live")
     yields.add(tx, head.id, [head.summary])
     return [head.summary]

@@ -34,7 +34,7 @@ def start(tenant: Tenant, count: Count, wanted: StartInput) -> StartContext:
     ]
     knowledge = list({each.id: each for each in sure if not each.open_item}.values())
     items = yields.flagged(reader, "open_item", most)
-    return briefing.brief(list(recaps.values()), knowledge, items, wanted.max_tokens, count)
+    return briefing.brief(list(recaps.values()), knowledge, items, wanted.max_tokens, count, tenant.utc_offset)
 
 
 def _trusted(memory: Memory) -> bool:
@@ -73,5 +73,10 @@ def _recap(reader: Reader, head: Head) -> Recap | None:
     if artifacts:
         summary += f"\nArtifacts: {', '.join(artifacts[:_ARTIFACTS])}"
     return Recap(
-        session=head.name, scope=head.scope, active_at=head.active_at, summary=summary, provisional=bool(found)
+        session=head.name,
+        scope=head.scope,
+        active_at=head.active_at,
+        utc_offset=head.utc_offset,
+        summary=summary,
+        provisional=bool(found),
     )
