@@ -61,7 +61,9 @@ async def search_code(
     limit: Limit | None = None,
 ) -> str:
     """Search indexed source code. Gives each hit's path, lines, symbol and first lines, as of the last indexing."""
-    reply = await caller.client.search(query, scope=caller.reading(scope), types=["code"], limit=limit)
+    reply = await caller.client.search(
+        query, scope=caller.reading(scope), types=["code"], collection=await caller.repositories(scope), limit=limit
+    )
     if not reply.hits:
         return "No code was found. `overview` shows what is indexed; `everwas code index DIR` adds a repository."
     return block([full_entry(hit, caller.project, _CODE_TOKENS) for hit in reply.hits]) + _degraded(reply.degraded)
