@@ -8,7 +8,7 @@ import pytest
 
 from everwas import Client
 from everything import content
-from harness import Service, found
+from harness import Service, eventually, found
 
 
 def lost(old, new):
@@ -38,5 +38,7 @@ def test_a_data_folder_of_an_earlier_release_opens_whole(archive, tmp_path):
         assert found(client, **home) == ["Oren moved to Ghent."]
         assert found(client, **home, as_of="2025-02-01") == ["Oren lives in Porto."]
         assert found(client, "sum of a cart", "source_id", scope="s", types=["code"]) == ["cart.py"]
+        (id,) = found(client, **home, field="id")
+        eventually(lambda: found(client, id, "id", only_relevant=True) == [id])
         assert client.remember("Oren moved to Ghent.", scope="s").outcome == "duplicate"
         assert client.add_messages("chat", [{"role": "user", "content": "And the hook?"}], scope="s").appended == 1
