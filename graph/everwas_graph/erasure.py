@@ -1,11 +1,16 @@
 """Removing documents, sessions and scopes for good. Each goes last, so that an erasure cut short can be repeated."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
+from pydantic import JsonValue
+
+from everwas._models.sessions import Format
 from everwas._selection import PERSONAL_PREFIX
-from everwas_graph import outbox
+from everwas_graph import outbox, purging
 from everwas_graph.database import Row
 from everwas_graph.handles import Source, Transaction, visible, within
 
@@ -49,7 +54,8 @@ RETURN r.id AS id
 
 LEFT_BY = """
 MATCH (r:Memory {owner: $owner, scope: $first_scope, session: $name}) USING INDEX r:Memory(owner, scope, session)
-WHERE r.learned_in IS NULL AND NOT EXISTS { (r)<-[:YIELDED]-() }
+WHERE CASE WHEN $summaries THEN r.kind = 'session_summary'
+      ELSE r.learned_in IS NULL AND NOT EXISTS { (r)<-[:YIELDED]-() } END
 RETURN r.id AS id
 """
 
@@ -81,6 +87,58 @@ ERASED_MESSAGES = """
 UNWIND $ids AS id
 MATCH (m:Record {owner: $owner, id: id})
 RETURN m {.prints, .text, .payload, .format, .searchable, .tags, .metadata} AS message
+"""
+
+LOG = f"""
+{_SESSION}-[:HAS_MESSAGE]->(m)
+RETURN m {{.id, .position, .payload, .format, .text, .role, .asks, .follows, .prints}} AS message ORDER BY m.position
+"""
+
+_EACH = "UNWIND $ids AS id MATCH (r:Record {owner: $owner, id: id})"
+_IS_A_MERGE = "EXISTS { (r)-[made:DERIVED_FROM]->() WHERE made.about IS NOT NULL }"
+
+# A merge has its sources' links to messages, but was not made from those messages.
+SOURCE_MESSAGES = f"""
+{_EACH} WHERE NOT {_IS_A_MERGE}
+UNWIND [(r)-[t:DERIVED_FROM]->(m) WHERE m:Message AND t.by <> 'user' | m.id]
+       + CASE WHEN r.session IS NULL OR r.source_id IS NULL THEN [] ELSE [r.source_id] END AS message
+RETURN message, head(COLLECT {{ MATCH (r)-[:WAS]->(v) RETURN v.text ORDER BY v.version }} + r.text) AS memory
+"""
+
+DISTILLED_FROM = f"""
+MATCH (:Record {{owner: $owner, id: $id}})<-[t:DERIVED_FROM]-(r) WHERE t.by <> 'user' AND NOT {_IS_A_MERGE}
+RETURN DISTINCT r.id AS id
+"""
+
+MERGE_SOURCES = """
+MATCH (:Record {owner: $owner, id: $id})-[t:DERIVED_FROM]->(s) WHERE t.about IS NOT NULL AND t.retracted_at IS NULL
+RETURN s.id AS id, CASE t.about WHEN 'merged' THEN s.retracted_at = t.recorded_at
+                   ELSE s.retracted_at IS NULL AND s.valid_to IS NOT NULL END AS hidden
+"""
+
+FORGET_REASONS = f"""
+{_EACH}
+MATCH (r)-[:SUPERSEDES]->(old)-[:WAS]->(v) WHERE v.superseded_by = id AND v.reason IS NOT NULL
+SET v.reason = null
+RETURN collect(DISTINCT old.id) AS ids
+"""
+
+DROP_CHECKPOINTS = f"{_SESSION}-[:HAS_CHECKPOINT]->(c) WHERE c.through >= $start DETACH DELETE c"
+
+DROP_HANDOFFS = f"{_SESSION}-[:HANDED_OFF]->(h) WHERE h.live IS NULL OR NOT $keep_live DETACH DELETE h"
+
+_MEMORIES = """
+MATCH (r:Memory) USING INDEX r:Memory(owner, scope, first_recorded_at)
+WHERE r.owner = $owner AND r.scope = $first_scope AND r.first_recorded_at IS NOT NULL
+"""
+
+# A merge had two sources at least.
+HALF_ERASED = f"""
+{_MEMORIES}
+WITH r, [(r)-[t:DERIVED_FROM]->(s) WHERE t.about IS NOT NULL | s.text] AS sources
+WHERE (size(sources) = 1 AND sources[0] <> r.text)
+   OR (r.text = '(erased)' AND r.version > 1 AND NOT EXISTS {{ (r)-[:WAS]->(v) WHERE v.version = 1 }})
+RETURN r.id AS id
 """
 
 DROP_SESSION = f"""
@@ -147,6 +205,11 @@ CALL () {{
 RETURN kind, count(*) AS count
 """
 
+THINGS = f"""
+{_MEMORIES} RETURN r.id AS id
+{" ".join(f"UNION ALL {_all(label)} RETURN n.id AS id" for label in ("Document", "Session", "Note"))}
+"""
+
 DROP_JOBS = "MATCH (j:Job {owner: $owner, scope: $scope}) WHERE j.step <> 'index' DETACH DELETE j"
 
 FORGET_RULES = "MATCH (s:Scope {owner: $owner, scope: $scope}) REMOVE s.auto_retire, s.single_valued"
@@ -158,6 +221,20 @@ WHERE s.auto_retire IS NULL AND s.single_valued IS NULL
   {" ".join(f"AND NOT EXISTS {{ {_all(label)} }}" for label in _CONTENTS)}
 DELETE s
 """
+
+
+class Logged(NamedTuple):
+    """A stored message, on any branch."""
+
+    id: str
+    position: int
+    format: Format
+    text: str
+    role: str
+    asks: bool | None
+    follows: str | None
+    prints: list[str]
+    message: dict[str, JsonValue]
 
 
 def chunks(source: Source, document: str, limit: int) -> list[str]:
@@ -180,9 +257,9 @@ def yielded(source: Source, session: str) -> list[str]:
     return [row["id"] for row in source.rows(YIELD, id=session)]
 
 
-def left_by(source: Source, name: str) -> list[str]:
-    """The ids of the memories that were kept when the session of this name expired."""
-    return [row["id"] for row in source.rows(LEFT_BY, name=name)]
+def left_by(source: Source, name: str, *, summaries: bool = False) -> list[str]:
+    """The ids of the memories that were kept when the session of this name expired, or of all its `summaries`."""
+    return [row["id"] for row in source.rows(LEFT_BY, name=name, summaries=summaries)]
 
 
 def personal_yield(source: Source, scope: str, name: str | None) -> dict[str, list[str]]:
@@ -200,6 +277,51 @@ def erased_messages(tx: Transaction, ids: Sequence[str]) -> dict[str, Row]:
     """What is left of these messages, by each fingerprint that they have had."""
     found = (row["message"] for row in tx.rows(ERASED_MESSAGES, ids=sorted(set(ids))))
     return {fingerprint: each for each in found for fingerprint in each["prints"]}
+
+
+def log(tx: Transaction, session: str) -> dict[str, Logged]:
+    """All of its messages by id, in order, with those that were cleared."""
+    found = (row["message"] for row in tx.rows(LOG, id=session))
+    return {each["id"]: Logged(message=json.loads(each.pop("payload")), **each) for each in found}
+
+
+def source_messages(source: Source, ids: Sequence[str]) -> list[tuple[str, str]]:
+    """The ids of the messages that these memories were distilled from, each with the memory's first wording."""
+    return [(row["message"], row["memory"]) for row in source.rows(SOURCE_MESSAGES, ids=list(ids))]
+
+
+def distilled_from(source: Source, message: str) -> list[str]:
+    """The ids of the memories that a message yielded in its own scope."""
+    return [row["id"] for row in source.rows(DISTILLED_FROM, id=message)]
+
+
+def merge_sources(tx: Transaction, id: str) -> dict[str, bool]:
+    """By id, the sources of a merge or a consolidation, and whether each is still hidden by it."""
+    return {row["id"]: bool(row["hidden"]) for row in tx.rows(MERGE_SOURCES, id=id)}
+
+
+def forget_reasons(tx: Transaction, ids: Sequence[str]) -> list[str]:
+    """Remove from the past of what these memories retired why they did, as that may quote them. Return its ids."""
+    return list(tx.rows(FORGET_REASONS, ids=list(ids))[0]["ids"])
+
+
+def drop_checkpoints(tx: Transaction, session: str, start: int) -> None:
+    """Remove those that reach this position. The next prompt that needs one makes it anew."""
+    tx.rows(DROP_CHECKPOINTS, id=session, start=start)
+
+
+def drop_handoffs(tx: Transaction, session: str, *, keep_live: bool) -> None:
+    tx.rows(DROP_HANDOFFS, id=session, keep_live=keep_live)
+
+
+def half_erased(source: Source) -> list[str]:
+    """The ids of the merges that outlasted the erasure of a source, and of memories that were left with no text."""
+    return [row["id"] for row in source.rows(HALF_ERASED)]
+
+
+def things(source: Source) -> set[str]:
+    """The ids of a scope's memories, documents, sessions and notes."""
+    return {row["id"] for row in source.rows(THINGS)}
 
 
 def drop_speakers(tx: Transaction, authors: Sequence[str]) -> None:
@@ -227,7 +349,9 @@ def drop_some(tx: Transaction, limit: int) -> bool:
     for label, statement in DROP_SOME.items():
         if ids := [row["id"] for row in tx.rows(statement, limit=limit)]:
             outbox.owe(tx, ids if label == "Record" else [], ["index"], "bulk")
+            purging.note(tx, [], parts=ids if label == "Record" else [], scope=True)
             return True
+    purging.note(tx, [], scope=True)
     tx.rows(DROP_JOBS)
     tx.rows(FORGET_RULES)
     vacate(tx)

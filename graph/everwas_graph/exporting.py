@@ -74,6 +74,13 @@ RETURN properties(r) AS fields, {_owed("r")} AS owed,
        }} AS facts
 """
 
+_SESSION = f"""
+RETURN n.id AS key, n {{.*, owed: {_owed("n")}}} AS fields,
+       COLLECT {{ MATCH (n)-[:HAS_MESSAGE]->(r) RETURN r.id ORDER BY r.position, r.id }} AS records
+"""
+
+SESSION = f"MATCH (n:Session {{owner: $owner, id: $id}}) {_SESSION}"
+
 THINGS = {
     "document": f"""
 {_after("Document")}
@@ -82,11 +89,7 @@ RETURN n.id AS key, n {{.*,
            refers_to: COLLECT {{ MATCH (n)-[:REFERS_TO]->(a) RETURN a.key ORDER BY a.key }}}} AS fields,
        COLLECT {{ MATCH (n)-[:HAS_CHUNK|HAD_CHUNK]->(r) RETURN r.id ORDER BY r.position, r.id }} AS records
 """,
-    "session": f"""
-{_after("Session")}
-RETURN n.id AS key, n {{.*, owed: {_owed("n")}}} AS fields,
-       COLLECT {{ MATCH (n)-[:HAS_MESSAGE]->(r) RETURN r.id ORDER BY r.position, r.id }} AS records
-""",
+    "session": _after("Session") + _SESSION,
     "file": """
 MATCH (n:File) USING INDEX n:File(owner, repository, path)
 WHERE n.owner = $owner AND n.repository = $repository AND n.path > $after
@@ -151,6 +154,12 @@ class Pages:
     def next(self) -> Iterator[Item]:
         return self._memories() if self._kind == "memory" else self._things()
 
+    def only(self, id: str) -> Iterator[Item]:
+        """One memory or session with its parts, if it exists."""
+        if self._kind == "memory":
+            return iter(next(self._records([id])))
+        return self._with_parts(self._reader.rows(SESSION, id=id))
+
     def _memories(self) -> Iterator[Item]:
         rows = self._reader.rows(MEMORIES, since=self._since, after=self._after, limit=_RECORDS)
         self.done = len(rows) < _RECORDS
@@ -165,6 +174,9 @@ class Pages:
         before = accumulate((len(row["records"]) for row in found), initial=0)
         rows = [row for row, records in zip(found, before, strict=False) if records < _RECORDS_A_PAGE]
         self.done, self._after = len(rows) == len(found) < _THINGS, rows[-1]["key"] if rows else ""
+        return self._with_parts(rows)
+
+    def _with_parts(self, rows: Sequence[Row]) -> Iterator[Item]:
         records = self._records([id for row in rows for id in row["records"]])
         for row in rows:
             yield self._kind, plain(row["fields"])

@@ -6,6 +6,7 @@ from everwas._selection import Access
 from everwas_graph.database import Database, Row
 from everwas_graph.exporting import Item, plain
 from everwas_graph.handles import Tenant
+from everwas_graph.purging import Erasures
 
 _OWNED = {"key": ("Key", "hash"), "folder": ("Folder", "id"), "schedule": ("Schedule", "name")}
 
@@ -25,10 +26,28 @@ _EACH = {
     for kind, (label, _) in _OWNED.items()
 }
 
-READ = {kind: f"{_EACH[kind]} RETURN properties(n) AS fields ORDER BY n.{key}" for kind, (_, key) in _OWNED.items()}
+_TOKENS = f"""
+{_EACH["key"]} WITH collect(n.hash) AS keys
+MATCH (n:OAuthToken) WHERE n.expires_at > datetime.realtime() AND n.key IN keys
+"""
 
-DROP = {kind: f"{each} DELETE n" for kind, each in _EACH.items()} | {
-    "search": "MATCH (n:Search) USING INDEX n:Search(owner, id) WHERE n.owner = $owner AND n.id IS NOT NULL DELETE n"
+# Tokens come first, as a restore takes them only for a key that it is about to add.
+READ = {"token": f"{_TOKENS} RETURN properties(n) AS fields ORDER BY n.hash"} | {
+    kind: f"{_EACH[kind]} RETURN properties(n) AS fields ORDER BY n.{key}" for kind, (_, key) in _OWNED.items()
+}
+
+DROP = {kind: f"{each} DELETE n" for kind, each in {"token": _TOKENS, **_EACH}.items()} | {
+    label: f"MATCH (n:{label}) USING INDEX n:{label}(owner, id) WHERE n.owner = $owner AND n.id IS NOT NULL DELETE n"
+    for label in ("Search", "Receipt")
+}
+
+SHARED = {
+    "model": """
+MATCH (m:Everwas {id: 'everwas'})
+UNWIND ['embedding', 'extraction', 'categorisation'] AS role
+WITH role, m[role] AS choice WHERE choice IS NOT NULL RETURN {role: role, choice: choice} AS fields
+""",
+    "client": "MATCH (n:OAuthClient) WHERE n.used_at IS NOT NULL RETURN properties(n) AS fields ORDER BY n.id",
 }
 
 _ADD = "SET n = $fields, n.owner = $owner RETURN 1"
@@ -38,12 +57,20 @@ ADD = {
     "folder": f"WITH 1 AS one WHERE NOT EXISTS {{ (:Folder {{id: $fields.id}}) }} CREATE (n:Folder) {_ADD}",
     "schedule": "WITH 1 AS one WHERE NOT EXISTS { (:Schedule {owner: $owner, name: $fields.name}) } "
     f"CREATE (n:Schedule) {_ADD}",
+    # Where the key is known, a grant that is missing has been revoked or has expired.
+    "token": "WITH 1 AS one WHERE NOT EXISTS { (:OAuthToken {hash: $fields.hash}) } "
+    "AND NOT EXISTS { (:Key {hash: $fields.key}) } CREATE (n:OAuthToken) SET n = $fields RETURN 1",
+    "client": "WITH 1 AS one WHERE NOT EXISTS { (:OAuthClient {id: $fields.id}) } "
+    "CREATE (n:OAuthClient) SET n = $fields RETURN 1",
+    "model": "MATCH (m:Everwas {id: 'everwas'}) WHERE m[$fields.role] IS NULL "
+    "SET m[$fields.role] = $fields.choice RETURN 1",
 }
 
 
 class Owners:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.erasures = Erasures(database)
 
     def names(self) -> list[str]:
         return [row["owner"] for row in self._database.read(OWNERS)]
@@ -51,8 +78,13 @@ class Owners:
     def tenant(self, owner: str) -> Tenant:
         return Tenant(self._database, Access(owner, "everwas"))
 
+    def shared(self) -> Iterator[Item]:
+        """The admin's choices of models, and the OAuth clients that someone has approved."""
+        for kind, statement in SHARED.items():
+            yield from ((kind, plain(row["fields"])) for row in self._database.read(statement))
+
     def belongings(self, owner: str) -> Iterator[Item]:
-        """Its keys, as hashes, its registered folders and its schedules."""
+        """Its keys and their OAuth tokens, as hashes, its registered folders and its schedules."""
         for kind, statement in READ.items():
             yield from ((kind, plain(row["fields"])) for row in self._database.read(statement, {"owner": owner}))
 

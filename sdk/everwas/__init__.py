@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from everwas._models.categories import Category, Queued
     from everwas._models.code import CodeFile, CodeReply, Folder, Reindexed, Repository
     from everwas._models.continuity import CleanedUp, Distilled, Handoff, Note, Recap, StartContext, WorkingMemory
-    from everwas._models.custody import Erased, Imported, IndexState
+    from everwas._models.custody import Erased, Imported, IndexState, Purged
     from everwas._models.documents import (
         Collection,
         Document,
@@ -129,6 +129,7 @@ __all__ = [
     "Pattern",
     "Probe",
     "Prompt",
+    "Purged",
     "Queued",
     "Rating",
     "Recap",

@@ -71,6 +71,7 @@ class Settings(BaseSettings):
     backup_hours: Annotated[float, Field(ge=0, le=100_000)] = 0
     backup_folder: Location | None = None
     backups_kept: Count = 7
+    purge_hours: Annotated[float, Field(ge=0, le=100_000)] = 12
     session_retention_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
     retention_keeps_memories: bool = True
 

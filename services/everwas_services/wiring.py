@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from everwas_services.code.parsing import Parsers
 from everwas_services.code.scanning import check_globs
 from everwas_services.custody.backups import Backups
 from everwas_services.custody.erasing import expire, expire_for_all
+from everwas_services.custody.purging import ManagedNeo4j, Purger
 from everwas_services.judges import Judges
 from everwas_services.keys import Keys
 from everwas_services.limits import Limits
@@ -80,6 +82,7 @@ class Services:
     audit: Audit
     owners: Owners
     backups: Backups
+    purger: Purger
     jobs: Mapping[str, Job]
     scheduler: Scheduler
     census: Census
@@ -95,6 +98,7 @@ def wire(
     *,
     admin_key: str,
     holder: str,
+    neo4j: ManagedNeo4j | None = None,
     serving: bool = True,
 ) -> Services:
     """Start everything, and leave its stopping to `stack`. Models load first, while Neo4j may be starting."""
@@ -155,6 +159,10 @@ def wire(
     if serving:
         folders.resume()
     backups = Backups(owners, settings.backup_folder or settings.data / "backups", settings.data)
+    stack.enter_context(closing(backups)).start()
+    purger = Purger(owners, backups, spaces, neo4j)
+    if serving:
+        stack.enter_context(closing(purger)).start(timedelta(hours=settings.purge_hours))
     jobs, chores = _jobs(keeper, spaces, uses, folders, backups), _chores(settings, owners, backups, audit)
     scheduler = stack.enter_context(closing(Scheduler(Timetable(database), system, jobs, chores)))
     if serving:
@@ -180,6 +188,7 @@ def wire(
         audit=audit,
         owners=owners,
         backups=backups,
+        purger=purger,
         jobs=jobs,
         scheduler=scheduler,
         census=Census(),

@@ -26,7 +26,7 @@ def stored(graph, owner):
 
     def stored(name=owner):
         query = """
-        MATCH (n) WHERE n.owner = $owner AND NOT (n:Key OR n:Search OR n:Run)
+        MATCH (n) WHERE n.owner = $owner AND NOT (n:Key OR n:Search OR n:Run OR n:Receipt)
         RETURN labels(n) AS labels, properties(n) AS fields,
                [(n)-[e]->(m) | [type(e), properties(e), coalesce(m.id, m.key), m.version]] AS edges
         """

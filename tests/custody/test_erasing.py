@@ -1,6 +1,6 @@
 import pytest
 
-from chats import user
+from chats import assistant, call, result, small_talk, texts, user
 from everwas import Client, Forbidden, NotFound, Unauthorized
 from harness import found
 
@@ -44,7 +44,7 @@ def test_what_was_also_said_elsewhere_outlasts_a_session(client):
     ] and "crane" in client.start_context().text
 
 
-def test_an_erased_memory_is_cut_out_of_what_it_was_merged_into(copy, stored):
+def test_an_erased_memory_takes_its_merge_with_it(copy, stored):
     copy.erase("memory", next(each.id for each in copy.memories(deleted=True) if each.text == "Tea is hot."))
     assert traces(copy, stored, "Tea", "Ice is cold") == ["Ice is cold"]
 
@@ -53,19 +53,11 @@ def test_a_merged_memory_keeps_all_of_its_other_source_and_nothing_of_the_erased
     said = "The {} database runs on Postgres 15 for {}."
     gone = client.remember(said.format("staging", "Zelda Quill"), tags=["ward"], metadata={"phone": "555-0100"})
     kept = client.remember(said.format("production", "everyone"), tags=["db"], auto_retire=False)
-    merged = client.merge([gone.memory.id, kept.memory.id]).memory
+    client.merge([gone.memory.id, kept.memory.id])
     client.wait()
     client.erase("memory", gone.memory.id)
     assert traces(client, stored, "staging", "Quill", "'ward'", "555-0100") == []
-    assert (client.memory(merged.id).text, client.memory(merged.id).tags) == (kept.memory.text, ["db"])
-
-
-@pytest.mark.parametrize("texts", [("Zelda has asthma", "Bob likes green tea"), ("她有哮喘。", "他喜欢绿茶。")])
-def test_a_source_is_cut_out_whatever_its_punctuation(client, texts):
-    ids = [client.remember(each).memory.id for each in texts]
-    merged = client.merge(ids).memory
-    client.erase("memory", ids[0])
-    assert client.memory(merged.id).text == texts[1]
+    assert [(each.id, each.tags) for each in client.memories()] == [(kept.memory.id, ["db"])]
 
 
 def test_personal_memories_are_traced_to_a_session_that_has_expired(client):
@@ -158,3 +150,106 @@ def test_a_scope_and_then_an_owner_leave_nothing(copy, service, graph, owner, st
     assert graph.read("MATCH (n) WHERE n.owner = $owner RETURN labels(n) AS labels", {"owner": owner}) == [
         {"labels": ["Key"]}
     ]
+
+
+def merged_pair(client, **options):
+    ids = [client.remember(each).memory.id for each in ("Zelda has asthma.", "The stand-up with Bob is at 9.")]
+    return *ids, client.merge(ids, **options).memory.id
+
+
+def current(client):
+    client.wait()
+    return sorted(each.text for each in client.memories())
+
+
+def test_a_reworded_merge_is_withdrawn_through_every_level(client, stored):
+    gone, kept, inner = merged_pair(client, text="She wheezes, and he meets early.")
+    third = client.remember("Teo keeps bees.").memory.id
+    client.merge([inner, third], text="Short breath, mornings and hives.")
+    assert client.erase("memory", gone).counts == {"memory": 3}
+    assert traces(client, stored, "asthma", "wheezes", "breath") == []
+    assert sorted(each.id for each in client.memories()) == sorted([kept, third])
+
+
+@pytest.mark.parametrize("since", ["deleted", "invalidated", "superseded", "corrected"])
+def test_the_sources_that_remain_are_as_their_merge_was_left(client, stored, since):
+    gone, kept, merged = merged_pair(client)
+    later, corrected = "All of that has changed.", "The stand-up with Bob is at 10."
+    if since == "superseded":
+        client.supersede(merged, by=client.remember(later).memory.id)
+    elif since == "corrected":
+        client.update(merged, text=f"Zelda has asthma. {corrected}")
+    else:
+        (client.forget if since == "deleted" else client.invalidate)(merged)
+    client.erase("memory", gone)
+    assert current(client) == {"superseded": [later], "corrected": [corrected]}.get(since, [])
+    assert traces(client, stored, "asthma", "stand-up") == ["stand-up"] and client.memory(kept)
+
+
+CHAT = [
+    user("We decided to hire Vorthane, because the quay is rotten. Always answer in Dutch. The gulls are loud."),
+    assistant("I will ring Vorthane today. Gulls nest in May."),
+    *small_talk(10),
+]
+
+
+def decided(client, **options):
+    client.add_messages("a", CHAT)
+    client.compact("a")
+    return next(each for each in client.end_session("a", **options).memories if each.kind == "decision")
+
+
+@pytest.mark.parametrize("reworded", [False, True])
+def test_a_distilled_memory_goes_from_its_message_and_all_that_was_made_from_that(client, stored, reworded):
+    given = {"summary": "A contractor mends the landing.", "handoff": {"what": "Engaging a contractor."}}
+    decision = decided(client, **given if reworded else {})
+    client.load_handoff()
+    client.erase("memory", decision.id)
+    assert traces(client, stored, "Vorthane", "rotten", "contractor", "Dutch") == ["Dutch"]
+    assert texts(client.messages("a"))[:2] == ["Always answer in Dutch. The gulls are loud.", "Gulls nest in May."]
+    assert "Vorthane" not in str(found(client, "hire Vorthane")) and found(client, "loud gulls", types=["message"])
+    (summary,) = client.memories(kind="session_summary")
+    assert "Dutch" in summary.text and client.latest_handoff().what and len(list(client.memories())) == 2
+    assert "Dutch" in client.compact("a").checkpoint.summary
+
+
+@pytest.mark.parametrize("between", ["nothing", "an edit", "a clearing"])
+def test_a_history_that_is_sent_again_does_not_bring_the_words_back(client, stored, between):
+    opening = [user("Good morning to you."), assistant("Good morning.")]
+    client.add_messages("a", opening)
+    client.erase("memory", decided(client).id)
+    if between == "a clearing":
+        client.clear("a")
+    history = [*([user("Good evening to you.")] if between == "an edit" else opening[:1]), opening[1], *CHAT]
+    reply = client.sync("a", [*history, user("And now?")], sends="all")
+    assert reply.appended == (1 if between == "nothing" else len(history) + 1)
+    client.end_session("a")
+    assert traces(client, stored, "Vorthane", "gulls") == ["gulls"]
+    assert client.sync("a", list(client.messages("a"))).appended == 0
+
+
+def test_a_message_goes_with_what_it_yielded_and_leaves_the_log_valid(client, cli, stored):
+    said = user("We decided to hire Vorthane, because the quay is rotten. I always prefer Oolong.", tags=["private"])
+    history = [said, call("call_1", arguments='{"q": "Skerrin"}'), result("call_1", "Hollin Ltd"), *small_talk(1)]
+    ids = client.add_messages("a", history, personal=True).ids
+    client.end_session("a")
+    assert client.erase("message", ids[0], dry_run=True).counts == {"message": 1, "memory": 2}
+    for id in ids[1:3]:
+        client.erase("message", id)
+    assert cli("erase", "message", ids[0], "--yes").stdout.startswith("Erased 1 message, 2 memories")
+    assert traces(client, stored, "Vorthane", "Oolong", "private", "Skerrin", "Hollin", "pallets") == ["pallets"]
+    left = [user("<erased>"), call("call_1") | {"content": "<erased>"}, result("call_1", "<erased>"), *small_talk(1)]
+    assert client.prompt("a").messages == left and client.sync("a", history).appended == 0
+    assert "erased" not in str(current(client))
+    with pytest.raises(NotFound, match="no message"):
+        client.erase("message", client.remember("This is no message.").memory.id)
+
+
+def test_a_message_is_erased_only_by_a_key_that_may_write_to_its_scope(client, service, owner):
+    (id,) = client.add_messages("a", [user("The pier is closed.")], scope="s").ids
+    for fields in ({}, {"owner": owner, "scopes": ["t"]}):
+        with pytest.raises(NotFound):
+            service.client(**fields).erase("message", id)
+    with pytest.raises(Forbidden):
+        service.client(owner=owner, read_only=True).erase("message", id)
+    assert texts(client.messages("a", scope="s")) == ["The pier is closed."]

@@ -10,7 +10,7 @@ from chats import assistant, user
 from everwas import AsyncClient, InvalidInput
 from everwas_pipelines.exports import FORMAT
 from everwas_pipelines.exports.fields import KINDS
-from everwas_pipelines.exports.reading import OWNERS_OWN
+from everwas_pipelines.exports.reading import BACKUP_ONLY
 from everything import content
 from harness import found
 
@@ -23,7 +23,7 @@ def kinds(text):
 
 def test_an_import_gives_the_same_graph_and_the_same_export(full, copy, http, stored):
     original, exported = full
-    assert kinds(exported) >= KINDS - {*OWNERS_OWN, "usage"}
+    assert kinds(exported) >= KINDS - {*BACKUP_ONLY, "usage"}
     assert content(http.get("/v1/export").text) == content(exported)
     assert stored() == stored("everything")
     again = http.post("/v1/import", content=exported).json()
@@ -97,7 +97,7 @@ def test_a_file_cannot_name_an_owner(full, client, http, stored):
         (lambda text: text[: text.rindex('{"end"')], "cut short"),
         (lambda text: text[: len(text) // 2 + 3].rpartition(",")[0], "cut short"),
         (lambda text: "".join(text.splitlines(True)[:-9] + text.splitlines(True)[-1:]), "some are lost"),
-        (lambda text: text.replace('"format":1', '"format":2'), "Line 1: it has format 2"),
+        (lambda text: text.replace(f'"format":{FORMAT}', '"format":99'), "Line 1: it has format 99"),
         (lambda text: text.replace('"kind":"decision"', '"kind":"whim"'), "in this memory, `kind`"),
         (lambda text: text.replace('"access_count":0', '"access_count":-1'), "`access_count`: is out of range"),
         (lambda text: text + text, "goes on after its `end`"),
@@ -154,3 +154,17 @@ def test_memories_that_were_stored_at_one_instant_are_all_exported_and_listed(cl
     for route, name in (("/v1/memories?", "memories"), ("/v1/changes?since=2000-01-01&", "changes")):
         cursor = http.get(f"{route}limit=300").json()["next_cursor"]
         assert len(http.get(f"{route}limit=300&cursor={cursor}").json()[name]) == 150
+
+
+def test_an_import_is_redacted_as_a_write_is(client, http, service, stored):
+    token = "ghp_" + "a1B2c3D4e5F6" * 3
+    with service.client() as source, service.http(source._connection._key) as its:
+        source.remember("Ada Brandt deploys with Zqxwhatsit.", metadata={"note": "Zqxwhatsit"})
+        source.add_messages("a", [user("Try Zqxwhatsit for the push.")])
+        source.create_handoff("Pushing with Zqxwhatsit now.", session="a")
+        source.wait()
+        file = its.get("/v1/export").text.replace("Zqxwhatsit", token)
+    assert http.post("/v1/import", content=file).json()["redacted"]
+    assert client.wait().failed == 0 and token not in "".join(stored())
+    assert "[REDACTED:" in next(client.messages("a"))["content"] and next(client.entities(name="Ada Brandt"))
+    assert http.post("/v1/import", content=file).json()["added"] == {}

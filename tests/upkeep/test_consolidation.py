@@ -51,8 +51,7 @@ def test_erasing_a_source_does_not_bring_back_what_has_been_overruled(client, pa
     (made,) = client.consolidate().items
     client.invalidate(made.id) if since == "ended" else client.update(made.id, text="Nothing is copied any more.")
     client.erase("memory", pair[0])
-    assert client.memory(pair[1]).valid_to and "Restores" not in client.memory(made.id).text
-    assert since == "ended" or client.memory(made.id).text == "Nothing is copied any more."
+    assert client.memory(pair[1]).valid_to and not any("ledger" in each.text for each in client.memories())
 
 
 def test_it_decays_and_reports_conflicts_without_merging_them(client, pair):

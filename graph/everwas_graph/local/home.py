@@ -13,7 +13,10 @@ from everwas_graph.local.ports import HOST
 USER = "neo4j"
 HALTED = "halted"
 """A file that says that the last run ended at a failed write."""
+PURGE_OWED, PURGING, PURGED = "purge-owed", "purging", "purged"
+"""One file, under each name in turn: until a clean stop, until the files are purged, and until a start has ended."""
 _HASH_ROUNDS = 1024
+_CHECKPOINT_BYTES = 232
 
 _FIXED_SETTINGS = {
     "server.default_listen_address": HOST,
@@ -68,6 +71,8 @@ def configure(home: Path, *, bolt: int, http: int, page_cache: str, stylesheet_u
     if (home / HALTED).exists():
         # The log may end in the commit that failed, and was never acknowledged. Neo4j keeps a copy of what it cuts.
         settings["internal.dbms.tx_log.fail_on_corrupted_log_files"] = "false"
+    if (home / PURGED).exists():
+        settings["db.recovery.fail_on_missing_files"] = "false"
     for connector, port in (("bolt", bolt), ("http", http)):
         settings[f"server.{connector}.listen_address"] = f":{port}"
         settings[f"server.{connector}.advertised_address"] = f"{HOST}:{port}"
@@ -89,6 +94,21 @@ def _browser_settings(bolt: int, stylesheet_url: str | None) -> dict[str, str]:
         f"connect-src {' '.join(reachable)}; frame-ancestors 'none'"
     )
     return settings
+
+
+def last_checkpoint(home: Path) -> bytes:
+    """The last entry in the database's log of checkpoints. It names its cause, and the store's format."""
+    files = sorted(home.glob("data/transactions/neo4j/checkpoint.*"), key=lambda path: (len(path.name), path.name))
+    return files[-1].read_bytes()[-_CHECKPOINT_BYTES:] if files else b""
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the creation, renaming and removal of its files outlast a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _write(path: Path, text: str) -> None:

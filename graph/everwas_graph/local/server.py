@@ -12,7 +12,18 @@ from filelock import FileLock, Timeout
 
 from everwas._errors import Unavailable
 from everwas_graph.local import supervisor
-from everwas_graph.local.home import HALTED, USER, configure, ensure_password, remembered_port
+from everwas_graph.local.home import (
+    HALTED,
+    PURGE_OWED,
+    PURGED,
+    PURGING,
+    USER,
+    configure,
+    ensure_password,
+    last_checkpoint,
+    remembered_port,
+    sync_folder,
+)
 from everwas_graph.local.ports import HOST, PortClaim, is_free
 from everwas_graph.local.runtime import Neo4jRuntime, server_command
 from everwas_graph.local.survivors import end_survivors
@@ -20,6 +31,8 @@ from everwas_graph.local.survivors import end_survivors
 # Recovery after a crash replays the transaction log, which can take minutes on a large store.
 _PATIENCE_SECONDS = 600
 _PORT_ATTEMPTS = 3
+_FIT_TO_PURGE = re.compile(rb'(?s)record\x07aligned\x01\x01.*"Database shutdown"')
+_POPULATING = "SHOW INDEXES YIELD state WHERE state = 'POPULATING' RETURN state"
 
 
 class LocalNeo4j:
@@ -59,6 +72,7 @@ class LocalNeo4j:
             if self._ports is None:
                 self._lock_home()
             end_survivors(self._home)
+            self._finish_purge()
             self.password = ensure_password(self._home)
             self._launch(*(self._ports or self._claim_ports()))
         except BaseException as error:
@@ -74,7 +88,8 @@ class LocalNeo4j:
             if self._wait_for_log():
                 self._sign_in()
                 self._has_served = True
-                (self._home / HALTED).unlink(missing_ok=True)
+                for marker in (HALTED, PURGED):
+                    (self._home / marker).unlink(missing_ok=True)
                 return
             if self._has_served or self._process is None or all(map(is_free, self._ports or ())):
                 break
@@ -95,16 +110,53 @@ class LocalNeo4j:
                 self._process.wait(10)
 
     def stop(self) -> None:
-        """Stop the server cleanly and wait for it. Does nothing if it was never started."""
+        """Stop the server cleanly, wait for it, and purge it if that is owed. Does nothing if it was never started."""
         process, self._process = self._process, None
         if process is None:
             return
+        # The next start tries again, and reports the fault.
+        with suppress(OSError):
+            self._end(process)
+            self._finish_purge()
+        self._release()
+
+    def restart(self) -> None:
+        """Like `stop` and then `start`, on the same ports."""
+        if self._process:
+            self._end(self._process)
+        self.start()
+
+    @property
+    def purge_owed(self) -> bool:
+        return (self._home / PURGE_OWED).exists()
+
+    def owe_purge(self) -> None:
+        """Have all that has been deleted leave the server's files at its next clean stop, whatever comes between."""
+        (self._home / PURGE_OWED).touch()
+        sync_folder(self._home)
+
+    def _end(self, process: subprocess.Popen[bytes]) -> None:
+        before = last_checkpoint(self._home) if self.purge_owed else None
         process.terminate()
         with suppress(subprocess.TimeoutExpired):
             process.wait(supervisor.GRACE_SECONDS + 5)
         end_survivors(self._home)
         process.poll()
-        self._release()
+        # Only a checkpoint made by this very stop shows that the store holds all that the logs do.
+        if before is not None and (last := last_checkpoint(self._home)) != before and _FIT_TO_PURGE.search(last):
+            self._advance(PURGE_OWED, PURGING)
+
+    def _finish_purge(self) -> None:
+        if (self._home / PURGING).exists():
+            # Imported here so that NumPy does not delay every start of Java.
+            from everwas_graph.local.purging import purge
+
+            purge(self._home)
+            self._advance(PURGING, PURGED)
+
+    def _advance(self, marker: str, to: str) -> None:
+        (self._home / marker).replace(self._home / to)
+        sync_folder(self._home)
 
     def _lock_home(self) -> None:
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -164,6 +216,8 @@ class LocalNeo4j:
         try:
             with GraphDatabase.driver(self.bolt_url, auth=(self.user, self.password)) as driver:
                 driver.execute_query("RETURN 1", database_="neo4j")
+                while (self._home / PURGED).exists() and driver.execute_query(_POPULATING, database_="neo4j").records:
+                    time.sleep(0.2)
         except AuthError:
             raise Unavailable(
                 f"Neo4j refused the password in {self._home / 'password'}: "

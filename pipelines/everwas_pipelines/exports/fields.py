@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -16,7 +16,7 @@ from everwas._models.keys import Key
 from everwas._models.memories import Link, Memory
 from everwas._models.prompts import Checkpoint
 from everwas._models.records import Record
-from everwas._models.sessions import Session, SessionEvent
+from everwas._models.sessions import Format, Session, SessionEvent
 
 Fields = dict[str, Any]
 
@@ -45,6 +45,9 @@ _REQUIRED = {
     "handoff": "recorded_at",
     "version": "version",
     "key": "hash",
+    "token": "hash kind grant client key terms expires_at",
+    "client": "id registration created_at",
+    "model": "role choice",
     "folder": "id",
     "schedule": "name job every_hours options next_at",
 }
@@ -80,12 +83,13 @@ _TYPED: dict[type | tuple[type, ...], str] = {
     "max_file_bytes max_chunk_characters utc_offset",
     (int, float): "importance confidence half_life weight every_hours",
     bool: "searchable live linked judged pinned confirmed open_item ongoing auto_retire sorted_by_hand asks branched "
-    "outdated forced by_hand merged by_alias retires read_only scope_required altered",
+    "outdated forced by_hand merged by_alias retires read_only scope_required redacted",
     list: "tags headings fact prints leading inline next artifacts blockers single_valued include exclude scopes "
     "addresses refers_to owed voters weakened_by erased",
     str: "id scope type name key head parent text author source_id session role format payload collection title url "
     "category wording slot superseded_by duplicate_of reason repository path kin last summary personal follows to "
-    "subject predicate object evidence state enrichment by about edge instead_of alias hash job options learned_in",
+    "subject predicate object evidence state enrichment by about edge instead_of alias hash job options learned_in "
+    "grant client terms registration choice prompted",
 }
 _TYPES = {name: kind for kind, names in _TYPED.items() for name in names.split()}
 _TYPE_NAMES: dict[object, str] = {
@@ -114,6 +118,7 @@ _INDEXED = frozenset(
         "path",
         "kin",
         "hash",
+        "grant",
         "addresses",
         "refers_to",
     ]
@@ -148,8 +153,11 @@ def _check_shape(kind: str, fields: Fields) -> None:
         _validate(model, filler | fields)
     if kind == "repository":
         _validate(CodeOptions, {name: fields.get(name) for name in CodeOptions.model_fields})
-    if "payload" in fields and not isinstance(json.loads(fields["payload"]), dict):
-        raise ValueError("`payload` must hold a JSON object")
+    for name in fields.keys() & {"payload", "registration", "choice"}:
+        if not isinstance(json.loads(fields[name]), dict):
+            raise ValueError(f"`{name}` must hold a JSON object")
+    if "payload" in fields and fields.get("format") not in get_args(Format):
+        raise ValueError(f"`format` must be one of {', '.join(get_args(Format))}")
     if set(fields.get("owed", ())) - set(STEPS) or len(fields.get("fact", "spo")) != 3:
         raise ValueError("`owed` names an unknown step, or `fact` has other than three parts")
     if "scope" in fields and not (fields["scope"].strip() and len(fields["scope"]) <= 256):

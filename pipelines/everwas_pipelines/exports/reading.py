@@ -6,15 +6,17 @@ from typing import BinaryIO, NamedTuple
 import pydantic_core
 
 from everwas._errors import InvalidInput
+from everwas._models.base import utc_time
 from everwas_pipelines.exports import FOOTER, FORMAT, HEADER
 from everwas_pipelines.exports.fields import KINDS, RECORDS, Fields, checked
 
 LONGEST_LINE = 256 * 2**20
 
-_PART_OF = {"alias": "entity", "chunk": "document", "code": "file"}
-_PART_OF |= dict.fromkeys(("message", "event", "checkpoint", "handoff"), "session")
-OWNERS_OWN = ("key", "folder", "schedule")
-"""The kinds that belong to no scope. Only a backup has them."""
+PART_OF = {"alias": "entity", "chunk": "document", "code": "file"}
+PART_OF |= dict.fromkeys(("message", "event", "checkpoint", "handoff"), "session")
+_OWNERLESS = ("model", "client")
+BACKUP_ONLY = ("key", "token", "folder", "schedule", *_OWNERLESS)
+"""The kinds that belong to no scope."""
 
 
 class Item(NamedTuple):
@@ -33,7 +35,7 @@ class Export:
 
     def __init__(self, file: BinaryIO, *, backup: bool) -> None:
         self._file, self._backup, self._number = file, backup, 0
-        self.format = FORMAT
+        self.format, self.header = FORMAT, Fields()
 
     def __iter__(self) -> Iterator[Item]:
         self._file.seek(0)
@@ -66,7 +68,9 @@ class Export:
         if bool(header.get("backup")) != self._backup:
             other = "an export: use `everwas import`" if self._backup else "a backup: use `everwas restore`"
             raise ValueError(f"this is {other}")
-        self.format = version
+        if header.get("managed"):
+            header = header | {"made_at": utc_time(header.get("made_at")).isoformat()}
+        self.format, self.header = version, header
 
     def _end(self, footer: object, count: int, rest: Iterator[tuple[str, object]]) -> None:
         if not isinstance(footer, dict) or footer.get("lines") != count:
@@ -85,18 +89,18 @@ class _Place:
         self._versioned: Item | None = None
 
     def take(self, kind: str, given: object) -> Item:
-        if kind not in KINDS - set(() if self._backup else OWNERS_OWN) and not (kind == "owner" and self._backup):
+        if kind not in KINDS - set(() if self._backup else BACKUP_ONLY) and not (kind == "owner" and self._backup):
             raise ValueError(f"no line here can be of the kind {kind[:40]!r}")
         if kind == "owner":
             return self._owner(given)
-        if not self._owned:
+        if not (self._owned or kind in _OWNERLESS):
             raise ValueError("it comes before any `owner`")
         try:
             fields = checked(kind, given)
         except ValueError as error:
             raise ValueError(f"in this {kind}, {error}") from None
         self._scope = fields["scope"] if kind == "scope" else self._scope
-        if kind not in OWNERS_OWN and (self._scope is None or fields.get("scope") != self._scope):
+        if kind not in BACKUP_ONLY and (self._scope is None or fields.get("scope") != self._scope):
             raise ValueError("its `scope` is not that of the last `scope` line")
         item = Item(kind, fields, self._whose(kind, fields))
         self._thing = self._thing if item.of else item
@@ -117,11 +121,11 @@ class _Place:
             if not last or (last.fields["id"], last.kind) != (fields["id"], fields.get("type", "document")):
                 raise ValueError("a version must follow its record or document")
             return last
-        if kind not in _PART_OF:
+        if kind not in PART_OF:
             return None
         thing = self._thing
-        if not thing or thing.kind != _PART_OF[kind]:
-            raise ValueError(f"a {kind} must follow its {_PART_OF[kind]}")
+        if not thing or thing.kind != PART_OF[kind]:
+            raise ValueError(f"a {kind} must follow its {PART_OF[kind]}")
         if kind != "code" and fields.get("parent", thing.fields["id"]) != thing.fields["id"]:
             raise ValueError(f"its `parent` is not the {thing.kind} before it")
         return thing

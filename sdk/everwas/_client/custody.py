@@ -6,13 +6,12 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from everwas._client.binding import action
 from everwas._client.calls import LONG_SECONDS, Call, Steps, ask, body, segment, send
 from everwas._client.files import written_whole
 from everwas._errors import Unavailable
-from everwas._models.custody import Erased, EraseInput, ExportKind, Imported, IndexState, RebuildInput
+from everwas._models.custody import Erasable, Erased, EraseInput, ExportKind, Imported, IndexState, Purged, RebuildInput
 
 File = str | os.PathLike[str]
 
@@ -41,7 +40,7 @@ class Custody:
     @action
     def erase(
         self,
-        type: Literal["memory", "document", "session", "scope"],
+        type: Erasable,
         id: str,
         *,
         scope: str | None = None,
@@ -49,7 +48,7 @@ class Custody:
     ) -> Steps[Erased]:
         """Remove something for good, with all that was derived from it. A session or a scope goes by its name."""
         wanted = body(EraseInput, type=type, id=id, scope=scope, dry_run=dry_run)
-        return ask(Erased, Call("POST", "/v1/erase", body=wanted, held=LONG_SECONDS, deduplicated=True))
+        return ask(Erased, Call("POST", "/v1/erase", body=wanted, held=LONG_SECONDS))
 
     @action
     def erase_owner(self, owner: str, *, dry_run: bool = False) -> Steps[Erased]:
@@ -58,12 +57,17 @@ class Custody:
         return ask(Erased, Call("DELETE", path, {"dry_run": dry_run or None}, key="admin", held=LONG_SECONDS))
 
     @action
+    def purge(self) -> Steps[Purged]:
+        """Remove the bytes of all that has been erased from the data folder now. Needs the admin key."""
+        return ask(Purged, Call("POST", "/v1/purge", key="admin", held=LONG_SECONDS))
+
+    @action
     def rebuild_index(
         self, *, batch_size: int | None = None, concurrency: int | None = None, dry_run: bool = False
     ) -> Steps[IndexState]:
         """Start building the vector index again from Neo4j, unless that is under way. Needs the admin key."""
         wanted = body(RebuildInput, batch_size=batch_size, concurrency=concurrency, dry_run=dry_run)
-        call = Call("POST", "/v1/index/rebuild", body=wanted, key="admin", held=LONG_SECONDS, deduplicated=True)
+        call = Call("POST", "/v1/index/rebuild", body=wanted, key="admin", held=LONG_SECONDS)
         return ask(IndexState, call)
 
     @action
@@ -73,7 +77,7 @@ class Custody:
 
 
 def _upload(call: Call, path: File) -> Steps[Imported]:
-    return ask(Imported, replace(call, upload=Path(path), held=LONG_SECONDS, deduplicated=True))
+    return ask(Imported, replace(call, upload=Path(path), held=LONG_SECONDS))
 
 
 def _download(call: Call, path: File | None) -> Steps[int]:

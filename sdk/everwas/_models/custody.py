@@ -4,13 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from everwas._models.base import Name, Reply, Request, example
+from everwas._models.base import Name, Redacting, Reply, Request, example
 
 ExportKind = Literal["memories", "documents", "sessions", "code"]
+Erasable = Literal["memory", "message", "document", "session", "scope"]
 JSON_LINES = "application/x-ndjson"
 
 
-class Imported(Reply):
+class Imported(Redacting):
     """Counts are by the kind of line, such as `memory` or `session`."""
 
     dry_run: bool
@@ -27,7 +28,7 @@ class Imported(Reply):
 class EraseInput(Request):
     model_config = example(type="session", id="support-7", scope="team", dry_run=True)
 
-    type: Literal["memory", "document", "session", "scope"]
+    type: Erasable
     id: Name
     """For a session or a scope, its name."""
     scope: Name | None = None
@@ -39,6 +40,13 @@ class Erased(Reply):
     dry_run: bool
     counts: dict[str, int] = Field(default_factory=dict)
     """By kind, such as `memory`, `message` or `key`. Their versions, facts and vectors go with them."""
+
+
+class Purged(Reply):
+    purged: bool
+    """False if nothing had been erased since the last purge."""
+    unmanaged: list[str] = Field(default_factory=list)
+    """The stores whose files are out of the service's reach: `neo4j`, `vectors` or both."""
 
 
 class RebuildInput(Request):

@@ -1,20 +1,20 @@
-"""`everwas export`, `import`, `backup`, `restore`, `erase` and `reindex`."""
+"""`everwas export`, `import`, `backup`, `restore`, `erase`, `purge` and `reindex`."""
 
 import sys
 import time
 from collections.abc import Mapping
-from typing import Annotated, Literal, cast
+from typing import Annotated, cast, get_args
 
 import typer
 
 from everwas import Client, Erased, Imported, IndexState, InvalidInput
-from everwas._models.custody import ExportKind
+from everwas._models.custody import Erasable, ExportKind
 from everwas_services.cli.help import Command
 from everwas_services.cli.options import AnyScope, DryRun, scope_or_workspace
 from everwas_services.cli.output import AsJson, if_slow, say, show
 
 _ADMIN = "For the service's operator"
-_ERASABLE = ("memory", "document", "session", "scope", "owner")
+_ERASABLE = (*get_args(Erasable), "owner")
 
 Target = Annotated[str, typer.Argument(metavar="FILE", help="The file to write. End its name in .gz to compress it.")]
 Source = Annotated[str, typer.Argument(metavar="FILE", help="The file to read, compressed or not.")]
@@ -29,7 +29,7 @@ def register(app: typer.Typer) -> None:
     app.command(cls=Command)(export)
     app.command("import", cls=Command)(load)
     app.command(cls=Command)(erase)
-    for each in (backup, restore, reindex):
+    for each in (backup, restore, purge, reindex):
         app.command(cls=Command, rich_help_panel=_ADMIN)(each)
 
 
@@ -86,7 +86,7 @@ def restore(file: Source, dry_run: OnlyCheck = False, wait: Wait = True, as_json
 
 def erase(
     kind: Annotated[
-        str, typer.Argument(metavar="KIND", help="memory, document, session, scope, or for the admin owner.")
+        str, typer.Argument(metavar="KIND", help="memory, message, document, session, scope, or for the admin owner.")
     ],
     id: Annotated[str, typer.Argument(metavar="ID", help="Its id or name.")],
     scope: Annotated[
@@ -104,9 +104,7 @@ def erase(
     def run(dry_run: bool) -> Erased:
         if kind == "owner":
             return client.erase_owner(id, dry_run=dry_run)
-        return client.erase(
-            cast(Literal["memory", "document", "session", "scope"], kind), id, scope=within, dry_run=dry_run
-        )
+        return client.erase(cast(Erasable, kind), id, scope=within, dry_run=dry_run)
 
     with Client() as client:
         report = run(dry_run=True)
@@ -119,6 +117,16 @@ def erase(
                 report = run(dry_run=False)
     verb = "Would erase" if dry_run else "Erased"
     show(report, f"{verb} {_listed(report.counts)}." if report.counts else f"There is no such {kind}.", as_json)
+
+
+def purge(as_json: AsJson = False) -> None:
+    """Remove the bytes of all that has been erased from the data folder now."""
+    with Client() as client, if_slow("Purging. Other requests wait meanwhile."):
+        report = client.purge()
+    words = "Purged all that was erased." if report.purged else "Nothing has been erased since the last purge."
+    if report.unmanaged:
+        words += f" Everwas does not manage the files of {' and '.join(report.unmanaged)}: see docs/erasing.md."
+    show(report, words, as_json)
 
 
 def reindex(
@@ -178,6 +186,7 @@ def _told(report: Imported) -> str:
     lines = [f"Added {_listed(report.added)}, in {scopes}."]
     lines += [f"Already here: {_listed(report.unchanged)}."] * bool(report.unchanged)
     left = f"Here in another state, and left so: {_listed(report.differing)}. To take the file's, erase them first."
+    lines += [f"Secrets redacted: {sum(report.redacted.values()):,}."] * bool(report.redacted)
     return "\n".join(lines + [left] * bool(report.differing))
 
 

@@ -1,12 +1,20 @@
-"""The backups and exports that the service keeps in a folder of its own."""
+"""The backups and exports that the service keeps in a folder of its own, and keeps free of what is erased."""
 
+import gzip
+import json
+import logging
 import re
 import shutil
 import threading
+import time
+import zlib
 from collections import Counter
-from collections.abc import Iterable
-from datetime import UTC, datetime
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
 from everwas._client.files import written_whole
 from everwas._errors import InvalidInput, NotFound, Unavailable
@@ -14,23 +22,47 @@ from everwas._models.upkeep import Action, SaveInput, UpkeepItem, UpkeepReport
 from everwas._selection import digest
 from everwas_graph.handles import Tenant
 from everwas_graph.instance import Owners
+from everwas_graph.purging import Erasure
+from everwas_pipelines.exports.rewriting import Line, decoded, rewritten
 from everwas_services.custody import exporting
-from everwas_services.limits import need_room
+from everwas_services.custody.scrubbing import Scrubber, erased_since
+from everwas_services.limits import LAST_ROOM, need_room
+from everwas_services.serving.folder import write_private
+from everwas_services.telemetry.logs import loggable
 from everwas_services.telemetry.operations import operation
 from everwas_services.upkeep.rounds import scopes_of
 
+log = logging.getLogger(__name__)
+
 _NAMES = "everwas-????????T??????Z.jsonl.gz"
+_LOOK_EVERY_SECONDS, _PATIENCE_SECONDS = 5, 10
+_REST_PER_SECOND = 5
+"""Scrubbing reads every file, so under steady erasing it takes them together and no more than a sixth of a core."""
+_LONGEST_WRITE = timedelta(minutes=5)
+
+
+class _Unchanged(Exception):
+    """Leaves a file as it is."""
 
 
 class Backups:
     def __init__(self, owners: Owners, folder: Path, scratch: Path) -> None:
         self._owners, self._folder, self._scratch = owners, folder, scratch
-        self._exporting = threading.Lock()
+        self._exporting, self._progress = threading.Lock(), scratch / "scrubbed.json"
+        self._asked: SimpleQueue[threading.Event] = SimpleQueue()
+        self._closed = threading.Event()
+
+    def start(self) -> None:
+        threading.Thread(target=self._watch, name="scrubbing", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
 
     @operation("backup")
     def back_up(self, kept: int) -> None:
-        path = _dated(self._folder)
-        _keep(path, exporting.backup(self._owners, self._scratch), _outdated_by(path, kept))
+        with self._exporting:
+            path = _dated(self._folder)
+            _keep(path, exporting.backup(self._owners, self._scratch, managed=True), _outdated_by(path, kept))
 
     @operation("upkeep.export")
     def save_export(self, tenant: Tenant, wanted: SaveInput) -> UpkeepReport:
@@ -60,8 +92,89 @@ class Backups:
         with self._exporting:
             shutil.rmtree(self._exports_of(owner), ignore_errors=True)
 
+    def scrub_soon(self) -> None:
+        """Call it after an erasure. It waits a few seconds for the files to be scrubbed, which is enough for most."""
+        if self._folder.exists():
+            self._asked.put(done := threading.Event())
+            done.wait(_PATIENCE_SECONDS)
+
+    def scrub(self) -> None:
+        """Rewrite each file that holds something which has been erased since the last call."""
+        with self._exporting:
+            if not self._folder.exists():
+                return
+            # An erasure can commit after a later one, so the recent ones are remembered by id.
+            seen = json.loads(self._progress.read_text()) if self._progress.exists() else {}
+            recent = {id: datetime.fromisoformat(at) for id, at in seen.get(str(self._folder), {}).items()}
+            since = max(recent.values(), default=datetime.fromtimestamp(0, UTC)) - _LONGEST_WRITE
+            if not (erasures := self._owners.erasures.since(since, list(recent))):
+                return
+            try:
+                for owner, path in self._files():
+                    self._scrub(path, owner, erasures)
+                # A crash leaves these. Should another process be writing one, its job fails and is tried again.
+                for draft in self._folder.rglob(f".{_NAMES}.*.part"):
+                    draft.unlink(missing_ok=True)
+                recent |= {each.id: each.at for each in erasures}
+                since = max(recent.values()) - _LONGEST_WRITE
+                kept = {id: at.isoformat() for id, at in recent.items() if at >= since}
+                write_private(self._progress, json.dumps({str(self._folder): kept}))
+            except (OSError, InvalidInput) as error:
+                raise Unavailable(f"What was erased cannot be taken out of {self._folder}. {error}") from error
+
+    def contents(self) -> Iterator[tuple[str, Iterator[Line]]]:
+        """Each file's lines, with its owner if it is an export."""
+        return ((owner, _read(path)) for owner, path in self._files())
+
+    def _files(self) -> list[tuple[str, Path]]:
+        exports = [(name, path) for name in self._owners.names() for path in self._exports_of(name).rglob(_NAMES)]
+        return [("", path) for path in self._folder.glob(_NAMES)] + exports
+
+    def _scrub(self, path: Path, owner: str, erasures: Sequence[Erasure]) -> None:
+        header = next(_read(path), None)
+        if not (header and (keys := erased_since(header[1], erasures))):
+            return
+        scrubber = Scrubber(self._owners, keys, owner)
+        with suppress(_Unchanged), written_whole(path) as file:
+            for number, each in enumerate(rewritten(_read(path), scrubber)):
+                if number % 1000 == 0:
+                    need_room(path.parent, LAST_ROOM)
+                file.write(each)
+            if not scrubber.changed:
+                raise _Unchanged
+        if owner and scrubber.changed and not scrubber.scopes:
+            path.unlink()
+            # The folder is named for the scope.
+            with suppress(OSError):
+                for folder in takewhile(lambda each: each != self._folder, path.parents):
+                    folder.rmdir()
+
+    def _watch(self) -> None:
+        while not self._closed.is_set():
+            waiting = []
+            with suppress(Empty):
+                waiting.append(self._asked.get(timeout=_LOOK_EVERY_SECONDS))
+                while True:
+                    waiting.append(self._asked.get_nowait())
+            began, pause = time.thread_time(), 0.0
+            try:
+                self.scrub()
+            except Exception as error:
+                pause = 60
+                if not self._closed.is_set():
+                    log.warning("Could not scrub the backups. %s", loggable(error))
+            for each in waiting:
+                each.set()
+            self._closed.wait(pause + min(_REST_PER_SECOND * (time.thread_time() - began), 3600))
+
     def _exports_of(self, owner: str) -> Path:
         return self._folder / "exports" / _folder_name(owner)
+
+
+def _read(path: Path) -> Iterator[Line]:
+    """As far as it can be read. A damaged file is thus scrubbed too, and still lacks its `end`."""
+    with suppress(FileNotFoundError, EOFError, ValueError, zlib.error, gzip.BadGzipFile), gzip.open(path) as file:
+        yield from decoded(file)
 
 
 def _folder_name(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Erasing for good: a memory, a document, a session, a scope or an owner. Each can be repeated if it is cut short."""
+"""Erasing for good: a memory, a message, a document, a session, a scope or an owner. Each can be repeated."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -7,8 +7,9 @@ from functools import partial
 
 from everwas._errors import InvalidInput, NotFound
 from everwas._models.custody import Erased, EraseInput
+from everwas._models.records import Record
 from everwas._models.upkeep import ExpireInput, UpkeepReport
-from everwas_graph import documents, erasure, handoffs, notes, outbox, records, sessions
+from everwas_graph import documents, erasure, handoffs, outbox, purging, records, sessions
 from everwas_graph.handles import Tenant, Transaction, Writer
 from everwas_graph.instance import Owners
 from everwas_graph.sessions import Head
@@ -17,6 +18,8 @@ from everwas_services.custody.backups import Backups
 from everwas_services.memories import forgetting
 from everwas_services.memories.keeper import Keeper
 from everwas_services.memories.reading import get
+from everwas_services.memories.retellings import Words, drop_loaded_notes, erase_from_session
+from everwas_services.memories.withdrawing import erase_with_derived, with_derived
 from everwas_services.telemetry.operations import operation
 from everwas_services.timeline.settling import settle
 from everwas_services.upkeep.rounds import PAGE, Round, scopes_of
@@ -31,9 +34,11 @@ def erase(tenant: Tenant, keeper: Keeper, wanted: EraseInput) -> Erased:
     match wanted.type:
         case "memory":
             writer = tenant.writer(get(tenant, wanted.id).scope)
-            counts = Counter(memory=len(forgetting.with_all_copies(writer.reader(), [wanted.id])))
+            counts = Counter(memory=len(forgetting.erased_with(writer.reader(), wanted.id)))
             if not wanted.dry_run:
                 forgetting.forget(tenant, keeper, wanted.id, erase=True)
+        case "message":
+            counts = _message(tenant, keeper, wanted.id, dry_run=wanted.dry_run)
         case "document":
             counts = document(tenant, wanted.id, dry_run=wanted.dry_run)
         case "session":
@@ -42,9 +47,40 @@ def erase(tenant: Tenant, keeper: Keeper, wanted: EraseInput) -> Erased:
             )
         case "scope":
             writer = tenant.writer(wanted.id)
+            # Repeating the erasure of "a " must not go on to erase "a".
+            if (meant := tenant.scope_named(wanted.id)) != wanted.id:
+                raise InvalidInput(f"No scope is spelt {wanted.id!a}. To erase {meant!r}, give exactly that name.")
             personal = _personal(tenant, writer, None, dry_run=wanted.dry_run)
             counts = _scope(writer, dry_run=wanted.dry_run) + Counter(memory=personal)
     return Erased(dry_run=wanted.dry_run, counts=+counts)
+
+
+def _message(tenant: Tenant, keeper: Keeper, id: str, *, dry_run: bool) -> Counter[str]:
+    """It keeps its place in the log, emptied. The memories that it yielded go."""
+    message = records.by_id(tenant.by_id(), [id]).get(id)
+    if message is None or message.type != "message" or (name := message.session) is None:
+        raise NotFound("This key can see no message with this id. A session's `entries` list its messages' ids.")
+    writer = tenant.writer(message.scope)
+
+    def personal() -> dict[str, list[Record]]:
+        given = erasure.personal_yield(tenant.by_id(), writer.scope, name)
+        found = {scope: records.by_id(tenant.by_id(), ids).values() for scope, ids in given.items()}
+        return {scope: [each for each in some if each.source_id == id] for scope, some in found.items()}
+
+    def erase_here(tx: Transaction) -> list[str]:
+        own = erasure.distilled_from(tx, id)
+        words = Words([*records.texts_ever(tx, own), *(each.text for each in elsewhere)], whole=[id])
+        return erase_with_derived(tx, own) + erase_from_session(tx, name, words)
+
+    elsewhere = [each for some in personal().values() for each in some]
+    yielded = [*erasure.distilled_from(writer.reader(), id), *(each.id for each in elsewhere)]
+    counts = Counter(message=1, memory=len(with_derived(tenant.by_id(), yielded)))
+    if not dry_run:
+        keeper.workers.write(writer, erase_here)
+        # It may have been distilled meanwhile.
+        for scope, some in personal().items():
+            keeper.workers.write(writer.beside(scope), partial(erase_with_derived, ids=[each.id for each in some]))
+    return counts
 
 
 def document(tenant: Tenant, id: str, *, dry_run: bool) -> Counter[str]:
@@ -58,6 +94,7 @@ def document(tenant: Tenant, id: str, *, dry_run: bool) -> Counter[str]:
         records.erase(tx, chunks := erasure.chunks(tx, id, _AT_ONCE), "bulk")
         if len(chunks) < _AT_ONCE:
             erasure.drop_document(tx, id)
+        purging.note(tx, [id], parts=chunks)
         return len(chunks) == _AT_ONCE
 
     _until_done(writer, some, dry_run)
@@ -72,10 +109,14 @@ def owner(owners: Owners, folders: Folders, backups: Backups, name: str, *, dry_
     if not dry_run:
         for folder in (fields for kind, fields in belongings if kind == "folder"):
             folders.unregister(folder["id"])
+        owners.erasures.add([purging.key(name)])
         owners.drop_belongings(name)
         backups.drop_exports(name)
     for scope in scopes_of(tenant.by_id()):
         counts += _scope(tenant.writer(scope), dry_run=dry_run)
+    if not dry_run:
+        # For a backup that was begun meanwhile.
+        owners.erasures.add([purging.key(name)])
     return Erased(dry_run=dry_run, counts=counts)
 
 
@@ -123,7 +164,7 @@ def _personal(tenant: Tenant, writer: Writer, session: str | None, *, dry_run: b
     """Erase and count what one or all of a scope's sessions gave to the personal scopes that the key may use."""
     given = erasure.personal_yield(tenant.by_id(), writer.scope, session)
     for scope, ids in () if dry_run else given.items():
-        writer.beside(scope).transaction(partial(forgetting.erase_with_derived, ids=ids))
+        writer.beside(scope).transaction(partial(erase_with_derived, ids=ids))
     return sum(map(len, given.values()))
 
 
@@ -133,20 +174,22 @@ def _session(tenant: Tenant, writer: Writer, name: str, *, dry_run: bool, keep_m
     if sessions.get(reader, id) is None:
         kept = [] if keep_memories else erasure.left_by(reader, name)
         if kept and not dry_run:
-            writer.transaction(partial(forgetting.erase_with_derived, ids=kept))
+            writer.transaction(partial(erase_with_derived, ids=kept))
         return Counter(memory=len(kept) + personal)
     own = [] if keep_memories else erasure.yielded(reader, id)
     counts = Counter(session=1, message=len(erasure.messages(reader, id, _ALL)), memory=len(own) + personal)
 
     def some(tx: Transaction) -> bool:
-        _drop_notes(tx, id)
+        lines = {line for h in handoffs.ever(tx, id) for line in (h.what, *h.next, *h.blockers, *h.artifacts)}
+        drop_loaded_notes(tx, lines)
         if not keep_memories:
-            forgetting.erase_with_derived(tx, erasure.yielded(tx, id))
+            erase_with_derived(tx, erasure.yielded(tx, id))
         authors = erasure.messages(tx, id, _AT_ONCE)
         _erase_messages(tx, list(authors))
         erasure.drop_speakers(tx, list(authors.values()))
         if len(authors) < _AT_ONCE:
             erasure.drop_session(tx, id)
+        purging.note(tx, [id], parts=list(authors))
         return len(authors) == _AT_ONCE
 
     _until_done(writer, some, dry_run)
@@ -162,16 +205,10 @@ def _erase_messages(tx: Transaction, ids: Sequence[str]) -> None:
     records.erase(tx, ids, "bulk")
 
 
-def _drop_notes(tx: Transaction, session: str) -> None:
-    """Those that were loaded from its handoffs."""
-    lines = {line for h in handoffs.ever(tx, session) for line in (h.what, *h.next, *h.blockers, *h.artifacts)}
-    if lines:
-        notes.replace(tx, [each for each in notes.listed(tx) if each.text.partition(": ")[2] not in lines])
-
-
 def _scope(writer: Writer, *, dry_run: bool) -> Counter[str]:
     counts = erasure.contents(writer.reader())
-    _until_done(writer, partial(erasure.drop_some, limit=_AT_ONCE), dry_run)
+    if counts:
+        _until_done(writer, partial(erasure.drop_some, limit=_AT_ONCE), dry_run)
     return counts
 
 

@@ -1,6 +1,6 @@
 """Exports and backups, as streams of lines."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -28,16 +28,19 @@ def export(tenant: Tenant, scope: str | None, kind: ExportKind | None, scratch: 
     return _file({"kind": kind} if kind else {}, _owned(tenant, tenant.reader(scope), kind, scratch))
 
 
-def backup(owners: Owners, scratch: Path) -> Iterator[bytes]:
+def backup(owners: Owners, scratch: Path, *, managed: bool = False) -> Iterator[bytes]:
+    """A `managed` one is the service's own, from which nothing that is erased later can be restored."""
+
     def pieces() -> Iterator[bytes]:
+        yield from _lines(owners.shared())
         for name in owners.names():
             yield from _lines([("owner", {"name": name}), *owners.belongings(name)])
             yield from _owned(tenant := owners.tenant(name), tenant.by_id(), None, scratch)
 
-    return _file({"backup": True}, pieces())
+    return _file({"backup": True} | ({"managed": True} if managed else {}), pieces())
 
 
-def _file(header: dict[str, object], pieces: Iterable[bytes]) -> Iterator[bytes]:
+def _file(header: Mapping[str, object], pieces: Iterable[bytes]) -> Iterator[bytes]:
     yield line(HEADER, {"format": FORMAT, "version": VERSION, "made_at": datetime.now(UTC), **header})
     lines, held = 2, bytearray()
     for piece in pieces:

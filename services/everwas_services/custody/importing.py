@@ -2,8 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import BinaryIO, cast
+
+from pydantic import ValidationError
 
 from everwas._errors import InvalidInput
 from everwas._models.custody import Imported
@@ -11,8 +17,13 @@ from everwas_graph import importing, outbox
 from everwas_graph.handles import Tenant, Transaction, Writer
 from everwas_graph.instance import Owners
 from everwas_graph.outbox import StepName
-from everwas_pipelines.exports.fields import RECORDS
-from everwas_pipelines.exports.reading import OWNERS_OWN, Export, Item
+from everwas_pipelines.exports.fields import RECORDS, Fields
+from everwas_pipelines.exports.reading import BACKUP_ONLY, Export, Item
+from everwas_pipelines.exports.rewriting import decoded, redacting, rewritten
+from everwas_services.custody.scrubbing import Scrubber, erased_since
+from everwas_services.limits import need_room
+from everwas_services.models.choices import ROLES, Stored
+from everwas_services.sessions.rereading import reread
 from everwas_services.telemetry.operations import operation
 from everwas_services.timeline.settling import settle
 
@@ -20,9 +31,11 @@ _ITEMS, _CHARACTERS = 500, 4_000_000
 
 
 @operation("import")
-def load(tenant: Tenant, file: BinaryIO, scope: str | None, *, dry_run: bool) -> Imported:
+def load(tenant: Tenant, file: BinaryIO, scope: str | None, scratch: Path, *, dry_run: bool) -> Imported:
     """With `scope`, only that one of the file's."""
-    return _Import(Export(file, backup=False), tenant, None, scope and tenant.access.resolved(scope)).run(dry_run)
+    with _cleaned(file, None, scratch) as (export, redacted):
+        report = _Import(export, tenant, None, scope and tenant.access.resolved(scope)).run(dry_run)
+    return report.model_copy(update={"redacted": dict(redacted)})
 
 
 def check_key(tenant: Tenant, scope: str | None) -> None:
@@ -33,8 +46,39 @@ def check_key(tenant: Tenant, scope: str | None) -> None:
 
 
 @operation("restore")
-def restore(owners: Owners, file: BinaryIO, *, dry_run: bool) -> Imported:
-    return _Import(Export(file, backup=True), None, owners, None).run(dry_run)
+def restore(owners: Owners, file: BinaryIO, scratch: Path, *, dry_run: bool) -> Imported:
+    with _cleaned(file, owners, scratch) as (export, redacted):
+        report = _Import(export, None, owners, None).run(dry_run)
+    return report.model_copy(update={"redacted": dict(redacted)})
+
+
+@contextmanager
+def _cleaned(file: BinaryIO, owners: Owners | None, scratch: Path) -> Iterator[tuple[Export, Counter[str]]]:
+    """Check the file, and give a copy without secrets. The service's own backup also loses what has been erased."""
+    original, redacted = Export(file, backup=owners is not None), Counter[str]()
+    for item in original:
+        if item.kind == "model":
+            _check_choice(item.fields)
+    file.seek(0)
+    lines: Iterable[bytes] = file
+    if owners and original.header.get("managed"):
+        erasures = owners.erasures.since(datetime.fromisoformat(original.header["made_at"]))
+        lines = rewritten(decoded(lines), Scrubber(owners, erased_since(original.header, erasures)))
+    with TemporaryFile(dir=scratch) as copy:
+        for number, each in enumerate(rewritten(decoded(lines), redacting(redacted))):
+            if number % _ITEMS == 0:
+                need_room(scratch)
+            copy.write(each)
+        yield Export(copy, backup=owners is not None), redacted
+
+
+def _check_choice(fields: Fields) -> None:
+    try:
+        provider = Stored.model_validate_json(fields["choice"]).choice.provider
+    except ValidationError:
+        provider = None
+    if fields["role"] not in ROLES or provider not in ROLES[fields["role"]].providers:
+        raise InvalidInput("A `model` line is not a choice of model that the admin could make. Nothing was changed.")
 
 
 class _Import:
@@ -66,7 +110,7 @@ class _Import:
         owner = ""
         for item in self._items():
             owner = item.fields["name"] if item.kind == "owner" else owner
-            if self._owners and item.kind in OWNERS_OWN:
+            if self._owners and item.kind in BACKUP_ONLY:
                 self._counts["added" if self._owners.add(owner, item.kind, item.fields) else "unchanged"][
                     item.kind
                 ] += 1
@@ -80,8 +124,9 @@ class _Import:
                 batch, size = [], 0
             if item.kind == "owner" and self._owners:
                 tenant = self._owners.tenant(item.fields["name"])
-            elif item.kind not in OWNERS_OWN:
-                writer = cast(Tenant, tenant).writer(item.fields["scope"]) if item.kind == "scope" else writer
+            elif item.kind not in BACKUP_ONLY:
+                if item.kind == "scope":
+                    writer = cast(Tenant, tenant).writer(item.fields["scope"], exact=True)
                 batch.append(item)
                 size += sum(
                     len(each) * (1 if isinstance(each, str) else 200)
@@ -149,6 +194,8 @@ class _Import:
         for step, ids in owed.items():
             outbox.owe(tx, ids, [step], "bulk")
         importing.awaken(tx, [each.fields for each in taken if each.kind == "session"])
+        for session in (each for each in taken if each.kind == "session"):
+            reread(session.fields["id"], tx)
 
 
 def _has_a_timeline(item: Item) -> bool:

@@ -1,5 +1,6 @@
 """Keeps erased words out of a session whose client sends its history again."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -23,7 +24,8 @@ def without_erased(tx: Transaction, erased: Sequence[str] | None, drafts: Sequen
         if old is None or 0 < len(draft.text) <= _SAID_AGAIN_UP_TO:
             return draft
         fields = {name: old[name] for name in ("text", "payload", "format", "searchable", "tags")}
-        metadata = draft.metadata if old["metadata"] else {}
-        return replace(draft, **fields, metadata=metadata, more={**draft.more, "prints": old["prints"]})
+        metadata = json.loads(old["metadata"])
+        more = {**draft.more, "prints": old["prints"], "redacted": True}
+        return replace(draft, **fields, metadata=metadata, more=more)
 
     return list(map(kept_out, drafts))

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from everwas._errors import EverwasError
+from everwas._errors import EverwasError, Unavailable
 from everwas_graph.database import Database
 from everwas_graph.local import LocalNeo4j
 from everwas_services.limits import LAST_ROOM, has_room, need_room
@@ -66,6 +66,30 @@ class OwnNeo4j:
         self._database = database
         threading.Thread(target=self._keep_running, args=[database], name="neo4j-watch", daemon=True).start()
         return database
+
+    def owe_purge(self) -> None:
+        self._server.owe_purge()
+
+    @property
+    def purge_owed(self) -> bool:
+        return self._server.purge_owed
+
+    def purge(self) -> None:
+        """Restart the server, which purges it if that is owed, while its users wait."""
+        assert self._database
+        # Building the indexes again takes room.
+        need_room(self._data)
+        with self._database.gate.closed():
+            with self._changing:
+                if self._stopping.is_set() or self._database.halted:
+                    raise Unavailable("Neo4j is not running, so it has yet to be purged.")
+                log.info("Restarting Neo4j to purge what was erased. Requests wait meanwhile.")
+                self._server.restart()
+            self._server.wait_ready()
+            # A read is tried again if need be, and so rids the driver of its old connections.
+            self._database.read("RETURN 1")
+        if self._server.purge_owed:
+            raise Unavailable("Neo4j did not stop cleanly, so it has yet to be purged. Try again.")
 
     def _keep_running(self, database: Database) -> None:
         while not self._stopping.wait(2):

@@ -47,7 +47,8 @@ def serve(settings: Settings, on_ready: Callable[[Instance], None]) -> None:
             from everwas_services.wiring import wire
 
         holder = folder.kept(settings.data / "instance-id", lambda: secrets.token_hex(8))
-        services = wire(settings, neo4j.connect, stack, admin_key=admin_key, holder=holder)
+        managed = neo4j if isinstance(neo4j, OwnNeo4j) else None
+        services = wire(settings, neo4j.connect, stack, admin_key=admin_key, holder=holder, neo4j=managed)
         local_key = folder.kept(settings.data / LOCAL_KEY_FILE, new_token)
         services.keys.register(local_key, KeyInput(owner="local", name=_user_name()))
         instance = Instance(

@@ -5,7 +5,16 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from everwas._models.base import Name
-from everwas._models.custody import JSON_LINES, Erased, EraseInput, ExportKind, Imported, IndexState, RebuildInput
+from everwas._models.custody import (
+    JSON_LINES,
+    Erased,
+    EraseInput,
+    ExportKind,
+    Imported,
+    IndexState,
+    Purged,
+    RebuildInput,
+)
 from everwas._models.upkeep import Chores
 from everwas_services.api.gate import Caller, NameFilter, Wired, router
 from everwas_services.api.uploads import TAKES_A_FILE, received
@@ -34,18 +43,21 @@ async def load(
     """Add what an export holds and this owner lacks. It can be searched for once `pending` is 0."""
     importing.check_key(caller, scope)
     async with received(request, services) as file:
-        return await run_in_threadpool(importing.load, caller, file, scope, dry_run=dry_run)
+        return await run_in_threadpool(importing.load, caller, file, scope, services.data, dry_run=dry_run)
 
 
 @routes.post("/erase")
 def erase(body: EraseInput, caller: Caller, services: Wired) -> Erased:
-    """Remove a memory, document, session or scope for good, with all that was derived from it."""
-    return erasing.erase(caller, services.keeper, body)
+    """Remove a memory, message, document, session or scope for good, with all that was derived from it."""
+    erased = erasing.erase(caller, services.keeper, body)
+    if not body.dry_run:
+        services.backups.scrub_soon()
+    return erased
 
 
 @admin_routes.get("/backup", response_class=StreamingResponse, responses=_LINES)
 def backup(services: Wired) -> StreamingResponse:
-    """Every owner's data, keys, schedules and registered folders, as JSON Lines."""
+    """Every owner's data, keys, grants, schedules and folders, and the choices of models, as JSON Lines."""
     return StreamingResponse(exporting.backup(services.owners, services.data), media_type=JSON_LINES)
 
 
@@ -53,7 +65,7 @@ def backup(services: Wired) -> StreamingResponse:
 async def restore_backup(request: Request, services: Wired, dry_run: bool = False) -> Imported:
     """Add what a backup holds and this instance lacks."""
     async with received(request, services) as file:
-        restored = await run_in_threadpool(importing.restore, services.owners, file, dry_run=dry_run)
+        restored = await run_in_threadpool(importing.restore, services.owners, file, services.data, dry_run=dry_run)
     await run_in_threadpool(services.folders.resume)
     return restored
 
@@ -61,7 +73,16 @@ async def restore_backup(request: Request, services: Wired, dry_run: bool = Fals
 @admin_routes.delete("/owners/{id:path}")
 def erase_owner(id: Name, services: Wired, dry_run: bool = False) -> Erased:
     """Remove an owner for good, with its keys."""
-    return erasing.owner(services.owners, services.folders, services.backups, id, dry_run=dry_run)
+    erased = erasing.owner(services.owners, services.folders, services.backups, id, dry_run=dry_run)
+    if not dry_run:
+        services.backups.scrub_soon()
+    return erased
+
+
+@admin_routes.post("/purge")
+def purge(services: Wired) -> Purged:
+    """Remove the bytes of all that has been erased from the data folder now. Other requests wait meanwhile."""
+    return services.purger.purge()
 
 
 @admin_routes.get("/chores")

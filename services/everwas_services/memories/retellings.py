@@ -1,0 +1,183 @@
+"""Erases words from a session's messages, and rebuilds all that was made from them."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from everwas._models.records import Record
+from everwas._selection import digest
+from everwas_graph import erasure, handoffs, messages, notes, outbox, purging, records, sessions, yields
+from everwas_graph.erasure import Logged
+from everwas_graph.handles import Transaction
+from everwas_graph.sessions import Head
+from everwas_pipelines import chat, distilling
+from everwas_pipelines.distilling import Distillate
+from everwas_pipelines.distilling.results import LONGEST_TEXT
+from everwas_pipelines.distilling.sentences import clip
+from everwas_pipelines.erasing import MARK, Cutter, blanked, edited
+from everwas_services.memories.withdrawing import erase_with_derived
+from everwas_services.sessions.harvest import keep_summary
+from everwas_services.timeline.candidates import wording_key
+from everwas_services.timeline.settling import settle
+
+_SLICE = 500
+
+
+@dataclass(frozen=True)
+class Words:
+    """What is being erased from a session."""
+
+    statements: Sequence[str]
+    """Every wording of the erased memories."""
+    sources: Sequence[tuple[str, str]] = ()
+    """The ids of the messages that they were distilled from, each with the memory as it was first worded."""
+    whole: Sequence[str] = ()
+    """The ids of messages that go entirely."""
+    distilled: bool = True
+    """False for a step of a caller's handoff, which no summary was made from."""
+
+
+def erase_from_session(tx: Transaction, name: str, words: Words) -> list[str]:
+    """Return the ids of the records that change. The memories themselves must be gone already, or in another scope."""
+    id = sessions.id_of(tx.scope, name)
+    head, made = sessions.get(tx, id), records.by_id(tx, yields.ever(tx, id, name)).values()
+    summaries = [each for each in made if each.kind == "session_summary"]
+    others = sorted((each for each in made if each not in summaries), key=lambda each: each.valid_from)
+    cutter = Cutter(words.statements, [each.text for each in others])
+    remembered = clip(" ".join(e.text for e in others if not (e.valid_to or e.retracted_at)), LONGEST_TEXT)
+    changed, rebuilt = list[str](), Distillate()
+    if head:
+        log = erasure.log(tx, id)
+        payloads = _cut_messages(log, words, cutter)
+        changed += _rewrite(tx, head, log, payloads)
+        rebuilt = _distil(tx, head, remembered) if summaries or handoffs.of_session(tx, id) else rebuilt
+        lost = "".join(json.dumps(log[each].message, ensure_ascii=False) for each in payloads)
+        left = "".join(json.dumps(payloads.get(e.id, e.message), ensure_ascii=False) for e in log.values())
+        _rebuild_handoff(tx, id, cutter, rebuilt.what if words.distilled else None, lost, left)
+    for summary in summaries:
+        text = rebuilt.summary if head and head.summary == summary.id else remembered
+        changed += _replace_summary(tx, head, summary, cutter.cut(text if words.distilled else summary.text))
+    _drop_notes(tx, [each.id for each in notes.listed(tx) if cutter.cut(each.text) != each.text])
+    if head:
+        sessions.save(tx, head)
+    purging.note(tx, [id, *changed])
+    return changed
+
+
+def _cut_messages(log: Mapping[str, Logged], words: Words, cutter: Cutter) -> dict[str, chat.JSON]:
+    """The new payloads, by id. The answer to a source may repeat it in any words, so less is needed to cut that."""
+    order, sources = list(log), [(id, memory) for id, memory in words.sources if id in log]
+    for id, memory in sources:
+        place = order.index(id)
+        cutter.trace(memory, [log[each].text for each in (id, *order[max(0, place - 2) : place + 2])])
+    answered = {*words.whole, *(id for id, _ in sources)}
+    asked = (cutter.cut(each.text) for each in log.values() if each.asks and each.id not in words.whole)
+    in_answer = partial(cutter.cut, telling=cutter.telling_terms(asked))
+    payloads = {}
+    for each in log.values():
+        if answers := each.follows in answered and not each.asks:
+            answered.add(each.id)
+        if each.id in words.whole:
+            payloads[each.id] = blanked(each.message, each.format)
+            continue
+        edit = in_answer if answers and each.role == "assistant" else cutter.cut
+        follows_a_change = answers or (each.follows in payloads and not each.asks)
+        if (new := edited(each.message, each.format, edit, drop_reasoning=follows_a_change)) != each.message:
+            payloads[each.id] = new
+    return payloads
+
+
+def _rewrite(tx: Transaction, head: Head, log: Mapping[str, Logged], payloads: Mapping[str, chat.JSON]) -> list[str]:
+    """Each message keeps its place and its fingerprints, so a client that sends it again adds nothing."""
+    if not payloads:
+        return []
+    changes = {}
+    for id, payload in payloads.items():
+        reading = chat.read(payload, log[id].format)
+        text = reading.text if reading.text.replace(MARK, "").strip() else ""
+        changes[id] = {
+            "text": text,
+            "searchable": bool(text) and reading.role != "instructions",
+            "payload": json.dumps(payload, ensure_ascii=False),
+            "prints": list(dict.fromkeys([*log[id].prints, reading.fingerprint])),
+            "tags": payload.get("tags") or [],
+            "metadata": payload.get("metadata") or {},
+            "redacted": True,
+        }
+    # Their words are part of what is indexed for their neighbours.
+    beside = [id for each in records.in_context(tx, list(changes)) for id, _ in (*each.before, *each.after)]
+    outbox.owe(tx, list(dict.fromkeys(beside)), ["index"], outbox.priority_for(len(beside)))
+    erasure.drop_checkpoints(tx, head.id, min(log[id].position for id in payloads))
+    head.erased = [*(head.erased or ()), *payloads]
+    return [*_reword(tx, changes), *beside]
+
+
+def _distil(tx: Transaction, head: Head, remembered: str) -> Distillate:
+    """By the rules, which need no model and so can run at once. Of what was cleared, only the memories are left."""
+    found, start = Distillate(summary=remembered if head.clears else ""), head.start
+    instructions = messages.by_id(tx, [*head.leading, *head.inline]).values()
+    known = [chat.read(each.message, each.format).text for each in instructions]
+    while said := [each for each in messages.onwards(tx, head.id, start, _SLICE) if each.position < head.distilled]:
+        readings = [chat.read(each.message, each.format) for each in said]
+        turns = [turn for each in readings for turn in each.turns if turn.text != MARK]
+        known += [each.context for each in readings if each.context]
+        found, start = distilling.distil(turns, previous=found.summary or None, known=known), said[-1].position + 1
+    return found
+
+
+def _replace_summary(tx: Transaction, head: Head | None, summary: Record, text: str) -> list[str]:
+    if head and set(yields.sessions_of(tx, [summary.id])) - {head.name}:
+        # Another session said the same, and keeps it.
+        yields.remove(tx, head.id, summary.id)
+        if head.summary != summary.id:
+            return []
+        head.summary = None
+        return keep_summary(tx, head, text, summary.author) if text else []
+    if summary.retracted_at or not text:
+        return erase_with_derived(tx, [summary.id])
+    return _reword(tx, {summary.id: {"text": text, "wording": wording_key(tx.scope, text)}})
+
+
+def _rebuild_handoff(tx: Transaction, session: str, cutter: Cutter, what: str | None, lost: str, left: str) -> None:
+    """Replace its `what`, if one is given. `lost` has the changed messages as they were, and `left` all as they are.
+
+    Earlier handoffs go, and so do the notes loaded from any line that goes.
+    """
+    live, kept = handoffs.of_session(tx, session), list[str]()
+    lines = {line for h in handoffs.ever(tx, session) for line in (h.what, *h.next, *h.blockers, *h.artifacts)}
+    if live:
+        lists = {
+            "next": [each for each in live.next if cutter.cut(each) == each],
+            "blockers": [each for each in live.blockers if cutter.cut(each) == each],
+            "artifacts": [e for e in live.artifacts if cutter.cut(e) == e and (e in left or e not in lost)],
+        }
+        task = cutter.cut(live.what if what is None else what)
+        if kept := [each for each in (task, *lists["blockers"], *lists["next"], *lists["artifacts"]) if each]:
+            handoffs.reword(tx, session, live.id, {"what": kept[0], **lists})
+    erasure.drop_handoffs(tx, session, keep_live=bool(kept))
+    drop_loaded_notes(tx, lines - set(kept))
+
+
+def drop_loaded_notes(tx: Transaction, lines: set[str]) -> None:
+    """Remove the notes that were loaded from these lines of handoffs, here and from any backup."""
+    labels = ("Task", "Blocker", "Next", "Artifact")
+    loaded = [each.id for each in notes.listed(tx) if each.text.partition(": ")[2] in lines] if lines else []
+    _drop_notes(tx, [*loaded, *(digest("note", tx.scope, f"{label}: {line}") for label in labels for line in lines)])
+
+
+def _drop_notes(tx: Transaction, ids: Sequence[str]) -> None:
+    if ids:
+        notes.replace(tx, [each for each in notes.listed(tx) if each.id not in ids])
+        purging.note(tx, ids)
+
+
+def _reword(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """Their versions, facts and entities may all hold what is cut, so those go and the records are read anew."""
+    ids, unread = list(changes), dict.fromkeys(("enrichment", "enriched_from"))
+    records.amend(tx, {id: {**change, **unread} for id, change in changes.items()})
+    records.unlink(tx, ids)
+    changed = settle(tx, ids)
+    records.scrub(tx, ids)
+    return [*ids, *changed]
