@@ -95,7 +95,7 @@ class Mark(NamedTuple):
     id: str
     position: int
     prints: list[str]
-    """Its fingerprints. One that is made now never covers a secret."""
+    """The fingerprints by which it is known. A message is redacted before one is made of it."""
     source_id: str | None
     asks: bool | None
     """Whether it starts a user's turn. None for instructions."""

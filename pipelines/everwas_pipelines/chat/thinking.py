@@ -22,7 +22,7 @@ class Thinking:
     def __init__(self, view: View) -> None:
         entries = sorted([*view.leading, *view.inline, *view.tail], key=lambda entry: entry.position)
         shown = [*entries, *filter(None, [view.ask])]
-        self._secret = {e.id for e in shown if e.logged and _content(e.parsed) != _content(e.logged.parsed)}
+        self._secret = {entry.id for entry in shown if _says_more_than_the_log(entry)}
         self._prefixes: dict[str, str] = {}
         """For each reply whose thinking is intact, the digest of what it answered."""
         if not any(thinks(entry.parsed) for entry in view.tail):
@@ -66,6 +66,11 @@ def without_thinking(message: Message) -> Message:
 
 def _is_bound(part: Part) -> bool:
     return isinstance(part, Reasoning) and part.bound
+
+
+def _says_more_than_the_log(entry: Entry) -> bool:
+    logged = entry.logged or entry
+    return logged.message != entry.message and _content(logged.parsed) != _content(entry.parsed)
 
 
 def _is_intact(entry: Entry) -> bool:
