@@ -99,6 +99,7 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         _unique("receipt", "Receipt", "owner", "id"),
         _index("receipt_space", "(n:Receipt)", "owner", "space"),
         _index("receipt_age", "(n:Receipt)", "created_at"),
+        _index("erasure_time", "(n:Erasure)", "at"),
         # What was erased before erasures were noted has yet to leave the disk.
         "MATCH (:Key) WITH count(*) AS keys WHERE keys > 0 "
         "MERGE (e:Erasure:Untracked {id: 'untracked'}) SET e.at = datetime.realtime(), e.keys = []",

@@ -198,7 +198,7 @@ def test_a_proposal_that_is_accepted_after_an_ending_is_kept(client):
     assert "SQS, because it needs no servers" in decision.text
 
 
-def test_what_has_lapsed_is_not_retold_and_what_is_erased_is_left_only_in_its_message(client, graph, owner):
+def test_what_has_lapsed_is_not_retold_and_what_is_erased_is_left_nowhere(client, graph, owner):
     client.add_messages("a", WORK)
     made = {each.kind: each.id for each in client.end_session("a").memories}
     for n in range(25):
@@ -211,5 +211,5 @@ def test_what_has_lapsed_is_not_retold_and_what_is_erased_is_left_only_in_its_me
     client.flush_working_memory()
     for kind in ("decision", "note"):
         client.forget(made[kind], erase=True)
-    left = str(graph.read("MATCH (n {owner: $owner}) WHERE NOT n:Message RETURN properties(n) AS n", {"owner": owner}))
+    left = str(graph.read("MATCH (n {owner: $owner}) RETURN properties(n) AS n", {"owner": owner}))
     assert "invoice tables" in left and "nightly backups" not in left and "import on staging" not in left

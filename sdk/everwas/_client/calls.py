@@ -57,7 +57,6 @@ class Call:
     key: Literal["user", "admin", "none"] = "user"
     held: float = 0
     """For how many seconds the service may hold the reply back."""
-    deduplicated: bool = False
     idempotency_key: str | None = None
     upload: Path | None = None
     """A file to stream as the body."""
