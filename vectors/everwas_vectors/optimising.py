@@ -41,8 +41,7 @@ class Optimiser:
         self._child: subprocess.Popen[bytes] | None = None
         self._copying = threading.Lock()
         self._interrupted = threading.Event()
-        for stale in shard.path.parent.glob("*.next-*"):
-            shutil.rmtree(stale, ignore_errors=True)
+        self._remove_copies()
         threading.Thread(target=self._watch, name="optimiser", daemon=True).start()
 
     def close(self) -> None:
@@ -73,7 +72,9 @@ class Optimiser:
             try:
                 while not self._rewrite(without):
                     log.info("The vector index changed shape while it was copied. Copying it again.")
-            except OSError as error:
+            except Unavailable:
+                raise
+            except Exception as error:
                 raise Unavailable(f"The vector index in {self._shard.path} could not be copied: {error}") from error
 
     def _rewrite(self, without: str | None) -> bool:
@@ -94,14 +95,18 @@ class Optimiser:
 
     @contextmanager
     def _journal(self) -> Iterator[None]:
-        """Note the points that are written from now on. In the end, remove the copy if it is still there."""
+        """Note the points that are written from now on. In the end, remove any copy that is still there."""
         with self._shard.turn():
             self._shard.journal = set()
         try:
             yield
         finally:
             self._shard.journal = None
-            shutil.rmtree(self._copy, ignore_errors=True)
+            self._remove_copies()
+
+    def _remove_copies(self) -> None:
+        for copy in self._shard.path.parent.glob("*.next-*"):
+            shutil.rmtree(copy, ignore_errors=True)
 
     def _has_room(self, copies: int) -> bool:
         path = self._shard.path

@@ -146,20 +146,20 @@ class RemoteIndex:
 
     def _upsert(self, entries: Mapping[str, Entry]) -> None:
         collections = self._collections
-        sizes = {name: size for each in collections.refresh().values() for name, size in each.items()}
+        # If the keywords' collection has gone, writing to it fails, and it is made again.
+        homes = {**collections.refresh(), collections.keywords: {}}
+        sizes = {name: size for each in homes.values() for name, size in each.items()}
         brought = layout.dense_size(entries.values())
         if self._dense and brought:
             sizes.setdefault(self._dense, brought)
         vectors = {id: self._vectors(entry, sizes) for id, entry in entries.items()}
         payloads = {id: layout.payload(entry) for id, entry in entries.items()}
-        if self._dense and brought and collections.dense_collection(self._dense) not in collections.sizes:
+        if self._dense and brought and collections.dense_collection(self._dense) not in homes:
             collections.add_dense(self._dense, sizes[self._dense])
-            collections.refresh()
+            homes |= collections.refresh()
         # Keywords go last: a record that has them counts as indexed.
-        homes = {home: list(dense) for home, dense in collections.sizes.items() if home != collections.keywords}
-        for home, names in (homes | {collections.keywords: []}).items():
-            if home in (collections.keywords, collections.combined):
-                names += layout.SPARSE_FIELDS
+        for home, dense in sorted(homes.items(), key=lambda each: each[0] == collections.keywords):
+            names = [*dense, *(layout.SPARSE_FIELDS if home in (collections.keywords, collections.combined) else ())]
             held = {id: {name: each[name] for name in names if name in each} for id, each in vectors.items()}
             self._delete(home, [id for id, each in held.items() if not each])
             points = (models.PointStruct(id=id, vector=each, payload=payloads[id]) for id, each in held.items() if each)
