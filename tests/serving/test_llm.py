@@ -78,16 +78,17 @@ def test_a_busy_provider_is_tried_again_unasked(client, llm):
 def test_the_llm_settles_the_judges_doubts(client, llm, verdict, current, open):
     llm.always["settle"] = lambda request: {"verdict": verdict}
     old = client.remember("The hull is red.").memory.id
-    assert client.remember("Maybe the hull is blue.").conflicts == [old]
+    assert client.remember("Maybe the hull is blue.", kind="fact").conflicts == [old]
     client.wait()
     assert (len(list(client.memories())), len(list(client.conflicts()))) == (current, open)
     assert client.reinstate(old).valid_to is None
 
 
-def test_the_llm_retires_nothing_while_retirement_is_off(client, llm):
+@pytest.mark.parametrize("restraint", [{"auto_retire": False}, {"confidence": 0.3}, {"tags": ["boat:2"]}])
+def test_the_llm_retires_nothing_that_the_judge_may_not(client, llm, restraint):
     llm.always["settle"] = lambda request: {"verdict": "replaces"}
-    client.remember("The hull is red.")
-    client.remember("Maybe the hull is blue.", auto_retire=False)
+    client.remember("The hull is red.", tags=["boat:1"])
+    client.remember("Maybe the hull is blue.", kind="fact", **restraint)
     assert (client.wait().failed, len(list(client.conflicts()))) == (0, 1)
 
 
