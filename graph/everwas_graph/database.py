@@ -76,6 +76,12 @@ class Database:
     def write(self, statement: str, parameters: Row | None = None) -> list[Row]:
         return self.transaction(lambda run: run(statement, parameters or {}))
 
+    def write_at_length(self, statement: str) -> None:
+        """Run a statement that goes through all the data, free of the server's limit on a transaction's time."""
+        self.before_writing()
+        with self._session(neo4j.WRITE_ACCESS) as session:
+            session.execute_write(neo4j.unit_of_work(timeout=0)(lambda tx: _run(tx, statement, None)))
+
     def transaction(self, work: Callable[[Run], T]) -> T:
         """Run `work` in one transaction. It may be called again, so it must have no other effect."""
         self.before_writing()

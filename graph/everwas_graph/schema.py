@@ -99,6 +99,8 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         _unique("receipt", "Receipt", "owner", "id"),
         _index("receipt_space", "(n:Receipt)", "owner", "space"),
         _index("receipt_age", "(n:Receipt)", "created_at"),
+        _index("message_context", "(n:Message)", "owner", "has_context"),
+        "MATCH (m:Message) WHERE m.payload CONTAINS '</everwas-context>' SET m.has_context = true",
         _index("erasure_time", "(n:Erasure)", "at"),
         # What was erased before erasures were noted has yet to leave the disk.
         "MATCH (:Key) WITH count(*) AS keys WHERE keys > 0 "
@@ -134,9 +136,8 @@ def migrate(database: Database, migrations: Sequence[Sequence[str]] = MIGRATIONS
             f"{len(migrations)}, so it was left untouched: upgrade Everwas."
         )
     for number, statements in enumerate(migrations[version:], version + 1):
-        for statement in statements:
-            database.write(statement)
-        database.read("CALL db.awaitIndexes(3600)")
+        for statement in (*statements, "CALL db.awaitIndexes(3600)"):
+            database.write_at_length(statement)
         database.write(_ADVANCE, {"to": number})
 
 

@@ -20,8 +20,8 @@ from everwas_pipelines import chat, distilling
 from everwas_pipelines.distilling import Distillate, Learned
 from everwas_pipelines.kinds import is_personal
 from everwas_pipelines.labels import identifying
-from everwas_services.memories.forgetting import erase_with_derived
 from everwas_services.memories.sorting import Sorter
+from everwas_services.memories.withdrawing import erase_with_derived
 from everwas_services.models.lineup import Lineup
 from everwas_services.sessions.harvest import By, Finding, keep_findings, keep_handoff, keep_personal, keep_summary
 from everwas_services.sessions.rereading import reread

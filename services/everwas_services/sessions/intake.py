@@ -89,6 +89,7 @@ class Incoming:
                 "prints": [reading.fingerprint],
                 "asks": None if self.instructs else reading.asks,
                 "follows": follows,
+                "has_context": bool(reading.context) or None,
                 "redacted": self._loses_words() or None,
             },
         )
