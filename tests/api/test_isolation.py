@@ -19,7 +19,7 @@ READING_POSTS = {
 }
 NEED_DATA = {"/v1/handoffs/latest", "/v1/working-memory/load"}
 ADMIN = ("/v1/keys", "/v1/folders", "/v1/reindex", "/v1/backup", "/v1/restore", "/v1/owners", "/v1/index", "/metrics")
-ADMIN += ("/v1/chores", "/v1/models/")
+ADMIN += ("/v1/chores", "/v1/purge", "/v1/models/")
 ANY_KEY = ("/v1/models", "/v1/tickets")
 WHOLE_OWNER = ("/v1/schedules", "/v1/import")
 EMPTY = '{"everwas": {"format": 1}}\n{"scope": {"scope": "private", "created_at": "2025-01-01"}}\n{"end": {"lines": 3}}'
@@ -147,8 +147,8 @@ def walk(service, victim, key, scope):
             names = [each["name"] for each in paths[path][method.lower()].get("parameters", ())]
             known = {"scope": scope, "since": "2000-01-01", "target": bodies["/v1/memories/{id}/links"]["target"]}
             params = {name: value for name, value in known.items() if value and name in names}
-            if path == "/v1/backup" and key == service.admin_key:
-                # It would read what every other test has stored.
+            if path in ("/v1/backup", "/v1/purge") and key == service.admin_key:
+                # It would read or purge what every other test has stored.
                 params = {"unknown": 1}
             replies[method, path] = http.request(
                 method, url, params=params, json=body, content=(takes_file and EMPTY) or None

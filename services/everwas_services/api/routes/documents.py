@@ -39,10 +39,11 @@ def get_document(id: str, caller: Caller, moment: Believed) -> Document:
 
 
 @routes.delete("/documents/{id}", status_code=204)
-def delete_document(id: str, caller: Caller, erase: bool = False) -> None:
+def delete_document(id: str, caller: Caller, services: Wired, erase: bool = False) -> None:
     """Take a document and its facts out of search, until it is sent again. With `erase`, remove them for good."""
     if erase:
         erasing.document(caller, id, dry_run=False)
+        services.backups.scrub_soon()
     else:
         documents.delete(caller, id)
 

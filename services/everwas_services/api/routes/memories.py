@@ -107,6 +107,8 @@ def update_memory(id: str, body: MemoryUpdate, caller: Caller, services: Wired, 
 def delete_memory(id: str, caller: Caller, services: Wired, erase: bool = False) -> None:
     """Take a memory and its facts out of search. With `erase`, remove them for good."""
     forgetting.forget(caller, services.keeper, id, erase=erase)
+    if erase:
+        services.backups.scrub_soon()
 
 
 @routes.post("/memories/{id}/restore", responses=_OWED)
