@@ -70,7 +70,7 @@ def correct_and_sort(agent, client):
     agent("forget", id=merged)
     assert merged not in agent("recent") and client.memory(merged).retracted_at
     agent("forget", id=merged, erase=True)
-    assert "no record" in agent.refused("fetch", ids=[merged])
+    assert "no such record" in agent.refused("fetch", ids=[merged])
 
 
 def hand_over(agent):
