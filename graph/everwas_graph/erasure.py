@@ -89,9 +89,14 @@ MATCH (m:Record {owner: $owner, id: id})
 RETURN m {.prints, .text, .payload, .format, .searchable, .tags, .metadata} AS message
 """
 
-LOG = f"""
-{_SESSION}-[:HAS_MESSAGE]->(m)
-RETURN m {{.id, .position, .payload, .format, .text, .role, .asks, .follows, .prints}} AS message ORDER BY m.position
+_LOGGED = "RETURN m {.id, .position, .payload, .format, .text, .role, .asks, .follows, .prints} AS message"
+LOG = f"{_SESSION}-[:HAS_MESSAGE]->(m) {_LOGGED} ORDER BY m.position"
+LOGGED = f"UNWIND $ids AS id MATCH (m:Record {{owner: $owner, id: id}}) {_LOGGED}"
+
+WITH_CONTEXT = f"""
+MATCH (m:Message {{owner: $owner, has_context: true}}) USING INDEX m:Message(owner, has_context)
+WHERE {visible("m")} AND any(word IN $words WHERE toLower(m.payload) CONTAINS word)
+RETURN m.scope AS scope, m.parent AS session, collect(m.id) AS ids
 """
 
 _EACH = "UNWIND $ids AS id MATCH (r:Record {owner: $owner, id: id})"
@@ -279,9 +284,14 @@ def erased_messages(tx: Transaction, ids: Sequence[str]) -> dict[str, Row]:
     return {fingerprint: each for each in found for fingerprint in each["prints"]}
 
 
-def log(tx: Transaction, session: str) -> dict[str, Logged]:
-    """All of its messages by id, in order, with those that were cleared."""
-    found = (row["message"] for row in tx.rows(LOG, id=session))
+def with_context(source: Source, words: Sequence[str]) -> list[tuple[str, str, list[str]]]:
+    """The messages that carry recalled context and any of these words in lower case, as (scope, session, ids)."""
+    return [(row["scope"], row["session"], row["ids"]) for row in source.rows(WITH_CONTEXT, words=list(words))]
+
+
+def log(tx: Transaction, session: str, ids: Sequence[str] = ()) -> dict[str, Logged]:
+    """All of its messages by id, in order, with those that were cleared. Or only those with these `ids`."""
+    found = (row["message"] for row in tx.rows(LOGGED if ids else LOG, id=session, ids=list(ids)))
     return {each["id"]: Logged(message=json.loads(each.pop("payload")), **each) for each in found}
 
 

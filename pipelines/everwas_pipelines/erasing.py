@@ -7,6 +7,7 @@ from dataclasses import replace
 from pydantic import JsonValue
 
 from everwas._models.sessions import Format
+from everwas_pipelines.chat.blocks import split_blocks
 from everwas_pipelines.chat.formats import DIALECTS
 from everwas_pipelines.chat.formats.responses import kind_of
 from everwas_pipelines.chat.parts import Call, Other, Part, Reasoning, Result, Text
@@ -66,6 +67,11 @@ class Cutter:
         before = list(sentences(text))
         after = [self._cut_sentence(each, telling) for each in before]
         return text if after == before else "".join(after).strip()
+
+    def cut_context(self, text: str) -> str:
+        """The text without its blocks of recalled context, if they say something erased. They may reword it too."""
+        rest, blocks = split_blocks(text, ("context",))
+        return rest.strip() if any(self.cut(each) != each for each in blocks) else text
 
     def _cut_sentence(self, sentence: str, telling: Terms) -> str:
         own, bare = terms_in(sentence), sentence.strip()

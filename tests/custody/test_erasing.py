@@ -1,6 +1,6 @@
 import pytest
 
-from chats import assistant, call, result, small_talk, texts, user
+from chats import assistant, call, result, small_talk, system, texts, user
 from everwas import Client, Forbidden, NotFound, Unauthorized
 from harness import found
 
@@ -253,3 +253,14 @@ def test_a_message_is_erased_only_by_a_key_that_may_write_to_its_scope(client, s
     with pytest.raises(Forbidden):
         service.client(owner=owner, read_only=True).erase("message", id)
     assert texts(client.messages("a", scope="s")) == ["The pier is closed."]
+
+
+def test_context_that_was_recalled_into_other_sessions_goes_too(client, stored):
+    gone = client.remember("Zelda has asthma.", scope="s", pinned=True).memory.id
+    context = client.start_context("s").text
+    history = [system(f"Be brief.\n{context}"), user(f"{context}\nIs the pier open?"), assistant("It is.")]
+    client.add_messages("a", history, scope="t")
+    assert traces(client, stored, "asthma") == ["asthma"]
+    client.erase("memory", gone)
+    assert client.sync("a", history, scope="t").appended == 0 and traces(client, stored, "asthma") == []
+    assert texts(client.prompt("a", scope="t").messages) == ["Be brief.", "Is the pier open?", "It is."]

@@ -24,7 +24,14 @@ def values(rng):
     """Of every type and length. Those that are mostly zero bits are the easiest to take for a record's end."""
     zero = datetime.fromtimestamp(0, UTC)
     yield from (True, False, 0, -1, 2**40, -(2**62), 0.0, 1.5, zero, datetime.now(UTC), zero.replace(tzinfo=None))
-    yield from (date(1970, 1, 1), time(0), time(23, 59), Time(0, tzinfo=pytz.utc), timedelta(0), CartesianPoint((0.0, 0.0)))
+    yield from (
+        date(1970, 1, 1),
+        time(0),
+        time(23, 59),
+        Time(0, tzinfo=pytz.utc),
+        timedelta(0),
+        CartesianPoint((0.0, 0.0)),
+    )
     for alphabet in ALPHABETS:
         yield "".join(rng.choices(alphabet, k=rng.choice([rng.randrange(64), rng.randrange(400)])))
     for item in (False, 0, 2**20, -1, 0.0, "", "word"):

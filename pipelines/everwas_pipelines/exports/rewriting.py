@@ -79,6 +79,8 @@ def redacting(found: Counter[str]) -> Change:
     def change(kind: str, fields: Fields) -> list[Line] | None:
         new = clean(fields, ["summary"]) if kind == "checkpoint" else clean(fields)
         if "payload" in fields:
+            # Format 1 lacks this.
+            new |= {"has_context": True} if kind == "message" and "</everwas-context>" in fields["payload"] else {}
             message, counts = chat.redact_message(json.loads(fields["payload"]))
             if counts:
                 found.update(counts)

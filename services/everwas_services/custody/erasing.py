@@ -18,7 +18,7 @@ from everwas_services.custody.backups import Backups
 from everwas_services.memories import forgetting
 from everwas_services.memories.keeper import Keeper
 from everwas_services.memories.reading import get
-from everwas_services.memories.retellings import Words, drop_loaded_notes, erase_from_session
+from everwas_services.memories.retellings import Words, drop_loaded_notes, erase_from_contexts, erase_from_session
 from everwas_services.memories.withdrawing import erase_with_derived, with_derived
 from everwas_services.telemetry.operations import operation
 from everwas_services.timeline.settling import settle
@@ -76,6 +76,7 @@ def _message(tenant: Tenant, keeper: Keeper, id: str, *, dry_run: bool) -> Count
     yielded = [*erasure.distilled_from(writer.reader(), id), *(each.id for each in elsewhere)]
     counts = Counter(message=1, memory=len(with_derived(tenant.by_id(), yielded)))
     if not dry_run:
+        erase_from_contexts(tenant, records.texts_ever(writer.reader(), [id, *yielded]))
         keeper.workers.write(writer, erase_here)
         # It may have been distilled meanwhile.
         for scope, some in personal().items():

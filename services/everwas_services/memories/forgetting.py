@@ -11,7 +11,7 @@ from everwas_graph.ties import CONSOLIDATED, MERGED
 from everwas_services.memories.editing import close_gap
 from everwas_services.memories.keeper import Keeper
 from everwas_services.memories.reading import get
-from everwas_services.memories.retellings import Words, erase_from_session
+from everwas_services.memories.retellings import Words, erase_from_contexts, erase_from_session
 from everwas_services.memories.withdrawing import closure, erase_with_derived, with_derived
 from everwas_services.timeline.settling import settle
 
@@ -25,6 +25,8 @@ def forget(tenant: Tenant, keeper: Keeper, id: str, *, erase: bool) -> None:
 
     writer = tenant.writer(get(tenant, id).scope)
     if erase:
+        # The memory goes last, so that an erasure which is cut short can be repeated.
+        erase_from_contexts(tenant, records.texts_ever(writer.reader(), erased_with(writer.reader(), id)))
         _erase_at_origins(tenant, keeper, writer.reader(), id)
     keeper.workers.write(writer, partial(_erase, id=id) if erase else delete)
 

@@ -1,6 +1,7 @@
 """Erases words from a session's messages, and rebuilds all that was made from them."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,14 +11,14 @@ from everwas._models.records import Record
 from everwas._selection import digest
 from everwas_graph import erasure, handoffs, messages, notes, outbox, purging, records, sessions, yields
 from everwas_graph.erasure import Logged
-from everwas_graph.handles import Transaction
+from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.sessions import Head
 from everwas_pipelines import chat, distilling
 from everwas_pipelines.distilling import Distillate
 from everwas_pipelines.distilling.results import LONGEST_TEXT
 from everwas_pipelines.distilling.sentences import clip
 from everwas_pipelines.erasing import MARK, Cutter, blanked, edited
-from everwas_services.memories.withdrawing import erase_with_derived
+from everwas_services.memories.withdrawing import erase_with_derived, with_derived
 from everwas_services.sessions.harvest import keep_summary
 from everwas_services.timeline.candidates import wording_key
 from everwas_services.timeline.settling import settle
@@ -58,12 +59,32 @@ def erase_from_session(tx: Transaction, name: str, words: Words) -> list[str]:
         _rebuild_handoff(tx, id, cutter, rebuilt.what if words.distilled else None, lost, left)
     for summary in summaries:
         text = rebuilt.summary if head and head.summary == summary.id else remembered
-        changed += _replace_summary(tx, head, summary, cutter.cut(text if words.distilled else summary.text))
+        text = cutter.cut(text if words.distilled else summary.text)
+        changed += erase_with_derived(tx, with_derived(tx, [summary.id])[1:])
+        changed += _replace_summary(tx, head, summary, text)
     _drop_notes(tx, [each.id for each in notes.listed(tx) if cutter.cut(each.text) != each.text])
     if head:
         sessions.save(tx, head)
     purging.note(tx, [id, *changed])
     return changed
+
+
+def erase_from_contexts(tenant: Tenant, statements: Sequence[str]) -> None:
+    """Remove the recalled context that quotes them from the messages that clients have logged it in."""
+    cutter = Cutter(statements)
+
+    def remove(tx: Transaction, session: str, ids: Sequence[str]) -> None:
+        log = erasure.log(tx, session, ids)
+        new = {id: edited(e.message, e.format, cutter.cut_context, drop_reasoning=False) for id, e in log.items()}
+        payloads = {id: each for id, each in new.items() if each != log[id].message}
+        if payloads and (head := sessions.get(tx, session)):
+            changed = _rewrite(tx, head, log, payloads)
+            sessions.save(tx, head)
+            purging.note(tx, [session], parts=changed)
+
+    longest = {max(re.findall(r"\w+", each.lower()), key=len, default="") for each in statements}
+    for scope, session, ids in erasure.with_context(tenant.by_id(), sorted(longest - {""})):
+        tenant.writer(scope, exact=True).transaction(partial(remove, session=session, ids=ids))
 
 
 def _cut_messages(log: Mapping[str, Logged], words: Words, cutter: Cutter) -> dict[str, chat.JSON]:
@@ -119,7 +140,7 @@ def _distil(tx: Transaction, head: Head, remembered: str) -> Distillate:
     found, start = Distillate(summary=remembered if head.clears else ""), head.start
     instructions = messages.by_id(tx, [*head.leading, *head.inline]).values()
     known = [chat.read(each.message, each.format).text for each in instructions]
-    while said := [each for each in messages.onwards(tx, head.id, start, _SLICE) if each.position < head.distilled]:
+    while said := messages.onwards(tx, head.id, start, _SLICE):
         readings = [chat.read(each.message, each.format) for each in said]
         turns = [turn for each in readings for turn in each.turns if turn.text != MARK]
         known += [each.context for each in readings if each.context]
@@ -135,7 +156,7 @@ def _replace_summary(tx: Transaction, head: Head | None, summary: Record, text: 
             return []
         head.summary = None
         return keep_summary(tx, head, text, summary.author) if text else []
-    if summary.retracted_at or not text:
+    if not text or records.by_id(tx, [summary.id])[summary.id].retracted_at:
         return erase_with_derived(tx, [summary.id])
     return _reword(tx, {summary.id: {"text": text, "wording": wording_key(tx.scope, text)}})
 
