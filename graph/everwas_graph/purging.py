@@ -23,7 +23,7 @@ CREATE (e)-[:WAITS_FOR]->(j)
 """
 
 SINCE = """
-MATCH (e:Erasure) WHERE e.at >= $since AND NOT e.id IN $known
+MATCH (e:Erasure) USING INDEX e:Erasure(at) WHERE e.at >= $since AND NOT e.id IN $known
 RETURN e.id AS id, toString(e.at) AS at, e.keys AS keys
 """
 
