@@ -6,10 +6,11 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
+from browsing import follow, press
 from everwas import Client, InvalidInput
 from everwas_graph.database import Database
 from harness import Service, eventually, everwas, found
-from llm_standin import LlmStandIn
+from llm_standin import LlmStandIn, Slow
 from openai_standin import OpenAIStandIn
 
 SECRET = "a-credential-that-must-not-show"
@@ -69,6 +70,27 @@ def test_the_admin_changes_the_embedder_and_follows_the_re_embedding(page, error
     assert SECRET not in page.content() and client.models()[0].base_url is None
 
 
+def test_a_stalled_re_embedding_and_a_failed_record_show_their_cause(page, errors, service, client, admin):
+    client.remember("The harbour's long ledger of tides is kept in the customs house, on the second floor.")
+    with OpenAIStandIn() as other:
+        other.longest_text = 60
+        admin.choose_model("embedding", "openai", other.model, base_url=other.base_url)
+        page.goto(f"{service.url}/memory#ticket={client.ticket()}&admin_ticket={admin.ticket()}&view=settings")
+        index = page.get_by_role("region", name="Vector index")
+        expect(index).to_contain_text("Re-embedding has stalled: 1 record to go.")
+        expect(index.get_by_role("alert").first).to_contain_text("refused a text")
+        other.longest_text = 1000
+        press(index, "Retry")
+        expect(index).to_contain_text("The index is complete.")
+
+        other.longest_text = 60
+        client.remember("The pilots' roster for the winter months hangs beside the door of the signal tower.")
+        expect(index).to_contain_text("The index lacks 1 record")
+        follow(page, "Sources")
+        expect(page.locator(".figures")).to_contain_text("2 records1 indexed")
+        expect(page.get_by_role("alert")).to_contain_text("refused a text")
+
+
 def test_a_credential_does_not_follow_a_model_to_another_host(admin):
     with OpenAIStandIn() as other:
         state = admin.choose_model("embedding", "openai", other.model, base_url=other.base_url)
@@ -92,7 +114,7 @@ def test_a_bad_choice_is_refused(admin, role, provider, more, cause):
         admin.choose_model(role, provider, **more)
 
 
-def test_a_chosen_llm_works_at_once_and_lasts_until_the_environment_changes(service, admin, client):
+def test_a_chosen_llm_works_at_once_and_lasts_until_the_environment_changes(page, errors, service, admin, client):
     with LlmStandIn() as llm:
         llm.always["categorise"] = lambda request: {"category": next(iter(request.data["categories"]))}
         llm.always["extract"] = lambda request: {"entities": [{"name": "Skarvik", "type": "place"}], "facts": []}
@@ -104,5 +126,14 @@ def test_a_chosen_llm_works_at_once_and_lasts_until_the_environment_changes(serv
         client.wait()
         assert (next(client.entities()).name, next(client.memories()).category) == ("Skarvik", "Zymurgy")
         service.stop()
+        llm.always["categorise"] = Slow({"category": "Weather"}, trickle=True)
         service.start(categoriser_model="another")
         assert [(each.provider, each.chosen) for each in admin.models()[1:]] == [("openai", True), ("embedding", False)]
+
+        # The model now hangs, which is when the admin most needs to change it.
+        page.goto(f"{service.url}/memory#admin_ticket={admin.ticket()}")
+        card = page.get_by_role("region", name="Extraction")
+        expect(card).to_contain_text("no answer yet")
+        press(card, "Change")
+        press(page, "Use the environment's")
+        expect(card).to_contain_text("No LLM")
