@@ -94,6 +94,7 @@ def test_a_message_is_shown_whole_with_its_time_and_its_pictures(page, show, cli
         ],
         "anthropic": [{"type": "tool_result", "tool_use_id": "a", "content": [image]}],
         "bedrock": [{"image": {"format": "png", "source": {"bytes": PNG}}}],
+        "responses": [{"type": "input_image", "image_url": f"data:image/png;base64,{PNG}"}],
         "ai-sdk": [{"type": "image", "image": PNG}],
     }
     client.add_messages("chat", [user("tide " * 900 + "The end.", occurred_at="2024-03-05T09:30Z")])
@@ -109,6 +110,6 @@ def test_a_message_is_shown_whole_with_its_time_and_its_pictures(page, show, cli
     expect(sheet).to_contain_text("plan.pdf, 1 kB")
     expect(sheet).to_contain_text('stock({"bay": 3})')
     expect(sheet).not_to_contain_text(re.compile(f"{PNG[:10]}|{pdf[:10]}"))
-    expect(sheet.get_by_role("img")).to_have_count(4)
+    expect(sheet.get_by_role("img")).to_have_count(5)
     for picture in sheet.get_by_role("img").all():
         expect(picture).to_have_js_property("naturalWidth", 1)
