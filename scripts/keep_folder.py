@@ -25,12 +25,22 @@ def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     return None if member.name.removeprefix("./") in LEFT_OUT else member
 
 
+def add_what_migrations_mend(client: Client) -> None:
+    """It comes after the export, which later releases must match."""
+    part = {"type": "input_text", "text": "The oars are in the loft."}
+    client.add_messages("responses", [{"role": "user", "content": [part]}], scope="mended")
+    client.remember("The quince is ripe.", scope="padded ")
+    client.forget(client.remember("Wexlorn owes the harbour dues.", scope="mended").memory.id, erase=True)
+    client.wait()
+
+
 with tempfile.TemporaryDirectory() as temporary:
     folder = Path(temporary)
     with Service(folder) as service:
         key = service.new_key(owner="acme")
-        fill(Client(service.url, key))
+        fill(client := Client(service.url, key))
         (folder / "key").write_text(key)
         (folder / "export.jsonl").write_bytes(service.http(key).get("/v1/export").content)
+        add_what_migrations_mend(client)
     with tarfile.open(TESTS / "upgrade/folders" / f"{sys.argv[1]}.tar.xz", "w:xz") as archive:
         archive.add(folder, ".", filter=anonymous)

@@ -8,6 +8,7 @@ import pytest
 
 from everwas import Client
 from everything import content
+from folders import holding
 from harness import Service, eventually, found
 
 
@@ -29,10 +30,11 @@ def test_a_data_folder_of_an_earlier_release_opens_whole(archive, tmp_path):
     with tarfile.open(archive) as packed:
         packed.extractall(tmp_path, filter="data")
     key, before = ((tmp_path / name).read_text() for name in ("key", "export.jsonl"))
+    assert holding(tmp_path / "data", b"Wexlorn")
     with Service(tmp_path, judge="none", distil_after=0) as service, Client(service.url, key) as client:
         status = client.wait()
         assert (status.failed, status.indexed) == (0, status.records)
-        assert lost(content(before), content(service.http(key).get("/v1/export").text)) == []
+        assert lost(content(before)[:-1], content(service.http(key).get("/v1/export").text)) == []
 
         home = {"query": "Where does Oren live?", "scope": "s", "types": ["memory"], "limit": 1}
         assert found(client, **home) == ["Oren moved to Ghent."]
@@ -40,5 +42,8 @@ def test_a_data_folder_of_an_earlier_release_opens_whole(archive, tmp_path):
         assert found(client, "sum of a cart", "source_id", scope="s", types=["code"]) == ["cart.py"]
         (id,) = found(client, **home, field="id")
         eventually(lambda: found(client, id, "id", only_relevant=True) == [id])
+        assert found(client, "Where are the oars?", scope="mended") == ["The oars are in the loft."]
+        assert found(client, "quince", scope="padded ") == ["The quince is ripe."]
         assert client.remember("Oren moved to Ghent.", scope="s").outcome == "duplicate"
         assert client.add_messages("chat", [{"role": "user", "content": "And the hook?"}], scope="s").appended == 1
+    assert holding(service.data, b"Wexlorn") == [], "what that release erased leaves the disk at the first stop"

@@ -16,6 +16,7 @@ from safetensors.torch import load_file
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, get_linear_schedule_with_warmup
 
 from everwas_pipelines.verdicts import REPLACES_ABOVE
+from everwas_vectors.hub import PINNED
 from everwas_vectors.judge import adapter
 from everwas_vectors.judge.model import BASE_MODEL
 from everwas_vectors.judge.positions import skip_unused_positions
@@ -68,7 +69,7 @@ def train(stage: Stage, start: Path | None, folder: Path) -> dict[Path, float]:
     paths = sorted((HERE / "pairs").glob("*.tsv"))
     files = {path.stem: read_pairs(path) * stage.repeats.get(path.stem, 1) for path in paths}
     pairs, strangers = [pair for file in files.values() for pair in file], near_strangers(files)
-    tokenizer = AutoTokenizer.from_pretrained(BASE_MODEL)
+    tokenizer = AutoTokenizer.from_pretrained(BASE_MODEL, revision=PINNED[BASE_MODEL])
     plan = [batches(epoch_of(pairs, strangers, random), tokenizer, random) for _ in range(stage.decay_epochs)]
     held_out = batches(read_pairs(HERE / "held-out.tsv"), tokenizer, random)
 
@@ -106,7 +107,9 @@ def train(stage: Stage, start: Path | None, folder: Path) -> dict[Path, float]:
 
 def adaptable_model(start: Path | None) -> tuple[Any, str]:
     """The base model with an adapter, new or from a checkpoint, and the base's fingerprint."""
-    model = AutoModelForSequenceClassification.from_pretrained(BASE_MODEL, attention_probs_dropout_prob=0.0)
+    model = AutoModelForSequenceClassification.from_pretrained(
+        BASE_MODEL, revision=PINNED[BASE_MODEL], attention_probs_dropout_prob=0.0
+    )
     base = adapter.fingerprint(model)
     skip_unused_positions(model)
     layers = ["query_proj", "key_proj", "value_proj", "dense"]
