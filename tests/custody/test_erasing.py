@@ -264,3 +264,12 @@ def test_context_that_was_recalled_into_other_sessions_goes_too(client, stored):
     client.erase("memory", gone)
     assert client.sync("a", history, scope="t").appended == 0 and traces(client, stored, "asthma") == []
     assert texts(client.prompt("a", scope="t").messages) == ["Be brief.", "Is the pier open?", "It is."]
+
+
+def test_two_memories_of_one_sentence_go_together(client, stored):
+    said = "We'll do the contract tomorrow, we decided to keep invoices in Vorthane."
+    client.add_messages("a", [user(f"{said} Hollin lost data during the last failover.")])
+    made = client.end_session("a").memories
+    assert len(made) == 2
+    client.erase("memory", min(made, key=lambda each: len(each.text)).id)
+    assert traces(client, stored, "Vorthane") == []

@@ -1,6 +1,6 @@
 """Deleting, restoring and erasing memories."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from everwas._models.memories import MemoryReply
@@ -77,11 +77,17 @@ def _words(source: Source, memories: Sequence[Record]) -> Words:
 
 
 def _copies(source: Source, id: str) -> list[str]:
-    """A memory, its duplicates, and the sources that it hides if it is a merge or a consolidation."""
+    """A memory, those that say the same, and the sources that it hides if it is a merge or a consolidation."""
 
     def beside(id: str) -> list[str]:
         merged = [each.id for each in _made_from(source, id, MERGED) if each.retracted_at]
-        return [*statements.repeating(source, id, erasing=True), *merged, *_consolidated(source, id)]
+        return [*statements.repeating(source, id, erasing=True), *merged, *_consolidated(source, id), *twins(id)]
+
+    def twins(id: str) -> Iterator[str]:
+        """One sentence can yield two memories, such as a decision and an open item."""
+        for message, wording in erasure.source_messages(source, [id]):
+            others = records.by_id(source, erasure.distilled_from(source, message)).values()
+            yield from (each.id for each in others if each.text in wording or wording in each.text)
 
     return closure([id], beside)
 
