@@ -48,6 +48,7 @@ def test_every_public_name_exists():
 )
 def test_methods_offer_their_requests_fields_and_defaults(method, model, left_out):
     parameters = inspect.signature(getattr(everwas.Client(), method)).parameters
+    parameters = {name: each for name, each in parameters.items() if name != "idempotency_key"}
     assert set(parameters) == set(model.model_fields) - left_out
     for name, parameter in parameters.items():
         assert parameter.default in (None, parameter.empty, model.model_fields[name].default)
