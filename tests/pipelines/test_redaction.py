@@ -96,6 +96,16 @@ def test_private_keys_go_whole(key):
         ("Log in with password <> today", PASSWORD, "password"),
         ("The passphrase is <>.", "maple anchor violin comet", "password"),
         ("wifi password <> works upstairs", "greenkettlewindow", "password"),
+        ("my password <>", "seriousbusiness", "password"),
+        ("user ana, password <>", "badger" + "7", "password"),
+        ("root password <> on both hosts", "plum" + "1984", "password"),
+        ("Try admin:<>", "badger" + "7", "password"),
+        ('The password is "<>".', "purple walrus", "password"),
+        ("The password is <>.", "ranger", "password"),
+        ("Our password is <>", "spring", "password"),
+        ("La contraseña es <>.", "mariposa", "password"),
+        ("grant all on shop.* to 'ana'@'%' identified by '<>';", "sesame", "password"),
+        ("alter user ana\n  identified with sha256_password by '<>'", "sesame", "password"),
         ("deploy:<>", "Br4mble" + "&9x", "password"),
         ("net user ana <> /add", "Br4mble" + "&9x", "password"),
         ("My PIN is <>.", "4" + "821", "password"),
@@ -225,6 +235,9 @@ def test_commands_labels_and_logins_give_a_password_away(frame):
         "I changed the password to <>",
         "user: ana\npassword: <>\nport: 22",
         "user: ana\npass: <>",
+        "[db]\nuser = ana\npassword = <>\nport = 22",
+        "smtp_password = <>",
+        "my wifi password = <>",
         "creds: admin / <>",
         "tool --password <> --verbose",
         "sshpass -p <> ssh files",
@@ -282,6 +295,17 @@ def test_a_password_in_a_list_of_arguments(arguments):
 
 
 HARMLESS = r"""
+I logged in as admin with Firefox128. She signed in as ana using Chrome120. Sign in works on iOS17 / Android14.
+Each user is identified by 'email'. The grant is identified by "number". We create rows identified by 'name'.
+Give unzip -P option a try. sshpass -p takes the password. Use redis-cli -a with care. Set requirepass first.
+The password is nonsense. The password is personal. The password is stronger now. Das Passwort ist korrekt.
+Le mot de passe est obligatoire. La contraseña es incorrecta. Пароль: неверный
+Wrong password: retry
+Password troubleshooting covers password vulnerabilities and password effectiveness.
+    password = answer
+self.password = answer
+password = answer or fallback
+The password is "too short".
 The password is wrong. The password is incorrect! My password is weak, and the password is expired.
 The password is stored in Bitwarden. The password is on the fridge. The password is case-sensitive.
 The wifi password is printed underneath. The password is different for each site. The password is unchanged.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from everwas_pipelines.redaction.values import Secret, is_placeholder, looks_like_password
+from everwas_pipelines.redaction.words import continues_a_sentence
 
 _QUOTED = r"(?P<quote>\\?[\"'])(?P<quoted>(?:(?!(?P=quote))[^\r\n]){1,300}+)(?P=quote)"
 _VALUE = rf"(?:{_QUOTED}|(?P<bare>[^\s\"'`\\-][^\s\"'`\\]{{2,300}}+))"
@@ -11,6 +12,7 @@ _SPACE = r"(?:[ \t]++|\\\r?\n){1,3}+"
 _ARGUMENTS = rf"(?:{_SPACE}[^\s|;&]{{1,200}}+){{0,16}}?{_SPACE}"
 _USER = r"[\"']?[\w.@\\-]{1,100}"
 _AFTER_USER = r"(?P<bare>[^\s\"'`<\\]{4,300})"
+_BY = rf"(?i: (?:with \w+ )?by ){_QUOTED}"
 
 # Programs, and what follows their name.
 _SYNTAX = {
@@ -33,7 +35,9 @@ _SYNTAX = {
     "xfreerdp": rf"{_ARGUMENTS}/p:{_VALUE}",
     "echo": rf"(?: -n)? {_VALUE} ?\| ?(?:sudo -S|[^|\r\n]{{0,200}}--password-stdin|passwd --stdin)",
     "ConvertTo-SecureString": rf"(?: -String)? {_QUOTED}",
-    "IDENTIFIED identified": rf"(?i: (?:with \w+ )?by ){_QUOTED}",
+    "IDENTIFIED": _BY,
+    "CREATE create Create ALTER alter Alter": rf"(?i: (?:user|role) [^;]{{1,200}}?\sidentified){_BY}",
+    "GRANT grant Grant": rf"(?i: [^;]{{1,200}}?\sto \S{{1,200}}\s+identified){_BY}",
     "PASSWORD password": rf" (?='){_QUOTED}(?=\s?;| [A-Z]{{4}})",
     "-storepass -keypass -srcstorepass -deststorepass requirepass masterauth": rf" (?![a-z]+ [a-z]){_VALUE}",
     "-pass -passin -passout -password": rf" [\"']?pass:{_AFTER_USER}",
@@ -52,6 +56,8 @@ def command_secrets(text: str) -> Iterator[Secret]:
         for match in pattern.finditer(text):
             part = "quoted" if match.groupdict().get("quoted") else "bare"
             value = match[part] if part == "quoted" else re.split(r";(?:\s|$)|&&|\|\||[.,)]$", match[part])[0]
+            if part == "bare" and continues_a_sentence(value, text[match.end() : match.end() + 6]):
+                continue
             if not is_placeholder(value) and (pattern is not _BESIDE_USER or looks_like_password(value)):
                 yield Secret(match.start(part), match.start(part) + len(value), "password")
 

@@ -61,8 +61,9 @@ _STATED_IN_CJK = re.compile(r"(?:[是为為は는：]|改[成为]){1,2} ?[「“
 # Here a password is only spoken of: it is any password, or not the subject of its sentence.
 _SPOKEN_OF = re.compile(
     r"(?i)\b(?:(?:if|when|unless|whether|with|without|about|of|in|on|than|wenn|\w{3,}ing) (?:\w+ ){0,2}"
-    r"|(?:an?|no|any|each|every|which|what|whose|ein|kein) (?:\w+ )?|:param )\W?$"
+    r"|(?:an?|no|any|each|every|which|what|whose|ein|kein) (?:\w+ )?|(?:forgot|wrong|invalid|incorrect) |:param )\W?$"
 )
+_LINE_OF_SETTINGS = re.compile(r"(?:\A|\n)(?:[\w'-]+ )*[\w-]+ *= *[\w-]+\.?[\r\n]?\Z")
 _NEARBY = re.compile(r"(?P<sign>[:=,→–—]|->| -)?\s+[\"'`*(]{0,2}(?P<value>[^\s\"'`,;()]++)(?!\()")
 _USER_NEAR = re.compile(r"(?i)\b(?:user(?:name)?|login|e-?mail)\b")
 _CHANGE = re.compile(r"(?i)\b(?:chang|updat|rotat|(?:re)?set|setz|habe?|änder)\w* (?:\S+ ){0,3}$")
@@ -175,13 +176,20 @@ def _nearby(text: str, at: int) -> Secret | None:
             break
         value = match["value"].removesuffix("**").rstrip(".:?")
         labelled = match["sign"] == ":" and re.fullmatch(r"[A-Z][a-z]{2,}\d{2,}", value) and looks_chosen(value)
-        follows = match.start() == at and value.isalpha() and value.islower() and is_run_of_words(value)
+        follows = match.start() == at and _is_telling_word(value)
         telling = looks_like_password(value if match["sign"] else value.rstrip("!"))
         if (telling or labelled or follows) and match.end() < at + 160:
             return Secret(match.start("value"), match.start("value") + len(value), "password")
         if match["value"].endswith((".", "]")):
             break
     return None
+
+
+def _is_telling_word(value: str) -> bool:
+    """Whether a value right after "password" is a word with a number, or several words run together."""
+    if re.fullmatch(r"[A-Za-z]{6,}\d+!?|[A-Za-z]{4,}\d{2,}!?", value):
+        return looks_chosen(value) and not is_placeholder(value)
+    return value.isalpha() and value.islower() and is_run_of_words(value)
 
 
 def _value_of(match: re.Match[str], kind: str, name: str, lead: str) -> Secret | None:
@@ -202,7 +210,12 @@ def _tells_words(match: re.Match[str], lead: str) -> bool:
     if match.re is _ASSIGNED:
         # In code a type or a variable stands there, and a comma or a value follows it.
         in_code = re.search(r"[,_.]\S|,$|^[A-Z][a-z]+[A-Z]", match["bare"]) or re.search(r"[({]\s*$", lead)
-        return match["sign"].strip("* \t") == ":" and not in_code and not _SPOKEN_OF.search(lead)
+        sign = match["sign"].strip("* \t")
+        # A line of a settings file is not indented, as nearly all code that assigns a bare name is.
+        is_setting = sign == "=" and _LINE_OF_SETTINGS.search(
+            match.string[max(0, match.start() - 80) : match.end() + 1]
+        )
+        return bool(sign == ":" or is_setting) and not in_code and not _SPOKEN_OF.search(lead)
     if match.re is _FLAG_VALUE:
         return not re.search(r"(?i)(?:\b(?:the|an?|and|or|use|with) |[\"'`])$", lead)
     return match.re is _CHANGED_TO or (match.re is _STATED and not _SPOKEN_OF.search(lead))
@@ -229,6 +242,8 @@ def _is_quoted_secret(kind: str, match: re.Match[str]) -> bool:
         return False
     if match.re in (_STATED, _CHANGED_TO) and match["quote"] == "`" and not looks_chosen(value):
         return kind == "password" and is_password_word(value)
+    if match.re in (_STATED, _CHANGED_TO) and kind == "password" and all(map(is_password_word, value.split(" "))):
+        return True
     return is_secret_literal(kind, value)
 
 

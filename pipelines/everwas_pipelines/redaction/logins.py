@@ -22,6 +22,10 @@ _STRONG = re.compile(r"(?=.*[A-Z])(?=.*[a-z])(?=.*\d)(?=.*[!#$%^&*@].)[^\s.]{8,6
 _USER_WORD = re.compile(r"(?:user(?:name)?|ssh|admin)[: ]")
 _WORD = re.compile(r"(?<=[ (`'\"])([^\s()`'\",;]++)(?=[\s)`'\",;]|\Z)")
 _ENDS = re.compile(r"[^\w ]|$| (?:for|on|at|to|and|[^\w])")
+_PRODUCT = re.compile(
+    r"(?i)(?:firefox|chrom(?:e|ium)|safari|edge|opera|brave|win(?:dows)?|macos|ios|android|ubuntu|debian|fedora|rhel"
+    r"|iphone|ipad|pixel|galaxy|python|java|node|openssh|putty|yubikey|wifi)\d{1,3}(?:[a-z]|pro|max|mini|plus|esr)*"
+)
 _VALUE_BEFORE = re.compile(rf"(?<!\S){_VALUE}[\"'`*]{{0,2}}$")
 
 
@@ -53,9 +57,9 @@ def _trimmed(value: str) -> str:
 
 
 def _is_mixed(value: str) -> bool:
-    """Letters with digits or symbols, unlike a file, a host, a version or an address."""
+    """Letters with digits or symbols, unlike a file, a host, a version, an address or a product."""
     plain = len(value) >= 6 and re.fullmatch(r"[\w!@#$%^&*+]*[A-Za-z]{3}[\w!@#$%^&*+]*", value)
-    return bool(plain) and looks_chosen(value) and not is_placeholder(value)
+    return bool(plain) and looks_chosen(value) and not (is_placeholder(value) or _PRODUCT.fullmatch(value))
 
 
 def _is_paired(before: str, separator: str, value: str, after: str) -> bool:
@@ -63,7 +67,7 @@ def _is_paired(before: str, separator: str, value: str, after: str) -> bool:
     spaced = before.endswith(" ")
     if not (spaced or _is_mixed(value)) or not (user := _USER_BEFORE.search(before.removesuffix(" "))):
         return False
-    if re.search(r"\b(?:scp|rsync) ", before):
+    if re.search(r"\b(?:scp|rsync|chown) ", before):
         return False
     account, announced = _ACCOUNT.fullmatch(user["user"]), _CREDENTIALS.search(before[: user.start()])
     if looks_like_password(value) and spaced:
@@ -77,4 +81,4 @@ def _is_paired(before: str, separator: str, value: str, after: str) -> bool:
     # Without spaces it may as well be a path, or an id made of two parts.
     if announced:
         return bool(account) or not value.islower()
-    return separator == ":" and user["user"] in ("admin", "root") and not value.islower()
+    return separator == ":" and user["user"] in ("admin", "root") and bool(_ENDS.match(after) or not value.islower())

@@ -20,11 +20,24 @@ _QUALITIES = """wrong right correct incorrect weak strong long short valid inval
     rotation entropy reuse argument parameter tbd redundant irrelevant relevant sound solid tough tricky silly dumb lame
     upstairs downstairs everywhere anywhere nowhere overkill history lengthy stupid fresh awful awkward crap trash meh
     trivial cheap big small huge tiny clean live off per self bitwarden lastpass keepass dashlane vault keychain
-    falsch richtig leer neu alt kurz lang schwach stark sicher unsicher weg geheim gleich anders gut schlecht pflicht"""
+    shorter longer stronger weaker bigger larger simpler easier harder safer newer older stable
+    better best worse worst first last next nonsense garbage overdue personal internal external inline global local
+    online offline remote single fake real normal standard common usual typical primary secondary perfect accurate legit
+    separate symmetric automatic manual complete incomplete adequate insufficient unnecessary unclear unsure recent
+    falsch richtig leer neu alt kurz lang schwach stark sicher unsicher weg geheim gleich anders gut schlecht pflicht
+    egal einfach korrekt inkorrekt aktuell komplex schwer leicht"""
+# The commonest remarks in the other languages whose word for a password is known.
+_REMARK = re.compile(
+    r"(?:in)?(?:correc?t|segur|v[aá]lid)[aeo]?|ob[lr]igat\w+|(?:olvid|cambi|caduc|expir|err|alter|guard)ada|\w{3,}é"
+    r"|requerida|esquecida|faible|fu?[eo]rte?|faux|requis|court|débil|fraca|c[ou]rta|onjuist|verplicht|zwak|sterk"
+    r"|starkt|svagt|wymagane|błędne|nieprawidłowe|\w{3,}(?:ый|ен|ён)"
+)
 _GRAMMATICAL = frozenset(_GRAMMAR.split())
+_ABOUT_OPTIONS = frozenset({"option", "flag", "switch", "argument", "parameter", "setting", "first"})
 _DESCRIBING = _GRAMMATICAL | frozenset(_QUALITIES.split())
 _DESCRIBING_FORM = re.compile(
-    r"\w{2,}(?:ed|ing|[ai]ble|ive|ous|ful|less|[^f]ly|atory|tial|cient|[ae]ndent|ger|ker|specific|lich|ig|bar|isch|iert)"
+    r"\w*[aeiouyäöü]\w*"
+    r"(?:ed|ing|[ai]ble|ive|ous|ful|less|[^f]ly|atory|tial|cient|[ae]ndent|specific|lich|ig|bar|isch|iert)"
     r"|(?:ab|an|auf|ein|un|zurück)?(?:ge|ver|be|ent|hinter)\w{3,}(?:t|en)"
 )
 _WORDS = re.compile(r"[^\W\d_]++(?:[-_.][^\W\d_]++)*+(?: [a-z]++){0,23}")
@@ -32,7 +45,10 @@ _CLAUSE_END = re.compile(
     r"[.!,;)]?[ \t]*(?:[\r\n]|$)|[.!,;] | [-–—(]| (?:and|but|so|if|until|now|btw|for|on|at|please|und)\b"
 )
 _LONGER_THAN_A_WORD = 18
-_LONG_WORD_ENDING = re.compile(r"(?:ion|ity|ness|ment|[ae]n(?:ce|cy|t)|al|ic|ary|er|or|ure|ship|ism|ist|[ia][zst]e)s?$")
+_LONG_WORD_ENDING = re.compile(
+    r"(?:ion|it(?:y|ie)|(?:ful|ive|ous|less|ed|ate|ble|thi)ness|ment|[ae]n(?:ce|cy|cie|t)|al|ic|ary|er|or|ure|ship|ism"
+    r"|ist|[ia][zst]e|ing|ward)s?$"
+)
 
 
 def is_password_word(value: str) -> bool:
@@ -49,6 +65,12 @@ def is_run_of_words(value: str) -> bool:
     """Whether the value is too long for one word, or is long and does not end as long words do."""
     is_long = len(value) >= _LONGER_THAN_A_WORD or (len(value) >= 14 and not _LONG_WORD_ENDING.search(value))
     return is_long and is_password_word(value)
+
+
+def continues_a_sentence(word: str, after: str) -> bool:
+    """Whether the word after a program's option is prose about that option, as in "-p takes the password"."""
+    follower = re.match(r" (?:the|an?|your|it)\b", after)
+    return word in _GRAMMATICAL or word in _ABOUT_OPTIONS or bool(follower and word.isalpha() and word.islower())
 
 
 def password_words(text: str, start: int) -> int | None:
@@ -71,4 +93,5 @@ def password_words(text: str, start: int) -> int | None:
 
 def _describes(word: str) -> bool:
     longest = 14 if word.endswith("ing") else _LONGER_THAN_A_WORD
-    return word in _DESCRIBING or (len(word) < longest and bool(_DESCRIBING_FORM.fullmatch(word)))
+    is_known = word in _DESCRIBING or _REMARK.fullmatch(word)
+    return bool(is_known or (len(word) < longest and _DESCRIBING_FORM.fullmatch(word)))
