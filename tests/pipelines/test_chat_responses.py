@@ -54,6 +54,13 @@ HISTORY = [
 ]
 
 
+@pytest.mark.parametrize("format", ["openai", "ai-sdk", "anthropic"])
+def test_a_plain_message_with_a_type_yields_to_a_surer_sign(format):
+    typed = {"type": "message", "role": "user", "content": "How many crates are left?"}
+    assert detect([typed]) == "responses"
+    assert detect([typed, calls(format, "c1")]) == format
+
+
 def test_a_history_is_recognised_read_and_given_back_as_sent():
     assert {detect([item]) for item in HISTORY[1:]} == {"responses"}
     assert prompt("responses", [item | {"tags": ["x"], "source_id": "1"} for item in HISTORY]).messages == HISTORY

@@ -112,17 +112,18 @@ def detect(messages: Sequence[JSON]) -> Format | None:
             return "ai-sdk"
         if message.get("role") in ("function", "tool"):
             return "openai"
-    return None
+    # Anthropic's replies have this type too, but never a string.
+    is_typed = any(each.get("type") == "message" and isinstance(each.get("content"), str) for each in messages)
+    return "responses" if is_typed else None
 
 
 def _is_of_responses(message: JSON) -> bool:
     owners = {_owner(block) for block in objects(message.get("content"))}
     if message.get("role") is None or message.get("type") == "additional_tools" or "responses" in owners:
         return True
-    # Anthropic's replies have this type too, but never a string or a refusal.
-    is_plain = isinstance(message.get("content"), str) and not any(map(message.get, _OPENAI_FIELDS))
-    refuses = any(block.get("type") == "refusal" for block in objects(message.get("content")))
-    return message.get("type") == "message" and message.get("role") in _ROLES["responses"] and (is_plain or refuses)
+    return message.get("type") == "message" and any(
+        block.get("type") == "refusal" for block in objects(message.get("content"))
+    )
 
 
 def _owner(block: JSON) -> Format | None:
