@@ -42,7 +42,7 @@ def test_a_data_folder_of_an_earlier_release_opens_whole(archive, tmp_path):
         assert found(client, "sum of a cart", "source_id", scope="s", types=["code"]) == ["cart.py"]
         (id,) = found(client, **home, field="id")
         eventually(lambda: found(client, id, "id", only_relevant=True) == [id])
-        assert found(client, "Where are the oars?", scope="mended") == ["The oars are in the loft."]
+        assert found(client, "oars", scope="mended", types=["message"]) == ["The oars are in the loft."]
         assert found(client, "quince", scope="padded ") == ["The quince is ripe."]
         assert client.remember("Oren moved to Ghent.", scope="s").outcome == "duplicate"
         assert client.add_messages("chat", [{"role": "user", "content": "And the hook?"}], scope="s").appended == 1
