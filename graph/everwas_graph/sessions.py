@@ -55,6 +55,8 @@ class Head:
     """That of the message which `active_at` is the time of."""
     erased: list[str] | None = None
     """The ids of the messages that words were erased from, once for each erasure."""
+    sent_history: bool | None = None
+    """Whether the last sync that brought a user's turn had all the earlier ones too."""
 
     def event(
         self,

@@ -298,6 +298,26 @@ def test_examples_are_known_at_the_start_of_a_long_log(client):
     assert [text for text in texts(client.messages("a")) if text.strip()] == [*texts(examples), "First.", "Second."]
 
 
+@pytest.mark.parametrize("again", ["And how full is the shed?", None], ids=["edited", "regenerated"])
+def test_a_client_that_has_sent_its_history_can_go_back_to_its_second_turn(client, again):
+    history = small_talk(3)
+    for end in (2, 4, 6):
+        client.sync("a", history[:end])
+    changed = [*history[:2], user(again) if again else history[2], assistant("Another answer.")]
+    client.sync("a", changed)
+    assert list(client.messages("a")) == changed
+
+
+def test_a_history_that_becomes_a_window_after_examples_withdraws_nothing(client):
+    history = small_talk(7)
+    for end in (2, 4, 6, 8):
+        client.sync("a", history[:end])
+    client.sync("a", [*history[:2], *history[6:10]])
+    for end in (12, 14):
+        client.sync("a", [*history[:2], *history[end - 2 : end]])
+    assert list(client.messages("a")) == history
+
+
 def test_a_repeated_call_logs_its_question_once(client):
     assert len({client.prompt("a", [user("Where is it?")], sends="new").last for _ in range(2)}) == 1
     assert texts(client.messages("a")) == ["Where is it?"]

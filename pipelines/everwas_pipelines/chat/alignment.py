@@ -4,6 +4,7 @@ A client may send its whole history, its last few turns or only the new one, and
 left out some. So turns are matched by place, never by membership: a second "yes" is new. Where two readings fit, the
 one that leaves nothing behind wins. Above all, fixed example turns and then a new one look like an edit of the turn
 that followed them last time. They are told apart by how the opening was logged: examples arrive in one request.
+And a client that has just sent its whole history is not one that sends examples.
 """
 
 from collections.abc import Iterator, Sequence
@@ -56,9 +57,18 @@ def same(sent: Sent, stored: Stored) -> bool:
 
 
 def align(
-    branch: Sequence[Stored], sent: Sequence[Sent], sends: Sends = "auto", *, whole: bool = True, asking: bool = False
+    branch: Sequence[Stored],
+    sent: Sequence[Sent],
+    sends: Sends = "auto",
+    *,
+    whole: bool = True,
+    asking: bool = False,
+    sent_history: bool = False,
 ) -> Alignment:
-    """`branch` is the current branch, or if not `whole` its end. With `asking`, a model is to go on from `sent`."""
+    """`branch` is the current branch, or if not `whole` its end. With `asking`, a model is to go on from `sent`.
+
+    `sent_history` is what `is_history` said of the last sync that brought a user's turn.
+    """
     if not (branch and sent):
         return Alignment([], len(branch))
     if sends == "new":
@@ -73,8 +83,15 @@ def align(
     if sends == "auto" and (examples := _examples(found, branch, sent)):
         start = examples[-1] + 1
         rest = align(branch[start:], sent[len(examples) :], whole=False, asking=asking)
-        return Alignment(examples + [start + place for place in rest.matched], start + rest.kept)
+        if rest.matched or not sent_history:
+            return Alignment(examples + [start + place for place in rest.matched], start + rest.kept)
     return found
+
+
+def is_history(reading: Alignment, branch: Sequence[Stored]) -> bool:
+    """Whether the turns sent hold every user's turn that stays, and those came in several requests, unlike examples."""
+    questions = {place for place in range(reading.kept) if branch[place].asks}
+    return questions.issubset(reading.matched) and len({branch[place].arrival for place in questions}) > 1
 
 
 def _retried(branch: Sequence[Stored], sent: Sequence[Sent]) -> Alignment:

@@ -13,7 +13,7 @@ from everwas_graph.messages import Mark
 from everwas_graph.projections import to_time
 from everwas_graph.records import Draft
 from everwas_graph.sessions import Head
-from everwas_pipelines.chat.alignment import Alignment, align, same
+from everwas_pipelines.chat.alignment import Alignment, align, is_history, same
 from everwas_services.sessions.intake import Incoming
 
 _NEAR = 200
@@ -47,6 +47,8 @@ class Placing:
         branch, alignment = self._compare(turns, sends, asking)
         for turn, place in zip(turns, alignment.matched, strict=False):
             turn.id = branch[place].id
+        if any(each.reading.asks for each in turns[len(alignment.matched) :]):
+            self.head.sent_history = (is_history(alignment, branch) and not branch[0].follows) or None
         if left := branch[alignment.kept :]:
             self.head.last, self.head.branched, self.left = left[0].follows, True, {each.id: each for each in left}
 
@@ -76,7 +78,8 @@ class Placing:
 
         def compared(branch: list[Mark], *, whole: bool = True) -> tuple[list[Mark], Alignment]:
             known = {print for each in branch for print in each.prints}
-            return branch, align(branch, [each.sent(known) for each in turns], sends, whole=whole, asking=asking)
+            sent = [each.sent(known) for each in turns]
+            return branch, align(branch, sent, sends, whole=whole, asking=asking, sent_history=bool(head.sent_history))
 
         end, opening = messages.branch(self.tx, head.id, head.start, 2 * len(turns) + _NEAR, _OPENING)
         _, near = compared(end, whole=not opening)
