@@ -10,6 +10,7 @@ import pytest
 from pydantic import BaseModel
 
 from everwas import InvalidInput, Unauthorized, Unavailable, wrap_openai
+from everwas._middleware.exchange import Exchange
 
 HELLO = {"role": "user", "content": "Hello."}
 ASKED = {"model": "stand-in", "messages": [HELLO]}
@@ -195,6 +196,30 @@ def test_a_turn_that_was_missed_in_an_outage_is_logged_by_the_next_call(local, s
     said = [HELLO["content"], "One.", "The kiln is in the shed.", "Two.", "Where is it?"]
     assert [each["content"] for each in local.sent] == [each["content"] for each in log()[:-1]] == said
     assert "thinking_blocks" not in local.sent[3]
+
+
+@pytest.mark.parametrize(("keeps_history", "replays"), [(False, 2), (True, 0)])
+def test_missed_turns_are_logged_after_examples_and_a_history_is_not_replayed(
+    local, standin, log, monkeypatch, keeps_history, replays
+):
+    sent = [{"role": "user", "content": "The box is wet."}, {"role": "assistant", "content": "damage"}]
+    said, paths, post = [each["content"] for each in sent], [], Exchange._post
+
+    def posted(exchange, part, *rest):
+        if n in (1, 2):
+            raise Unavailable("Everwas is down.") if n == 1 else Unauthorized("The key is unknown.")
+        paths.append(part)
+        return post(exchange, part, *rest)
+
+    monkeypatch.setattr(Exchange, "_post", posted)
+    for n in range(4):
+        turns = [{"role": "user", "content": f"Parcel {n} is late."}, {"role": "assistant", "content": f"delay {n}"}]
+        standin.script.append(({"content": turns[1]["content"]}, "stop"))
+        local.say(*sent, turns[0])
+        said += [each["content"] for each in turns]
+        sent += turns if keeps_history else []
+    assert [type(local.errors.pop()) for _ in range(2)] == [Unauthorized, Unavailable]
+    assert ([each["content"] for each in log()], paths.count("sync")) == (said, replays)
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar, cast
 
 from everwas._client.calls import Call, Steps, ask, body
 from everwas._client.sessions import path
-from everwas._errors import InvalidInput, Unavailable
+from everwas._errors import Forbidden, InvalidInput, Unauthorized, Unavailable
 from everwas._middleware.replies import Reply
 from everwas._models.prompts import CompactInput, CompactReply, Prompt, PromptInput
 from everwas._models.sessions import AppendInput, Eventful, MessagesReply, Sends, SessionEvent, SyncInput
@@ -22,7 +22,22 @@ _Answer = TypeVar("_Answer", bound=Eventful)
 _BYTES_PER_TOKEN = 4
 _MISSED_SESSIONS = 1000
 _MISSED_CALLS = 100
+_MAY_PASS = (Unavailable, Unauthorized, Forbidden)
+"""The failures that say nothing against the messages themselves."""
 _log = logging.getLogger("everwas")
+
+
+@dataclass(frozen=True, slots=True)
+class _Missed:
+    """A call that Everwas did not log."""
+
+    sync: bytes
+    length: int
+    digest: int
+    """Of the `length` messages that it was made with."""
+
+    def is_continued_by(self, messages: list[Mapping[str, Any]]) -> bool:
+        return len(messages) > self.length and _digest(messages[: self.length]) == self.digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +52,8 @@ class Options:
     budget: Mapping[str, Any]
     on_event: Callable[[SessionEvent], object] | None
     on_error: Callable[[Exception], object] | None
-    missed: OrderedDict[tuple[str | None, str], list[bytes]] = field(default_factory=OrderedDict)
-    """By scope and session, where Everwas missed a reply: the syncs that no later call would make up for."""
+    missed: OrderedDict[tuple[str | None, str], list[_Missed]] = field(default_factory=OrderedDict)
+    """By scope and session, where Everwas missed a reply: the calls that no later one has made up for."""
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
@@ -80,12 +95,14 @@ class Exchange:
         """Sync what was missed and the caller's messages, and give those to send in their place."""
         self.sent = messages
         missed = self.options.missed.get((self.scope, self.session))
+        if missed and missed[-1].is_continued_by(messages):
+            missed.pop()
         while missed:
-            sync = missed.pop(0)
+            call = missed.pop(0)
             try:
-                yield from self._post("sync", sync, MessagesReply)
-            except Unavailable:
-                missed.insert(0, sync)
+                yield from self._post("sync", call.sync, MessagesReply)
+            except _MAY_PASS:
+                missed.insert(0, call)
                 raise
         sends = "auto" if self.options.sends == "new" and _continues_tool_loop(messages) else self.options.sends
         # A missed reply may be among them, and its thinking is bound to no prompt that Everwas knows.
@@ -108,7 +125,7 @@ class Exchange:
         )
         try:
             yield from self._post("messages", batch, MessagesReply)
-        except Unavailable:
+        except _MAY_PASS:
             self._miss(reply)
             raise
         when = self.options.compact_after
@@ -117,15 +134,16 @@ class Exchange:
             yield from self._post("compact", wanted, CompactReply)
 
     def _miss(self, reply: Reply) -> None:
-        """Keep the call for the session's next one to log, unless the caller keeps a history of its own."""
+        """Keep the call for the session's next one to log, unless the caller always sends its whole history."""
         missed = self.options.missed.setdefault((self.scope, self.session), [])
         if len(self.options.missed) > _MISSED_SESSIONS:
             self.options.missed.popitem(last=False)
-        if self.options.sends != "all" and not _has_history(self.sent) and len(missed) < _MISSED_CALLS:
+        if self.options.sends != "all" and len(missed) < _MISSED_CALLS:
             messages = without_thinking([*self.sent, reply.message])
             # What the service would refuse has been reported already.
             with suppress(InvalidInput):
-                missed.append(body(SyncInput, scope=self.scope, format="openai", messages=messages, blobs=True))
+                sync = body(SyncInput, scope=self.scope, format="openai", messages=messages, blobs=True)
+                missed.append(_Missed(sync, len(self.sent), _digest(self.sent)))
 
     def _post(self, part: str, content: bytes, model: type[_Answer]) -> Steps[_Answer]:
         answer = yield from _once(ask(model, Call("POST", path(self.session, part), body=content)))
@@ -146,9 +164,9 @@ def without_thinking(messages: list[Mapping[str, Any]]) -> list[Mapping[str, Any
     return [{name: value for name, value in each.items() if not is_claudes(name, value)} for each in messages]
 
 
-def _has_history(messages: list[Mapping[str, Any]]) -> bool:
-    roles = [message.get("role") for message in messages]
-    return "assistant" in roles and "user" in roles[roles.index("assistant") :]
+def _digest(messages: list[Mapping[str, Any]]) -> int:
+    """Instructions do not count, as they may change with every call."""
+    return hash(repr([each for each in messages if each.get("role") not in ("system", "developer")]))
 
 
 def _once(steps: Steps[_Answer]) -> Steps[_Answer]:

@@ -10,7 +10,7 @@ const FORMAT = "ai-sdk";
 const MISSED_SESSIONS = 1000;
 const MISSED_CALLS = 100;
 
-/** For each session that Everwas missed a reply of: the calls that no later one would make up for. */
+/** For each session that Everwas missed a reply of: the calls, with their replies, that no later one has made up for. */
 export type Missed = Map<string, Prompt[]>;
 
 export class Exchange {
@@ -39,6 +39,7 @@ export class Exchange {
     const { prompt, abortSignal } = this.params;
     const { sends, compactBefore: compact } = this.options;
     const missed = this.missed.get(this.key);
+    if (missed?.length && continues(prompt, missed[missed.length - 1] as Prompt)) missed.pop();
     for (let call; (call = missed?.shift()); ) {
       try {
         await this.post("sync", { format: FORMAT, messages: toJson(call) }, abortSignal);
@@ -82,13 +83,13 @@ export class Exchange {
     return JSON.stringify([this.scope, this.session]);
   }
 
-  /** Keep the call for the session's next one to log, unless the caller keeps a history of its own. */
+  /** Keep the call for the session's next one to log, unless the caller always sends its whole history. */
   private miss(reply: Prompt[number]): void {
     const { prompt } = this.params;
     const calls = this.missed.get(this.key) ?? [];
     this.missed.set(this.key, calls);
     if (this.missed.size > MISSED_SESSIONS) this.missed.delete(this.missed.keys().next().value as string);
-    if (this.options.sends !== "all" && !hasHistory(prompt) && calls.length < MISSED_CALLS) {
+    if (this.options.sends !== "all" && calls.length < MISSED_CALLS) {
       calls.push(withoutThinking([...prompt, reply]));
     }
   }
@@ -138,15 +139,17 @@ export function withoutThinking(prompt: Prompt): Prompt {
   });
 }
 
-function hasHistory(prompt: Prompt): boolean {
-  const roles = prompt.map((message) => message.role);
-  return roles.includes("assistant") && roles.lastIndexOf("user") > roles.indexOf("assistant");
+/** Whether the prompt begins with a missed call's turns, and goes on where its reply stood. */
+function continues(prompt: Prompt, call: Prompt): boolean {
+  const turns = (messages: Prompt) =>
+    JSON.stringify(toJson(messages.slice(0, call.length - 1).filter(({ role }) => role !== "system")));
+  return prompt.length >= call.length && turns(withoutThinking(prompt)) === turns(call);
 }
 
-/** Whether Everwas was out of reach or busy, rather than refusing. */
+/** Whether Everwas was out of reach or busy, or refused the key, rather than the messages. */
 function mayPass(error: unknown): boolean {
   const status = error instanceof EverwasError ? error.status : undefined;
-  return status === undefined || status === 429 || status >= 500;
+  return status === undefined || [401, 403, 429].includes(status) || status >= 500;
 }
 
 /** Run a callback now. Whether it throws or rejects, the promise rejects. */

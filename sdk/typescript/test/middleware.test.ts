@@ -77,8 +77,28 @@ it("an outage sends no signed thinking, and the next call logs what was missed",
   await generateText({ model, prompt: "The kiln is in the shed." });
   key = process.env.EVERWAS_KEY;
   await generateText({ model, prompt: "Where is it?" });
-  assert.deepEqual(texts(chat.sent, "user"), ["Hi.", "The kiln is in the shed.", "Where is it?"]);
-  assert.equal(roles(await chat.log()), "user assistant user assistant user assistant");
+  assert.deepEqual(texts(chat.sent, "user"), ["Hi.", "Anyone?", "The kiln is in the shed.", "Where is it?"]);
+  assert.equal(roles(await chat.log()), "user assistant user assistant user assistant user assistant");
+});
+
+it("a turn after examples that was missed is logged by the next call", async () => {
+  let key = "wrong";
+  const chat = new Chat(scripted([{ type: "text", text: "delay" }]));
+  const everwas = everwasMiddleware({
+    sessionId: chat.sessionId,
+    scope: "s",
+    timeoutMs: 120_000,
+    onError: () => {},
+    get key() {
+      return key;
+    },
+  });
+  const model = wrapLanguageModel({ model: chat.model, middleware: everwas });
+  const examples = [user("The box is wet."), assistant("damage")];
+  await generateText({ model, messages: [...examples, user("Parcel 1 is late.")] });
+  key = process.env.EVERWAS_KEY as string;
+  await generateText({ model, messages: [...examples, user("Parcel 2 is late.")] });
+  assert.deepEqual(texts(chat.sent, "user"), ["The box is wet.", "Parcel 1 is late.", "Parcel 2 is late."]);
 });
 
 it("files come back as bytes and as URLs", async () => {
