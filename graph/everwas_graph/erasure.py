@@ -54,8 +54,7 @@ RETURN r.id AS id
 
 LEFT_BY = """
 MATCH (r:Memory {owner: $owner, scope: $first_scope, session: $name}) USING INDEX r:Memory(owner, scope, session)
-WHERE CASE WHEN $summaries THEN r.kind = 'session_summary'
-      ELSE r.learned_in IS NULL AND NOT EXISTS { (r)<-[:YIELDED]-() } END
+WHERE r.learned_in IS NULL AND NOT EXISTS { (r)<-[:YIELDED]-() }
 RETURN r.id AS id
 """
 
@@ -132,17 +131,13 @@ DROP_CHECKPOINTS = f"{_SESSION}-[:HAS_CHECKPOINT]->(c) WHERE c.through >= $start
 
 DROP_HANDOFFS = f"{_SESSION}-[:HANDED_OFF]->(h) WHERE h.live IS NULL OR NOT $keep_live DETACH DELETE h"
 
-_MEMORIES = """
+# A merge had two sources at least.
+HALF_ERASED = """
 MATCH (r:Memory) USING INDEX r:Memory(owner, scope, first_recorded_at)
 WHERE r.owner = $owner AND r.scope = $first_scope AND r.first_recorded_at IS NOT NULL
-"""
-
-# A merge had two sources at least.
-HALF_ERASED = f"""
-{_MEMORIES}
 WITH r, [(r)-[t:DERIVED_FROM]->(s) WHERE t.about IS NOT NULL | s.text] AS sources
 WHERE (size(sources) = 1 AND sources[0] <> r.text)
-   OR (r.text = '(erased)' AND r.version > 1 AND NOT EXISTS {{ (r)-[:WAS]->(v) WHERE v.version = 1 }})
+   OR (r.text = '(erased)' AND r.version > 1 AND NOT EXISTS { (r)-[:WAS]->(v) WHERE v.version = 1 })
 RETURN r.id AS id
 """
 
@@ -210,11 +205,6 @@ CALL () {{
 RETURN kind, count(*) AS count
 """
 
-THINGS = f"""
-{_MEMORIES} RETURN r.id AS id
-{" ".join(f"UNION ALL {_all(label)} RETURN n.id AS id" for label in ("Document", "Session", "Note"))}
-"""
-
 DROP_JOBS = "MATCH (j:Job {owner: $owner, scope: $scope}) WHERE j.step <> 'index' DETACH DELETE j"
 
 FORGET_RULES = "MATCH (s:Scope {owner: $owner, scope: $scope}) REMOVE s.auto_retire, s.single_valued"
@@ -262,9 +252,9 @@ def yielded(source: Source, session: str) -> list[str]:
     return [row["id"] for row in source.rows(YIELD, id=session)]
 
 
-def left_by(source: Source, name: str, *, summaries: bool = False) -> list[str]:
-    """The ids of the memories that were kept when the session of this name expired, or of all its `summaries`."""
-    return [row["id"] for row in source.rows(LEFT_BY, name=name, summaries=summaries)]
+def left_by(source: Source, name: str) -> list[str]:
+    """The ids of the memories that were kept when the session of this name expired."""
+    return [row["id"] for row in source.rows(LEFT_BY, name=name)]
 
 
 def personal_yield(source: Source, scope: str, name: str | None) -> dict[str, list[str]]:
@@ -327,11 +317,6 @@ def drop_handoffs(tx: Transaction, session: str, *, keep_live: bool) -> None:
 def half_erased(source: Source) -> list[str]:
     """The ids of the merges that outlasted the erasure of a source, and of memories that were left with no text."""
     return [row["id"] for row in source.rows(HALF_ERASED)]
-
-
-def things(source: Source) -> set[str]:
-    """The ids of a scope's memories, documents, sessions and notes."""
-    return {row["id"] for row in source.rows(THINGS)}
 
 
 def drop_speakers(tx: Transaction, authors: Sequence[str]) -> None:

@@ -41,7 +41,7 @@ FOREACH (edge IN [(e)-[w:WAITS_FOR]->() | w] | DELETE edge)
 FOREACH (_ IN CASE e.keys WHEN [] THEN [1] ELSE [] END | DELETE e)
 """
 
-UNTRACKED = "MATCH (:Untracked) CALL db.info() YIELD creationDate RETURN creationDate AS since"
+UNTRACKED = "MATCH (e:Untracked) RETURN e.id"
 TRACKED = "MATCH (e:Untracked) SET e:Unpurged REMOVE e:Untracked"
 
 
@@ -90,9 +90,9 @@ class Erasures:
     def mark_purged(self, ids: Sequence[str]) -> None:
         self._database.write(PURGED, {"ids": list(ids)})
 
-    def untracked_since(self) -> datetime | None:
-        """When the database was made, if a release that left no notes has used it and that is yet to be made good."""
-        return next((datetime.fromisoformat(row["since"]) for row in self._database.read(UNTRACKED)), None)
+    def any_untracked(self) -> bool:
+        """Whether the erasures of a release that left no notes have yet to be finished."""
+        return bool(self._database.read(UNTRACKED))
 
     def mark_tracked(self) -> None:
         self._database.write(TRACKED)

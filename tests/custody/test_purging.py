@@ -73,9 +73,10 @@ def test_the_services_backups_keep_all_but_what_is_erased(configured, spare, tmp
 
         stay = ["Bob likes green tea.", "Ines rows on Sundays.", "Teo keeps bees."]
         said = ["Zelda has asthma.", "Mara owes rent.", *stay]
-        asthma, rent, tea, rows, _ = (client.remember(each).memory.id for each in said)
+        asthma, rent, tea, rows, bees = (client.remember(each).memory.id for each in said)
         client.merge([asthma, tea], text="One of them wheezes, and the other sips.")
-        merged = client.merge([rent, rows], text="One is in arrears, and the other is fit.").memory.id
+        merge = "One is in arrears, and the other is fit."
+        merged = client.merge([rent, rows], text=merge).memory.id
         service.client(owner="Quorrel").remember("The shop is shut.")
         app, key = App(service.http(None)), service.new_key(owner="ana")
         grant, revoked = app.sign_in(key), app.sign_in(key)
@@ -94,10 +95,14 @@ def test_the_services_backups_keep_all_but_what_is_erased(configured, spare, tmp
         # As schema version 1 left an erasure: the source is gone, its merge is not, and there is no note.
         spare.write("MATCH (r:Record {id: $id}) DETACH DELETE r", {"id": rent})
         spare.write("MATCH (r:Record {id: $id}) SET r.text = '(erased)'", {"id": merged})
+        # This one was lost by accident, and the backup has the only copy.
+        spare.write("MATCH (r:Record {id: $id}) DETACH DELETE r", {"id": bees})
+        whole = file.read_bytes()
         spare.write("CREATE (:Erasure:Untracked {id: 'untracked', at: datetime(), keys: []})")
-        eventually(lambda: texts(file) == stay and not spare.read("MATCH (e:Unpurged|Untracked) RETURN e"))
-        assert sorted(each.text for each in client.memories()) == [*stay, "This came after the backup."]
-        assert admin.purge().unmanaged == ["neo4j"]
+        eventually(lambda: not spare.read("MATCH (e:Unpurged|Untracked) RETURN e"))
+        assert sorted(each.text for each in client.memories()) == [*stay[:2], "This came after the backup."]
+        assert admin.purge().unmanaged == ["neo4j"] and file.read_bytes() == whole
+        assert texts(file) == sorted([*stay, "Mara owes rent.", merge])
 
         spare.write("MATCH (n) WHERE NOT n:Everwas DETACH DELETE n")
         admin.choose_model("embedding", None)
@@ -105,4 +110,4 @@ def test_the_services_backups_keep_all_but_what_is_erased(configured, spare, tmp
         admin.restore_backup(file)
         assert app.works(grant["access_token"]) and app.refresh(grant["refresh_token"]).is_success
         assert System(spare).model_choices() == choices and choices["embedding"]
-        assert sorted(each.text for each in client.memories()) == stay
+        assert sorted(each.text for each in client.memories()) == [stay[0], merge, stay[2]]

@@ -122,11 +122,8 @@ class Backups:
             except (OSError, InvalidInput) as error:
                 raise Unavailable(f"What was erased cannot be taken out of {self._folder}. {error}") from error
 
-    def contents(self) -> Iterator[tuple[str, Iterator[Line]]]:
-        """Each file's lines, with its owner if it is an export."""
-        return ((owner, _read(path)) for owner, path in self._files())
-
     def _files(self) -> list[tuple[str, Path]]:
+        """Each with its owner, if it is an export."""
         exports = [(name, path) for name in self._owners.names() for path in self._exports_of(name).rglob(_NAMES)]
         return [("", path) for path in self._folder.glob(_NAMES)] + exports
 

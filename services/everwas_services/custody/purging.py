@@ -46,7 +46,7 @@ class Purger:
     def purge(self) -> Purged:
         """Purge all that was erased before this call. With nothing to purge, nothing is touched."""
         with self._purging:
-            untracked.catch_up(self._owners, self._backups)
+            untracked.catch_up(self._owners)
             owed = self._owners.erasures.unpurged()
             done = self._prepare(owed, _PATIENCE_SECONDS)
             restarts = self._is_neo4j_owed()

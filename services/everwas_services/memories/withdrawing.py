@@ -17,7 +17,7 @@ _CORRECTS_FROM = 0.5
 """A sentence with this likeness to a source is that source, corrected."""
 
 
-def erase_with_derived(tx: Transaction, ids: Sequence[str]) -> list[str]:
+def erase_with_derived(tx: Transaction, ids: Sequence[str], *, from_backups: bool = True) -> list[str]:
     """Return the ids of the memories that this changes.
 
     A text made from an erased memory may retell it in any words, so it goes too, and its other sources hold again.
@@ -35,7 +35,7 @@ def erase_with_derived(tx: Transaction, ids: Sequence[str]) -> list[str]:
     changed = close_gap(tx, list(dict.fromkeys([*ids, *revived])))
     changed += erasure.forget_reasons(tx, ids)
     records.erase(tx, ids)
-    purging.note(tx, [*ids, *changed])
+    purging.note(tx, [*ids, *changed] if from_backups else [], parts=[*ids, *changed])
     return changed
 
 
