@@ -23,6 +23,10 @@ class Registry:
     def delete(self, id: str) -> bool:
         return bool(self._database.write(DELETE, {"id": id}))
 
+    def scope_named(self, owner: str, name: str) -> str:
+        """The scope that the owner's keys mean by this name."""
+        return Tenant(self._database, Access(owner, "everwas")).scope_named(name)
+
     def tenant(self, folder: Folder) -> Tenant:
         """A handle that reaches only the folder's own scope."""
         return Tenant(self._database, Access(folder.owner, "everwas", (folder.scope,)))
