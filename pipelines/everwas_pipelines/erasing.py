@@ -25,6 +25,7 @@ _CLAUSE_START = re.compile(r"(?<=[,;])(?=\s)|(?<=[，；])|(?=\s(?:and|but|und|a
 _SOURCE_SHARE = 0.5
 """A message bears out more than this share of the terms of a memory that was distilled from it."""
 _TELLING_TERMS = 3
+_CODE = re.compile(r"\d{3}|\w@\w")
 _STRUCTURE = re.compile(r"role|type|id|\w+(?:_id|Id)|name|toolName|status|format|author|occurred_at")
 _ENCODED = re.compile(r"(?:data:[^,]{0,200},)?[\w+/=-]{200,}", re.ASCII)
 _ENVELOPE = ("author", "name", "source_id", "occurred_at")
@@ -58,27 +59,37 @@ class Cutter:
                 self._sources |= {each: wanted | self._sources.get(each, frozenset()) for each in found}
                 return
 
-    def telling_terms(self, remaining: Iterable[str]) -> Terms:
-        """The erased terms that neither these texts nor the spared memories use."""
-        return frozenset[str]().union(*self._gone.values()).difference(*map(terms_in, remaining), *self._spared)
+    def telling_terms(self, remaining: Iterable[str], erased: Iterable[str] = ()) -> Terms:
+        """The erased terms, and the names in the `erased` texts, that no remaining text or spared memory uses."""
+        terms = frozenset[str]().union(*self._gone.values(), *map(_stated_names, erased))
+        return terms.difference(*map(terms_in, remaining), *self._spared)
 
-    def cut(self, text: str, telling: Terms = frozenset()) -> str:
-        """The text without the clauses that say something erased, or that use any of the `telling` terms."""
-        before = list(sentences(text))
-        after = [self._cut_sentence(each, telling) for each in before]
-        return text if after == before else "".join(after).strip()
+    def cut(self, text: str, telling: Terms | None = None) -> str:
+        """The text without the clauses that say something erased.
+
+        With `telling`, it is an answer to that, and also loses those that echo it or use any of these terms.
+        """
+        left = "".join(self._cut_line(each, telling) for each in text.splitlines(keepends=True))
+        return text if left == text else left.strip()
 
     def cut_context(self, text: str) -> str:
         """The text without its blocks of recalled context, if they say something erased. They may reword it too."""
         rest, blocks = split_blocks(text, ("context",))
         return rest.strip() if any(self.cut(each) != each for each in blocks) else text
 
-    def _cut_sentence(self, sentence: str, telling: Terms) -> str:
+    def _cut_line(self, line: str, telling: Terms | None) -> str:
+        left = "".join(self._cut_sentence(each, telling) for each in sentences(line))
+        if left == line:
+            return line
+        return left.rstrip() + line[len(line.rstrip()) :] if left.strip() else ""
+
+    def _cut_sentence(self, sentence: str, telling: Terms | None) -> str:
         own, bare = terms_in(sentence), sentence.strip()
         if bare in self._gone:
             return ""
-        retold = [each for each in self._gone.values() if _retells(own, each) and not self._is_spared(own, each)]
-        if not (erased := self._sources.get(bare, frozenset()).union(own & telling, *retold)):
+        close = (e for e in self._gone.values() if _retells(own, e) or (telling is not None and _echoes(own, e)))
+        retold = [each for each in close if not self._is_spared(own, each)]
+        if not (erased := self._sources.get(bare, frozenset()).union(own.intersection(telling or ()), *retold)):
             return sentence
         clauses = ((each, terms_in(each)) for each in _CLAUSE_START.split(bare))
         kept = "".join(e for e, terms in clauses if terms and (not terms & erased or self._is_spared(terms, erased)))
@@ -102,6 +113,26 @@ def _retells(sentence: Terms, statement: Terms) -> bool:
     """A word or two may turn up by chance in a longer sentence."""
     is_telling = len(statement) >= _TELLING_TERMS or 2 * len(statement) >= len(sentence)
     return bool(statement) and statement <= sentence and is_telling
+
+
+def _echoes(sentence: Terms, statement: Terms) -> bool:
+    """Whether it says little besides a part of the statement."""
+    shared = len(sentence & statement)
+    return shared > 1 and 2 * shared > len(sentence)
+
+
+def _stated_names(text: str) -> Terms:
+    """The terms of its names and codes. Those of a question are left out, as they are what its answer is about."""
+    stated = (each.split() for each in sentences(text) if not each.rstrip().endswith(("?", "？")))
+    named = (
+        word for words in stated for n, word in enumerate(words) if (n and word[0].isupper()) or _CODE.search(word)
+    )
+    return terms_in(" ".join(named))
+
+
+def quotable(text: str) -> list[str]:
+    """The sentences by which a quotation of the text is known. A heading, or another lone word, fits too many."""
+    return [each for each in sentences(text) if len(terms_in(each)) > 1] or [text]
 
 
 def edited(message: JSON, format: Format, edit: Callable[[str], str], *, drop_reasoning: bool) -> JSON:

@@ -273,3 +273,29 @@ def test_two_memories_of_one_sentence_go_together(client, stored):
     assert len(made) == 2
     client.erase("memory", min(made, key=lambda each: len(each.text)).id)
     assert traces(client, stored, "Vorthane") == []
+
+
+def test_the_answer_to_an_erased_message_loses_the_names_that_only_it_gave(client, stored):
+    history = [
+        user("I was in Ghent with Doctor Vorthane, on ward 4471. Where is Porto?"),
+        assistant("Give my regards to Vorthane. Ward 4471 is quiet. Ghent is lovely. Porto is in Portugal."),
+        user("How far is Ghent?"),
+    ]
+    ids = client.add_messages("a", history).ids
+    client.end_session("a")
+    client.erase("message", ids[0])
+    assert traces(client, stored, "Vorthane", "Ward 4471") == []
+    assert texts(client.messages("a")) == ["<erased>", "Ghent is lovely. Porto is in Portugal.", "How far is Ghent?"]
+
+
+@pytest.mark.parametrize("erased", ["session", "summary"])
+def test_only_the_context_that_quotes_a_sessions_memories_goes_with_them(client, erased):
+    contexts = []
+    for scope, said in (("s", "hire Vorthane, as it rots"), ("t", "buy a van, as it rains")):
+        client.add_messages("a", [user(f"We decided to {said}.")], scope=scope)
+        client.end_session("a", scope=scope)
+        contexts.append(f"{client.start_context(scope).text}\nWhat now?")
+    client.add_messages("b", [user(contexts[0]), assistant("Wait."), user(contexts[1])])
+    (summary,) = client.memories(scope="s", kind="session_summary")
+    client.erase("session", "a", scope="s") if erased == "session" else client.erase("memory", summary.id)
+    assert texts(client.messages("b")) == ["What now?", "Wait.", contexts[1]]

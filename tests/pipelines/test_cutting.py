@@ -92,3 +92,16 @@ def test_a_message_stays_valid_and_keeps_its_part_in_a_tool_call(format, message
         assert (after.role, after.asks, "call_1" in stored) == (before.role, before.asks, "call_1" in sent)
     assert all(word in json.dumps(cut) for word in ("Book a table.", "seats", "x.test") if word in sent)
     assert chat.read(blanked(message, format), format).text.replace(MARK, "").strip() == ""
+
+
+def test_a_line_that_loses_its_last_sentence_still_ends():
+    text = "Here it is. I keep bees.\n```sh\nls\n```\nI keep bees.\n\nBye."
+    assert Cutter(["I keep bees."]).cut(text) == "Here it is.\n```sh\nls\n```\n\nBye."
+
+
+def test_an_answer_loses_its_echo_although_each_word_is_used_elsewhere():
+    erased, stays = (f"We run {each} on Postgres 15, because it is cheap." for each in ("staging", "production"))
+    cutter = Cutter([erased], [stays])
+    echo, rest = "Staging goes on Postgres 15.", "Production goes on Postgres 15. Staging has two users."
+    assert cutter.cut(f"{echo} {rest}", cutter.telling_terms([stays, "Is staging up?"])) == rest
+    assert cutter.cut(echo) == echo

@@ -171,6 +171,8 @@ def _personal(tenant: Tenant, writer: Writer, session: str | None, *, dry_run: b
 
 def _session(tenant: Tenant, writer: Writer, name: str, *, dry_run: bool, keep_memories: bool) -> Counter[str]:
     reader, id = writer.reader(), sessions.id_of(writer.scope, name)
+    if not (dry_run or keep_memories):
+        erase_from_contexts(tenant, _yielded_texts(tenant, writer, name))
     personal = 0 if keep_memories else _personal(tenant, writer, name, dry_run=dry_run)
     if sessions.get(reader, id) is None:
         kept = [] if keep_memories else erasure.left_by(reader, name)
@@ -198,6 +200,14 @@ def _session(tenant: Tenant, writer: Writer, name: str, *, dry_run: bool, keep_m
         # It may have been distilled meanwhile.
         _personal(tenant, writer, name, dry_run=False)
     return counts
+
+
+def _yielded_texts(tenant: Tenant, writer: Writer, name: str) -> list[str]:
+    """Every wording of the memories that only this session gave, whether it has expired or not."""
+    reader = writer.reader()
+    own = [*erasure.yielded(reader, sessions.id_of(writer.scope, name)), *erasure.left_by(reader, name)]
+    personal = erasure.personal_yield(tenant.by_id(), writer.scope, name)
+    return records.texts_ever(tenant.by_id(), [*own, *(id for ids in personal.values() for id in ids)])
 
 
 def _erase_messages(tx: Transaction, ids: Sequence[str]) -> None:

@@ -17,7 +17,7 @@ from everwas_pipelines import chat, distilling
 from everwas_pipelines.distilling import Distillate
 from everwas_pipelines.distilling.results import LONGEST_TEXT
 from everwas_pipelines.distilling.sentences import clip
-from everwas_pipelines.erasing import MARK, Cutter, blanked, edited
+from everwas_pipelines.erasing import MARK, Cutter, blanked, edited, quotable
 from everwas_services.memories.withdrawing import erase_with_derived, with_derived
 from everwas_services.sessions.harvest import keep_summary
 from everwas_services.timeline.candidates import wording_key
@@ -71,7 +71,8 @@ def erase_from_session(tx: Transaction, name: str, words: Words) -> list[str]:
 
 def erase_from_contexts(tenant: Tenant, statements: Sequence[str]) -> None:
     """Remove the recalled context that quotes them from the messages that clients have logged it in."""
-    cutter = Cutter(statements)
+    quoted = [each for text in statements for each in quotable(text)]
+    cutter = Cutter(quoted)
 
     def remove(tx: Transaction, session: str, ids: Sequence[str]) -> None:
         log = erasure.log(tx, session, ids)
@@ -82,7 +83,7 @@ def erase_from_contexts(tenant: Tenant, statements: Sequence[str]) -> None:
             sessions.save(tx, head)
             purging.note(tx, [session], parts=changed)
 
-    longest = {max(re.findall(r"\w+", each.lower()), key=len, default="") for each in statements}
+    longest = {max(re.findall(r"\w+", each.lower()), key=len, default="") for each in quoted}
     for scope, session, ids in erasure.with_context(tenant.by_id(), sorted(longest - {""})):
         tenant.writer(scope, exact=True).transaction(partial(remove, session=session, ids=ids))
 
@@ -95,7 +96,8 @@ def _cut_messages(log: Mapping[str, Logged], words: Words, cutter: Cutter) -> di
         cutter.trace(memory, [log[each].text for each in (id, *order[max(0, place - 2) : place + 2])])
     answered = {*words.whole, *(id for id, _ in sources)}
     asked = (cutter.cut(each.text) for each in log.values() if each.asks and each.id not in words.whole)
-    in_answer = partial(cutter.cut, telling=cutter.telling_terms(asked))
+    withdrawn = (each.text for each in log.values() if each.asks and each.id in words.whole)
+    in_answer = partial(cutter.cut, telling=cutter.telling_terms(asked, withdrawn))
     payloads = {}
     for each in log.values():
         if answers := each.follows in answered and not each.asks:
