@@ -96,10 +96,16 @@ class Claim:
     metadata: Mapping[str, JsonValue] = field(compare=False)
     firmness: tuple[str | None, float | None, bool | None, bool | None] = field(compare=False)
     """Its source's kind and confidence, and whether that is pinned and confirmed."""
+    placed_at: datetime | None = None
+    """Where a bare date stands in its day, if not at its midnight."""
 
     @property
     def arrival(self) -> tuple[datetime, int, str]:
         return self.stored_at, self.position, self.id
+
+    @property
+    def place(self) -> tuple[datetime, tuple[datetime, int, str]]:
+        return self.placed_at or self.vouched_at, self.arrival
 
     @property
     def dated(self) -> bool:

@@ -27,7 +27,7 @@ T = TypeVar("T", bound=Vouching)
 
 
 def placed_in_days(statements: Iterable[T]) -> list[T]:
-    """The statements, with each bare date's `vouched_at` moved to its place in its day.
+    """The statements, with each bare date's `placed_at` set to its place in its day.
 
     A date does not say when in the day, so it follows what was stored of that day before it, and precedes what was
     stored after. The day of a statement with a time is that of its writer's clock.
@@ -44,7 +44,7 @@ def placed_in_days(statements: Iterable[T]) -> list[T]:
             # The day before may have a bare date of its own, one tick after its last time.
             floors = ((earlier, 1), (last_of_day.get(day - 1), 2))
             at = max([at, *(time + ticks * _TICK for time, ticks in floors if time)])
-        placed.append(each if at == each.vouched_at else replace(each, vouched_at=at))
+        placed.append(each if at == each.vouched_at else replace(each, placed_at=at))
     return placed
 
 

@@ -92,6 +92,8 @@ class Statement:
     auto_retire: bool | None = None
     invalidated_at: datetime | None = None
     invalidated_because: str | None = None
+    placed_at: datetime | None = None
+    """Where a bare date stands in its day, if not at its midnight."""
 
     @property
     def id(self) -> str:
@@ -118,7 +120,7 @@ class Statement:
     @property
     def place(self) -> tuple[datetime, tuple[datetime, int, str]]:
         """Orders statements in time. Arrival only breaks ties, and places a bare date in its day."""
-        return self.vouched_at, self.arrival
+        return self.placed_at or self.vouched_at, self.arrival
 
 
 class Unindexed(NamedTuple):

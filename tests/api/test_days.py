@@ -174,3 +174,19 @@ def test_an_old_day_in_a_text_ends_before_the_next(client):
     client.remember("Noor lives in Lund.", scope="s", occurred_at="2021-03-04")
     client.remember("Noor moved to Graz on 3 March 2021.", scope="s")
     assert current(client) == ["Noor lives in Lund."]
+
+
+def test_another_matter_of_that_day_does_not_change_what_a_bare_date_yields_to(client):
+    dated = [
+        ("2025-02-11T08:00Z", "Noor lives in Turku."),
+        ("2025-02-11", "Noor lives in Lund."),
+        ("2025-02-11T15:00Z", "Noor moved to Graz last week."),
+    ]
+    client.remember("Noor has a canoe.", scope="s", occurred_at=dated[0][0])
+    for at, text in dated[1:]:
+        client.remember(text, scope="s", occurred_at=at)
+    assert current(client) == ["Noor moved to Graz last week.", "Noor has a canoe."]
+
+    say(client, dated, "chat")
+    hits = client.search("Where does Noor live?", scope="chat").hits
+    assert [hit.text for hit in hits if not hit.outdated] == ["Noor moved to Graz last week."]

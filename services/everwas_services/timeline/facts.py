@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import partial
 from heapq import merge
 from itertools import islice
+from operator import attrgetter
 
 from everwas._selection import digest
 from everwas_graph import facts, ties
@@ -20,6 +21,8 @@ from everwas_services.timeline.restraints import Firmness
 SINGLE_VALUED = ("lives_in", "works_at", "reports_to", "married_to", "plays_for", "studies_at", "teaches_at")
 """The default. `located_in` and `part_of` nest, so a second value of theirs is no change."""
 
+_PLACE = attrgetter("place")
+
 
 def single_valued(declared: Sequence[str] | None) -> Sequence[str]:
     return SINGLE_VALUED if declared is None else declared
@@ -31,7 +34,7 @@ def settle_facts(tx: Transaction, records: Sequence[str], predicates: Sequence[s
     claims, rivals = facts.affected(tx, records, single), defaultdict[str, list[Claim]](list)
     for claim in claims:
         rivals[_about(claim) if claim.predicate in single else claim.id].append(claim)
-    groups = {about: sorted(placed_in_days(group), key=_place) for about, group in rivals.items()}
+    groups = {about: sorted(placed_in_days(group), key=_PLACE) for about, group in rivals.items()}
     contested = {claim.source for group in groups.values() if len(group) > 1 for claim in group}
     known = ties.touching(tx, sorted({*contested, *records})) if claims else []
     rulings = [tie for tie in known if tie.by in ("user", "llm")]
@@ -54,10 +57,6 @@ def _about(claim: Claim) -> str:
     return digest(claim.subject, claim.predicate)
 
 
-def _place(claim: Claim) -> tuple[datetime, tuple[datetime, int, str]]:
-    return claim.vouched_at, claim.arrival
-
-
 def _validities(
     group: Sequence[Claim], marks: Mapping[str, Labels], apart: Set[frozenset[str]], ousted: Set[tuple[str, str]]
 ) -> Iterator[tuple[Claim, Validity]]:
@@ -66,7 +65,9 @@ def _validities(
     ends = [_own_ends(claim, starts, ousted) for claim in group]
     # What never held ends nothing.
     held = [n for n, claim in enumerate(group) if claim.retires and all(end[0] > claim.starts_at for end in ends[n])]
-    dated, plain = [group[n] for n in held if group[n].dated], [n for n in held if not group[n].dated]
+    # One that began before its place may also end those further back.
+    reaching = [group[n] for n in held if group[n].starts_at < group[n].place[0]]
+    plain = [n for n in held if group[n].starts_at >= group[n].place[0]]
     contested = len({claim.object for claim in group}) > 1
     # Many users may share one subject, "I". Each looks only at the claims that could be its own.
     values = _most_telling([marks[claim.source] for claim in group])
@@ -77,7 +78,7 @@ def _validities(
         ending = partial(_ends, claim=claim, marks=marks, apart=apart, ousted=ousted)
         places = [by_value[values[n]], by_value[None]] if values[n] else [plain]
         later = (group[m] for m in merge(*(each[bisect(each, n) :] for each in places)))
-        for rival in (*filter(ending, dated), *islice(filter(ending, later), 1)) if contested else ():
+        for rival in (*filter(ending, reaching), *islice(filter(ending, later), 1)) if contested else ():
             reason = f"{claim.predicate} has one value, and a later record gives another."
             ends[n].append((rival.starts_at, rival.source, reason))
         end = min(ends[n], key=lambda end: end[0], default=None)
@@ -126,8 +127,8 @@ def _ends(
         return rival.starts_at > claim.starts_at
     # Chats and memories have an order within one moment. Documents of one date have none.
     if "chunk" in (rival.source_type, claim.source_type):
-        return rival.vouched_at > claim.vouched_at
-    return _place(rival) > _place(claim)
+        return rival.place[0] > claim.place[0]
+    return rival.place > claim.place
 
 
 def _conflicts(standing: Sequence[Claim], marks: Mapping[str, Labels]) -> Iterator[Tie]:
@@ -135,6 +136,6 @@ def _conflicts(standing: Sequence[Claim], marks: Mapping[str, Labels]) -> Iterat
     for stated in (each for each in standing if each.source_type == "memory"):
         for found in extracted:
             if found.object != stated.object and not differing(marks[found.source], marks[stated.source]):
-                older, newer = sorted((stated, found), key=_place)
+                older, newer = sorted((stated, found), key=_PLACE)
                 reason = f"A {found.source_type} and a memory give different values for {stated.predicate}."
                 yield Tie(newer.source, "contradicts", older.source, "rule", reason=reason, about=_about(stated))

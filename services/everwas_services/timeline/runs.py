@@ -58,7 +58,7 @@ def runs_of(web: Web) -> dict[str, Run]:
     for statement in sorted(web.statements.values(), key=lambda each: each.place):
         placed = [tie for tie in ties[statement.id] if tie.pair - {statement.id} <= runs.keys()]
         repeated = [runs[id] for tie in placed if tie.type == "repeats" for id in tie.pair - {statement.id}]
-        going = [run for run in repeated if run.valid_to is None or run.valid_to > statement.vouched_at]
+        going = [run for run in repeated if run.valid_to is None or run.valid_to > statement.place[0]]
         run = runs[statement.id] = min(going, key=lambda each: each.members[0].place, default=Run())
         run.members.append(statement)
         if statement.invalidated_at:
@@ -72,10 +72,13 @@ def runs_of(web: Web) -> dict[str, Run]:
 
 
 def _reach_back(runs: Sequence[Run]) -> None:
-    """ "Since January" also ends all that the statement which it replaces had replaced since then."""
+    """ "Since January" also ends all that the statement which it replaces had replaced since then.
+
+    So does a bare date, which holds from its midnight.
+    """
     for run in reversed(runs):
         successor = run.successor
-        reaching = [each.starts_at for each in successor.members if each.dated] if successor else []
+        reaching = [each.starts_at for each in successor.members if each.starts_at < each.place[0]] if successor else []
         if reaching and min(reaching) < run.valid_from:
             for earlier in runs:
                 if earlier.successor is run and earlier is not successor:
