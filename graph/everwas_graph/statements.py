@@ -52,7 +52,7 @@ UNWIND $ids AS id
 MATCH (one:Record {owner: $owner, id: id})
 MATCH (r:Memory {owner: $owner, wording: one.wording}) USING INDEX r:Memory(owner, wording)
 WHERE r.live AND r.valid_to IS NULL AND r.author = one.author AND NOT r.id IN $ids
-RETURN r.id AS twin, id
+RETURN r.id AS twin, id, r.tags AS tags, coalesce(r.metadata, '{}') AS metadata
 """
 
 RETIRED = """
@@ -132,6 +132,15 @@ class Unindexed(NamedTuple):
     metadata: dict[str, JsonValue]
 
 
+class Twin(NamedTuple):
+    """A current memory with the wording and author of another."""
+
+    id: str
+    of: str
+    tags: list[str]
+    metadata: dict[str, JsonValue]
+
+
 @dataclass
 class Web:
     """Statements that are not deleted, by id, and the verdicts on them."""
@@ -158,9 +167,9 @@ def candidates(
     return row["alike"], [Unindexed(id, text, tags, json.loads(more)) for id, text, tags, more in row["unindexed"]]
 
 
-def twins(source: Source, ids: Sequence[str]) -> dict[str, str]:
-    """The other current memories with the wording and author of one of these, each with that one's id."""
-    return {row["twin"]: row["id"] for row in source.rows(TWINS, ids=list(ids))}
+def twins(source: Source, ids: Sequence[str]) -> list[Twin]:
+    rows = source.rows(TWINS, ids=list(ids))
+    return [Twin(row["twin"], row["id"], row["tags"], json.loads(row["metadata"])) for row in rows]
 
 
 def retired_by(source: Source, ids: Sequence[str]) -> dict[str, list[str]]:

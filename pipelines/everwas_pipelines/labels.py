@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Literal
 
@@ -37,6 +37,12 @@ def labels(tags: Sequence[str], metadata: Mapping[str, JsonValue]) -> Labels:
 def differing(one: Labels, other: Labels) -> list[str]:
     """The keys that both have, with different values."""
     return [key for key, values in one.items() if other.get(key, values) != values]
+
+
+def dividing(several: Iterable[Labels]) -> set[str]:
+    """The keys on which some of them differ."""
+    first: dict[str, frozenset[str]] = {}
+    return {key for each in several for key, values in each.items() if first.setdefault(key, values) != values}
 
 
 def other_party(one: Labels, other: Labels) -> bool:

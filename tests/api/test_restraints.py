@@ -48,6 +48,7 @@ def test_other_labels_or_less_certainty_retire_neither_a_memory_nor_its_fact(cli
     ("first", "second"),
     [
         ({"metadata": {"user_id": "ida", "run_id": 1}, "tags": ["a"]}, {"metadata": {"user_id": "ida", "run_id": 2}}),
+        ({"metadata": {"user_id": "ida"}}, {}),
         ({"pinned": True}, {}),
         ({"kind": "hypothesis"}, {"confidence": 0.9}),
     ],
@@ -65,6 +66,21 @@ def test_among_many_users_who_say_the_same_each_updates_only_their_own(client, l
         assert len(client.remember(NEW, **label(n)).retired) == 1
     assert [found(client, "Where do I work?", **label(n)) for n in (6, 7)] == [[OLD], [NEW]]
     assert len(list(client.memories())) == 14
+
+
+@pytest.mark.parametrize(("name", "last"), [("user_id", NEW), ("project", "I work at Quillon.")])
+def test_a_statement_that_does_not_say_whose_it_is_retires_none_of_several(client, name, last):
+    two(client, {"metadata": {name: "ida"}}, {"metadata": {name: "jon"}})
+    assert client.remember(last).retired == []
+    assert ended_facts(client) == set()
+    assert [found(client, "Where do I work?", metadata={name: each}) for each in ("ida", "jon")] == [[OLD], [NEW]]
+
+
+def test_a_guess_retires_nothing_by_repeating_an_earlier_value(client):
+    client.remember(OLD, occurred_at="2025-01-01")
+    guess = client.remember(OLD, occurred_at="2025-03-01", confidence=0.1).stored_as
+    late = client.remember(NEW, occurred_at="2025-02-01")
+    assert (late.memory.valid_to, late.conflicts) == (None, [guess])
 
 
 def test_one_users_turn_or_document_outdates_nothing_of_anothers(client):

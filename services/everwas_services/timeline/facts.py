@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from datetime import datetime
 from functools import partial
-from heapq import merge
 from itertools import islice
 from operator import attrgetter
 
@@ -15,8 +14,8 @@ from everwas_graph.facts import Claim, Validity
 from everwas_graph.handles import Transaction
 from everwas_graph.ordering import placed_in_days
 from everwas_graph.ties import Tie
-from everwas_pipelines.labels import Labels, differing, labels
-from everwas_services.timeline.restraints import Firmness
+from everwas_pipelines.labels import Labels, differing, dividing, labels
+from everwas_services.timeline.restraints import Firmness, restraint_by
 
 SINGLE_VALUED = ("lives_in", "works_at", "reports_to", "married_to", "plays_for", "studies_at", "teaches_at")
 """The default. `located_in` and `part_of` nest, so a second value of theirs is no change."""
@@ -70,14 +69,16 @@ def _validities(
     plain = [n for n in held if group[n].starts_at >= group[n].place[0]]
     contested = len({claim.object for claim in group}) > 1
     # Many users may share one subject, "I". Each looks only at the claims that could be its own.
-    values = _most_telling([marks[claim.source] for claim in group])
+    labelled = [marks[claim.source] for claim in group]
+    divided = dividing(labelled)
+    values = _most_telling(labelled, divided)
     by_value = defaultdict[frozenset[str] | None, list[int]](list)
     for n in plain:
         by_value[values[n]].append(n)
     for n, claim in enumerate(group):
-        ending = partial(_ends, claim=claim, marks=marks, apart=apart, ousted=ousted)
-        places = [by_value[values[n]], by_value[None]] if values[n] else [plain]
-        later = (group[m] for m in merge(*(each[bisect(each, n) :] for each in places)))
+        ending = partial(_ends, claim=claim, marks=marks, divided=divided, apart=apart, ousted=ousted)
+        places = by_value[values[n]] if values[n] else plain
+        later = (group[m] for m in places[bisect(places, n) :])
         for rival in (*filter(ending, reaching), *islice(filter(ending, later), 1)) if contested else ():
             reason = f"{claim.predicate} has one value, and a later record gives another."
             ends[n].append((rival.starts_at, rival.source, reason))
@@ -88,9 +89,8 @@ def _validities(
         )
 
 
-def _most_telling(marks: Sequence[Labels]) -> list[frozenset[str] | None]:
+def _most_telling(marks: Sequence[Labels], keys: Set[str]) -> list[frozenset[str] | None]:
     """The values of each for the key that divides them most."""
-    keys = {key for each in marks for key in each}
     return max(
         ([each.get(key) for each in marks] for key in keys),
         key=lambda found: len(set(found)),
@@ -110,13 +110,17 @@ def _own_ends(
 
 
 def _ends(
-    rival: Claim, claim: Claim, marks: Mapping[str, Labels], apart: Set[frozenset[str]], ousted: Set[tuple[str, str]]
+    rival: Claim,
+    claim: Claim,
+    marks: Mapping[str, Labels],
+    divided: Set[str],
+    apart: Set[frozenset[str]],
+    ousted: Set[tuple[str, str]],
 ) -> bool:
     if rival.object == claim.object or rival.source == claim.source:
         return False
-    if differing(marks[rival.source], marks[claim.source]):
-        return False
-    if Firmness(*rival.firmness).weaker_than(Firmness(*claim.firmness)):
+    older, newer = ((marks[each.source], Firmness(*each.firmness)) for each in (claim, rival))
+    if restraint_by(older, newer, divided):
         return False
     if {rival.source, claim.source} in apart or (claim.source, rival.source) in ousted:
         return False

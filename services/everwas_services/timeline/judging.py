@@ -1,6 +1,6 @@
 """Compares a memory with its neighbours in time, and records the verdicts."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
@@ -12,7 +12,7 @@ from everwas_graph import outbox, records, statements, ties
 from everwas_graph.handles import Source, Transaction
 from everwas_graph.statements import Statement, Web
 from everwas_graph.ties import Tie
-from everwas_pipelines.labels import differing, other_party
+from everwas_pipelines.labels import differing, dividing, labels, other_party
 from everwas_pipelines.names import name_key
 from everwas_pipelines.statements.case import corrects_case
 from everwas_pipelines.verdicts import Said, Verdict, decide, wording
@@ -77,11 +77,17 @@ class Judging:
             for other in others.values()
             if not any({subject.id, each.id} in decided for each in (other, runs[other.id].shown))
         ]
-        found = []
-        for (older, newer), verdict in zip(pairs, self._verdicts(pairs, single), strict=True):
+        weighed = [
             # What people see of a duplicate is the memory that it repeats.
-            shown = [runs[each.id].shown if each.id in runs else each for each in (older, newer)]
-            if tie := _tie(older, newer, verdict, shown, retire=bool(subject.auto_retire and newer.auto_retire)):
+            (pair, verdict, [runs[each.id].shown if each.id in runs else each for each in pair])
+            for pair, verdict in zip(pairs, self._verdicts(pairs, single), strict=True)
+            if verdict.relation != "coexists"
+        ]
+        divided = dividing(labels_of(each.record) for _, _, shown in weighed for each in shown)
+        found = []
+        for (older, newer), verdict, shown in weighed:
+            retire = bool(subject.auto_retire and newer.auto_retire)
+            if tie := _tie(older, newer, verdict, shown, divided, retire=retire):
                 found.append(tie)
         return _with_twins(source, web, subject, _unless_ruled_out(found, web, runs, subject.id))
 
@@ -123,7 +129,7 @@ def _in_order(one: Statement, other: Statement) -> tuple[Statement, Statement]:
 
 
 def _tie(
-    older: Statement, newer: Statement, verdict: Verdict, shown: Sequence[Statement], *, retire: bool
+    older: Statement, newer: Statement, verdict: Verdict, shown: Sequence[Statement], divided: Set[str], *, retire: bool
 ) -> Tie | None:
     new, score = newer.record, round(verdict.score, 4)
     match verdict.relation:
@@ -135,8 +141,11 @@ def _tie(
         case "replaces" | "conflict" if not retire:
             reason = "The newer may replace the older, and automatic retirement is off."
             return Tie(shown[1].id, "contradicts", shown[0].id, "rule", score, reason)
-        case "replaces" | "conflict" if held_back := restraint(shown[0].record, shown[1].record):
+        case "replaces" | "conflict" if held_back := restraint(shown[0].record, shown[1].record, divided):
             return Tie(shown[1].id, "contradicts", shown[0].id, "rule", score, held_back)
+        # A guess is no firmer for repeating what was once firm.
+        case "replaces" | "conflict" if held_back := restraint(shown[0].record, newer.record):
+            return Tie(newer.id, "contradicts", shown[0].id, "rule", score, held_back)
         case "replaces" if wording(older.record.text) == wording(new.text):
             return Tie(newer.id, "supersedes", older.id, "rule", score, "A later memory corrects its spelling.")
         case "replaces" if older.record.fact and new.fact:
@@ -171,13 +180,16 @@ def _unless_ruled_out(found: list[Tie], web: Web, runs: dict[str, Run], subject:
 def _with_twins(source: Source, web: Web, subject: Statement, found: list[Tie]) -> tuple[Web, list[Tie]]:
     """Memories that differ only in where they came from are replaced together, however many there are."""
     replaced = {tie.target: tie for tie in found if tie.type == "supersedes" and tie.source == subject.id}
-    if not (twins := statements.twins(source, list(replaced)) if replaced else {}):
+    alike = statements.twins(source, list(replaced)) if replaced else []
+    own, theirs = labels_of(subject.record), {each.id: labels(each.tags, each.metadata) for each in alike}
+    if not (twins := {each.id: each.of for each in alike if not differing(own, theirs[each.id])}):
         return web, found
+    divided = dividing([*theirs.values(), *(labels_of(web.statements[id].record) for id in replaced)])
     web = statements.joined(source, [*web.statements, *twins])
     subject = web.statements.get(subject.id, subject)
     decided = {tie.pair for tie in (*web.ties, *found)}
     earlier = [id for id in twins if web.statements[id].place < subject.place and {id, subject.id} not in decided]
-    free = [id for id in earlier if not restraint(web.statements[id].record, subject.record)]
+    free = [id for id in earlier if not restraint(web.statements[id].record, subject.record, divided)]
     return web, found + [replace(replaced[twins[id]], target=id) for id in free]
 
 

@@ -1,5 +1,6 @@
 """What keeps a newer statement from retiring an older one unasked, whatever their words say."""
 
+from collections.abc import Set
 from typing import NamedTuple
 
 from everwas._models.records import Record
@@ -38,10 +39,21 @@ def labels_of(record: Record) -> Labels:
     return labels(record.tags, record.metadata)
 
 
-def restraint(older: Record, newer: Record) -> str | None:
-    """Why the newer may at most conflict with the older, or None if it may retire it."""
-    if differing(labels_of(older), labels_of(newer)):
+def restraint(older: Record, newer: Record, divided: Set[str] = frozenset()) -> str | None:
+    """Why the newer may at most conflict with the older, or None if it may retire it.
+
+    `divided` has the keys that tell apart the statements which the newer bears on.
+    """
+    return restraint_by((labels_of(older), Firmness.of(older)), (labels_of(newer), Firmness.of(newer)), divided)
+
+
+def restraint_by(older: tuple[Labels, Firmness], newer: tuple[Labels, Firmness], divided: Set[str]) -> str | None:
+    """Like `restraint`, from the labels and firmness of each."""
+    (old_labels, old_firmness), (new_labels, new_firmness) = older, newer
+    if differing(old_labels, new_labels):
         return "The newer may replace the older, but their metadata or tags give one key different values."
-    if Firmness.of(newer).weaker_than(Firmness.of(older)):
+    if any(key in old_labels and key not in new_labels for key in divided):
+        return "The newer may replace the older, but it lacks the metadata or tag that tells the older from others."
+    if new_firmness.weaker_than(old_firmness):
         return "The newer may replace the older, but it is less certain."
     return None
