@@ -54,6 +54,11 @@ def as_of_time(as_of: datetime | None, utc_offset: int) -> datetime | None:
     return as_of.astimezone(UTC) - (min(utc_offset, 0) if is_bare(as_of) else 0) * _MINUTE
 
 
+def day_start(moment: datetime, utc_offset: int) -> datetime:
+    """The time itself, or for a bare date its midnight at this offset."""
+    return moment.replace(tzinfo=timezone(utc_offset * _MINUTE)) if is_bare(moment) else moment
+
+
 def machine_offset(moment: datetime | None = None) -> int:
     """This machine's offset now, or at that time."""
     with suppress(OverflowError, OSError):

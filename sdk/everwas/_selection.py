@@ -4,10 +4,11 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from pydantic import JsonValue
 
+from everwas._days import is_bare, local_time
 from everwas._errors import Forbidden, InvalidInput
 from everwas._models.records import Record
 
@@ -97,6 +98,8 @@ class Selection:
     """A record must have one of each group."""
     min_confidence: float = 0
     moment: Moment = NOW
+    utc_offset: int = 0
+    """The asker's, in minutes. For `since` and `until`, a bare date is that day there."""
 
     @property
     def narrowed(self) -> bool:
@@ -105,7 +108,7 @@ class Selection:
 
     def admits(self, record: Record) -> bool:
         """Whether a record of this owner, as it was at the moment, passes every filter."""
-        when = record.occurred_at or record.valid_from
+        when = local_time(record.occurred_at or record.valid_from, record.utc_offset)
         placed = record.collection in self.collections or record.session in self.sessions
         return (
             (self.scopes is None or record.scope in self.scopes)
@@ -113,11 +116,17 @@ class Selection:
             and (placed or not (self.collections or self.sessions))
             and set(self.tags) <= set(record.tags)
             and (not self.facets or set(self.facets) <= stored_facets(record.metadata))
-            and (self.since is None or self.since <= when)
-            and (self.until is None or when < self.until)
+            and self.spans(when)
             and all(traits(record).intersection(group) for group in self.traits)
             and (record.confidence or 0) >= self.min_confidence
         )
+
+    def spans(self, when: datetime) -> bool:
+        """Whether a time, or any part of a bare date's day, is between `since` and `until`."""
+        early = timedelta(minutes=self.utc_offset if is_bare(when) else 0)
+        length = timedelta(days=1) if is_bare(when) else timedelta.resolution
+        ends_after = self.since is None or self.since - when < length - early
+        return ends_after and (self.until is None or when - self.until < early)
 
 
 @dataclass(frozen=True, slots=True)

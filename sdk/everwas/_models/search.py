@@ -54,9 +54,9 @@ class Query(Request):
     """A record must have all of them."""
     metadata: Metadata = Field(default_factory=dict)
     """A record must have each key with this value, or with a list that holds it."""
-    since: Time | None = None
+    since: LocalTime | None = None
     """The earliest `occurred_at`. A record that has none counts from when it was stored."""
-    until: Time | None = None
+    until: LocalTime | None = None
     """The end of that range, itself excluded."""
     kinds: Annotated[list[Kind], Field(min_length=1)] | None = None
     """This and the next three admit only memories."""

@@ -65,7 +65,7 @@ class Recall:
         moment = Moment(as_of_time(wanted.as_of, offset), wanted.known_at, wanted.include_retired)
         reader = tenant.reader(wanted.scope).at(moment)
         clean = Redactor()
-        query, selection = clean(wanted.query), filtered(reader.selection, wanted)
+        query, selection = clean(wanted.query), filtered(reader.selection, wanted, offset)
         if set(selection.types) == {"code"} and "limit" not in wanted.model_fields_set:
             wanted = wanted.model_copy(update={"limit": self.code_results})
         space, verifier = self.spaces.serving, Verifier(reader, selection)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from everwas._days import is_bare, local_time, own_offset
+from everwas._days import day_start, is_bare, local_time, own_offset
 from everwas._models.search import Query
 from everwas._selection import Selection, trait, wanted_facets
 from everwas_graph.handles import Tenant
@@ -21,7 +21,7 @@ def asked_at(wanted: Query, utc_offset: int = 0) -> datetime:
     return moment if is_bare(moment) else local_time(moment, utc_offset)
 
 
-def filtered(selection: Selection, wanted: Query) -> Selection:
+def filtered(selection: Selection, wanted: Query, utc_offset: int) -> Selection:
     groups = {
         "kind": wanted.kinds or (),
         "category": _listed(wanted.category),
@@ -29,7 +29,9 @@ def filtered(selection: Selection, wanted: Query) -> Selection:
         "confidence": range(int(10 * wanted.min_confidence), 11) if wanted.min_confidence is not None else (),
     }
     earliest = datetime.min.replace(tzinfo=UTC) + RECENT
-    starts = [wanted.since, max(asked_at(wanted), earliest) - RECENT if wanted.recent else None]
+    offset = own_offset(wanted.since) or own_offset(wanted.until) or utc_offset
+    since, until = (each and day_start(each, offset) for each in (wanted.since, wanted.until))
+    starts = [since, max(asked_at(wanted), earliest) - RECENT if wanted.recent else None]
     return replace(
         selection,
         types=tuple(wanted.types or ("memory", "message", "chunk")),
@@ -38,7 +40,8 @@ def filtered(selection: Selection, wanted: Query) -> Selection:
         tags=tuple(wanted.tags),
         facets=wanted_facets(wanted.metadata),
         since=max(filter(None, starts), default=None),
-        until=wanted.until,
+        until=until,
+        utc_offset=offset,
         traits=tuple(tuple(trait(name, value) for value in values) for name, values in groups.items() if values),
         min_confidence=wanted.min_confidence or 0,
     )
