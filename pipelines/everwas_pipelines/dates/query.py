@@ -31,13 +31,13 @@ from everwas_pipelines.dates.periods import (
     months,
 )
 from everwas_pipelines.dates.relative import RELATIVE
-from everwas_pipelines.dates.written import WRITTEN
+from everwas_pipelines.dates.written import DAY_OF_MONTH, WRITTEN
 
 # A long query is mostly pasted material, with the question at one end.
 _EDGE = 200
 _EARLIEST = datetime(1000, 1, 1, tzinfo=UTC)
 _RELATIVE = compiled(RELATIVE)
-_RULES = compiled(WRITTEN) + _RELATIVE
+_RULES = compiled([*WRITTEN, DAY_OF_MONTH]) + _RELATIVE
 _THE = r"(?: the| dem| der| des| den)?"
 _BESIDE = re.compile(
     rf"\b(?:(?P<count>{COUNT}) )?(?P<unit>{UNIT}|{WEEKDAY}) (?:(?P<before>before|prior to|vor)"

@@ -69,6 +69,16 @@ def _days_in_words(match: re.Match[str], now: datetime) -> Period:
     return _days(match, now)
 
 
+def _day_of_month(match: re.Match[str], now: datetime) -> Period:
+    number = int(match["day"])
+    for back in range(3):
+        month = months(now.year, now.month - back)
+        start = month.start + (number - 1) * DAY
+        if month.start <= start < month.end and start <= now:
+            return Period(start, start + DAY)
+    raise ValueError("not a day")
+
+
 def _slashed(match: re.Match[str], _now: datetime) -> Period:
     first, second = int(match["first"]), int(match["second"])
     if first != second and max(first, second) <= 12:
@@ -115,6 +125,11 @@ _FULL_DAYS: list[tuple[str, Reader]] = [
         _days_in_words,
     ),
 ]
+DAY_OF_MONTH: tuple[str, Reader] = (
+    rf"{_after('on the', 'since the', 'am', 'seit dem')}(?P<day>\d\d?){_TH}(?=[?,]|$| about\b)",
+    _day_of_month,
+)
+"""For questions, in which "on the 9th" is the latest such day. In a statement it may be the next."""
 WRITTEN: list[tuple[str, Reader]] = [
     *_FULL_DAYS,
     (rf"{_after('am', 'vom', 'dem', 'zum')}(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?!\d)(?P<year>)", _days),
