@@ -2,6 +2,8 @@
 
 import hashlib
 
+from everwas._models.code import CodeOptions
+from everwas_services.code import sending
 from harness import found, put
 
 VERSIONS = {"v2.7.31": "printing", "2.31.7": "sorting", "app-v7.2.31": "paging", "2.7.3": "saving", "v2.7": "zooming"}
@@ -30,6 +32,7 @@ def test_ids_source_ids_and_tags_find_their_records(client):
     memory = client.remember(
         "The ladder is in the shed.", scope="s", source_id="CRM-5521", tags=["garden tools"]
     ).memory
+    repeat = client.remember("The ladder is in the shed.", scope="s").stored_as
     said = {"role": "user", "content": "Fine.", "source_id": "slack:88.12", "tags": ["sparrow"]}
     (message,) = client.add_messages("chat", [said], scope="s").ids
     stored = put(
@@ -44,7 +47,7 @@ def test_ids_source_ids_and_tags_find_their_records(client):
     document = stored.documents[0].id
     (chunk,) = found(client, "slates", "id", limit=1)
     wanted = {
-        memory.id: [memory.id, "crm-5521", "What does CRM-5521 say?", "Garden tools"],
+        memory.id: [memory.id, repeat, "crm-5521", "What does CRM-5521 say?", "Garden tools"],
         message: [message, "slack:88.12", "sparrow", "#sparrow"],
         chunk: [chunk, document, f"Show me {document}.", "plans/q3 roof.md", "q3 roof.md", "project:wren", "wren"],
     }
@@ -76,3 +79,12 @@ def test_a_search_of_one_session_brings_no_memory_of_another(client):
     client.wait()
     linked = client.search("Kestrel Cloud", session="one", types=["message"]).memories
     assert {each.session for each in linked} == {"one", None}
+
+
+def test_code_is_found_by_its_id(client, tmp_path):
+    for name in ("paint", "plaster", "polish"):
+        (tmp_path / f"{name}.py").write_text(f"def {name}(wall):\n    return wall.{name}ed()\n")
+    assert sending.send(client, tmp_path, sending.request(tmp_path, "s", None, CodeOptions(), False))
+    (id,) = found(client, "plaster", "id", types=["code"], limit=1)
+    for query in (id, f"Show me {id}."):
+        assert found(client, query, "id", types=["code"])[0] == id

@@ -20,7 +20,7 @@ from everwas_vectors.terms import count_terms, name_terms, query_terms
 
 _READ_CLOSELY = 2000
 _NAME = re.compile(r"\w+(?:(?:\.|::)\w+)*")
-_NO_PLAIN_WORD = re.compile(r"[_.:]|[^\W_][A-Z]")
+_NO_PLAIN_WORD = re.compile(r"[_.:]|[^\W_][A-Z]|^[0-9a-f]{24}$")
 
 
 class CodeSearch:
@@ -53,8 +53,8 @@ class CodeSearch:
         return Ranking(scaled(scores, factors), ranks, factors), [] if "dense" in probes else ["dense"]
 
     def is_relevant(self, record: Record) -> bool:
-        """Whether it is close enough in meaning. Having every word of the query will do too, as it would for grep."""
-        if not self._floor or self._pool.cosines.get(record.id, 1) >= self._floor:
+        """Whether it is close enough in meaning. Its id will do too, or every word of the query, as for grep."""
+        if not self._floor or self._pool.cosines.get(record.id, 1) >= self._floor or record.id in self._query:
             return True
         held, words = count_terms(keywords(record.source_id or "", record.symbol, record.text)), self._question.words
         return bool(words) and all(_holds(held, word) for word in words)

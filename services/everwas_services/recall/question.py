@@ -1,5 +1,6 @@
 """What a query asks for: its terms, its vector, and the people, things and dates that it names."""
 
+import re
 from collections import deque
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from everwas._index import Card, Vectors
-from everwas_graph import walks
+from everwas_graph import records, walks
 from everwas_graph.handles import Reader
 from everwas_graph.walks import NamedEntity
 from everwas_pipelines.names import NameSet, Occurrence, Text
@@ -23,7 +24,7 @@ from everwas_vectors.terms import Identifier, query_identifiers, query_terms
 _READ_CLOSELY = 2000
 """Names, dates and the vector come from this many characters. Keywords come from the whole query."""
 
-
+_RECORD_ID = re.compile(r"\b[0-9a-f]{24}\b")
 _NO_WISH = wish_of("")
 
 
@@ -76,8 +77,16 @@ def understand(
         speakers={found.named.author for found in speakers},
         period=period_of(start, asked_at, utc_offset),
         wish=wish_of(start),
-        identifiers=query_identifiers(start),
+        identifiers=query_identifiers(_without_duplicates(start, reader)),
     )
+
+
+def _without_duplicates(query: str, reader: Reader) -> str:
+    """A duplicate is out of sight, so its id is replaced by that of the memory which it repeats."""
+    ids = _RECORD_ID.findall(query)
+    for each in records.by_id(reader, ids).values() if ids else ():
+        query = query.replace(each.id, each.duplicate_of or each.id)
+    return query
 
 
 def _topic(start: str, text: Text, speakers: Sequence[Occurrence[_Speaker]]) -> str:

@@ -92,7 +92,7 @@ def _terms(found: InContext, count: Callable[[str], Counter[int]]) -> tuple[Term
     record, typical = found.record, _TYPICAL_TERMS[found.record.type]
     if record.type == "code":
         own = count_terms(wording.keywords(record.source_id or "", record.symbol, record.text))
-        return weigh(own, typical), name_terms(wording.symbol_names(record.symbol))
+        return weigh(own, typical), name_terms([record.id, *wording.symbol_names(record.symbol)])
     label = record.author if record.type == "message" else _heading(record)
     text = "\n".join([label, record.text, *record.tags])
     own = count_terms(text)
