@@ -13,13 +13,17 @@ Labels = Mapping[str, frozenset[str]]
 
 # A key is known by its last word, so `source_user` names a party and `user_session_id` a session.
 _PROVENANCE = re.compile(
-    r"session|conversation|thread|turn|message|msg|episode|run|job|batch|request|trace|span|correlation|event|call"
-    r"|step|seq|sequence|attempt|source|src|origin|via|from|channel|importer|import|url|uri|link|permalink|file"
-    r"|filename|path|page|line|row|chunk|commit|checksum|at|on|when|time|timestamp|ts|date|datetime|day|week|month"
-    r"|year|created|updated|modified|lastmod|published|imported|ingested"
+    r"session|sess|conversation|conv|thread|turn|message|msg|episode|interaction|run|execution|invocation|job|batch"
+    r"|request|trace|span|correlation|event|call|step|attempt|source|src|origin|via|from|channel|importer|import|url"
+    r"|uri|link|permalink|file|filename|path|page|chunk|commit|checksum|when|time|timestamp|ts|date|datetime|epoch|day"
+    r"|week|month|year|created|updated|modified|lastmod|published|imported|ingested"
 )
+# These say where or when only with a number: `created_on` and `line`, but not `runs_on` or `product_line`.
+_NUMBERED = re.compile(r"at|on|line|row|seq|sequence|added|saved|stored|recorded|logged|captured|seen|sent|received")
 _PARTY = re.compile(r"user|username|uid|email|customer|tenant|account|member|person|patient|org|organi[sz]ation")
-_QUALIFIER = re.compile(r"(?:_(?:ids?|uuid|key|name|no|number|index|idx|ref|hash|sha|type|ms|utc))+$")
+_QUALIFIER = re.compile(
+    r"(?:_(?:ids?|uuid|key|name|no|number|index|idx|ref|hash|sha|type|title|app|system|ms|utc|iso|unix))+$"
+)
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z\d])(?=[A-Z])")
 _TAG = re.compile(r"([^\W\d][^:]*):(?!//)\s*(\S.*)", re.DOTALL)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z-]*")
@@ -93,4 +97,5 @@ def _role(key: str, value: str = "") -> Literal["provenance", "party", "subject"
     forms = (word, word.removesuffix("id"), word.removesuffix("s"))
     if any(map(_PARTY.fullmatch, forms)):
         return "party"
-    return "provenance" if any(map(_PROVENANCE.fullmatch, forms)) or _TIME.fullmatch(value) else "subject"
+    numbered = any(map(_NUMBERED.fullmatch, forms)) and any(map(str.isdigit, value))
+    return "provenance" if numbered or any(map(_PROVENANCE.fullmatch, forms)) or _TIME.fullmatch(value) else "subject"

@@ -22,6 +22,8 @@ def both(one, other):
         ({"env": "staging"}, {"env": "production"}, False),
         ({"kunde": "a"}, {"kunde": "b"}, False),
         ({"time_zone": "CET"}, {"time_zone": "EST"}, False),
+        ({"runs_on": "linux"}, {"runs_on": "windows"}, False),
+        ({"product_line": "boots"}, {"product_line": "hats"}, False),
         (["project:oak"], ["project:elm"], False),
     ],
 )
@@ -42,6 +44,9 @@ def test_one_key_with_two_values_sets_records_apart(one, other, party):
         ({"user_id": "ana", "run_id": 1}, {"user_id": "ana", "run_id": 2}),
         ({"context": {"sessionId": 1}}, {"context": {"sessionId": 2}}),
         ({"user_session_id": 1, "createdAt": 5}, {"user_session_id": 2, "createdAt": 6}),
+        ({"date_added": "2025-01-01", "last_seen": 5}, {"date_added": "2025-02-01", "last_seen": 6}),
+        ({"source": {"app": "mail"}, "time_unix": 5}, {"source": {"app": "chat"}, "time_unix": 6}),
+        ({"execution_id": "a", "line": 4}, {"execution_id": "b", "line": 9}),
         ({"zeit": "2025-01-01T10:00:00Z"}, {"zeit": "2025-02-01T10:00:00Z"}),
     ],
 )
