@@ -76,6 +76,12 @@ def test_a_statement_that_does_not_say_whose_it_is_retires_none_of_several(clien
     assert [found(client, "Where do I work?", metadata={name: each}) for each in ("ida", "jon")] == [[OLD], [NEW]]
 
 
+def test_a_check_takes_the_labels_that_a_write_would(client):
+    ida, _ = two(client, {"metadata": {"user_id": "ida"}}, {"metadata": {"user_id": "jon"}})
+    findings = client.check("I work at Quillon.", metadata={"user_id": "ida"}).findings
+    assert [(each.memory.id, each.relation) for each in findings] == [(ida.memory.id, "replaces")]
+
+
 def test_a_guess_retires_nothing_by_repeating_an_earlier_value(client):
     client.remember(OLD, occurred_at="2025-01-01")
     guess = client.remember(OLD, occurred_at="2025-03-01", confidence=0.1).stored_as

@@ -1,6 +1,6 @@
 """The client's methods for retirement, history and conflicts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Literal
 
@@ -34,10 +34,19 @@ from everwas._models.timeline import (
 class Timeline:
     @action
     def check(
-        self, text: str, *, scope: str | None = None, occurred_at: str | date | None = None, author: str | None = None
+        self,
+        text: str,
+        *,
+        scope: str | None = None,
+        occurred_at: str | date | None = None,
+        author: str | None = None,
+        tags: Sequence[str] | None = None,
+        metadata: Mapping[str, object] | None = None,
     ) -> Steps[CheckReply]:
         """What a statement would replace, repeat or contradict. Nothing is stored."""
-        statement = body(CheckInput, text=text, scope=scope, occurred_at=occurred_at, author=author)
+        statement = body(
+            CheckInput, text=text, scope=scope, occurred_at=occurred_at, author=author, tags=tags, metadata=metadata
+        )
         return ask(CheckReply, Call("POST", "/v1/memories/check", body=statement, held=JUDGING_SECONDS))
 
     @action

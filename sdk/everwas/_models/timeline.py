@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from everwas._models.base import LocalTime, Name, Page, Reason, Redacting, Reply, Request, Text, example
+from everwas._models.base import LocalTime, Metadata, Name, Page, Reason, Redacting, Reply, Request, Tags, Text, example
 from everwas._models.entities import Relation
 from everwas._models.memories import Memory, Predicate
 from everwas._models.records import Record
@@ -64,6 +64,9 @@ class CheckInput(Request):
     """The default is `default`, as for a write."""
     occurred_at: LocalTime | None = None
     author: Name | None = None
+    tags: Tags = Field(default_factory=list)
+    metadata: Metadata = Field(default_factory=dict)
+    """As for a write. With `tags`, it says whose memories the statement bears on."""
 
 
 class Finding(Reply):

@@ -23,6 +23,7 @@ from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.receipts import once
 from everwas_graph.records import Draft
 from everwas_graph.statements import Statement
+from everwas_pipelines.kinds import detect_kind
 from everwas_pipelines.names import name_key
 from everwas_services.memories.drafting import draft, new_id, times
 from everwas_services.memories.keeper import Keeper, outcomes
@@ -100,7 +101,8 @@ def check(tenant: Tenant, keeper: Keeper, wanted: CheckInput) -> CheckReply:
     text, author = clean(wanted.text), clean(wanted.author or tenant.access.name)
     when, scope = times(text, wanted.occurred_at, now, tenant.utc_offset), reader.scope
     record = Record(id=new_id(), type="memory", scope=scope, text=text, author=author, valid_from=now, recorded_at=now)
-    record.utc_offset = when["utc_offset"]
+    labelled = clean(wanted.model_dump(include={"tags", "metadata"}))
+    record = record.model_copy(update=labelled | {"utc_offset": when["utc_offset"], "kind": detect_kind(text)})
     subject = Statement(record, when["starts_at"], when["vouched_at"], now, wanted.occurred_at, auto_retire=True)
     single = single_valued(rules.get(reader)[1])
     web, found = keeper.judges.when_loaded(
