@@ -69,6 +69,17 @@ def identifying(
     )
 
 
+def joined_metadata(several: Sequence[Mapping[str, JsonValue]]) -> dict[str, JsonValue]:
+    """The first value of each key. A label that differs gets a list of all, so that a filter for any still passes."""
+    joined = {key: value for each in reversed(several) for key, value in each.items()}
+    for key in joined:
+        values = [each[key] for each in several if key in each]
+        if dividing(labels([], {key: value}) for value in values):
+            items = [item for value in values for item in (value if isinstance(value, list) else [value])]
+            joined[key] = list({json.dumps(item, sort_keys=True): item for item in items}.values())
+    return joined
+
+
 def _pairs(tags: Sequence[str], metadata: Mapping[str, JsonValue]) -> Iterator[tuple[str, str]]:
     for tag in filter(None, map(_TAG.fullmatch, tags)):
         yield _snake_case(tag[1]), tag[2]

@@ -1,6 +1,6 @@
 import pytest
 
-from everwas_pipelines.labels import differing, identifying, labels, other_party
+from everwas_pipelines.labels import differing, identifying, joined_metadata, labels, other_party
 from everwas_pipelines.statements.case import case_differs, corrects_case
 
 
@@ -52,6 +52,11 @@ def test_one_key_with_two_values_sets_records_apart(one, other, party):
 )
 def test_plain_tags_and_provenance_do_not(one, other):
     assert not differing(*both(one, other))
+
+
+def test_joined_metadata_keeps_every_value_of_a_label():
+    several = [{"user": "ana", "run": 1, "env": "a"}, {"user": ["ben", "ana"], "run": 2, "env": "a", "plan": "pro"}]
+    assert joined_metadata(several) == {"user": ["ana", "ben"], "run": 1, "env": "a", "plan": "pro"}
 
 
 def test_the_labels_are_picked_out_as_they_were_given():
