@@ -10,6 +10,7 @@ from everwas._models.memories import Memory, MemoryReply, MergeInput, Particular
 from everwas_graph import records, statements, ties
 from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.ties import CONSOLIDATED, MERGED, Tie
+from everwas_pipelines.labels import joined_metadata
 from everwas_pipelines.statements.authors import first_person
 from everwas_services.memories.drafting import draft, new_id
 from everwas_services.memories.keeper import Keeper
@@ -75,7 +76,7 @@ def _together(sources: Sequence[Memory], author: str) -> Particulars:
         author=author,
         occurred_at=max((local_time(e.occurred_at, e.utc_offset) for e in sources if e.occurred_at), default=None),
         tags=list(dict.fromkeys(tag for each in sources for tag in each.tags)),
-        metadata={key: value for each in reversed(sources) for key, value in each.metadata.items()},
+        metadata=joined_metadata([each.metadata for each in sources]),
         kind=lead.kind,
         importance=lead.importance,
         valence=next((each.valence for each in (lead, *sources) if each.valence != "neutral"), "neutral"),
