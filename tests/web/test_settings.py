@@ -125,6 +125,21 @@ def test_a_chosen_llm_works_at_once_and_lasts_until_the_environment_changes(page
         client.remember("The lighthouse of Skarvik is white.")
         client.wait()
         assert (next(client.entities()).name, next(client.memories()).category) == ("Skarvik", "Zymurgy")
+
+        # Each memory that is sorted again is a paid call, so the page asks first.
+        llm.always["categorise"] = {"category": "Coast"}
+        page.goto(f"{service.url}/memory#ticket={client.ticket()}&tab=categories")
+        expect(page.get_by_role("link", name="Zymurgy")).to_be_visible()
+        for name, asked, category in (("Coast", False, "Zymurgy"), ("Inland", True, "Coast")):
+            press(page, "Add a category")
+            page.get_by_label("Name", exact=True).fill(name)
+            page.get_by_label("What belongs in it").fill("Places")
+            page.get_by_label("one LLM call each").set_checked(asked)
+            press(page, "Save")
+            expect(page.get_by_role("link", name=name)).to_be_visible()
+            client.wait()
+            assert next(client.memories()).category == category
+        press(page, "Sign out")
         service.stop()
         llm.always["categorise"] = Slow({"category": "Weather"}, trickle=True)
         service.start(categoriser_model="another")

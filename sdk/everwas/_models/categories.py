@@ -29,6 +29,8 @@ class Category(Reply):
 
 class CategoryPage(Page):
     categories: list[Category]
+    sorted_by_llm: bool = False
+    """Whether sorting a memory takes a call to a language model."""
 
 
 class CategoryInput(Request):

@@ -26,9 +26,9 @@ def create(tenant: Tenant, wanted: CategoryInput) -> Category:
     return tenant.writer(wanted.scope).transaction(store)
 
 
-def listed(tenant: Tenant, scope: str | None, paging: Paging) -> CategoryPage:
+def listed(tenant: Tenant, scope: str | None, paging: Paging, *, sorted_by_llm: bool) -> CategoryPage:
     found, cursor = paging.page(partial(categories.listed, tenant.reader(scope)), lambda each: [each.scope, each.name])
-    return CategoryPage(categories=found, next_cursor=cursor)
+    return CategoryPage(categories=found, next_cursor=cursor, sorted_by_llm=sorted_by_llm)
 
 
 def update(tenant: Tenant, workers: Workers, id: str, wanted: CategoryUpdate) -> Category:

@@ -12,8 +12,8 @@ def create_category(body: CategoryInput, caller: Caller) -> Category:
 
 
 @routes.get("/categories")
-def list_categories(caller: Caller, paging: Paged, scope: NameFilter = None) -> CategoryPage:
-    return categories.listed(caller, scope, paging)
+def list_categories(caller: Caller, services: Wired, paging: Paged, scope: NameFilter = None) -> CategoryPage:
+    return categories.listed(caller, scope, paging, sorted_by_llm=services.lineup.categoriser is not None)
 
 
 @routes.post("/categories/sort", status_code=202)

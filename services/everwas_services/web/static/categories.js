@@ -16,17 +16,17 @@ function Delete({ category: { id, name, memories }, onDone, onClose }) {
 }
 
 /** `filter` is the category to which the list of memories is narrowed. It follows a change of name. */
-function Edit({ category, filter, onClose }) {
+function Edit({ category, filter, costly, onClose }) {
   const { id } = category;
   const [deleting, setDeleting] = useState(false);
   function done(name) {
     if (id && filter?.toLowerCase() === category.name.toLowerCase()) location.replace(here({ category: name }));
     onClose();
   }
-  async function save(typed) {
+  async function save({ sort, ...typed }) {
     const fields = { ...typed, name: typed.name.trim(), icon: typed.icon.trim() || null };
     const saved = await (id ? send("PATCH", path`categories/${id}`, fields) : post("categories", fields));
-    if (saved.description !== category.description) await post("categories/sort", { scope: saved.scope, which: "automatic" });
+    if (costly ? sort : saved.description !== category.description) await post("categories/sort", { scope: saved.scope, which: "automatic" });
     changed();
     done(saved.name);
   }
@@ -41,6 +41,7 @@ function Edit({ category, filter, onClose }) {
       <${Field} label="What belongs in it" hint="Memories are sorted by this, except those placed by hand.">
         <textarea name="description" rows="3" required defaultValue=${category.description} />
       <//>
+      ${costly && html`<label class="row"><input name="sort" type="checkbox" />Sort the stored memories again, at one LLM call each</label>`}
     <//>
   <//>`;
 }
@@ -74,5 +75,5 @@ export function Categories({ at: { scope, category: filter } }) {
           ? html`<div class="cards">${categories.map(card)}</div>`
           : html`<${Empty} icon="tags" title="No categories yet">Describe one, and memories are sorted into it.<//>`}
     <//>
-    ${editing && html`<${Edit} category=${editing} filter=${filter} onClose=${() => setEditing()} />`}`;
+    ${editing && html`<${Edit} category=${editing} filter=${filter} costly=${from.data?.sorted_by_llm} onClose=${() => setEditing()} />`}`;
 }
