@@ -76,6 +76,13 @@ def test_a_statement_that_does_not_say_whose_it_is_retires_none_of_several(clien
     assert [found(client, "Where do I work?", metadata={name: each}) for each in ("ida", "jon")] == [[OLD], [NEW]]
 
 
+def test_a_merge_of_two_users_memories_is_found_by_either(client):
+    both = two(client, {"metadata": {"user_id": "ida"}}, {"metadata": {"user_id": "jon"}})
+    client.merge([each.memory.id for each in both], text="We work in the harbour.")
+    for user in ("ida", "jon"):
+        assert found(client, "Where do we work?", metadata={"user_id": user}) == ["We work in the harbour."]
+
+
 def test_a_check_takes_the_labels_that_a_write_would(client):
     ida, _ = two(client, {"metadata": {"user_id": "ida"}}, {"metadata": {"user_id": "jon"}})
     findings = client.check("I work at Quillon.", metadata={"user_id": "ida"}).findings
