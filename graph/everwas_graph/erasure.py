@@ -124,7 +124,11 @@ FORGET_REASONS = f"""
 {_EACH}
 MATCH (r)-[:SUPERSEDES]->(old)-[:WAS]->(v) WHERE v.superseded_by = id AND v.reason IS NOT NULL
 SET v.reason = null
-RETURN collect(DISTINCT old.id) AS ids
+RETURN old.id AS id
+UNION
+{_EACH}
+MATCH (r)<-[t]-(other:Memory) WHERE t.reason IS NOT NULL
+RETURN other.id AS id
 """
 
 DROP_CHECKPOINTS = f"{_SESSION}-[:HAS_CHECKPOINT]->(c) WHERE c.through >= $start DETACH DELETE c"
@@ -301,8 +305,11 @@ def merge_sources(tx: Transaction, id: str) -> dict[str, bool]:
 
 
 def forget_reasons(tx: Transaction, ids: Sequence[str]) -> list[str]:
-    """Remove from the past of what these memories retired why they did, as that may quote them. Return its ids."""
-    return list(tx.rows(FORGET_REASONS, ids=list(ids))[0]["ids"])
+    """Remove from the past of what these memories retired why they did, as that may quote them.
+
+    Return its ids, and those of the memories whose verdicts on them, even undone ones, give a reason.
+    """
+    return [row["id"] for row in tx.rows(FORGET_REASONS, ids=list(ids))]
 
 
 def drop_checkpoints(tx: Transaction, session: str, start: int) -> None:

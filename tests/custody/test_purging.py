@@ -3,6 +3,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, takewhile
 
+import pytest
+
 from chats import assistant, user
 from everwas import Client
 from everwas_graph.system import System
@@ -111,3 +113,15 @@ def test_the_services_backups_keep_all_but_what_is_erased(configured, spare, tmp
         assert app.works(grant["access_token"]) and app.refresh(grant["refresh_token"]).is_success
         assert System(spare).model_choices() == choices and choices["embedding"]
         assert sorted(each.text for each in client.memories()) == [stay[0], merge, stay[2]]
+
+
+@pytest.mark.parametrize("undone", [False, True])
+def test_a_saved_export_loses_the_reason_why_an_erased_memory_was_retired(service, client, undone):
+    old, new = (client.remember(each).memory.id for each in ("Ines lodges at Skarnholm.", "The barge is ready."))
+    client.supersede(old, by=new, reason="She has left Skarnholm.")
+    if undone:
+        client.reinstate(old)
+    client.wait()
+    file = service.data / "backups" / client.save_export().items[0].text
+    client.erase("memory", old)
+    assert holding(file.parent, b"Skarnholm") == [] and holding(file.parent, b"The barge is ready.")
