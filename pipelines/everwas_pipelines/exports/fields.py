@@ -83,7 +83,7 @@ _TYPED: dict[type | tuple[type, ...], str] = {
     "max_file_bytes max_chunk_characters utc_offset",
     (int, float): "importance confidence half_life weight every_hours",
     bool: "searchable live linked judged pinned confirmed open_item ongoing auto_retire sorted_by_hand asks branched "
-    "outdated forced by_hand merged by_alias retires read_only scope_required redacted has_context",
+    "outdated forced by_hand merged by_alias retires read_only scope_required redacted has_context sent_history",
     list: "tags headings fact prints leading inline next artifacts blockers single_valued include exclude scopes "
     "addresses refers_to owed voters weakened_by erased",
     str: "id scope type name key head parent text author source_id session role format payload collection title url "
