@@ -46,3 +46,11 @@ def test_a_key_that_was_made_for_another_spelling_gains_nothing(client, service,
         assert list(old.memories(scope="menu ")) == []
         with pytest.raises(Forbidden):
             list(old.memories(scope="menu"))
+
+
+def test_a_folder_is_registered_for_the_same_scope(client, service, owner, tmp_path):
+    (tmp_path / "menu.py").write_text("def soup(): return 4")
+    with Client(service.url, service.admin_key) as admin:
+        folder = admin.register_folder(str(tmp_path), owner=owner, scope=SPELLINGS[0])
+        admin.unregister_folder(folder.id)
+    assert [folder.scope] == names(client) == ["café menu"]

@@ -48,8 +48,9 @@ class Folders:
     def register(self, wanted: FolderInput) -> Folder:
         root = self._checked(wanted)
         name = wanted.name or repository_name(root)
-        id = digest("folder", wanted.owner, wanted.scope, name)
-        folder = Folder(id=id, path=str(root), owner=wanted.owner, scope=wanted.scope, name=name)
+        scope = self._registry.scope_named(wanted.owner, wanted.scope)
+        id = digest("folder", wanted.owner, scope, name)
+        folder = Folder(id=id, path=str(root), owner=wanted.owner, scope=scope, name=name)
         start = CodeInput(scope=folder.scope, repository=name, options=wanted.options)
         with self._changing:
             self._index.store(self._registry.tenant(folder), start)
