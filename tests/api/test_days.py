@@ -190,3 +190,20 @@ def test_another_matter_of_that_day_does_not_change_what_a_bare_date_yields_to(c
     say(client, dated, "chat")
     hits = client.search("Where does Noor live?", scope="chat").hits
     assert [hit.text for hit in hits if not hit.outdated] == ["Noor moved to Graz last week."]
+
+
+@pytest.mark.parametrize("offset", ["-08:00", "+00:00", "+12:00"])
+def test_since_and_until_take_a_bare_date_for_the_askers_whole_day(client, http, offset):
+    times = ["2025-02-10", "2025-02-11", "2025-02-12"]
+    times += [f"2025-02-{each}{offset}" for each in ("10T23:30", "11T00:30", "11T23:30", "12T00:30")]
+    put(client, *({"source_id": at, "text": "The tide was high.", "occurred_at": at} for at in times))
+
+    def between(since, until):
+        body = {"query": "tide", "since": since, "until": until}
+        reply = http.post("/v1/search", json=body, headers={"Everwas-UTC-Offset": offset}).json()
+        return {hit["source_id"].removesuffix(offset) for hit in reply["hits"]}
+
+    assert between("2025-02-11", "2025-02-12") == {"2025-02-11", "2025-02-11T00:30", "2025-02-11T23:30"}
+    assert between(f"2025-02-11T23:00{offset}", f"2025-02-11T23:45{offset}") == {"2025-02-11", "2025-02-11T23:30"}
+    assert between(f"2025-02-11T00:15{offset}", f"2025-02-11T01:00{offset}") == {"2025-02-11", "2025-02-11T00:30"}
+    assert len(between("0001-01-01", "9999-12-31")) == len(times)

@@ -209,7 +209,9 @@ def _conditions(selection: Selection) -> list[Any]:
     return [_condition(condition) for condition in layout.conditions(selection)]
 
 
-def _condition(condition: layout.Condition) -> edge.FieldCondition:
+def _condition(condition: layout.Condition) -> edge.FieldCondition | edge.Filter:
+    if isinstance(condition, layout.Either):
+        return edge.Filter(should=[_condition(each) for each in condition.ranges])
     if isinstance(condition, layout.Within):
         return edge.FieldCondition(condition.key, range=edge.RangeFloat(gte=condition.low, lt=condition.high))
     if len(condition.values) == 1:

@@ -1,9 +1,11 @@
 """How a record is laid out as a Qdrant point, and how a selection finds it. Both engines follow this."""
 
 import json
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from heapq import nlargest
 from operator import attrgetter
@@ -12,6 +14,7 @@ from uuid import UUID, uuid5
 
 import numpy as np
 
+from everwas._days import BARE
 from everwas._errors import InvalidInput
 from everwas._index import Card, Dense, Entry, Probe
 from everwas._selection import Selection, digest
@@ -55,7 +58,13 @@ class Within(NamedTuple):
     high: float | None
 
 
-Condition = AnyOf | Within
+class Either(NamedTuple):
+    """At least one of these holds."""
+
+    ranges: tuple[Within, ...]
+
+
+Condition = AnyOf | Within | Either
 
 
 @lru_cache(maxsize=32_768)
@@ -175,7 +184,21 @@ def conditions(selection: Selection) -> Iterator[Condition]:
     for label in _labels("tag", selection.tags) + _labels("facet", selection.facets):
         yield AnyOf(LABELS, (label,))
     if selection.since or selection.until:
-        yield Within(WHEN, _seconds(selection.since), _seconds(selection.until))
+        between = Within(WHEN, _seconds(selection.since), _seconds(selection.until))
+        dates = [Within(WHEN, each, math.nextafter(each, math.inf)) for each in _straddling(selection)]
+        yield Either((between, *dates)) if dates else between
+
+
+def _straddling(selection: Selection) -> set[float]:
+    """The bare dates whose days reach into the selection's range, though their midnights in UTC are outside it."""
+    found = set()
+    for bound in filter(None, (selection.since, selection.until)):
+        for days in (-1, 0, 1):
+            with suppress(OverflowError):
+                date = datetime.combine(bound.date() + timedelta(days), datetime.min.time(), BARE)
+                if selection.spans(date) and not selection.spans(date.replace(tzinfo=UTC)):
+                    found.add(date.timestamp())
+    return found
 
 
 def graphs(selection: Selection, probe: Probe) -> list[AnyOf]:

@@ -237,7 +237,9 @@ def _filter(selection: Selection, among: Sequence[str] | None = None) -> models.
     return models.Filter(must=must)
 
 
-def _condition(condition: layout.Condition) -> models.FieldCondition:
+def _condition(condition: layout.Condition) -> models.FieldCondition | models.Filter:
+    if isinstance(condition, layout.Either):
+        return models.Filter(should=[_condition(each) for each in condition.ranges])
     if isinstance(condition, layout.Within):
         return models.FieldCondition(key=condition.key, range=models.Range(gte=condition.low, lt=condition.high))
     if len(condition.values) == 1:
