@@ -13,7 +13,7 @@ from folders import holding
 from harness import eventually, everwas, found, put
 from mcp_server.test_oauth import App
 
-DECISION = "We decided to hire Vorthane, because the quay is rotten."
+DECISION = "We decided to hire Dremmick, because the quay is rotten."
 
 
 def test_what_was_erased_leaves_the_data_folder_while_requests_go_on(service, client):
@@ -21,14 +21,14 @@ def test_what_was_erased_leaves_the_data_folder_while_requests_go_on(service, cl
     client.remember("Teo plays the bassoon.", scope="s")
     client.remember("The mill is shut.", scope="Ostrovale")
     (document,) = put(client, ("a.md", "Plan", "Brannock Works buys the ferry.")).documents
-    client.add_messages("a", [user(f"{DECISION} The gulls are loud."), assistant("I will ring Vorthane.")], scope="s")
+    client.add_messages("a", [user(f"{DECISION} The gulls are loud."), assistant("I will ring Dremmick.")], scope="s")
     (decision,) = (each for each in client.end_session("a", scope="s").memories if each.kind == "decision")
     (message,) = client.add_messages("b", [user("My neighbour is Pelgrave.")], scope="s").ids
     client.wait()
     exports = [service.data / "backups" / client.save_export(scope=e).items[0].text for e in (None, "Ostrovale")]
-    words = [b"Krevlund", b"sloeberr", b"wardnine", b"Ostrovale", b"Brannock", b"Vorthane", b"Pelgrave"]
+    words = [b"Krevlund", b"sloeberr", b"wardnine", b"Ostrovale", b"Brannock", b"Dremmick", b"Pelgrave"]
     assert all(holding(service.data / "backups", each) for each in words) and holding(
-        service.data / "neo4j", b"Vorthane"
+        service.data / "neo4j", b"Dremmick"
     )
 
     for type, id in [("memory", memory.id), ("memory", decision.id), ("message", message), ("document", document.id)]:
