@@ -36,6 +36,13 @@ def test_a_retry_stores_nothing_even_if_the_service_died_before_it_answered(http
     assert stored(graph, owner) == before
 
 
+def test_a_merge_whose_answer_was_never_kept_gives_the_same_memory(http, client, graph, owner):
+    ids = [each.stored_as for each in client.remember_many(["Tea is hot.", "Ice is cold."]).memories]
+    first = post(http, "memories/merge", {"ids": ids}).json()["memory"]["id"]
+    graph.write("MATCH (r:Receipt {owner: $owner}) REMOVE r.status, r.reply", {"owner": owner})
+    assert post(http, "memories/merge", {"ids": ids}).json()["memory"]["id"] == first
+
+
 def test_copies_that_arrive_together_get_one_answer(http, client):
     with ThreadPoolExecutor(6) as pool:
         replies = list(pool.map(lambda _: post(http, "sessions/chat/messages", TURN).json(), range(6)))

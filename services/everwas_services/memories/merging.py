@@ -41,7 +41,7 @@ def merge(tenant: Tenant, keeper: Keeper, wanted: MergeInput) -> tuple[MemoryRep
         records.retract(tx, gone, "live")
         return settle(tx, [id, *gone])
 
-    outcome, done = keeper.judged(writer, id, work)
+    outcome, done = keeper.judged(writer, id, work, tenant.receipt)
     return MemoryReply(**dict(outcome), redacted=clean.found), done
 
 
