@@ -26,7 +26,8 @@ RETURN datetime.realtime() AS now, coalesce(s.auto_retire, true) AS auto_retire,
 
 HAS_SCOPE = "MATCH (s:Scope {owner: $owner, scope: $scope}) USING INDEX s:Scope(owner, scope) RETURN 1"
 
-_LONGEST_WRITE = timedelta(minutes=5)
+LONGEST_WRITE = timedelta(minutes=5)
+"""How long after it began a write may still commit."""
 
 
 def visible(variable: str) -> str:
@@ -82,7 +83,7 @@ class Reader:
     def at(self, moment: Moment) -> "Reader":
         reader = Reader(self._database, replace(self.selection, moment=moment))
         # A write that began before `known_at` belongs to that past, so it must not turn up only later.
-        if moment.known_at and moment.known_at > datetime.now(UTC) - _LONGEST_WRITE:
+        if moment.known_at and moment.known_at > datetime.now(UTC) - LONGEST_WRITE:
             self._database.write(AWAIT_WRITERS, reader._bound())
         return reader
 

@@ -45,9 +45,10 @@ def of_session(source: Source, session: str) -> Handoff | None:
     return next((Handoff(**row["handoff"]) for row in source.rows(OF_SESSION, id=session)), None)
 
 
-def ever(tx: Transaction, session: str) -> list[Handoff]:
-    """With those that were replaced or cleaned up."""
-    return [Handoff(**row["handoff"]) for row in tx.rows(EVER, id=session)]
+def lines_ever(tx: Transaction, session: str) -> set[str]:
+    """Every line of its handoffs, with those that were replaced or cleaned up."""
+    found = (Handoff(**row["handoff"]) for row in tx.rows(EVER, id=session))
+    return {line for each in found for line in (each.what, *each.next, *each.blockers, *each.artifacts)}
 
 
 def reword(tx: Transaction, session: str, handoff: str, fields: Mapping[str, object]) -> None:

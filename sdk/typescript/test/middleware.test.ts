@@ -56,20 +56,25 @@ it("streamed reasoning comes back with its provider's metadata", async () => {
   ]);
 });
 
-it("an outage sends no signed thinking, and the next call logs what was missed", async () => {
-  let key = process.env.EVERWAS_KEY;
-  const thought = { type: "reasoning", text: "", providerMetadata: { anthropic: { signature: "c2ln" } } } as const;
-  const chat = new Chat(scripted([thought, { type: "text", text: "Noted." }]));
+/** The chat's model behind a middleware that asks for its key at each call, so that a wrong one makes an outage. */
+function withChangingKey(chat: Chat, key: () => string | undefined) {
   const everwas = everwasMiddleware({
     sessionId: chat.sessionId,
     scope: "s",
     timeoutMs: 120_000,
     onError: () => {},
     get key() {
-      return key;
+      return key();
     },
   });
-  const model = wrapLanguageModel({ model: chat.model, middleware: everwas });
+  return wrapLanguageModel({ model: chat.model, middleware: everwas });
+}
+
+it("an outage sends no signed thinking, and the next call logs what was missed", async () => {
+  let key = process.env.EVERWAS_KEY;
+  const thought = { type: "reasoning", text: "", providerMetadata: { anthropic: { signature: "c2ln" } } } as const;
+  const chat = new Chat(scripted([thought, { type: "text", text: "Noted." }]));
+  const model = withChangingKey(chat, () => key);
   const { response } = await generateText({ model, prompt: "Hi." });
   key = "wrong";
   await generateText({ model, messages: [user("Hi."), ...response.messages, user("Anyone?")] });
@@ -84,16 +89,7 @@ it("an outage sends no signed thinking, and the next call logs what was missed",
 it("a turn after examples that was missed is logged by the next call", async () => {
   let key = "wrong";
   const chat = new Chat(scripted([{ type: "text", text: "delay" }]));
-  const everwas = everwasMiddleware({
-    sessionId: chat.sessionId,
-    scope: "s",
-    timeoutMs: 120_000,
-    onError: () => {},
-    get key() {
-      return key;
-    },
-  });
-  const model = wrapLanguageModel({ model: chat.model, middleware: everwas });
+  const model = withChangingKey(chat, () => key);
   const examples = [user("The box is wet."), assistant("damage")];
   await generateText({ model, messages: [...examples, user("Parcel 1 is late.")] });
   key = process.env.EVERWAS_KEY as string;

@@ -11,7 +11,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import takewhile
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -20,7 +20,7 @@ from everwas._client.files import written_whole
 from everwas._errors import InvalidInput, NotFound, Unavailable
 from everwas._models.upkeep import Action, SaveInput, UpkeepItem, UpkeepReport
 from everwas._selection import digest
-from everwas_graph.handles import Tenant
+from everwas_graph.handles import LONGEST_WRITE, Tenant
 from everwas_graph.instance import Owners
 from everwas_graph.purging import Erasure
 from everwas_pipelines.exports.rewriting import Line, decoded, rewritten
@@ -38,7 +38,6 @@ _NAMES = "everwas-????????T??????Z.jsonl.gz"
 _LOOK_EVERY_SECONDS, _PATIENCE_SECONDS = 5, 10
 _REST_PER_SECOND = 5
 """Scrubbing reads every file, so under steady erasing it takes them together and no more than a sixth of a core."""
-_LONGEST_WRITE = timedelta(minutes=5)
 
 
 class _Unchanged(Exception):
@@ -106,7 +105,7 @@ class Backups:
             # An erasure can commit after a later one, so the recent ones are remembered by id.
             seen = json.loads(self._progress.read_text()) if self._progress.exists() else {}
             recent = {id: datetime.fromisoformat(at) for id, at in seen.get(str(self._folder), {}).items()}
-            since = max(recent.values(), default=datetime.fromtimestamp(0, UTC)) - _LONGEST_WRITE
+            since = max(recent.values(), default=datetime.fromtimestamp(0, UTC)) - LONGEST_WRITE
             if not (erasures := self._owners.erasures.since(since, list(recent))):
                 return
             try:
@@ -116,7 +115,7 @@ class Backups:
                 for draft in self._folder.rglob(f".{_NAMES}.*.part"):
                     draft.unlink(missing_ok=True)
                 recent |= {each.id: each.at for each in erasures}
-                since = max(recent.values()) - _LONGEST_WRITE
+                since = max(recent.values()) - LONGEST_WRITE
                 kept = {id: at.isoformat() for id, at in recent.items() if at >= since}
                 write_private(self._progress, json.dumps({str(self._folder): kept}))
             except (OSError, InvalidInput) as error:

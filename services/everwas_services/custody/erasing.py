@@ -183,8 +183,7 @@ def _session(tenant: Tenant, writer: Writer, name: str, *, dry_run: bool, keep_m
     counts = Counter(session=1, message=len(erasure.messages(reader, id, _ALL)), memory=len(own) + personal)
 
     def some(tx: Transaction) -> bool:
-        lines = {line for h in handoffs.ever(tx, id) for line in (h.what, *h.next, *h.blockers, *h.artifacts)}
-        drop_loaded_notes(tx, lines)
+        drop_loaded_notes(tx, handoffs.lines_ever(tx, id))
         if not keep_memories:
             erase_with_derived(tx, erasure.yielded(tx, id))
         authors = erasure.messages(tx, id, _AT_ONCE)

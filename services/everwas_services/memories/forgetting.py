@@ -26,8 +26,10 @@ def forget(tenant: Tenant, keeper: Keeper, id: str, *, erase: bool) -> None:
     writer = tenant.writer(get(tenant, id).scope)
     if erase:
         # The memory goes last, so that an erasure which is cut short can be repeated.
-        erase_from_contexts(tenant, records.texts_ever(writer.reader(), erased_with(writer.reader(), id)))
-        _erase_at_origins(tenant, keeper, writer.reader(), id)
+        reader = writer.reader()
+        copies = _copies(reader, id)
+        erase_from_contexts(tenant, records.texts_ever(reader, _with_derived_and_duplicates(reader, copies)))
+        _erase_at_origins(tenant, keeper, reader, copies)
     keeper.workers.write(writer, partial(_erase, id=id) if erase else delete)
 
 
@@ -47,22 +49,26 @@ def restore(tenant: Tenant, keeper: Keeper, id: str) -> tuple[MemoryReply, bool]
 
 def erased_with(source: Source, id: str) -> list[str]:
     """The ids of all that erasing a memory removes: its copies, what was made from them, and the duplicates of that."""
-    return closure(with_derived(source, _copies(source, id)), partial(statements.repeating, source, erasing=True))
+    return _with_derived_and_duplicates(source, _copies(source, id))
+
+
+def _with_derived_and_duplicates(source: Source, ids: Sequence[str]) -> list[str]:
+    return closure(with_derived(source, ids), partial(statements.repeating, source, erasing=True))
 
 
 def _erase(tx: Transaction, id: str) -> list[str]:
-    said = [each for each in records.by_id(tx, _copies(tx, id)).values() if each.kind != "session_summary"]
+    copies = _copies(tx, id)
+    said = [each for each in records.by_id(tx, copies).values() if each.kind != "session_summary"]
     names = {*yields.sessions_of(tx, [each.id for each in said])}
     elsewhere = {name for _, name in erasure.origins(tx, [each.id for each in said])}
     names |= {each.session for each in said if each.session and each.session not in elsewhere}
     words = _words(tx, said)
-    changed = erase_with_derived(tx, erased_with(tx, id))
+    changed = erase_with_derived(tx, _with_derived_and_duplicates(tx, copies))
     return changed + [each for name in sorted(names) for each in erase_from_session(tx, name, words)]
 
 
-def _erase_at_origins(tenant: Tenant, keeper: Keeper, source: Source, id: str) -> None:
+def _erase_at_origins(tenant: Tenant, keeper: Keeper, source: Source, copies: Sequence[str]) -> None:
     """A personal memory comes from a session in another scope."""
-    copies = _copies(source, id)
     for scope, name in erasure.origins(source, copies):
         if tenant.access.may_use(scope):
             words = _words(source, list(records.by_id(source, copies).values()))

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from everwas._models.records import Record
-from everwas._selection import digest
 from everwas_graph import erasure, handoffs, messages, notes, outbox, purging, records, sessions, yields
 from everwas_graph.erasure import Logged
 from everwas_graph.handles import Tenant, Transaction
@@ -20,6 +19,7 @@ from everwas_pipelines.distilling.sentences import clip
 from everwas_pipelines.erasing import MARK, Cutter, blanked, edited, quotable
 from everwas_services.memories.withdrawing import erase_with_derived, with_derived
 from everwas_services.sessions.harvest import keep_summary
+from everwas_services.sessions.working import loaded_ids
 from everwas_services.timeline.candidates import wording_key
 from everwas_services.timeline.settling import settle
 
@@ -169,7 +169,7 @@ def _rebuild_handoff(tx: Transaction, session: str, cutter: Cutter, what: str | 
     Earlier handoffs go, and so do the notes loaded from any line that goes.
     """
     live, kept = handoffs.of_session(tx, session), list[str]()
-    lines = {line for h in handoffs.ever(tx, session) for line in (h.what, *h.next, *h.blockers, *h.artifacts)}
+    lines = handoffs.lines_ever(tx, session)
     if live:
         lists = {
             "next": [each for each in live.next if cutter.cut(each) == each],
@@ -185,9 +185,8 @@ def _rebuild_handoff(tx: Transaction, session: str, cutter: Cutter, what: str | 
 
 def drop_loaded_notes(tx: Transaction, lines: set[str]) -> None:
     """Remove the notes that were loaded from these lines of handoffs, here and from any backup."""
-    labels = ("Task", "Blocker", "Next", "Artifact")
     loaded = [each.id for each in notes.listed(tx) if each.text.partition(": ")[2] in lines] if lines else []
-    _drop_notes(tx, [*loaded, *(digest("note", tx.scope, f"{label}: {line}") for label in labels for line in lines)])
+    _drop_notes(tx, [*loaded, *loaded_ids(tx.scope, lines)])
 
 
 def _drop_notes(tx: Transaction, ids: Sequence[str]) -> None:

@@ -1,6 +1,6 @@
 """Working memory: a bounded buffer of notes for each scope."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from everwas._models.continuity import Note, NoteInput, WorkingMemory
@@ -9,6 +9,9 @@ from everwas_graph import notes, sessions, yields
 from everwas_graph.handles import Tenant, Transaction
 from everwas_services.redacting import Redactor
 from everwas_services.sessions.handoffs import newest
+
+_LOADED = {"Task": 0.95, "Blocker": 0.9, "Next": 0.8, "Artifact": 0.7}
+"""The label that each part of a handoff gets as a note, and its importance."""
 
 
 @dataclass(frozen=True)
@@ -24,14 +27,19 @@ class Working:
     def load(self, tenant: Tenant, scope: str | None, session: str | None) -> WorkingMemory:
         def push(tx: Transaction) -> WorkingMemory:
             handoff = newest(tx, session and sessions.id_of(tx.scope, session))
-            parts = [
-                ("Task", [handoff.what], 0.95),
-                ("Blocker", handoff.blockers, 0.9),
-                ("Next", handoff.next, 0.8),
-                ("Artifact", handoff.artifacts, 0.7),
-            ]
+            parts = {
+                "Task": [handoff.what],
+                "Blocker": handoff.blockers,
+                "Next": handoff.next,
+                "Artifact": handoff.artifacts,
+            }
             closed = yields.lapsed(tx, sessions.id_of(tx.scope, handoff.session))
-            new = {f"{label}: {text}": weight for label, texts, weight in parts for text in texts if text not in closed}
+            new = {
+                _labelled(label, text): _LOADED[label]
+                for label, texts in parts.items()
+                for text in texts
+                if text not in closed
+            }
             return self._add(tx, new, handoff.author)
 
         return tenant.writer(scope).transaction(push)
@@ -52,7 +60,7 @@ class Working:
         """`new` maps texts to their importance. A text that is already there is refreshed."""
         fresh = [
             Note(
-                id=digest("note", tx.scope, text),
+                id=_note_id(tx.scope, text),
                 scope=tx.scope,
                 text=text,
                 importance=importance,
@@ -65,3 +73,16 @@ class Working:
         ranked = sorted([*fresh, *older], key=lambda each: -each.importance)
         notes.replace(tx, ranked[: self.capacity])
         return WorkingMemory(notes=ranked[: self.capacity], evicted=ranked[self.capacity :])
+
+
+def loaded_ids(scope: str, lines: Collection[str]) -> list[str]:
+    """The ids that notes loaded from these lines of a handoff would have, whichever part each line is in."""
+    return [_note_id(scope, _labelled(label, line)) for label in _LOADED for line in lines]
+
+
+def _labelled(label: str, line: str) -> str:
+    return f"{label}: {line}"
+
+
+def _note_id(scope: str, text: str) -> str:
+    return digest("note", scope, text)
