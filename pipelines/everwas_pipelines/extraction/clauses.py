@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from everwas._language import Language
 
-from .models import Node
-from .predicates import Relation
-from .sentences import Mention, Sentence
-from .words import OFFICES, words
+from everwas_pipelines.extraction.models import Node
+from everwas_pipelines.extraction.predicates import Relation
+from everwas_pipelines.extraction.sentences import Mention, Sentence
+from everwas_pipelines.extraction.words import OFFICES, words
 
 _STAND_INS = {
     "en": {"person": "John", "place": "London", "": "Microsoft"},

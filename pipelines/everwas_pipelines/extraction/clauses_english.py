@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from .clauses import Claim
-from .models import Node
-from .phrases_english import EnglishPhrases
-from .predicates import KINDS, ROLES, Relation, verb_relation
-from .sentences import Mention
-from .verbs_english import FORMER, governing_verb, is_asserted, is_passive, is_past, verb_base
-from .words import words
+from everwas_pipelines.extraction.clauses import Claim
+from everwas_pipelines.extraction.models import Node
+from everwas_pipelines.extraction.phrases_english import EnglishPhrases
+from everwas_pipelines.extraction.predicates import KINDS, ROLES, Relation, verb_relation
+from everwas_pipelines.extraction.sentences import Mention
+from everwas_pipelines.extraction.verbs_english import FORMER, governing_verb, is_asserted, is_passive, is_past, verb_base
+from everwas_pipelines.extraction.words import words
 
 # Any other modifier may change the role: a vice president, an assistant manager, the alleged founder.
 _HARMLESS = words("""

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from .clauses import Claim, Reader
-from .models import Node
-from .predicates import GERMAN_FORMS, KINDS, ROLES, verb_relation
-from .sentences import Mention
-from .words import words
+from everwas_pipelines.extraction.clauses import Claim, Reader
+from everwas_pipelines.extraction.models import Node
+from everwas_pipelines.extraction.predicates import GERMAN_FORMS, KINDS, ROLES, verb_relation
+from everwas_pipelines.extraction.sentences import Mention
+from everwas_pipelines.extraction.words import words
 
 _NEGATIONS = words("nicht nie niemals kein keine keinen keiner kaum fast beinahe")
 _FORMER = words("früher ehemals ehemalige ehemaliger frühere früherer damals einst")

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from .names import head_type
-from .sentences import Mention, Sentence
-from .words import HEADS, NAMESAKES, PARTICLES, TITLE_LINKS, TOOLS, words
+from everwas_pipelines.extraction.names import head_type
+from everwas_pipelines.extraction.sentences import Mention, Sentence
+from everwas_pipelines.extraction.words import HEADS, NAMESAKES, PARTICLES, TITLE_LINKS, TOOLS, words
 
 _ALSO_KNOWN = (
     *(

@@ -7,15 +7,15 @@ from pathlib import Path
 from everwas import ExtractedEntity, ExtractedFact, Extraction, Passage
 from everwas._language import Language, detect_language
 
-from . import facts
-from .entities import resolve, settle_types, title_entity
-from .models import Model, Node
-from .names import NameFinder, title_name
-from .names_english import EnglishNames
-from .names_german import GermanNames
-from .predicates import GERMAN_FORMS
-from .sentences import Mention, split_sentences
-from .software import mark_software
+from everwas_pipelines.extraction import facts
+from everwas_pipelines.extraction.entities import resolve, settle_types, title_entity
+from everwas_pipelines.extraction.models import Model, Node
+from everwas_pipelines.extraction.names import NameFinder, title_name
+from everwas_pipelines.extraction.names_english import EnglishNames
+from everwas_pipelines.extraction.names_german import GermanNames
+from everwas_pipelines.extraction.predicates import GERMAN_FORMS
+from everwas_pipelines.extraction.sentences import Mention, split_sentences
+from everwas_pipelines.extraction.software import mark_software
 
 _FINDERS: dict[Language, type[NameFinder]] = {"en": EnglishNames, "de": GermanNames}
 _BATCH = 64

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from everwas import ExtractedFact
 from everwas._language import Language
 
-from .clauses import Claim, Masked, is_hedged, mask
-from .clauses_english import EnglishReader
-from .clauses_german import GermanReader
-from .models import Node
-from .names import head_type
-from .predicates import GERMAN_FORMS, KINDS, ROLES, VERBS
-from .sentences import Mention, Sentence
-from .topics import follow
-from .verbs_english import verb_base
-from .words import words
+from everwas_pipelines.extraction.clauses import Claim, Masked, is_hedged, mask
+from everwas_pipelines.extraction.clauses_english import EnglishReader
+from everwas_pipelines.extraction.clauses_german import GermanReader
+from everwas_pipelines.extraction.models import Node
+from everwas_pipelines.extraction.names import head_type
+from everwas_pipelines.extraction.predicates import GERMAN_FORMS, KINDS, ROLES, VERBS
+from everwas_pipelines.extraction.sentences import Mention, Sentence
+from everwas_pipelines.extraction.topics import follow
+from everwas_pipelines.extraction.verbs_english import verb_base
+from everwas_pipelines.extraction.words import words
 
 _LONGEST = 70
 _MOST_CLAIMS = 24

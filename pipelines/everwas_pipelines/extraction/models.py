@@ -9,7 +9,7 @@ from spacy.tokens import Doc
 
 from everwas._errors import Unavailable
 
-from .sentences import Sentence
+from everwas_pipelines.extraction.sentences import Sentence
 
 _BATCH = 32
 _LONGEST_WORD = 40

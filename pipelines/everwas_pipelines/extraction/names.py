@@ -7,10 +7,10 @@ models do, so those only settle doubtful words and suggest types.
 import re
 from collections.abc import Iterator, Sequence
 
-from .models import Model
-from .sentences import Mention, Sentence, Word, split_words
-from .technical import LONGEST_NAME, is_code, is_technical, is_used_as_name, marked_name
-from .words import (
+from everwas_pipelines.extraction.models import Model
+from everwas_pipelines.extraction.sentences import Mention, Sentence, Word, split_words
+from everwas_pipelines.extraction.technical import LONGEST_NAME, is_code, is_technical, is_used_as_name, marked_name
+from everwas_pipelines.extraction.words import (
     CAPITALISED_TOOLS,
     COMPASS,
     GENERIC,

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .names import NameFinder, is_nameless, opens
-from .predicates import ROLES
-from .sentences import Mention, Sentence, Word
-from .software import is_defined
-from .technical import is_technical
-from .verbs_english import verb_base
-from .words import (
+from everwas_pipelines.extraction.names import NameFinder, is_nameless, opens
+from everwas_pipelines.extraction.predicates import ROLES
+from everwas_pipelines.extraction.sentences import Mention, Sentence, Word
+from everwas_pipelines.extraction.software import is_defined
+from everwas_pipelines.extraction.technical import is_technical
+from everwas_pipelines.extraction.verbs_english import verb_base
+from everwas_pipelines.extraction.words import (
     CAPITALISED_TOOLS,
     HEADS,
     HONORIFICS,

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from everwas._language import FUNCTION_WORDS
 
-from .names import NameFinder, is_nameless
-from .predicates import ROLES
-from .sentences import Mention, Sentence, Word
-from .technical import is_technical
-from .words import CAPITALISED_TOOLS, HEADS, INTERJECTIONS, OFFICES, PARTICLES, TIMES, words
+from everwas_pipelines.extraction.names import NameFinder, is_nameless
+from everwas_pipelines.extraction.predicates import ROLES
+from everwas_pipelines.extraction.sentences import Mention, Sentence, Word
+from everwas_pipelines.extraction.technical import is_technical
+from everwas_pipelines.extraction.words import CAPITALISED_TOOLS, HEADS, INTERJECTIONS, OFFICES, PARTICLES, TIMES, words
 
 _SKIPPED = FUNCTION_WORDS["de"] | INTERJECTIONS | TIMES | OFFICES | (frozenset(ROLES["de"]) - {"mann"})
 _DETERMINERS = ("ART", "APPRART", "ADJA", "PPOSAT", "PIAT", "PDAT", "CARD", "PWAT")

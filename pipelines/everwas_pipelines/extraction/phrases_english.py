@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from .clauses import Reader
-from .models import Node
-from .predicates import ROLES
-from .sentences import Mention
-from .verbs_english import NEGATIONS, is_asserted, is_passive, verb_base
-from .words import MONTHS, NEVER_NAMES, PROFESSIONS, words
+from everwas_pipelines.extraction.clauses import Reader
+from everwas_pipelines.extraction.models import Node
+from everwas_pipelines.extraction.predicates import ROLES
+from everwas_pipelines.extraction.sentences import Mention
+from everwas_pipelines.extraction.verbs_english import NEGATIONS, is_asserted, is_passive, verb_base
+from everwas_pipelines.extraction.words import MONTHS, NEVER_NAMES, PROFESSIONS, words
 
 _CLASSIFIERS = words("""
     service library package database cluster framework project company module film novel license licence

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from .prose import paragraphs
+from everwas_pipelines.extraction.prose import paragraphs
 
 _ABBREVIATIONS = (
     "Mr|Mrs|Ms|Dr|Prof|St|Mt|Ft|Jr|Sr|Gen|Col|Lt|Capt|Sgt|Rev|Hon|Sen|Gov|Inc|Ltd|Co|Corp|Bros|Vol|Nr|Hr|Fr"

@@ -6,10 +6,10 @@ The models learnt from news, so they take a service's name for a person, a place
 import re
 from collections.abc import Callable, Sequence
 
-from .names import head_type
-from .sentences import Mention, Sentence
-from .topics import kind_phrase
-from .words import CAPITALISED_TOOLS, NEVER_NAMES, words
+from everwas_pipelines.extraction.names import head_type
+from everwas_pipelines.extraction.sentences import Mention, Sentence
+from everwas_pipelines.extraction.topics import kind_phrase
+from everwas_pipelines.extraction.words import CAPITALISED_TOOLS, NEVER_NAMES, words
 
 # Nouns that mean software wherever they stand, and those that do so only in a technical sentence or phrase.
 _KINDS = words("""

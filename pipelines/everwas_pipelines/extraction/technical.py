@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 
-from .sentences import Sentence, Word
-from .words import COMPONENTS, FOLDERS, GENERIC, NEVER_NAMES, PREFIXES, TIMES, TOOLS, words
+from everwas_pipelines.extraction.sentences import Sentence, Word
+from everwas_pipelines.extraction.words import COMPONENTS, FOLDERS, GENERIC, NEVER_NAMES, PREFIXES, TIMES, TOOLS, words
 
 LONGEST_NAME = 100
 _IDENTIFIER = re.compile(r"[@./~]{0,2}_{0,2}[^\W\d_][\w./:@+#-]*(?: [\w.-]+)?")

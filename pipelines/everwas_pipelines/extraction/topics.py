@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from .predicates import ROLES
-from .sentences import Mention, Sentence
-from .words import NEVER_NAMES, words
+from everwas_pipelines.extraction.predicates import ROLES
+from everwas_pipelines.extraction.sentences import Mention, Sentence
+from everwas_pipelines.extraction.words import NEVER_NAMES, words
 
 _GENDERS = {"he": "m", "his": "m", "er": "m", "she": "f", "her": "f", "sie": "f"}
 _THINGS = words("it its es sein seine ihr ihre")

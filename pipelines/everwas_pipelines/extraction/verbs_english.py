@@ -1,8 +1,8 @@
 """English verbs: their forms, and whether a clause asserts its verb, in which voice and tense."""
 
-from .models import Node
-from .predicates import VERBS
-from .words import words
+from everwas_pipelines.extraction.models import Node
+from everwas_pipelines.extraction.predicates import VERBS
+from everwas_pipelines.extraction.words import words
 
 NEGATIONS = words("not n't never no longer nor neither hardly rarely almost nearly barely instead once")
 FORMER = words("former formerly previously originally ex late then")
