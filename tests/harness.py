@@ -14,7 +14,7 @@ from unittest import mock
 import httpx
 
 from everwas import Client
-from everwas._discovery import find_instance
+from everwas.discovery import find_instance
 from everwas_graph.database import Database
 
 EVERWAS = str(Path(sys.executable).with_name("everwas"))

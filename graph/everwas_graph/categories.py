@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from everwas._models.categories import Category
+from everwas.models.memories import Category
 from everwas_graph.handles import Source, Transaction, visible, within
 from everwas_graph.moments import holds
 from everwas_graph.projections import projection

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from everwas._models.status import Scope, Usage
+from everwas.models.status import Scope, Usage
 from everwas_graph.handles import Reader, within
 from everwas_graph.moments import holds
 

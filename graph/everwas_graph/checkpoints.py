@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from everwas._models.prompts import Checkpoint
+from everwas.models.sessions import Checkpoint
 from everwas_graph.handles import Reader, Transaction, visible
 from everwas_graph.messages import CURRENT
 from everwas_graph.projections import projection

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from everwas._models.code import CodeFile, FileState
+from everwas.models.code import CodeFile, FileState
 from everwas_graph import fulltext, outbox, records
 from everwas_graph.database import Row
 from everwas_graph.handles import Reader, Source, Transaction, visible, within

@@ -17,7 +17,7 @@ from neo4j.exceptions import (
     TransientError,
 )
 
-from everwas._errors import InvalidInput, Unavailable
+from everwas.errors import InvalidInput, Unavailable
 from everwas_graph.gate import Gate
 
 Row = dict[str, Any]

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from everwas._models.documents import Collection, Document, DocumentSummary
-from everwas._selection import digest
+from everwas.models.documents import Collection, Document, DocumentSummary
+from everwas.selection import digest
 from everwas_graph import outbox, records
 from everwas_graph.handles import Reader, Source, Transaction, visible, within
 from everwas_graph.moments import believed, version

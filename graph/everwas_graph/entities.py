@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from everwas._models.entities import Entity, Relation
+from everwas.models.entities import Entity, Relation
 from everwas_graph.handles import Reader, visible, within
 from everwas_graph.moments import holds
 from everwas_graph.projections import entity_map, mentioning, relation_map

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
-from everwas._models.sessions import Format
-from everwas._selection import PERSONAL_PREFIX
+from everwas.models.sessions import Format
+from everwas.selection import PERSONAL_PREFIX
 from everwas_graph import outbox, purging
 from everwas_graph.database import Row
 from everwas_graph.handles import Source, Transaction, visible, within

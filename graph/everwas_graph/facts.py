@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
-from everwas._models.entities import Relation
-from everwas._models.records import Record
+from everwas.models.entities import Relation
+from everwas.models.records import Record
 from everwas_graph.handles import Reader, Transaction, visible
 from everwas_graph.moments import believed, ended
 from everwas_graph.projections import listed_record, relation_map, to_time

@@ -1,7 +1,7 @@
 """The folders that the operator has registered. They span owners, so no tenant's route is given this handle."""
 
-from everwas._models.code import Folder
-from everwas._selection import Access
+from everwas.models.code import Folder
+from everwas.selection import Access
 from everwas_graph.database import Database
 from everwas_graph.handles import Tenant
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from everwas._models.patterns import normalised
-from everwas._selection import DEFAULT_SCOPE, NOW, PERSONAL_SCOPE, Access, Moment, Selection, digest
+from everwas.models.base import normalised
+from everwas.selection import DEFAULT_SCOPE, NOW, PERSONAL_SCOPE, Access, Moment, Selection, digest
 from everwas_graph.database import Database, Row, Run
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from everwas._models.continuity import Handoff
+from everwas.models.handoffs import Handoff
 from everwas_graph.handles import Source, Transaction, visible, within
 from everwas_graph.moments import END_OF_TIME
 from everwas_graph.projections import projection

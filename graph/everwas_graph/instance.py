@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from everwas._selection import Access
+from everwas.selection import Access
 from everwas_graph.database import Database, Row
 from everwas_graph.exporting import Item, plain
 from everwas_graph.handles import Tenant

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from everwas._models.maps import MapEdge, MapNode
+from everwas.models.entities import MapEdge, MapNode
 from everwas_graph.handles import Reader, visible, within
 from everwas_graph.ties import FOLLOWED
 

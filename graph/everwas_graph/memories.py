@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
-from everwas._models.entities import Relation
-from everwas._models.memories import Memory
-from everwas._models.timeline import Change
+from everwas.models.entities import Relation
+from everwas.models.memories import Memory
+from everwas.models.timeline import Change
 from everwas_graph.handles import Reader, Source, visible, within
 from everwas_graph.moments import END_OF_TIME, holds, version
 from everwas_graph.projections import record_map, relation_map, to_memory, to_time

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
-from everwas._models.sessions import Format, LogEntry
+from everwas.models.sessions import Format, LogEntry
 from everwas_graph.handles import Source, Transaction, visible
 from everwas_graph.moments import holds, version
 from everwas_graph.projections import projection, to_time

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from everwas._models.continuity import Note
+from everwas.models.handoffs import Note
 from everwas_graph.handles import Source, Transaction, within
 from everwas_graph.projections import projection
 

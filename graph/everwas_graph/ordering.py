@@ -5,7 +5,7 @@ from dataclasses import Field, replace
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, Protocol, TypeVar
 
-from everwas._days import is_bare, local_time
+from everwas.days import is_bare, local_time
 
 _TICK = timedelta(microseconds=1)
 

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel
 
-from everwas._models.entities import Entity, Relation
-from everwas._models.memories import Memory
-from everwas._models.records import Record
+from everwas.models.entities import Entity, Relation
+from everwas.models.memories import Memory
+from everwas.models.records import Record
 from everwas_graph.database import Row
 from everwas_graph.moments import naming, record_holds
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from everwas._selection import digest
+from everwas.selection import digest
 from everwas_graph import receipts
 from everwas_graph.database import Database
 from everwas_graph.handles import Transaction

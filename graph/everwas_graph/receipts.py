@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from pydantic import TypeAdapter
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_graph.database import Database, Row
 from everwas_graph.handles import Transaction, space
 

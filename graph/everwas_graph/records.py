@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from pydantic import JsonValue
 
-from everwas._days import stored_offset
-from everwas._models.records import Record
-from everwas._selection import digest
+from everwas.days import stored_offset
+from everwas.models.records import Record
+from everwas.selection import digest
 from everwas_graph import aliases, outbox
 from everwas_graph.database import Row
 from everwas_graph.handles import Source, Transaction, space, visible

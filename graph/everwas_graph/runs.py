@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from everwas._models.documents import Run, RunFailure, Step
+from everwas.models.documents import Run, RunFailure, Step
 from everwas_graph.database import Row
 from everwas_graph.handles import Reader, Transaction, visible, within
 from everwas_graph.outbox import FAILED_AFTER, REVIVE, StepName

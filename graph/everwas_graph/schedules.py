@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from everwas._models.upkeep import Schedule
+from everwas.models.maintenance import Schedule
 from everwas_graph.database import Database, Row
 from everwas_graph.projections import projection
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import NamedTuple
 
-from everwas._models.sessions import EventType, Format, Session, SessionEvent
-from everwas._selection import digest
+from everwas.models.sessions import EventType, Format, Session, SessionEvent
+from everwas.selection import digest
 from everwas_graph.database import Row
 from everwas_graph.handles import Reader, Source, Transaction, visible, within
 from everwas_graph.moments import END_OF_TIME

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
-from everwas._days import local_time
-from everwas._models.records import Record
+from everwas.days import local_time
+from everwas.models.records import Record
 from everwas_graph.database import Row
 from everwas_graph.handles import Source, Transaction, visible
 from everwas_graph.ordering import placed_in_days

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from everwas._models.keys import Key, KeyInput
-from everwas._models.lineup import Role
-from everwas._selection import Access
+from everwas.models.access import Key, KeyInput
+from everwas.models.status import Role
+from everwas.selection import Access
 from everwas_graph import (
     categories,
     census,

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal, get_args
 
-from everwas._models.memories import Link, LinkType
-from everwas._models.timeline import Conflict
-from everwas._selection import digest
+from everwas.models.memories import Link, LinkType
+from everwas.models.timeline import Conflict
+from everwas.selection import digest
 from everwas_graph.database import Row
 from everwas_graph.handles import Source, Transaction, visible, within
 from everwas_graph.moments import believed, record_holds, version

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from everwas._models.entities import Entity, Relation
-from everwas._models.records import Record
+from everwas.models.entities import Entity, Relation
+from everwas.models.records import Record
 from everwas_graph.handles import Reader, visible, within
 from everwas_graph.moments import believed, holds, naming, record_holds, version
 from everwas_graph.projections import entity_map, record_map, relation_map, to_record

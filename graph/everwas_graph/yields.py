@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from everwas._models.memories import Memory
+from everwas.models.memories import Memory
 from everwas_graph.handles import Source, Transaction, visible, within
 from everwas_graph.moments import holds
 from everwas_graph.projections import record_map, to_memory

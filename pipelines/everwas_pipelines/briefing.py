@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from everwas._days import local_day
-from everwas._models.continuity import Recap, StartContext
-from everwas._models.memories import Memory
+from everwas.days import local_day
+from everwas.models.handoffs import Recap, StartContext
+from everwas.models.memories import Memory
 from everwas_pipelines.pack import escape_tags, one_line
 from everwas_pipelines.statements.authors import first_person
 from everwas_pipelines.tokens import cut_to_tokens

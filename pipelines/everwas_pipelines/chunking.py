@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from markdown_it import MarkdownIt
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_pipelines.markdown_blocks import Block, read_blocks
 from everwas_pipelines.splitting import Span, landmark, split, trim
 

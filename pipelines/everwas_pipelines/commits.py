@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from everwas._learning import Pattern
-from everwas._models.memories import NewMemory
-from everwas._selection import digest
+from everwas.models.memories import NewMemory
+from everwas.protocols import Pattern
+from everwas.selection import digest
 
 Change = Literal["breaking", "migration", "fix"]
 

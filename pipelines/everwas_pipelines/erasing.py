@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pydantic import JsonValue
 
-from everwas._models.sessions import Format
+from everwas.models.sessions import Format
 from everwas_pipelines.chat.blocks import split_blocks
 from everwas_pipelines.chat.formats import DIALECTS
 from everwas_pipelines.chat.formats.responses import kind_of

@@ -2,7 +2,7 @@
 
 import re
 
-from everwas._models.base import Kind
+from everwas.models.base import Kind
 
 # What a text is about shows at its start.
 _OPENING = 600

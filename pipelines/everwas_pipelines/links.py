@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, unquote, urlencode, urljoin, urlsplit
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 
-from everwas._selection import digest
+from everwas.selection import digest
 from everwas_pipelines.markdown_blocks import Block, read_blocks
 from everwas_pipelines.splitting import split
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from everwas._language import FUNCTION_WORDS
+from everwas.language import FUNCTION_WORDS
 
 LONGEST_NAME = 200
 

@@ -11,10 +11,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from everwas._errors import InvalidInput
-from everwas._models.base import Name, Text, Time
-from everwas._models.documents import DocumentInput
-from everwas._models.sessions import MessageInput
+from everwas.errors import InvalidInput
+from everwas.models.base import Name, Text, Time
+from everwas.models.documents import DocumentInput
+from everwas.models.sessions import MessageInput
 
 
 class _Part(BaseModel):

@@ -3,7 +3,7 @@
 import math
 from datetime import datetime, timedelta
 
-from everwas._models.records import Record
+from everwas.models.records import Record
 
 HALF_LIFE, SHORTEST_HALF_LIFE = 7.0, 1.0
 RECALL_DAYS, GOOD_DAYS, BAD_DAYS = 2.0, 5.0, -3.0

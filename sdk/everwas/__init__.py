@@ -3,18 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from everwas._errors import EverwasError, Forbidden, InvalidInput, NotFound, Unauthorized, Unavailable
+from everwas.errors import EverwasError, Forbidden, InvalidInput, NotFound, Unauthorized, Unavailable
 
 if TYPE_CHECKING:
-    from everwas._client.clients import AsyncClient, Client
-    from everwas._index import Card, Dense, Entry, Match, Probe, VectorIndex
-    from everwas._learning import Learner, Pattern
-    from everwas._middleware.wrapper import wrap_openai
-    from everwas._models.categories import Category, Queued
-    from everwas._models.code import CodeFile, CodeReply, Folder, Reindexed, Repository
-    from everwas._models.continuity import CleanedUp, Distilled, Handoff, Note, Recap, StartContext, WorkingMemory
-    from everwas._models.custody import Erased, Imported, IndexState, Purged
-    from everwas._models.documents import (
+    from everwas.client.clients import AsyncClient, Client
+    from everwas.middleware.openai import wrap_openai
+    from everwas.models.access import Key, NewKey
+    from everwas.models.code import CodeFile, CodeReply, Folder, Reindexed, Repository
+    from everwas.models.documents import (
         Collection,
         Document,
         DocumentInput,
@@ -24,19 +20,37 @@ if TYPE_CHECKING:
         Run,
         Step,
     )
-    from everwas._models.entities import Entity, Neighbour, Neighbourhood, Relation
-    from everwas._models.keys import Key, NewKey
-    from everwas._models.lineup import ModelState
-    from everwas._models.maps import Map, MapEdge, MapNode
-    from everwas._models.memories import Link, MemoriesReply, Memory, MemoryReply, NewMemory, Outcome
-    from everwas._models.prompts import Checkpoint, CompactionOptions, CompactReply, Prompt, Snapshot
-    from everwas._models.records import Record
-    from everwas._models.search import Answer, Explanation, Hit, IndexLine, PathStep, SearchIndex, SearchReply, Trace
-    from everwas._models.sessions import MessageInput, MessagesReply, Session, SessionEvent
-    from everwas._models.status import Health, Retried, Scope, Status, Usage
-    from everwas._models.timeline import Change, CheckReply, Conflict, Finding, History, Rules
-    from everwas._models.upkeep import Chore, Feedback, Rating, Schedule, UpkeepItem, UpkeepReport
-    from everwas._protocols import (
+    from everwas.models.entities import Entity, Map, MapEdge, MapNode, Neighbour, Neighbourhood, Relation
+    from everwas.models.handoffs import CleanedUp, Distilled, Handoff, Note, Recap, StartContext, WorkingMemory
+    from everwas.models.maintenance import (
+        Chore,
+        Erased,
+        Feedback,
+        Imported,
+        IndexState,
+        Purged,
+        Rating,
+        Schedule,
+        UpkeepItem,
+        UpkeepReport,
+    )
+    from everwas.models.memories import Category, Link, MemoriesReply, Memory, MemoryReply, NewMemory, Outcome, Queued
+    from everwas.models.records import Record
+    from everwas.models.search import Answer, Explanation, Hit, IndexLine, PathStep, SearchIndex, SearchReply, Trace
+    from everwas.models.sessions import (
+        Checkpoint,
+        CompactionOptions,
+        CompactReply,
+        MessageInput,
+        MessagesReply,
+        Prompt,
+        Session,
+        SessionEvent,
+        Snapshot,
+    )
+    from everwas.models.status import Health, ModelState, Retried, Scope, Status, Usage
+    from everwas.models.timeline import Change, CheckReply, Conflict, Finding, History, Rules
+    from everwas.protocols import (
         Embedder,
         ExtractedEntity,
         ExtractedFact,
@@ -46,13 +60,16 @@ if TYPE_CHECKING:
         GraphReader,
         Judge,
         Lead,
+        Learner,
         Passage,
+        Pattern,
         Reranker,
         Summariser,
         TokenCounter,
         Turn,
     )
-    from everwas._selection import Selection
+    from everwas.selection import Selection
+    from everwas.vector_index import Card, Dense, Entry, Match, Probe, VectorIndex
 
 __all__ = [
     "Answer",
@@ -168,28 +185,23 @@ __all__ = [
 
 # pydantic and httpx take a while to import, so all but the errors are loaded on first use.
 _LAZY_MODULES = (
-    "_protocols",
-    "_learning",
-    "_models.records",
-    "_models.memories",
-    "_models.timeline",
-    "_models.categories",
-    "_models.entities",
-    "_models.documents",
-    "_models.keys",
-    "_models.lineup",
-    "_models.maps",
-    "_models.search",
-    "_models.sessions",
-    "_models.prompts",
-    "_models.continuity",
-    "_models.status",
-    "_models.code",
-    "_models.upkeep",
-    "_models.custody",
-    "_index",
-    "_client.clients",
-    "_middleware.wrapper",
+    "protocols",
+    "models.access",
+    "models.code",
+    "models.documents",
+    "models.entities",
+    "models.handoffs",
+    "models.maintenance",
+    "models.memories",
+    "models.records",
+    "models.search",
+    "models.sessions",
+    "models.status",
+    "models.timeline",
+    "selection",
+    "vector_index",
+    "client.clients",
+    "middleware.openai",
 )
 
 if not TYPE_CHECKING:  # Seeing `__getattr__`, a type checker would accept any misspelt name.

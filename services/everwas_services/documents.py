@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal
 
-from everwas._days import local_time, own_offset
-from everwas._errors import InvalidInput, NotFound
-from everwas._models.documents import (
+from everwas.days import local_time, own_offset
+from everwas.errors import InvalidInput, NotFound
+from everwas.models.documents import (
     CollectionPage,
     Document,
     DocumentInput,
@@ -18,7 +18,7 @@ from everwas._models.documents import (
     DocumentsInput,
     DocumentsReply,
 )
-from everwas._selection import Moment, digest
+from everwas.selection import Moment, digest
 from everwas_graph import documents, outbox
 from everwas_graph import runs as stored_runs
 from everwas_graph.documents import DocumentDraft, Origin

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from everwas._errors import EverwasError, InvalidInput, Unavailable
-from everwas._index import VectorIndex, Vectors
-from everwas._protocols import Embedder
+from everwas.errors import EverwasError, InvalidInput, Unavailable
+from everwas.protocols import Embedder
+from everwas.vector_index import VectorIndex, Vectors
 from everwas_services.telemetry.operations import operation
 
 log = logging.getLogger(__name__)

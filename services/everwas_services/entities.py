@@ -3,9 +3,9 @@
 from dataclasses import replace
 from functools import partial
 
-from everwas._errors import InvalidInput, NotFound
-from everwas._models.entities import Entity, EntityPage, Neighbour, Neighbourhood, Relation, RelationPage
-from everwas._selection import NOW, Moment
+from everwas.errors import InvalidInput, NotFound
+from everwas.models.entities import Entity, EntityPage, Neighbour, Neighbourhood, Relation, RelationPage
+from everwas.selection import NOW, Moment
 from everwas_graph import entities
 from everwas_graph.handles import Tenant
 from everwas_pipelines.names import head_of, name_key

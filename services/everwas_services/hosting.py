@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
-from everwas._errors import EverwasError, Unavailable
+from everwas.errors import EverwasError, Unavailable
 
 
 class Child:

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
-from everwas._errors import EverwasError, Unavailable
-from everwas._protocols import Judge
+from everwas.errors import EverwasError, Unavailable
+from everwas.protocols import Judge
 from everwas_services.hosting import Child
 
 log = logging.getLogger(__name__)

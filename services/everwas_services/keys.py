@@ -4,8 +4,8 @@ import hashlib
 import hmac
 import secrets
 
-from everwas._errors import Forbidden, NotFound, Unauthorized
-from everwas._models.keys import Key, KeyInput, KeyPage, NewKey
+from everwas.errors import Forbidden, NotFound, Unauthorized
+from everwas.models.access import Key, KeyInput, KeyPage, NewKey
 from everwas_graph.handles import Tenant
 from everwas_graph.system import System
 from everwas_services.paging import Paging

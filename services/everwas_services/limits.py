@@ -6,7 +6,7 @@ import time
 from functools import lru_cache
 from pathlib import Path
 
-from everwas._errors import Busy, Unavailable
+from everwas.errors import Busy, Unavailable
 from everwas_graph import outbox
 from everwas_graph.handles import Tenant
 from everwas_graph.system import System

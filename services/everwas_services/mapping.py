@@ -2,8 +2,8 @@
 
 from itertools import zip_longest
 
-from everwas._errors import NotFound
-from everwas._models.maps import Map, MapInput
+from everwas.errors import NotFound
+from everwas.models.entities import Map, MapInput
 from everwas_graph import maps
 from everwas_graph.handles import Tenant
 from everwas_graph.moments import END_OF_TIME

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from everwas._errors import InvalidInput, NotFound
-from everwas._models.entities import AliasInput, Entity, EntityMergeInput, EntitySplitInput
+from everwas.errors import InvalidInput, NotFound
+from everwas.models.entities import AliasInput, Entity, EntityMergeInput, EntitySplitInput
 from everwas_graph import aliases, links
 from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.links import NewEntity

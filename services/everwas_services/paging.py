@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter
 
-from everwas._errors import InvalidInput
-from everwas._models.base import utc_time
+from everwas.errors import InvalidInput
+from everwas.models.base import utc_time
 
 T = TypeVar("T")
 _SORT_KEY = TypeAdapter(list[str])

@@ -8,9 +8,8 @@ from typing import Any, cast
 
 from pydantic.alias_generators import to_snake
 
-from everwas._errors import EverwasError, InvalidInput
-from everwas._index import VectorIndex
-from everwas._protocols import (
+from everwas.errors import EverwasError, InvalidInput
+from everwas.protocols import (
     Embedder,
     Extraction,
     Extractor,
@@ -21,6 +20,7 @@ from everwas._protocols import (
     Summariser,
     TokenCounter,
 )
+from everwas.vector_index import VectorIndex
 from everwas_services.hosting import Child
 from everwas_services.provision import spacy_models
 from everwas_services.settings import Settings

@@ -6,7 +6,7 @@ from typing import TypeVar, cast
 
 from pydantic import JsonValue
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_pipelines.redaction import holds_token, redact_json
 
 T = TypeVar("T")

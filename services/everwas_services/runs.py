@@ -5,8 +5,8 @@ import secrets
 import time
 from functools import partial
 
-from everwas._errors import InvalidInput, NotFound
-from everwas._models.documents import FailuresInput, Run, RunPage
+from everwas.errors import InvalidInput, NotFound
+from everwas.models.documents import FailuresInput, Run, RunPage
 from everwas_graph import runs
 from everwas_graph.handles import Tenant, Transaction
 from everwas_services.paging import Paging

@@ -7,9 +7,9 @@ import platformdirs
 from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from everwas._discovery import default_data_folder
-from everwas._errors import InvalidInput
-from everwas._models.code import ChunkCharacters, FileBytes, GlobList, split_globs
+from everwas.discovery import default_data_folder
+from everwas.errors import InvalidInput
+from everwas.models.code import ChunkCharacters, FileBytes, GlobList, split_globs
 
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 WebAddress = Annotated[str, AfterValidator(lambda url: str(AnyHttpUrl(url)).rstrip("/"))]

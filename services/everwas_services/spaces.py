@@ -3,8 +3,8 @@
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
-from everwas._index import VectorIndex
-from everwas._protocols import Embedder
+from everwas.protocols import Embedder
+from everwas.vector_index import VectorIndex
 from everwas_services.embeddings import Embeddings
 
 

@@ -4,10 +4,10 @@ import time
 from functools import partial
 from importlib.metadata import version
 
-from everwas._errors import Unavailable
-from everwas._index import VectorIndex
-from everwas._models.status import Health, Retried, ScopePage, Status
-from everwas._selection import EVER, Selection
+from everwas.errors import Unavailable
+from everwas.models.status import Health, Retried, ScopePage, Status
+from everwas.selection import EVER, Selection
+from everwas.vector_index import VectorIndex
 from everwas_graph import census, outbox
 from everwas_graph.census import Counts
 from everwas_graph.handles import Reader, Tenant

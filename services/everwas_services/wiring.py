@@ -8,9 +8,9 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from everwas._errors import Unavailable
-from everwas._models.code import CodeSettings
-from everwas._models.upkeep import ConsolidateInput, DecayInput, ExpireInput, SaveInput, WeakenInput
+from everwas.errors import Unavailable
+from everwas.models.code import CodeSettings
+from everwas.models.maintenance import ConsolidateInput, DecayInput, ExpireInput, SaveInput, WeakenInput
 from everwas_graph.database import Database
 from everwas_graph.folders import Registry
 from everwas_graph.handles import Writer

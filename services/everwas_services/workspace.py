@@ -10,8 +10,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from everwas._errors import InvalidInput
-from everwas._user_files import config_folder, damaged, read_settings, write_settings
+from everwas.errors import InvalidInput
+from everwas.user_files import config_folder, damaged, read_settings, write_settings
 from everwas_services.remotes import Checkout, checkout_of
 
 PERSONAL_SCOPE = "@me"

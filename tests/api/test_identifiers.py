@@ -2,7 +2,7 @@
 
 import hashlib
 
-from everwas._models.code import CodeOptions
+from everwas.models.code import CodeOptions
 from everwas_services.code import sending
 from harness import found, put
 

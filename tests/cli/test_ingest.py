@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from everwas import Extraction, InvalidInput, Unavailable
-from everwas._models.documents import DocumentInput
+from everwas.models.documents import DocumentInput
 from everwas_services.ingest import sync, upload
 from everwas_services.ingest.report import Report
 from harness import everwas

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from everwas import Client, InvalidInput, NotFound
-from everwas._models.code import CodeOptions
+from everwas.models.code import CodeOptions
 from everwas_services.code import sending
 from harness import eventually
 

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from everwas._models.code import CodeSettings
+from everwas.models.code import CodeSettings
 from everwas_pipelines.code.mentions import named_files
 from everwas_services.code.names import repository_name
 from everwas_services.code.scanning import read_source, scan

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from everwas._selection import Access
+from everwas.selection import Access
 from everwas_graph import leases, outbox
 from everwas_graph.handles import Tenant
 from everwas_graph.leases import Leases

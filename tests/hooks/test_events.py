@@ -14,9 +14,10 @@ import mcp
 import pytest
 
 from claude_sessions import ClaudeSession
-from everwas._discovery import Instance, as_json
+from everwas import discovery
+from everwas.discovery import Instance, as_json
 from everwas_pipelines.transcripts import claude_code
-from everwas_services import connection_file, workspace
+from everwas_services import workspace
 from everwas_services.hooks import background, spool
 from everwas_services.hooks import service as services
 from everwas_services.hooks.capture import capture
@@ -171,12 +172,12 @@ def test_with_a_service_that_hangs_hooks_exit_and_nothing_is_lost(service, key, 
     chat.user("Rename the invoices table.")
     events = [chat.event(name, prompt="What is the table called?") for name in ("SessionStart", "UserPromptSubmit")]
     with stalling(trickle) as url, ThreadPoolExecutor(4) as pool:
-        connection_file.save(url, key)
+        discovery.save_connection(url, key)
         start, *others = pool.map(hook, [*events, chat.event("Stop"), chat.event("SessionEnd")])
         eventually(lambda: spool.waiting() >= 2)
     assert "No memory was loaded" in start["systemMessage"] and others == [{}, {}, {}]
 
-    connection_file.save(service.url, key)
+    discovery.save_connection(service.url, key)
     background.finish(Event())
     assert not list(client.sessions()), "They were meant for another service."
     assert run("spool", "send", "--all").returncode == 0
@@ -184,7 +185,7 @@ def test_with_a_service_that_hangs_hooks_exit_and_nothing_is_lost(service, key, 
 
 
 def test_commands_use_the_repositorys_scope_and_the_saved_connection(service, key, client, repo):
-    connection_file.save(service.url, key)
+    discovery.save_connection(service.url, key)
     assert run("remember", "Invoices are kept for ten years.", cwd=repo).returncode == 0
     assert [each.scope for each in client.memories()] == [SCOPE]
     assert b"turned off" in run("scope", "off", cwd=repo).stdout

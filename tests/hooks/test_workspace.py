@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from claude_sessions import repository
-from everwas import InvalidInput, Unauthorized, Unavailable
-from everwas._discovery import find_service
-from everwas._selection import PERSONAL_SCOPE
-from everwas._user_files import config_folder
-from everwas_services import connection_file, workspace
+from everwas import InvalidInput, Unauthorized, Unavailable, discovery
+from everwas.discovery import find_service
+from everwas.selection import PERSONAL_SCOPE
+from everwas.user_files import config_folder
+from everwas_services import workspace
 from everwas_services.cli.options import scope_or_workspace
 from everwas_services.remotes import normalise
 
@@ -159,8 +159,8 @@ def test_commands_keep_the_default_scope_outside_a_repository(repo, tmp_path):
 
 
 def test_a_saved_key_goes_only_to_its_own_service(tmp_path, monkeypatch):
-    connection_file.save("https://memory.example.org/", "saved")
-    assert connection_file.path().stat().st_mode & 0o777 == 0o600
+    discovery.save_connection("https://memory.example.org/", "saved")
+    assert discovery.connection_path().stat().st_mode & 0o777 == 0o600
     assert find_service(None, None) == ("https://memory.example.org", "saved")
     with pytest.raises(Unauthorized):
         find_service("https://other.example.org", None)
@@ -169,5 +169,5 @@ def test_a_saved_key_goes_only_to_its_own_service(tmp_path, monkeypatch):
     monkeypatch.setenv("EVERWAS_DATA", str(tmp_path))
     with pytest.raises(Unavailable):
         find_service(None, None)
-    connection_file.forget()
-    assert connection_file.load() == {}
+    discovery.forget_connection()
+    assert discovery.load_connection() == {}

@@ -7,7 +7,7 @@ import pytest
 from mcp.types import ListRootsResult, Root
 
 from claude_sessions import repository
-from everwas._models.code import CodeOptions
+from everwas.models.code import CodeOptions
 from everwas_services import workspace
 from everwas_services.code import sending
 from everwas_services.mcp.local import local_server

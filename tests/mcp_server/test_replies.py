@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from everwas._models.records import Record
+from everwas.models.records import Record
 from everwas_pipelines.tokens import estimate_tokens
 from everwas_services.mcp.replies import MAX_TOKENS, block, full_entry, index_entry
 

@@ -10,7 +10,7 @@ import pytest
 from pydantic import BaseModel
 
 from everwas import InvalidInput, Unauthorized, Unavailable, wrap_openai
-from everwas._middleware.exchange import Exchange
+from everwas.middleware.exchange import Exchange
 
 HELLO = {"role": "user", "content": "Hello."}
 ASKED = {"model": "stand-in", "messages": [HELLO]}
@@ -189,7 +189,7 @@ def test_a_turn_that_was_missed_in_an_outage_is_logged_by_the_next_call(local, s
     standin.script.extend(({"content": text, **thought}, "stop") for text in ("One.", "Two."))
     local.say(HELLO)
     with monkeypatch.context() as patch:
-        patch.setattr("everwas._middleware.exchange._once", down)
+        patch.setattr("everwas.middleware.exchange._once", down)
         local.say({"role": "user", "content": "The kiln is in the shed."})
     assert isinstance(local.errors.pop(), Unavailable)
     local.say({"role": "user", "content": "Where is it?"})

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from everwas._models.prompts import Limits
+from everwas.models.sessions import Limits
 from everwas_pipelines.chat import Compacted, Skipped, compact, measure
 from everwas_pipelines.tokens import estimate_tokens
 from pipelines.chat_messages import FORMATS, calls, chat, prompt, result, say, view_of

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from everwas import InvalidInput, Record
-from everwas._models.prompts import Limits
+from everwas.models.sessions import Limits
 from everwas_pipelines.chat import Compacted, build, check, compact, detect, measure, read, redact_message
 from everwas_pipelines.tokens import estimate_tokens
 from pipelines.chat_messages import FORMATS, calls, image, joined, pdf, result, say, thinking, view_of

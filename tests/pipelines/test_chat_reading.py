@@ -5,7 +5,7 @@ import pytest
 
 from chats import call
 from everwas import InvalidInput
-from everwas._protocols import Turn
+from everwas.protocols import Turn
 from everwas_pipelines.chat import check, detect, read, redact_message
 from pipelines.chat_messages import FORMATS, calls, image, joined, pdf, result, say, thinking
 

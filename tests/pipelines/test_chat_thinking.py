@@ -8,7 +8,7 @@ import pytest
 import claude_standin
 from claude_standin import thoughts
 from everwas import Record
-from everwas._models.prompts import Limits
+from everwas.models.sessions import Limits
 from everwas_pipelines.chat import Compacted, Entry, View, compact
 from everwas_pipelines.tokens import estimate_tokens
 from pipelines.chat_messages import FORMATS, calls, prompt, result, say, view_of

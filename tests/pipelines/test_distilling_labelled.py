@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from everwas._protocols import Turn
+from everwas.protocols import Turn
 from everwas_pipelines.distilling import distil
 
 SESSIONS = Path(__file__).with_suffix(".txt").read_text("utf-8")

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from everwas._protocols import Turn
+from everwas.protocols import Turn
 from everwas_pipelines.distilling import Distillate, distil, summarise
 from everwas_pipelines.tokens import estimate_tokens
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from everwas import Extractor, Passage
-from everwas._errors import Unavailable
+from everwas.errors import Unavailable
 from everwas_pipelines.extraction.extractor import SpacyExtractor
 from everwas_pipelines.extraction.predicates import KINDS, ROLES, VERBS
 from everwas_services.provision import spacy_models

@@ -2,7 +2,7 @@ from typing import get_args
 
 import pytest
 
-from everwas._models.base import Kind
+from everwas.models.base import Kind
 from everwas_pipelines.kinds import detect_kind, is_personal
 
 EXAMPLES = {

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from everwas import InvalidInput
-from everwas._protocols import Turn
+from everwas.protocols import Turn
 from everwas_pipelines.distilling import Distillate, Learned
 from everwas_pipelines.llm.providers.function import FunctionProvider
 from everwas_pipelines.llm.slicing import SLICE_TOKENS

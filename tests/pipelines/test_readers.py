@@ -6,7 +6,7 @@ import random
 import pytest
 
 from everwas import InvalidInput
-from everwas._models.documents import MAX_DOCUMENT_CHARACTERS, DocumentInput
+from everwas.models.documents import MAX_DOCUMENT_CHARACTERS, DocumentInput
 from everwas_pipelines.readers.files import read_file
 from everwas_pipelines.readers.results import Note
 

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from everwas import InvalidInput
-from everwas._models.documents import DocumentInput
+from everwas.models.documents import DocumentInput
 from everwas_pipelines.readers.files import read_file
 from everwas_pipelines.readers.results import BadRow, Note, RowOptions
 from everwas_pipelines.redaction import redact

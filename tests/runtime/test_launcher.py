@@ -12,7 +12,7 @@ import pytest
 from neo4j import GraphDatabase
 from neo4j.exceptions import AuthError
 
-from everwas._errors import Unavailable
+from everwas.errors import Unavailable
 from everwas_graph.local import LocalNeo4j, Neo4jRuntime
 from everwas_graph.local.ports import PortClaim
 from everwas_graph.local.runtime import ENTRY_POINT

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import certifi
 import pytest
 
-from everwas._errors import Unavailable
+from everwas.errors import Unavailable
 from everwas_services.provision import neo4j_runtime, spacy_models, truststore
 from everwas_services.provision.cache import fetch_once
 from everwas_services.provision.java import find_java

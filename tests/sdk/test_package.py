@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import everwas
-from everwas._models.keys import KeyInput
-from everwas._models.memories import FactInput, MemoryInput, MemoryUpdate
-from everwas._models.search import Query, SearchInput
-from everwas._models.timeline import CheckInput, RulesUpdate
+from everwas.models.access import KeyInput
+from everwas.models.memories import FactInput, MemoryInput, MemoryUpdate
+from everwas.models.search import Query, SearchInput
+from everwas.models.timeline import CheckInput, RulesUpdate
 from harness import environment
 
 ROOT = Path(__file__).parents[2]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from everwas_services import connection_file
+from everwas import discovery
 from everwas_services.setup.entries import EVENTS
 from harness import EVERWAS, free_port
 
@@ -186,13 +186,13 @@ def test_a_remote_key_goes_only_to_the_connection_file(run, home, service, key, 
     said = run(*connect, "--key", key, "--dry-run").said
     assert snapshot(home) == {}
     assert key not in said + run(*connect, "--key", key).said
-    assert [path for path in home.rglob("*.json") if key in path.read_text()] == [connection_file.path()]
+    assert [path for path in home.rglob("*.json") if key in path.read_text()] == [discovery.connection_path()]
     assert "EVERWAS_DATA" not in (home / ".claude.json").read_text()
     run("connect", "claude-code", "--local")
-    assert connection_file.load() == {}
+    assert discovery.load_connection() == {}
 
 
 def test_a_remote_service_that_is_down_is_kept_with_a_warning(run):
     url = f"http://127.0.0.1:{free_port()}"
     assert "could not be checked" in run("connect", "codex", "--url", url, "--key", "k").said
-    assert connection_file.load() == {"url": url, "key": "k"}
+    assert discovery.load_connection() == {"url": url, "key": "k"}

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from everwas import Health, Status
-from everwas_services import connection_file, workspace
+from everwas import Health, Status, discovery
+from everwas_services import workspace
 from everwas_services.hooks import spool
 from everwas_services.setup import doctor
 from everwas_services.setup.doctor import connections, machine, programs
@@ -35,7 +35,7 @@ def test_a_sound_set_up(run, service, key):
     ],
 )
 def test_keys(service, limits, expected):
-    connection_file.save(service.url, service.new_key(**limits) if limits else "wrong")
+    discovery.save_connection(service.url, service.new_key(**limits) if limits else "wrong")
     assert expected in lines(service_checks.check("here"))
 
 
@@ -47,7 +47,7 @@ def test_a_service_that_is_down_or_hangs(run, install_at, monkeypatch):
     monkeypatch.setattr(programs, "PATIENCE_SECONDS", 0.05)
     install_at("stuck", "exec /bin/sleep 60")
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        connection_file.save(f"http://127.0.0.1:{silent.getsockname()[1]}", "k")
+        discovery.save_connection(f"http://127.0.0.1:{silent.getsockname()[1]}", "k")
         said = lines(doctor.examine(Path.cwd()))
     assert "did not answer within" in said and "fault mcp" in said and "fault hook" in said
 
@@ -85,8 +85,8 @@ def test_clients(run, home, put, install_at):
 
 
 def test_the_machine(run, manager, install_at, monkeypatch):
-    connection_file.save("https://example.org", "k")
-    connection_file.path().chmod(0o644)
+    discovery.save_connection("https://example.org", "k")
+    discovery.connection_path().chmod(0o644)
     assert "chmod 600" in lines(machine.secrets())
     monkeypatch.setattr(machine.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**8))
     assert "fault disk" in lines(machine.disk())

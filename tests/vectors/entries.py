@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from everwas._index import Card, Dense, Entry, Probe
-from everwas._selection import Selection
+from everwas.selection import Selection
+from everwas.vector_index import Card, Dense, Entry, Probe
 
 HOME = Selection("acme", ("home",))
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from everwas import Unavailable
-from everwas._selection import EVER, NOW, Moment, Selection
+from everwas.selection import EVER, NOW, Moment, Selection
 from everwas_vectors import embedded, layout, optimising
 from everwas_vectors.embedded import EmbeddedIndex
 from everwas_vectors.optimising import Optimiser

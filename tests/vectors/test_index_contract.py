@@ -11,9 +11,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from everwas import InvalidInput
-from everwas._index import Card
-from everwas._models.records import Record
-from everwas._selection import Selection, stored_facets, wanted_facets
+from everwas.models.records import Record
+from everwas.selection import Selection, stored_facets, wanted_facets
+from everwas.vector_index import Card
 from vectors.entries import HOME, entry, having, near, scores
 
 pytestmark = pytest.mark.filterwarnings("ignore:Payload indexes have no effect", "ignore:Local mode performs")

@@ -6,7 +6,7 @@ import pytest
 from qdrant_client import models
 
 from everwas import InvalidInput, Unavailable
-from everwas._selection import EVER, Moment, Selection
+from everwas.selection import EVER, Moment, Selection
 from everwas_services import plugins
 from everwas_services.settings import Settings
 from everwas_vectors import layout, remote

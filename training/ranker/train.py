@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from everwas._models.search import SearchInput
+from everwas.models.search import SearchInput
 from everwas_pipelines import question_sets
 from everwas_services.evaluation import store
 from everwas_services.recall import fitted

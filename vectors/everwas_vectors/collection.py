@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from qdrant_client import QdrantClient, models
 from qdrant_client.http.exceptions import ResponseHandlingException, UnexpectedResponse
 
-from everwas._errors import EverwasError, Unavailable
+from everwas.errors import EverwasError, Unavailable
 from everwas_vectors import layout
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from everwas._errors import InvalidInput, Unavailable
+from everwas.errors import InvalidInput, Unavailable
 
 _REFERENCE = re.compile(r"env:[A-Za-z_]\w*|file:.+|call:[^\W\d][\w.]*:[^\W\d][\w.]*")
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import qdrant_edge as edge
 
-from everwas._index import Card, Dense, Entry, Match, Probe, Terms
-from everwas._selection import Selection
+from everwas.selection import Selection
+from everwas.vector_index import Card, Dense, Entry, Match, Probe, Terms
 from everwas_vectors import layout
 from everwas_vectors.optimising import Optimiser
 from everwas_vectors.shard import Shard

@@ -14,10 +14,10 @@ from uuid import UUID, uuid5
 
 import numpy as np
 
-from everwas._days import BARE
-from everwas._errors import InvalidInput
-from everwas._index import Card, Dense, Entry, Probe
-from everwas._selection import Selection, digest
+from everwas.days import BARE
+from everwas.errors import InvalidInput
+from everwas.selection import Selection, digest
+from everwas.vector_index import Card, Dense, Entry, Probe
 
 SPARSE_FIELDS = ("terms", "context")
 

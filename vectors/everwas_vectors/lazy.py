@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
-from everwas._errors import InvalidInput, Unavailable
+from everwas.errors import InvalidInput, Unavailable
 from everwas_vectors.hub import ModelFiles, hide_progress_bars
 
 _TOKENIZER = ("tokenizer_config.json", "tokenizer.json")

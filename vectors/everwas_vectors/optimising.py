@@ -18,7 +18,7 @@ from typing import Any
 
 import qdrant_edge as edge
 
-from everwas._errors import Unavailable
+from everwas.errors import Unavailable
 from everwas_vectors import layout
 from everwas_vectors.shard import OPTIMISED, SPARSE, Shard, create, dense_config, dense_sizes
 

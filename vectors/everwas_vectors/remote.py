@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 
 from qdrant_client import QdrantClient, models
 
-from everwas._errors import InvalidInput
-from everwas._index import Card, Dense, Entry, Match, Probe, Terms
-from everwas._selection import Selection
+from everwas.errors import InvalidInput
+from everwas.selection import Selection
+from everwas.vector_index import Card, Dense, Entry, Match, Probe, Terms
 from everwas_vectors import layout
 from everwas_vectors.collection import WRITE_TIMEOUT, Collections
 

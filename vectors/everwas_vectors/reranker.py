@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_vectors.lazy import LazyModel
 from everwas_vectors.text import well_formed
 

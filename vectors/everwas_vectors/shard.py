@@ -15,8 +15,8 @@ from uuid import UUID
 import qdrant_edge as edge
 from filelock import FileLock, Timeout
 
-from everwas._errors import EverwasError, Unavailable
-from everwas._index import Card
+from everwas.errors import EverwasError, Unavailable
+from everwas.vector_index import Card
 from everwas_vectors import layout
 
 log = logging.getLogger(__name__)

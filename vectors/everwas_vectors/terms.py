@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import Stemmer  # type: ignore[import-not-found]
 
-from everwas._language import FUNCTION_WORDS, Language, detect_language
+from everwas.language import FUNCTION_WORDS, Language, detect_language
 from everwas_vectors.irregular import FAMILIES
 
 K1, B = 1.2, 0.75

@@ -7,7 +7,7 @@ import secrets
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from everwas._errors import Unavailable
+from everwas.errors import Unavailable
 from everwas_graph.local.ports import HOST
 
 USER = "neo4j"

@@ -3,7 +3,7 @@
 import socket
 from itertools import chain
 
-from everwas._errors import Unavailable
+from everwas.errors import Unavailable
 
 HOST = "127.0.0.1"
 _SPAN = 200

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from everwas._errors import Unavailable
+from everwas.errors import Unavailable
 from everwas_graph.local import supervisor
 from everwas_graph.local.home import (
     HALTED,

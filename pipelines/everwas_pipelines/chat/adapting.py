@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from everwas._models.sessions import Format
-from everwas._selection import digest
+from everwas.models.sessions import Format
+from everwas.selection import digest
 from everwas_pipelines.chat.blocks import history_block, is_ours
 from everwas_pipelines.chat.formats import DIALECTS, TWO_ROLES
 from everwas_pipelines.chat.parts import Call, File, Message, Other, Part, Reasoning, Result, Text

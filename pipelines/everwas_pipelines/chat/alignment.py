@@ -10,7 +10,7 @@ And a client that has just sent its whole history is not one that sends examples
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from everwas._models.sessions import Sends
+from everwas.models.sessions import Sends
 
 _DISTINCTIVE_WORDS = 8
 """Fewer words than these may well be said twice in a chat."""

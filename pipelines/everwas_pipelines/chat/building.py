@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from everwas._models.records import Record
-from everwas._models.sessions import Format
+from everwas.models.records import Record
+from everwas.models.sessions import Format
 from everwas_pipelines.chat.adapting import is_empty
 from everwas_pipelines.chat.blocks import quoted
 from everwas_pipelines.chat.costs import Count

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from everwas._models.prompts import Limits
-from everwas._models.sessions import Format
-from everwas._protocols import Turn
+from everwas.models.sessions import Format, Limits
+from everwas.protocols import Turn
 from everwas_pipelines.chat.blocks import history_message
 from everwas_pipelines.chat.costs import Count, shortened
 from everwas_pipelines.chat.layout import SUMMARY_HEADING, Layout, trim_floor

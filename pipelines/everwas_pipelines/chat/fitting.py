@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_pipelines.chat.costs import largest, shortened
 from everwas_pipelines.chat.layout import Layout, trim_floor
 from everwas_pipelines.chat.parts import Message

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import accumulate
 
-from everwas._models.sessions import Format
+from everwas.models.sessions import Format
 from everwas_pipelines.chat.adapting import adapt
 from everwas_pipelines.chat.blocks import history_message
 from everwas_pipelines.chat.costs import Count, message_cost

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from everwas._models.sessions import Format
-from everwas._protocols import Turn
-from everwas._selection import digest
+from everwas.models.sessions import Format
+from everwas.protocols import Turn
+from everwas.selection import digest
 from everwas_pipelines.chat.blocks import is_ours, split_blocks
 from everwas_pipelines.chat.formats import DIALECTS, responses
 from everwas_pipelines.chat.parts import Call, File, Message, Other, Part, Reasoning, Result, Role, Text

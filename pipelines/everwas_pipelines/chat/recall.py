@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from everwas._days import local_day, local_time
-from everwas._models.records import Record
+from everwas.days import local_day, local_time
+from everwas.models.records import Record
 from everwas_pipelines.chat.blocks import history_message
 from everwas_pipelines.chat.costs import Count, message_cost, shortened
 from everwas_pipelines.chat.parts import Message

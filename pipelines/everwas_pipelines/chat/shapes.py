@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from pydantic import JsonValue
 
-from everwas._errors import InvalidInput
-from everwas._models.sessions import Format
+from everwas.errors import InvalidInput
+from everwas.models.sessions import Format
 from everwas_pipelines.chat.formats import responses
 from everwas_pipelines.chat.values import JSON, fields, is_portable, objects, string
 

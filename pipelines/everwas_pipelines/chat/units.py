@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from everwas._models.sessions import Format
-from everwas._selection import digest
+from everwas.models.sessions import Format
+from everwas.selection import digest
 from everwas_pipelines.chat.adapting import adapt
 from everwas_pipelines.chat.blocks import NO_RESULT
 from everwas_pipelines.chat.formats import DIALECTS, responses

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from everwas._models.sessions import Format
+from everwas.models.sessions import Format
 from everwas_pipelines.chat.parts import Message
 from everwas_pipelines.chat.reading import Reading, parse, reading_of
 from everwas_pipelines.chat.values import JSON

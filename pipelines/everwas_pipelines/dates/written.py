@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 
-from everwas._models.base import given_time
+from everwas.models.base import given_time
 from everwas_pipelines.dates.periods import (
     DAY,
     MONTH,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from everwas._protocols import Turn
+from everwas.protocols import Turn
 from everwas_pipelines.distilling.results import MOST_ARTIFACTS
 
 _STEP_KEYS = ("content", "step", "title", "task", "text", "description", "subject")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from everwas._protocols import Turn
+from everwas.protocols import Turn
 from everwas_pipelines.distilling.cues import cues_in
 from everwas_pipelines.distilling.sentences import Sentence
 from everwas_pipelines.distilling.words import words_of

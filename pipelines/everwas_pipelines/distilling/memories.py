@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from everwas._models.base import Kind
+from everwas.models.base import Kind
 from everwas_pipelines.distilling.cues import Cue
 from everwas_pipelines.distilling.echoes import Known
 from everwas_pipelines.distilling.results import Learned

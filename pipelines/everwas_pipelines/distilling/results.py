@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from everwas._models.base import Kind
+from everwas.models.base import Kind
 
 SUMMARY_TOKENS = 250
 MOST_ARTIFACTS = 20

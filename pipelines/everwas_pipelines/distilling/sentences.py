@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from everwas._protocols import Turn
+from everwas.protocols import Turn
 from everwas_pipelines.distilling.cues import Cue, cues_in
 from everwas_pipelines.distilling.words import terms_of, words_of
 from everwas_pipelines.statements.shape import several_sentences

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from everwas._protocols import Turn
+from everwas.protocols import Turn
 from everwas_pipelines.distilling.calls import artifacts
 from everwas_pipelines.distilling.echoes import Known
 from everwas_pipelines.distilling.memories import memories

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from everwas._protocols import Turn
+from everwas.protocols import Turn
 from everwas_pipelines.distilling.decisions import decisions
 from everwas_pipelines.distilling.memories import is_standing
 from everwas_pipelines.distilling.outline import TOOL, Line, Section, line_of, parse

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from everwas._language import FUNCTION_WORDS
+from everwas.language import FUNCTION_WORDS
 
 
 def word_set(words: str) -> frozenset[str]:

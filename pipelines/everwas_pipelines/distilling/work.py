@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from everwas._protocols import Turn
+from everwas.protocols import Turn
 from everwas_pipelines.distilling.calls import Step, plan_of
 from everwas_pipelines.distilling.cues import Cue
 from everwas_pipelines.distilling.sentences import Sentence, sentence

@@ -7,16 +7,14 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from everwas._models.base import utc_time
-from everwas._models.categories import Category
-from everwas._models.code import CodeFile, CodeOptions, Folder
-from everwas._models.continuity import Handoff, Note
-from everwas._models.documents import DocumentSummary
-from everwas._models.keys import Key
-from everwas._models.memories import Link, Memory
-from everwas._models.prompts import Checkpoint
-from everwas._models.records import Record
-from everwas._models.sessions import Format, Session, SessionEvent
+from everwas.models.access import Key
+from everwas.models.base import utc_time
+from everwas.models.code import CodeFile, CodeOptions, Folder
+from everwas.models.documents import DocumentSummary
+from everwas.models.handoffs import Handoff, Note
+from everwas.models.memories import Category, Link, Memory
+from everwas.models.records import Record
+from everwas.models.sessions import Checkpoint, Format, Session, SessionEvent
 
 Fields = dict[str, Any]
 

@@ -5,8 +5,8 @@ from typing import BinaryIO, NamedTuple
 
 import pydantic_core
 
-from everwas._errors import InvalidInput
-from everwas._models.base import utc_time
+from everwas.errors import InvalidInput
+from everwas.models.base import utc_time
 from everwas_pipelines.exports import FOOTER, FORMAT, HEADER
 from everwas_pipelines.exports.fields import KINDS, RECORDS, Fields, checked
 

@@ -7,8 +7,7 @@ far more often than they misread grammar.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from everwas._language import Language
-
+from everwas.language import Language
 from everwas_pipelines.extraction.models import Node
 from everwas_pipelines.extraction.predicates import Relation
 from everwas_pipelines.extraction.sentences import Mention, Sentence

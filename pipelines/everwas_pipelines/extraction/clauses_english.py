@@ -7,7 +7,14 @@ from everwas_pipelines.extraction.models import Node
 from everwas_pipelines.extraction.phrases_english import EnglishPhrases
 from everwas_pipelines.extraction.predicates import KINDS, ROLES, Relation, verb_relation
 from everwas_pipelines.extraction.sentences import Mention
-from everwas_pipelines.extraction.verbs_english import FORMER, governing_verb, is_asserted, is_passive, is_past, verb_base
+from everwas_pipelines.extraction.verbs_english import (
+    FORMER,
+    governing_verb,
+    is_asserted,
+    is_passive,
+    is_past,
+    verb_base,
+)
 from everwas_pipelines.extraction.words import words
 
 # Any other modifier may change the role: a vice president, an assistant manager, the alleged founder.

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from everwas import ExtractedEntity, ExtractedFact, Extraction, Passage
-from everwas._language import Language, detect_language
-
+from everwas.language import Language, detect_language
 from everwas_pipelines.extraction import facts
 from everwas_pipelines.extraction.entities import resolve, settle_types, title_entity
 from everwas_pipelines.extraction.models import Model, Node

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from everwas import ExtractedFact
-from everwas._language import Language
-
+from everwas.language import Language
 from everwas_pipelines.extraction.clauses import Claim, Masked, is_hedged, mask
 from everwas_pipelines.extraction.clauses_english import EnglishReader
 from everwas_pipelines.extraction.clauses_german import GermanReader

@@ -7,8 +7,7 @@ from pathlib import Path
 import spacy
 from spacy.tokens import Doc
 
-from everwas._errors import Unavailable
-
+from everwas.errors import Unavailable
 from everwas_pipelines.extraction.sentences import Sentence
 
 _BATCH = 32

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from everwas._language import FUNCTION_WORDS
-
+from everwas.language import FUNCTION_WORDS
 from everwas_pipelines.extraction.names import NameFinder, is_nameless
 from everwas_pipelines.extraction.predicates import ROLES
 from everwas_pipelines.extraction.sentences import Mention, Sentence, Word

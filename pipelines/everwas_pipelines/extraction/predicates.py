@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from everwas._language import Language
+from everwas.language import Language
 
 
 @dataclass(frozen=True, slots=True)

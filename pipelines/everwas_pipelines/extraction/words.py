@@ -1,6 +1,6 @@
 """Closed classes of words that decide what is a name, all in lower case."""
 
-from everwas._language import FUNCTION_WORDS
+from everwas.language import FUNCTION_WORDS
 
 
 def words(text: str) -> frozenset[str]:

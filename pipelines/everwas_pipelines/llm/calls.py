@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 
 from pydantic import BaseModel
 
-from everwas._errors import Unavailable
+from everwas.errors import Unavailable
 from everwas_pipelines.llm.failures import RateLimited, too_slow
 
 Count = Callable[[int, int], None]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from everwas._models.base import Kind
-from everwas._protocols import Turn
+from everwas.models.base import Kind
+from everwas.protocols import Turn
 from everwas_pipelines.distilling import Distillate, Learned, distil, summarise
 from everwas_pipelines.distilling.calls import artifacts
 from everwas_pipelines.distilling.echoes import Known

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from everwas._errors import InvalidInput, Unavailable
+from everwas.errors import InvalidInput, Unavailable
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ Nothing that an endpoint, an SDK or a validator says is passed on, as any of the
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-from everwas._errors import EverwasError, InvalidInput, Unavailable
+from everwas.errors import EverwasError, InvalidInput, Unavailable
 
 _LONGEST_PAUSE = 3600
 

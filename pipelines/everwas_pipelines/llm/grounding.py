@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 
-from everwas._protocols import ExtractedEntity, ExtractedFact, Extraction, Passage
+from everwas.protocols import ExtractedEntity, ExtractedFact, Extraction, Passage
 from everwas_pipelines.llm.dating import supported_date
 from everwas_pipelines.llm.quoting import has_name, quotation, sentence_around
 from everwas_pipelines.llm.replies import ENTITY_TYPES, Date, Fact, Findings

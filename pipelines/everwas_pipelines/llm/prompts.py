@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from everwas._protocols import Passage
+from everwas.protocols import Passage
 from everwas_pipelines.extraction.predicates import KINDS, ROLES, VERBS
 from everwas_pipelines.llm.calls import Messages
 from everwas_pipelines.llm.replies import ENTITY_TYPES

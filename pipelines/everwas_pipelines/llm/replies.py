@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, create_model
 
-from everwas._models.base import Kind
+from everwas.models.base import Kind
 
 ENTITY_TYPES = (
     *("person", "organisation", "place", "event", "tool", "concept"),

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from everwas._protocols import Turn
+from everwas.protocols import Turn
 from everwas_pipelines.chunking import windows
 from everwas_pipelines.tokens import cut_to_tokens, estimate_tokens
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from everwas._protocols import Extraction, Passage, Turn
+from everwas.protocols import Extraction, Passage, Turn
 from everwas_pipelines import distilling
 from everwas_pipelines.llm import prompts, replies
 from everwas_pipelines.llm.calls import Caller, Count, Messages, Provider, R

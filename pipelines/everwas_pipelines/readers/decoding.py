@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from everwas._errors import InvalidInput
-from everwas._models.documents import MAX_DOCUMENT_CHARACTERS
+from everwas.errors import InvalidInput
+from everwas.models.documents import MAX_DOCUMENT_CHARACTERS
 from everwas_pipelines.readers.results import TOO_LONG, Note
 
 _HEAD_BYTES = 8192

@@ -10,7 +10,7 @@ from typing import TextIO
 
 from pydantic import JsonValue
 
-from everwas._models.documents import MAX_DOCUMENT_CHARACTERS
+from everwas.models.documents import MAX_DOCUMENT_CHARACTERS
 from everwas_pipelines.readers.columns import find_columns
 from everwas_pipelines.readers.lines import FENCE, Row, numbered_lines
 from everwas_pipelines.readers.results import BadRow, Note, RowOptions

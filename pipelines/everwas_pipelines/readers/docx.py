@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 import mammoth  # type: ignore[import-untyped]
 from bs4 import BeautifulSoup
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_pipelines.dates.written import read_date
 from everwas_pipelines.readers.decoding import signature
 from everwas_pipelines.readers.html import parse_html

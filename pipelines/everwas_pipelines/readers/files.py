@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_pipelines.readers.results import Result, RowOptions
 
 SOURCE_TYPES = {

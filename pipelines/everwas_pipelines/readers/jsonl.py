@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_pipelines.readers.lines import FENCE, Row, numbered_lines
 from everwas_pipelines.readers.results import BadRow
 

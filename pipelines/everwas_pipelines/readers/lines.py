@@ -7,8 +7,8 @@ from typing import TextIO
 
 from pydantic import JsonValue
 
-from everwas._errors import InvalidInput
-from everwas._models.documents import MAX_BODY_BYTES
+from everwas.errors import InvalidInput
+from everwas.models.documents import MAX_BODY_BYTES
 from everwas_pipelines.readers.decoding import without_noise
 
 FENCE = re.compile(r"```\w*")

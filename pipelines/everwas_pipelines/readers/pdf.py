@@ -19,7 +19,7 @@ from pdfminer.pdfparser import PDFParser
 from pdfminer.pdftypes import resolve1
 from pdfminer.utils import decode_text
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_pipelines.dates.written import read_date
 from everwas_pipelines.readers.decoding import signature, without_noise
 from everwas_pipelines.readers.reflow import CELL_BREAK, Line, reflow

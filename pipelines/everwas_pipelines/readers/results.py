@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from everwas._errors import InvalidInput
-from everwas._models.documents import MAX_DOCUMENT_CHARACTERS, DocumentInput
+from everwas.errors import InvalidInput
+from everwas.models.documents import MAX_DOCUMENT_CHARACTERS, DocumentInput
 
 DateOrder = Literal["dmy", "mdy"]
 

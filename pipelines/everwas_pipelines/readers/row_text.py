@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import JsonValue
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_pipelines.readers.results import Note, RowOptions
 from everwas_pipelines.redaction.values import kind_of_name
 

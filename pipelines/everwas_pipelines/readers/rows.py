@@ -11,8 +11,8 @@ from unicodedata import normalize
 
 from pydantic import JsonValue
 
-from everwas._errors import InvalidInput
-from everwas._models.documents import DocumentInput
+from everwas.errors import InvalidInput
+from everwas.models.documents import DocumentInput
 from everwas_pipelines.readers.columns import find_columns, named_columns, plain
 from everwas_pipelines.readers.dates import evident_order, is_dotted, needs_order, read_cell_date
 from everwas_pipelines.readers.decoding import detect_encoding

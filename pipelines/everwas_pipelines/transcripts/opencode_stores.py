@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_pipelines.transcripts import opencode
 from everwas_pipelines.transcripts.messages import fingerprint
 from everwas_pipelines.transcripts.opencode import Turn

@@ -8,7 +8,7 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.routing import Route
 
-from everwas._models.status import Health
+from everwas.models.status import Health
 from everwas_services import status
 from everwas_services.api.connector import PATHS, Connector
 from everwas_services.api.gate import router

@@ -14,12 +14,12 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Message
 
-from everwas._days import OFFSET_HEADER, as_of_time, read_offset
-from everwas._errors import Forbidden, InvalidInput, Unauthorized
-from everwas._idempotency import HEADER, is_write
-from everwas._models.base import LocalTime, Name, Time
-from everwas._models.documents import MAX_BODY_BYTES
-from everwas._selection import Moment
+from everwas.days import OFFSET_HEADER, as_of_time, read_offset
+from everwas.errors import Forbidden, InvalidInput, Unauthorized
+from everwas.idempotency import HEADER, is_write
+from everwas.models.base import LocalTime, Name, Time
+from everwas.models.documents import MAX_BODY_BYTES
+from everwas.selection import Moment
 from everwas_graph.handles import Tenant
 from everwas_services.api.problems import DOCUMENTED
 from everwas_services.api.replays import Replays

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
-from everwas._errors import Busy, EverwasError, Forbidden, InvalidInput, NotFound, Unauthorized, Unavailable
-from everwas._selection import ScopeRequired
+from everwas.errors import Busy, EverwasError, Forbidden, InvalidInput, NotFound, Unauthorized, Unavailable
+from everwas.selection import ScopeRequired
 
 MEDIA_TYPE = "application/problem+json"
 

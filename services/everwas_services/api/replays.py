@@ -12,8 +12,8 @@ from fastapi import Request, Response
 from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 
-from everwas._errors import InvalidInput, Unavailable
-from everwas._idempotency import HEADER, LONGEST_KEY
+from everwas.errors import InvalidInput, Unavailable
+from everwas.idempotency import HEADER, LONGEST_KEY
 from everwas_graph.handles import Tenant
 from everwas_graph.receipts import Receipt, Receipts
 

@@ -9,8 +9,8 @@ from fastapi import HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from everwas._errors import Unavailable
-from everwas._models.custody import JSON_LINES
+from everwas.errors import Unavailable
+from everwas.models.maintenance import JSON_LINES
 from everwas_services.limits import need_room
 from everwas_services.wiring import Services
 

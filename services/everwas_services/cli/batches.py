@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from everwas import Client, EverwasError, InvalidInput, MemoriesReply, NewMemory, Outcome
-from everwas._client.calls import body
-from everwas._models.documents import MAX_BODY_BYTES
+from everwas.client.calls import body
+from everwas.models.documents import MAX_BODY_BYTES
 from everwas_pipelines.readers.decoding import detect_encoding, without_noise
 from everwas_services.cli.output import say
 

@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode
 
 import typer
 
-from everwas._discovery import find_instance
+from everwas.discovery import find_instance
 from everwas_services.cli.output import say
 
 FIRST_QUERY = "MATCH p = (:Entity)-[f:FACT]->(:Entity) WHERE f.retracted_at IS NULL RETURN p LIMIT 100"

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, cast
 import typer
 
 from everwas import Category, Client, EverwasError, Forbidden, InvalidInput, NotFound, Status
-from everwas._selection import DEFAULT_SCOPE
+from everwas.selection import DEFAULT_SCOPE
 from everwas_pipelines.pack import one_line
 from everwas_services.cli import options
 from everwas_services.cli.help import Command, Group

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from everwas import Client, InvalidInput, NotFound, SearchReply
-from everwas._client.calls import body
-from everwas._models.code import CodeOptions, Folder, split_globs
+from everwas.client.calls import body
+from everwas.models.code import CodeOptions, Folder, split_globs
 from everwas_pipelines.pack import code_place, one_line
 from everwas_services import workspace
 from everwas_services.cli.help import Command, Group

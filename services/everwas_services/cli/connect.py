@@ -98,7 +98,7 @@ def _attempt(client: "CodingClient", root: Path | None, launch: "Launch | None",
 
 def _keep_remote(url: str | None, key: str | None, dry_run: bool) -> bool:
     """Return whether one was named. One in the environment is kept too, since a client may not have this shell's."""
-    from everwas_services import connection_file
+    from everwas import discovery
     from everwas_services.setup.remote import try_out
 
     address, token = url or os.environ.get("EVERWAS_URL"), key or os.environ.get("EVERWAS_KEY")
@@ -112,22 +112,22 @@ def _keep_remote(url: str | None, key: str | None, dry_run: bool) -> bool:
     for warning in try_out(address, token):
         say(warning, error=True)
     if not dry_run:
-        connection_file.save(address.rstrip("/"), token)
-    say(f"The service's address and key {'would go' if dry_run else 'are'} in {connection_file.path()}")
+        discovery.save_connection(address.rstrip("/"), token)
+    say(f"The service's address and key {'would go' if dry_run else 'are'} in {discovery.connection_path()}")
     return True
 
 
 def _forget_remote(dry_run: bool) -> None:
-    from everwas_services import connection_file
+    from everwas import discovery
 
-    if connection_file.path().exists():
+    if discovery.connection_path().exists():
         if not dry_run:
-            connection_file.forget()
+            discovery.forget_connection()
         say(f"{'Would forget' if dry_run else 'Forgot'} the remote service's address and key.")
 
 
 def _conclude(*, project: bool, undo: bool, dry_run: bool) -> None:
-    from everwas_services import connection_file
+    from everwas import discovery
 
     if dry_run:
         say("\nNothing was written.")
@@ -136,18 +136,18 @@ def _conclude(*, project: bool, undo: bool, dry_run: bool) -> None:
             say("\nThese files name paths on this machine, so keep them out of version control.")
         say("\nRestart each client, then check the set-up with: everwas doctor")
         say("To add the Claude app: everwas connect claude-app")
-    elif connection_file.path().exists():
+    elif discovery.connection_path().exists():
         say("\nThe remote service's address and key are kept. To forget them, add --local.")
 
 
 def _claude_app(url: str | None) -> str:
-    from everwas_services import connection_file
+    from everwas import discovery
 
     known = (
         url,
         os.environ.get("EVERWAS_PUBLIC_URL"),
         os.environ.get("EVERWAS_URL"),
-        connection_file.load().get("url"),
+        discovery.load_connection().get("url"),
     )
     public = next((each for each in known if each and each.startswith("https://") and "@" not in each), "https://HOST")
     return _CLAUDE_APP.format(url=public.rstrip("/").removesuffix("/mcp"))

@@ -8,7 +8,7 @@ from typing import Annotated, cast, get_args
 import typer
 
 from everwas import Client, Erased, Imported, IndexState, InvalidInput
-from everwas._models.custody import Erasable, ExportKind
+from everwas.models.maintenance import Erasable, ExportKind
 from everwas_services.cli.help import Command
 from everwas_services.cli.options import AnyScope, DryRun, scope_or_workspace
 from everwas_services.cli.output import AsJson, if_slow, say, show

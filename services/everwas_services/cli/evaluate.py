@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from everwas import Client, InvalidInput, NotFound
-from everwas._selection import digest
+from everwas.selection import digest
 from everwas_services.cli.output import AsJson, say, show
 
 

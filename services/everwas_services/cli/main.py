@@ -12,7 +12,7 @@ def main() -> None:
         _hook()
     with importing():
         from everwas import EverwasError
-        from everwas._client.connection import Connection
+        from everwas.client.connection import Connection
         from everwas_services.cli.app import app
         from everwas_services.cli.output import say
     Connection.local_days = True

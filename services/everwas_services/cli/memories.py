@@ -6,8 +6,8 @@ from typing import Annotated, cast
 import typer
 
 from everwas import Client, InvalidInput
-from everwas._models.base import Kind
-from everwas._models.memories import LinkType
+from everwas.models.base import Kind
+from everwas.models.memories import LinkType
 from everwas_pipelines.pack import one_line
 from everwas_services.cli import batches, options
 from everwas_services.cli.help import Command, Group

@@ -12,9 +12,9 @@ from typing import Annotated, TypeVar
 import typer
 from pydantic_core import to_jsonable_python
 
-from everwas._days import machine_offset
-from everwas._models.records import Record
-from everwas._models.search import Hit, PathStep, SearchReply
+from everwas.days import machine_offset
+from everwas.models.records import Record
+from everwas.models.search import Hit, PathStep, SearchReply
 from everwas_pipelines.pack import one_line, source_line
 from everwas_services.cli.excerpt import excerpt
 

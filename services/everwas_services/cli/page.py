@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import typer
 
 from everwas import Client
-from everwas._discovery import find_service
+from everwas.discovery import find_service
 from everwas_services.cli.output import say
 
 

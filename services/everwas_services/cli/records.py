@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from everwas import Client, EverwasError, Link, Record, Relation
-from everwas._days import day_here, is_bare, local_time
+from everwas.days import day_here, is_bare, local_time
 from everwas_pipelines.pack import one_line
 from everwas_services.cli.output import indented
 

@@ -6,7 +6,7 @@ from typing import Annotated, cast
 import typer
 
 from everwas import Client, SearchReply
-from everwas._models.base import Kind, RecordType
+from everwas.models.base import Kind, RecordType
 from everwas_pipelines.pack import one_line
 from everwas_services.cli.names import note_unknown
 from everwas_services.cli.options import AsOf, IncludeRetired, KnownAt

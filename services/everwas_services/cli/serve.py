@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from everwas import Client, EverwasError
-from everwas._discovery import LOCAL_KEY_FILE, Instance, Starting, as_json
+from everwas.discovery import LOCAL_KEY_FILE, Instance, Starting, as_json
 from everwas_pipelines.pack import one_line
 from everwas_services.cli.interrupts import importing
 from everwas_services.cli.output import say, show_search

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, cast
 import typer
 
 from everwas import Client, InvalidInput, Schedule, UpkeepReport
-from everwas._models.upkeep import ITEMS_REPORTED, JobName
+from everwas.models.maintenance import ITEMS_REPORTED, JobName
 from everwas_pipelines.pack import one_line
 from everwas_services.cli.custody import Kind
 from everwas_services.cli.help import Command, Group

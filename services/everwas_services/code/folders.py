@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from everwas._errors import InvalidInput, NotFound, Unavailable
-from everwas._models.code import CodeFile, CodeInput, Folder, FolderInput, FolderPage, Reindexed, ReindexReply
-from everwas._selection import PERSONAL_SCOPE, digest
+from everwas.errors import InvalidInput, NotFound, Unavailable
+from everwas.models.code import CodeFile, CodeInput, Folder, FolderInput, FolderPage, Reindexed, ReindexReply
+from everwas.selection import PERSONAL_SCOPE, digest
 from everwas_graph.folders import Registry
 from everwas_graph.handles import Tenant
 from everwas_services.code.index import CodeIndex, repository_id

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
-from everwas._errors import InvalidInput, NotFound
-from everwas._models.code import (
+from everwas.errors import InvalidInput, NotFound
+from everwas.models.code import (
     CodeFileInput,
     CodeFilePage,
     CodeInput,
@@ -16,7 +16,7 @@ from everwas._models.code import (
     Repository,
     RepositoryPage,
 )
-from everwas._selection import digest
+from everwas.selection import digest
 from everwas_graph import code
 from everwas_graph.code import FileDraft
 from everwas_graph.database import Row

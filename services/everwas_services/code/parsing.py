@@ -2,7 +2,7 @@
 
 import logging
 
-from everwas._errors import EverwasError, Unavailable
+from everwas.errors import EverwasError, Unavailable
 from everwas_pipelines.code.chunks import Chunked, chunk_file
 from everwas_services.hosting import Child
 from everwas_services.telemetry.logs import loggable

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from everwas._errors import InvalidInput
-from everwas._models.code import CodeOptions, CodeSettings
+from everwas.errors import InvalidInput
+from everwas.models.code import CodeOptions, CodeSettings
 from everwas_pipelines.readers.decoding import detect_encoding, read_text
 from everwas_services.code.ignoring import Ignores, as_text, ignores_at
 from everwas_services.ingest.sources import Globs

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from everwas import Client, EverwasError, InvalidInput, Unavailable
-from everwas._client.calls import body
-from everwas._models.code import CodeInput, CodeOptions, CodeReply, Repository
+from everwas.client.calls import body
+from everwas.models.code import CodeInput, CodeOptions, CodeReply, Repository
 from everwas_pipelines.pack import one_line
 from everwas_services import workspace
 from everwas_services.cli.output import say

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from everwas._models.code import MAX_FILES, CodeFile, CodeFileInput, CodeInput, CodeReply, CodeSettings, Repository
+from everwas.models.code import MAX_FILES, CodeFile, CodeFileInput, CodeInput, CodeReply, CodeSettings, Repository
 from everwas_pipelines.code.mentions import kin
 from everwas_pipelines.redaction import RULES_VERSION
 from everwas_services.code.scanning import Scan, checksum, is_storable, read_source, scan

@@ -16,10 +16,10 @@ from itertools import takewhile
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from everwas._client.files import written_whole
-from everwas._errors import InvalidInput, NotFound, Unavailable
-from everwas._models.upkeep import Action, SaveInput, UpkeepItem, UpkeepReport
-from everwas._selection import digest
+from everwas.client.maintenance import written_whole
+from everwas.errors import InvalidInput, NotFound, Unavailable
+from everwas.models.maintenance import Action, SaveInput, UpkeepItem, UpkeepReport
+from everwas.selection import digest
 from everwas_graph.handles import LONGEST_WRITE, Tenant
 from everwas_graph.instance import Owners
 from everwas_graph.purging import Erasure

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
-from everwas._errors import InvalidInput, NotFound
-from everwas._models.custody import Erased, EraseInput
-from everwas._models.records import Record
-from everwas._models.upkeep import ExpireInput, UpkeepReport
+from everwas.errors import InvalidInput, NotFound
+from everwas.models.maintenance import Erased, EraseInput, ExpireInput, UpkeepReport
+from everwas.models.records import Record
 from everwas_graph import documents, erasure, handoffs, outbox, purging, records, sessions
 from everwas_graph.handles import Tenant, Transaction, Writer
 from everwas_graph.instance import Owners

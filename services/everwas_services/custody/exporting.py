@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import get_args
 
-from everwas._models.custody import ExportKind
+from everwas.models.maintenance import ExportKind
 from everwas_graph import exporting
 from everwas_graph.exporting import Item, Pages
 from everwas_graph.handles import Reader, Tenant

@@ -11,8 +11,8 @@ from typing import BinaryIO, cast
 
 from pydantic import ValidationError
 
-from everwas._errors import InvalidInput
-from everwas._models.custody import Imported
+from everwas.errors import InvalidInput
+from everwas.models.maintenance import Imported
 from everwas_graph import importing, outbox
 from everwas_graph.handles import Tenant, Transaction, Writer
 from everwas_graph.instance import Owners

@@ -6,8 +6,8 @@ import time
 from datetime import timedelta
 from typing import Protocol
 
-from everwas._errors import EverwasError, Unavailable
-from everwas._models.custody import Purged
+from everwas.errors import EverwasError, Unavailable
+from everwas.models.maintenance import Purged
 from everwas_graph.instance import Owners
 from everwas_services.custody import untracked
 from everwas_services.custody.backups import Backups

@@ -6,8 +6,8 @@ import sys
 import time
 from contextlib import suppress
 
-from everwas._errors import EverwasError
-from everwas._user_files import write_private
+from everwas.errors import EverwasError
+from everwas.user_files import write_private
 from everwas_services.hooks import files, service, spool
 from everwas_services.hooks.capture import capture
 from everwas_services.hooks.delivery import deliver

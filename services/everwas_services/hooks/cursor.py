@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from everwas._user_files import write_private
+from everwas.user_files import write_private
 from everwas_pipelines.transcripts.claude_code import Thread
 from everwas_pipelines.transcripts.messages import fingerprint
 from everwas_services.hooks import files

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from pathlib import Path
 from urllib.parse import quote
 
-from everwas._errors import Unavailable
-from everwas._user_files import write_private
+from everwas.errors import Unavailable
+from everwas.user_files import write_private
 from everwas_pipelines.transcripts.messages import fingerprint
 from everwas_services.hooks import files, spool
 from everwas_services.hooks.service import Refused, Service

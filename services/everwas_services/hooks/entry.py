@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
-from everwas._errors import EverwasError
+from everwas.errors import EverwasError
 from everwas_services.hooks import background, files
 from everwas_services.hooks.events import CAPTURING, Event
 from everwas_services.hooks.handlers import Outcome, handle

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 
 CAPTURING = ("Stop", "PreCompact", "SessionEnd")
 

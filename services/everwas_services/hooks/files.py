@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from everwas._user_files import state_folder
+from everwas.user_files import state_folder
 
 _KEPT_SECONDS = 90 * 24 * 3600
 

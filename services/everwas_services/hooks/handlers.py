@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from everwas._errors import EverwasError
+from everwas.errors import EverwasError
 from everwas_services import workspace
 from everwas_services.hooks import recall, service, spool
 from everwas_services.hooks.capture import capture, turned_off

@@ -7,8 +7,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from everwas._days import local_day, machine_offset
-from everwas._user_files import write_private
+from everwas.days import local_day, machine_offset
+from everwas.user_files import write_private
 from everwas_pipelines.transcripts.claude_code import typed
 from everwas_pipelines.transcripts.messages import fingerprint, valid_text
 from everwas_services.hooks import files

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from everwas._days import offset_header
-from everwas._discovery import find_instance, find_service, saved_connection
-from everwas._errors import EverwasError, InvalidInput, Unauthorized, Unavailable
-from everwas._user_files import write_private
+from everwas.days import offset_header
+from everwas.discovery import find_instance, find_service, saved_connection
+from everwas.errors import EverwasError, InvalidInput, Unauthorized, Unavailable
+from everwas.user_files import write_private
 from everwas_pipelines.transcripts.messages import fingerprint
 from everwas_services.hooks import files
 from everwas_services.hooks.posting import post

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from everwas._user_files import write_private
+from everwas.user_files import write_private
 from everwas_pipelines.transcripts.messages import fingerprint
 from everwas_services.hooks import files
 

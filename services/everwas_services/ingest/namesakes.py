@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 
 from everwas import Client, InvalidInput
-from everwas._models.documents import DocumentInput
+from everwas.models.documents import DocumentInput
 from everwas_pipelines.readers.files import has_rows, read_file
 from everwas_pipelines.readers.results import RowOptions
 from everwas_services.ingest.sources import File, Source

@@ -16,8 +16,8 @@ from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
-from everwas._errors import InvalidInput
-from everwas._selection import digest
+from everwas.errors import InvalidInput
+from everwas.selection import digest
 from everwas_pipelines.readers.decoding import decode_name
 from everwas_pipelines.readers.files import source_type
 

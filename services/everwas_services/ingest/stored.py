@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from everwas import Client
-from everwas._models.documents import DocumentInput
+from everwas.models.documents import DocumentInput
 from everwas_pipelines.readers.files import READERS_VERSION
 from everwas_services.ingest.sources import File
 

@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from everwas import Client, Forbidden, InvalidInput, NotFound, Unauthorized
-from everwas._models.base import Name, Tags
-from everwas._models.documents import DocumentInput, Run
-from everwas._selection import DEFAULT_SCOPE
+from everwas.models.base import Name, Tags
+from everwas.models.documents import DocumentInput, Run
+from everwas.selection import DEFAULT_SCOPE
 from everwas_pipelines.readers.files import has_rows, read_file
 from everwas_pipelines.readers.results import BadRow, Note, RowOptions
 from everwas_services.ingest import waiting

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from everwas import Client, EverwasError, Forbidden, Unauthorized, Unavailable
-from everwas._models.documents import MAX_BODY_BYTES, MAX_DOCUMENTS, DocumentInput, Run
+from everwas.models.documents import MAX_BODY_BYTES, MAX_DOCUMENTS, DocumentInput, Run
 from everwas_services.ingest.report import Report, printable
 
 # Well inside the service's limits: a batch is one transaction, and all that an interruption can cost.

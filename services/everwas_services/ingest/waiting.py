@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from everwas import Client
-from everwas._models.documents import Run
+from everwas.models.documents import Run
 from everwas_services.ingest.report import Report
 
 _POLL_SECONDS = 1

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from everwas import Client, InvalidInput, Learner, Memory, NewMemory, Pattern
-from everwas._selection import digest
+from everwas.selection import digest
 from everwas_services.learning.git import GitLearner, deprecating
 from everwas_services.learning.job import Job
 from everwas_services.learning.tally import Tally

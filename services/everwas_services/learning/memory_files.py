@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from everwas import DocumentInput, DocumentSummary, InvalidInput
-from everwas._selection import PERSONAL_SCOPE, digest
+from everwas.selection import PERSONAL_SCOPE, digest
 from everwas_pipelines.readers.files import read_file
 from everwas_services.learning.job import Job
 from everwas_services.learning.logs import claude_folder, files_under, is_claude_folder

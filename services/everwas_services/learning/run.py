@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from everwas import Client, Forbidden, InvalidInput, Learner
-from everwas._discovery import find_service
-from everwas._models.base import utc_time
-from everwas._selection import PERSONAL_SCOPE
+from everwas.discovery import find_service
+from everwas.models.base import utc_time
+from everwas.selection import PERSONAL_SCOPE
 from everwas_services.ingest import waiting
 from everwas_services.learning import lessons, logs, memory_files
 from everwas_services.learning.git import GitLearner

@@ -8,7 +8,7 @@ from typing import Self
 import platformdirs
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
-from everwas._selection import digest
+from everwas.selection import digest
 
 
 class Sent(BaseModel):

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from everwas import Client, EverwasError, InvalidInput, Session
-from everwas._models.base import utc_time
-from everwas._models.documents import MAX_BODY_BYTES
-from everwas._selection import digest
+from everwas.models.base import utc_time
+from everwas.models.documents import MAX_BODY_BYTES
+from everwas.selection import digest
 from everwas_pipelines.transcripts.results import Message, Transcript
 from everwas_services.hooks.cursor import Cursor
 from everwas_services.learning.job import Job

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from everwas import AsyncClient, InvalidInput
-from everwas._selection import PERSONAL_SCOPE
+from everwas.selection import PERSONAL_SCOPE
 from everwas_services.code.names import without_other_worktrees
 
 EVERY_SCOPE = "*"

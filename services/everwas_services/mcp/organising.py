@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from everwas import InvalidInput
-from everwas._models.code import Reindexed, Repository
+from everwas.models.code import Reindexed, Repository
 from everwas_pipelines.pack import one_line
 from everwas_services.mcp.caller import Caller, ReadScope, WriteScope
 from everwas_services.mcp.reading import first

@@ -7,8 +7,8 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import Field
 
 from everwas import Forbidden, Memory
-from everwas._days import day_here
-from everwas._selection import PERSONAL_SCOPE
+from everwas.days import day_here
+from everwas.selection import PERSONAL_SCOPE
 from everwas_services.mcp.caller import Caller, MemoryId, ReadScope
 from everwas_services.mcp.replies import (
     MAX_TOKENS,

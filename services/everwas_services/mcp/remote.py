@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from everwas import AsyncClient
-from everwas._selection import PERSONAL_SCOPE, Access
+from everwas.selection import PERSONAL_SCOPE, Access
 from everwas_graph.handles import Tenant
 from everwas_services.api.gate import ADMITTED
 from everwas_services.api.problems import problem

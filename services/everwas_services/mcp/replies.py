@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from everwas._days import day_here, machine_offset
-from everwas._models.continuity import Handoff
-from everwas._models.records import Record
-from everwas._models.search import Hit
+from everwas.days import day_here, machine_offset
+from everwas.models.handoffs import Handoff
+from everwas.models.records import Record
+from everwas.models.search import Hit
 from everwas_pipelines.pack import escape_tags, labelled_text, one_line, source_line
 from everwas_pipelines.tokens import cut_to_tokens, estimate_tokens
 

@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from everwas import EverwasError, Forbidden, InvalidInput
-from everwas._models.base import Importance, Kind, Redacting
-from everwas._models.memories import MemoryReply
-from everwas._selection import PERSONAL_SCOPE
+from everwas.models.base import Importance, Kind, Redacting
+from everwas.models.memories import MemoryReply
+from everwas.selection import PERSONAL_SCOPE
 from everwas_pipelines.kinds import detect_kind, is_personal
 from everwas_pipelines.pack import one_line
 from everwas_services.mcp.caller import Caller, MemoryId, WriteScope

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal, TypeVar
 
-from everwas._errors import InvalidInput
-from everwas._models.memories import (
+from everwas.errors import InvalidInput
+from everwas.models.memories import (
     BATCH_SECONDS,
     FactInput,
     MemoriesInput,
@@ -15,9 +15,9 @@ from everwas._models.memories import (
     NewMemory,
     Particulars,
 )
-from everwas._models.records import Record
-from everwas._models.timeline import CheckInput, CheckReply, Finding
-from everwas._selection import digest
+from everwas.models.records import Record
+from everwas.models.timeline import CheckInput, CheckReply, Finding
+from everwas.selection import digest
 from everwas_graph import outbox, records, rules
 from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.receipts import once

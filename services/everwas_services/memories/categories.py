@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from everwas._errors import InvalidInput, NotFound
-from everwas._models.categories import Category, CategoryInput, CategoryPage, CategoryUpdate, Queued, SortInput
-from everwas._models.patterns import normalised
+from everwas.errors import InvalidInput, NotFound
+from everwas.models.base import normalised
+from everwas.models.memories import Category, CategoryInput, CategoryPage, CategoryUpdate, Queued, SortInput
 from everwas_graph import categories, outbox, records
 from everwas_graph.handles import Source, Tenant, Transaction
 from everwas_services.memories.drafting import new_id

@@ -4,8 +4,8 @@ import secrets
 from datetime import datetime
 from typing import Any
 
-from everwas._days import local_time, stored_offset
-from everwas._models.memories import Particulars
+from everwas.days import local_time, stored_offset
+from everwas.models.memories import Particulars
 from everwas_graph.handles import Transaction
 from everwas_graph.records import Draft
 from everwas_pipelines.dates import event_time, is_ongoing

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from everwas._errors import NotFound
-from everwas._models.memories import Memory, MemoryReply, MemoryUpdate
-from everwas._models.records import Record
+from everwas.errors import NotFound
+from everwas.models.memories import Memory, MemoryReply, MemoryUpdate
+from everwas.models.records import Record
 from everwas_graph import categories, outbox, records, statements, ties
 from everwas_graph.handles import Tenant, Transaction
 from everwas_services.memories.drafting import times

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from everwas._models.memories import MemoryReply
-from everwas._models.records import Record
+from everwas.models.memories import MemoryReply
+from everwas.models.records import Record
 from everwas_graph import categories, erasure, records, statements, ties, yields
 from everwas_graph.handles import Source, Tenant, Transaction
 from everwas_graph.ties import CONSOLIDATED, MERGED

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from everwas._errors import EverwasError, NotFound
-from everwas._models.memories import Memory, Outcome
+from everwas.errors import EverwasError, NotFound
+from everwas.models.memories import Memory, Outcome
 from everwas_graph import outbox, records, statements, ties
 from everwas_graph.handles import Reader, Source, Transaction, Writer
 from everwas_graph.receipts import Receipt, once

@@ -1,8 +1,8 @@
 """The links that people make between memories."""
 
-from everwas._errors import InvalidInput, NotFound
-from everwas._models.memories import Link, LinkInput, Links
-from everwas._selection import Moment
+from everwas.errors import InvalidInput, NotFound
+from everwas.models.memories import Link, LinkInput, Links
+from everwas.selection import Moment
 from everwas_graph import ties
 from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.ties import Tie

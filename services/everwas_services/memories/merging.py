@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from everwas._days import local_time
-from everwas._errors import InvalidInput
-from everwas._models.base import LONGEST_TEXT
-from everwas._models.memories import Memory, MemoryReply, MergeInput, Particulars
+from everwas.days import local_time
+from everwas.errors import InvalidInput
+from everwas.models.base import LONGEST_TEXT
+from everwas.models.memories import Memory, MemoryReply, MergeInput, Particulars
 from everwas_graph import records, statements, ties
 from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.ties import CONSOLIDATED, MERGED, Tie

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from everwas._errors import InvalidInput, NotFound
-from everwas._models.memories import Memory, MemoryPage
-from everwas._models.records import FetchReply, Record
-from everwas._selection import NOW, Moment
+from everwas.errors import InvalidInput, NotFound
+from everwas.models.memories import Memory, MemoryPage
+from everwas.models.records import FetchReply, Record
+from everwas.selection import NOW, Moment
 from everwas_graph import memories, records
 from everwas_graph.handles import Tenant, Transaction
 from everwas_pipelines.pack import one_line

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from everwas._models.records import Record
+from everwas.models.records import Record
 from everwas_graph import erasure, handoffs, messages, notes, outbox, purging, records, sessions, yields
 from everwas_graph.erasure import Logged
 from everwas_graph.handles import Tenant, Transaction

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from everwas._errors import InvalidInput, Unavailable
-from everwas._index import Vectors
+from everwas.errors import InvalidInput, Unavailable
+from everwas.vector_index import Vectors
 from everwas_graph import categories, outbox, records
 from everwas_graph.handles import Transaction, Writer
 from everwas_graph.outbox import StepName

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from everwas._errors import Unavailable
-from everwas._models.records import Record
-from everwas._selection import Access, digest
+from everwas.errors import Unavailable
+from everwas.models.records import Record
+from everwas.selection import Access, digest
 from everwas_graph.strength import Ledger, Search
 from everwas_pipelines.strength import HALF_LIFE, RECALL_DAYS
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from everwas._models.records import Record
+from everwas.models.records import Record
 from everwas_graph import erasure, purging, records, statements, ties
 from everwas_graph.handles import Source, Transaction
 from everwas_graph.ties import CONSOLIDATED, MERGED

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
-from everwas._errors import EverwasError
-from everwas._models.lineup import Models, ModelState, Role
-from everwas._protocols import Extractor
+from everwas.errors import EverwasError
+from everwas.models.status import Models, ModelState, Role
+from everwas.protocols import Extractor
 from everwas_services.models import trials
 from everwas_services.models.choices import ROLES
 from everwas_services.models.lineup import Lineup

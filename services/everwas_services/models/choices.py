@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from everwas._errors import InvalidInput
-from everwas._models.lineup import ModelChoice, Role
-from everwas._selection import digest
+from everwas.errors import InvalidInput
+from everwas.models.status import ModelChoice, Role
+from everwas.selection import digest
 from everwas_services.settings import Settings
 
 _REMOTE = ("openai", "anthropic", "bedrock")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_pipelines.llm.calls import Provider
 from everwas_pipelines.llm.endpoint import Endpoint
 from everwas_pipelines.llm.providers.function import FunctionProvider

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
-from everwas._errors import EverwasError, InvalidInput, Unavailable
-from everwas._models.lineup import ModelChoice, Role
-from everwas._protocols import Embedder
+from everwas.errors import EverwasError, InvalidInput, Unavailable
+from everwas.models.status import ModelChoice, Role
+from everwas.protocols import Embedder
 from everwas_graph.system import System
 from everwas_services import plugins
 from everwas_services.models import choices, llms, trials

@@ -1,7 +1,7 @@
 """The smallest call that shows a model to work. None holds a user's text."""
 
-from everwas._errors import Unavailable
-from everwas._protocols import Extractor, Passage
+from everwas.errors import Unavailable
+from everwas.protocols import Extractor, Passage
 from everwas_pipelines.llm.tasks import Llm
 from everwas_services.spaces import Space
 

@@ -13,7 +13,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from everwas._errors import Forbidden, InvalidInput, Unauthorized
+from everwas.errors import Forbidden, InvalidInput, Unauthorized
 from everwas_pipelines.pack import one_line
 from everwas_services.keys import Keys
 from everwas_services.oauth.clients import Registered, destination

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from everwas._errors import Unavailable
+from everwas.errors import Unavailable
 from everwas_services.provision.progress import progress
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-from everwas._errors import Unavailable
+from everwas.errors import Unavailable
 from everwas_graph.local import Neo4jRuntime
 from everwas_services.provision.cache import fetch_once
 from everwas_services.provision.java import find_java

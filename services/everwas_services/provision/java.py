@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from everwas._errors import Unavailable
+from everwas.errors import Unavailable
 from everwas_services.provision.cache import fetch_once
 
 _SUPPORTED = ("17", "21")

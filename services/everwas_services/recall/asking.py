@@ -3,8 +3,8 @@
 from functools import partial
 from typing import cast
 
-from everwas._errors import EverwasError
-from everwas._models.search import Answer, Query, SearchInput, SearchReply
+from everwas.errors import EverwasError
+from everwas.models.search import Answer, Query, SearchInput, SearchReply
 from everwas_graph.handles import Tenant
 from everwas_pipelines.llm.tasks import Llm
 from everwas_services.recall.engine import Recall

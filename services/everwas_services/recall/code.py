@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
-from everwas._errors import Unavailable
-from everwas._index import Card, Probe, VectorIndex
-from everwas._models.records import Record
-from everwas._selection import Selection
+from everwas.errors import Unavailable
+from everwas.models.records import Record
+from everwas.selection import Selection
+from everwas.vector_index import Card, Probe, VectorIndex
 from everwas_graph import code
 from everwas_graph.handles import Reader
 from everwas_pipelines.code.wording import in_words, keywords

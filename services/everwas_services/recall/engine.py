@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from everwas._days import as_of_time
-from everwas._errors import Unavailable
-from everwas._models.records import Record
-from everwas._models.search import Explanation, Hit, PathStep, SearchIndex, SearchInput, SearchReply
-from everwas._protocols import GraphExpander, Reranker
-from everwas._selection import Moment, Selection
+from everwas.days import as_of_time
+from everwas.errors import Unavailable
+from everwas.models.records import Record
+from everwas.models.search import Explanation, Hit, PathStep, SearchIndex, SearchInput, SearchReply
+from everwas.protocols import GraphExpander, Reranker
+from everwas.selection import Moment, Selection
 from everwas_graph import fulltext, records
 from everwas_graph.handles import Reader, Tenant
 from everwas_pipelines import pack

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
-from everwas._index import Probe
-from everwas._protocols import GraphExpander
+from everwas.protocols import GraphExpander
+from everwas.vector_index import Probe
 from everwas_graph import walks
 from everwas_graph.handles import Reader
 from everwas_graph.walks import Hop, ViaTie

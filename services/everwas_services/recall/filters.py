@@ -3,9 +3,9 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from everwas._days import day_start, is_bare, local_time, own_offset
-from everwas._models.search import Query
-from everwas._selection import Selection, trait, wanted_facets
+from everwas.days import day_start, is_bare, local_time, own_offset
+from everwas.models.search import Query
+from everwas.selection import Selection, trait, wanted_facets
 from everwas_graph.handles import Tenant
 
 RECENT = timedelta(days=30)

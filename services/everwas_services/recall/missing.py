@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from everwas._models.records import Record
+from everwas.models.records import Record
 from everwas_graph import code
 from everwas_graph.handles import Reader
 from everwas_pipelines.code.mentions import is_missing, kin, named_files

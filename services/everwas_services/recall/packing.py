@@ -3,8 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
-from everwas._models.search import SearchIndex, SearchInput, SearchReply
-from everwas._selection import Selection
+from everwas.models.search import SearchIndex, SearchInput, SearchReply
+from everwas.selection import Selection
 from everwas_graph import walks
 from everwas_graph.handles import Reader
 from everwas_pipelines import pack

@@ -10,7 +10,7 @@ from collections.abc import Sequence, Set
 from functools import lru_cache
 from typing import NamedTuple
 
-from everwas._models.records import Record
+from everwas.models.records import Record
 from everwas_services.recall.fitted import Signals
 from everwas_services.recall.question import Question
 from everwas_services.recall.ranking import Ranking

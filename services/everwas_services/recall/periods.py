@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 
-from everwas._days import is_bare, local_time
-from everwas._index import Card
+from everwas.days import is_bare, local_time
+from everwas.vector_index import Card
 from everwas_pipelines.dates import counts_from_today, named_period, without_dates
 from everwas_vectors.terms import query_terms
 

@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from everwas._index import Card, Vectors
+from everwas.vector_index import Card, Vectors
 from everwas_graph import records, walks
 from everwas_graph.handles import Reader
 from everwas_graph.walks import NamedEntity

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from everwas._index import Card
+from everwas.vector_index import Card
 from everwas_services.recall.question import Question
 from everwas_services.recall.recipe import Recipe
 

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from everwas._errors import EverwasError
-from everwas._models.records import Record
+from everwas.errors import EverwasError
+from everwas.models.records import Record
 from everwas_pipelines.pack import labelled_text
 from everwas_services.recall.question import Question
 from everwas_services.recall.ranking import Ranking

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from everwas._index import Card, Match, Probe, VectorIndex
-from everwas._selection import Selection
+from everwas.selection import Selection
+from everwas.vector_index import Card, Match, Probe, VectorIndex
 from everwas_services.recall import fitted, ranking, turns
 from everwas_services.recall.periods import DAY, NamedPeriod
 from everwas_services.recall.question import Question

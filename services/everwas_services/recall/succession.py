@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from everwas._models.search import Hit
+from everwas.models.search import Hit
 from everwas_services.recall.verifying import Verifier
 
 _LONGEST_CHAIN = 20

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from everwas._models.search import Hit, Query, SearchInput, SearchReply, Trace
+from everwas.models.search import Hit, Query, SearchInput, SearchReply, Trace
 from everwas_graph.handles import Tenant
 from everwas_pipelines import pack
 from everwas_services.recall.engine import Recall

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from everwas._index import Card
+from everwas.vector_index import Card
 from everwas_pipelines.tone import Tone
 from everwas_services.recall.fitted import Signals
 from everwas_services.recall.question import Question

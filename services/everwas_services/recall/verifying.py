@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from everwas._models.entities import Relation
-from everwas._models.records import Record
-from everwas._selection import Selection
+from everwas.models.entities import Relation
+from everwas.models.records import Record
+from everwas.selection import Selection
 from everwas_graph import facts
 from everwas_graph.handles import Reader
 from everwas_services.telemetry.operations import operation

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from everwas._discovery import Instance, as_json
-from everwas._errors import InvalidInput, Unavailable
+from everwas.discovery import Instance, as_json
+from everwas.errors import InvalidInput, Unavailable
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from everwas._errors import EverwasError, Unavailable
+from everwas.errors import EverwasError, Unavailable
 from everwas_graph.database import Database
 from everwas_graph.local import LocalNeo4j
 from everwas_services.limits import LAST_ROOM, has_room, need_room

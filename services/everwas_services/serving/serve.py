@@ -9,9 +9,9 @@ import socket
 import threading
 from collections.abc import Callable
 
-from everwas._discovery import ADMIN_KEY_FILE, LOCAL_KEY_FILE, Instance
-from everwas._errors import InvalidInput, Unavailable
-from everwas._models.keys import KeyInput
+from everwas.discovery import ADMIN_KEY_FILE, LOCAL_KEY_FILE, Instance
+from everwas.errors import InvalidInput, Unavailable
+from everwas.models.access import KeyInput
 from everwas_services.api.origins import STYLESHEET_PATH, is_loopback
 from everwas_services.keys import new_token
 from everwas_services.serving import folder

@@ -4,7 +4,7 @@ import secrets
 import signal
 from collections.abc import Callable
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_services.keys import new_token
 from everwas_services.serving.neo4j import GivenNeo4j
 from everwas_services.serving.stopping import until_signalled

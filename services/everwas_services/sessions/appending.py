@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from datetime import UTC
 from functools import partial
 
-from everwas._days import stored_offset
-from everwas._errors import Forbidden, InvalidInput
-from everwas._models.sessions import AppendInput, Chat, MessageInput, MessagesReply, Sends, SessionEvent, SyncInput
-from everwas._selection import PERSONAL_SCOPE
+from everwas.days import stored_offset
+from everwas.errors import Forbidden, InvalidInput
+from everwas.models.sessions import AppendInput, Chat, MessageInput, MessagesReply, Sends, SessionEvent, SyncInput
+from everwas.selection import PERSONAL_SCOPE
 from everwas_graph import messages, outbox, receipts, records, sessions
 from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.sessions import Head

@@ -7,11 +7,11 @@ from datetime import datetime
 from functools import partial
 from typing import Any, cast
 
-from everwas._days import local_time
-from everwas._errors import EverwasError
-from everwas._models.continuity import HandoffText
-from everwas._models.memories import Memory
-from everwas._protocols import Turn
+from everwas.days import local_time
+from everwas.errors import EverwasError
+from everwas.models.handoffs import HandoffText
+from everwas.models.memories import Memory
+from everwas.protocols import Turn
 from everwas_graph import handoffs, messages, records, sessions, yields
 from everwas_graph.handles import Reader, Transaction, Writer
 from everwas_graph.messages import Said

@@ -5,9 +5,9 @@ import threading
 from datetime import timedelta
 from functools import partial
 
-from everwas._errors import Unavailable
-from everwas._models.continuity import Distilled, EndInput
-from everwas._models.memories import BATCH_SECONDS
+from everwas.errors import Unavailable
+from everwas.models.handoffs import Distilled, EndInput
+from everwas.models.memories import BATCH_SECONDS
 from everwas_graph import handoffs, outbox, sessions, yields
 from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.outbox import Priority

@@ -2,8 +2,8 @@
 
 import secrets
 
-from everwas._errors import NotFound
-from everwas._models.continuity import CleanedUp, CleanUpInput, Handoff, HandoffInput, HandoffPage, HandoffText
+from everwas.errors import NotFound
+from everwas.models.handoffs import CleanedUp, CleanUpInput, Handoff, HandoffInput, HandoffPage, HandoffText
 from everwas_graph import handoffs, sessions
 from everwas_graph.handles import Source, Tenant, Transaction
 from everwas_graph.sessions import Head

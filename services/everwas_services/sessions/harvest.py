@@ -7,11 +7,11 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from everwas._days import local_time
-from everwas._models.base import Kind
-from everwas._models.continuity import Handoff, HandoffText
-from everwas._models.memories import Particulars
-from everwas._selection import digest
+from everwas.days import local_time
+from everwas.models.base import Kind
+from everwas.models.handoffs import Handoff, HandoffText
+from everwas.models.memories import Particulars
+from everwas.selection import digest
 from everwas_graph import handoffs, outbox, records, ties, yields
 from everwas_graph.handles import Transaction
 from everwas_graph.records import Draft

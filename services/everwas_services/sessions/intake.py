@@ -10,8 +10,8 @@ from typing import Any, cast
 
 from pydantic import JsonValue
 
-from everwas._errors import InvalidInput
-from everwas._models.sessions import Chat, Format, MessageInput
+from everwas.errors import InvalidInput
+from everwas.models.sessions import Chat, Format, MessageInput
 from everwas_graph import sessions
 from everwas_graph.handles import Writer
 from everwas_graph.records import Draft

@@ -1,8 +1,8 @@
 """Listing sessions, reading their messages and events, and clearing them."""
 
-from everwas._errors import InvalidInput, NotFound
-from everwas._models.sessions import Eventful, EventPage, MessagePage, SessionPage
-from everwas._selection import Moment
+from everwas.errors import InvalidInput, NotFound
+from everwas.models.sessions import Eventful, EventPage, MessagePage, SessionPage
+from everwas.selection import Moment
 from everwas_graph import messages, records, sessions
 from everwas_graph.handles import Source, Tenant, Transaction
 from everwas_graph.sessions import Head

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import cast
 
-from everwas._models.sessions import Sends
+from everwas.models.sessions import Sends
 from everwas_graph import messages
 from everwas_graph.handles import Transaction
 from everwas_graph.sessions import Head

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from everwas._models.sessions import Sends
-from everwas._selection import digest
+from everwas.models.sessions import Sends
+from everwas.selection import digest
 from everwas_graph import messages
 from everwas_graph.handles import Transaction
 from everwas_graph.messages import Mark

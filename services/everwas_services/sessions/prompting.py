@@ -5,19 +5,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from everwas._errors import InvalidInput
-from everwas._models.prompts import (
+from everwas.errors import InvalidInput
+from everwas.models.sessions import (
     DEFAULT_MAX_TOKENS,
     Budget,
     Checkpoint,
     CompactInput,
     CompactReply,
+    Format,
     Prompt,
     PromptInput,
+    SessionEvent,
     Snapshot,
 )
-from everwas._models.sessions import Format, SessionEvent
-from everwas._protocols import Summariser
+from everwas.protocols import Summariser
 from everwas_graph import checkpoints, messages, sessions
 from everwas_graph.handles import Reader, Tenant, Transaction
 from everwas_graph.sessions import Head

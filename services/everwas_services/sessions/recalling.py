@@ -3,8 +3,8 @@
 from itertools import zip_longest
 from typing import cast
 
-from everwas._models.records import Record
-from everwas._models.search import Hit, SearchInput, SearchReply
+from everwas.models.records import Record
+from everwas.models.search import Hit, SearchInput, SearchReply
 from everwas_graph.handles import Tenant
 from everwas_graph.sessions import Head
 from everwas_pipelines import chat

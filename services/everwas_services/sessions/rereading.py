@@ -1,6 +1,6 @@
 """Reads again the messages in the Responses shape that were logged under another format, and so with no text."""
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_graph import messages, records, sessions
 from everwas_graph.handles import Transaction
 from everwas_pipelines import chat

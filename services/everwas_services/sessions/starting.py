@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from everwas._models.continuity import Recap, StartContext, StartInput
-from everwas._models.memories import Memory
+from everwas.models.handoffs import Recap, StartContext, StartInput
+from everwas.models.memories import Memory
 from everwas_graph import handoffs, messages, records, sessions, yields
 from everwas_graph.handles import Reader, Tenant
 from everwas_graph.sessions import Head

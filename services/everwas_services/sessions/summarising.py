@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from everwas._errors import EverwasError, InvalidInput
-from everwas._protocols import Summariser, TokenCounter, Turn
+from everwas.errors import EverwasError, InvalidInput
+from everwas.protocols import Summariser, TokenCounter, Turn
 from everwas_pipelines import distilling
 from everwas_pipelines.chat import Count
 from everwas_pipelines.llm.calls import Count as Usage

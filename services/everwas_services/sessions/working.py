@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from everwas._models.continuity import Note, NoteInput, WorkingMemory
-from everwas._selection import digest
+from everwas.models.handoffs import Note, NoteInput, WorkingMemory
+from everwas.selection import digest
 from everwas_graph import notes, sessions, yields
 from everwas_graph.handles import Tenant, Transaction
 from everwas_services.redacting import Redactor

@@ -3,7 +3,7 @@
 import errno
 import socket
 
-from everwas._errors import InvalidInput, NotFound, Unavailable
+from everwas.errors import InvalidInput, NotFound, Unavailable
 from everwas_services.serving.folder import locked
 from everwas_services.settings import Settings
 from everwas_services.setup.launch import Launch, own_program

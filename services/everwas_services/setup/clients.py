@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_services.setup.document import Document, Syntax
 from everwas_services.setup.entries import Hooks, Server
 from everwas_services.setup.launch import folder

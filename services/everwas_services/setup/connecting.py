@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from everwas._errors import Unavailable
-from everwas._selection import digest
-from everwas._user_files import state_folder
+from everwas.errors import Unavailable
+from everwas.selection import digest
+from everwas.user_files import state_folder
 from everwas_services.setup import files
 from everwas_services.setup.clients import Target
 from everwas_services.setup.launch import Launch

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from tomlkit.exceptions import TOMLKitError
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_services.setup import jsonc, toml
 from everwas_services.setup.jsonc import Address
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_services.setup.document import Document
 from everwas_services.setup.jsonc import Address
 from everwas_services.setup.launch import LOCATIONS, PROGRAM, Launch

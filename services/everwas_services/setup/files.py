@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 
 PROGRAM = "everwas"
 LOCATIONS = ("EVERWAS_DATA", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "SSL_CERT_FILE")

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from everwas._errors import Unavailable
-from everwas._user_files import config_folder
+from everwas.errors import Unavailable
+from everwas.user_files import config_folder
 from everwas_services.setup import files, units
 from everwas_services.setup.launch import Launch, folder
 

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from xml.parsers.expat import ExpatError
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_services.settings import Settings
 from everwas_services.setup.launch import Launch, absolute, locations
 

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
-from everwas._errors import Unavailable
+from everwas.errors import Unavailable
 
 REQUEST_ID = ContextVar[str | None]("request_id", default=None)
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from prometheus_client import Gauge, generate_latest
 
-from everwas._errors import Unavailable
+from everwas.errors import Unavailable
 from everwas_graph.system import System
 from everwas_services import status
 from everwas_services.spaces import Spaces

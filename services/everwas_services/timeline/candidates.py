@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from everwas._errors import Unavailable
-from everwas._index import Probe, VectorIndex
-from everwas._models.records import Record
-from everwas._selection import EVER, JUDGED, Selection, digest, trait, wanted_facets
+from everwas.errors import Unavailable
+from everwas.models.records import Record
+from everwas.selection import EVER, JUDGED, Selection, digest, trait, wanted_facets
+from everwas.vector_index import Probe, VectorIndex
 from everwas_graph import statements
 from everwas_graph.handles import Source
 from everwas_graph.statements import Unindexed

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from everwas._days import is_bare, local_time, own_offset
+from everwas.days import is_bare, local_time, own_offset
 from everwas_pipelines.dates import EventTime, event_time
 
 _NEWS = timedelta(days=366)

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from operator import attrgetter
 
-from everwas._selection import digest
+from everwas.selection import digest
 from everwas_graph import facts, ties
 from everwas_graph.facts import Claim, Validity
 from everwas_graph.handles import Transaction

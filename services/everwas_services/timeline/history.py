@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 from typing import Literal
 
-from everwas._errors import InvalidInput
-from everwas._models.memories import Memory
-from everwas._models.timeline import Change, ChangePage, History
-from everwas._selection import Moment
+from everwas.errors import InvalidInput
+from everwas.models.memories import Memory
+from everwas.models.timeline import Change, ChangePage, History
+from everwas.selection import Moment
 from everwas_graph import memories, statements
 from everwas_graph.handles import Tenant
 from everwas_services.memories.reading import get

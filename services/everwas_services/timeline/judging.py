@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
-from everwas._models.memories import Particulars
-from everwas._models.records import Record
-from everwas._protocols import Judge
+from everwas.models.memories import Particulars
+from everwas.models.records import Record
+from everwas.protocols import Judge
 from everwas_graph import outbox, records, statements, ties
 from everwas_graph.handles import Source, Transaction
 from everwas_graph.statements import Statement, Web

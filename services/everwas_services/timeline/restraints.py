@@ -3,7 +3,7 @@
 from collections.abc import Set
 from typing import NamedTuple
 
-from everwas._models.records import Record
+from everwas.models.records import Record
 from everwas_pipelines.labels import Labels, differing, labels
 
 _GUESS_BELOW = 0.5

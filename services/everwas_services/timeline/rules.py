@@ -1,6 +1,6 @@
 """A scope's rules of retirement."""
 
-from everwas._models.timeline import Rules, RulesUpdate
+from everwas.models.timeline import Rules, RulesUpdate
 from everwas_graph import facts, rules
 from everwas_graph.handles import Tenant, Transaction
 from everwas_services.timeline.facts import settle_facts, single_valued

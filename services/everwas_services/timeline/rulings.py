@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
-from everwas._errors import InvalidInput, NotFound
-from everwas._models.memories import InvalidateInput, Memory, SupersedeInput
-from everwas._models.records import Record
-from everwas._models.timeline import Conflict, ConflictPage, ResolveInput
-from everwas._selection import Moment
+from everwas.errors import InvalidInput, NotFound
+from everwas.models.memories import InvalidateInput, Memory, SupersedeInput
+from everwas.models.records import Record
+from everwas.models.timeline import Conflict, ConflictPage, ResolveInput
+from everwas.selection import Moment
 from everwas_graph import facts, records, statements, ties
 from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.ties import Tie

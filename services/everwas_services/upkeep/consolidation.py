@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from everwas._days import local_day
-from everwas._errors import Unavailable
-from everwas._index import Dense, Probe, VectorIndex
-from everwas._models.memories import Memory
-from everwas._models.records import Record
-from everwas._models.upkeep import ConsolidateInput, UpkeepReport
-from everwas._selection import JUDGED, Selection
+from everwas.days import local_day
+from everwas.errors import Unavailable
+from everwas.models.maintenance import ConsolidateInput, UpkeepReport
+from everwas.models.memories import Memory
+from everwas.models.records import Record
+from everwas.selection import JUDGED, Selection
+from everwas.vector_index import Dense, Probe, VectorIndex
 from everwas_graph import records, statements, ties
 from everwas_graph.handles import Tenant, Transaction, Writer
 from everwas_graph.ties import CONSOLIDATED, Tie

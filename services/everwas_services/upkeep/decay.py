@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from everwas._models.memories import Memory
-from everwas._models.records import Record
-from everwas._models.upkeep import DecayInput, UpkeepReport
+from everwas.models.maintenance import DecayInput, UpkeepReport
+from everwas.models.memories import Memory
+from everwas.models.records import Record
 from everwas_graph import records
 from everwas_graph.handles import Tenant, Transaction, Writer
 from everwas_pipelines.strength import has_decayed

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import groupby
 
-from everwas._errors import NotFound
-from everwas._models.records import Record
-from everwas._models.upkeep import Feedback, FeedbackInput, Rating
-from everwas._selection import digest
+from everwas.errors import NotFound
+from everwas.models.maintenance import Feedback, FeedbackInput, Rating
+from everwas.models.records import Record
+from everwas.selection import digest
 from everwas_graph import records, strength
 from everwas_graph.handles import Source, Tenant, Transaction
 from everwas_pipelines.pack import one_line

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
-from everwas._models.memories import Memory
-from everwas._models.upkeep import ITEMS_REPORTED, Action, UpkeepInput, UpkeepItem, UpkeepReport
+from everwas.models.maintenance import ITEMS_REPORTED, Action, UpkeepInput, UpkeepItem, UpkeepReport
+from everwas.models.memories import Memory
 from everwas_graph import census, memories
 from everwas_graph.handles import Reader, Tenant, Writer
 from everwas_pipelines.pack import one_line

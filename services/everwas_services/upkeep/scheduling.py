@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from everwas._errors import EverwasError, Forbidden, InvalidInput, NotFound, Unavailable
-from everwas._models.upkeep import Chores, Schedule, ScheduleInput, SchedulePage, UpkeepInput, UpkeepReport
+from everwas.errors import EverwasError, Forbidden, InvalidInput, NotFound, Unavailable
+from everwas.models.maintenance import Chores, Schedule, ScheduleInput, SchedulePage, UpkeepInput, UpkeepReport
 from everwas_graph.handles import Tenant
 from everwas_graph.schedules import INSTANCE, Due, Timetable
 from everwas_graph.system import System

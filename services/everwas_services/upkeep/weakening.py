@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
-from everwas._models.memories import Memory
-from everwas._models.upkeep import CommitMessage, UpkeepReport, WeakenInput
-from everwas._selection import digest
+from everwas.models.maintenance import CommitMessage, UpkeepReport, WeakenInput
+from everwas.models.memories import Memory
+from everwas.selection import digest
 from everwas_graph import memories, records
 from everwas_graph.handles import Source, Tenant, Transaction
 from everwas_pipelines.commits import headline

@@ -8,8 +8,8 @@ from fastapi.responses import FileResponse, JSONResponse, RedirectResponse
 from lucide import IconDoesNotExist
 from lucide.jinja import lucide
 
-from everwas._errors import NotFound
-from everwas._models.keys import Ticket
+from everwas.errors import NotFound
+from everwas.models.access import Ticket
 from everwas_services.api.gate import Token, Wired, router
 
 _STATIC = Path(__file__).with_name("static")

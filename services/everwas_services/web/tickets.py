@@ -8,7 +8,7 @@ from functools import cached_property
 
 from cryptography.fernet import Fernet, InvalidToken
 
-from everwas._errors import Unauthorized
+from everwas.errors import Unauthorized
 
 _SECONDS = 60
 

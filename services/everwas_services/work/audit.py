@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from everwas._errors import Unavailable
-from everwas._models.custody import IndexState
-from everwas._selection import EVER, Selection
+from everwas.errors import Unavailable
+from everwas.models.maintenance import IndexState
+from everwas.selection import EVER, Selection
 from everwas_graph import outbox
 from everwas_graph.handles import Writer
 from everwas_graph.system import IndexPlan, System

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from everwas._days import local_time
-from everwas._models.records import Record
-from everwas._models.timeline import Conflict
+from everwas.days import local_time
+from everwas.models.records import Record
+from everwas.models.timeline import Conflict
 from everwas_graph import links, outbox, records, runs, statements, ties
 from everwas_graph.handles import Transaction, Writer
 from everwas_pipelines.statements.authors import first_person, name_author

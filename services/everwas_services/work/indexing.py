@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from datetime import UTC
 from functools import cache
 
-from everwas._days import local_time
-from everwas._errors import EverwasError
-from everwas._index import Card, Dense, Entry, Terms
-from everwas._models.records import Record
-from everwas._selection import JUDGED, digest, stored_facets, traits
+from everwas.days import local_time
+from everwas.errors import EverwasError
+from everwas.models.records import Record
+from everwas.selection import JUDGED, digest, stored_facets, traits
+from everwas.vector_index import Card, Dense, Entry, Terms
 from everwas_graph import records
 from everwas_graph.handles import Writer
 from everwas_graph.records import InContext

@@ -6,10 +6,10 @@ from functools import partial
 
 from pydantic import TypeAdapter
 
-from everwas._errors import InvalidInput
-from everwas._models.records import Record
-from everwas._protocols import ExtractedFact, Extraction, Extractor, Passage
-from everwas._selection import digest
+from everwas.errors import InvalidInput
+from everwas.models.records import Record
+from everwas.protocols import ExtractedFact, Extraction, Extractor, Passage
+from everwas.selection import digest
 from everwas_graph import links, outbox, records, runs
 from everwas_graph.handles import Transaction, Writer
 from everwas_graph.links import Linkable

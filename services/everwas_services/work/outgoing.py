@@ -7,8 +7,8 @@ import json
 import logging
 from contextlib import ExitStack, suppress
 
-from everwas._errors import EverwasError
-from everwas._index import VectorIndex
+from everwas.errors import EverwasError
+from everwas.vector_index import VectorIndex
 from everwas_services import plugins
 from everwas_services.serving.folder import write_private
 from everwas_services.settings import Settings

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from everwas._models.records import Record
-from everwas._protocols import ExtractedEntity, Extraction
-from everwas._selection import digest
+from everwas.models.records import Record
+from everwas.protocols import ExtractedEntity, Extraction
+from everwas.selection import digest
 from everwas_graph.aliases import NewAlias
 from everwas_graph.links import ENTITY_TYPES, KnownName, Links, Mention, NewEntity
 from everwas_pipelines.names import NameSet, Text, head_of, name_key, subject_of_title

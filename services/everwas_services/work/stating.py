@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
-from everwas._days import local_time
-from everwas._models.records import Record
-from everwas._protocols import ExtractedFact
-from everwas._selection import digest
+from everwas.days import local_time
+from everwas.models.records import Record
+from everwas.protocols import ExtractedFact
+from everwas.selection import digest
 from everwas_graph.links import NewFact
 from everwas_pipelines.dates import event_time
 from everwas_pipelines.names import name_key

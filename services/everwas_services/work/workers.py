@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
-from everwas._errors import EverwasError, Unavailable
+from everwas.errors import EverwasError, Unavailable
 from everwas_graph import leases, outbox
 from everwas_graph.handles import Transaction, Writer
 from everwas_graph.leases import Job, Leases

@@ -11,8 +11,8 @@ import numpy as np
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from everwas._errors import EverwasError, InvalidInput, Unavailable
-from everwas._index import Vectors
+from everwas.errors import EverwasError, InvalidInput, Unavailable
+from everwas.vector_index import Vectors
 from everwas_vectors.hub import ModelFiles
 from everwas_vectors.text import well_formed
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import httpx
 from pydantic import BaseModel, Field, ValidationError
 
-from everwas._errors import InvalidInput, Unavailable
+from everwas.errors import InvalidInput, Unavailable
 from everwas_vectors.text import well_formed
 
 DEFAULT_BASE_URL = "https://api.openai.com/v1"

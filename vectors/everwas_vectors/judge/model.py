@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from everwas._errors import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_vectors.judge import adapter
 from everwas_vectors.judge.positions import skip_unused_positions
 from everwas_vectors.lazy import LazyModel

@@ -3,7 +3,7 @@
 import re
 from typing import Protocol
 
-from everwas._models.sessions import Format
+from everwas.models.sessions import Format
 from everwas_pipelines.chat.formats import ai_sdk, anthropic, bedrock, openai, responses
 from everwas_pipelines.chat.parts import File, Message, Part
 from everwas_pipelines.chat.values import JSON

@@ -9,7 +9,7 @@ from botocore import exceptions
 from botocore.config import Config
 from botocore.credentials import RefreshableCredentials
 
-from everwas._errors import EverwasError, InvalidInput, Unavailable
+from everwas.errors import EverwasError, InvalidInput, Unavailable
 from everwas_pipelines.llm import failures
 from everwas_pipelines.llm.calls import Messages, Meter, R
 from everwas_pipelines.llm.endpoint import Endpoint

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from pydantic import BaseModel, ValidationError
 
-from everwas._errors import InvalidInput, Unavailable
+from everwas.errors import InvalidInput, Unavailable
 from everwas_pipelines.llm.calls import Messages, Meter, R
 
 Complete = Callable[[Messages, type[BaseModel]], object]

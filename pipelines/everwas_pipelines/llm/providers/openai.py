@@ -5,7 +5,7 @@ from typing import Any
 import instructor
 import openai
 
-from everwas._errors import EverwasError
+from everwas.errors import EverwasError
 from everwas_pipelines.llm import failures
 from everwas_pipelines.llm.calls import Messages, Meter, R
 from everwas_pipelines.llm.endpoint import Endpoint

@@ -8,7 +8,7 @@ from instructor import Instructor, Mode
 from instructor.core import IncompleteOutputException, InstructorRetryException
 from instructor.core.hooks import Hooks
 
-from everwas._errors import EverwasError, InvalidInput
+from everwas.errors import EverwasError, InvalidInput
 from everwas_pipelines.llm import failures
 from everwas_pipelines.llm.calls import Messages, Meter, R
 from everwas_pipelines.llm.endpoint import Endpoint

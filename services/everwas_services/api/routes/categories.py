@@ -1,4 +1,4 @@
-from everwas._models.categories import Category, CategoryInput, CategoryPage, CategoryUpdate, Queued, SortInput
+from everwas.models.memories import Category, CategoryInput, CategoryPage, CategoryUpdate, Queued, SortInput
 from everwas_services.api.gate import Caller, NameFilter, Paged, Wired, router
 from everwas_services.memories import categories
 

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from fastapi import Query
 
-from everwas._models.code import (
+from everwas.models.code import (
     CodeFilePage,
     CodeInput,
     CodeReply,

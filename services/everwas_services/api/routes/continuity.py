@@ -2,8 +2,8 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from everwas._models.base import Name, Share
-from everwas._models.continuity import (
+from everwas.models.base import Name, Share
+from everwas.models.handoffs import (
     CleanedUp,
     CleanUpInput,
     Distilled,

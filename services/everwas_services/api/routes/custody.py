@@ -4,9 +4,10 @@ from fastapi import Request
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from everwas._models.base import Name
-from everwas._models.custody import (
+from everwas.models.base import Name
+from everwas.models.maintenance import (
     JSON_LINES,
+    Chores,
     Erased,
     EraseInput,
     ExportKind,
@@ -15,7 +16,6 @@ from everwas._models.custody import (
     Purged,
     RebuildInput,
 )
-from everwas._models.upkeep import Chores
 from everwas_services.api.gate import Caller, NameFilter, Wired, router
 from everwas_services.api.uploads import TAKES_A_FILE, received
 from everwas_services.custody import erasing, exporting, importing

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from fastapi import Query
 
-from everwas._models.documents import (
+from everwas.models.documents import (
     CollectionPage,
     Document,
     DocumentPage,

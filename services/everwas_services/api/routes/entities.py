@@ -2,7 +2,7 @@ from typing import Annotated
 
 from fastapi import Query
 
-from everwas._models.entities import (
+from everwas.models.entities import (
     AliasInput,
     Entity,
     EntityMergeInput,

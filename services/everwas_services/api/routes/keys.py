@@ -1,4 +1,4 @@
-from everwas._models.keys import KeyInput, KeyPage, NewKey
+from everwas.models.access import KeyInput, KeyPage, NewKey
 from everwas_services.api.gate import NameFilter, Paged, Wired, router
 
 routes = router("keys (admin)", admin=True)

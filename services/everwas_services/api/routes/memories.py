@@ -2,8 +2,8 @@ from typing import Annotated, Any
 
 from fastapi import Query, Response
 
-from everwas._models.base import Kind, Name
-from everwas._models.memories import (
+from everwas.models.base import Kind, Name
+from everwas.models.memories import (
     FactInput,
     Link,
     LinkInput,

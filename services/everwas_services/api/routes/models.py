@@ -1,4 +1,4 @@
-from everwas._models.lineup import ModelChoice, Models, ModelState, Role
+from everwas.models.status import ModelChoice, Models, ModelState, Role
 from everwas_services.api.gate import IsAdmin, Wired, router
 
 routes = router("status", admin=None)

@@ -1,5 +1,5 @@
-from everwas._models.keys import KeyLimits
-from everwas._models.status import Retried, ScopePage, Status
+from everwas.models.access import KeyLimits
+from everwas.models.status import Retried, ScopePage, Status
 from everwas_services import status
 from everwas_services.api.gate import Caller, NameFilter, Paged, Wired, router
 

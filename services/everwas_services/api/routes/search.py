@@ -1,7 +1,7 @@
-from everwas._models.maps import Map, MapInput
-from everwas._models.records import FetchInput, FetchReply
-from everwas._models.search import Answer, Query, SearchIndex, SearchInput, SearchReply, Trace
-from everwas._selection import Moment
+from everwas.models.entities import Map, MapInput
+from everwas.models.records import FetchInput, FetchReply
+from everwas.models.search import Answer, Query, SearchIndex, SearchInput, SearchReply, Trace
+from everwas.selection import Moment
 from everwas_services import mapping
 from everwas_services.api.gate import Caller, Wired, router
 from everwas_services.memories import reading

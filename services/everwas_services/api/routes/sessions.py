@@ -2,16 +2,21 @@ from typing import Annotated
 
 from fastapi import Query
 
-from everwas._models.base import Name
-from everwas._models.prompts import CompactInput, CompactReply, Prompt, PromptInput, Snapshot, Tokens
-from everwas._models.sessions import (
+from everwas.models.base import Name
+from everwas.models.sessions import (
     AppendInput,
+    CompactInput,
+    CompactReply,
     Eventful,
     EventPage,
     MessagePage,
     MessagesReply,
+    Prompt,
+    PromptInput,
     SessionPage,
+    Snapshot,
     SyncInput,
+    Tokens,
 )
 from everwas_services.api.gate import At, Caller, NameFilter, Paged, Wired, router
 from everwas_services.sessions import appending, log

@@ -2,10 +2,10 @@ from typing import Annotated, Literal
 
 from fastapi import Query
 
-from everwas._models.base import Time
-from everwas._models.memories import InvalidateInput, Memory, SupersedeInput
-from everwas._models.records import Record
-from everwas._models.timeline import (
+from everwas.models.base import Time
+from everwas.models.memories import InvalidateInput, Memory, SupersedeInput
+from everwas.models.records import Record
+from everwas.models.timeline import (
     ChangePage,
     CheckInput,
     CheckReply,

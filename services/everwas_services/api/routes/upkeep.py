@@ -1,5 +1,5 @@
-from everwas._models.base import Name
-from everwas._models.upkeep import (
+from everwas.models.base import Name
+from everwas.models.maintenance import (
     ConsolidateInput,
     DecayInput,
     ExpireInput,

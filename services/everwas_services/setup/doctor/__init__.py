@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from everwas._errors import EverwasError
+from everwas.errors import EverwasError
 from everwas_services import workspace
 from everwas_services.setup.doctor import connections, machine, programs, service
 from everwas_services.setup.doctor.findings import Finding

@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from everwas._discovery import default_data_folder
-from everwas._errors import EverwasError
+from everwas.discovery import default_data_folder
+from everwas.errors import EverwasError
 from everwas_services.setup import files
 from everwas_services.setup.clients import CLIENTS, CodingClient, Target
 from everwas_services.setup.doctor.findings import Finding, Level

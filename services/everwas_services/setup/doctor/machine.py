@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from everwas._discovery import ADMIN_KEY_FILE, LOCAL_KEY_FILE, default_data_folder, find_instance, saved_connection
-from everwas._errors import EverwasError
-from everwas_services import connection_file, workspace
+from everwas import discovery
+from everwas.discovery import ADMIN_KEY_FILE, LOCAL_KEY_FILE, default_data_folder, find_instance, saved_connection
+from everwas.errors import EverwasError
+from everwas_services import workspace
 from everwas_services.hooks import spool
 from everwas_services.setup.doctor.findings import Finding
 from everwas_services.setup.launch import absolute
@@ -60,7 +61,7 @@ def autostart() -> Iterator[Finding]:
 
 def secrets() -> Iterator[Finding]:
     kept = [_data() / name for name in (ADMIN_KEY_FILE, LOCAL_KEY_FILE, "neo4j/password")]
-    paths = [path for path in (*kept, connection_file.path(), this_manager().secrets) if path.exists()]
+    paths = [path for path in (*kept, discovery.connection_path(), this_manager().secrets) if path.exists()]
     if exposed := [str(path) for path in paths if path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)]:
         yield Finding("secrets", "fault", f"Key files are open to other users. Run: chmod 600 {shlex.join(exposed)}")
     else:

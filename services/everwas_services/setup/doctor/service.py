@@ -7,7 +7,7 @@ from importlib.metadata import version
 import httpx
 
 from everwas import Client, EverwasError, Forbidden, Health, Status
-from everwas._discovery import find_url
+from everwas.discovery import find_url
 from everwas_services.setup.doctor.findings import Finding
 
 PATIENCE_SECONDS = 3.0

@@ -1,0 +1,289 @@
+"""The client's methods for sessions, prompts, handoffs and working memory."""
+
+import base64
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date
+from typing import Any, TypeVar, Unpack
+
+from pydantic import BaseModel, JsonValue
+
+from everwas.client.calls import MODEL_SECONDS, Call, Pages, Steps, action, ask, body, listed, listing, moment, segment
+from everwas.models.handoffs import (
+    CleanedUp,
+    CleanUpInput,
+    Distilled,
+    EndInput,
+    Handoff,
+    HandoffInput,
+    HandoffPage,
+    NoteInput,
+    StartContext,
+    StartInput,
+    WorkingMemory,
+)
+from everwas.models.sessions import (
+    AppendInput,
+    CompactInput,
+    CompactionOptions,
+    CompactReply,
+    Eventful,
+    EventPage,
+    Format,
+    MessagePage,
+    MessagesReply,
+    Prompt,
+    PromptInput,
+    Sends,
+    Session,
+    SessionEvent,
+    SessionPage,
+    Snapshot,
+    SyncInput,
+)
+
+# Chats: their log, their prompts, and their compaction.
+
+
+Messages = Iterable[BaseModel | Mapping[str, object]]
+Instructions = str | Sequence[Mapping[str, object]] | None
+_Reply = TypeVar("_Reply", bound=Eventful)
+
+_BEDROCK_BLOBS = {("source", "bytes"), ("reasoningContent", "redactedContent")}
+
+
+class Sessions:
+    _on_event: Callable[[SessionEvent], object] | None
+
+    @action
+    def add_messages(
+        self,
+        session: str,
+        messages: Messages,
+        *,
+        scope: str | None = None,
+        format: Format | None = None,
+        system: Instructions = None,
+        personal: bool = False,
+        after: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Steps[MessagesReply]:
+        """Append chat messages: dicts, `MessageInput`s, or a provider's library's objects."""
+        batch = body(
+            AppendInput,
+            messages=messages,
+            scope=scope,
+            format=format,
+            system=system,
+            personal=personal,
+            after=after,
+            blobs=True,
+        )
+        call = Call("POST", path(session, "messages"), body=batch, idempotency_key=idempotency_key)
+        return self._told(MessagesReply, call)
+
+    @action
+    def sync(
+        self,
+        session: str,
+        messages: Messages,
+        *,
+        scope: str | None = None,
+        format: Format | None = None,
+        system: Instructions = None,
+        sends: Sends = "auto",
+    ) -> Steps[MessagesReply]:
+        """Append those of the messages that are new. An edited or regenerated turn starts a branch."""
+        batch = body(SyncInput, messages=messages, scope=scope, format=format, system=system, sends=sends, blobs=True)
+        return self._told(MessagesReply, Call("POST", path(session, "sync"), body=batch))
+
+    @action
+    def prompt(
+        self,
+        session: str,
+        messages: Messages | None = None,
+        *,
+        scope: str | None = None,
+        format: Format | None = None,
+        system: Instructions = None,
+        sends: Sends = "auto",
+        compact: bool = True,
+        recall: bool = False,
+        recall_tokens: int | None = None,
+        **options: Unpack[CompactionOptions],
+    ) -> Steps[Prompt]:
+        """The history, compacted if need be. Any `messages` are synced first."""
+        chat = {"messages": messages, "scope": scope, "format": format, "system": system, "sends": sends}
+        wanted = body(
+            PromptInput, **chat, compact=compact, recall=recall, recall_tokens=recall_tokens, **options, blobs=True
+        )
+        call = Call("POST", path(session, "prompt"), body=wanted, held=MODEL_SECONDS)
+        prompt = yield from self._told(Prompt, call)
+        if prompt.format == "bedrock":
+            prompt.messages = _with_bytes(prompt.messages)
+        return prompt
+
+    @action
+    def compact(
+        self,
+        session: str,
+        *,
+        scope: str | None = None,
+        if_needed: bool = False,
+        recall: bool = False,
+        recall_tokens: int | None = None,
+        **options: Unpack[CompactionOptions],
+    ) -> Steps[CompactReply]:
+        """Summarise the older turns in a checkpoint: now, or only if the prompt is over the threshold."""
+        wanted = body(
+            CompactInput, scope=scope, if_needed=if_needed, recall=recall, recall_tokens=recall_tokens, **options
+        )
+        call = Call("POST", path(session, "compact"), body=wanted, held=MODEL_SECONDS)
+        return self._told(CompactReply, call)
+
+    @listing
+    def messages(
+        self,
+        session: str,
+        *,
+        scope: str | None = None,
+        as_of: str | date | None = None,
+        known_at: str | date | None = None,
+        include_retired: bool = False,
+    ) -> Pages[dict[str, JsonValue]]:
+        """A session's messages as they were sent, oldest first. `include_retired` adds the branches left behind."""
+        call = Call("GET", path(session, "messages"), {"scope": scope, **moment(as_of, known_at, include_retired)})
+        return Pages(call, MessagePage, _as_sent)
+
+    @listing
+    def sessions(self, scope: str | None = None) -> Pages[Session]:
+        """The most recently active first."""
+        return Pages(Call("GET", "/v1/sessions", {"scope": scope}), SessionPage, lambda page: page.sessions)
+
+    @listing
+    def events(self, session: str, *, scope: str | None = None) -> Pages[SessionEvent]:
+        """What has happened to a session, oldest first."""
+        return Pages(Call("GET", path(session, "events"), {"scope": scope}), EventPage, lambda page: page.events)
+
+    @action
+    def snapshot(self, session: str, *, scope: str | None = None, max_tokens: int | None = None) -> Steps[Snapshot]:
+        """A session's messages, prompt, checkpoints and events. It changes nothing."""
+        return ask(Snapshot, Call("GET", path(session, "snapshot"), {"scope": scope, "max_tokens": max_tokens}))
+
+    @action
+    def clear(self, session: str, *, scope: str | None = None) -> Steps[None]:
+        """Empty a session. Its messages can still be read with `known_at`."""
+        yield from self._told(Eventful, Call("DELETE", path(session, "messages"), {"scope": scope}))
+
+    def _told(self, model: type[_Reply], call: Call) -> Steps[_Reply]:
+        reply = yield from ask(model, call)
+        for event in reply.events:
+            if self._on_event:
+                self._on_event(event)
+        return reply
+
+
+def path(session: str, part: str) -> str:
+    return f"/v1/sessions/{segment(session)}/{part}"
+
+
+def _as_sent(page: MessagePage) -> list[dict[str, JsonValue]]:
+    pairs = zip(page.messages, page.entries, strict=True)
+    return [_with_bytes(message) if entry.format == "bedrock" else message for message, entry in pairs]
+
+
+def _with_bytes(value: Any, place: tuple[str, str] = ("", "")) -> Any:
+    """boto3 takes files as bytes, and would encode base64 text a second time."""
+    if isinstance(value, list):
+        return [_with_bytes(each) for each in value]
+    if isinstance(value, dict) and place[1] not in ("input", "json"):
+        return {name: _with_bytes(each, (place[1], name)) for name, each in value.items()}
+    if isinstance(value, str) and place in _BEDROCK_BLOBS:
+        try:
+            return base64.b64decode(value, validate=True)
+        except ValueError:
+            return value
+    return value
+
+
+# Starting and ending sessions, handoffs, and working memory.
+
+
+class Continuity:
+    @action
+    def start_context(
+        self, scope: str | Sequence[str] | None = None, *, max_tokens: int = 2000, sessions: int = 5
+    ) -> Steps[StartContext]:
+        """What a new session should know: recent sessions, confirmed knowledge and open items."""
+        wanted = body(StartInput, scope=scope, max_tokens=max_tokens, sessions=sessions)
+        return ask(StartContext, Call("POST", "/v1/context", body=wanted))
+
+    @action
+    def end_session(
+        self,
+        session: str,
+        *,
+        scope: str | None = None,
+        summary: str | None = None,
+        handoff: Mapping[str, object] | None = None,
+        wait: bool = True,
+    ) -> Steps[Distilled]:
+        """Distil what is new in a session into its summary, its handoff and durable memories."""
+        wanted = body(EndInput, scope=scope, summary=summary, handoff=handoff, wait=wait)
+        return ask(Distilled, Call("POST", path(session, "end"), body=wanted, held=MODEL_SECONDS))
+
+    @action
+    def create_handoff(
+        self,
+        what: str,
+        *,
+        scope: str | None = None,
+        session: str | None = None,
+        next: Iterable[str] = (),
+        artifacts: Iterable[str] = (),
+        blockers: Iterable[str] = (),
+    ) -> Steps[Handoff]:
+        """Say where a session's work stands. Its next steps and blockers become open items."""
+        lists = {"next": listed(next), "artifacts": listed(artifacts), "blockers": listed(blockers)}
+        wanted = body(HandoffInput, what=what, scope=scope, session=session, **lists)
+        return ask(Handoff, Call("POST", "/v1/handoffs", body=wanted))
+
+    @action
+    def latest_handoff(self, scope: str | None = None, *, session: str | None = None) -> Steps[Handoff | None]:
+        """The newest handoff, or that of one session. None if there is none."""
+        page = yield from ask(
+            HandoffPage, Call("GET", "/v1/handoffs", {"scope": scope, "session": session, "limit": 1})
+        )
+        return page.handoffs[0] if page.handoffs else None
+
+    @listing
+    def handoffs(self, scope: str | None = None) -> Pages[Handoff]:
+        """Each session's handoff, newest first."""
+        return Pages(Call("GET", "/v1/handoffs", {"scope": scope}), HandoffPage, lambda page: page.handoffs)
+
+    @action
+    def clean_up_handoffs(self, scope: str | None = None, *, keep: int = 5) -> Steps[CleanedUp]:
+        """Remove all but a scope's newest handoffs. Their open items stay."""
+        wanted = body(CleanUpInput, scope=scope, keep=keep)
+        return ask(CleanedUp, Call("POST", "/v1/handoffs/cleanup", body=wanted))
+
+    @action
+    def push_note(self, text: str, *, scope: str | None = None, importance: float = 0.5) -> Steps[WorkingMemory]:
+        """Add to working memory. When it is full, the least important note goes, then the oldest."""
+        wanted = body(NoteInput, text=text, scope=scope, importance=importance)
+        return ask(WorkingMemory, Call("POST", "/v1/working-memory", body=wanted))
+
+    @action
+    def working_memory(self, scope: str | None = None, *, min_importance: float = 0) -> Steps[WorkingMemory]:
+        """A scope's notes, the most important first."""
+        return ask(WorkingMemory, Call("GET", "/v1/working-memory", {"scope": scope, "min_importance": min_importance}))
+
+    @action
+    def flush_working_memory(self, scope: str | None = None) -> Steps[WorkingMemory]:
+        """Empty it. The reply's `evicted` has what was there."""
+        return ask(WorkingMemory, Call("DELETE", "/v1/working-memory", {"scope": scope}))
+
+    @action
+    def load_handoff(self, scope: str | None = None, *, session: str | None = None) -> Steps[WorkingMemory]:
+        """Push the newest handoff, or that of one session, into working memory."""
+        call = Call("POST", "/v1/working-memory/load", {"scope": scope, "session": session})
+        return ask(WorkingMemory, call)

@@ -1,0 +1,174 @@
+"""Documents, their collections, and the runs that ingest them."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from everwas.models.base import (
+    LocalTime,
+    Metadata,
+    Name,
+    Page,
+    Reason,
+    Redacting,
+    Reply,
+    Request,
+    SourceId,
+    Tags,
+    UtcOffset,
+    example,
+)
+from everwas.models.records import Record
+
+MAX_DOCUMENT_CHARACTERS = 5_000_000
+MAX_DOCUMENTS = 1000
+MAX_BODY_BYTES = 32 * 2**20
+
+
+class DocumentInput(Request):
+    """A document to store. Fields left out are taken from the text's front matter, if it has any."""
+
+    source_id: SourceId
+    """Names the document within its collection. Sending the same one again replaces the document."""
+    title: Annotated[str, Field(max_length=1024)] = ""
+    text: Annotated[str, Field(max_length=MAX_DOCUMENT_CHARACTERS)]
+    """Markdown or plain text."""
+    occurred_at: LocalTime | None = None
+    url: Annotated[str, Field(max_length=4096)] | None = None
+    source_type: Name | None = None
+    author: Name | None = None
+    tags: Tags = Field(default_factory=list)
+    metadata: Metadata = Field(default_factory=dict)
+    origin: SourceId | None = None
+    """For loaders: the file that it was read from. Changing only this is no update."""
+    checksum: Name | None = None
+    """For loaders: a fingerprint of that file, to skip it next time. Changing only this is no update."""
+
+
+class DocumentsInput(Request):
+    model_config = example(
+        scope="team", documents=[{"source_id": "runbook.md", "title": "Runbook", "text": "Restart the queue first."}]
+    )
+
+    scope: Name | None = None
+    collection: Name = "default"
+    documents: Annotated[list[DocumentInput], Field(min_length=1, max_length=MAX_DOCUMENTS)]
+
+
+class DocumentOutcome(Reply):
+    id: str
+    source_id: str
+    outcome: Literal["created", "updated", "unchanged"]
+
+
+class Step(Reply):
+    """Counts of chunks in one step of a run."""
+
+    total: int
+    done: int
+    pending: int
+    failed: int
+
+
+class UnreadFile(Request):
+    source_id: SourceId
+    cause: Reason
+
+
+class FailuresInput(Request):
+    model_config = example(scope="team", failures=[{"source_id": "scan.pdf", "cause": "it is not a valid PDF"}])
+
+    scope: Name | None = None
+    collection: Name = "default"
+    run: Name | None = None
+    """The id of the run that stored the other files. Left out, the failures make a run of their own."""
+    failures: Annotated[list[UnreadFile], Field(min_length=1, max_length=MAX_DOCUMENTS)]
+
+
+class RunFailure(Reply):
+    """A document that a run did not bring all the way."""
+
+    source_id: str
+    cause: str
+    stored: bool
+    """If so, a later step failed, and can be retried. If not, the file has to be mended and sent again."""
+
+
+class Run(Reply):
+    """One ingestion, from the commit to the last vector and entity."""
+
+    id: str
+    scope: str
+    collection: str
+    status: Literal["running", "done", "failed"]
+    created_at: datetime
+    created: int
+    updated: int
+    unchanged: int
+    failed: int = 0
+    """How many documents could not be read, or have a failed step."""
+    failures: list[RunFailure] = Field(default_factory=list)
+    """The first 100 of them."""
+    steps: dict[str, Step]
+    """`index` writes vectors and keywords; `link` extracts entities and facts; `enrich` asks the LLM, if any."""
+    errors: list[str] = Field(default_factory=list)
+
+
+class RunPage(Page):
+    runs: list[Run]
+
+
+class DocumentsReply(Redacting):
+    """What became of each document, in the order sent."""
+
+    documents: list[DocumentOutcome]
+    run: Run
+
+
+class DocumentSummary(Reply):
+    """A document without its text."""
+
+    id: str
+    scope: str
+    collection: str
+    source_id: str
+    title: str
+    author: str
+    occurred_at: datetime | None = None
+    utc_offset: UtcOffset | None = None
+    """How many minutes `occurred_at` was ahead of UTC as it was given."""
+    url: str | None = None
+    source_type: str | None = None
+    tags: list[str]
+    metadata: dict[str, JsonValue]
+    origin: str | None = None
+    checksum: str | None = None
+    version: int
+    recorded_at: datetime
+    retracted_at: datetime | None = None
+
+
+class Document(DocumentSummary):
+    """A document with its text, its current chunks and its links."""
+
+    text: str
+    chunks: list[Record]
+    links_to: list[str]
+    """The ids of the stored documents that it links to."""
+
+
+class DocumentPage(Page):
+    documents: list[DocumentSummary]
+
+
+class Collection(Reply):
+    """A named group of documents in a scope."""
+
+    scope: str
+    name: str
+    documents: int
+
+
+class CollectionPage(Page):
+    collections: list[Collection]

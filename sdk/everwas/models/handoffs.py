@@ -1,0 +1,150 @@
+"""What carries over from one session to the next: working memory, handoffs, and the context to start with."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from everwas.models.base import Name, NotBlank, Page, Redacting, Reply, Request, Share, Text, example
+from everwas.models.memories import Memory
+from everwas.models.search import OneOrMore
+from everwas.models.sessions import Session
+
+Line = Annotated[str, Field(min_length=1, max_length=4000), NotBlank]
+Lines = Annotated[list[Line], Field(max_length=100)]
+
+
+class NoteInput(Request):
+    model_config = example(scope="team", text="The staging deploy is still running.", importance=0.7)
+
+    scope: Name | None = None
+    text: Line
+    importance: Share = 0.5
+
+
+class Note(Reply):
+    """An item of working memory. It is never embedded or searched."""
+
+    id: str
+    scope: str
+    text: str
+    importance: float
+    author: str
+    created_at: datetime
+
+
+class WorkingMemory(Redacting):
+    """A scope's notes, the most important first, then the newest."""
+
+    notes: list[Note]
+    evicted: list[Note] = Field(default_factory=list)
+    """Those that this call removed."""
+
+
+class HandoffText(Request):
+    what: Line
+    """The task, and where it stands."""
+    next: Lines = Field(default_factory=list)
+    """Each step becomes an open item."""
+    artifacts: Lines = Field(default_factory=list)
+    """Files, branches and addresses that the work touches."""
+    blockers: Lines = Field(default_factory=list)
+    """Each becomes an open item."""
+
+
+class HandoffInput(HandoffText):
+    model_config = example(
+        scope="team", session="monday", what="Moving invoices to ledger-db.", next=["Run the import."]
+    )
+
+    scope: Name | None = None
+    session: Name | None = None
+    """It replaces this session's earlier handoff. Left out, it replaces none."""
+
+
+class Handoff(Redacting):
+    """Where a session's work stands, for whoever goes on with it."""
+
+    id: str
+    scope: str
+    session: str
+    what: str
+    next: list[str]
+    artifacts: list[str]
+    blockers: list[str]
+    by: Literal["user", "rules", "llm"]
+    author: str
+    created_at: datetime
+    """When it was written, or for a distilled one, when the session's last message was said."""
+
+
+class HandoffPage(Page):
+    handoffs: list[Handoff]
+
+
+class CleanUpInput(Request):
+    model_config = example(scope="team", keep=5)
+
+    scope: Name | None = None
+    keep: Annotated[int, Field(ge=0, le=10_000)] = 5
+
+
+class CleanedUp(Reply):
+    """What a clean-up did."""
+
+    removed: int
+
+
+class EndInput(Request):
+    model_config = example(scope="team", summary="Moved invoices to ledger-db.")
+
+    scope: Name | None = None
+    summary: Text | None = None
+    """Used in place of a distilled one. With this or `handoff`, the session need have no messages."""
+    handoff: HandoffText | None = None
+    wait: bool = True
+    """If false, the reply comes at once, and the session is distilled in the background."""
+
+
+class Distilled(Redacting):
+    """All that a session has yielded."""
+
+    session: Session
+    summary: Memory | None
+    handoff: Handoff | None
+    memories: list[Memory]
+    """Its durable memories and open items that still hold. For a repeat, the memory that it repeats."""
+
+
+class StartInput(Request):
+    model_config = example(scope="team")
+
+    scope: OneOrMore | None = None
+    """Left out, every scope that the key may read."""
+    max_tokens: Annotated[int, Field(ge=50, le=100_000)] = 2000
+    sessions: Annotated[int, Field(ge=0, le=20)] = 5
+    """How many of the latest sessions to tell of."""
+
+
+class Recap(Reply):
+    """A recent session."""
+
+    session: str
+    scope: str
+    active_at: datetime
+    utc_offset: int | None = None
+    """That of its latest message, in minutes."""
+    summary: str
+    provisional: bool
+    """Whether it was worked out just now, from messages that have yet to be distilled."""
+
+
+class StartContext(Reply):
+    """What a new session should know. The lists hold what is in the text."""
+
+    text: str
+    """Empty if there is nothing to tell."""
+    tokens: int
+    sessions: list[Recap]
+    knowledge: list[Memory]
+    open_items: list[Memory]

@@ -1,0 +1,100 @@
+"""What memories, messages, chunks and code have in common."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import Field, JsonValue
+
+from everwas.models.base import Kind, Name, RecordType, Reply, Request, Time, UtcOffset, Valence
+
+
+class Record(Reply):
+    """A memory, a chat message, or a chunk of a document or of code."""
+
+    id: str
+    type: RecordType
+    scope: str
+    text: str
+    source_id: str | None = None
+    """The caller's own id. A chunk carries its document's, and code its file's path."""
+    author: str
+    tags: list[str] = Field(default_factory=list)
+    metadata: dict[str, JsonValue] = Field(default_factory=dict)
+    occurred_at: datetime | None = None
+    """When it happened or was said, if that is known."""
+    utc_offset: UtcOffset | None = None
+    """How many minutes its writer's clock was ahead of UTC. Null for a bare date, or if nothing says."""
+    valid_from: datetime
+    """When it began to hold: the date that a memory's text gives, else `occurred_at`, else when it was stored."""
+    valid_to: datetime | None = None
+    """When it stopped holding. Only a successor or an invalidation sets this."""
+    superseded_by: str | None = None
+    """The id of its successor. On a hit that still holds, that of the record which outdates one of its facts."""
+    reason: str | None = None
+    """Why it was retired."""
+    recorded_at: datetime
+    """When Everwas began to believe this version."""
+    retracted_at: datetime | None = None
+    """When it was deleted, or edited out of its document."""
+    version: int = 1
+    feedback: int | None = None
+    """Good votes less bad ones, if it has had any."""
+    session: str | None = None
+    role: str | None = None
+    position: int | None = None
+    """Its place in its session or document, from 0."""
+    document_id: str | None = None
+    collection: str | None = None
+    """For code, its repository."""
+    title: str | None = None
+    url: str | None = None
+    source_type: str | None = None
+    headings: list[str] = Field(default_factory=list)
+    """The headings above a chunk, outermost first."""
+    start: int | None = None
+    """Where a chunk starts in its document's text, in characters."""
+    end: int | None = None
+    start_line: int | None = None
+    """The first line of a piece of code, from 1."""
+    end_line: int | None = None
+    """Its last line."""
+    symbol: str | None = None
+    """The definition that it is, or is part of, such as `Cart.total`."""
+    kind: Kind | None = None
+    """Only memories have this field and those below."""
+    importance: int | None = None
+    confidence: float | None = None
+    valence: Valence | None = None
+    pinned: bool | None = None
+    confirmed: bool | None = None
+    """Whether someone has confirmed it, or it has been stated twice."""
+    open_item: bool | None = None
+    """Whether it is something to be done. Closing it sets `valid_to`."""
+    category: str | None = None
+    ongoing: bool | None = None
+    """Whether what began at `occurred_at` still goes on."""
+    access_count: int | None = None
+    """How many searches have returned it. It lags by a few seconds."""
+    used_at: datetime | None = None
+    """When one last did."""
+    half_life: float | None = None
+    """The unused days in which its strength halves. Null until use or feedback has changed it from 7."""
+    archived_at: datetime | None = None
+    """When it decayed. Only `as_of` and `include_retired` then find it, until it is restored."""
+    weakened: str | None = None
+    """Why it is ranked lower: something that it names has been deprecated."""
+    duplicate_of: str | None = None
+    """The memory that it repeats. While this is set, it only lends that one its date."""
+    fact: list[str] | None = None
+    """The subject, predicate and object, if it was asserted as a fact."""
+
+
+class FetchInput(Request):
+    ids: Annotated[list[Name], Field(min_length=1, max_length=500)]
+    known_at: Time | None = None
+    """Give them as Everwas believed them to be then."""
+
+
+class FetchReply(Reply):
+    records: list[Record]
+    """In the order asked for."""

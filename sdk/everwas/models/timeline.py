@@ -1,0 +1,103 @@
+"""History, conflicts, and the rules of retirement."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from everwas.models.base import LocalTime, Metadata, Name, Page, Reason, Redacting, Reply, Request, Tags, Text, example
+from everwas.models.entities import Relation
+from everwas.models.memories import Memory, Predicate
+from everwas.models.records import Record
+
+
+class History(Reply):
+    """A memory's past on both time axes."""
+
+    chain: list[Memory]
+    """It, all that it replaced and all that replaced it, oldest first."""
+    versions: list[Memory]
+    """Its own states as Everwas has held them, oldest first."""
+    duplicates: list[Memory]
+    """Its restatements."""
+
+
+class Change(Reply):
+    """One thing that happened to a memory or to a fact."""
+
+    at: datetime
+    event: Literal["began", "ended", "added", "revised", "deleted"]
+    """`began` and `ended` on the axis `valid`; the others on `recorded`."""
+    memory: Memory | None = None
+    fact: Relation | None = None
+
+
+class ChangePage(Page):
+    changes: list[Change]
+
+
+class Conflict(Reply):
+    """Two current records that may not both be true."""
+
+    id: str
+    older: Record
+    newer: Record
+    score: float
+    reason: str | None = None
+    recorded_at: datetime
+
+
+class ConflictPage(Page):
+    conflicts: list[Conflict]
+
+
+class ResolveInput(Request):
+    keep: Literal["older", "newer", "both"]
+    reason: Reason | None = None
+
+
+class CheckInput(Request):
+    model_config = example(scope="team", text="billing-api no longer depends on Postgres.")
+
+    text: Text
+    scope: Name | None = None
+    """The default is `default`, as for a write."""
+    occurred_at: LocalTime | None = None
+    author: Name | None = None
+    tags: Tags = Field(default_factory=list)
+    metadata: Metadata = Field(default_factory=dict)
+    """As for a write. With `tags`, it says whose memories the statement bears on."""
+
+
+class Finding(Reply):
+    """How a checked statement bears on one stored memory."""
+
+    memory: Record
+    relation: Literal["replaces", "replaced_by", "duplicate", "conflict"]
+    score: float
+
+
+class CheckReply(Redacting):
+    """What storing a statement would do."""
+
+    contradicts: bool
+    """Whether any finding is more than a duplicate."""
+    findings: list[Finding]
+
+
+class Rules(Reply):
+    """How things retire in a scope."""
+
+    auto_retire: bool
+    single_valued: list[str]
+    """The predicates for which a subject has one object at a time."""
+
+
+class RulesUpdate(Request):
+    model_config = example(scope="team", single_valued=["lives_in", "works_at", "deployed_to"])
+
+    scope: Name | None = None
+    auto_retire: bool | None = None
+    """Applies to what is stored from now on."""
+    single_valued: Annotated[list[Predicate], Field(max_length=500)] | None = None
+    """Replaces the list, and applies to the facts already stored too."""
