@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from everwas_services.provision import conda
+from everwas_services.local import conda
 
 COMPOSE = Path(__file__).resolve().parents[1] / "compose"
 SECRETS = ("EVERWAS_ADMIN_KEY", "EVERWAS_NEO4J_PASSWORD", "EVERWAS_QDRANT_API_KEY")

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from systems import SYSTEMS
 
 from everwas_pipelines import question_sets
-from everwas_services.evaluation import percentile
+from everwas_services.cli.evaluation import percentile
 
 
 class Row(NamedTuple):

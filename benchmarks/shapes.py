@@ -13,7 +13,7 @@ from instance import resident_gib, running
 from scaling import statements
 
 from everwas import Client
-from everwas_services.evaluation import percentile
+from everwas_services.cli.evaluation import percentile
 
 TEXTS = statements()
 

@@ -18,8 +18,8 @@ import Stemmer
 from instance import running
 
 from everwas_pipelines.question_sets import Haystack, Question
-from everwas_services.evaluation import store
-from everwas_services.provision import spacy_models
+from everwas_services.cli.evaluation import store
+from everwas_services.local.downloads import spacy_models
 from everwas_services.settings import load_settings
 from everwas_vectors.embedders.onnx import OnnxEmbedder
 

@@ -1,6 +1,6 @@
 """Keeps a data folder that this checkout wrote, for later releases to open: keep_folder.py NAME.
 
-Run it at each release that changes what is stored. `tests/upgrade` opens every folder that is kept.
+Run it at each release that changes what is stored. `tests/maintenance` opens every folder that is kept.
 """
 
 import sys
@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 TESTS = Path(__file__).parents[1] / "tests"
-sys.path.insert(0, str(TESTS))
+sys.path.insert(0, str(TESTS / "support"))
 
 from everwas import Client  # noqa: E402
 from everything import fill  # noqa: E402
@@ -42,5 +42,5 @@ with tempfile.TemporaryDirectory() as temporary:
         (folder / "key").write_text(key)
         (folder / "export.jsonl").write_bytes(service.http(key).get("/v1/export").content)
         add_what_migrations_mend(client)
-    with tarfile.open(TESTS / "upgrade/folders" / f"{sys.argv[1]}.tar.xz", "w:xz") as archive:
+    with tarfile.open(TESTS / "maintenance/folders" / f"{sys.argv[1]}.tar.xz", "w:xz") as archive:
         archive.add(folder, ".", filter=anonymous)

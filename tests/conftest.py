@@ -10,9 +10,10 @@ from containers import docker_answers, image
 from everwas import Client
 from everwas_graph.database import Database
 from everwas_graph.local import LocalNeo4j
-from everwas_services.provision import neo4j_runtime
+from everwas_services.local.java import neo4j_runtime
 from everwas_services.settings import load_settings
 from harness import Service, everwas
+from openai_standin import OpenAIStandIn
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -121,3 +122,17 @@ def configured(spare, spare_neo4j, tmp_path):
     return lambda *flags, **settings: Service(
         tmp_path, *flags, **spare_neo4j | {"extractor": "none", "judge": "none"} | settings
     )
+
+
+@pytest.fixture
+def endpoint(tmp_path):
+    """A stand-in for a paid embedder, with the settings that point a service at it."""
+    (tmp_path / "credential").write_text("first-credential")
+    with OpenAIStandIn(key="first-credential") as endpoint:
+        endpoint.settings = {
+            "embedder": "openai",
+            "embedder_model": endpoint.model,
+            "embedder_base_url": endpoint.base_url,
+            "embedder_credential": f"file:{tmp_path / 'credential'}",
+        }
+        yield endpoint

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from everwas.models.code import CodeFile, FileState
-from everwas_graph import fulltext, outbox, records
-from everwas_graph.database import Row
-from everwas_graph.handles import Reader, Source, Transaction, visible, within
-from everwas_graph.outbox import FAILED_AFTER
+from everwas.models.code import CodeFile, FileState, Folder
+from everwas.selection import Access
+from everwas_graph import jobs, records, search
+from everwas_graph.database import Database, Row
+from everwas_graph.handles import Reader, Source, Tenant, Transaction, visible, within
+from everwas_graph.jobs import FAILED_AFTER
 from everwas_graph.records import Draft
 
 _MAX_WORDS = 400
@@ -137,9 +138,9 @@ def put_files(tx: Transaction, id: str, drafts: Sequence[FileDraft], *, full: bo
     chunks = [chunk for file in drafts for chunk in file.chunks]
     new, kept = [each for each in chunks if each.id not in stored], stored.intersection(each.id for each in chunks)
     _erase(tx, sorted(stored - kept))
-    records.put(tx, new, outbox.priority_for(len(new)))
+    records.put(tx, new, jobs.priority_for(len(new)))
     if full:
-        outbox.owe(tx, sorted(kept), ["index"], outbox.priority_for(len(kept)))
+        jobs.enqueue(tx, sorted(kept), ["index"], jobs.priority_for(len(kept)))
     tx.rows(PUT_FILES, id=id, rows=[_file_row(file) for file in drafts])
     places = [{"id": each.id, "path": each.source_id, "place": each.place() | dict(each.more)} for each in chunks]
     tx.rows(PLACE_CHUNKS, id=id, rows=places)
@@ -177,7 +178,7 @@ def search_text(reader: Reader, words: Sequence[str], limit: int) -> dict[str, f
     """Like `fulltext.search`, for code."""
     owner, scopes = reader.selection.owner, reader.selection.scopes or ()
     spaces = [records.code_space(owner, each) for each in (scopes if 0 < len(scopes) <= _MAX_WORDS else [None])]
-    rows = reader.rows(fulltext.SEARCH, query=fulltext.any_phrase(spaces, words[:_MAX_WORDS]), limit=limit)
+    rows = reader.rows(search.FULLTEXT_SEARCH, query=search.any_phrase(spaces, words[:_MAX_WORDS]), limit=limit)
     return {row["id"]: row["score"] for row in rows}
 
 
@@ -193,4 +194,34 @@ def _chunk_ids(tx: Transaction, id: str, paths: Sequence[str]) -> list[str]:
 
 def _erase(tx: Transaction, ids: Sequence[str]) -> None:
     if ids:
-        records.erase(tx, ids, outbox.priority_for(len(ids)))
+        records.erase(tx, ids, jobs.priority_for(len(ids)))
+
+
+# The folders that the operator has registered. They span owners, so no tenant's route is given this handle.
+
+
+PUT = "MERGE (f:Folder {id: $id}) SET f = $fields"
+ALL = "MATCH (f:Folder) WHERE f.id IS NOT NULL RETURN properties(f) AS folder ORDER BY f.id"
+DELETE = "MATCH (f:Folder {id: $id}) DELETE f RETURN 1"
+
+
+class FolderStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def put(self, folder: Folder) -> None:
+        self._database.write(PUT, {"id": folder.id, "fields": folder.model_dump(exclude_none=True)})
+
+    def all(self) -> list[Folder]:
+        return [Folder(**row["folder"]) for row in self._database.read(ALL)]
+
+    def delete(self, id: str) -> bool:
+        return bool(self._database.write(DELETE, {"id": id}))
+
+    def scope_named(self, owner: str, name: str) -> str:
+        """The scope that the owner's keys mean by this name."""
+        return Tenant(self._database, Access(owner, "everwas")).scope_named(name)
+
+    def tenant(self, folder: Folder) -> Tenant:
+        """A handle that reaches only the folder's own scope."""
+        return Tenant(self._database, Access(folder.owner, "everwas", (folder.scope,)))

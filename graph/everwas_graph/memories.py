@@ -1,15 +1,18 @@
-"""Listing memories, their versions, and what has changed."""
+"""Memories: listing them, their versions, their categories, and their use and feedback."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from everwas.models.entities import Relation
-from everwas.models.memories import Memory
+from everwas.models.memories import Category, Memory
 from everwas.models.timeline import Change
-from everwas_graph.handles import Reader, Source, visible, within
-from everwas_graph.moments import END_OF_TIME, holds, version
-from everwas_graph.projections import record_map, relation_map, to_memory, to_time
+from everwas_graph.cypher import END_OF_TIME, holds, projection, record_map, relation_map, to_memory, to_time, version
+from everwas_graph.database import Database, Run
+from everwas_graph.handles import Reader, Source, Transaction, visible, within
+
+# Listing memories, their versions, and what has changed.
+
 
 LIST = f"""
 MATCH (s:Scope) USING INDEX s:Scope(owner, scope) WHERE {within("s")}
@@ -96,7 +99,7 @@ CALL () {{
 }
 
 
-def listed(
+def list_memories(
     reader: Reader,
     after: tuple[datetime, int, str] | None,
     limit: int,
@@ -147,3 +150,178 @@ def changes(
         memory, fact = row["memory"] and to_memory(row["memory"]), row["fact"] and Relation(**row["fact"])
         found.append((Change(at=row["at"], event=row["event"], memory=memory, fact=fact), [row["at"], *row["rest"]]))
     return found
+
+
+# Categories. A memory names its own in a property, so that its versions keep it.
+
+
+_MEMBERS = (
+    "MATCH (r:Memory {owner: $owner, scope: c.scope, category: c.name}) USING INDEX r:Memory(owner, scope, category)"
+)
+_CATEGORY = projection("c", Category, memories=f"COUNT {{ {_MEMBERS} WHERE {holds('r')} }}")
+_IN_SCOPE = f"MATCH (c:Category) USING INDEX c:Category(owner, scope) WHERE {within('c')} AND c.retracted_at IS NULL"
+_ANY = f"MATCH (c:Category {{owner: $owner, id: $id}}) WHERE {visible('c')}"
+_ONE = f"{_ANY} AND c.retracted_at IS NULL"
+
+PUT_CATEGORY = "MERGE (c:Category {owner: $owner, id: $id}) SET c += $fields, c.scope = $scope"
+GET_CATEGORY = f"{_ANY} AND ($deleted OR c.retracted_at IS NULL) RETURN {_CATEGORY} AS category"
+DELETE_CATEGORY = f"{_ONE} SET c.retracted_at = $now"
+DESCRIBED = f"{_IN_SCOPE} RETURN c.name AS name, c.description AS description ORDER BY name"
+MEMBERS = f"{_ONE} {_MEMBERS} RETURN collect(r.id) AS ids"
+
+# Its members are those whose last version before the deletion names it.
+RESTORE_CATEGORY = f"""
+{_ANY} AND c.retracted_at IS NOT NULL
+WITH c, c.retracted_at AS deleted
+REMOVE c.retracted_at
+WITH c, deleted
+MATCH (r:Memory) USING INDEX r:Memory(owner, scope, first_recorded_at)
+WHERE r.owner = $owner AND r.scope = $scope AND r.first_recorded_at < deleted
+  AND r.recorded_at >= deleted AND r.sorted_by_hand IS NULL
+WITH c, r, head(COLLECT {{
+    MATCH (r)-[:WAS]->(v) WHERE v.recorded_at < deleted RETURN v ORDER BY v.version DESC LIMIT 1
+}}) AS was
+WHERE was.category = c.name
+RETURN r.id AS id, was.sorted_by_hand AS by_hand
+"""
+
+LIST_CATEGORIES = f"""
+{_IN_SCOPE} AND ($after IS NULL OR [c.scope, c.name] > $after)
+WITH c ORDER BY c.scope, c.name LIMIT $limit
+RETURN {_CATEGORY} AS category
+"""
+
+# Asking for `all` gives up the choices made by hand.
+TO_SORT = """
+MATCH (r:Memory) USING INDEX r:Memory(owner, scope, first_recorded_at)
+WHERE r.owner = $owner AND r.scope = $scope AND r.first_recorded_at IS NOT NULL AND r.live
+  AND CASE $which WHEN 'unsorted' THEN r.category IS NULL WHEN 'automatic' THEN r.sorted_by_hand IS NULL ELSE true END
+FOREACH (_ IN CASE WHEN r.sorted_by_hand THEN [1] ELSE [] END | REMOVE r.sorted_by_hand)
+RETURN collect(r.id) AS ids
+"""
+
+SORTABLE = """
+UNWIND $ids AS id
+MATCH (r:Record {owner: $owner, id: id}) WHERE r.live AND r.sorted_by_hand IS NULL
+RETURN id, r.text AS text, r.category AS category
+"""
+
+
+def put_category(tx: Transaction, id: str, fields: dict[str, str | None]) -> None:
+    tx.rows(PUT_CATEGORY, id=id, fields=fields)
+
+
+def get_category(source: Source, id: str, *, deleted: bool = False) -> Category | None:
+    """With `deleted`, even one that has been deleted."""
+    return next((Category(**row["category"]) for row in source.rows(GET_CATEGORY, id=id, deleted=deleted)), None)
+
+
+def delete_category(tx: Transaction, id: str) -> None:
+    tx.rows(DELETE_CATEGORY, id=id)
+
+
+def restore_category(tx: Transaction, id: str) -> dict[str, bool | None]:
+    """Undo a deletion. Return its former members that nobody has placed since, each with its `sorted_by_hand`."""
+    return {row["id"]: row["by_hand"] for row in tx.rows(RESTORE_CATEGORY, id=id)}
+
+
+def list_categories(source: Source, after: list[str] | None, limit: int) -> list[Category]:
+    return [Category(**row["category"]) for row in source.rows(LIST_CATEGORIES, after=after, limit=limit)]
+
+
+def category_descriptions(source: Source) -> dict[str, str]:
+    """One scope's descriptions, by name."""
+    return {row["name"]: row["description"] for row in source.rows(DESCRIBED)}
+
+
+def category_members(tx: Transaction, id: str) -> list[str]:
+    """The ids of its memories, deleted ones included."""
+    return list(tx.rows(MEMBERS, id=id)[0]["ids"])
+
+
+def to_sort(tx: Transaction, which: str) -> list[str]:
+    return list(tx.rows(TO_SORT, which=which)[0]["ids"])
+
+
+def sortable(source: Source, ids: Sequence[str]) -> dict[str, tuple[str, str | None]]:
+    """The text and category of those of the memories whose category nobody has chosen."""
+    return {row["id"]: (row["text"], row["category"]) for row in source.rows(SORTABLE, ids=list(ids))}
+
+
+# Use and feedback. Neither makes a new version of a record.
+
+
+COUNT_USES = """
+UNWIND $uses AS use
+MATCH (r:Record {owner: use[0], id: use[1]})
+SET r.access_count = r.access_count + use[2], r.used_at = datetime({epochMillis: timestamp()}),
+    r.half_life = coalesce(r.half_life, $half_life) + $gain * use[2]
+"""
+
+# A key that has been erased meanwhile leaves nothing behind.
+KEEP_SEARCHES = """
+UNWIND $searches AS search
+MATCH (:Key {id: search.key})
+MERGE (s:Search {owner: search.owner, id: search.id}) SET s += search
+"""
+
+SWEEP_SEARCHES = """
+MATCH (s:Search) USING INDEX s:Search(asked_at) WHERE s.asked_at < datetime.realtime() - duration({days: 1})
+WITH s LIMIT 10000 DELETE s
+"""
+
+SEARCH = "MATCH (s:Search {owner: $owner, id: $id}) RETURN s.hits AS hits"
+
+LAST_SEARCH = """
+MATCH (s:Search) USING INDEX s:Search(owner, key, asked_at)
+WHERE s.owner = $owner AND s.key = $key AND s.asked_at IS NOT NULL
+RETURN s.hits AS hits ORDER BY s.owner DESC, s.key DESC, s.asked_at DESC LIMIT 1
+"""
+
+VOTERS = "UNWIND $ids AS id MATCH (r:Record {owner: $owner, id: id}) RETURN id, coalesce(r.voters, []) AS voters"
+
+RATE = "UNWIND $rows AS row MATCH (r:Record {owner: $owner, id: row.id}) SET r += row"
+
+
+class Search(NamedTuple):
+    """What feedback needs to know of a search. Its query is not kept."""
+
+    owner: str
+    id: str
+    key: str
+    hits: list[str]
+    asked_at: datetime
+
+
+class UsageStore:
+    """Writes for all owners at once, so no request is given it."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def write(
+        self, uses: Mapping[tuple[str, str], int], searches: Sequence[Search], *, half_life: float, gain: float
+    ) -> None:
+        """`uses` is by owner and id. Each adds `gain` to a half-life that starts at `half_life`."""
+
+        def work(run: Run) -> None:
+            counts = [[*key, count] for key, count in sorted(uses.items())]
+            run(COUNT_USES, {"uses": counts, "half_life": half_life, "gain": gain})
+            run(KEEP_SEARCHES, {"searches": [each._asdict() for each in sorted(searches)]})
+            run(SWEEP_SEARCHES, {})
+
+        self._database.transaction(work)
+
+
+def search_hits(reader: Reader, search: str | None, key: str) -> list[str] | None:
+    """Those of a search, or with None of the key's last."""
+    return next((row["hits"] for row in reader.rows(SEARCH if search else LAST_SEARCH, id=search, key=key)), None)
+
+
+def voters(source: Source, ids: Sequence[str]) -> dict[str, list[str]]:
+    """For each record, the marks that its latest votes have left."""
+    return {row["id"]: row["voters"] for row in source.rows(VOTERS, ids=list(ids))}
+
+
+def rate(tx: Transaction, changes: Mapping[str, Mapping[str, object]]) -> None:
+    tx.rows(RATE, rows=[{"id": id, **change} for id, change in sorted(changes.items())])

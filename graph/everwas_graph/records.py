@@ -12,12 +12,12 @@ from pydantic import JsonValue
 from everwas.days import stored_offset
 from everwas.models.records import Record
 from everwas.selection import digest
-from everwas_graph import aliases, outbox
+from everwas_graph import jobs
+from everwas_graph.cypher import holds, listed_record, record_list, record_map, to_record, to_time, version
 from everwas_graph.database import Row
+from everwas_graph.entities import aliases
 from everwas_graph.handles import Source, Transaction, space, visible
-from everwas_graph.moments import holds, version
-from everwas_graph.outbox import Priority, StepName
-from everwas_graph.projections import listed_record, record_list, record_map, to_record, to_time
+from everwas_graph.jobs import Priority, StepName
 
 _LABELS = {"memory": "Memory", "message": "Message", "chunk": "Chunk", "code": "Code"}
 _NEEDS_A_LIVE_RECORD: tuple[StepName, ...] = ("link", "sort", "enrich", "settle")
@@ -213,8 +213,8 @@ def put(tx: Transaction, drafts: Sequence[Draft], priority: Priority, *, replaci
         spaces = " ".join((code_space if is_code else space)(tx.owner, scope) for scope in (None, tx.scope))
         rows = [draft.row(tx.utc_offset) for draft in drafts]
         unread = tx.rows(PUT[drafts[0].type], rows=rows, space=spaces)[0]["unread"]
-        outbox.owe(tx, [draft.id for draft in drafts if draft.searchable], ["index"], priority)
-        outbox.owe(tx, [] if is_code else unread, ["link"], priority)
+        jobs.enqueue(tx, [draft.id for draft in drafts if draft.searchable], ["index"], priority)
+        jobs.enqueue(tx, [] if is_code else unread, ["link"], priority)
 
 
 def code_space(owner: str, scope: str | None) -> str:
@@ -233,7 +233,7 @@ def retract(tx: Transaction, ids: Sequence[str], priority: Priority) -> None:
     if ids:
         tx.rows(RETRACT, ids=list(ids))
         _take_down(tx, ids, "judge")
-        outbox.owe(tx, ids, ["index"], priority)
+        jobs.enqueue(tx, ids, ["index"], priority)
 
 
 def amend(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> None:
@@ -241,13 +241,13 @@ def amend(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> None:
     if not changes:
         return
     rows = [{"id": id, **_encoded(change)} for id, change in changes.items()]
-    found, priority = tx.rows(AMEND, rows=rows), outbox.priority_for(len(rows))
+    found, priority = tx.rows(AMEND, rows=rows), jobs.priority_for(len(rows))
     reworded = {id for id, change in changes.items() if "text" in change or "fact" in change}
     if hidden := [row["id"] for row in found if row["before"] and not row["after"]]:
         _take_down(tx, hidden)
     unread = [row["id"] for row in found if row["after"] and (not row["before"] or row["id"] in reworded)]
-    outbox.owe(tx, unread, ["link"], priority)
-    outbox.owe(tx, list(changes), ["index"], priority)
+    jobs.enqueue(tx, unread, ["link"], priority)
+    jobs.enqueue(tx, list(changes), ["index"], priority)
 
 
 def in_utc(values: Mapping[str, Any]) -> Row:
@@ -264,14 +264,14 @@ def _encoded(change: Mapping[str, Any]) -> Row:
 
 def _take_down(tx: Transaction, ids: Sequence[str], *steps: StepName) -> None:
     unlink(tx, ids)
-    outbox.cancel(tx, ids, (*_NEEDS_A_LIVE_RECORD, *steps))
+    jobs.cancel(tx, ids, (*_NEEDS_A_LIVE_RECORD, *steps))
 
 
 def erase(tx: Transaction, ids: Sequence[str], priority: Priority = "live") -> None:
     """Remove retracted records for good, with their versions and facts, and the entities that only they named."""
     others = [id for row in tx.rows(ERASE, ids=list(ids)) for id in row["others"]]
-    outbox.owe(tx, others, ["link"], outbox.priority_for(len(others)))
-    outbox.owe(tx, ids, ["index"], priority)
+    jobs.enqueue(tx, others, ["link"], jobs.priority_for(len(others)))
+    jobs.enqueue(tx, ids, ["index"], priority)
 
 
 def unlink(tx: Transaction, ids: Sequence[str]) -> None:
@@ -283,7 +283,7 @@ def unlink(tx: Transaction, ids: Sequence[str]) -> None:
 def scrub(tx: Transaction, ids: Sequence[str]) -> None:
     """Erase the past of unlinked records that stay, and have them read again."""
     again = [*ids, *(id for row in tx.rows(SCRUB, ids=list(ids)) for id in row["others"])]
-    outbox.owe(tx, list(dict.fromkeys(again)), ["link"], outbox.priority_for(len(again)))
+    jobs.enqueue(tx, list(dict.fromkeys(again)), ["link"], jobs.priority_for(len(again)))
 
 
 def texts_ever(source: Source, ids: Sequence[str]) -> list[str]:

@@ -7,28 +7,15 @@ from dataclasses import dataclass
 from everwas.models.access import Key, KeyInput
 from everwas.models.status import Role
 from everwas.selection import Access
-from everwas_graph import (
-    categories,
-    census,
-    code,
-    facts,
-    handoffs,
-    maps,
-    memories,
-    messages,
-    records,
-    sessions,
-    ties,
-    walks,
-    yields,
-)
+from everwas_graph import code, memories, records, scopes, search, verdicts
+from everwas_graph.access import Grants
+from everwas_graph.cypher import END_OF_TIME, projection
 from everwas_graph.database import Database, Row
+from everwas_graph.entities import facts, queries
 from everwas_graph.handles import Tenant, Writer
-from everwas_graph.moments import END_OF_TIME
-from everwas_graph.oauth import Grants
-from everwas_graph.outbox import FAILED_AFTER, REVIVE
-from everwas_graph.projections import projection
+from everwas_graph.jobs import FAILED_AFTER, REVIVE
 from everwas_graph.receipts import Receipts
+from everwas_graph.sessions import handoffs, log
 
 _KEY = projection("k", Key)
 _BATCH = 2000
@@ -152,9 +139,9 @@ class System:
         nobody = Tenant(self._database, Access(owner="", name="")).reader("none")
         with ThreadPoolExecutor() as pool:
             for planning in (
-                pool.submit(walks.names, nobody, ["none"], "none", 1),
-                pool.submit(walks.hop, nobody, ["none"], hub=1, per_node=1),
-                pool.submit(walks.surroundings, nobody, ["none"], limit=1, memories=1, hub=1),
+                pool.submit(search.names, nobody, ["none"], "none", 1),
+                pool.submit(search.hop, nobody, ["none"], hub=1, per_node=1),
+                pool.submit(search.surroundings, nobody, ["none"], limit=1, memories=1, hub=1),
                 pool.submit(facts.holding_with_outdated, nobody, ["none"]),
             ):
                 planning.result()
@@ -164,26 +151,26 @@ class System:
         nobody = Tenant(self._database, Access(owner="", name="")).reader("none")
         self.tenant("none")
         records.holding(nobody, ["none"])
-        sessions.listed(nobody, None, 1)
+        log.listed(nobody, None, 1)
         handoffs.of_session(nobody, "none")
         for flag in ("pinned", "confirmed", "open_item"):
-            yields.flagged(nobody, flag, 1)
-        yields.lapsed(nobody, "none")
-        messages.latest(nobody, "none", 0, 1)
-        messages.onwards(nobody, "none", 0, 1)
-        messages.by_id(nobody, ["none"])
+            handoffs.flagged(nobody, flag, 1)
+        handoffs.lapsed(nobody, "none")
+        log.latest(nobody, "none", 0, 1)
+        log.onwards(nobody, "none", 0, 1)
+        log.by_id(nobody, ["none"])
         code.look_up(nobody, [("none", "none", "none")])
 
     def warm_up_page(self) -> None:
         """And for the memory page's first views."""
         nobody = Tenant(self._database, Access(owner="", name="")).reader("none")
         flags = dict.fromkeys(("unsorted", "deleted", "open_items", "archived"), False)
-        memories.listed(nobody, None, 1, kind=None, category=None, words=(), **flags)
-        census.scopes(nobody, None, 1)
-        categories.listed(nobody, None, 1)
-        ties.conflicts(nobody, None, None, 1)
-        maps.starts(nobody, END_OF_TIME, 1)
-        maps.draw(nobody, [], [])
+        memories.list_memories(nobody, None, 1, kind=None, category=None, words=(), **flags)
+        scopes.scopes(nobody, None, 1)
+        memories.list_categories(nobody, None, 1)
+        verdicts.conflicts(nobody, None, None, 1)
+        queries.map_starts(nobody, END_OF_TIME, 1)
+        queries.draw_map(nobody, [], [])
 
     def tenant(self, key_hash: str) -> Tenant | None:
         """The handle for a key, unless it is unknown or revoked. The request then sees all earlier writes."""

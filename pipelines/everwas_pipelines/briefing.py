@@ -7,7 +7,7 @@ from everwas.days import local_day
 from everwas.models.handoffs import Recap, StartContext
 from everwas.models.memories import Memory
 from everwas_pipelines.pack import escape_tags, one_line
-from everwas_pipelines.statements.authors import first_person
+from everwas_pipelines.statements import first_person
 from everwas_pipelines.tokens import cut_to_tokens
 
 GUIDANCE = (

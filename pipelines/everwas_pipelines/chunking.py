@@ -1,15 +1,162 @@
 """Cut a document into chunks that follow its Markdown structure and fit an embedder's window."""
 
+import math
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
 from everwas.errors import InvalidInput
-from everwas_pipelines.markdown_blocks import Block, read_blocks
-from everwas_pipelines.splitting import Span, landmark, split, trim
+
+# Cut a stretch of text that is too long into pieces of similar length.
+
+
+Span = tuple[int, int]
+
+# Each pattern ends where the next piece may begin.
+_BLANK_LINE = re.compile(r"(?:\n[ \t]*\r?\n|\r\r(?!\n))")
+_LINE = re.compile(r"\r\n?|\n")
+_WORD = re.compile(r"\s(?=\S)")
+_SENTENCE = re.compile(
+    r"""
+    (?: [!?…] | \. (?<!\b\w\.) (?<!\b\d\d\.) (?<!\b(?:Mr|Ms|Dr|St|vs|Nr|No|ca|Jr)\.)
+                   (?<!\b(?:Mrs|bzw|vgl|Fig|Inc)\.) (?<!\bProf\.) )
+    ["'”’“»«)\]*_]{0,3} \s++ (?=\S)
+    | [。！？।] [」』”）]? \s*+
+    """,
+    re.VERBOSE,
+)
+_PROSE = (_BLANK_LINE, _SENTENCE, _LINE, _WORD)
+_LINES = (_BLANK_LINE, _LINE, _WORD)
+
+
+def trim(source: str, start: int, end: int) -> Span:
+    """The span without the white space around it. The first line keeps an indentation of usual depth."""
+    text = source[start:end].rstrip()
+    blank = len(text) - len(text.lstrip())
+    line = max(text.rfind("\n", 0, blank), text.rfind("\r", 0, blank)) + 1
+    indented = blank - line <= 32 and (start + line == 0 or source[start + line - 1] in "\r\n")
+    return start + (line if indented else blank), start + len(text)
+
+
+def landmark(source: str, position: int) -> int:
+    """A rank for a possible cut that depends only on the text after it, so that edits elsewhere keep it."""
+    return zlib.crc32(source[position : position + 24].encode(errors="replace"))
+
+
+def split(source: str, span: Span, size: int, *, prose: bool, keep_until: int = 0) -> Iterator[Span]:
+    """Pieces of at most `size` characters. The first reaches beyond `keep_until` if it can.
+
+    Prose is cut between sentences, and a short sentence before a cut is repeated after it.
+    Anything else is cut between lines.
+    """
+    start, end = span
+    while end - start > size:
+        cut = _cut(source, (start, end), size, _PROSE if prose else _LINES, keep_until)
+        piece = trim(source, start, cut)
+        if piece[0] < piece[1]:
+            yield piece
+        start = _repeated_from(source, start, cut, size) if prose else cut
+    piece = trim(source, start, end)
+    if piece[0] < piece[1]:
+        yield piece
+
+
+def _cut(source: str, span: Span, size: int, patterns: tuple[re.Pattern[str], ...], keep_until: int) -> int:
+    start, end = span
+    # Far from the end the text itself picks the cut, so that cuts fall back into step after an edit.
+    far = end - start > 4 * size
+    even = start + (end - start) // math.ceil((end - start) / (0.9 * size))
+    highest = min(start + size, end - size // 4)
+    lowest = min(max(start + (size // 2 if far else size // 3), keep_until + 1, start + 1), highest)
+    for pattern in patterns:
+        found = pattern.finditer(source, max(start, lowest - 8), highest + 1)
+        if cuts := [match.end() for match in found if lowest <= match.end() <= highest]:
+            return min(cuts, key=lambda cut: (landmark(source, cut), -cut) if far else (abs(cut - even), 0))
+    return highest if far else min(max(even, lowest), highest)
+
+
+def _repeated_from(source: str, start: int, cut: int, size: int) -> int:
+    found = _SENTENCE.finditer(source, max(start, cut - size // 5), cut + 1)
+    ends = [match.end() for match in found]
+    return ends[-2] if len(ends) > 1 and ends[-1] == cut else cut
+
+
+# The block structure of Markdown, with offsets into the source.
+
+
+# markdown-it needs a kilobyte for each list item, and quadratic time for some paragraphs.
+# Parsing a slab at a time bounds both.
+_SLAB = 32_000
+_NEWLINE = re.compile(r"\r\n?|\n")
+_PARSER = MarkdownIt("commonmark").disable(["inline", "text_join"])
+# Tables are told by their second row. markdown-it's rule would make tokens for every cell, even absent ones.
+_TABLE_RULE = re.compile(r"\n(?=[ \t:-]*+\|)(?=[ \t:|]*+-)[ \t:|-]++(?:\n|\Z)")
+
+
+@dataclass(slots=True)
+class Block:
+    """Whole lines of the source. Blank lines and link definitions lie between blocks."""
+
+    kind: str
+    """markdown-it's name for it: `heading`, `paragraph`, `fence`, `table`, `list_item` and so on."""
+    start: int
+    end: int
+    content: str = ""
+    """Its own text, without the markers of the blocks around it."""
+    level: int = 0
+    """A heading's level, from 1."""
+    children: list["Block"] = field(default_factory=list)
+
+
+def read_blocks(source: str, start: int = 0, env: dict[str, Any] | None = None) -> Iterator[Block]:
+    """The top-level blocks, in order. `env` collects link definitions, as markdown-it keeps them."""
+    reach = _SLAB
+    while start < len(source):
+        newline = _NEWLINE.search(source, start + reach)
+        end = newline.end() if newline else len(source)
+        blocks = _parse(source[start:end], start, env)
+        if end < len(source) and blocks:
+            last = blocks[-1]
+            if last.start - start > reach // 2:
+                end = blocks.pop().start
+            elif last.end == end and last.kind in ("fence", "html_block"):
+                reach *= 2
+                continue
+            elif last.kind.endswith("_list") and last.children[-1].start - start > reach // 2:
+                end = last.end = last.children.pop().start
+        yield from blocks
+        start, reach = end, _SLAB
+
+
+def _parse(slab: str, offset: int, env: dict[str, Any] | None) -> list[Block]:
+    lines = [offset, *(offset + newline.end() for newline in _NEWLINE.finditer(slab)), offset + len(slab)]
+    open_blocks = [Block("root", offset, lines[-1])]
+    for token in _PARSER.parse(slab.removeprefix("\ufeff"), env):
+        parent = open_blocks[-1]
+        if token.nesting < 0:
+            open_blocks.pop()
+        elif token.type == "inline":
+            parent.content = token.content
+            if _TABLE_RULE.search(token.content):
+                parent.kind = "table"
+        else:
+            first, last = (lines[line] for line in token.map) if token.map else (parent.start, parent.end)
+            parent.children.append(_block(token, first, last))
+            if token.nesting > 0:
+                open_blocks.append(parent.children[-1])
+    return open_blocks[0].children
+
+
+def _block(token: Token, start: int, end: int) -> Block:
+    kind = token.type.removesuffix("_open")
+    return Block(kind, start, end, token.content, int(token.tag[1]) if kind == "heading" else 0)
+
 
 _KEPT_WHOLE = ("fence", "code_block", "table")
 _LONGEST_HEADING = 200

@@ -7,14 +7,23 @@ from dataclasses import replace
 from pydantic import JsonValue
 
 from everwas.models.sessions import Format
-from everwas_pipelines.chat.blocks import split_blocks
 from everwas_pipelines.chat.formats import DIALECTS
 from everwas_pipelines.chat.formats.responses import kind_of
-from everwas_pipelines.chat.parts import Call, Other, Part, Reasoning, Result, Text
+from everwas_pipelines.chat.parts import (
+    JSON,
+    Call,
+    Other,
+    Part,
+    Reasoning,
+    Result,
+    Text,
+    dump,
+    fields,
+    parsed,
+    split_blocks,
+)
 from everwas_pipelines.chat.reading import parse
-from everwas_pipelines.chat.values import JSON, dump, fields, parsed
-from everwas_pipelines.distilling.sentences import split
-from everwas_pipelines.distilling.words import terms_in
+from everwas_pipelines.distilling.sentences import split, terms_in
 
 MARK = "<erased>"
 """Stands for a text of which nothing is left, as providers refuse an empty one. The distiller skips it as markup."""

@@ -13,8 +13,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 
 from everwas.selection import digest
-from everwas_pipelines.markdown_blocks import Block, read_blocks
-from everwas_pipelines.splitting import split
+from everwas_pipelines.chunking import Block, read_blocks, split
 
 _MOST_ADDRESSES = 2000
 _LONGEST_ADDRESS = 900

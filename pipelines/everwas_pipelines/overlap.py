@@ -3,11 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from everwas_pipelines.statements.case import case_differs
-from everwas_pipelines.statements.names import names_differ
-from everwas_pipelines.statements.negation import negation_differs
-from everwas_pipelines.statements.numbers import numbers_differ
-from everwas_pipelines.statements.shape import several_sentences, wording
+from everwas_pipelines.statements import (
+    case_differs,
+    names_differ,
+    negation_differs,
+    numbers_differ,
+    several_sentences,
+    wording,
+)
 
 _FEWEST_WORDS = 3
 _BREAK = re.compile(r"(?<=[.!?])\s+")

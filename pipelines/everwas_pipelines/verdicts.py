@@ -3,13 +3,21 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
-from everwas import InvalidInput, Judge
-from everwas_pipelines.statements.authors import first_person, name_author, spelling_in
-from everwas_pipelines.statements.case import case_differs, corrects_case
-from everwas_pipelines.statements.names import names_differ
-from everwas_pipelines.statements.negation import negation_differs
-from everwas_pipelines.statements.numbers import numbers_differ, set_apart
-from everwas_pipelines.statements.shape import several_sentences, wording
+from everwas import Judge
+from everwas.errors import InvalidInput
+from everwas_pipelines.statements import (
+    case_differs,
+    corrects_case,
+    first_person,
+    name_author,
+    names_differ,
+    negation_differs,
+    numbers_differ,
+    set_apart,
+    several_sentences,
+    spelling_in,
+    wording,
+)
 from everwas_pipelines.tokens import cut_to_tokens
 
 __all__ = ["Said", "Verdict", "decide", "wording"]

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from everwas.errors import Busy, Unavailable
-from everwas_graph import outbox
+from everwas_graph import jobs
 from everwas_graph.handles import Tenant
 from everwas_graph.system import System
 
@@ -63,4 +63,4 @@ class Limits:
 
     def _count(self, tenant: Tenant | None, second: int) -> int:
         """With None, of all owners, which costs almost nothing. `second` lets the answer be cached for that long."""
-        return outbox.backlog(tenant.by_id()).pending if tenant else self._system.backlog()[0]
+        return jobs.backlog(tenant.by_id()).pending if tenant else self._system.backlog()[0]

@@ -1,5 +1,6 @@
 """The service's settings. Each is an environment variable: its name in capitals after `EVERWAS_`."""
 
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,6 +11,8 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from everwas.discovery import default_data_folder
 from everwas.errors import InvalidInput
 from everwas.models.code import ChunkCharacters, FileBytes, GlobList, split_globs
+
+VERSION = version("everwas")
 
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 WebAddress = Annotated[str, AfterValidator(lambda url: str(AnyHttpUrl(url)).rstrip("/"))]

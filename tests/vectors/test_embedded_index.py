@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from entries import HOME, entry, having, near, scores
 from everwas import Unavailable
 from everwas.selection import EVER, NOW, Moment, Selection
 from everwas_vectors import embedded, layout, optimising
 from everwas_vectors.embedded import EmbeddedIndex
 from everwas_vectors.optimising import Optimiser
-from vectors.entries import HOME, entry, having, near, scores
 
 
 @pytest.fixture
@@ -79,13 +79,15 @@ def test_acknowledged_writes_survive_a_crash(tmp_path):
     script = f"""
 import os, pathlib
 from everwas_vectors.embedded import EmbeddedIndex
-from vectors.entries import entry
+from entries import entry
 index = EmbeddedIndex(pathlib.Path({str(tmp_path)!r}), "first")
 index.upsert([entry("kept"), entry("deleted")])
 index.delete("acme", ["deleted"])
 os._exit(0)
 """
-    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ, cwd=Path(__file__).parents[1])
+    subprocess.run(
+        [sys.executable, "-c", script], check=True, env=os.environ, cwd=Path(__file__).parents[1] / "support"
+    )
     index = EmbeddedIndex(tmp_path, "first")
     assert list(scores(index, near(1, 0, 0))) == list(scores(index, having(1))) == ["kept"]
     assert index.count(HOME) == 1

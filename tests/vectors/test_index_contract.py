@@ -10,11 +10,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from entries import HOME, entry, having, near, scores
 from everwas import InvalidInput
 from everwas.models.records import Record
 from everwas.selection import Selection, stored_facets, wanted_facets
 from everwas.vector_index import Card
-from vectors.entries import HOME, entry, having, near, scores
 
 pytestmark = pytest.mark.filterwarnings("ignore:Payload indexes have no effect", "ignore:Local mode performs")
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from everwas import InvalidInput, Judge, Unavailable
-from everwas_vectors.judge import adapter
+from everwas_vectors.hub import LazyModel
+from everwas_vectors.judge import model
 from everwas_vectors.judge.model import BASE_MODEL, TrainedJudge
-from everwas_vectors.lazy import LazyModel
 from everwas_vectors.reranker import DEFAULT_MODEL as ANOTHER_MODEL
 
 HELD_OUT = Path(__file__).parents[2] / "training" / "judge" / "held-out.tsv"
@@ -51,7 +51,7 @@ def test_batch_mates_change_nothing(judge):
 
 def test_results_are_those_of_the_plain_cross_encoder(judge):
     with LazyModel("CrossEncoder", BASE_MODEL, "").use() as plain:
-        adapter.merge(adapter.SHIPPED, plain.model)
+        model.merge(model.SHIPPED, plain.model)
         for pair in (MOVE, (LONG[0], "It was calm."), LONG):
             expected = plain.predict([pair], apply_softmax=True, show_progress_bar=False)[0]
             assert np.log(judge.compare([pair])[0]) == pytest.approx(np.log(expected), abs=1e-3)

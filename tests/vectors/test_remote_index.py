@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 import pytest
 from qdrant_client import models
 
+from entries import HOME, entry, having, near, scores
 from everwas import InvalidInput, Unavailable
 from everwas.selection import EVER, Moment, Selection
-from everwas_services import plugins
+from everwas_services.models import plugins
 from everwas_services.settings import Settings
 from everwas_vectors import layout, remote
 from everwas_vectors.remote import RemoteIndex, connect
-from vectors.entries import HOME, entry, having, near, scores
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Payload indexes have no effect", "ignore:Api key is used", "ignore:Local mode performs"

@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 from labelled import Pair
 
-from everwas_pipelines.statements.authors import first_person, name_author
+from everwas_pipelines.statements import first_person, name_author
 from everwas_vectors.embedders.onnx import OnnxEmbedder
 
 NAMES = ("Aiko", "Bram", "Carmen", "Dmitri", "Esi", "Felix", "Gita", "Hugo", "Imani", "Jan", "Kira", "Luis", "Maren")

@@ -10,8 +10,7 @@ from labelled import HERE, Pair, read_pairs
 from everwas import Judge
 from everwas_pipelines.verdicts import Said, decide
 from everwas_vectors.embedders.onnx import OnnxEmbedder
-from everwas_vectors.judge.adapter import SHIPPED
-from everwas_vectors.judge.model import TrainedJudge
+from everwas_vectors.judge.model import SHIPPED, TrainedJudge
 
 NEIGHBOURS = 4
 

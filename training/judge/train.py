@@ -17,9 +17,8 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer, get_
 
 from everwas_pipelines.verdicts import REPLACES_ABOVE
 from everwas_vectors.hub import PINNED
-from everwas_vectors.judge import adapter
-from everwas_vectors.judge.model import BASE_MODEL
-from everwas_vectors.judge.positions import skip_unused_positions
+from everwas_vectors.judge import model as adapter
+from everwas_vectors.judge.model import BASE_MODEL, skip_unused_positions
 
 SEED = 0
 RANK = 8

@@ -18,13 +18,13 @@ from scipy.optimize import minimize
 
 from everwas.models.search import SearchInput
 from everwas_pipelines import question_sets
-from everwas_services.evaluation import store
-from everwas_services.recall import fitted
-from everwas_services.recall.engine import Searched
-from everwas_services.recall.ranking import best_first
-from everwas_services.serving.neo4j import OwnNeo4j
+from everwas_services.app import wire
+from everwas_services.cli.evaluation import store
+from everwas_services.local.neo4j import OwnNeo4j
+from everwas_services.search import ranking as fitted
+from everwas_services.search.pipeline import Searched
+from everwas_services.search.ranking import best_first
 from everwas_services.settings import load_settings
-from everwas_services.wiring import wire
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
 

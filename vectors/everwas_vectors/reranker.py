@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from everwas.errors import InvalidInput
-from everwas_vectors.lazy import LazyModel
-from everwas_vectors.text import well_formed
+from everwas_vectors.hub import LazyModel, well_formed
 
 DEFAULT_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 

@@ -1,6 +1,5 @@
 """A Neo4j Community server that runs as a child of this process."""
 
-from everwas_graph.local.runtime import Neo4jRuntime
-from everwas_graph.local.server import LocalNeo4j
+from everwas_graph.local.server import LocalNeo4j, Neo4jRuntime
 
 __all__ = ["LocalNeo4j", "Neo4jRuntime"]

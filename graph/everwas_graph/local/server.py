@@ -6,27 +6,111 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 from filelock import FileLock, Timeout
 
 from everwas.errors import Unavailable
 from everwas_graph.local import supervisor
 from everwas_graph.local.home import (
     HALTED,
+    HOST,
     PURGE_OWED,
     PURGED,
     PURGING,
     USER,
+    PortClaim,
     configure,
     ensure_password,
+    is_free,
     last_checkpoint,
     remembered_port,
     sync_folder,
 )
-from everwas_graph.local.ports import HOST, PortClaim, is_free
-from everwas_graph.local.runtime import Neo4jRuntime, server_command
-from everwas_graph.local.survivors import end_survivors
+from everwas_graph.local.supervisor import GRACE_SECONDS
+
+# The programs that make up a server, and the command that starts them.
+
+
+ENTRY_POINT = "org.neo4j.server.CommunityEntryPoint"
+
+_JVM_FLAGS = (
+    "-XX:+UseSerialGC",
+    "-XX:+ExitOnOutOfMemoryError",
+    "-XX:-UsePerfData",
+    "-Dfile.encoding=UTF-8",
+    "-Djava.awt.headless=true",
+    "-Dio.netty.tryReflectionSetAccessible=true",
+    "--add-opens=java.base/java.nio=ALL-UNNAMED",
+    "--add-opens=java.base/java.io=ALL-UNNAMED",
+    "--add-opens=java.base/sun.nio.ch=ALL-UNNAMED",
+    "--enable-native-access=ALL-UNNAMED",
+)
+# With no core to spare, Java's optimising compiler competes with the work that it is meant to speed up.
+# Without it, a start takes two thirds of the CPU time and the first 10,000 records half. Sustained load
+# takes 1.4 times as much, which uses up the gain after some 80,000 records in one run.
+_FEW_CORES = 2
+_QUICK_COMPILER_ONLY = ("-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=128m")
+
+
+@dataclass(frozen=True)
+class Neo4jRuntime:
+    """A Java 17 or 21 executable, and the folder of Neo4j's jars."""
+
+    java: Path
+    jars: Path
+
+
+def home_argument(home: Path) -> str:
+    return f"--home-dir={home}"
+
+
+def server_command(runtime: Neo4jRuntime, home: Path, heap: str) -> list[str]:
+    return [
+        str(runtime.java.absolute()),
+        f"-Xmx{heap}",
+        *_JVM_FLAGS,
+        *(_QUICK_COMPILER_ONLY if _cores() <= _FEW_CORES else ()),
+        *("-cp", str(runtime.jars.absolute() / "*")),
+        ENTRY_POINT,
+        home_argument(home),
+        f"--config-dir={home / 'conf'}",
+        "--console-mode",
+    ]
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+# Ending a server that outlived its supervisor.
+
+
+def end_survivors(home: Path, *, gently: bool = True) -> None:
+    """Stop every server of this home. The caller holds the home's lock, so none of them has an owner.
+
+    A server is known by its command line: a remembered process id may belong to anyone by now.
+    """
+    marks = {ENTRY_POINT, home_argument(home)}
+    found = [p for p in psutil.process_iter(["cmdline"]) if marks.issubset(p.info["cmdline"] or ())]
+    for end in (psutil.Process.terminate, psutil.Process.kill)[not gently :]:
+        for process in found:
+            with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+                end(process)
+        deadline = time.monotonic() + GRACE_SECONDS
+        while (found := list(filter(_running, found))) and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+
+def _running(process: psutil.Process) -> bool:
+    try:
+        # A zombie's other threads can still hold its files and ports.
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
+    except psutil.NoSuchProcess:
+        return False
+
 
 # Recovery after a crash replays the transaction log, which can take minutes on a large store.
 _PATIENCE_SECONDS = 600
@@ -149,7 +233,7 @@ class LocalNeo4j:
     def _finish_purge(self) -> None:
         if (self._home / PURGING).exists():
             # Imported here so that NumPy does not delay every start of Java.
-            from everwas_graph.local.purging import purge
+            from everwas_graph.local.purge import purge
 
             purge(self._home)
             self._advance(PURGING, PURGED)

@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 
 from everwas.models.sessions import Format, Limits
 from everwas.protocols import Turn
-from everwas_pipelines.chat.blocks import history_message
-from everwas_pipelines.chat.costs import Count, shortened
-from everwas_pipelines.chat.layout import SUMMARY_HEADING, Layout, trim_floor
-from everwas_pipelines.chat.parts import Message, Text
+from everwas_pipelines.chat.layout import SUMMARY_HEADING, Count, Layout, shortened, trim_floor
+from everwas_pipelines.chat.parts import Message, Text, history_message
+from everwas_pipelines.chat.reading import Entry, View
 from everwas_pipelines.chat.thinking import thinks
-from everwas_pipelines.chat.view import Entry, View
 
 Summarise = Callable[[str | None, Sequence[Turn], int], str]
 

@@ -7,7 +7,7 @@ from pydantic import JsonValue
 from everwas.errors import InvalidInput
 from everwas.models.sessions import Format
 from everwas_pipelines.chat.formats import responses
-from everwas_pipelines.chat.values import JSON, fields, is_portable, objects, string
+from everwas_pipelines.chat.parts import JSON, fields, is_portable, objects, string
 
 _USER, _ASSISTANT = ("user",), ("assistant",)
 _ROLES: dict[Format, tuple[str, ...]] = {

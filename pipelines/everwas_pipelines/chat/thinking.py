@@ -12,10 +12,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from everwas_pipelines.chat.blocks import is_ours
-from everwas_pipelines.chat.parts import Call, File, Message, Other, Part, Reasoning, Result, Text
-from everwas_pipelines.chat.values import JSON, canonical
-from everwas_pipelines.chat.view import Entry, View
+from everwas_pipelines.chat.parts import (
+    JSON,
+    Call,
+    File,
+    Message,
+    Other,
+    Part,
+    Reasoning,
+    Result,
+    Text,
+    canonical,
+    is_ours,
+)
+from everwas_pipelines.chat.reading import Entry, View
 
 
 class Thinking:

@@ -1,9 +1,12 @@
-"""The files that a text names, and which of them a repository has lost."""
+"""The files that a text names, and code as the words that people ask about it in."""
 
 import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Protocol
+
+# The files that a text names, and which of them a repository has lost.
+
 
 _TOKEN = re.compile(r"""[^\s`'"“”‘’<>(){},;|=]+""")
 _FILE = re.compile(r"((?:[A-Za-z]:)?[\w@+~./\[\]-]*[\w\]]\.[A-Za-z][A-Za-z0-9]{0,9})(?:(?::\d|::|#|:[A-Za-z_]).*)?")
@@ -60,3 +63,32 @@ def is_missing(named: str, namesakes: Sequence[Known], neighbours: Sequence[Know
 
 def _ends_alike(one: str, other: str) -> bool:
     return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")
+
+
+# Code as the words that people ask about it in.
+
+
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_WORD = re.compile(r"[^\W_]+")
+
+
+def in_words(code: str) -> str:
+    """Identifiers split, and punctuation dropped: it would fill an embedder's window and say nothing."""
+    return " ".join(_WORD.findall(_HUMP.sub(" ", code)))
+
+
+def label(path: str, symbol: str | None) -> str:
+    """Where a chunk stands: its nearest folder, its file and its definition."""
+    place = PurePosixPath(path)
+    return in_words(f"{place.parent.name} {place.stem} {symbol or ''}")
+
+
+def keywords(path: str, symbol: str | None, text: str) -> str:
+    """The text to match words against. Where a chunk stands counts twice."""
+    return f"{path} {label(path, symbol)}\n" * 2 + text
+
+
+def symbol_names(symbol: str | None) -> list[str]:
+    """The ways to ask for a definition by name: `Cart.total` and `total`."""
+    parts = re.split(r"\.|::", symbol) if symbol else []
+    return [".".join(parts[start:]) for start in range(len(parts))]

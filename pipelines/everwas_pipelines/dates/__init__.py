@@ -1,7 +1,6 @@
 """Dates in English and German text."""
 
-from everwas_pipelines.dates.event import EventTime, event_time
+from everwas_pipelines.dates.event import EventTime, event_time, is_ongoing
 from everwas_pipelines.dates.query import counts_from_today, named_period, without_dates
-from everwas_pipelines.dates.tense import is_ongoing
 
 __all__ = ["EventTime", "counts_from_today", "event_time", "is_ongoing", "named_period", "without_dates"]

@@ -1,22 +1,236 @@
 """Find when the thing that a statement tells of happened."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from everwas_pipelines.dates import tense
-from everwas_pipelines.dates.mentions import (
+from everwas_pipelines.dates.query import RELATIVE
+from everwas_pipelines.dates.written import (
+    COUNT,
+    DAY,
     FROM_MONTH,
     HINT,
     JOINED,
+    MONTH,
+    MONTHS,
+    SEASON,
+    UNIT,
+    UNITS,
+    WEEKDAY,
+    WEEKDAYS,
+    WRITTEN,
     Mention,
+    Period,
+    Reader,
+    compiled,
+    containing,
+    count_range,
     date_range,
+    day,
     find_mentions,
     has_year,
+    latest,
+    months,
     plain,
 )
-from everwas_pipelines.dates.periods import DAY, MONTH, MONTHS, SEASON, WEEKDAY, Period, months
-from everwas_pipelines.dates.told import RULES
+
+# What the verbs of a statement say about its time. All but `is_ongoing` expect plain, lower-case text.
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{pattern})\b")
+
+
+_CHANGED = (
+    r"joined|moved|relocated|switched|migrated|started|began|begun|became|left|quit|resigned|retired|stopped"
+    r"|married|divorced|adopted|bought|sold|hired|promoted|appointed|elected|renamed|replaced|upgraded|downgraded"
+    r"|changed|transferred|took over|taken over|gave up|given up|took up|stepped down|broke up|split up|signed"
+    r"|launched|released|opened|closed|founded|acquired|died|passed away|graduated|enrolled|cancell?ed|dropped"
+    r"|raised|lowered|increased|reduced|removed|added|enabled|disabled|deprecated|decided|chose|installed|deployed"
+    r"|fired|laid off|shut down|got (?:engaged|a new)|went (?:live|vegan|vegetarian)|turned \d+"
+    r"|(?:um|ein|aus)?gezogen|zog(?:en)?|gewechselt|wechselten?|angefangen|begonnen|begann(?:en)?|geworden"
+    r"|gekündigt|kündigten?|verlassen|verließ|aufgehört|geheiratet|heirateten?|[gv]er?kauft|kauften?|übernommen"
+    r"|übernahm|eingestellt|befördert|ernannt|umgestellt|umgestiegen|umbenannt|ersetzt|migriert|geändert|erhöht"
+    r"|gesenkt|beigetreten|gegründet|eröffnet|gestorben|starb|adoptiert|entschieden|eingeführt|abgeschafft"
+)
+_CHANGE = _words(_CHANGED)
+_PAST = _words(
+    rf"{_CHANGED}|[a-z]{{2,}}(?<!e)ed|agreed|(?:was|were|had|did)(?:n't)?|been|went|got|took|made|met|ran|saw"
+    r"|came|gave|won|lost|broke|fell|flew|drove|wrote|sent|spent|paid|found|told|said|ate|built|held|sat|spoke|felt"
+    r"|taught|brought|caught|slept|swam|sang|heard|threw|kept|grew|led|rode|woke|forgot|born|rang|drank|wog|erschienen"
+    r"|war(?:en)?|hatten?|wurden?|ging(?:en)?|kam(?:en)?|fuhr(?:en)?|flog(?:en)?|traf(?:en)?|gab|fand|fiel|lief"
+    r"|(?:leb|wohn|arbeite|mach|sag|besuch|starte|ende|studier)ten?"
+)
+_GERMAN_PERFECT = re.compile(
+    r"\b(?:habe?|hat|haben|bin|ist|sind) .*\b(?!geplant)(?:\w*ge\w{3,}(?:t|en)|\w+iert|(?:be|ver|er|ent)\w{3,}(?:t|en))"
+    r"(?:[.,!;]|$)"
+)
+_FUTURE = _words(
+    r"(?<!his )(?<!her )(?<!my )will|\w+'ll|won't|shall|going to|gonna|plan(?:s|ning)? to"
+    r"|intends? to|wants? to|hopes? to|about to"
+    r"|wird|werden?|wollen|möchten?"
+)
+_PRESENT_PASSIVE = re.compile(r"\b(?:is|are|am|be|being|gets?|getting) (?:\w+ly )?\w+ed\b")
+_PERFECT = re.compile(
+    r"(?:\b(?:has|have)(?:n't)?|'ve|'s)(?: (?:not|now|never|already|\w+ly))? "
+    r"(?:been|had|known|kept|held|led|run|taught|driven|worn|seen|spoken|eaten"
+    r"|(?!booked|reserved|scheduled|planned|signed)\w+ed)\b"
+)
+_OVER = _words(
+    r"used to|formerly|previously|originally|initially|at first|first (?:moved|joined|started)|once|back then"
+    r"|at the time|briefly|temporarily|until|till|had(?:n't)? (?:been|\w+ed)|as an? (?:child|kid|teen|teenager"
+    r"|student|boy|girl|baby)|when \w+ (?:was|were)|grew up|childhood|back in|before \w+ing|then|later|afterwards"
+    r"|(?:but|and|though|although) (?:\w+ ){0,3}(?:now|since|left|quit|back|returned|reverted|sold)|and back"
+    r"|stayed|lasted|reverted|rolled (?:it )?back"
+    r"|früher|damals|ehemals|ursprünglich|zunächst|vorübergehend|bis|danach|dann|später"
+    r"|als (?:kind|student(?:in)?|jugendlicher?)|als \w+ \w+ war|(?:aber|und) (?:\w+ ){0,3}(?:jetzt|inzwischen|wieder)"
+)
+_FOR_A_WHILE = _words(
+    rf"(?:for|für) (?:[\w-]+ ){{1,3}}(?:{UNIT}|{SEASON}|while|hours?|minute[sn]?|stunden?|semesters?)"
+    r"|(?:closed|left|opened|started) (?:\w+ )?(?:early|late)|stopped (?:by|at|in|over)|dropped (?:\w+ ){0,2}(?:off|by)"
+)
+_UNSURE = _words(
+    r"if|unless|would|could|should|might|may have|maybe|perhaps|probably|supposed(?:ly)?|allegedly"
+    r"|falls|wenn|würden?|wären?|hätten?|sollten?|vielleicht|angeblich|wohl"
+)
+_NOT_DONE = _words(
+    r"not|never|nobody|no one|\w+n't|almost|nearly|planned|wanted|tried|considered|said|told|mentioned|heard"
+    r"|learn(?:ed|t)|found out|thought|asked|announced|nicht|nie|kein\w*|beinahe|fast|wollten?"
+    r"|sagten?|gesagt|erzählte?|erfahren"
+)
+_ONGOING = _words(
+    r"(?<!stand )(?<!stood )(?<!sit )(?<!sat )still(?! (?:life|water)\b|[,.]|$)|currently|presently|at present"
+    r"|at the moment|right now|these days|nowadays|for now|ongoing|in progress|under ?way|continues? to"
+    r"|(?:is|are|am|\w+'(?:m|re|s)|(?:has|have|\w+'ve) been) (?:now )?(?:work|learn|study|build|liv|train|read|writ"
+    r"|wait|look|develop|investigat|prepar|recover|stay|tak|us)ing"
+    r"|immer noch|noch immer|derzeit|zurzeit|zur zeit|momentan|aktuell|im moment|weiterhin|nach wie vor"
+    r"|in arbeit|arbeite[tn]? gerade"
+)
+_ENDED = _words(
+    r"no longer|any ?more|nicht mehr|(?:not|\w+n't) (?:currently|ongoing|in progress)|(?:was|were) (?:still|ongoing)"
+    r"|(?:war|waren) (?:\w+ )?(?:immer noch|noch immer)"
+)
+
+
+def is_ongoing(text: str) -> bool:
+    """Whether the text says, with no date, that something still goes on."""
+    text = plain(text)
+    return bool(_ONGOING.search(text)) and not _ENDED.search(text)
+
+
+def is_future(text: str) -> bool:
+    return bool(_FUTURE.search(text))
+
+
+def is_past(text: str) -> bool:
+    return bool(_PAST.search(_PRESENT_PASSIVE.sub("", text)) or _GERMAN_PERFECT.search(text))
+
+
+def is_perfect(text: str) -> bool:
+    """Whether it reaches up to now, as "has lived" does and "lived" does not."""
+    return bool(_PERFECT.search(text) or _GERMAN_PERFECT.search(text))
+
+
+def is_history(text: str) -> bool:
+    return bool(_OVER.search(text))
+
+
+def is_unsure(text: str) -> bool:
+    return bool(_UNSURE.search(text))
+
+
+def is_lasting_change(text: str) -> bool:
+    """Whether it tells of a change that took place. "Worked" and "visited" change nothing."""
+    changed = _CHANGE.search(_PRESENT_PASSIVE.sub("", text))
+    return bool(changed) and not (_NOT_DONE.search(text) or _FOR_A_WHILE.search(text))
+
+
+# The date rules for statements: those of queries without their slack, and phrases that only statements use.
+
+
+_MINUTE = timedelta(minutes=1)
+_ABOUT = r"(?:(?:about|around|over|almost|nearly|roughly|more than|etwa|ungefähr|über|fast|knapp|gut|ca\.) )?"
+_LENGTH = rf"{_ABOUT}(?P<count>{COUNT}) (?P<unit>{UNIT}|hours?|stunden?|minute[sn]?)"
+_YEAR = r"(?P<year>(?:19|20)\d\d)(?![.,:/-]\d)"
+_SEASON = re.compile(rf"\b{SEASON}\b")
+
+
+def _counted(match: re.Match[str], now: datetime, sign: int) -> Period:
+    def counted(count: int) -> Period:
+        unit = UNITS.get(match["unit"])
+        if unit is None:
+            step = _MINUTE if match["unit"].startswith("minute") else 60 * _MINUTE
+            return Period(now + count * step, now + (count + 1) * step)
+        return containing(now, "day", 7 * count) if unit == "week" else containing(now, unit, count)
+
+    first, last = sorted(counted(sign * count) for count in count_range(match["count"]))
+    return Period(first.start, last.end)
+
+
+def _back(match: re.Match[str], now: datetime) -> Period:
+    return _counted(match, now, -1)
+
+
+def _ahead(match: re.Match[str], now: datetime) -> Period:
+    return _counted(match, now, 1)
+
+
+def _days_on(count: int) -> Reader:
+    return lambda _match, now: containing(now, "day", count)
+
+
+def _now(_match: re.Match[str], now: datetime) -> Period:
+    return Period(now, now + _MINUTE)
+
+
+def _year(match: re.Match[str], _now: datetime) -> Period:
+    return months(int(match["year"]), 1, 12)
+
+
+def _month(match: re.Match[str], now: datetime) -> Period:
+    return latest(lambda year: months(year, MONTHS[match["month"]]), now)
+
+
+def _day(match: re.Match[str], now: datetime) -> Period:
+    return latest(lambda year: day(year, MONTHS[match["month"]], int(match["day"])), now)
+
+
+def _weekday(match: re.Match[str], now: datetime) -> Period:
+    return containing(now, "day", -((now.weekday() - WEEKDAYS[match["weekday"]]) % 7))
+
+
+def _without_slack(read: Reader) -> Reader:
+    def exact(match: re.Match[str], now: datetime) -> Period:
+        period = read(match, now)
+        return period.widened(-10 * DAY) if period.start.day != 1 and _SEASON.search(match[0]) else period
+
+    return exact
+
+
+def _after(words: str) -> str:
+    return "(?:" + "|".join(rf"(?<=\b{word} )" for word in words.split(",")) + ")"
+
+
+_OWN: list[tuple[str, Reader]] = [
+    (rf"{_LENGTH} ago", _back),
+    (rf"vor {_LENGTH}", _back),
+    (rf"(?:seit|for(?: the (?:last|past))?) {_LENGTH}", _back),
+    (rf"in {_LENGTH}", _ahead),
+    (rf"just now|a moment ago|gerade eben|soeben|{_after('ab,as of')}(?:sofort|jetzt|now)", _now),
+    (r"last night|(?:letzte|vergangene) nacht", _days_on(-1)),
+    (r"heute morgen", _days_on(0)),
+    (r"gestern morgen", _days_on(-1)),
+    (r"(?<!\bam )(?<!en )(?<!\bder )morgen", _days_on(1)),
+    (r"übermorgen|day after tomorrow", _days_on(2)),
+    (rf"{_after('as of,ab,starting,from')}(?P<weekday>{WEEKDAY})", _weekday),
+    (rf"{_after('ab,starting,from')}(?P<month>{MONTH})(?<!jan)(?<!mar)", _month),
+    (rf"{WEEKDAY},? (?P<day>\d\d?) (?P<month>march|may)(?!,? \d{{4}})", _day),
+    (rf"{_after('from,ab')}{_YEAR}", _year),
+    # German needs no preposition: "Ich bin 2019 nach Gent gezogen".
+    (rf"(?:^|{_after('bin,ist,sind,habe,hat,haben,wurde,zog')}){_YEAR}(?= (?:nach|bei|zu[mr]?|bin|habe|zog) )", _year),
+]
+RULES = compiled(_OWN + [(pattern, _without_slack(read)) for pattern, read in WRITTEN + RELATIVE])
+
 
 _MOST_CHARACTERS, _MOST_SENTENCES = 500, 3
 _SENTENCE_END = re.compile(
@@ -77,7 +291,7 @@ def event_time(text: str, said_at: datetime) -> EventTime | None:
         if not events:
             return None
         later = " ".join(rest)
-        doubtful = len(events) > 1 or (later and (tense.is_history(later) or _events(later, now)))
+        doubtful = len(events) > 1 or (later and (is_history(later) or _events(later, now)))
         start, end = (each.replace(tzinfo=said_at.tzinfo or UTC).astimezone(UTC) for each in events[0][:2])
     except (ValueError, OverflowError):
         return None
@@ -113,8 +327,8 @@ def _joined(text: str, mentions: list[Mention], now: datetime) -> list[Mention]:
 def _event(text: str, mention: Mention, now: datetime) -> EventTime | None:
     before, written, after = text[: mention.start], text[mention.start : mention.end], text[mention.end :]
     clause = f"{_CLAUSE.split(before)[-1]}{_CLAUSE.split(after)[0]}".strip()
-    future = tense.is_future(clause)
-    past = tense.is_past(clause) and not future
+    future = is_future(clause)
+    past = is_past(clause) and not future
     span = bool(re.search(r"\w (?:to|and|or|through|until|till|bis|und|oder) |\d{4} ?- ?\d{4}|\d - ", written))
     since = bool(_SINCE.search(before)) or written.startswith(("seit ", "for "))
     if since and _BECAUSE.match(after):
@@ -122,7 +336,7 @@ def _event(text: str, mention: Mention, now: datetime) -> EventTime | None:
     as_of = not span and _AS_OF.search(before)
     if as_of and as_of[0].startswith("from") and not re.match(r" on(?:wards?)?\b", after):
         return None
-    if written.startswith("for ") and (future or not tense.is_perfect(clause)):
+    if written.startswith("for ") and (future or not is_perfect(clause)):
         return None
     if written.startswith("in ") and not future and (past or not re.search(r"ing\b|\b(?:i|we|ich|wir)\b", clause)):
         return None
@@ -144,10 +358,10 @@ def _event(text: str, mention: Mention, now: datetime) -> EventTime | None:
             # Said in April, "as of May, she leads the team" may well look ahead.
             sure = coming == period or now - period.end < coming.start - now
 
-    holds = period.start <= now and not (future or span or tense.is_history(text) or tense.is_unsure(text))
-    changed = past and tense.is_lasting_change(clause)
+    holds = period.start <= now and not (future or span or is_history(text) or is_unsure(text))
+    changed = past and is_lasting_change(clause)
     if since or as_of:
-        ongoing = holds and (changed or not past or tense.is_perfect(clause))
+        ongoing = holds and (changed or not past or is_perfect(clause))
         # "Has moved twice since 2019" does not say when.
         return EventTime(*period, ongoing, ongoing and sure and not (changed and _SINCE.search(before)))
     return EventTime(*period, False, holds and changed)

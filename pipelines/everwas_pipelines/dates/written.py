@@ -1,24 +1,128 @@
-"""Dates that are written out: days, months, seasons, quarters and years."""
+"""Calendar periods, and the dates that a text writes out, in English and German."""
 
 import re
-from collections.abc import Callable
-from datetime import datetime
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
+from typing import Literal, NamedTuple
 
 from everwas.models.base import given_time
-from everwas_pipelines.dates.periods import (
-    DAY,
-    MONTH,
-    MONTHS,
-    ORDINALS,
-    SEASON,
-    SEASONS,
-    Period,
-    any_of,
-    day,
-    latest,
-    months,
+
+# Calendar periods, and their English and German names. Their times are a wall clock's, labelled as UTC.
+
+
+Unit = Literal["day", "weekend", "week", "month", "quarter", "year"]
+DAY = timedelta(days=1)
+
+
+class Period(NamedTuple):
+    """From `start` up to `end`, which is excluded."""
+
+    start: datetime
+    end: datetime
+
+    def widened(self, slack: timedelta) -> "Period":
+        return Period(self.start - slack, self.end + slack)
+
+
+def numbered(names: str, first: int) -> dict[str, int]:
+    """Number comma-separated groups of synonyms."""
+    return {name: number for number, group in enumerate(names.split(","), first) for name in group.split()}
+
+
+def any_of(words: Iterable[str]) -> str:
+    """A pattern for any of the words."""
+    return f"(?:{'|'.join(sorted(words, key=len, reverse=True))})"
+
+
+MONTHS = numbered(
+    """january januar jänner jan, february februar feb, march märz maerz mar mär mrz, april apr, may mai,
+    june juni jun, july juli jul, august aug, september sept sep, october oktober oct okt, november nov,
+    december dezember dec dez""",
+    1,
 )
+WEEKDAYS = numbered(
+    """monday montag, tuesday dienstag, wednesday mittwoch, thursday donnerstag, friday freitag,
+    saturday samstag sonnabend, sunday sonntag""",
+    0,
+)
+# The first month of each, in the northern hemisphere.
+SEASONS = {
+    name: 3 * number
+    for name, number in numbered("spring frühling frühjahr, summer sommer, autumn fall herbst, winter", 1).items()
+}
+ORDINALS = numbered("first 1st erste, second 2nd zweite, third 3rd dritte, fourth 4th vierte, fifth 5th", 1)
+_UNIT_NAMES: dict[Unit, str] = {
+    "day": "day days night tag tage tagen nacht",
+    "weekend": "weekend weekends wochenende wochenenden",
+    "week": "week weeks woche wochen",
+    "month": "month months monat monate monaten monats",
+    "quarter": "quarter quarters quartal quartale quartalen quartals",
+    "year": "year years jahr jahre jahren jahres",
+}
+UNITS = {name: unit for unit, names in _UNIT_NAMES.items() for name in names.split()}
+COUNTS = numbered(
+    """a an one ein eine einem einen einer, two zwei, three drei, four vier, five fünf, six sechs,
+    seven sieben, eight acht, nine neun, ten zehn, eleven elf, twelve zwölf, thirteen, fourteen vierzehn""",
+    1,
+)
+LENGTHS: dict[Unit, timedelta] = {
+    "day": DAY,
+    "weekend": 7 * DAY,
+    "week": 7 * DAY,
+    "month": 30.44 * DAY,
+    "quarter": 91.3 * DAY,
+    "year": 365.25 * DAY,
+}
+
+MONTH, WEEKDAY, SEASON, UNIT = any_of(MONTHS), any_of(WEEKDAYS), any_of(SEASONS), any_of(UNITS)
+VAGUE_COUNT = r"(?:(?:a )?(?:couple(?: of)?|few)|several|some|(?:ein )?paar|einige[nr]?|wenige[nr]?)"
+COUNT = rf"(?:{VAGUE_COUNT}|\d{{1,3}}|{any_of(COUNTS)})"
+
+
+def count_range(text: str) -> tuple[int, int]:
+    """The least and the most that a count can mean."""
+    exact = int(text) if text.isdecimal() else COUNTS.get(text)
+    return (exact, exact) if exact is not None else (2, 3) if "couple" in text else (2, 5)
+
+
+def day(year: int, month: int, number: int) -> Period:
+    start = datetime(year, month, number, tzinfo=UTC)
+    return Period(start, start + DAY)
+
+
+def months(year: int, month: int, count: int = 1) -> Period:
+    """Whole months. `month` may lie outside 1 to 12, and then counts on into other years."""
+    first, last = (divmod(12 * year + month - 1 + offset, 12) for offset in (0, count))
+    return Period(day(first[0], first[1] + 1, 1).start, day(last[0], last[1] + 1, 1).start)
+
+
+def containing(moment: datetime, unit: Unit, shift: int = 0) -> Period:
+    """The calendar unit around a moment, or one `shift` units later. A weekend is that of its week."""
+    if unit in ("month", "quarter", "year"):
+        count = {"month": 1, "quarter": 3, "year": 12}[unit]
+        return months(moment.year, moment.month - (moment.month - 1) % count + shift * count, count)
+    today = day(moment.year, moment.month, moment.day).start
+    if unit == "day":
+        return Period(today + shift * DAY, today + (shift + 1) * DAY)
+    monday = today + (7 * shift - today.weekday()) * DAY
+    return Period(monday + (5 if unit == "weekend" else 0) * DAY, monday + 7 * DAY)
+
+
+def latest(in_year: Callable[[int], Period], now: datetime) -> Period:
+    """The last time that a yearly period began. Raises `ValueError` if it never does, as 30 February."""
+    for year in range(now.year, now.year - 9, -1):
+        try:
+            if (period := in_year(year)).start <= now:
+                return period
+        except ValueError:
+            continue
+    raise ValueError("no such date")
+
+
+# Dates that are written out: days, months, seasons, quarters and years.
+
 
 Reader = Callable[[re.Match[str], datetime], Period]
 """Gives the period that a match names at some time. Raises `ValueError` if it names none."""
@@ -193,3 +297,60 @@ def _written_date(text: str) -> str:
         if match and match["year"] and not match.groupdict().get("last"):
             return read(match, months(int(match["year"]), 1).start).start.date().isoformat() + clock
     raise ValueError("not a written date")
+
+
+# Where the dates stand in a text, and which of them form a range.
+
+
+Rules = list[tuple[re.Pattern[str], Reader]]
+
+HINT = re.compile(
+    rf"\d|\b(?:{MONTH}|{WEEKDAY}|{SEASON}|{UNIT}|yesterday|(?:vor)?gestern|to(?:day|night|morrow)|heute"
+    r"|morning|afternoon|evening|hours?|stunden?)\b"
+)
+JOINED = re.compile(r",? ?(?:-|to|and|or|through|until|till|bis|und|oder) ?(?:the |zum |dem |in |im |on )?")
+FROM_MONTH = re.compile(rf"\b(?:from|between|in|von|zwischen|im) ({MONTH}){JOINED.pattern}$")
+_VERSION = re.compile(r"\b(?:version|v|release|build|port) $")
+
+
+class Mention(NamedTuple):
+    start: int
+    end: int
+    period: Period
+
+
+def compiled(rules: Iterable[tuple[str, Reader]]) -> Rules:
+    return [(re.compile(rf"(?<![\w./#$€])(?:{pattern})(?!\w)"), read) for pattern, read in rules]
+
+
+def plain(text: str) -> str:
+    """The text as the rules expect it."""
+    return " ".join(text.lower().replace("–", "-").replace("’", "'").split())
+
+
+def find_mentions(text: str, now: datetime, rules: Rules) -> list[Mention]:
+    """The dates in the text, in order. Of two that overlap, the longer is kept, and then the earlier rule's."""
+    found: list[Mention] = []
+    for pattern, read in rules:
+        for match in pattern.finditer(text):
+            if not _VERSION.search(text, max(0, match.start() - 9), match.start()):
+                with suppress(ValueError, OverflowError):
+                    found.append(Mention(match.start(), match.end(), read(match, now)))
+    kept: list[Mention] = []
+    for mention in sorted(found, key=lambda mention: mention.start - mention.end):
+        if all(mention.end <= other.start or other.end <= mention.start for other in kept):
+            kept.append(mention)
+    return sorted(kept)
+
+
+def has_year(text: str) -> bool:
+    return bool(re.search(r"\d{4}", text))
+
+
+def date_range(first: Period, last: Period, first_has_year: bool, last_text: str) -> Period:
+    """In "from 3 May to 9 June 2021" the first date takes its year from the second."""
+    if not first_has_year and (has_year(last_text) or first.start > last.start):
+        length, start = first.end - first.start, first.start
+        if has_year(last_text) or re.search(rf"\b{MONTH}\b", last_text):
+            first = latest(lambda year: Period(at := start.replace(year=year), at + length), last.start)
+    return Period(min(first.start, last.start), max(first.end, last.end))

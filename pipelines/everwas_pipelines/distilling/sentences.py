@@ -1,13 +1,123 @@
 """Reads turns as sentences. Code and markup are left out, and what was quoted or pasted carries no cues."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import zip_longest
 
+from everwas.language import FUNCTION_WORDS
 from everwas.protocols import Turn
 from everwas_pipelines.distilling.cues import Cue, cues_in
-from everwas_pipelines.distilling.words import terms_of, words_of
-from everwas_pipelines.statements.shape import several_sentences
+from everwas_pipelines.statements import several_sentences
+
+# A sentence's words, and those among them that say what it is about.
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+# Thai, Japanese and Chinese put no spaces between words, so pairs of letters stand in for them.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"\d+(?:[.,:]\d+)+|[^\W_{_UNSPACED}]+(?:'[a-z]+)?|[{_UNSPACED}]{{1,2}}|[,:]")
+_CONTRACTIONS = {"can't": "can not", "won't": "will not", "let's": "let us", "n't": " not", "'m ": " am "}
+_CONTRACTIONS |= {"'re ": " are ", "'ve ": " have ", "'ll ": " will ", "'d ": " would "}
+_CONTRACTIONS |= {f"{word}'s ": f"{word} is " for word in ("it", "that", "here", "what")}
+_FILLER = """
+    always never please prefer prefers preferred rather instead remember decided decide decision chose agreed use uses
+    used using go going went let user users assistant want wants need needs needed must still yet next todo later
+    tomorrow already really actually like ok okay yes yeah thanks thank sure great good well get got make since
+    forward future left remaining remains pending done finished completed complete today one thing things step steps
+    hi hey hello wow oh keep mind note every longer anymore
+    immer nie niemals bitte lieber bevorzuge bevorzugt statt anstatt merk merke entschieden beschlossen nutze nutzen
+    nutzt verwende verwenden verwendet nutzer müssen morgen später schon bereits ja danke gut ab sofort künftig zukunft
+    erledigt fertig abgeschlossen offen heute hallo mal mehr lass , :
+"""
+_EMPTY = FUNCTION_WORDS["en"] | FUNCTION_WORDS["de"] | word_set(_FILLER)
+_ENDING = re.compile(
+    r"(?<=\w{3})(?:'s|(?<=t)ions?|ments?|(?<=[vw])als?|ung(?:en)?|ings?|ie[sd]|e[dnst]|(?<!s)s|[ey]|(?<=ier)t)$"
+)
+_PAST = "wrote:write written:write sent:send built:build ran:run paid:pay bought:buy made:make"
+_PAST += " shown:show taken:take took:take gave:give given:give found:find kept:keep geschrieben:schreiben"
+_PRESENT = dict(pair.split(":") for pair in _PAST.split())
+_AGAINST = word_set("not never no over instead than avoid without stop nicht nie niemals kein keine statt")
+_TURNS = word_set(", : because since but so use weil da denn sondern aber")
+_REMEMBERED = 24
+
+
+def words_of(text: str) -> list[str]:
+    """In lower case, with contractions spelled out. Commas and colons count as words."""
+    text = text.lower().replace("’", "'").replace("cannot", "can not").replace("dont ", "do not ")
+    if "'" in text:
+        for short, long in _CONTRACTIONS.items():
+            text = text.replace(short, long)
+    return _WORD.findall(text)
+
+
+@lru_cache(maxsize=50_000)
+def term_of(word: str) -> str:
+    """What the word's forms share. Empty for one that says nothing of the subject."""
+    if word in _EMPTY:
+        return ""
+    word = _PRESENT.get(word, word)
+    if word[0].isdigit():
+        return word.replace(",", "").replace(".", "")
+    if len(word) > 6 and word.startswith("ge") and word.endswith("t"):
+        word = word[2:-1] + "en"
+    # Twice, so that "documented" and "document" meet.
+    stem = _ENDING.sub("", _ENDING.sub("", word))
+    return stem[:-1] if len(stem) > 3 and stem[-1] == stem[-2] else stem
+
+
+def terms_of(words: Iterable[str]) -> frozenset[str]:
+    return frozenset(filter(None, map(term_of, words)))
+
+
+def terms_in(text: str) -> frozenset[str]:
+    return terms_of(words_of(text))
+
+
+def is_number(term: str) -> bool:
+    return term[0].isdigit()
+
+
+def stance_of(words: Sequence[str]) -> list[str]:
+    """The terms in order, with `!` before those that are denied: "tabs over spaces" is not "spaces over tabs"."""
+    stance, sign = [], ""
+    for before, word in zip(["", *words], words, strict=False):
+        if word in _AGAINST:
+            sign = "!"
+        elif word in _TURNS and before not in _AGAINST and before != "longer":
+            sign = ""
+        elif term := term_of(word):
+            stance.append(sign + term)
+    return stance
+
+
+class Pool:
+    """Sets of terms, searched in bounded time: each term leads only to the latest few sets that hold it."""
+
+    def __init__(self, sets: Iterable[frozenset[str]] = ()) -> None:
+        self.sets: list[frozenset[str]] = []
+        self._holders: dict[str, deque[int]] = defaultdict(lambda: deque(maxlen=_REMEMBERED))
+        for terms in sets:
+            self.add(terms)
+
+    def add(self, terms: frozenset[str]) -> None:
+        for term in terms:
+            self._holders[term].append(len(self.sets))
+        self.sets.append(terms)
+
+    def near(self, terms: frozenset[str]) -> list[int]:
+        """The positions of sets that share a term, in order."""
+        return sorted({at for term in terms for at in self._holders.get(term, ())})
+
+    def closest(self, terms: frozenset[str]) -> frozenset[str]:
+        """The set that holds the most of the terms."""
+        return max((self.sets[at] for at in self.near(terms)), key=lambda held: len(held & terms), default=frozenset())
+
 
 LONGEST = 480
 """Two sentences of this many characters make a memory."""
@@ -190,3 +300,64 @@ def split(line: str) -> Iterator[str]:
             yield line[start : end.end()]
             start = end.end()
     yield line[start:]
+
+
+# Tells what only repeats something that was already known.
+
+
+class Known:
+    """Instructions and recalled context."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        lines = (line for text in texts for line in text.splitlines())
+        parts = [words_of(part) for part in dict.fromkeys(part for line in lines for part in split(line))]
+        self._terms = Pool(map(terms_of, parts))
+        self._stances = Pool(frozenset(stance_of(words)) for words in parts)
+        self._all = frozenset().union(*self._terms.sets)
+
+    def repeats(self, text: str, role: str) -> bool:
+        """A user repeats it only by adding and reversing nothing. An assistant does so by paraphrase too."""
+        if not self._all or not (terms := terms_in(text)):
+            return False
+        if role == "user":
+            stances = filter(None, (frozenset(stance_of(words_of(part))) for part in split(text)))
+            return terms <= self._all and all(self._stances.closest(stance) >= stance for stance in stances)
+        if any(map(is_number, terms - self._all)):
+            return False
+        # A paraphrase may join two sentences. More would let a long prompt cover any text.
+        rest = terms - self._terms.closest(terms)
+        second = rest & self._terms.closest(rest)
+        return len(rest) - len(second) * (len(second) > 1) <= 0.4 * len(terms)
+
+
+# Takes statements out of a summary that retells them.
+
+
+_SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+(?=[^\Wa-z])")
+_LABEL = re.compile(r"^(?:- )?(?:[^\W\d][\w ()]{0,30}: )*")
+_RETOLD = 0.75
+
+
+def without(summary: str, statements: Sequence[str]) -> str:
+    """The summary less each sentence that retells one of the statements, and less any heading that is left bare."""
+    if not (gone := [_terms(each) for each in statements]):
+        return summary
+    lines = []
+    for line in summary.splitlines():
+        kept = [each for each in _SENTENCE_BREAK.split(line) if _is_heading(each) or not _retells(each, gone)]
+        lines += [" ".join(kept)] if kept else []
+    pairs = zip_longest(lines, lines[1:], fillvalue=":")
+    return "\n".join(line for line, following in pairs if not (_is_heading(line) and _is_heading(following)))
+
+
+def _terms(sentence: str) -> frozenset[str]:
+    return terms_in(_LABEL.sub("", sentence))
+
+
+def _is_heading(line: str) -> bool:
+    return line.endswith(":") and len(line.split()) <= 2
+
+
+def _retells(sentence: str, gone: Sequence[frozenset[str]]) -> bool:
+    terms = _terms(sentence)
+    return any((shared := len(terms & each)) and shared >= _RETOLD * min(len(terms), len(each)) for each in gone)

@@ -4,15 +4,10 @@ import re
 from collections.abc import Sequence
 
 from everwas.protocols import Turn
-from everwas_pipelines.distilling.calls import artifacts
-from everwas_pipelines.distilling.echoes import Known
-from everwas_pipelines.distilling.memories import memories
-from everwas_pipelines.distilling.outline import SECTIONS, Line
-from everwas_pipelines.distilling.results import MOST_ITEMS, SUMMARY_TOKENS, Distillate, Learned
-from everwas_pipelines.distilling.selection import fit
-from everwas_pipelines.distilling.sentences import clip, sentence
-from everwas_pipelines.distilling.summary import Reading
-from everwas_pipelines.distilling.work import PLAN, Item, follow
+from everwas_pipelines.distilling.memories import MOST_ITEMS, SUMMARY_TOKENS, Distillate, Learned, memories
+from everwas_pipelines.distilling.sentences import Known, clip, sentence
+from everwas_pipelines.distilling.summary import SECTIONS, Line, Reading, fit
+from everwas_pipelines.distilling.work import PLAN, Item, artifacts, follow
 from everwas_pipelines.tokens import estimate_tokens
 
 _GREETING = re.compile(

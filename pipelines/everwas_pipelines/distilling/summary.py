@@ -1,16 +1,268 @@
 """The extractive summary: sorts a chat's sentences under headings, after those of the summary before."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+from typing import Literal
 
 from everwas.protocols import Turn
-from everwas_pipelines.distilling.decisions import decisions
+from everwas_pipelines.distilling.cues import cues_in
 from everwas_pipelines.distilling.memories import is_standing
-from everwas_pipelines.distilling.outline import TOOL, Line, Section, line_of, parse
-from everwas_pipelines.distilling.selection import fit
-from everwas_pipelines.distilling.sentences import Sentence, clip, read, sentence
+from everwas_pipelines.distilling.sentences import Pool, Sentence, clip, is_number, read, sentence, split, words_of
 from everwas_pipelines.distilling.work import Item, follow, is_done, reports_work
 from everwas_pipelines.tokens import estimate_tokens
+
+# A summary as lines under headings: how it is written, and how it is read back.
+
+
+Section = Literal["Goals", "Decisions", "Constraints", "Pending", "Risks", "Done", "Earlier", "Facts"]
+SECTIONS: tuple[Section, ...] = ("Goals", "Decisions", "Constraints", "Pending", "Risks", "Done", "Earlier", "Facts")
+TOOL = "Tool output"
+LATER = "(later) "
+
+_HEADINGS: dict[str, Section] = {section.lower(): section for section in SECTIONS}
+_HEADINGS |= {"goal": "Goals", "pending work": "Pending", "open items": "Pending", "next steps": "Pending"}
+_BULLET = re.compile(r"^[-*•] +")
+_SPEAKER = re.compile(r"([^:.,!?]{1,40}): (?=\S)")
+_LONGEST_LINE = 1000
+
+
+@dataclass(slots=True)
+class Line:
+    section: Section
+    text: str
+    """As it is shown, with its speaker."""
+    said: Sentence
+
+
+def line_of(section: Section, said: Sentence, *, later: bool = False) -> Line:
+    # A user's words must not pass for someone else's when they are read back.
+    speaker = said.speaker or ("User" if said.text.startswith((f"{TOOL}:", "Assistant:", "Plan:")) else "")
+    return Line(section, f"{LATER * later}{f'{speaker}: ' * bool(speaker)}{said.text}", said)
+
+
+def render(lines: Sequence[Line]) -> str:
+    """Each section keeps the order of its lines."""
+    blocks = ((section, [f"- {line.text}" for line in lines if line.section == section]) for section in SECTIONS)
+    return "\n".join(f"{section}:\n" + "\n".join(rows) for section, rows in blocks if rows)
+
+
+def parse(summary: str) -> Iterator[Line]:
+    """Text that stands under none of the headings is "Earlier", sentence by sentence."""
+    section: Section = "Earlier"
+    for row in filter(None, map(str.strip, summary.splitlines())):
+        bullet = _BULLET.match(row)
+        if not bullet and (heading := _HEADINGS.get(row.strip("#*: ").lower())):
+            section = heading
+        elif not any(map(str.isalnum, row)):
+            continue
+        elif bullet and len(row) <= _LONGEST_LINE:
+            yield _read(section, clip(row[bullet.end() :], _LONGEST_LINE))
+        else:
+            section = section if bullet else "Earlier"
+            yield from (_read(section, text) for part in split(row) for text in _pieces(part))
+
+
+def _pieces(text: str) -> Iterator[str]:
+    return filter(None, (clip(piece, _LONGEST_LINE) for piece in re.findall(r".{1,400}(?:\s|$)|.{400}", text)))
+
+
+def _read(section: Section, text: str) -> Line:
+    bare = text.removeprefix(LATER)
+    named = _SPEAKER.match(bare)
+    speaker = named[1] if named and (named[1] == TOOL or named[1].istitle()) else ""
+    said = sentence(bare[len(speaker) + 2 :] if speaker else bare)
+    said.speaker, said.source = speaker, -1
+    said.role = "tool" if speaker == TOOL else "assistant" if speaker in ("Assistant", "Plan") else "user"
+    return Line(section, text, said)
+
+
+# Chooses the lines that fit a budget. It goes by their words and order alone, so a line read back ranks as before.
+
+
+_SHARES: dict[Section, int] = {"Decisions": 11, "Constraints": 10, "Earlier": 10, "Pending": 5, "Goals": 2}
+_NAME = re.compile(r" [A-Z]\w|[`/_]\w")
+_NUMBER = re.compile(r"\d[\d.,:]*")
+_ALIKE = 0.6
+_MISSES = 12
+_CHARACTERS_A_TOKEN = 8
+"""More than any tokenizer reaches. It bounds how much of a section is ranked."""
+
+
+def fit(lines: Sequence[Line], max_tokens: int, count: Callable[[str], int], *, alike: int) -> str:
+    """The best lines, with at most `alike` that differ in little more than their numbers."""
+    ranked = _ranked(lines, alike, most=_CHARACTERS_A_TOKEN * max_tokens)
+    chosen: list[int] = []
+    sections: set[Section] = set()
+    left, misses = max_tokens, 0
+    for at in ranked:
+        line = lines[at]
+        cost = count(f"- {line.text}\n" if line.section in sections else f"{line.section}:\n- {line.text}\n")
+        if cost <= left + 1:
+            chosen.append(at)
+            sections.add(line.section)
+            left -= cost
+        elif (misses := misses + 1) > _MISSES:
+            break
+    # Tokens need not add up line by line.
+    while chosen and count(text := render([lines[at] for at in sorted(chosen)])) > max_tokens:
+        chosen.pop()
+    if chosen and (ranked[0] in chosen or lines[chosen[0]].section not in ("Facts", "Done")):
+        return text
+    # Without its heading and dash, a tool's line could be read back as something that was said.
+    return _shorten(lines[ranked[0]].text, max_tokens, count) if ranked and lines[ranked[0]].said.role != "tool" else ""
+
+
+def _shorten(text: str, max_tokens: int, count: Callable[[str], int]) -> str:
+    """As much of a line's start as fits."""
+    low, high = 0, len(text)
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if count(clip(text, middle)) <= max_tokens else (low, middle - 1)
+    return clip(text, low) if low > 1 else ""
+
+
+def _ranked(lines: Sequence[Line], alike: int, most: int) -> list[int]:
+    """Sections take turns by their shares. Repeats come after all else that was said, and tool output last."""
+    places: list[tuple[int, float, int]] = []
+    for section in SECTIONS:
+        members = [at for at, line in enumerate(lines) if line.section == section]
+        # What is said again is the latest word on it, but the first goal stays the first.
+        once = {lines[at].text: at for at in (members[::-1] if section == "Goals" else members)}
+        order = _by_worth(section, sorted(once.values()), lines)
+        spent, share, allowed = 0, _SHARES.get(section, 2), 1 if section in ("Facts", "Done") else 2
+        for at, repeats in _with_repeats(order, lines, min(alike, 3) if section == "Goals" else alike, most):
+            opens = not spent and section in _SHARES
+            spent += len(lines[at].text)
+            tier = 2 if lines[at].said.role == "tool" else repeats >= allowed
+            places.append((tier, -share if opens else spent / share, at))
+    return [at for _, _, at in sorted(places)]
+
+
+def _by_worth(section: Section, members: list[int], lines: Sequence[Line]) -> list[int]:
+    if section in ("Facts", "Earlier"):
+        return sorted(members, key=lambda at: (_worth(lines[at]), at), reverse=True)
+    if section == "Goals":
+        return members[:1] + members[:0:-1]
+    if section in ("Decisions", "Constraints"):
+        # The oldest have outlasted the most, and the newest may have overturned them.
+        ends = list(dict.fromkeys(chain.from_iterable(zip(members, reversed(members), strict=True))))
+        ends.sort(key=lambda at: lines[at].said.role != "user" and bool(lines[at].said.speaker))
+        return list(dict.fromkeys(_with_reversals(ends, lines)))
+    return members[::-1]
+
+
+def _with_reversals(order: list[int], lines: Sequence[Line]) -> Iterator[int]:
+    """A line that was overturned would mislead without the one that overturned it."""
+    reversals = {term: at for at in sorted(order) if lines[at].text.startswith(LATER) for term in lines[at].said.terms}
+    for at in order:
+        yield at
+        yield max([at, *(reversals.get(term, at) for term in lines[at].said.terms)])
+
+
+def _with_repeats(order: list[int], lines: Sequence[Line], alike: int, most: int) -> Iterator[tuple[int, int]]:
+    """Each line, with the number of better ones that are like it."""
+    shapes: Counter[frozenset[str]] = Counter()
+    pool, fresh = Pool(), 0
+    for at in order:
+        line = lines[at]
+        shape = frozenset([term for term in line.said.terms if not is_number(term)])
+        if shapes[shape] >= alike:
+            continue
+        shapes[shape] += 1
+        others = (pool.sets[near] for near in pool.near(shape))
+        repeats = sum(len(shape & other) >= _ALIKE * max(len(shape), len(other)) for other in others)
+        repeats = shapes[shape] - 1 if line.text.startswith(LATER) else repeats
+        if repeats < alike:
+            pool.add(shape)
+            yield at, repeats
+            if (fresh := fresh + (0 if repeats else min(len(line.text), 100))) >= most:
+                return
+
+
+def _worth(line: Line) -> float:
+    said = line.said
+    if said.role == "tool":
+        return -1
+    marks = min(len(_NAME.findall(said.text)), 3) + 1.5 * min(len(_NUMBER.findall(said.text)), 2)
+    marks += 1.5 * said.has("dated") + 1.5 * said.has("personal") + 3 * said.has("lasting", "taste", "noted")
+    marks += 6 * (line.section == "Earlier" and said.has("decided", "choice", "limit", "order", "standing", "todo"))
+    return (marks + min(len(said.terms), 8) / 4) * (1 if said.role == "user" else 0.4) / (1 + len(said.text) // 80 / 5)
+
+
+# Finds what was decided, with the reason.
+
+
+_PROPOSING = re.compile(
+    r"""^(?: i(?:['’]d|\ would)?\ (?:suggest|recommend|propose)(?:\ that)?(?:\ we|\ you)? | i(?:['’]d|\ would)
+         | we\ (?:should|could) | (?:shall|should)\ we | (?:how|what)\ about | my\ recommendation(?:\ is(?:\ to)?|:)
+         | ich\ (?:schlage\ vor,?|empfehle,?) | mein\ vorschlag(?:\ ist|:) ) \ """,
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def decisions(turns: Sequence[Turn], spoken: Sequence[list[Sentence]]) -> Iterator[Sentence]:
+    """In order. One that was accepted has the place and role of its proposal."""
+    before: list[Sentence] = []
+    for turn, said in zip(turns, spoken, strict=True):
+        if turn.role == "user" and (accepted := _accepted(turn, before)):
+            yield accepted
+        for this, following in pairwise([*said, None]):
+            if this and this.has("decided", "choice", "chose", "contrast"):
+                whole = _with_reason(this, following)
+                if _decides(this, whole):
+                    yield whole
+        if said or turn.role == "user":
+            before = said if turn.role == "assistant" else []
+
+
+def _decides(said: Sentence, whole: Sentence) -> bool:
+    if said.asks or said.has("unsure", "idiom") or not said.terms:
+        return False
+    if said.role == "assistant":
+        acted = said.words[0] == "i" and not said.has("proposal", "offer", "narrates") and said.words[1:2] != ["will"]
+        return whole.has("reason") and (said.has("chose") or (acted and said.has("contrast")))
+    return said.has("decided") or (said.has("choice") and (whole.has("reason") or said.has("reversal")))
+
+
+def _with_reason(said: Sentence, following: Sentence | None) -> Sentence:
+    if said.has("purpose") and not said.has("infinitive"):
+        return replace(said, cues=said.cues | {"reason"})
+    if said.has("reason") or following is None or following.asks or following.pasted:
+        return said
+    if following.has("ask", "decided", "choice", "chose", "todo", "offer", "order", "standing", "narrates", "done"):
+        return said
+    if not (following.has("explains", "reason") or _elaborates(said, following)):
+        return said
+    if len(following.terms) < (1 if following.has("explains") else 3):
+        return said
+    text, words = f"{said.text} {following.text}", [*said.words, ",", "because", *following.words]
+    return replace(said, text=text, words=words, terms=said.terms | following.terms, cues=said.cues | {"reason"})
+
+
+def _elaborates(said: Sentence, following: Sentence) -> bool:
+    """A plain statement of fact after a decision is most likely its reason."""
+    return said.has("decided", "reversal") and not following.has("personal", "courtesy", "limit", "reminder")
+
+
+def _accepted(reply: Turn, before: list[Sentence]) -> Sentence | None:
+    proposals = [(said, after) for said, after in pairwise([*before, None]) if said and said.has("proposal")]
+    # "Yes" to several proposals does not say to which.
+    if len(proposals) != 1 or len(before) > 12:
+        return None
+    answer = re.split(r"(?<=[.!?])\s(?!but|aber)", reply.text[:300].lower())[0]
+    cues = cues_in(words_of(answer))
+    if "accepts" not in cues or "objects" in cues or "?" in answer:
+        return None
+    whole = _with_reason(*proposals[0])
+    if not (whole.has("reason") or {"use", "using", "switch", "switching", "instead", "statt"} & set(whole.words)):
+        return None
+    label = "Beschlossen" if {"ich", "wir", "vorschlag"} & set(whole.words) else "Agreed"
+    text = f"{label}: {_PROPOSING.sub('', whole.text)}".replace("?", ".")
+    return replace(whole, text=text, cues=whole.cues | {"decided", "accepts"})
+
 
 _TOOL_RESULTS = 5
 _TOOL_CHARACTERS = 160

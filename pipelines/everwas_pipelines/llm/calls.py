@@ -1,16 +1,103 @@
-"""The limits on calls to a model: how many at once, how long each, and none while it has asked for a pause."""
+"""Where a model is, the limits on calls to it, and what to say when one fails."""
 
 import math
+import os
+import re
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from time import monotonic
 from typing import Protocol, TypeVar
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from everwas.errors import Unavailable
-from everwas_pipelines.llm.failures import RateLimited, too_slow
+from everwas.errors import EverwasError, InvalidInput, Unavailable
+
+# What to say when a call fails.
+#
+# Nothing that an endpoint, an SDK or a validator says is passed on, as any of them may echo the prompt or the key.
+# `setting` is the variable that chose the model, such as EVERWAS_LLM. Those of its details start with it.
+
+
+_LONGEST_PAUSE = 3600
+
+
+class RateLimited(Unavailable):
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+def refused(setting: str, status: int, retry_after: str | None = None, *, key: str = "") -> EverwasError:
+    """The error for an HTTP status. `key` says where the credential comes from, if not from its setting."""
+    said = f"The LLM answered {status}"
+    match status:
+        case 429:
+            remedy = "Check the account's quota, or lower EVERWAS_LLM_CONCURRENCY."
+            return RateLimited(f"{said}: too many requests. {remedy}", _seconds(retry_after or ""))
+        case _ if status in (408, 409, 424) or status >= 500:
+            return Unavailable(f"{said}: it is overloaded or has a fault. Try again later.")
+        case 401 | 403:
+            return InvalidInput(f"{said}: access is denied. Check {key or f'{setting}_CREDENTIAL'} and its rights.")
+        case 402:
+            return InvalidInput(f"{said}: payment is required. Check the account's credit.")
+        case _ if status in (404, 405) or status < 400:
+            return InvalidInput(f"{said}: no such model or address. Check {setting}_MODEL and {setting}_BASE_URL.")
+        case _:
+            return InvalidInput(
+                f"{said}: it refused the request. Check {setting}_MODEL, that the model supports {setting}_MODE, "
+                "and that its context holds the text and EVERWAS_LLM_MAX_TOKENS."
+            )
+
+
+def unreachable(setting: str) -> Unavailable:
+    return Unavailable(f"The LLM cannot be reached. Check the network and {setting}_BASE_URL.")
+
+
+def too_slow() -> Unavailable:
+    return Unavailable("The LLM did not answer in time. Raise EVERWAS_LLM_TIMEOUT, or use a faster model.")
+
+
+def truncated() -> InvalidInput:
+    return InvalidInput("The LLM's reply was cut off. Raise EVERWAS_LLM_MAX_TOKENS, or the model's context size.")
+
+
+def too_long(tokens: int, context: int) -> InvalidInput:
+    return InvalidInput(
+        f"The call takes about {tokens} tokens, which leaves no room for a reply in the LLM's context of {context}. "
+        "If the model is served with a larger one, set EVERWAS_LLM_CONTEXT."
+    )
+
+
+def malformed(setting: str) -> InvalidInput:
+    return InvalidInput(
+        "The LLM's reply is malformed: it is not the JSON that was asked for. "
+        f"Check {setting}_BASE_URL, or try another {setting}_MODE or {setting}_MODEL."
+    )
+
+
+def nonsense(setting: str, why: str) -> InvalidInput:
+    return InvalidInput(f"The LLM's reply is nonsense: {why}. Use a stronger model for {setting}.")
+
+
+def _seconds(retry_after: str) -> float:
+    try:
+        seconds = float(retry_after)
+    except ValueError:
+        try:
+            moment = parsedate_to_datetime(retry_after)
+        except (ValueError, OverflowError):
+            return 0
+        seconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
+    return min(seconds, _LONGEST_PAUSE) if seconds > 0 else 0
+
+
+# The limits on calls to a model: how many at once, how long each, and none while it has asked for a pause.
+
 
 Count = Callable[[int, int], None]
 """Takes the input and output tokens of one call."""
@@ -93,3 +180,47 @@ class Caller:
 
 def _amount(tokens: object) -> int:
     return tokens if isinstance(tokens, int) and 0 < tokens < 2**31 else 0
+
+
+# Where a model is, and how to call it.
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    model: str
+    base_url: str | None = None
+    """None for the provider's own."""
+    credential: Callable[[], str | None] = field(default=lambda: None, repr=False)
+    mode: str | None = None
+    """How instructor asks for JSON. None for the provider's default."""
+    max_tokens: int = 4096
+    timeout: float = 60
+    setting: str = "EVERWAS_LLM"
+
+    def __post_init__(self) -> None:
+        if self.base_url is not None and not _is_plain_url(self.base_url):
+            raise InvalidInput(
+                f"{self.setting}_BASE_URL must look like https://host/path, with no password or query. "
+                f"Give the key through {self.setting}_CREDENTIAL."
+            )
+
+    def key(self, own_url: str, variable: str) -> str | None:
+        """The key as it is now. Without a credential, the provider's usual variable serves for its own address only."""
+        key = self.credential()
+        if key is None and urlsplit(self.base_url or own_url)[:2] == urlsplit(own_url)[:2]:
+            key = os.environ.get(variable, "").strip()
+            if not key:
+                raise Unavailable(f"The LLM needs a key. Set {variable} or {self.setting}_CREDENTIAL.")
+        if key and not re.fullmatch(r"[!-~]+", key):
+            raise Unavailable(f"What {self.setting}_CREDENTIAL names holds more than a key. Remove any other text.")
+        return key or None
+
+
+def _is_plain_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        return False
+    # URLs are logged, so they may not carry a credential.
+    return bool(usable) and "@" not in url.netloc and not re.search(r"[?#\s]", text)

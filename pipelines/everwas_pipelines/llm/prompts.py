@@ -4,14 +4,114 @@ Each describes its reply in words too, as some servers enforce a schema without 
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
+from typing import Literal
 
-from everwas.protocols import Passage
+from pydantic import BaseModel, Field, create_model
+
+from everwas.models.base import Kind
+from everwas.protocols import Passage, Turn
+from everwas_pipelines.chunking import windows
 from everwas_pipelines.extraction.predicates import KINDS, ROLES, VERBS
 from everwas_pipelines.llm.calls import Messages
-from everwas_pipelines.llm.replies import ENTITY_TYPES
-from everwas_pipelines.tokens import estimate_tokens
+from everwas_pipelines.tokens import cut_to_tokens, estimate_tokens
+
+# The shapes that a model must reply in. Their names and docstrings are sent to it.
+
+
+ENTITY_TYPES = (
+    *("person", "organisation", "place", "event", "tool", "concept"),
+    *("goal", "obstacle", "domain", "strategy", "emotion"),
+)
+LESSON_KINDS: tuple[Kind, ...] = ("preference", "decision", "fact")
+Verdict = Literal["replaces", "duplicate", "coexists", "unsure"]
+
+
+class Entity(BaseModel):
+    name: str
+    # Offered but not enforced: one odd type must not cost the whole reply.
+    type: str = Field(json_schema_extra={"enum": [*ENTITY_TYPES]})
+
+
+class Date(BaseModel):
+    words: str
+    date: str
+
+
+class Fact(BaseModel):
+    evidence: str
+    subject: str
+    predicate: str
+    object: str
+    since: Date | None = None
+    until: Date | None = None
+
+
+class Findings(BaseModel):
+    """The entities that the text names and the facts that it states."""
+
+    entities: list[Entity]
+    facts: list[Fact]
+
+
+class Settlement(BaseModel):
+    """What the newer statement does to the older."""
+
+    verdict: Verdict
+
+
+class Choice(BaseModel):
+    category: str | None
+
+
+class CitedAnswer(BaseModel):
+    """The answer, and the numbers of the records that it rests on."""
+
+    answer: str
+    cited: list[int]
+
+
+class Checkpoint(BaseModel):
+    """The summary of the chat so far."""
+
+    summary: str
+
+
+class OpenItem(BaseModel):
+    text: str
+    turn: int
+
+
+class Lesson(BaseModel):
+    text: str
+    turn: int
+    kind: str = Field(json_schema_extra={"enum": [*LESSON_KINDS]})
+    importance: int = 3
+
+
+class Debrief(BaseModel):
+    """What the session leaves behind."""
+
+    summary: str
+    what: str
+    next: list[OpenItem]
+    blockers: list[OpenItem]
+    artifacts: list[str]
+    memories: list[Lesson]
+    closed: list[int]
+
+
+@lru_cache(maxsize=64)
+def choice_of(names: tuple[str, ...]) -> type[Choice]:
+    """A `Choice` whose schema lists the names, for servers that constrain a model to its schema."""
+    offered = Field(json_schema_extra={"anyOf": [{"type": "string", "enum": [*names]}, {"type": "null"}]})
+    return create_model(
+        "Choice", __base__=Choice, __doc__="The category that fits the text.", category=(str | None, offered)
+    )
+
 
 _RELATIONS = [relation for table in (VERBS, ROLES, KINDS) for relation in table["en"].values()]
 _PREDICATES = dict.fromkeys(
@@ -126,3 +226,85 @@ def _messages(instructions: str, **data: object) -> Messages:
         {"role": "system", "content": f"{instructions}\n\n{_DATA}"},
         {"role": "user", "content": well_formed(json.dumps(data, ensure_ascii=False))},
     ]
+
+
+# Cuts a chat or a text into slices that fit a model's context.
+
+
+SLICE_TOKENS = 5000
+_RESULT_TOKENS, _CALL_TOKENS = 150, 200
+_MOST_CALLS = 5
+
+_Shown = dict[str, object]
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    span: range
+    """The indexes of its turns. A long turn goes on in the next slice."""
+    shown: list[_Shown]
+    """The turns as the model sees them."""
+    text: str
+    """All that they hold, to check a reply against."""
+
+
+def slices(turns: Sequence[Turn], room: int, total: int) -> tuple[int, list[Slice]]:
+    """How many of the oldest turns do not wholly fit in `total` tokens, and the rest in slices of `room` tokens."""
+    groups: list[list[tuple[int, _Shown]]] = []
+    excess = left = 0
+    for index, shown in _latest_first(turns, room):
+        if (cost := json_tokens(shown)) > left:
+            if len(groups) * room >= total:
+                excess = index + 1
+                break
+            groups.append([])
+            left = room
+        groups[-1].append((index, shown))
+        left -= cost
+    found = []
+    for group in reversed(groups):
+        span = range(group[-1][0], group[0][0] + 1)
+        text = "\n".join(text_of(turns[index]) for index in span)
+        found.append(Slice(span, [shown for _, shown in reversed(group)], text))
+    return excess, found
+
+
+def pieces(text: str, tokens: int) -> list[str]:
+    """All of the text, cut between sentences where it can be, in pieces of at most so many tokens."""
+    if (cost := json_tokens(text)) <= tokens or len(text) < 2:
+        return [text]
+    size = max(len(text) * tokens * 9 // (cost * 10), 1)
+    return [piece for window in windows(text, size) for piece in pieces(window, tokens)]
+
+
+def json_tokens(value: object) -> int:
+    """What a value costs in a prompt, where it is written as JSON."""
+    return estimate_tokens(json.dumps(value, ensure_ascii=False))
+
+
+def text_of(turn: Turn) -> str:
+    return "\n".join([turn.author or "", turn.text, *(arguments for _, arguments in turn.calls)])
+
+
+def trimmed(text: str, tokens: int) -> str:
+    """Its start and end, where requests and results are."""
+    if len(cut_to_tokens(text[: 8 * tokens], tokens)) == len(text):
+        return text
+    head = cut_to_tokens(text[: 6 * tokens], tokens * 2 // 3)
+    tail = text[max(len(head), len(text) - tokens) :]
+    while estimate_tokens(tail) > tokens // 3:
+        tail = tail[len(tail) // 4 + 1 :]
+    return f"{head} […] {tail}"
+
+
+def _latest_first(turns: Sequence[Turn], room: int) -> Iterator[tuple[int, _Shown]]:
+    """Speech is shown whole, a long turn as several with one id. Of tools, only the start and end are."""
+    for index in reversed(range(len(turns))):
+        turn = turns[index]
+        texts = [trimmed(turn.text, _RESULT_TOKENS)] if turn.role == "tool" else pieces(turn.text, room // 2)
+        speaker: _Shown = {"id": index, "role": turn.role} | ({"author": turn.author[:100]} if turn.author else {})
+        shown = [speaker | {"text": text} for text in texts]
+        if calls := turn.calls[-_MOST_CALLS:]:
+            each = min(_CALL_TOKENS, room // (4 * len(calls)))
+            shown[-1]["calls"] = [f"{name[:100]} {trimmed(raw, each)}" for name, raw in calls]
+        yield from ((index, piece) for piece in reversed(shown))

@@ -7,13 +7,10 @@ from datetime import UTC, datetime
 
 from everwas.protocols import Extraction, Passage, Turn
 from everwas_pipelines import distilling
-from everwas_pipelines.llm import prompts, replies
-from everwas_pipelines.llm.calls import Caller, Count, Messages, Provider, R
-from everwas_pipelines.llm.debriefing import Debriefing, without_invented_numbers
-from everwas_pipelines.llm.failures import nonsense, too_long
-from everwas_pipelines.llm.grounding import grounded
-from everwas_pipelines.llm.replies import Verdict
-from everwas_pipelines.llm.slicing import SLICE_TOKENS, pieces, slices, trimmed
+from everwas_pipelines.llm import prompts
+from everwas_pipelines.llm.calls import Caller, Count, Messages, Provider, R, nonsense, too_long
+from everwas_pipelines.llm.grounding import Debriefing, grounded, without_invented_numbers
+from everwas_pipelines.llm.prompts import SLICE_TOKENS, Verdict, pieces, slices, trimmed
 
 # After a word or a call, as in rows[0], brackets are an index.
 _CITATION = re.compile(r" ?(?<![\w)])\[(\d{1,3}(?:, ?\d{1,3})*)\]")
@@ -67,11 +64,11 @@ class Llm:
         """The entities and facts that the model finds and the passage bears out."""
         if not passage.text.strip():
             return Extraction()
-        found = replies.Findings(entities=[], facts=[])
+        found = prompts.Findings(entities=[], facts=[])
         # The reply quotes the text, so it can be as long.
         room = min(self._room(prompts.extract(replace(passage, text=""), said_at)) * 2 // 3, _EXTRACTED_TOKENS)
         for text in pieces(passage.text, max(room, _LEAST_ROOM)):
-            reply = self._call(prompts.extract(replace(passage, text=text), said_at), replies.Findings, count)
+            reply = self._call(prompts.extract(replace(passage, text=text), said_at), prompts.Findings, count)
             found.entities += reply.entities
             found.facts += reply.facts
         extraction = grounded(found, passage, said_at)
@@ -82,7 +79,7 @@ class Llm:
     def settle(self, older: str, newer: str, count: Count) -> Verdict:
         """What the newer statement does to the older. It is `unsure` if the model cannot read both whole."""
         messages = prompts.settle(older, newer)
-        return self._call(messages, replies.Settlement, count).verdict if self._room(messages) >= 0 else "unsure"
+        return self._call(messages, prompts.Settlement, count).verdict if self._room(messages) >= 0 else "unsure"
 
     def categorise(self, text: str, categories: Mapping[str, str], count: Count) -> str | None:
         """The name of the category that fits, if one does. `categories` maps names to descriptions."""
@@ -90,7 +87,7 @@ class Llm:
             return None
         room = self._room(prompts.categorise("", categories)) * 3 // 4
         text = trimmed(text, max(min(room, _EXTRACTED_TOKENS), _LEAST_ROOM))
-        chosen = self._call(prompts.categorise(text, categories), replies.choice_of(tuple(categories)), count).category
+        chosen = self._call(prompts.categorise(text, categories), prompts.choice_of(tuple(categories)), count).category
         if chosen is None or chosen in categories:
             return chosen
         known = {"none": None, "null": None} | {name.casefold(): name for name in categories}
@@ -104,7 +101,7 @@ class Llm:
 
     def answer(self, question: str, context: str, sources: int, today: datetime, count: Count) -> Answer:
         """Answer from a pack's text, whose hits are numbered from 1 to `sources`."""
-        reply = self._call(prompts.answer(question, context, today), replies.CitedAnswer, count)
+        reply = self._call(prompts.answer(question, context, today), prompts.CitedAnswer, count)
         cited = [number for number in reply.cited if 1 <= number <= sources]
 
         def checked(citation: re.Match[str]) -> str:
@@ -125,7 +122,7 @@ class Llm:
         for part in parts:
             so_far = distilling.summarise(summary, (), room * 2 // 5) or None
             messages = prompts.summarise(so_far, part.shown, max(min(carried // 2, _MOST_WORDS), 1))
-            reply = self._call(messages, replies.Checkpoint, count)
+            reply = self._call(messages, prompts.Checkpoint, count)
             if not (summary := without_invented_numbers(reply.summary, f"{summary or ''} {part.text}")):
                 raise nonsense(self._setting, "its summary is empty, or has numbers that nobody gave")
         return distilling.summarise(summary, (), max_tokens)
@@ -139,7 +136,7 @@ class Llm:
         excess, parts = slices(turns, sliced, _DISTILLED_TOKENS)
         debriefing = Debriefing(turns, excess, previous, known, open_items)
         for part in parts:
-            reply = self._call(debriefing.prompt(part, room - sliced), replies.Debrief, count)
+            reply = self._call(debriefing.prompt(part, room - sliced), prompts.Debrief, count)
             if not debriefing.take(reply, part):
                 raise nonsense(self._setting, "its summary is empty, or is not of this session")
         return debriefing.result()

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 from pydantic import JsonValue
 
-from everwas_pipelines.redaction.cards import card_secrets
-from everwas_pipelines.redaction.commands import takes_password
 from everwas_pipelines.redaction.contexts import is_credential
+from everwas_pipelines.redaction.passwords import card_secrets, takes_password
 from everwas_pipelines.redaction.text import mark, redact
 from everwas_pipelines.redaction.values import is_secret_literal, kind_of_name, looks_like_password
 

@@ -7,16 +7,21 @@ from typing import NamedTuple
 
 from everwas_pipelines.transcripts.messages import (
     INJECTED,
+    Message,
+    Record,
+    Transcript,
     fingerprint,
+    folder_at,
     iso_time,
+    json_records,
+    object_at,
     of_type,
     session_name,
     speech,
+    string_at,
     tool_call,
     without_tags,
 )
-from everwas_pipelines.transcripts.records import Record, folder_at, json_records, object_at, string_at
-from everwas_pipelines.transcripts.results import Message, Transcript
 
 _NOT_TYPED = (
     *INJECTED,

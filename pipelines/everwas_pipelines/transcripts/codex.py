@@ -7,24 +7,23 @@ from typing import NamedTuple
 
 from everwas_pipelines.transcripts.messages import (
     INJECTED,
-    fingerprint,
-    iso_time,
-    of_type,
-    session_name,
-    speech,
-    tool_call,
-    without_tags,
-)
-from everwas_pipelines.transcripts.records import (
+    Message,
     Record,
+    Transcript,
+    fingerprint,
     folder_at,
+    iso_time,
     json_object,
     json_records,
     object_at,
     objects_at,
+    of_type,
+    session_name,
+    speech,
     string_at,
+    tool_call,
+    without_tags,
 )
-from everwas_pipelines.transcripts.results import Message, Transcript
 
 _SHOWN = {"user_message": "user", "UserMessage": "user", "agent_message": "assistant", "AgentMessage": "assistant"}
 _CALLS = {"function_call": "arguments", "custom_tool_call": "input", "local_shell_call": "action"}

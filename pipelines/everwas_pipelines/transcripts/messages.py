@@ -3,10 +3,36 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence, Set
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from everwas_pipelines.transcripts.results import Message
+# What reading a transcript gives.
+
+
+Message = dict[str, Any]
+
+
+class Transcript(NamedTuple):
+    """One session's speech and tool calls, without tool results, reasoning or injected context."""
+
+    session: str
+    """Such as `claude-code/<id>`."""
+    cwd: str | None
+    """The folder that the session began in."""
+    messages: list[Message]
+    """In OpenAI's format, each with a `source_id`, and with `occurred_at` if its record has a time."""
+    skipped: Counter[str]
+    """How many records were left out, by reason."""
+    folders: Set[str] = frozenset()
+    """Any others that it worked in."""
+    undone: Set[str] = frozenset()
+    """The `source_id` of each message that was taken back, and so is not among `messages`."""
+    copied: int = 0
+    """At most this many of its first messages were copied from the session that it is a fork of."""
+
 
 INJECTED = ("everwas-context", "everwas-history", "system-reminder")
 """Elements that nobody in the conversation wrote."""
@@ -119,3 +145,55 @@ def _start(text: str, characters: int) -> str:
         return text
     whole_words = f"{text[: characters + 1]}.".rsplit(maxsplit=1)
     return whole_words[0] if len(whole_words) == 2 else text[:characters]
+
+
+# JSON that another program wrote, in a format that may change: any field may be missing, or of another type.
+
+
+Record = dict[str, Any]
+
+
+def json_records(lines: Iterable[bytes], skipped: Counter[str]) -> Iterator[Record]:
+    """The lines that are JSON objects. The rest are counted."""
+    broken = False
+    for line in lines:
+        if not (text := line.decode(errors="replace").lstrip("\ufeff\0").strip()):
+            continue
+        skipped.update(["unreadable line"] * broken)
+        try:
+            record, broken = json.loads(text, strict=False), False
+        except (ValueError, RecursionError):
+            broken = True
+            continue
+        if isinstance(record, dict):
+            yield record
+        else:
+            skipped["unreadable line"] += 1
+    skipped.update(["half-written last line"] * broken)
+
+
+def json_object(text: object) -> Record | None:
+    if not isinstance(text, str | bytes):
+        return None
+    try:
+        value = json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def object_at(record: Record, key: str) -> Record:
+    return value if isinstance(value := record.get(key), dict) else {}
+
+
+def objects_at(record: Record, key: str) -> list[Record]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value := record.get(key), list) else []
+
+
+def string_at(record: Record, key: str) -> str | None:
+    return value if isinstance(value := record.get(key), str) and value.strip("\0").strip() else None
+
+
+def folder_at(record: Record, key: str) -> str | None:
+    """Only an absolute path: any other would be taken for part of the repository that the reader is in."""
+    return value if (value := string_at(record, key)) and Path(value).is_absolute() else None

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from everwas import Client, EverwasError, InvalidInput, MemoriesReply, NewMemory, Outcome
+from everwas import Client, MemoriesReply, NewMemory, Outcome
 from everwas.client.calls import body
+from everwas.errors import EverwasError, InvalidInput
 from everwas.models.documents import MAX_BODY_BYTES
 from everwas_pipelines.readers.decoding import detect_encoding, without_noise
 from everwas_services.cli.output import say

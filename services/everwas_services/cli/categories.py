@@ -6,7 +6,8 @@ from typing import Annotated, Literal, cast
 
 import typer
 
-from everwas import Category, Client, EverwasError, Forbidden, InvalidInput, NotFound, Status
+from everwas import Category, Client, Status
+from everwas.errors import EverwasError, Forbidden, InvalidInput, NotFound
 from everwas.selection import DEFAULT_SCOPE
 from everwas_pipelines.pack import one_line
 from everwas_services.cli import options

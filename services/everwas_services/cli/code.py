@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from everwas import Client, InvalidInput, NotFound, SearchReply
+from everwas import Client, SearchReply
 from everwas.client.calls import body
+from everwas.errors import InvalidInput, NotFound
 from everwas.models.code import CodeOptions, Folder, split_globs
 from everwas_pipelines.pack import code_place, one_line
 from everwas_services import workspace
@@ -56,15 +57,15 @@ def index(
 ) -> None:
     """Index a folder's code, and wait until it can be searched. Run again, it sends only what has changed."""
     with importing():
-        from everwas_services.code import sending
-        from everwas_services.code.scanning import existing_folder
+        from everwas_services.cli import code_index
+        from everwas_services.code.files import existing_folder
 
     root, options = existing_folder(directory), _options(include, exclude, max_file_bytes, max_chunk_characters)
-    wanted = sending.request(root, _scope_for(root, scope), name, options, full)
+    wanted = code_index.request(root, _scope_for(root, scope), name, options, full)
     with Client() as client:
         if watch:
-            sending.watch(client, root, wanted)
-        elif not sending.send(client, root, wanted):
+            code_index.watch(client, root, wanted)
+        elif not code_index.send(client, root, wanted):
             raise typer.Exit(1)
 
 
@@ -81,7 +82,7 @@ def search(
 ) -> None:
     """Find code, with its path, lines and symbol."""
     with importing():
-        from everwas_services.code.names import without_other_worktrees
+        from everwas_services.code.files import without_other_worktrees
 
     scope = scope_or_workspace(scope)
     with Client() as client:
@@ -114,10 +115,10 @@ def _show_hits(reply: SearchReply, full: bool) -> None:
 def status(scope: AnyScope = None, as_json: AsJson = False) -> None:
     """List the indexed repositories. The one that you are in is also compared with its files."""
     with importing():
-        from everwas_services.code import sending
+        from everwas_services.cli import code_index
 
     with Client() as client:
-        show_list("repositories", client.repositories(scope), lambda each: sending.describe(client, each), as_json)
+        show_list("repositories", client.repositories(scope), lambda each: code_index.describe(client, each), as_json)
 
 
 @commands.command(cls=Command)

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from everwas import EverwasError, InvalidInput
+from everwas.errors import EverwasError, InvalidInput
 from everwas_services.cli import doctor, service
 from everwas_services.cli.help import Command
 from everwas_services.cli.output import say
 
 if TYPE_CHECKING:
-    from everwas_services.setup.clients import CodingClient
-    from everwas_services.setup.launch import Launch
+    from everwas_services.agents.connect import CodingClient
+    from everwas_services.local.launch import Launch
 
 _REMOTE = "A remote service"
 _CLAUDE_APP = """\
@@ -56,8 +56,8 @@ def connect(
 ) -> None:
     """Give a coding agent this memory: add the MCP server to its settings, and for Claude Code the hooks."""
     from everwas_services import workspace
-    from everwas_services.setup.clients import chosen
-    from everwas_services.setup.launch import this_launch
+    from everwas_services.agents.connect import chosen
+    from everwas_services.local.launch import this_launch
 
     if (url or key) and (undo or local):
         raise typer.BadParameter("--url and --key do not go with --undo or --local.")
@@ -75,13 +75,13 @@ def connect(
 
 def _attempt(client: "CodingClient", root: Path | None, launch: "Launch | None", dry_run: bool) -> bool:
     """With no launch, undo. A client's files are all planned before any is written, and a failure stops no other."""
-    from everwas_services.setup import connecting
+    from everwas_services.agents import connect as agents_connect
 
     try:
         targets = client.targets(root)
-        changes = [connecting.plan(each, launch) if launch else connecting.plan_undo(each) for each in targets]
+        changes = [agents_connect.plan(each, launch) if launch else agents_connect.plan_undo(each) for each in targets]
         if not dry_run:
-            connecting.apply(changes, private=root is None)
+            agents_connect.apply(changes, private=root is None)
     except EverwasError as error:
         say(f"{client.name}: {error}", error=True)
         return False
@@ -99,7 +99,7 @@ def _attempt(client: "CodingClient", root: Path | None, launch: "Launch | None",
 def _keep_remote(url: str | None, key: str | None, dry_run: bool) -> bool:
     """Return whether one was named. One in the environment is kept too, since a client may not have this shell's."""
     from everwas import discovery
-    from everwas_services.setup.remote import try_out
+    from everwas_services.agents.connect import try_out
 
     address, token = url or os.environ.get("EVERWAS_URL"), key or os.environ.get("EVERWAS_KEY")
     if key and not address:

@@ -7,7 +7,8 @@ from typing import Annotated, cast, get_args
 
 import typer
 
-from everwas import Client, Erased, Imported, IndexState, InvalidInput
+from everwas import Client, Erased, Imported, IndexState
+from everwas.errors import InvalidInput
 from everwas.models.maintenance import Erasable, ExportKind
 from everwas_services.cli.help import Command
 from everwas_services.cli.options import AnyScope, DryRun, scope_or_workspace
@@ -154,7 +155,7 @@ def reindex(
 
 def _followed(client: Client, state: IndexState) -> IndexState:
     """Until it ends, or all that is left is failing."""
-    from everwas_services.ingest.report import Report
+    from everwas_services.documents.report import Report
 
     report, total = Report(), state.pending
     with report.stage("Indexing"):

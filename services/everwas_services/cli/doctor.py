@@ -10,7 +10,7 @@ from everwas_services.cli.output import show
 
 def doctor(as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False) -> None:
     """Check the service, the key and the coding agents, and say what to fix. Exits with 1 on a fault."""
-    from everwas_services.setup.doctor import examine
+    from everwas_services.agents.doctor import examine
 
     findings = examine(Path.cwd())
     sound = all(finding.level != "fault" for finding in findings)

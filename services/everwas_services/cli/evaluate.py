@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from everwas import Client, InvalidInput, NotFound
+from everwas import Client
+from everwas.errors import InvalidInput, NotFound
 from everwas.selection import digest
 from everwas_services.cli.output import AsJson, say, show
 
@@ -28,7 +29,7 @@ def evaluate(
 ) -> None:
     """Measure recall and latency on labelled questions. Each haystack gets a scope of its own, erased afterwards."""
     from everwas_pipelines import question_sets
-    from everwas_services.evaluation import Scores, store
+    from everwas_services.cli.evaluation import Scores, store
 
     haystacks, scores = list(islice(question_sets.read(file), first)), Scores(k, hops)
     if not haystacks or any(bool(each.size) == bool(scope) for each in haystacks):

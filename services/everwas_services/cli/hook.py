@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from everwas import EverwasError
+from everwas.errors import EverwasError
 from everwas_pipelines.pack import one_line
 from everwas_services.cli.help import Command, Group
 from everwas_services.cli.output import AsJson, if_slow, say, show
@@ -22,7 +22,7 @@ def register(app: typer.Typer) -> None:
 
 def hook() -> None:
     """Answer one of Claude Code's hook events, given as JSON on standard input."""
-    from everwas_services.hooks.entry import run
+    from everwas_services.agents.claude_code import run
 
     run(time.monotonic())
 
@@ -31,10 +31,10 @@ def hook() -> None:
 def show_spool(context: typer.Context, as_json: AsJson = False) -> None:
     if context.invoked_subcommand:
         return
-    from everwas_services.hooks import files, spool
+    from everwas_services.agents import spool
 
-    waiting = Counter(str(files.read(path).get("service", "an unknown service")) for path in spool.queued())
-    refused = {str(path): str(files.read(path).get("reason")) for path in spool.refused()}
+    waiting = Counter(str(spool.read(path).get("service", "an unknown service")) for path in spool.queued())
+    refused = {str(path): str(spool.read(path).get("reason")) for path in spool.refused()}
     lines = [f"Waiting for {one_line(name, 300)}: {count:,}" for name, count in waiting.items()]
     lines += [f"Refused: {one_line(reason, 300)}\n   {path}" for path, reason in refused.items()]
     lines += ["The spool is full. Hooks add nothing until there is room."] * spool.full()
@@ -47,16 +47,16 @@ def send(
     everything: Annotated[bool, typer.Option("--all", help="Also what was meant for another service or key.")] = False,
 ) -> None:
     """Send what waits for this service, and try again what it refused."""
-    from everwas_services.hooks import background, service, spool
-    from everwas_services.hooks.delivery import deliver
+    from everwas_services.agents import claude_code, spool
+    from everwas_services.agents.spool import deliver
 
-    found, names = service.Service.find(), None if everything else service.names()
+    found, names = spool.Service.find(), None if everything else spool.names()
     spool.restore(names)
     try:
         with if_slow("Sending."):
             say(f"Sent {deliver(found, names, math.inf, wait=True):,}.")
     finally:
-        background.redact_spool()
+        claude_code.redact_spool()
     if others := spool.waiting() - len(spool.queued(names)):
         say(f"Meant for another service or key: {others:,}. To send them to this one, add --all.", error=True)
     if refused := len(spool.refused(names)):
@@ -66,7 +66,7 @@ def send(
 @commands.command(cls=Command)
 def clear(everything: Annotated[bool, typer.Option("--all", help="Also what still waits.")] = False) -> None:
     """Delete what was refused."""
-    from everwas_services.hooks import spool
+    from everwas_services.agents import spool
 
     paths = spool.refused() + (spool.queued() if everything else [])
     for path in paths:

@@ -46,9 +46,9 @@ def ingest(
     with importing():
         from everwas import Client
         from everwas_pipelines.readers.results import RowOptions
-        from everwas_services.ingest import sync
+        from everwas_services.documents import ingest as documents_ingest
 
-    options = sync.Options(
+    options = documents_ingest.Options(
         paths,
         scope=scope_or_workspace(scope),
         collection=collection,
@@ -60,6 +60,6 @@ def ingest(
         prune=prune,
     )
     with Client() as client:
-        report = sync.ingest(client, options)
+        report = documents_ingest.ingest(client, options)
     if report.failed:
         raise typer.Exit(1)

@@ -32,8 +32,8 @@ def learn(
 ) -> None:
     """Learn from coding agents' transcripts and from git history. Run again, it adds only what is new."""
     with importing():
-        from everwas_services.learning import run
-        from everwas_services.learning.tally import Tally
+        from everwas_services.agents.learning import run
+        from everwas_services.agents.learning.state import Tally
 
     tally = Tally(dry_run=dry_run)
     run.learn(learners, path, tally, scope=scope, since=since, dry_run=dry_run)

@@ -11,8 +11,8 @@ def main() -> None:
     if sys.argv[1:2] == ["hook"]:
         _hook()
     with importing():
-        from everwas import EverwasError
         from everwas.client.connection import Connection
+        from everwas.errors import EverwasError
         from everwas_services.cli.app import app
         from everwas_services.cli.output import say
     Connection.local_days = True
@@ -29,7 +29,7 @@ def _hook() -> None:
     began = time.monotonic()
     gc.disable()
     try:
-        from everwas_services.hooks.entry import run
+        from everwas_services.agents.claude_code import run
 
         run(began)
     except (Exception, KeyboardInterrupt) as error:

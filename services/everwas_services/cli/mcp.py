@@ -18,6 +18,6 @@ def mcp(
     ] = None,
 ) -> None:
     """Run the MCP server on standard input and output. A coding agent starts it; see `everwas connect`."""
-    from everwas_services.mcp.local import local_server
+    from everwas_services.mcp.server import local_server
 
     local_server(scope).run()

@@ -5,7 +5,8 @@ from typing import Annotated, cast
 
 import typer
 
-from everwas import Client, InvalidInput
+from everwas import Client
+from everwas.errors import InvalidInput
 from everwas.models.base import Kind
 from everwas.models.memories import LinkType
 from everwas_pipelines.pack import one_line

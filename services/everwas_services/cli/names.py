@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from everwas import Category, Client, Entity, EverwasError, InvalidInput, NotFound
+from everwas import Category, Client, Entity
+from everwas.errors import EverwasError, InvalidInput, NotFound
 from everwas_services.cli.output import say
 
 T = TypeVar("T", Category, Entity)

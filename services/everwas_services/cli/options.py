@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from everwas import InvalidInput
+from everwas.errors import InvalidInput
 from everwas_services import workspace
 
 _TIME = "Time"

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 
-from everwas import Client, EverwasError, Link, Record, Relation
+from everwas import Client, Link, Record, Relation
 from everwas.days import day_here, is_bare, local_time
+from everwas.errors import EverwasError
 from everwas_pipelines.pack import one_line
 from everwas_services.cli.output import indented
 

@@ -10,8 +10,9 @@ from typing import Annotated
 
 import typer
 
-from everwas import Client, EverwasError
+from everwas import Client
 from everwas.discovery import LOCAL_KEY_FILE, Instance, Starting, as_json
+from everwas.errors import EverwasError
 from everwas_pipelines.pack import one_line
 from everwas_services.cli.interrupts import importing
 from everwas_services.cli.output import say, show_search
@@ -27,11 +28,11 @@ def serve(
 ) -> None:
     """Start Everwas with its Neo4j and vector index, fetching what is missing. Stop it with Ctrl-C."""
     with importing():
+        from everwas_services import telemetry
         from everwas_services.settings import load_settings
-        from everwas_services.telemetry import logs
 
     settings = load_settings(data=data, port=port, host=host)
-    logs.configure(settings.log_format, settings.log_level)
+    telemetry.configure(settings.log_format, settings.log_level)
     starting = Starting(pid=os.getpid(), data=settings.data, port=settings.port)
 
     def on_ready(instance: Instance) -> None:
@@ -41,7 +42,7 @@ def serve(
     try:
         _announce(starting)
         with importing(cleanup=lambda: _withdraw(starting)):
-            from everwas_services.serving import serve as serving
+            from everwas_services import server as serving
         serving.serve(settings, on_ready)
     finally:
         _withdraw(starting)

@@ -24,10 +24,10 @@ def install(
     ] = None,
 ) -> None:
     """Run `everwas serve` now and at every login, with this shell's settings. Run it again to change them."""
+    from everwas_services.local import background
     from everwas_services.settings import load_settings
-    from everwas_services.setup import background, managers
 
-    manager = managers.this_manager()
+    manager = background.this_manager()
     with if_slow(f"Waiting for {manager.name}..."):
         launch = background.install(manager, load_settings(data=data, port=port, host=host))
     say(f"Installed {manager.file}")
@@ -40,9 +40,9 @@ def install(
 @commands.command(cls=Command)
 def status(as_json: Annotated[bool, typer.Option("--json", help="Print the state as JSON.")] = False) -> None:
     """Say whether the service is running. Exits with 1 if it is not."""
-    from everwas_services.setup import background, managers
+    from everwas_services.local import background
 
-    manager = managers.this_manager()
+    manager = background.this_manager()
     state = background.state(manager)
     words = {
         "running": f"Running, as process {state.pid}.",
@@ -59,26 +59,26 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print the state
 @commands.command(cls=Command)
 def stop() -> None:
     """Stop the service until `start` or the next login."""
-    from everwas_services.setup import background, managers
+    from everwas_services.local import background
 
     with if_slow(_STOPPING):
-        background.stop(managers.this_manager())
+        background.stop(background.this_manager())
     say("Stopped, until the next login or: everwas service start")
 
 
 @commands.command(cls=Command)
 def start() -> None:
     """Start the installed service."""
-    from everwas_services.setup import background, managers
+    from everwas_services.local import background
 
-    say(_STARTING if background.start(managers.this_manager()) else "It is already running.")
+    say(_STARTING if background.start(background.this_manager()) else "It is already running.")
 
 
 @commands.command(cls=Command)
 def uninstall() -> None:
     """Stop the service and remove it with its settings. Your data stays."""
-    from everwas_services.setup import background, managers
+    from everwas_services.local import background
 
     with if_slow(_STOPPING):
-        background.uninstall(managers.this_manager())
+        background.uninstall(background.this_manager())
     say("The service is removed. Your data stays.")

@@ -4,7 +4,8 @@ from typing import Annotated, Literal, cast
 
 import typer
 
-from everwas import Change, Client, InvalidInput
+from everwas import Change, Client
+from everwas.errors import InvalidInput
 from everwas_services.cli import options
 from everwas_services.cli.names import note_unknown
 from everwas_services.cli.output import AsJson, show, show_list

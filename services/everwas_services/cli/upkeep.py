@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, cast
 
 import typer
 
-from everwas import Client, InvalidInput, Schedule, UpkeepReport
+from everwas import Client, Schedule, UpkeepReport
+from everwas.errors import InvalidInput
 from everwas.models.maintenance import ITEMS_REPORTED, JobName
 from everwas_pipelines.pack import one_line
 from everwas_services.cli.custody import Kind
@@ -117,9 +118,9 @@ def invalidate(
         raise InvalidInput("Give a PATTERN and its --reason, or else --git DIR.")
     options = given(pattern=pattern, reason=reason, before=before, scope=scope, dry_run=dry_run)
     if git is not None:
-        from everwas_services.code.scanning import existing_folder
-        from everwas_services.learning.git import GitLearner, deprecating
-        from everwas_services.learning.run import moment
+        from everwas_services.agents.learning.git import GitLearner, deprecating
+        from everwas_services.agents.learning.run import moment
+        from everwas_services.code.files import existing_folder
 
         folder, now = existing_folder(git), datetime.now(UTC)
         if every is None:

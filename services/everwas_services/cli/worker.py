@@ -7,10 +7,10 @@ from everwas_services.cli.output import say
 def worker() -> None:
     """Do background work and scheduled jobs for services that share a Neo4j and a Qdrant. Stop it with Ctrl-C."""
     with importing():
-        from everwas_services.serving.worker import work
+        from everwas_services import telemetry
+        from everwas_services.server import work
         from everwas_services.settings import load_settings
-        from everwas_services.telemetry import logs
 
     settings = load_settings()
-    logs.configure(settings.log_format, settings.log_level)
+    telemetry.configure(settings.log_format, settings.log_level)
     work(settings, lambda: say("Everwas is working. Stop it with Ctrl-C."))

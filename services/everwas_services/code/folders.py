@@ -10,15 +10,13 @@ from pathlib import Path
 from everwas.errors import InvalidInput, NotFound, Unavailable
 from everwas.models.code import CodeFile, CodeInput, Folder, FolderInput, FolderPage, Reindexed, ReindexReply
 from everwas.selection import PERSONAL_SCOPE, digest
-from everwas_graph.folders import Registry
+from everwas_graph.code import FolderStore
 from everwas_graph.handles import Tenant
-from everwas_services.code.index import CodeIndex, repository_id
-from everwas_services.code.names import repository_name
-from everwas_services.code.scanning import existing_folder
-from everwas_services.code.syncing import Outcome, sync
-from everwas_services.code.watching import keep_up
+from everwas_services.code.files import existing_folder, repository_name
+from everwas_services.code.service import CodeIndex, repository_id
+from everwas_services.code.sync import Outcome, keep_up, sync
+from everwas_services.jobs.workers import cause_of
 from everwas_services.paging import Paging
-from everwas_services.work.workers import cause_of
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +30,7 @@ class _State:
 
 
 class Folders:
-    def __init__(self, registry: Registry, index: CodeIndex, *, data: Path, watch: bool) -> None:
+    def __init__(self, registry: FolderStore, index: CodeIndex, *, data: Path, watch: bool) -> None:
         """`data` is the service's own folder, which holds its keys and is never read."""
         self._registry, self._index, self._data, self._watch = registry, index, data, watch
         self._states: dict[str, _State] = {}

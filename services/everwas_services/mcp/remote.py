@@ -14,14 +14,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from everwas import AsyncClient
 from everwas.selection import PERSONAL_SCOPE, Access
 from everwas_graph.handles import Tenant
-from everwas_services.api.gate import ADMITTED
-from everwas_services.api.problems import problem
-from everwas_services.keys import hashed
-from everwas_services.mcp.caller import Caller
+from everwas_services.access.consent import RESOURCE_METADATA_PATH, can_issue, endpoints
+from everwas_services.access.gate import ADMITTED
+from everwas_services.access.oauth import Provider
+from everwas_services.access.service import hashed
+from everwas_services.app import Services
 from everwas_services.mcp.server import Server
-from everwas_services.oauth.provider import Provider
-from everwas_services.oauth.routes import RESOURCE_METADATA_PATH, can_issue, endpoints
-from everwas_services.wiring import Services
+from everwas_services.mcp.tools import Caller
+from everwas_services.problems import problem
 
 PATH = "/mcp"
 

@@ -1,20 +1,29 @@
 """The tools, joined into a server that either transport can run."""
 
 import inspect
+import os
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
+from urllib.request import url2pathname
 
+import anyio
+from mcp import MCPError
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import CallToolResult, InputRequiredResult, Tool, ToolAnnotations
+from mcp.types import CallToolResult, InputRequiredResult, ListRootsRequest, ListRootsResult, Tool, ToolAnnotations
+from pydantic import ValidationError
 
-from everwas import EverwasError
+from everwas import AsyncClient
+from everwas.errors import EverwasError, Forbidden
 from everwas_pipelines.briefing import GUIDANCE
 from everwas_pipelines.pack import one_line
-from everwas_services.mcp import organising, reading, writing
-from everwas_services.mcp.caller import Caller
+from everwas_services import workspace
+from everwas_services.mcp import tools
+from everwas_services.mcp.tools import Caller
 
 Written = Callable[..., Awaitable[str]]
 Identify = Callable[[Context[Any, Any]], Awaitable[Caller]]
@@ -36,22 +45,22 @@ def _writes(*, destructive: bool, idempotent: bool) -> ToolAnnotations:
 
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _TOOLS: list[tuple[Written, str, ToolAnnotations]] = [
-    (reading.start_context, "Start context", _READS),
-    (reading.search, "Search memory", _READS),
-    (reading.search_code, "Search code", _READS),
-    (reading.fetch, "Fetch records", _READS),
-    (reading.recent, "List recent", _READS),
-    (reading.history, "Show history", _READS),
-    (organising.overview, "Scopes, categories and index status", _READS),
-    (writing.remember, "Remember", _writes(destructive=False, idempotent=False)),
-    (writing.update, "Update a memory", _writes(destructive=True, idempotent=True)),
-    (writing.merge, "Merge memories", _writes(destructive=True, idempotent=False)),
-    (writing.forget, "Forget a memory", _writes(destructive=True, idempotent=True)),
-    (writing.feedback, "Give feedback", _writes(destructive=False, idempotent=True)),
-    (writing.close_item, "Close an open item", _writes(destructive=False, idempotent=True)),
-    (writing.end_session, "End the session, with a handoff", _writes(destructive=False, idempotent=False)),
-    (organising.categorise, "Categorise memories", _writes(destructive=True, idempotent=True)),
-    (organising.reindex, "Reindex code", _writes(destructive=False, idempotent=True)),
+    (tools.start_context, "Start context", _READS),
+    (tools.search, "Search memory", _READS),
+    (tools.search_code, "Search code", _READS),
+    (tools.fetch, "Fetch records", _READS),
+    (tools.recent, "List recent", _READS),
+    (tools.history, "Show history", _READS),
+    (tools.overview, "Scopes, categories and index status", _READS),
+    (tools.remember, "Remember", _writes(destructive=False, idempotent=False)),
+    (tools.update, "Update a memory", _writes(destructive=True, idempotent=True)),
+    (tools.merge, "Merge memories", _writes(destructive=True, idempotent=False)),
+    (tools.forget, "Forget a memory", _writes(destructive=True, idempotent=True)),
+    (tools.feedback, "Give feedback", _writes(destructive=False, idempotent=True)),
+    (tools.close_item, "Close an open item", _writes(destructive=False, idempotent=True)),
+    (tools.end_session, "End the session, with a handoff", _writes(destructive=False, idempotent=False)),
+    (tools.categorise, "Categorise memories", _writes(destructive=True, idempotent=True)),
+    (tools.reindex, "Reindex code", _writes(destructive=False, idempotent=True)),
 ]
 
 
@@ -116,3 +125,50 @@ def _without_nulls(schema: dict[str, Any]) -> dict[str, Any]:
         return {**field.get("anyOf", [{}])[0], **rest}
 
     return schema | {"properties": {name: plain(field) for name, field in schema["properties"].items()}}
+
+
+# The server on stdio: a client of the running service, in the scope of the folder being worked in.
+
+
+_ROOTS_SECONDS = 3
+
+
+def local_server(scope: str | None = None) -> Server:
+    """The service and the scope are found anew for each call, so a restart or an opt-out takes effect at once."""
+    scope = workspace.expanded(scope)
+    started_in = _project(os.environ.get("CLAUDE_PROJECT_DIR")) or _project(".")
+
+    async def identify(context: Context[Any, Any]) -> Caller:
+        folder = started_in or await _first_root(context)
+        found, client = workspace.find(folder or Path.home()), AsyncClient()
+        if found.scope is None:
+            raise Forbidden(f"Everwas is {found.why}, so nothing is read or stored here. See `everwas scope`.")
+        own = found.scope if folder or found.overridden else None
+        alias = found.alias if found.alias and not scope and await _has_records(client, found.alias) else None
+        return Caller(client, scope or own, alias=alias, folder=folder)
+
+    return Server(identify)
+
+
+def _project(path: str | None) -> Path | None:
+    """The folder, if it exists and can be a project. Desktop apps name the root or the home folder for any."""
+    with suppress(OSError, RuntimeError, ValueError):
+        folder = Path(path or "/").expanduser().resolve(strict=True)
+        if folder.is_dir() and folder not in (Path(folder.anchor), Path.home().resolve()):
+            return folder
+    return None
+
+
+async def _has_records(client: AsyncClient, scope: str) -> bool:
+    with suppress(EverwasError):
+        return bool((await client.status(scope)).records)
+    return False
+
+
+async def _first_root(context: Context[Any, Any]) -> Path | None:
+    if not (context.client_capabilities and context.client_capabilities.roots):
+        return None
+    with anyio.move_on_after(_ROOTS_SECONDS), suppress(MCPError, ValidationError):
+        roots = (await context.session.send_request(ListRootsRequest(), ListRootsResult)).roots
+        return next(filter(None, (_project(url2pathname(root.uri.path or "/")) for root in roots)), None)
+    return None

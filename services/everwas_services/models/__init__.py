@@ -1,1 +1,1 @@
-"""The models that the admin can change while the service runs."""
+"""The embedder, the judge, the LLMs and the other replaceable parts: making them, and running them."""

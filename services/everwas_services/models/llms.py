@@ -7,8 +7,7 @@ from importlib.util import find_spec
 from urllib.parse import urlsplit
 
 from everwas.errors import InvalidInput
-from everwas_pipelines.llm.calls import Provider
-from everwas_pipelines.llm.endpoint import Endpoint
+from everwas_pipelines.llm.calls import Endpoint, Provider
 from everwas_pipelines.llm.providers.function import FunctionProvider
 from everwas_pipelines.llm.tasks import LARGE_CONTEXT, Llm
 from everwas_services.settings import Settings
@@ -104,3 +103,28 @@ def _users_own(choice: _Choice) -> Provider:
     if inspect.iscoroutinefunction(function):
         raise InvalidInput(f"{chosen} is async. Name a plain function: it is called in a thread of its own.")
     return FunctionProvider(choice.provider, function, choice.setting)
+
+
+# The language models in use.
+
+
+@dataclass
+class LanguageModels:
+    """Take a model once for each piece of work, since the admin may change it at any time."""
+
+    llm: Llm | None
+    categoriser: Llm | None
+    extracts: bool
+    settles: bool
+
+    @classmethod
+    def of(cls, settings: Settings) -> "LanguageModels":
+        return cls(llm(settings), categoriser(settings), settings.llm_extracts, settings.llm_settles)
+
+    @property
+    def enriching(self) -> bool:
+        return bool(self.llm and self.extracts)
+
+    @property
+    def settling(self) -> bool:
+        return bool(self.llm and self.settles)

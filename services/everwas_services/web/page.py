@@ -10,7 +10,10 @@ from lucide.jinja import lucide
 
 from everwas.errors import NotFound
 from everwas.models.access import Ticket
-from everwas_services.api.gate import Token, Wired, router
+from everwas_services.access.gate import Token, part, router
+from everwas_services.access.service import Tickets
+
+_Tickets = Annotated[Tickets, part(Tickets)]
 
 _STATIC = Path(__file__).with_name("static")
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".txt": "text/plain"}
@@ -36,14 +39,14 @@ ticket_routes = router("status", admin=None)
 
 
 @ticket_routes.post("/tickets")
-def create_ticket(key: Token, services: Wired) -> Ticket:
+def create_ticket(key: Token, tickets: _Tickets) -> Ticket:
     """For a minute, `/memory#ticket=TICKET` opens the memory page signed in with this key, once."""
-    return Ticket(ticket=services.tickets.issue(key))
+    return Ticket(ticket=tickets.issue(key))
 
 
 @routes.post("/sign-in")
-def sign_in(services: Wired, ticket: Annotated[str, Header(alias="Everwas-Ticket")] = "") -> Response:
-    return JSONResponse({"key": services.tickets.redeem(ticket)}, headers={"Cache-Control": "no-store"})
+def sign_in(tickets: _Tickets, ticket: Annotated[str, Header(alias="Everwas-Ticket")] = "") -> Response:
+    return JSONResponse({"key": tickets.redeem(ticket)}, headers={"Cache-Control": "no-store"})
 
 
 @routes.get("")

@@ -13,8 +13,7 @@ from tokenizers import Tokenizer
 
 from everwas.errors import EverwasError, InvalidInput, Unavailable
 from everwas.vector_index import Vectors
-from everwas_vectors.hub import ModelFiles
-from everwas_vectors.text import well_formed
+from everwas_vectors.hub import ModelFiles, well_formed
 
 # ONNX Runtime reports usage to its makers unless this is set before it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

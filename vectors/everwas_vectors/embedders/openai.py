@@ -9,7 +9,7 @@ import httpx
 from pydantic import BaseModel, Field, ValidationError
 
 from everwas.errors import InvalidInput, Unavailable
-from everwas_vectors.text import well_formed
+from everwas_vectors.hub import well_formed
 
 DEFAULT_BASE_URL = "https://api.openai.com/v1"
 QUERY_TIMEOUT = httpx.Timeout(4, connect=2)

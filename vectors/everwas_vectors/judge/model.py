@@ -1,17 +1,75 @@
 """The built-in judge of what a newer statement does to an older one."""
 
+import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from safetensors import safe_open
+from safetensors.numpy import load_file
+from safetensors.numpy import save as serialised
+
 from everwas.errors import InvalidInput
-from everwas_vectors.judge import adapter
-from everwas_vectors.judge.positions import skip_unused_positions
-from everwas_vectors.lazy import LazyModel
-from everwas_vectors.text import well_formed
+from everwas_vectors.hub import LazyModel, well_formed
+
+# Makes DeBERTa faster on short texts, with the same results.
+
+
+def skip_unused_positions(model: Any) -> None:
+    """Every layer projects all 512 relative positions on every call. Give it only those that the batch can reach."""
+    for layer in model.deberta.encoder.layer:
+        layer.attention.self.register_forward_pre_hook(_narrow, with_kwargs=True)
+
+
+def _narrow(attention: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    table = kwargs["rel_embeddings"]
+    middle = len(table) // 2
+    # A distance's bucket is never further from the middle than the distance itself.
+    span = attention.pos_ebd_size = min(args[0].shape[1], middle)
+    return args, kwargs | {"rel_embeddings": table[middle - span : middle + span]}
+
+
+# The adapter's file: two LoRA factors for each adapted layer, and a whole classifier, in half precision.
+
+
+SHIPPED = Path(__file__).with_name("adapter.safetensors")
+
+
+def fingerprint(model: Any) -> str:
+    """Tells one base model from another, by a layer that any fine-tuning changes."""
+    weights = model.state_dict().get("classifier.weight")
+    return "" if weights is None else hashlib.sha256(weights.half().cpu().numpy().tobytes()).hexdigest()
+
+
+def save(path: Path, weights: Mapping[str, Any], base: str) -> None:
+    """Write `<layer>.down`, `<layer>.up` and `classifier.*` for the base model with that fingerprint."""
+    arrays = {name: tensor.detach().half().numpy() for name, tensor in weights.items()}
+    # The library's own writer makes a file that only its owner can read.
+    path.write_bytes(serialised(arrays, {"base": base}))
+
+
+def base_of(path: Path) -> str:
+    """The fingerprint of the model that the adapter was trained on."""
+    with safe_open(path, "numpy") as file:
+        return str(file.metadata()["base"])
+
+
+def merge(path: Path, model: Any) -> None:
+    """Add the adapter to the model's own weights, after which it costs no time."""
+    weights = {name: array.astype(np.float32) for name, array in load_file(path).items()}
+    state = model.state_dict()
+    for name, array in weights.items():
+        layer, _, part = name.rpartition(".")
+        if part == "up":
+            target = state[f"{layer}.weight"]
+            target.addmm_(target.new_tensor(array), target.new_tensor(weights[f"{layer}.down"]))
+        elif part != "down":
+            state[name].copy_(state[name].new_tensor(array))
+
 
 BASE_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 _SETTING = "EVERWAS_JUDGE_BASE_MODEL"
@@ -22,7 +80,7 @@ _THREADS = 2
 class TrainedJudge:
     """An NLI model with the shipped adapter merged in. It is loaded on first use, even if that is with no pairs."""
 
-    def __init__(self, base_model: str | None = None, *, weights: Path = adapter.SHIPPED) -> None:
+    def __init__(self, base_model: str | None = None, *, weights: Path = SHIPPED) -> None:
         self._model = _AdaptedModel(base_model or BASE_MODEL, weights)
 
     def compare(self, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
@@ -48,12 +106,12 @@ class _AdaptedModel(LazyModel):
         # Threads that spin while they wait for each other are far slower than one if a core is busy.
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")
         encoder = super()._load()
-        if adapter.base_of(self._weights) != adapter.fingerprint(encoder.model):
+        if base_of(self._weights) != fingerprint(encoder.model):
             raise InvalidInput(
                 f"The judge was not trained on the model {self._name!r}. "
                 f"Unset {_SETTING}, or set it to a copy of {BASE_MODEL}."
             )
-        adapter.merge(self._weights, encoder.model)
+        merge(self._weights, encoder.model)
         skip_unused_positions(encoder.model)
         return encoder.eval()
 

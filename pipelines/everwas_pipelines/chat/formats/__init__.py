@@ -5,8 +5,7 @@ from typing import Protocol
 
 from everwas.models.sessions import Format
 from everwas_pipelines.chat.formats import ai_sdk, anthropic, bedrock, openai, responses
-from everwas_pipelines.chat.parts import File, Message, Part
-from everwas_pipelines.chat.values import JSON
+from everwas_pipelines.chat.parts import JSON, File, Message, Part
 
 
 class Dialect(Protocol):

@@ -5,8 +5,24 @@ import re
 from pydantic import JsonValue
 
 from everwas_pipelines.chat.formats.openai import is_claudes
-from everwas_pipelines.chat.parts import Call, File, Message, Other, Part, Reasoning, Result, Text, file_from, text_file
-from everwas_pipelines.chat.values import JSON, dump, fields, objects, readable, string
+from everwas_pipelines.chat.parts import (
+    JSON,
+    Call,
+    File,
+    Message,
+    Other,
+    Part,
+    Reasoning,
+    Result,
+    Text,
+    dump,
+    fields,
+    file_from,
+    objects,
+    readable,
+    string,
+    text_file,
+)
 
 CALL_ID = TOOL_NAME = re.compile(r".+", re.DOTALL)
 

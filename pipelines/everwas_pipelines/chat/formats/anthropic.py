@@ -5,8 +5,22 @@ import re
 
 from pydantic import JsonValue
 
-from everwas_pipelines.chat.parts import Call, File, Message, Other, Part, Reasoning, Result, Text, text_file
-from everwas_pipelines.chat.values import JSON, dump, fields, objects, string
+from everwas_pipelines.chat.parts import (
+    JSON,
+    Call,
+    File,
+    Message,
+    Other,
+    Part,
+    Reasoning,
+    Result,
+    Text,
+    dump,
+    fields,
+    objects,
+    string,
+    text_file,
+)
 
 CALL_ID = re.compile(r"[a-zA-Z0-9_-]+")
 TOOL_NAME = re.compile(r".{1,200}", re.DOTALL)

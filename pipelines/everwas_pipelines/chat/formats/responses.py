@@ -4,8 +4,22 @@ import re
 
 from pydantic import JsonValue
 
-from everwas_pipelines.chat.parts import Call, File, Message, Other, Part, Reasoning, Result, Text, file_from
-from everwas_pipelines.chat.values import JSON, dump, fields, objects, string
+from everwas_pipelines.chat.parts import (
+    JSON,
+    Call,
+    File,
+    Message,
+    Other,
+    Part,
+    Reasoning,
+    Result,
+    Text,
+    dump,
+    fields,
+    file_from,
+    objects,
+    string,
+)
 
 CALL_ID = re.compile(r".{1,64}", re.DOTALL)
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]+")

@@ -6,11 +6,9 @@ import anthropic
 import instructor
 
 from everwas.errors import EverwasError
-from everwas_pipelines.llm import failures
-from everwas_pipelines.llm.calls import Messages, Meter, R
-from everwas_pipelines.llm.endpoint import Endpoint
-from everwas_pipelines.llm.providers.structured import ask, mode_of
-from everwas_pipelines.llm.providers.transport import UNUSED_KEY, http_client
+from everwas_pipelines.llm import calls
+from everwas_pipelines.llm.calls import Endpoint, Messages, Meter, R
+from everwas_pipelines.llm.providers.structured import UNUSED_KEY, ask, http_client, mode_of
 
 OWN_URL = "https://api.anthropic.com"
 
@@ -39,10 +37,10 @@ class AnthropicProvider:
 
     def _explain(self, error: BaseException, _response: Any) -> EverwasError | None:
         if isinstance(error, anthropic.APIStatusError):
-            return failures.refused(self.setting, error.status_code, error.response.headers.get("Retry-After"))
+            return calls.refused(self.setting, error.status_code, error.response.headers.get("Retry-After"))
         if isinstance(error, anthropic.APIConnectionError):
             timed_out = isinstance(error, anthropic.APITimeoutError)
-            return failures.too_slow() if timed_out else failures.unreachable(self.setting)
+            return calls.too_slow() if timed_out else calls.unreachable(self.setting)
         return None
 
 

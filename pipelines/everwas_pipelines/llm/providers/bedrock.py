@@ -10,9 +10,8 @@ from botocore.config import Config
 from botocore.credentials import RefreshableCredentials
 
 from everwas.errors import EverwasError, InvalidInput, Unavailable
-from everwas_pipelines.llm import failures
-from everwas_pipelines.llm.calls import Messages, Meter, R
-from everwas_pipelines.llm.endpoint import Endpoint
+from everwas_pipelines.llm import calls
+from everwas_pipelines.llm.calls import Endpoint, Messages, Meter, R
 from everwas_pipelines.llm.providers.structured import ask, mode_of
 
 _NO_CREDENTIALS = "boto3 finds no usable AWS credentials{}. Set AWS_PROFILE or AWS_ACCESS_KEY_ID, or sign in again."
@@ -58,11 +57,11 @@ class BedrockProvider:
         if isinstance(error, exceptions.ClientError) and error.operation_name == "Converse":
             http = error.response["ResponseMetadata"]
             retry_after = http["HTTPHeaders"].get("retry-after")
-            return failures.refused(self.setting, http["HTTPStatusCode"], retry_after, key="the AWS identity")
+            return calls.refused(self.setting, http["HTTPStatusCode"], retry_after, key="the AWS identity")
         if isinstance(error, exceptions.ReadTimeoutError | exceptions.ConnectTimeoutError):
-            return failures.too_slow()
+            return calls.too_slow()
         if isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError | exceptions.IncompleteReadError):
-            return failures.unreachable(self.setting)
+            return calls.unreachable(self.setting)
         if isinstance(error, exceptions.ParamValidationError):
             return InvalidInput(f"boto3 refused the request. Check {self.setting}_MODEL and {self.setting}_MODE.")
         if isinstance(error, exceptions.InvalidEndpointConfigurationError):

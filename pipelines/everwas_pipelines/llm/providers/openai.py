@@ -6,11 +6,9 @@ import instructor
 import openai
 
 from everwas.errors import EverwasError
-from everwas_pipelines.llm import failures
-from everwas_pipelines.llm.calls import Messages, Meter, R
-from everwas_pipelines.llm.endpoint import Endpoint
-from everwas_pipelines.llm.providers.structured import ask, mode_of
-from everwas_pipelines.llm.providers.transport import UNUSED_KEY, http_client
+from everwas_pipelines.llm import calls
+from everwas_pipelines.llm.calls import Endpoint, Messages, Meter, R
+from everwas_pipelines.llm.providers.structured import UNUSED_KEY, ask, http_client, mode_of
 
 OWN_URL = "https://api.openai.com/v1"
 
@@ -38,14 +36,14 @@ class OpenAIProvider:
 
     def _explain(self, error: BaseException, response: Any) -> EverwasError | None:
         if isinstance(error, openai.APIStatusError):
-            return failures.refused(self.setting, error.status_code, error.response.headers.get("Retry-After"))
+            return calls.refused(self.setting, error.status_code, error.response.headers.get("Retry-After"))
         if isinstance(error, openai.APIConnectionError):
             timed_out = isinstance(error, openai.APITimeoutError)
-            return failures.too_slow() if timed_out else failures.unreachable(self.setting)
+            return calls.too_slow() if timed_out else calls.unreachable(self.setting)
         # A gateway that has already sent 200 to keep the connection open reports a failure in the body.
         match getattr(response, "error", None):
             case {"code": int(status)} if 400 <= status < 600:
-                return failures.refused(self.setting, status)
+                return calls.refused(self.setting, status)
         return None
 
 

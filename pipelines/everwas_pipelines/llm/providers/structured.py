@@ -4,14 +4,14 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
+import httpx2
 from instructor import Instructor, Mode
 from instructor.core import IncompleteOutputException, InstructorRetryException
 from instructor.core.hooks import Hooks
 
 from everwas.errors import EverwasError, InvalidInput
-from everwas_pipelines.llm import failures
-from everwas_pipelines.llm.calls import Messages, Meter, R
-from everwas_pipelines.llm.endpoint import Endpoint
+from everwas_pipelines.llm import calls
+from everwas_pipelines.llm.calls import Endpoint, Messages, Meter, R
 
 # It logs "Max retries exceeded" for every failure, though it made none and the caller reports the cause.
 logging.getLogger("instructor").setLevel(logging.CRITICAL)
@@ -56,11 +56,33 @@ def ask(
             **options,
         )
     except IncompleteOutputException:
-        failure: EverwasError = failures.truncated()
+        failure: EverwasError = calls.truncated()
     except Exception as error:
         cause = error.__cause__ if isinstance(error, InstructorRetryException) else None
-        failure = explain(cause or error, next(iter(responses), None)) or failures.malformed(endpoint.setting)
+        failure = explain(cause or error, next(iter(responses), None)) or calls.malformed(endpoint.setting)
     else:
         return reply
     # Raised out here, it has no link to the original, which holds the prompt and the key.
     raise failure
+
+
+# The HTTP client of the OpenAI and Anthropic SDKs.
+
+
+_HEADERS = frozenset(
+    {"host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"}
+    | {"authorization", "anthropic-version"}
+)
+
+UNUSED_KEY = "unused"
+"""Keeps an SDK from looking for a key of its own. Each request sets or omits the real one."""
+
+
+def http_client() -> httpx2.Client:
+    """It follows no redirect, and drops the headers that the SDKs take from the environment, which may hold keys."""
+    return httpx2.Client(follow_redirects=False, event_hooks={"request": [_drop_other_headers]})
+
+
+def _drop_other_headers(request: httpx2.Request) -> None:
+    for name in set(request.headers) - _HEADERS:
+        del request.headers[name]

@@ -1,0 +1,144 @@
+"""Pieces of Cypher that many statements share: the two time axes, and the maps that become models."""
+
+import json
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from pydantic import BaseModel
+
+from everwas.models.entities import Entity, Relation
+from everwas.models.memories import Memory
+from everwas.models.records import Record
+from everwas_graph.database import Row
+
+# Cypher for the two time axes. Every handle binds `$as_of`, `$known_at` and `$retired`.
+
+
+END_OF_TIME = datetime.max.replace(tzinfo=UTC)
+
+_VALID_AT = "coalesce($as_of, $known_at, datetime.realtime())"
+
+
+def believed(variable: str) -> str:
+    """A condition: this version of a node, or this edge, had been recorded and not yet retracted."""
+    return (
+        f"($known_at IS NULL OR {variable}.recorded_at <= $known_at) "
+        f"AND coalesce({variable}.retracted_at > $known_at, {variable}.retracted_at IS NULL)"
+    )
+
+
+def ended(variable: str) -> str:
+    return f"({variable}.valid_to IS NOT NULL AND {variable}.valid_to <= {_VALID_AT})"
+
+
+def holds(variable: str, *, archived: str = "false") -> str:
+    """A condition: this version of a record, or this fact, was believed and valid.
+
+    What is archived was still true, so only a read of the present passes over it, unless `archived` holds.
+    """
+    return (
+        f"{believed(variable)} AND {variable}.duplicate_of IS NULL "
+        f"AND ({variable}.archived_at IS NULL OR $retired OR $as_of IS NOT NULL OR {archived}) "
+        f"AND ($as_of IS NULL OR {variable}.valid_from <= $as_of) AND ($retired OR NOT {ended(variable)})"
+    )
+
+
+def version(variable: str) -> str:
+    """An expression: the record or document as it then was, or null if it had yet to be stored."""
+    return f"""CASE WHEN $known_at IS NULL OR {variable}.recorded_at <= $known_at THEN {variable} ELSE head(COLLECT {{
+        MATCH ({variable})-[:WAS]->(was) WHERE was.recorded_at <= $known_at
+        RETURN was ORDER BY was.version DESC LIMIT 1
+    }}) END"""
+
+
+def record_holds(variable: str) -> str:
+    """Like `holds`, for a record's own node."""
+    return f"any(state IN [{version(variable)}] WHERE {holds('state')})"
+
+
+def naming(edge: str) -> str:
+    """A condition on an edge `m`, matched as `edge|MENTIONED`: it was such an edge at the time."""
+    return f"coalesce(m.edge, type(m)) = '{edge}' AND {believed('m')}"
+
+
+# How nodes and edges become models: a Cypher map for each, and the function that reads it.
+
+
+def projection(variable: str, model: type[BaseModel], *, skip: Iterable[str] = (), **computed: str) -> str:
+    """A map with the model's fields. Times travel as text, which decodes many times faster."""
+    fields = _fields(variable, model, skip, computed)
+    return "{" + ", ".join(f"`{name}`: {value}" for name, value in fields.items()) + "}"
+
+
+def _fields(variable: str, model: type[BaseModel], skip: Iterable[str], computed: dict[str, str]) -> dict[str, str]:
+    fields = dict.fromkeys((name for name in model.model_fields if name not in skip), "") | computed
+    if "retracted_at" in fields:
+        # Nobody knew then that it would be retracted.
+        retracted = f"{variable}.retracted_at"
+        fields["retracted_at"] = f"toString(CASE WHEN {retracted} > $known_at THEN null ELSE {retracted} END)"
+    for name in fields:
+        is_time = name.endswith("_at") or name.startswith("valid_")
+        fields[name] = fields[name] or (f"toString({variable}.{name})" if is_time else f"{variable}.{name}")
+    return fields
+
+
+def decoded(row: Row) -> Row:
+    """A projected map, ready for its model. Metadata may nest, so it is stored as JSON."""
+    fields = {name: value for name, value in row.items() if value is not None}
+    return fields | {"metadata": json.loads(fields.get("metadata", "{}"))}
+
+
+def to_time(text: str) -> datetime:
+    return datetime.fromisoformat(text).astimezone(UTC)
+
+
+def to_memory(row: Row) -> Memory:
+    return Memory.model_validate(decoded(row))
+
+
+def to_record(row: Row) -> Record:
+    return Record.model_validate(decoded(row))
+
+
+def record_map(variable: str) -> str:
+    return projection(variable, Record, document_id=_document_id(variable))
+
+
+def record_list(variable: str) -> str:
+    """Like `record_map` without the keys, which are half of what many records cost to send."""
+    return f"[{', '.join(_fields(variable, Record, (), {'document_id': _document_id(variable)}).values())}]"
+
+
+def listed_record(values: Iterable[object]) -> Record:
+    return to_record(dict(zip(Record.model_fields, values, strict=True)))
+
+
+def _document_id(variable: str) -> str:
+    return f"CASE {variable}.type WHEN 'chunk' THEN {variable}.parent END"
+
+
+def mentioning(entity: str) -> str:
+    """A pattern: the records that name the entity and hold at the moment."""
+    return f"MATCH ({entity})<-[m:MENTIONS|MENTIONED]-(r) WHERE {naming('MENTIONS')} AND {record_holds('r')}"
+
+
+def entity_map(variable: str, *, past: bool = False) -> str:
+    """Counting mentions at another time than now takes a look at each."""
+    return projection(
+        variable,
+        Entity,
+        aliases=f"COLLECT {{ MATCH ({variable})<-[:ALIAS_OF]-(alias) WHERE alias.key <> {variable}.key "
+        f"AND ($known_at IS NULL OR alias.recorded_at <= $known_at) RETURN alias.name ORDER BY alias.key }}",
+        mentions=f"COUNT {{ {mentioning(variable)} }}" if past else f"COUNT {{ ({variable})<-[:MENTIONS]-() }}",
+    )
+
+
+def relation_map(variable: str) -> str:
+    return projection(
+        variable,
+        Relation,
+        subject=f"startNode({variable}).name",
+        subject_id=f"startNode({variable}).id",
+        object=f"endNode({variable}).name",
+        object_id=f"endNode({variable}).id",
+    )

@@ -1,0 +1,1 @@
+"""Entities, their aliases and mentions, and the facts between them."""

@@ -1,0 +1,144 @@
+"""The validity of facts: reading what it follows from, and versioning those whose validity changes."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from pydantic import JsonValue
+
+from everwas.models.entities import Relation
+from everwas.models.records import Record
+from everwas_graph.cypher import believed, ended, listed_record, relation_map, to_time
+from everwas_graph.handles import Reader, Transaction, visible
+from everwas_graph.records import HOLDING
+
+AFFECTED = """
+UNWIND $ids AS id
+MATCH (a)-[own:FACT {owner: $owner, source: id}]->() WHERE own.retracted_at IS NULL OR own.retracted_at = $now
+WITH a, own.predicate AS predicate, collect(own) AS own
+UNWIND CASE WHEN predicate IN $rivalling THEN COLLECT { MATCH (a)-[f:FACT]->() WHERE f.predicate = predicate RETURN f }
+       ELSE own END AS f
+WITH a, f WHERE f.retracted_at IS NULL
+MATCH (r:Record {owner: $owner, id: f.source})
+WITH a, f, r, r.starts_at.epochMillis = r.valid_from.epochMillis AS own
+RETURN f.id AS id, a.id AS subject, f.predicate AS predicate, endNode(f).id AS object, f.source AS source,
+       r.type AS source_type, f.retires AS retires, coalesce(r.position, r.sequence, 0) AS position,
+       toString(r.first_recorded_at) AS stored_at, toString(coalesce(f.since, r.valid_from)) AS starts_at,
+       toString(coalesce(f.vouched_at, CASE WHEN own THEN r.vouched_at END, r.valid_from)) AS vouched_at,
+       toString(f.until) AS until, r.utc_offset AS utc_offset, r.tags AS tags, r.metadata AS metadata,
+       [r.kind, r.confidence, r.pinned, r.confirmed] AS firmness,
+       [toString(r.valid_to), r.superseded_by] AS source_end,
+       [toString(f.valid_from), toString(f.valid_to), f.superseded_by, f.reason] AS validity
+"""
+
+# What was recorded in this same transaction has never been seen, so it needs no version.
+REVISE = """
+UNWIND $rows AS row
+MATCH (a)-[f:FACT {owner: $owner, source: row.source}]->(b) WHERE f.id = row.id AND f.retracted_at IS NULL
+FOREACH (_ IN CASE WHEN f.recorded_at < $now THEN [1] ELSE [] END |
+    CREATE (a)-[new:FACT]->(b)
+    SET new = properties(f) SET new += row, new.version = f.version + 1, new.recorded_at = $now
+    SET f.retracted_at = $now)
+FOREACH (_ IN CASE WHEN f.recorded_at < $now THEN [] ELSE [1] END | SET f += row)
+"""
+
+STATING = """
+MATCH ()-[f:FACT {owner: $owner, scope: $scope}]->() WHERE f.retracted_at IS NULL AND f.predicate IN $predicates
+RETURN collect(DISTINCT f.source) AS sources
+"""
+
+_OUTDATED = f"""
+UNWIND $ids AS id
+MATCH ()-[f:FACT {{owner: $owner, source: id}}]->()
+WHERE {visible("f")} AND {believed("f")} AND {ended("f")} AND f.superseded_by IS NOT NULL
+RETURN {relation_map("f")} AS relation ORDER BY f.valid_to, f.id
+"""
+
+
+HITS = f"""
+CALL () {{ {HOLDING} }}
+RETURN records, COLLECT {{ {_OUTDATED} }} AS outdated
+"""
+
+
+class Validity(NamedTuple):
+    valid_from: datetime
+    valid_to: datetime | None = None
+    superseded_by: str | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A believed fact, with what its validity follows from."""
+
+    id: str
+    subject: str
+    predicate: str
+    object: str
+    source: str
+    source_type: str
+    retires: bool
+    """Whether it may end another."""
+    position: int
+    stored_at: datetime
+    starts_at: datetime
+    vouched_at: datetime
+    until: datetime | None
+    utc_offset: int | None
+    source_end: tuple[datetime | None, str | None]
+    """Its source's `valid_to` and successor."""
+    validity: Validity
+    tags: Sequence[str] = field(compare=False)
+    metadata: Mapping[str, JsonValue] = field(compare=False)
+    firmness: tuple[str | None, float | None, bool | None, bool | None] = field(compare=False)
+    """Its source's kind and confidence, and whether that is pinned and confirmed."""
+    placed_at: datetime | None = None
+    """Where a bare date stands in its day, if not at its midnight."""
+
+    @property
+    def arrival(self) -> tuple[datetime, int, str]:
+        return self.stored_at, self.position, self.id
+
+    @property
+    def place(self) -> tuple[datetime, tuple[datetime, int, str]]:
+        return self.placed_at or self.vouched_at, self.arrival
+
+    @property
+    def dated(self) -> bool:
+        """Whether its source says that it began before it was said."""
+        return self.starts_at < self.vouched_at
+
+
+def affected(tx: Transaction, records: Sequence[str], rivalling: Sequence[str]) -> list[Claim]:
+    """The facts of these records, with all that share their subject and one of the `rivalling` predicates."""
+    claims = []
+    for row in tx.rows(AFFECTED, ids=list(records), rivalling=list(rivalling)):
+        (end, successor), (start, stop, *rest) = row["source_end"], row["validity"]
+        row.update({name: _time(row[name]) for name in ("stored_at", "starts_at", "vouched_at", "until")})
+        row.update(source_end=(_time(end), successor), validity=Validity(to_time(start), _time(stop), *rest))
+        row.update(metadata=json.loads(row["metadata"] or "{}"), firmness=tuple(row["firmness"]))
+        claims.append(Claim(**row))
+    return claims
+
+
+def revise(tx: Transaction, changes: Mapping[Claim, Validity]) -> None:
+    if changes:
+        tx.rows(REVISE, rows=[{"id": c.id, "source": c.source, **new._asdict()} for c, new in changes.items()])
+
+
+def stating(tx: Transaction, predicates: Sequence[str]) -> list[str]:
+    """The ids of the scope's records that state a fact with one of these predicates."""
+    return list(tx.rows(STATING, predicates=list(predicates))[0]["sources"])
+
+
+def holding_with_outdated(reader: Reader, ids: Sequence[str]) -> tuple[list[Record], list[Relation]]:
+    """In one round trip, the records that held, and those of their facts that another record had ended."""
+    (row,) = reader.rows(HITS, ids=list(ids))
+    return list(map(listed_record, row["records"])), [Relation(**each) for each in row["outdated"]]
+
+
+def _time(text: str | None) -> datetime | None:
+    return to_time(text) if text else None

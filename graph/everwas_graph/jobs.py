@@ -1,0 +1,235 @@
+"""The outbox: jobs are enqueued in the transaction of their record, and leased by workers."""
+
+import secrets
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Literal, NamedTuple
+
+from everwas_graph import scopes
+from everwas_graph.database import Database
+from everwas_graph.handles import Reader, Transaction, Writer, within
+
+# The work still owed for a record, written in the same transaction as the record.
+#
+# There is at most one job for a record and step. A further write raises its revision, so whoever holds
+# the job cannot clear it, and it is done again.
+
+
+StepName = Literal["index", "link", "judge", "sort", "enrich", "settle", "distil"]
+Priority = Literal["live", "bulk", "rebuild"]
+
+FAILED_AFTER = 3
+"""Attempts after which a job counts as failed rather than pending."""
+
+REVIVE = """
+j.attempts = 0, j.error = null, j.due = CASE WHEN j.lease IS NULL THEN timestamp() ELSE j.due END
+"""
+
+ENQUEUE = f"""
+UNWIND $ids AS id
+UNWIND $steps AS step
+MERGE (j:Job {{owner: $owner, record: id, step: step}})
+SET j.revision = coalesce(j.revision, 0) + 1, j.scope = $scope, {REVIVE},
+    j.queue = coalesce(CASE $priority WHEN 'rebuild' THEN j.queue END, step + ':' + $priority)
+"""
+
+UNOWED = """
+UNWIND $ids AS id
+WITH id WHERE NOT EXISTS { (:Job {owner: $owner, record: id, step: $step}) }
+RETURN collect(id) AS ids
+"""
+
+CANCEL = """
+UNWIND $ids AS id
+UNWIND $steps AS step
+MATCH (j:Job {owner: $owner, record: id, step: step})
+DETACH DELETE j
+"""
+
+BACKLOG = f"""
+MATCH (j:Job) USING INDEX j:Job(owner, scope) WHERE {within("j")}
+WITH j.scope AS scope, j.attempts >= {FAILED_AFTER} AS failed, j.error AS error, j.step AS step
+RETURN count(CASE WHEN NOT failed THEN 1 END) AS pending, count(CASE WHEN failed THEN 1 END) AS failed,
+       collect(DISTINCT error)[..5] AS errors, collect(DISTINCT CASE WHEN failed THEN scope END) AS scopes,
+       count(CASE WHEN failed AND step = 'index' THEN 1 END) AS unindexed
+"""
+
+ANY_PENDING = f"""
+MATCH (j:Job) USING INDEX j:Job(owner, scope) WHERE {within("j")} AND j.attempts < {FAILED_AFTER} RETURN 1 LIMIT 1
+"""
+
+RETRY = f"""
+MATCH (j:Job {{owner: $owner, scope: $scope}}) WHERE j.attempts >= {FAILED_AFTER}
+SET j.revision = j.revision + 1, {REVIVE}
+RETURN count(j) AS retried
+"""
+
+ATTEMPTS = """
+UNWIND $ids AS id
+UNWIND $steps AS step
+MATCH (j:Job {owner: $owner, record: id, step: step})
+RETURN step, min(j.attempts) AS attempts
+"""
+
+
+class Backlog(NamedTuple):
+    pending: int
+    failed: int
+    errors: list[str]
+    scopes: list[str]
+    """Those with failed work."""
+    unindexed: int
+    """Records whose `index` step has failed."""
+
+
+def enqueue(tx: Transaction, ids: Sequence[str], steps: Sequence[StepName], priority: Priority) -> None:
+    if ids:
+        tx.rows(ENQUEUE, ids=list(ids), steps=list(steps), priority=priority)
+        tx.queues.update(f"{step}:{priority}" for step in steps)
+
+
+def unowed(reader: Reader, ids: Sequence[str], step: StepName) -> list[str]:
+    """Those of the records that have no job for this step."""
+    return list(reader.rows(UNOWED, ids=list(ids), step=step)[0]["ids"])
+
+
+def cancel(tx: Transaction, ids: Sequence[str], steps: Sequence[StepName]) -> None:
+    tx.rows(CANCEL, ids=list(ids), steps=list(steps))
+
+
+def backlog(reader: Reader) -> Backlog:
+    return Backlog(**reader.rows(BACKLOG)[0])
+
+
+def any_pending(reader: Reader) -> bool:
+    return bool(reader.rows(ANY_PENDING))
+
+
+def retry_failed(tx: Transaction) -> int:
+    return int(tx.rows(RETRY)[0]["retried"])
+
+
+def attempts(reader: Reader, ids: Sequence[str], steps: Sequence[StepName]) -> dict[StepName, int]:
+    """Those of the steps that are still owed for any of the records, each with its fewest failed attempts."""
+    return {row["step"]: row["attempts"] for row in reader.rows(ATTEMPTS, ids=list(ids), steps=list(steps))}
+
+
+def priority_for(records: int) -> Priority:
+    """Someone is likely waiting on a small write, so it does not queue behind large ones."""
+    return "live" if records <= 16 else "bulk"
+
+
+# The workers' side of the outbox. It spans owners, so no request is ever given it.
+
+
+# The first SET takes the job's lock; only then is it safe to see whether it is still free.
+TAKE = """
+MATCH (j:Job) USING INDEX j:Job(queue, due) WHERE j.queue = $queue AND j.due <= timestamp()
+WITH j LIMIT $limit
+SET j.revision = j.revision
+WITH j WHERE j.due <= timestamp()
+SET j.lease = $lease, j.holder = $holder, j.due = timestamp() + $millis
+RETURN j.owner AS owner, j.scope AS scope, j.record AS record, j.step AS step,
+       j.revision AS revision, j.lease AS lease
+"""
+
+DUE = """
+UNWIND $queues AS queue
+WITH queue WHERE EXISTS { MATCH (j:Job) USING INDEX j:Job(queue, due) WHERE j.queue = queue AND j.due <= timestamp() }
+RETURN queue
+"""
+
+_HELD = """
+UNWIND $jobs AS job
+MATCH (j:Job {owner: $owner, record: job.record, step: job.step}) WHERE j.lease = job.lease
+"""
+
+CLEAR = f"""
+{_HELD}
+SET j.lease = null, j.holder = null, j.due = timestamp()
+FOREACH (done IN CASE WHEN j.revision = job.revision THEN [j] ELSE [] END | DETACH DELETE done)
+WITH collect(job.record) AS held
+RETURN held, EXISTS {{
+    MATCH (r:Record) USING INDEX r:Record(owner, scope, id)
+    WHERE r.owner = $owner AND r.scope = $scope AND r.id IS NOT NULL
+}} AS in_use
+"""
+
+FAIL = f"""
+{_HELD}
+WITH j, CASE WHEN $final THEN {FAILED_AFTER} ELSE j.attempts + 1 END AS attempts
+SET j.lease = null, j.holder = null, j.attempts = attempts, j.error = $error,
+    j.due = CASE
+        WHEN attempts < {FAILED_AFTER} THEN timestamp() + 1000 * attempts
+        WHEN $passing THEN timestamp() + 5000 * CASE WHEN attempts < 24 THEN attempts ELSE 24 END
+    END
+"""
+
+RENEW = """
+MATCH (j:Job {holder: $holder}) WHERE j.lease IN $leases
+SET j.revision = j.revision
+WITH j WHERE j.lease IN $leases
+SET j.due = timestamp() + $millis
+"""
+
+RELEASE = """
+MATCH (j:Job {holder: $holder}) SET j.lease = null, j.holder = null, j.due = timestamp()
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    owner: str
+    scope: str
+    record: str
+    step: StepName
+    revision: int
+    lease: str
+
+
+class Leases:
+    """Hands out jobs to one process. `holder` stays the same when that process is started again."""
+
+    def __init__(self, database: Database, holder: str, seconds: float = 60) -> None:
+        self._database, self._holder, self._millis = database, holder, int(seconds * 1000)
+        self.seconds = seconds
+
+    def take(self, step: StepName, priority: Priority, limit: int) -> list[Job]:
+        lease = {"lease": secrets.token_hex(8), "holder": self._holder, "millis": self._millis}
+        rows = self._database.write(TAKE, lease | {"queue": f"{step}:{priority}", "limit": limit})
+        return [Job(**row) for row in rows]
+
+    def renew(self, leases: Sequence[str]) -> None:
+        self._database.write(RENEW, {"holder": self._holder, "leases": list(leases), "millis": self._millis})
+
+    def due(self, queues: Sequence[str]) -> list[str]:
+        """Those of the queues that have a job to take."""
+        return [row["queue"] for row in self._database.read(DUE, {"queues": list(queues)})]
+
+    def listen(self, on_owed: Callable[[Iterable[str]], None]) -> None:
+        self._database.on_owed = on_owed
+
+    def release_all(self) -> None:
+        """Free what this holder had when it last stopped, rather than waiting for the leases to run out."""
+        self._database.write(RELEASE, {"holder": self._holder})
+
+    def writer(self, job: Job) -> Writer:
+        return Writer(self._database, job.owner, job.scope)
+
+
+def clear(tx: Transaction, jobs: Sequence[Job]) -> None:
+    """Finish one step's jobs. Those whose record has changed meanwhile are freed to be done again."""
+    (row,) = tx.rows(CLEAR, jobs=[asdict(job) for job in jobs])
+    # Having outlasted its lease, this worker may have overwritten the result of one that came after it.
+    if lost := [job.record for job in jobs if job.record not in row["held"]]:
+        tx.rows(ENQUEUE, ids=lost, steps=[jobs[0].step], priority="live")
+    elif not row["in_use"]:
+        scopes.vacate(tx)
+
+
+def fail(tx: Transaction, jobs: Sequence[Job], error: str, *, passing: bool, final: bool = False) -> None:
+    """Count an attempt. After a passing fault, such as an outage, the jobs are tried again indefinitely.
+
+    After a `final` one they wait for a retry at once.
+    """
+    tx.rows(FAIL, jobs=[asdict(job) for job in jobs], error=error, passing=passing, final=final)

@@ -1,0 +1,1 @@
+"""Sessions: their log, and what carries over from one to the next."""

@@ -1,0 +1,461 @@
+"""What can be told about a short English or German statement without a model."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import NamedTuple
+
+# In a statement, "I" and "ich" mean its author.
+
+
+_FIRST_PERSON = re.compile(
+    r"""(?<![\w./-]) (?! (?-i: (?<=Phase[ ]|Stage[ ]|Level[ ])I | (?<=Part[ ]|Type[ ]|Tier[ ])I | i[ ]in ) \b )
+    (?: i ['’] (?:m|ve|ll|d) | i \s+ (?:am|have|do|don['’]t|haven['’]t) | i (?=\s+\w|,|[.!?]?$)
+      | my | me | mine | myself | ich \s+ (?:bin|habe?) | ich | mich | mir | mein (?:e[mnrs]?|s)? )
+    (?![\w/-]|\.\w)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_THIRD_PERSON = {
+    "i'm": "{} is",
+    "i am": "{} is",
+    "i've": "{} has",
+    "i have": "{} has",
+    "i haven't": "{} hasn't",
+    "i do": "{} does",
+    "i don't": "{} doesn't",
+    "i'll": "{} will",
+    "i'd": "{} would",
+    "my": "{}'s",
+    "mine": "{}'s",
+    "ich bin": "{} ist",
+    "ich hab": "{} hat",
+    "ich habe": "{} hat",
+}
+
+
+def first_person(text: str) -> bool:
+    return _FIRST_PERSON.search(text) is not None
+
+
+def spelling_in(text: str, author: str) -> str | None:
+    """The author's name, or else its first part, as the text writes it. None if the text does not name them."""
+    if not (parts := re.findall(r"[^\W_]+", author)):
+        return None
+    for name in (r"[\W_]+".join(parts), parts[0] + r"(?! (?-i:[A-Z]))"):
+        if found := re.search(rf"\b((?:the )?{name})s?\b", text, re.IGNORECASE):
+            return found[1]
+    return None
+
+
+def name_author(text: str, name: str) -> str:
+    """The text with the name for its first-person words. Only the commonest verbs are made to agree."""
+    name = name.strip() or "Someone"
+
+    def third_person(match: re.Match[str]) -> str:
+        words = " ".join(match[0].casefold().replace("’", "'").split())
+        form = "{}s" if words.startswith("mein") else _THIRD_PERSON.get(words, "{}")
+        return form.format(name if name.startswith("the ") and match.start() else name[0].upper() + name[1:])
+
+    return _FIRST_PERSON.sub(third_person, text)
+
+
+# When a difference of upper and lower case is a difference of meaning.
+
+
+_PLAIN_WORD = re.compile(r"[^\W\d_]+(?:['’-][^\W\d_]+)*")
+_PUNCTUATION = ".,;:!?()…"
+_LONGEST_UNIT = 4
+_SHORTEST_SHOUT = 3
+
+
+def case_differs(one: str, other: str) -> bool:
+    """Whether both have a unit, an identifier, a path or a flag, and spell it differently: Mb and MB, -r and -R."""
+    these, those = _exact_spellings(one), _exact_spellings(other)
+    return any(spellings != those.get(word, spellings) for word, spellings in these.items())
+
+
+def corrects_case(older: str, newer: str) -> bool:
+    """For two texts with the same wording: whether the newer spells a word differently on purpose.
+
+    A sentence's first letter does not count, nor does typing a whole text in one case.
+    """
+    shouted = newer.isupper() and len(newer.split()) >= _SHORTEST_SHOUT
+    careless = shouted or (newer.islower() and older.lstrip()[:1].isupper())
+    for (before, old), (_, new) in zip(_words(older), _words(newer), strict=False):
+        if old != new and _is_exact("" if shouted else before, old):
+            return True
+        first = before[-1:] in ".!?"
+        if not careless and old[first:] != new[first:]:
+            return True
+    return False
+
+
+def _words(text: str) -> Iterator[tuple[str, str]]:
+    """Each word without the punctuation around it, after the word before as it was written."""
+    words = text.replace("’", "'").split()
+    return zip(["", *words], (word.strip(_PUNCTUATION) for word in words), strict=False)
+
+
+def _is_exact(before: str, word: str) -> bool:
+    return not _PLAIN_WORD.fullmatch(word) or (before[-1:].isdigit() and len(word) <= _LONGEST_UNIT)
+
+
+def _exact_spellings(text: str) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for before, word in _words(text):
+        if _is_exact(before, word) or (word[:1].islower() and not word.islower()):
+            found.setdefault(word.casefold(), set()).add(word)
+    return found
+
+
+# Whether two statements name the same people and things, going by capital letters and the shape of words.
+
+
+_WORD = re.compile(r"[^\W_]+(?:\+\+|#)?|[:.!?=\"“„]")
+_CODE = re.compile(r"[^\W_]+(?:[_/@.-]+[^\W_]+)*")
+_GERMAN_TEXT = re.compile(
+    r"""[äöüß] | \b(?: der | die | das | den | dem | des | ein\w{0,2} | ist | sind | hat | haben | wird | und | nicht
+      | kein\w{0,2} | ich | wir | mein\w{0,2} | unser\w{0,2} | mit | bei | von | vom | zu[mr]? | im | auf | aus | um
+      | nach | seit | als | uhr | jede\w? | bitte | \w{3,}(?:ung|keit|heit) )\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_ARTICLE = re.compile(r"d(?:e[rmns]|ie|as)|(?:[kms]?ein|unser|ihr|jede)\w{0,2}|[aiv]o?m|zu[mr]|\d+")
+_COMMON = re.compile(
+    r"i|we|it|there|this|all|every|each|my|our|the|an?|users?|mrs?|ms|dr|[ap]m|mom|mum|dad|"
+    r"ich|wir|es|alle|frau|herrn?|nutzer(?:in)?|" + _ARTICLE.pattern
+)
+_CALENDAR = re.compile(
+    r"""(jan)(?:uary?)? | (feb)(?:ruary?)? | (mar)(?:ch)? | (apr)(?:il)? | (jun)[ei]? | (jul)[yi]? | (aug)(?:ust)?
+      | (sep)(?:t|tember)? | (oct)(?:ober)? | (nov)(?:ember)? | (dec)(?:ember)? | (mon|fri|sun)(?:days?)?
+      | (tue)(?:s|sdays?)? | (wed)(?:nesdays?)? | (thu)(?:rs?|rsdays?)? | (sat)(?:urdays?)?""",
+    re.VERBOSE,
+)
+
+
+def names_differ(one: str, other: str) -> bool:
+    """Whether either has a name that the other lacks.
+
+    A capital proves little at the start of a sentence, in an abbreviation or in German. Such a word counts only
+    if the other statement has one of its own in the same place.
+    """
+    (sure, places), (other_sure, other_places) = _unmatched(one, other), _unmatched(other, one)
+    return sure or other_sure or not places.isdisjoint(other_places) or bool(_codes(one, other) and _codes(other, one))
+
+
+def _unmatched(text: str, other: str) -> tuple[bool, set[tuple[str, str]]]:
+    """Whether a sure name is missing from the other text, and the neighbours of each doubtful one that is."""
+    known = {_key(word) for word in _WORD.findall(other)}
+    german = _GERMAN_TEXT.search(text) is not None
+    words = [".", *_WORD.findall(text.rstrip(".!? ")), "."]
+    sure, places = False, set()
+    for before, word, after in zip(words, words[1:], words[2:], strict=False):
+        if word == word.lower() or _key(word) in known or _COMMON.fullmatch(word.casefold()):
+            continue
+        if not german and before[0].isalnum() and not word.isupper():
+            sure = True
+        elif not (german and _ARTICLE.fullmatch(before.casefold())):
+            places.add((before.casefold(), after.casefold()))
+    return sure, places
+
+
+def _codes(text: str, other: str) -> set[str]:
+    """Identifiers such as `eu-west-1a` or `user_id` that the other text lacks."""
+    known = re.sub(r"[\W_]", "", other.casefold())
+    codes = (word for word in _CODE.findall(text.casefold()) if re.search(r"[_/@]|[a-z]\.[a-z]{2}|[a-z]-?\d", word))
+    return {code for code in codes if re.sub(r"[\W_]", "", code) not in known}
+
+
+def _key(word: str) -> str:
+    word = word.casefold()
+    if date := _CALENDAR.fullmatch(word):
+        return next(filter(None, date.groups()))
+    return word.removesuffix("s") or word
+
+
+# Whether one of two statements denies what the other affirms.
+
+
+_NOT = re.compile(
+    r"""\b(?: not | no(?!\.\s*\d) | never | none | nobody | nothing | nowhere | neither | cannot | without
+      | \w+n['’]t | (?:do|does|did|is|are|was|ca|wo)nt
+      | nicht | nichts | nie | niemals | niemand\w* | nirgend\w+ | kein(?:e[mnrs]?|s)? | weder | ohne | nein )\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# Words that can stand for a negation: "unpaid" for "no pay".
+_NEGATIVE = re.compile(
+    r"""\b(?: un(?!der|ter|til|it|ion|iver|ser|s\b|d\b)\w+ | non\w* | dis(?:abl|lik|allow|contin)\w+ | dea[ck]tiv\w+
+      | ir(?:re|ra)\w+ | illeg\w+ | im(?:poss|mut|pat|prop)\w+
+      | in(?:a[ck]|valid|sens|suff|comp|corr|cons|elig|vis|dep|form(?:al|ell))\w* | offline | mandatory | compulsory
+      | \w{3,}(?:less|los|frei|verbot) | free | off | false | zero
+      | only | avoid\w* | ban(?:ned|s)? | forbid\w* | prohibit\w* | lack\w* | refus\w+ | stop(?:ped|s)? | quit
+      | gave\ up | given\ up | optional | closed | hates? | skips? | missing | yet\ to
+      | \w*intolerant | exclu\w+ | broken | blocked | fail\w* | out | empty | vacant | max\w* | rather | instead
+      | nur | verboten | untersagt | tabu | aufgehört | aufgegeben | (?:ver)?meide\w* | verzicht\w+ | fehl(?:t|en)
+      | geschlossen | hass(?:e|t|en) | außer | defekt | kaputt | gratis | leer | höchstens | nicht\w{3,} )\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+# "Not without a pass" says that a pass is needed.
+_WITHOUT = re.compile(r"\b(?:without|ohne)\b", re.IGNORECASE)
+_NEEDS = re.compile(
+    r"\b(?:requir|need|must|always|brauch|benötig|erforder|nötig|muss|müssen|immer|voraus)", re.IGNORECASE
+)
+
+
+def negation_differs(one: str, other: str) -> bool:
+    """Whether one has more negations than the other has negations and negative words."""
+    return _exceeds(one, other) or _exceeds(other, one)
+
+
+def _exceeds(one: str, other: str) -> bool:
+    stand_ins = {word.casefold() for word in _NEGATIVE.findall(other)}
+    stand_ins -= {word.casefold() for word in _NEGATIVE.findall(one)}
+    negations = len(_NOT.findall(one))
+    if negations == 2 and len(_WITHOUT.findall(one)) == 1 and _NEEDS.search(other):
+        negations = 0
+    return negations > len(_NOT.findall(other)) + len(stand_ins)
+
+
+# Reads numbers that are written out in English or German.
+
+
+_ENGLISH = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+    seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety"""
+_ORDINALS = """zeroth first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth
+    fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth thirtieth fortieth fiftieth sixtieth
+    seventieth eightieth ninetieth"""
+_GERMAN = """null ein zwei drei vier fünf sechs sieben acht neun zehn elf zwölf dreizehn vierzehn fünfzehn sechzehn
+    siebzehn achtzehn neunzehn zwanzig dreissig vierzig fünfzig sechzig siebzig achtzig neunzig"""
+_SMALL = [*range(20), *range(20, 100, 10)]
+_ENGLISH_VALUES: dict[str, int] = dict(zip(_ENGLISH.split() + _ORDINALS.split(), _SMALL * 2, strict=True))
+_ENGLISH_VALUES |= {"once": 1, "twice": 2, "thrice": 3}
+_GERMAN_VALUES = dict(zip(_GERMAN.split(), _SMALL, strict=True))
+_GERMAN_VALUES |= {"eins": 1, "ers": 1, "drit": 3, "sieb": 7, "ach": 8}
+SCALES = {"dozen": 12, "dutzend": 12, "hundred": 100, "hundert": 100, "thousand": 1000, "tausend": 1000}
+SCALES |= dict.fromkeys(("million", "millionen", "mio"), 10**6)
+SCALES |= dict.fromkeys(("billion", "milliarde", "milliarden", "mrd", "bn"), 10**9)
+_GERMAN_PART = "|".join([*sorted(_GERMAN_VALUES, key=len, reverse=True), "hundert", "tausend"])
+_GERMAN_WORD = re.compile(rf"((?:(?:{_GERMAN_PART})(?:und)?){{1,8}}?)(?:mal|s?te[mnrs]?)?")
+_NO_NUMBERS = frozenset({"ers", "drit", "sieb", "ach", "achte", "achten"})
+
+_IDIOMS = {
+    r"three[ -]quarters of an hour|dreiviertelstunde": "45 minutes",
+    r"quarter of an hour|viertelstunde": "15 minutes",
+    r"(?:an|one) hour and a half": "90 minutes",
+    r"quarterly|vierteljahr|vierteljährlich": "3 months",
+    r"one and a half|anderthalb|eineinhalb": "1.5",
+}
+_SPOKEN_TIME = re.compile(r"\b(half past|quarter past|quarter to|halb|viertel nach|viertel vor) (\w+)\b")
+_MINUTES = {"half past": 30, "quarter past": 15, "quarter to": -15, "halb": -30, "viertel nach": 15, "viertel vor": -15}
+
+
+def without_idioms(text: str) -> str:
+    """A case-folded text with digits for such phrases as "half past six" and "an hour and a half"."""
+    for idiom, digits in _IDIOMS.items():
+        text = re.sub(rf"\b(?:{idiom})\b", digits, text)
+    return _SPOKEN_TIME.sub(_clock, text)
+
+
+def _clock(match: re.Match[str]) -> str:
+    hour = int(match[2]) if re.fullmatch(r"\d\d?", match[2]) else _value(match[2])
+    if not hour:
+        return match[0]
+    hour, minute = divmod(60 * hour + _MINUTES[match[1]], 60)
+    return f"{hour or 12}:{minute}"
+
+
+def spelled(tokens: list[str], start: int) -> tuple[int, int]:
+    """The value of the number words from `start` on, and where they end."""
+    total = group = 0
+    end = start
+    for token in tokens[start : start + 12]:
+        if token in SCALES:
+            scaled = (group or 1) * SCALES[token]
+            total, group = (total + scaled, 0) if SCALES[token] >= 1000 else (total, scaled)
+        elif token == "and" and end > start and tokens[end - 1] in SCALES:
+            pass
+        elif (value := _value(token)) is not None and (end == start or _continues(total + group, value)):
+            group += value
+        else:
+            break
+        end += 1
+    return total + group, end
+
+
+def _continues(sum_so_far: int, value: int) -> bool:
+    return sum_so_far >= 20 and sum_so_far % (10 if value < 10 else 100) == 0
+
+
+def _value(word: str) -> int | None:
+    if word in _ENGLISH_VALUES:
+        return _ENGLISH_VALUES[word]
+    if word in _NO_NUMBERS or not (match := _GERMAN_WORD.fullmatch(word)):
+        return None
+    total = group = 0
+    for part in re.findall(_GERMAN_PART, match[1]):
+        if part == "tausend":
+            total, group = (group or 1) * 1000, 0
+        else:
+            group = (group or 1) * 100 if part == "hundert" else group + _GERMAN_VALUES[part]
+    return total + group
+
+
+# Whether two statements give the same numbers, however they are written.
+
+
+# These can stand for a number, but as often do not: they match one and need no match themselves.
+_LOOSE_WORDS = {
+    "0": "no none null midnight mitternacht",
+    "0.5": "half halb halbe halben halbes hälfte",
+    "1": "a an one once first single every each per daily ein eine einem einen einer eines einmal jede jeden jedes",
+    "2": "second both double doubled doppelt verdoppelt pair couple fortnight fortnightly other beide",
+    "12": "noon midday mittags",
+}
+_LOOSE = {word: value for value, words in _LOOSE_WORDS.items() for word in words.split()}
+_UNITS = {
+    "seconds": {
+        "ms|millise[ck]\\w+": "0.001",
+        "s|se[ck]s?|seconds?|sekunden?": "1",
+        "mins?|minute[sn]?": "60",
+        "h|hrs?|hours?|std|stunden?": "3600",
+        "days?|tage?n?": "86400",
+        "weeks?|wochen?": "604800",
+        "months?|monate?n?": "2628000",
+        "years?|jahre?n?": "31536000",
+        "decades?": "315360000",
+    },
+    "metres": {"mm": "0.001", "cm": "0.01", "met(?:er|re)s?": "1", "km|kilomet\\w+": "1000", "miles?": "1609.344"},
+    "grams": {"mg": "0.001", "g|gramm?s?": "1", "kg|kilos?|kilogramm?s?": "1000", "lbs?": "453.59237"},
+    "bytes": {"ki?b|kilobytes?": "1e3", "mi?b|megabytes?": "1e6", "gi?b|gigabytes?": "1e9", "ti?b|terabytes?": "1e12"},
+}
+_TOKEN = re.compile(
+    r"""(?<![\w.]) (?:k8s|e2e|i18n|l10n|a11y|b2b|b2c|p2p|2fa) \b
+      | (?: (?<![\w.%)]) [-−] [$€£]? )? (?: (?<![\w.]) \. )? \d+ (?:[.,:]\d+)* (?:k\b)?
+      | [^\W\d_]+ | [^\s-]""",
+    re.VERBOSE,
+)
+_DIGITS = re.compile("[0-9]+")
+_OTHER_DIGITS = str.maketrans("0123456789", "4789613252")
+_PLAIN = re.compile(r"-?\d{1,20}(?:\.\d{1,20})?")
+
+
+class _Number(NamedTuple):
+    readings: set[str]
+    firm: bool
+    measure: str = ""
+    """What its unit measures, or "clock" for a time that says which half of the day it is in."""
+    amounts: frozenset[Fraction | str] = frozenset()
+
+    def matches(self, other: "_Number") -> bool:
+        if self.measure and self.measure == other.measure:
+            return not self.amounts.isdisjoint(other.amounts)
+        return not self.readings.isdisjoint(other.readings)
+
+
+def set_apart(older: str, newer: str) -> str:
+    """The newer text, with each number in which it differs from the older changed in every digit."""
+    old, new = (set(_DIGITS.findall(text)) for text in (older, newer))
+    if not (old - new and numbers_differ(older, newer)):
+        return newer
+    return _DIGITS.sub(lambda number: number[0] if number[0] in old else number[0].translate(_OTHER_DIGITS), newer)
+
+
+def numbers_differ(one: str, other: str) -> bool:
+    """Whether either gives a number that the other lacks. "Three" is 3, "8,080" is 8080, and an hour is 60 minutes."""
+    these, those = list(_numbers(one)), list(_numbers(other))
+    return _has_more(these, those) or _has_more(those, these)
+
+
+def _has_more(these: list[_Number], those: list[_Number]) -> bool:
+    return any(number.firm and not any(map(number.matches, those)) for number in these)
+
+
+def _numbers(text: str) -> Iterator[_Number]:
+    tokens = _TOKEN.findall(without_idioms(text.casefold()))
+    start = 0
+    while start < len(tokens):
+        token = tokens[start]
+        value, end = spelled(tokens, start)
+        if token in _LOOSE and end <= start + 1:
+            end = start + 1 + (tokens[start : start + 2] in (["half", "a"], ["half", "an"]))
+            yield _measured({_LOOSE[token]}, tokens[end : end + 3], firm=False)
+        elif end > start:
+            yield _measured({str(value)}, tokens[end : end + 3], firm=True)
+        elif re.fullmatch(r"[-−$€£.]*\d[\d.,:]*k?", token):
+            scale = SCALES.get("".join(tokens[start + 1 : start + 2]), 1)
+            end = start + 1 + (scale > 1)
+            yield _measured(_readings(token, scale), tokens[end : end + 3], firm=True)
+        start = max(end, start + 1)
+
+
+def _readings(token: str, scale: int) -> set[str]:
+    digits = re.sub(r"[$€£k]", "", token.replace("−", "-"))
+    if re.fullmatch(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?", digits):
+        readings = {digits.replace(",", "")}
+    elif re.fullmatch(r"-?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?", digits):
+        readings = {digits.replace(".", "").replace(",", "."), digits}
+    else:
+        readings = {re.sub(r"^0(?=\d:)|[:.]00$", "", digits.replace(",", "."))}
+    scale *= 1000 if token.endswith("k") else 1
+    if scale > 1 and all(map(_PLAIN.fullmatch, readings)):
+        return {str(Fraction(reading) * scale) for reading in readings}
+    return readings
+
+
+def _measured(readings: set[str], following: list[str], *, firm: bool) -> _Number:
+    half = re.match(r"([ap]) (?:\. )?m\b|([ap])m\b|uhr\b", " ".join(following))
+    if half and (clock := re.fullmatch(r"(\d\d?)(?:[:.](\d\d))?", min(readings))):
+        hour = int(clock[1])
+        if letter := half[1] or half[2]:
+            hour = hour % 12 + 12 * (letter == "p")
+        time = f"{hour}:{clock[2]}" if clock[2] else str(hour)
+        return _Number(readings | {time}, firm, "clock", frozenset({time}))
+    if following and all(map(_PLAIN.fullmatch, readings)):
+        for measure, units in _UNITS.items():
+            for names, size in units.items():
+                if re.fullmatch(names, following[0]):
+                    amounts = frozenset(Fraction(reading) * Fraction(size) for reading in readings)
+                    return _Number(readings, firm, measure, amounts)
+    return _Number(readings, firm)
+
+
+# A statement's outward form.
+
+
+_APOSTROPHES = str.maketrans("’‘", "''")
+_ABBREVIATION = re.compile(
+    r"\W*(?:(?:[^\W\d]\.)*[^\W\d]|mrs?|ms|dr|prof|st|vs|nr|no|ca|jr|sr|bzw|vgl|fig|approx|hr|fr|str|tel|inkl|zzgl|mt"
+    r"|min|max|mind|incl|excl|dept|ggf|evtl)",
+    re.IGNORECASE,
+)
+_BEFORE_ORDINAL = frozenset({"am", "im", "vom", "zum", "zur", "ab", "bis", "der", "die", "das", "den", "dem", "jeden"})
+_AFTER_ORDINAL = re.compile(
+    r"(?:Jan|Feb|Mär|Apr|Mai|Jun|Jul|Aug|Sep|Okt|Nov|Dez|OG|Stock|Etage|Klasse|Quartal|Geburtstag)"
+)
+
+
+def wording(text: str) -> str:
+    """The text without case, spacing and final punctuation. Signs within it stay: "C++" is not "C#"."""
+    folded = unicodedata.normalize("NFC", text).casefold().translate(_APOSTROPHES)
+    return " ".join(folded.split()).rstrip(" .!,;:…。！")
+
+
+def several_sentences(text: str) -> bool:
+    """Whether there is a second sentence or line."""
+    text = text.strip()
+    if len(text.splitlines()) > 1 or re.search(r"[。！？।]\s*\w", text):
+        return True
+    words = text.split()
+    return any(map(_ends_sentence, ["", *words], words, words[1:]))
+
+
+def _ends_sentence(before: str, word: str, after: str) -> bool:
+    word = word.rstrip("\"'”’“»«)]*_")
+    if not word.endswith("."):
+        return word.endswith(("!", "?", "…"))
+    if _ABBREVIATION.fullmatch(word[:-1]):
+        return False
+    if re.fullmatch(r"(?:\d\d?\.)+", word):
+        return not (before.casefold() in _BEFORE_ORDINAL or _AFTER_ORDINAL.match(after) or after[0].islower())
+    return True

@@ -1,0 +1,103 @@
+"""Making, listing, revoking and recognising keys."""
+
+import base64
+import hashlib
+import hmac
+import secrets
+import threading
+import time
+from functools import cached_property
+
+from cryptography.fernet import Fernet, InvalidToken
+
+from everwas.errors import Forbidden, NotFound, Unauthorized
+from everwas.models.access import Key, KeyInput, KeyPage, NewKey
+from everwas_graph.handles import Tenant
+from everwas_graph.system import System
+from everwas_services.paging import Paging
+
+ADMIN_ONLY = "Only the admin key may manage keys, folders, backups, models and the index, or erase an owner."
+
+
+def new_token() -> str:
+    return f"ew_{secrets.token_urlsafe(32)}"
+
+
+def hashed(token: str) -> str:
+    # A token is 256 random bits, so it needs no salt or slow hash.
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+class Keys:
+    def __init__(self, system: System, admin_key: str) -> None:
+        self._system, self._admin_hash = system, hashed(admin_key)
+
+    def tenant(self, token: str) -> Tenant:
+        if self.is_admin(token):
+            raise Forbidden(
+                "The admin key only manages the instance: its keys, folders, backups, models and index. "
+                "Make a key for an owner with `everwas keys create OWNER`, and use that."
+            )
+        if tenant := self._system.tenant(hashed(token)):
+            return tenant
+        raise Unauthorized("This key is unknown or revoked. Ask the admin for one: `everwas keys create OWNER`.")
+
+    def require_admin(self, token: str) -> None:
+        if not self.is_admin(token):
+            self.tenant(token)
+            raise Forbidden(ADMIN_ONLY)
+
+    def create(self, wanted: KeyInput) -> NewKey:
+        token = new_token()
+        return NewKey(**self.register(token, wanted).model_dump(), key=token)
+
+    def register(self, token: str, wanted: KeyInput) -> Key:
+        return self._system.add_key(secrets.token_hex(8), hashed(token), wanted)
+
+    def listed(self, owner: str | None, paging: Paging) -> KeyPage:
+        keys, cursor = paging.page(lambda after, n: self._system.keys(owner, after, n), lambda key: [key.id])
+        return KeyPage(keys=keys, next_cursor=cursor)
+
+    def revoke(self, key_id: str) -> None:
+        if not self._system.revoke_key(key_id):
+            raise NotFound("There is no key with this id. List them with `everwas keys list`.")
+
+    def is_admin(self, token: str) -> bool:
+        return hmac.compare_digest(hashed(token), self._admin_hash)
+
+
+# A ticket is a key, sealed so that it is safe in an address bar, a browser's history or a list of processes.
+
+
+_SECONDS = 60
+
+
+class Tickets:
+    """Any replica with the same admin key can redeem one. Each remembers for itself which are spent."""
+
+    def __init__(self, admin_key: str) -> None:
+        self._admin_key, self._lock, self._spent = admin_key, threading.Lock(), dict[bytes, float]()
+
+    def issue(self, key: str) -> str:
+        return self._seal.encrypt(key.encode()).decode()
+
+    def redeem(self, ticket: str) -> str:
+        refusal = Unauthorized("This link has expired or has been used. Run `everwas open` again, or give a key.")
+        try:
+            key = self._seal.decrypt(ticket, _SECONDS)
+        except (InvalidToken, ValueError):
+            raise refusal from None
+        # Base64 can spell one ticket in several ways.
+        now, spelt = time.monotonic(), base64.urlsafe_b64decode(ticket)
+        with self._lock:
+            self._spent = {each: at for each, at in self._spent.items() if at > now - 3 * _SECONDS}
+            if spelt in self._spent:
+                raise refusal
+            self._spent[spelt] = now
+        return key.decode()
+
+    @cached_property
+    def _seal(self) -> Fernet:
+        # Slow on purpose: whoever holds a ticket could otherwise try admin keys against it quickly.
+        secret = hashlib.pbkdf2_hmac("sha256", self._admin_key.encode(errors="replace"), b"everwas tickets", 200_000)
+        return Fernet(base64.urlsafe_b64encode(secret))

@@ -1,1 +1,0 @@
-"""The routes, by feature. Each checks its input, makes one call and returns the result."""

@@ -1,1 +1,0 @@
-"""Taking data out, putting it back, and erasing it."""

@@ -1,0 +1,1 @@
+"""Documents: the service stores them, and `everwas ingest` keeps collections in step with files."""

@@ -1,0 +1,84 @@
+"""The routes for documents and ingestion runs."""
+
+from typing import Annotated
+
+from fastapi import Query
+
+from everwas.models.documents import (
+    CollectionPage,
+    Document,
+    DocumentPage,
+    DocumentsInput,
+    DocumentsReply,
+    FailuresInput,
+    Run,
+    RunPage,
+)
+from everwas_services.access.gate import At, Believed, Caller, NameFilter, Paged, part, router
+from everwas_services.documents import service
+from everwas_services.jobs.workers import Workers
+from everwas_services.maintenance import erasure
+from everwas_services.maintenance.backups import Backups
+
+_Backups = Annotated[Backups, part(Backups)]
+_Workers = Annotated[Workers, part(Workers)]
+
+routes = router("documents")
+
+
+@routes.post("/documents", status_code=202)
+def add_documents(body: DocumentsInput, caller: Caller) -> DocumentsReply:
+    """Store or replace documents. They can be searched for once the run is done."""
+    return service.ingest(caller, body)
+
+
+@routes.get("/documents")
+def list_documents(
+    caller: Caller, paging: Paged, moment: At, scope: NameFilter = None, collection: NameFilter = None
+) -> DocumentPage:
+    return service.list_documents(caller, scope, collection, paging, moment)
+
+
+@routes.get("/documents/{id}")
+def get_document(id: str, caller: Caller, moment: Believed) -> Document:
+    """Read a document, deleted or not, with its current chunks and links."""
+    return service.get_document(caller, id, moment)
+
+
+@routes.delete("/documents/{id}", status_code=204)
+def delete_document(id: str, caller: Caller, backups: _Backups, erase: bool = False) -> None:
+    """Take a document and its facts out of search, until it is sent again. With `erase`, remove them for good."""
+    if erase:
+        erasure.document(caller, id, dry_run=False)
+        backups.scrub_soon()
+    else:
+        service.delete(caller, id)
+
+
+@routes.get("/collections")
+def list_collections(caller: Caller, paging: Paged, scope: NameFilter = None) -> CollectionPage:
+    return service.collections(caller, scope, paging)
+
+
+@routes.get("/runs")
+def list_runs(caller: Caller, paging: Paged, scope: NameFilter = None) -> RunPage:
+    """Newest first."""
+    return service.list_runs(caller, scope, paging)
+
+
+@routes.post("/runs/failures")
+def add_failures(body: FailuresInput, caller: Caller) -> Run:
+    """For loaders: name the files that could not be read, so that their run counts as failed and lists them."""
+    return service.add_failures(caller, body)
+
+
+@routes.get("/runs/{id}")
+async def get_run(id: str, caller: Caller, wait: Annotated[float, Query(ge=0, le=60)] = 0) -> Run:
+    """Read a run's progress. With `wait`, the reply is held for up to that many seconds while it is running."""
+    return await service.wait(caller, id, wait)
+
+
+@routes.post("/runs/{id}/retry")
+def retry_run(id: str, caller: Caller, workers: _Workers) -> Run:
+    """Try a run's failed steps again."""
+    return service.retry_run(caller, workers, id)

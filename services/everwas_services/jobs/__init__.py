@@ -1,0 +1,1 @@
+"""The workers, and the steps that they run for a stored record."""

@@ -1,0 +1,246 @@
+"""Finds or fetches Java, and Neo4j's jars through Maven."""
+
+import hashlib
+import os
+import re
+import shutil
+import ssl
+import struct
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+from xml.etree import ElementTree
+
+from everwas.errors import Unavailable
+from everwas_graph.local import Neo4jRuntime
+from everwas_services.local.downloads import FetchFailed, fetch_once
+
+# A Java that Neo4j can run on.
+
+
+_SUPPORTED = ("17", "21")
+
+
+@dataclass(frozen=True)
+class Java:
+    executable: Path
+    home: Path
+
+
+class _Unusable(Exception):
+    """The message says why, as a predicate."""
+
+
+def find_java(cache: Path, chosen: Path | None) -> Java:
+    """The chosen Java, else the one fetched earlier, else the machine's, else one fetched now."""
+    if chosen:
+        try:
+            return _inspect(_executable(chosen))
+        except _Unusable as error:
+            raise Unavailable(
+                f"EVERWAS_JAVA is {chosen}, which {error}: point it at Java 17 or 21, or unset it to have one fetched."
+            ) from None
+    prefix = cache / "openjdk-21"
+    if not prefix.is_dir():
+        for candidate in filter(None, (os.environ.get("JAVA_HOME"), "java")):
+            try:
+                return _inspect(_executable(Path(candidate)))
+            except _Unusable:
+                continue
+    return _fetched(prefix)
+
+
+def _executable(path: Path) -> Path:
+    """Accept a Java home or a command's name as well as the program itself."""
+    path = path.expanduser()
+    return Path(shutil.which(path) or (path / "bin/java" if path.is_dir() else path)).absolute()
+
+
+def _inspect(executable: Path) -> Java:
+    try:
+        result = subprocess.run(
+            [executable, "-Xmx32m", "-XshowSettings:properties", "-version"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=60,
+        )
+    except OSError as error:
+        raise _Unusable(f"cannot be run ({error.strerror})") from None
+    except subprocess.TimeoutExpired:
+        raise _Unusable("does not answer") from None
+    properties = dict(re.findall(r"^\s+(java\.[\w.]+) = (.*)$", os.fsdecode(result.stderr), re.MULTILINE))
+    version = properties.get("java.specification.version")
+    if result.returncode or not version:
+        raise _Unusable("is not a working Java")
+    if version not in _SUPPORTED:
+        raise _Unusable(f"is Java {version}")
+    return Java(executable, Path(properties["java.home"]))
+
+
+def _fetched(prefix: Path) -> Java:
+    def fetch(scratch: Path) -> Path:
+        from everwas_services.local import conda
+
+        return conda.install("openjdk 21.*", scratch, destination=prefix)
+
+    fetch_once(prefix, fetch, what="Java 21", offline="install Java 17 or 21 and set EVERWAS_JAVA to it")
+    try:
+        return _inspect(prefix / "bin/java")
+    except _Unusable as error:
+        raise Unavailable(
+            f"The Java in {prefix} {error}: delete that folder to have it fetched again, "
+            "or set EVERWAS_JAVA to Java 17 or 21."
+        ) from None
+
+
+# A Java trust store with the certificate authorities that Python trusts.
+#
+# Each Java has its own store, so it knows nothing of the private authority of a company's proxy. `keytool`
+# imports one certificate per run, which takes a minute for a bundle; the JKS layout is short enough to write.
+
+
+PASSWORD = "changeit"
+_MAGIC, _VERSION, _TRUSTED_CERTIFICATE = 0xFEEDFEED, 2, 2
+
+
+def write_truststore(path: Path) -> None:
+    certificates = _authorities()
+    body = struct.pack(">III", _MAGIC, _VERSION, len(certificates))
+    for number, certificate in enumerate(certificates):
+        body += struct.pack(">I", _TRUSTED_CERTIFICATE) + _string(f"ca-{number}") + struct.pack(">Q", 0)
+        body += _string("X.509") + struct.pack(">I", len(certificate)) + certificate
+    # The format fixes both the hash and the phrase.
+    seal = hashlib.sha1(PASSWORD.encode("utf-16-be") + b"Mighty Aphrodite" + body, usedforsecurity=False)
+    path.write_bytes(body + seal.digest())
+
+
+def _authorities() -> list[bytes]:
+    context = ssl.create_default_context()
+    bundles = [os.environ.get(name) for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")]
+    # A context reads its folder of certificates only on demand, so it would not list them.
+    folder = ssl.get_default_verify_paths().capath
+    for bundle in filter(None, [*bundles, *(Path(folder).glob("*.[0-9]") if folder else ())]):
+        with suppress(OSError):
+            context.load_verify_locations(str(bundle))
+    return context.get_ca_certs(binary_form=True)
+
+
+def _string(text: str) -> bytes:
+    return struct.pack(">H", len(text)) + text.encode("ascii")
+
+
+# Resolving a POM's dependencies with Maven: the machine's if it will do, else a fetched one.
+
+
+_GOAL = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+_OLDEST = (3, 6, 3)
+
+
+def copy_dependencies(pom: Path, java: Java, scratch: Path) -> Path:
+    """Return a folder under `scratch` with the POM's run-time jars. Mirrors in Maven's settings apply."""
+    shutil.copyfile(pom, scratch / "pom.xml")
+    environment = os.environ | {"JAVA_HOME": str(java.home)}
+    command = [
+        _installed(environment) or _fetched_maven(scratch / "maven"),
+        *("--batch-mode", "--quiet", "--strict-checksums", "--update-snapshots"),
+        f"-Dmaven.repo.local={scratch / 'repository'}",
+        "-DincludeScope=runtime",
+        "-DoutputDirectory=jars",
+        _GOAL,
+    ]
+    # Maven splits its options at spaces, so the trust store is named relative to the scratch folder.
+    options = [*_proxy_options(), os.environ.get("MAVEN_OPTS", "")]
+    failure = _run(command, scratch, environment | {"MAVEN_OPTS": " ".join(options)})
+    if failure and re.search("PKIX|trustAnchors", failure):
+        write_truststore(scratch / "trust.jks")
+        options += ["-Djavax.net.ssl.trustStore=trust.jks", f"-Djavax.net.ssl.trustStorePassword={PASSWORD}"]
+        failure = _run(command, scratch, environment | {"MAVEN_OPTS": " ".join(options)})
+    if failure:
+        raise FetchFailed(_cause(failure))
+    return scratch / "jars"
+
+
+def _installed(environment: dict[str, str]) -> str | None:
+    if not (maven := shutil.which("mvn")):
+        return None
+    try:
+        result = subprocess.run([maven, "-B", "-v"], env=environment, capture_output=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    version = re.search(rb"Apache Maven (\d+)\.(\d+)\.(\d+)", result.stdout)
+    return maven if version and tuple(map(int, version.groups())) >= _OLDEST else None
+
+
+def _fetched_maven(scratch: Path) -> str:
+    from everwas_services.local import conda
+
+    # Maven is jars and a shell script, so one platform's package runs on all.
+    return str(conda.unpack("maven 3.9.*", scratch, platform="linux-64") / "opt/maven/bin/mvn")
+
+
+def _proxy_options() -> list[str]:
+    """Java ignores the proxy variables that the other downloads follow."""
+    address = os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY") or ""
+    try:
+        proxy = urlsplit(address if "://" in address else f"http://{address}")
+        port = proxy.port or 80
+    except ValueError:
+        return []
+    if not proxy.hostname:
+        return []
+    return [
+        f"-Dhttps.proxyHost={proxy.hostname}",
+        f"-Dhttps.proxyPort={port}",
+        "-Daether.connector.http.useSystemProperties=true",
+    ]
+
+
+def _run(command: list[str], folder: Path, environment: dict[str, str]) -> str | None:
+    """Return Maven's output if it failed."""
+    result = subprocess.run(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
+    output = (result.stdout + result.stderr).decode(errors="replace").strip()
+    return (output or f"exit status {result.returncode}") if result.returncode else None
+
+
+def _cause(output: str) -> str:
+    """Maven chains its causes with colons on one long line, the root last."""
+    lines = re.sub(r"\x1b\[[\d;]*m", "", output).strip().splitlines() or [output]
+    line = next((line for line in lines if "-> [Help" in line and len(line) > 30), lines[0])
+    root = line.removeprefix("[ERROR] ").split(" -> [Help")[0].split(": ")[-2:]
+    return "Maven: " + ": ".join(root)[-200:]
+
+
+# Neo4j's jars. They are under the GPL, so they are fetched and run apart, never bundled.
+
+
+_POM = Path(__file__).with_name("pom.xml")
+
+
+def neo4j_runtime(cache: Path, *, java: Path | None = None, jars: Path | None = None) -> Neo4jRuntime:
+    """Java and the jars of Neo4j and its Browser: those given, else found, else fetched into `cache`."""
+    cache = cache.absolute()
+    supplied = _supplied(jars) if jars else None
+    found = find_java(cache, java)
+    if supplied:
+        return Neo4jRuntime(found.executable, supplied)
+    server, browser = (pin.text for pin in ElementTree.parse(_POM).findall("dependencies/*/version"))
+    fetched = fetch_once(
+        cache / f"neo4j-{server}-browser-{browser}",
+        lambda scratch: copy_dependencies(_POM, found, scratch),
+        what=f"Neo4j {server}",
+        offline="set EVERWAS_NEO4J_JARS to the lib folder of Neo4j Community 5.26",
+    )
+    return Neo4jRuntime(found.executable, fetched)
+
+
+def _supplied(folder: Path) -> Path:
+    folder = folder.expanduser().absolute()
+    for candidate in (folder, folder / "lib"):
+        if any(candidate.glob("neo4j-kernel-5.26.*.jar")):
+            return candidate
+    raise Unavailable(
+        f"EVERWAS_NEO4J_JARS is {folder}, which holds no jars of Neo4j 5.26: "
+        "point it at the lib folder of Neo4j Community 5.26, or unset it to have them fetched."
+    )

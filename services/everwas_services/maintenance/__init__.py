@@ -1,0 +1,1 @@
+"""Running an instance: exports, backups, erasure, upkeep, schedules, models and status."""

@@ -1,0 +1,122 @@
+"""Deleting, restoring and erasing memories."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from everwas.models.memories import MemoryReply
+from everwas.models.records import Record
+from everwas_graph import memories, records, verdicts
+from everwas_graph.handles import Source, Tenant, Transaction
+from everwas_graph.maintenance import erasure
+from everwas_graph.sessions import handoffs
+from everwas_graph.verdicts import CONSOLIDATED, MERGED
+from everwas_services.memories.queries import get
+from everwas_services.memories.service import MemoryService, close_gap
+from everwas_services.records.erasure import (
+    Words,
+    closure,
+    erase_from_contexts,
+    erase_from_session,
+    erase_with_derived,
+    with_derived,
+)
+from everwas_services.records.validity import settle
+
+
+def forget(tenant: Tenant, memory_service: MemoryService, id: str, *, erase: bool) -> None:
+    """Its duplicates go with it, and what it replaced holds again unless something else replaces that."""
+
+    def delete(tx: Transaction) -> list[str]:
+        records.retract(tx, ids := _as_one(tx, id), "live")
+        return close_gap(tx, ids)
+
+    writer = tenant.writer(get(tenant, id).scope)
+    if erase:
+        # The memory goes last, so that an erasure which is cut short can be repeated.
+        reader = writer.reader()
+        copies = _copies(reader, id)
+        erase_from_contexts(tenant, records.texts_ever(reader, _with_derived_and_duplicates(reader, copies)))
+        _erase_at_origins(tenant, memory_service, reader, copies)
+    memory_service.workers.write(writer, partial(_erase, id=id) if erase else delete)
+
+
+def restore(tenant: Tenant, memory_service: MemoryService, id: str) -> tuple[MemoryReply, bool]:
+    """From deletion, or from the archive."""
+
+    def bring_back(tx: Transaction) -> list[str]:
+        ids, names = _as_one(tx, id), memories.category_descriptions(tx)
+        hidden = [each for each in records.by_id(tx, ids).values() if each.retracted_at or each.archived_at]
+        back = {"retracted_at": None, "archived_at": None, "used_at": tx.now}
+        records.amend(tx, {e.id: back | {"category": e.category if e.category in names else None} for e in hidden})
+        return settle(tx, ids)
+
+    outcome, done = memory_service.judged(tenant.writer(get(tenant, id).scope), id, bring_back)
+    return MemoryReply(**dict(outcome)), done
+
+
+def erased_with(source: Source, id: str) -> list[str]:
+    """The ids of all that erasing a memory removes: its copies, what was made from them, and the duplicates of that."""
+    return _with_derived_and_duplicates(source, _copies(source, id))
+
+
+def _with_derived_and_duplicates(source: Source, ids: Sequence[str]) -> list[str]:
+    return closure(with_derived(source, ids), partial(verdicts.repeating, source, erasing=True))
+
+
+def _erase(tx: Transaction, id: str) -> list[str]:
+    copies = _copies(tx, id)
+    said = [each for each in records.by_id(tx, copies).values() if each.kind != "session_summary"]
+    names = {*handoffs.sessions_of(tx, [each.id for each in said])}
+    elsewhere = {name for _, name in erasure.origins(tx, [each.id for each in said])}
+    names |= {each.session for each in said if each.session and each.session not in elsewhere}
+    words = _words(tx, said)
+    changed = erase_with_derived(tx, _with_derived_and_duplicates(tx, copies))
+    return changed + [each for name in sorted(names) for each in erase_from_session(tx, name, words)]
+
+
+def _erase_at_origins(tenant: Tenant, memory_service: MemoryService, source: Source, copies: Sequence[str]) -> None:
+    """A personal memory comes from a session in another scope."""
+    for scope, name in erasure.origins(source, copies):
+        if tenant.access.may_use(scope):
+            words = _words(source, list(records.by_id(source, copies).values()))
+            memory_service.workers.write(tenant.writer(scope), partial(erase_from_session, name=name, words=words))
+
+
+def _words(source: Source, memories: Sequence[Record]) -> Words:
+    ids = [each.id for each in memories]
+    sources = erasure.source_messages(source, ids)
+    distilled = bool(sources) or not all(each.open_item for each in memories)
+    return Words(records.texts_ever(source, ids), sources, distilled=distilled)
+
+
+def _copies(source: Source, id: str) -> list[str]:
+    """A memory, those that say the same, and the sources that it hides if it is a merge or a consolidation."""
+
+    def beside(id: str) -> list[str]:
+        merged = [each.id for each in _made_from(source, id, MERGED) if each.retracted_at]
+        return [*verdicts.repeating(source, id, erasing=True), *merged, *_consolidated(source, id), *twins(id)]
+
+    def twins(id: str) -> Iterator[str]:
+        """One sentence can yield two memories, such as a decision and an open item."""
+        for message, wording in erasure.source_messages(source, [id]):
+            others = records.by_id(source, erasure.distilled_from(source, message)).values()
+            yield from (each.id for each in others if each.text in wording or wording in each.text)
+
+    return closure([id], beside)
+
+
+def _as_one(tx: Transaction, id: str) -> list[str]:
+    """What is deleted and restored together: a memory, its duplicates, and the sources that it consolidates."""
+    return closure([id], lambda each: [*verdicts.repeating(tx, each), *_consolidated(tx, each, together=True)])
+
+
+def _consolidated(source: Source, id: str, *, together: bool = False) -> list[str]:
+    """The sources that it stands for. With `together`, only those that are deleted if and when it was."""
+    found = [each for each in _made_from(source, id, CONSOLIDATED) if each.valid_to]
+    own = records.by_id(source, [id]).get(id) if found and together else None
+    return [each.id for each in found if not own or each.retracted_at == own.retracted_at]
+
+
+def _made_from(source: Source, id: str, *hows: str) -> list[Record]:
+    ids = [tie.target for tie in verdicts.touching(source, [id]) if tie.about in hows and tie.source == id]
+    return list(records.by_id(source, ids).values()) if ids else []

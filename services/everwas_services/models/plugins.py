@@ -1,0 +1,182 @@
+"""Makes the replaceable parts that the settings name."""
+
+import pkgutil
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
+from typing import Any, cast
+
+from pydantic.alias_generators import to_snake
+
+from everwas.errors import EverwasError, InvalidInput
+from everwas.protocols import (
+    Embedder,
+    Extraction,
+    Extractor,
+    GraphExpander,
+    Judge,
+    Passage,
+    Reranker,
+    Summariser,
+    TokenCounter,
+)
+from everwas.vector_index import VectorIndex
+from everwas_services.local.downloads import spacy_models
+from everwas_services.models.hosting import Child
+from everwas_services.settings import Settings
+from everwas_vectors import credentials
+from everwas_vectors.embedded import EmbeddedIndex
+from everwas_vectors.embedders.onnx import OnnxEmbedder
+from everwas_vectors.embedders.openai import OpenAIEmbedder
+from everwas_vectors.embedders.sentence_transformer import SentenceTransformerEmbedder
+
+# A child does one call at a time, so long batches go in slices that a waiting caller can get between.
+_SLICE = 16
+_DOWNLOAD_SECONDS = 1800
+
+
+class _HostedEmbedder:
+    def __init__(self, child: Child, name: str) -> None:
+        self._child, self.name = child, name
+
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Sequence[Sequence[float]]:
+        return [
+            row
+            for start in range(0, len(texts), _SLICE)
+            for row in self._child.call("embed", texts[start : start + _SLICE], query=query, seconds=_DOWNLOAD_SECONDS)
+        ]
+
+
+class _HostedExtractor:
+    def __init__(self, child: Child) -> None:
+        self._child = child
+        threading.Thread(target=self._load, name="extractor-load", daemon=True).start()
+
+    def extract(self, passages: Sequence[Passage]) -> Sequence[Extraction]:
+        slices = (passages[start : start + _SLICE] for start in range(0, len(passages), _SLICE))
+        return [extraction for some in slices for extraction in self._child.call("extract", some)]
+
+    def _load(self) -> None:
+        # A fault shows again on the first real job, where it is recorded.
+        with suppress(EverwasError):
+            self._child.call("extract", [])
+
+
+class _HostedReranker:
+    def __init__(self, child: Child) -> None:
+        self._child = child
+
+    def score(self, query: str, texts: Sequence[str]) -> Sequence[float]:
+        return cast(Sequence[float], self._child.call("score", query, texts, seconds=_DOWNLOAD_SECONDS))
+
+
+def embedder(settings: Settings, stack: ExitStack) -> Embedder | None:
+    match settings.embedder:
+        case "none":
+            return None
+        case "onnx":
+            return OnnxEmbedder(settings.embedder_model)
+        case "sentence-transformers":
+            model = _required_model(settings)
+            child = Child("everwas_vectors.embedders.sentence_transformer:SentenceTransformerEmbedder", [model])
+            return _HostedEmbedder(stack.enter_context(closing(child)), SentenceTransformerEmbedder(model).name)
+        case "openai":
+            return OpenAIEmbedder(
+                _required_model(settings),
+                base_url=settings.embedder_base_url,
+                dimensions=settings.embedder_dimensions,
+                credential=credentials.resolver(settings.embedder_credential),
+            )
+        case other:
+            return cast(Embedder, _users_own(other, Embedder, "onnx, sentence-transformers, openai, none"))
+
+
+def extractor(settings: Settings, stack: ExitStack) -> Extractor | None:
+    match settings.extractor:
+        case "none":
+            return None
+        case "spacy":
+            # spaCy imports PyTorch whenever it can, which would cost seconds and 400 MB for nothing.
+            child = Child(
+                "everwas_pipelines.extraction.extractor:SpacyExtractor",
+                [spacy_models(settings.cache)],
+                hide=["torch"],
+                niceness=5,
+            )
+            return _HostedExtractor(stack.enter_context(closing(child)))
+        case other:
+            return cast(Extractor, _users_own(other, Extractor, "spacy, none"))
+
+
+def reranker(settings: Settings, stack: ExitStack) -> Reranker | None:
+    match settings.reranker:
+        case "none":
+            return None
+        case "cross-encoder":
+            child = Child("everwas_vectors.reranker:CrossEncoderReranker", [settings.reranker_model])
+            return _HostedReranker(stack.enter_context(closing(child)))
+        case other:
+            return cast(Reranker, _users_own(other, Reranker, "cross-encoder, none"))
+
+
+def judge(settings: Settings, stack: ExitStack) -> Judge | Child | None:
+    match settings.judge:
+        case "none":
+            return None
+        case "built-in":
+            child = Child("everwas_vectors.judge.model:TrainedJudge", [settings.judge_base_model])
+            return stack.enter_context(closing(child))
+        case other:
+            return cast(Judge, _users_own(other, Judge, "built-in, none"))
+
+
+def vector_index(settings: Settings) -> VectorIndex:
+    if settings.vector_index:
+        return cast(VectorIndex, _users_own(settings.vector_index, VectorIndex, "unset"))
+    if settings.qdrant_url is None:
+        return EmbeddedIndex(settings.data / "vectors", None)
+    from everwas_vectors import remote  # Importing qdrant-client takes a second.
+
+    key = settings.qdrant_api_key and settings.qdrant_api_key.get_secret_value()
+    return remote.RemoteIndex(
+        remote.connect(settings.qdrant_url, key or None),
+        None,
+        prefix=settings.qdrant_prefix,
+        shards=settings.qdrant_shards,
+        replicas=settings.qdrant_replicas,
+    )
+
+
+def graph_expander(settings: Settings) -> GraphExpander | None:
+    chosen = settings.graph_expander
+    return cast(GraphExpander, _users_own(chosen, GraphExpander, "unset")) if chosen else None
+
+
+def token_counter(settings: Settings) -> TokenCounter | None:
+    chosen = settings.token_counter
+    return None if chosen == "estimate" else cast(TokenCounter, _users_own(chosen, TokenCounter, "estimate"))
+
+
+def summariser(settings: Settings) -> Summariser | None:
+    """None leaves it to the LLM if there is one, and otherwise to the rules."""
+    chosen = settings.summariser
+    return None if chosen == "built-in" else cast(Summariser, _users_own(chosen, Summariser, "built-in"))
+
+
+def _required_model(settings: Settings) -> str:
+    if not settings.embedder_model:
+        raise InvalidInput(f"EVERWAS_EMBEDDER={settings.embedder} needs a model's name in EVERWAS_EMBEDDER_MODEL.")
+    return settings.embedder_model
+
+
+def _users_own(reference: str, protocol: type[Any], built_in: str) -> object:
+    setting = f"EVERWAS_{to_snake(protocol.__name__).upper()}"
+    if ":" not in reference:
+        raise InvalidInput(f"{setting} is {reference!r}, but must be {built_in} or package.module:factory.")
+    try:
+        made = pkgutil.resolve_name(reference)()
+    except Exception as error:
+        raise InvalidInput(f"{setting}={reference} could not be made: {type(error).__name__}: {error}") from error
+    if not isinstance(made, protocol):
+        raise InvalidInput(f"{setting}={reference} returned something that is not an everwas.{protocol.__name__}.")
+    return made

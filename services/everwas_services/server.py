@@ -1,0 +1,181 @@
+"""The processes: `everwas serve` and `everwas worker` start everything, run until told to stop, and stop it all."""
+
+import errno
+import getpass
+import logging
+import os
+import secrets
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from types import FrameType
+
+from everwas.discovery import ADMIN_KEY_FILE, LOCAL_KEY_FILE, Instance
+from everwas.errors import InvalidInput, Unavailable
+from everwas.models.access import KeyInput
+from everwas_services.access.origins import STYLESHEET_PATH, is_loopback
+from everwas_services.access.service import new_token
+from everwas_services.local import folder
+from everwas_services.local.neo4j import GivenNeo4j, OwnNeo4j
+from everwas_services.settings import VERSION, Settings
+from everwas_services.telemetry import export_spans
+
+# Stopping on a signal.
+
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+class _Stopped(BaseException):
+    pass
+
+
+@contextmanager
+def until_signalled() -> Iterator[ExitStack]:
+    """SIGTERM or SIGINT leaves the block, and unwinds the stack."""
+    for number in _SIGNALS:
+        signal.signal(number, _leave)
+    with suppress(_Stopped), ExitStack() as stack:
+        yield stack
+
+
+@contextmanager
+def signals_postponed() -> Iterator[None]:
+    """For imports within `until_signalled`: one could swallow the signal's exception, and leave no way to stop."""
+    came: list[int] = []
+    before = {number: signal.signal(number, lambda number, _: came.append(number)) for number in _SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if came:
+        signal.raise_signal(came[0])
+
+
+def _leave(_: int, __: FrameType | None) -> None:
+    """Uvicorn calls this after its own shutdown. A second signal must not cut the clean-up short."""
+    for number in _SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise _Stopped
+
+
+# `everwas serve`: start everything, serve until told to stop, and stop it all in reverse order.
+
+
+log = logging.getLogger(__name__)
+
+_SHORTEST_SHARED_ADMIN_KEY = 16
+
+
+def serve(settings: Settings, on_ready: Callable[[Instance], None]) -> None:
+    """Return once stopped by a signal. `on_ready` is called on a thread of its own, and may use the API."""
+    with until_signalled() as stack:
+        stack.enter_context(folder.locked(settings.data))
+        listener, url = stack.enter_context(_listen(settings.host, settings.port)), _local_url(settings)
+        admin_key = _admin_key(settings)
+        export_spans(stack, VERSION)
+        log.info("Starting Everwas on the data in %s", settings.data)
+        neo4j = (
+            GivenNeo4j(settings.neo4j_url, settings)
+            if settings.neo4j_url
+            else OwnNeo4j(settings, url + STYLESHEET_PATH, stack)
+        )
+        # Imported here so that most of Everwas loads while Java does.
+        with signals_postponed():
+            import uvicorn
+
+            from everwas_services.api.app import create_app
+            from everwas_services.app import wire
+
+        holder = folder.kept(settings.data / "instance-id", lambda: secrets.token_hex(8))
+        managed = neo4j if isinstance(neo4j, OwnNeo4j) else None
+        services = wire(settings, neo4j.connect, stack, admin_key=admin_key, holder=holder, neo4j=managed)
+        local_key = folder.kept(settings.data / LOCAL_KEY_FILE, new_token)
+        services.keys.register(local_key, KeyInput(owner="local", name=_user_name()))
+        instance = Instance(
+            pid=os.getpid(),
+            data=settings.data,
+            url=url,
+            browser_url=neo4j.browser_url,
+            bolt_url=neo4j.bolt_url,
+            neo4j_user=neo4j.user,
+            neo4j_password_file=neo4j.password_file,
+        )
+        stack.enter_context(folder.announced(instance))
+        config = uvicorn.Config(
+            create_app(services, settings, url), log_config=None, access_log=False, timeout_graceful_shutdown=5
+        )
+        threading.Thread(target=on_ready, args=[instance], name="on-ready", daemon=True).start()
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Take the port first, so that a busy one is reported at once. Early callers wait in its queue."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise Unavailable(f"Port {port} is in use: stop what is using it, or choose another with --port.") from None
+        cause = (error.strerror or str(error)).split(" (while")[0]
+        raise InvalidInput(f"Cannot listen on {host}:{port} ({cause}): check --host and --port.") from None
+    # Accepted sockets inherit this. Without it every reply on a kept-alive connection is 40 ms late.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _local_url(settings: Settings) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "localhost": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+    return f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
+
+
+def _admin_key(settings: Settings) -> str:
+    if settings.admin_key is None:
+        return folder.kept(settings.data / ADMIN_KEY_FILE, new_token)
+    key = settings.admin_key.get_secret_value().strip()
+    shared = settings.public_url or not is_loopback(settings.host)
+    if len(key) < (_SHORTEST_SHARED_ADMIN_KEY if shared else 1):
+        raise InvalidInput(
+            f"EVERWAS_ADMIN_KEY is too easy to guess: use at least {_SHORTEST_SHARED_ADMIN_KEY} random characters."
+        )
+    return key
+
+
+def _user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "local"
+
+
+# `everwas worker`: all that a service does but answer requests.
+
+
+def work(settings: Settings, on_ready: Callable[[], None]) -> None:
+    """Return once stopped by a signal."""
+    if not (settings.neo4j_url and (settings.qdrant_url or settings.vector_index)):
+        raise InvalidInput(
+            "A worker needs the stores that its service uses: set EVERWAS_NEO4J_URL and EVERWAS_QDRANT_URL. "
+            "On one machine, `everwas serve` does this work itself."
+        )
+    try:
+        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InvalidInput(
+            f"The data folder {settings.data} cannot be used ({error.strerror}): set EVERWAS_DATA."
+        ) from None
+    from everwas_services.app import wire
+
+    with until_signalled() as stack:
+        export_spans(stack, VERSION)
+        connect, settings = (
+            GivenNeo4j(settings.neo4j_url, settings).connect,
+            settings.model_copy(update={"bulk_work": True}),
+        )
+        wire(settings, connect, stack, admin_key=new_token(), holder=secrets.token_hex(8), serving=False)
+        on_ready()
+        while True:
+            signal.pause()

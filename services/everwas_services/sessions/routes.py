@@ -1,0 +1,182 @@
+"""The routes for sessions, prompts, handoffs and working memory."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+
+from everwas.models.base import Name, Share
+from everwas.models.handoffs import (
+    CleanedUp,
+    CleanUpInput,
+    Distilled,
+    EndInput,
+    Handoff,
+    HandoffInput,
+    HandoffPage,
+    NoteInput,
+    StartContext,
+    StartInput,
+    WorkingMemory,
+)
+from everwas.models.sessions import (
+    AppendInput,
+    CompactInput,
+    CompactReply,
+    Eventful,
+    EventPage,
+    MessagePage,
+    MessagesReply,
+    Prompt,
+    PromptInput,
+    SessionPage,
+    Snapshot,
+    SyncInput,
+    Tokens,
+)
+from everwas_services.access.gate import At, Caller, NameFilter, Paged, part, router
+from everwas_services.jobs.workers import Workers
+from everwas_services.limits import Limits
+from everwas_services.sessions import handoffs, messages, service
+from everwas_services.sessions.handoffs import WorkingMemoryService
+from everwas_services.sessions.prompts import PromptService
+
+_Limits = Annotated[Limits, part(Limits)]
+_PromptService = Annotated[PromptService, part(PromptService)]
+_Workers = Annotated[Workers, part(Workers)]
+_WorkingMemoryService = Annotated[WorkingMemoryService, part(WorkingMemoryService)]
+
+routes = router("sessions")
+
+
+@routes.get("/sessions")
+def list_sessions(caller: Caller, paging: Paged, scope: NameFilter = None) -> SessionPage:
+    """The most recently active first."""
+    return service.listed(caller, scope, paging)
+
+
+@routes.post("/sessions/{id:path}/messages", status_code=202)
+def add_messages(id: Name, body: AppendInput, caller: Caller) -> MessagesReply:
+    """Append chat messages to a session, making it if need be."""
+    return messages.append(caller, id, body)
+
+
+@routes.post("/sessions/{id:path}/sync", status_code=202)
+def sync_messages(id: Name, body: SyncInput, caller: Caller) -> MessagesReply:
+    """Append those of the messages that are new. An edited or regenerated turn starts a branch."""
+    return messages.sync(caller, id, body)
+
+
+@routes.get("/sessions/{id:path}/messages")
+def list_messages(id: Name, caller: Caller, paging: Paged, moment: At, scope: NameFilter = None) -> MessagePage:
+    """A session's history, oldest first. `include_retired` adds the branches that were left behind."""
+    return service.history(caller, id, scope, paging, moment)
+
+
+@routes.delete("/sessions/{id:path}/messages")
+def clear_session(id: Name, caller: Caller, scope: NameFilter = None) -> Eventful:
+    """Empty a session. Its messages can still be read with `known_at`."""
+    return service.clear(caller, id, scope)
+
+
+@routes.post("/sessions/{id:path}/prompt")
+def get_prompt(id: Name, body: PromptInput, caller: Caller, limits: _Limits, prompts: _PromptService) -> Prompt:
+    """The history, ready for a model, and compacted if need be."""
+    if body.messages:
+        limits.admit_more(caller)
+    return prompts.prompt(caller, id, body)
+
+
+@routes.post("/sessions/{id:path}/compact")
+def compact_session(id: Name, body: CompactInput, caller: Caller, prompts: _PromptService) -> CompactReply:
+    """Summarise the older turns in a checkpoint. The log stays as it is."""
+    return prompts.compact(caller, id, body)
+
+
+@routes.get("/sessions/{id:path}/events")
+def list_events(id: Name, caller: Caller, paging: Paged, scope: NameFilter = None) -> EventPage:
+    """Oldest first."""
+    return service.events(caller, id, scope, paging)
+
+
+@routes.get("/sessions/{id:path}/snapshot")
+def get_snapshot(
+    id: Name,
+    caller: Caller,
+    prompts: _PromptService,
+    scope: NameFilter = None,
+    max_tokens: Annotated[Tokens | None, Query()] = None,
+) -> Snapshot:
+    """A session's messages, prompt, checkpoints and events. It changes nothing."""
+    return prompts.snapshot(caller, id, scope, max_tokens)
+
+
+handoff_routes = router("continuity")
+
+
+@handoff_routes.post("/context")
+def start_context(body: StartInput, caller: Caller, prompts: _PromptService) -> StartContext:
+    """What a new session should know: recent sessions, confirmed knowledge and open items."""
+    return service.start(caller, prompts.count, body)
+
+
+@handoff_routes.post(
+    "/sessions/{id:path}/end", responses={202: {"model": Distilled, "description": "Some work is still owed."}}
+)
+def end_session(id: Name, body: EndInput, caller: Caller, workers: _Workers, response: Response) -> Distilled:
+    """Distil what is new in a session into its summary, its handoff and durable memories."""
+    reply, done = service.end(caller, workers, id, body)
+    response.status_code = 200 if done else 202
+    return reply
+
+
+@handoff_routes.post("/handoffs", status_code=201)
+def create_handoff(body: HandoffInput, caller: Caller, workers: _Workers) -> Handoff:
+    """Say where a session's work stands."""
+    return handoffs.create(caller, workers, body)
+
+
+@handoff_routes.get("/handoffs")
+def list_handoffs(caller: Caller, paging: Paged, scope: NameFilter = None, session: NameFilter = None) -> HandoffPage:
+    """Each session's handoff, newest first."""
+    return handoffs.listed(caller, scope, session, paging)
+
+
+@handoff_routes.get("/handoffs/latest")
+def latest_handoff(caller: Caller, scope: NameFilter = None) -> Handoff:
+    return handoffs.latest(caller, scope)
+
+
+@handoff_routes.post("/handoffs/cleanup")
+def clean_up_handoffs(body: CleanUpInput, caller: Caller) -> CleanedUp:
+    """Remove all but a scope's newest handoffs. Their open items stay."""
+    return handoffs.clean_up(caller, body)
+
+
+@handoff_routes.post("/working-memory", status_code=201)
+def push_note(body: NoteInput, caller: Caller, working_memory: _WorkingMemoryService) -> WorkingMemory:
+    """Add a note. When the buffer is full, the least important goes, then the oldest."""
+    return working_memory.push(caller, body)
+
+
+@handoff_routes.get("/working-memory")
+def read_notes(
+    caller: Caller,
+    working_memory: _WorkingMemoryService,
+    scope: NameFilter = None,
+    min_importance: Annotated[Share, Query()] = 0,
+) -> WorkingMemory:
+    return working_memory.read(caller, scope, min_importance)
+
+
+@handoff_routes.delete("/working-memory")
+def flush_notes(caller: Caller, working_memory: _WorkingMemoryService, scope: NameFilter = None) -> WorkingMemory:
+    """Empty the buffer. `evicted` has what was there."""
+    return working_memory.flush(caller, scope)
+
+
+@handoff_routes.post("/working-memory/load")
+def load_handoff(
+    caller: Caller, working_memory: _WorkingMemoryService, scope: NameFilter = None, session: NameFilter = None
+) -> WorkingMemory:
+    """Push the scope's newest handoff, or that of one session."""
+    return working_memory.load(caller, scope, session)

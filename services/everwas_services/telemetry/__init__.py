@@ -1,1 +1,0 @@
-"""Spans, metrics and logs. None holds text that a user stored or asked, and none leaves unless configured."""

@@ -1,1 +1,0 @@
-"""What retires what, and when."""

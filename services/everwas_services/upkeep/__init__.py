@@ -1,1 +1,0 @@
-"""The jobs that keep memory useful as it ages, and their schedules."""

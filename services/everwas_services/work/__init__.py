@@ -1,1 +1,0 @@
-"""The background work that makes a stored record searchable and linked."""

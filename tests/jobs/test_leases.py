@@ -1,0 +1,102 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from everwas.selection import Access
+from everwas_graph import jobs as leases
+from everwas_graph.handles import Tenant
+from everwas_graph.jobs import Leases
+from everwas_graph.maintenance.instance import Due, ScheduleStore
+from everwas_graph.schema import migrate
+from everwas_services.jobs.workers import Step, Workers
+
+
+@pytest.fixture
+def writer(spare):
+    migrate(spare)
+    return Tenant(spare, Access("owner", "name")).writer("s")
+
+
+def owe(writer, *ids, priority="live"):
+    writer.transaction(lambda tx: leases.enqueue(tx, ids, ["index"], priority))
+
+
+def take(queue, priority="live"):
+    return queue.take("index", priority, 10)
+
+
+def clear(writer, jobs):
+    writer.transaction(lambda tx: leases.clear(tx, jobs))
+    return leases.backlog(writer.reader()).pending
+
+
+def test_no_job_is_given_to_two_workers(spare, writer):
+    owe(writer, *map(str, range(60)), priority="bulk")
+
+    def drain(name):
+        queue, taken = Leases(spare, name), []
+        while jobs := take(queue, "bulk"):
+            taken += jobs
+        return taken
+
+    assert take(Leases(spare, "live lane")) == []
+    with ThreadPoolExecutor(4) as pool:
+        jobs = [job for taken in pool.map(drain, "abcd") for job in taken] + drain("last")
+    assert sorted(int(job.record) for job in jobs) == list(range(60))
+    assert clear(writer, jobs) == 0
+
+
+def test_a_write_during_the_work_means_it_is_done_again(spare, writer):
+    queue = Leases(spare, "a")
+    owe(writer, "r")
+    first = take(queue)
+    owe(writer, "r")
+    assert take(queue) == []
+    assert clear(writer, first) == 1
+    assert clear(writer, take(queue)) == 0
+
+
+def test_a_worker_that_outlasts_its_lease_has_its_work_done_again(spare, writer):
+    owe(writer, "r")
+    slow = take(Leases(spare, "slow", seconds=0))
+    assert clear(writer, take(Leases(spare, "quick"))) == 0
+    assert clear(writer, slow) == 1
+
+
+def test_a_restart_frees_only_its_own_leases(spare, writer):
+    for name in ("a", "b"):
+        owe(writer, name)
+        take(Leases(spare, name))
+    restarted = Leases(spare, "a")
+    restarted.release_all()
+    assert [job.record for job in take(restarted)] == ["a"]
+
+
+def test_a_tenants_statement_must_name_the_owner(writer):
+    with pytest.raises(ValueError, match="owner"):
+        writer.reader().rows("MATCH (r:Record) RETURN r.text")
+    assert writer.reader().rows("RETURN $owner AS owner", owner="someone else") == [{"owner": "owner"}]
+
+
+def test_a_run_reports_nothing_for_a_schedule_that_was_replaced_meanwhile(spare):
+    timetable, due = ScheduleStore(spare), Due("ana", "nightly", "decay", "{}", "key")
+    timetable.put(due, 24)
+    running = timetable.claim()
+    timetable.delete("ana", "nightly")
+    timetable.put(due, 24)
+    timetable.finish(running, {"archived": 1}, None, again=False)
+    assert timetable.listed("ana", None, 1)[0]["counts"] is None and timetable.claim().name == "nightly"
+
+
+def test_waiting_for_a_large_batch_does_not_ask_after_each_of_its_records(spare, writer, monkeypatch):
+    ids, looks, attempts = [str(n) for n in range(2000)], [], leases.attempts
+    monkeypatch.setattr(leases, "attempts", lambda *asked: looks.append(1) or attempts(*asked))
+    owe(writer, *ids)
+    one_by_one = Step(lambda *_: None, batch=1)
+    workers = Workers(Leases(spare, "a"), {"index": one_by_one}, one_by_one, bulk=False)
+    workers.start()
+    try:
+        workers.finish(writer, ids, ["index"], seconds=2)
+    finally:
+        workers.stop()
+    assert 0 < len(looks) <= 5
