@@ -19,6 +19,11 @@ from oauth_app import CALLBACK, LIST_TOOLS, App, returned
 
 
 @pytest.fixture(scope="module")
+def web(service):
+    with service.http(None) as web:
+        yield web
+
+
 @pytest.fixture
 def app(web):
     return App(web)

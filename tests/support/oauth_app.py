@@ -44,8 +44,3 @@ class App:
 
 def returned(redirect):
     return dict(httpx.URL(redirect.headers["location"]).params)
-
-
-def web(service):
-    with service.http(None) as web:
-        yield web
