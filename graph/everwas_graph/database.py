@@ -75,7 +75,8 @@ class Database:
     """One database on one server or cluster. Safe to share between threads."""
 
     def __init__(self, url: str, user: str, password: str, name: str = "neo4j") -> None:
-        self._url, self._name = url, name
+        self._url = url
+        self._name = name
         self.halted = False
         """Set when the server says that only a restart will help. Whoever restarts it clears this."""
         self.gate = Gate()

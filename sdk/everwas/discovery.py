@@ -119,7 +119,8 @@ def refuse_if_starting(url: str) -> None:
 
 def find_instance() -> Instance:
     """The instance on EVERWAS_DATA, else the one on the default folder, else the only one running."""
-    running, chosen = _running(), os.environ.get("EVERWAS_DATA")
+    running = _running()
+    chosen = os.environ.get("EVERWAS_DATA")
     folder = Path(chosen or default_data_folder()).expanduser().resolve()
     for instance in running:
         if instance.data == folder:

@@ -11,7 +11,8 @@ from everwas_graph import jobs
 from everwas_graph.handles import Tenant
 from everwas_graph.system import System
 
-ROOM, LAST_ROOM = 64 * 2**20, 16 * 2**20
+ROOM = 64 * 2**20
+LAST_ROOM = 16 * 2**20
 """Neo4j halts when a write meets a full disk. So first no more is taken in, and then nothing is written at all."""
 
 _BURST_SECONDS = 2
@@ -35,8 +36,12 @@ def need_room(folder: Path, room: int = ROOM) -> None:
 class Limits:
     def __init__(self, system: System, data: Path, *, rate: int, backlog: int) -> None:
         """0 turns a limit off."""
-        self._system, self._data, self._rate, self._backlog = system, data, rate, backlog
-        self._lock, self._paid_until = threading.Lock(), dict[str, float]()
+        self._system = system
+        self._data = data
+        self._rate = rate
+        self._backlog = backlog
+        self._lock = threading.Lock()
+        self._paid_until = dict[str, float]()
         self._owed = lru_cache(maxsize=256)(self._count)
 
     def admit(self, tenant: Tenant) -> None:
@@ -44,7 +49,8 @@ class Limits:
         if not self._rate:
             return
         with self._lock:
-            now, key = time.monotonic(), tenant.access.key
+            now = time.monotonic()
+            key = tenant.access.key
             if len(self._paid_until) > _KEYS_TRACKED:
                 self._paid_until = {each: until for each, until in self._paid_until.items() if until > now}
             if (until := max(now, self._paid_until.get(key, now)) + 1 / self._rate) > now + _BURST_SECONDS:

@@ -74,7 +74,8 @@ def serve(settings: Settings, on_ready: Callable[[Instance], None]) -> None:
     """Return once stopped by a signal. `on_ready` is called on a thread of its own, and may use the API."""
     with until_signalled() as stack:
         stack.enter_context(folder.locked(settings.data))
-        listener, url = stack.enter_context(_listen(settings.host, settings.port)), _local_url(settings)
+        listener = stack.enter_context(_listen(settings.host, settings.port))
+        url = _local_url(settings)
         admin_key = _admin_key(settings)
         export_spans(stack, VERSION)
         log.info("Starting Everwas on the data in %s", settings.data)
@@ -171,10 +172,8 @@ def work(settings: Settings, on_ready: Callable[[], None]) -> None:
 
     with until_signalled() as stack:
         export_spans(stack, VERSION)
-        connect, settings = (
-            GivenNeo4j(settings.neo4j_url, settings).connect,
-            settings.model_copy(update={"bulk_work": True}),
-        )
+        connect = GivenNeo4j(settings.neo4j_url, settings).connect
+        settings = settings.model_copy(update={"bulk_work": True})
         wire(settings, connect, stack, admin_key=new_token(), holder=secrets.token_hex(8), serving=False)
         on_ready()
         while True:

@@ -38,7 +38,8 @@ def loggable(error: BaseException) -> str:
 
 class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        line, id = super().formatMessage(record), REQUEST_ID.get()
+        line = super().formatMessage(record)
+        id = REQUEST_ID.get()
         return f"{line} [{id}]" if id else line
 
     def formatException(self, info: Any) -> str:
@@ -73,7 +74,8 @@ _TIMINGS = ContextVar[dict[str, float] | None]("timings", default=None)
 @contextmanager
 def operation(name: str, **counts: int) -> Iterator[None]:
     """Also works as a decorator. Of an error only the type is recorded, as its message may quote a user."""
-    began, outcome = time.perf_counter(), "ok"
+    began = time.perf_counter()
+    outcome = "ok"
     if (timings := _TIMINGS.get()) is not None:
         timings.setdefault(name, 0)
     with TRACER.start_as_current_span(

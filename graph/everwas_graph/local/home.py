@@ -28,7 +28,8 @@ class PortClaim:
     def __init__(self, usual: int, remembered: int | None = None) -> None:
         # Counting up from the usual port keeps clear of the range that outgoing connections draw from.
         for port in chain([remembered] if remembered else [], range(usual, usual + _SPAN)):
-            self.port, self._token = port, socket.socket(type=socket.SOCK_DGRAM)
+            self.port = port
+            self._token = socket.socket(type=socket.SOCK_DGRAM)
             if _binds(self._token, port) and is_free(port):
                 return
             self.release()
@@ -61,7 +62,9 @@ def _binds(candidate: socket.socket, port: int) -> bool:
 USER = "neo4j"
 HALTED = "halted"
 """A file that says that the last run ended at a failed write."""
-PURGE_OWED, PURGING, PURGED = "purge-owed", "purging", "purged"
+PURGE_OWED = "purge-owed"
+PURGING = "purging"
+PURGED = "purged"
 """One file, under each name in turn: until a clean stop, until the files are purged, and until a start has ended."""
 _HASH_ROUNDS = 1024
 _CHECKPOINT_BYTES = 232

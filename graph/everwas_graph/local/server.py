@@ -140,8 +140,11 @@ class LocalNeo4j:
         page_cache: str = "256m",
         stylesheet_url: str | None = None,
     ) -> None:
-        self._home, self._runtime = home.resolve(), runtime
-        self._heap, self._page_cache, self._stylesheet_url = heap, page_cache, stylesheet_url
+        self._home = home.resolve()
+        self._runtime = runtime
+        self._heap = heap
+        self._page_cache = page_cache
+        self._stylesheet_url = stylesheet_url
         self._log = self._home / "logs/console.log"
         self._held = ExitStack()
         self._ports: tuple[int, int] | None = None
@@ -195,7 +198,8 @@ class LocalNeo4j:
 
     def stop(self) -> None:
         """Stop the server cleanly, wait for it, and purge it if that is owed. Does nothing if it was never started."""
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         if process is None:
             return
         # The next start tries again, and reports the fault.
@@ -262,10 +266,12 @@ class LocalNeo4j:
 
     def _release(self) -> None:
         self._held.close()
-        self._ports, self._has_served = None, False
+        self._ports = None
+        self._has_served = False
 
     def _launch(self, bolt: int, http: int) -> None:
-        self.bolt_url, self.http_url = f"bolt://{HOST}:{bolt}", f"http://{HOST}:{http}"
+        self.bolt_url = f"bolt://{HOST}:{bolt}"
+        self.http_url = f"http://{HOST}:{http}"
         configure(self._home, bolt=bolt, http=http, page_cache=self._page_cache, stylesheet_url=self._stylesheet_url)
         self._log.parent.mkdir(exist_ok=True)
         with suppress(FileNotFoundError):

@@ -114,7 +114,8 @@ def _examples(reading: Alignment, branch: Sequence[Stored], sent: Sequence[Sent]
 
 def _loses_a_question(reading: Alignment, branch: Sequence[Stored], sent: Sequence[Sent]) -> bool:
     """Whether it leaves behind a user's turn that is not sent again, with no `source_id` to show an edit."""
-    left, new = branch[reading.kept :], sent[len(reading.matched) :]
+    left = branch[reading.kept :]
+    new = sent[len(reading.matched) :]
     if {each.source_id for each in left} & {each.source_id for each in new} - {None}:
         return False
     again = {each.print for each in new[:-1]}
@@ -140,7 +141,8 @@ def _likeliest(branch: Sequence[Stored], sent: Sequence[Sent], rooted: Alignment
 
 def _follow(branch: Sequence[Stored], sent: Sequence[Sent], start: int) -> Alignment:
     """Match turn by turn. What the assistant and its tools said may be missing from those sent."""
-    matched, place = list[int](), start
+    matched = list[int]()
+    place = start
     for turn in sent:
         ahead = place
         while ahead < len(branch) and not branch[ahead].asks and not same(turn, branch[ahead]):

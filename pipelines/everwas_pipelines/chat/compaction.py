@@ -44,7 +44,8 @@ def compact(
 ) -> Compacted | Skipped:
     """Fold enough to reach the target, or with `force` all that `limits` do not keep."""
     layout = Layout(view, format, count)
-    tokens, threshold = layout.tokens, int(limits.threshold * max_tokens)
+    tokens = layout.tokens
+    threshold = int(limits.threshold * max_tokens)
     if tokens <= threshold and not force:
         return Skipped(f"The prompt has {tokens} tokens, and compaction starts above {threshold}.", needed=False)
     if tokens <= max_tokens and not force and _is_mid_thought(layout):
@@ -52,7 +53,8 @@ def compact(
     plan = _Planner(layout, limits, max_tokens).plan(force)
     if isinstance(plan, str):
         return Skipped(plan, needed=tokens > threshold)
-    folded, budget = view.tail[: layout.units[plan[0]].start], plan[1]
+    folded = view.tail[: layout.units[plan[0]].start]
+    budget = plan[1]
     summary = summarise(view.summary, [turn for entry in folded for turn in entry.reading.turns], budget)
     for _ in range(limits.max_passes - 1):
         if count(summary) <= budget:
@@ -72,7 +74,9 @@ class _Planner:
     """Chooses the cut, which is the first unit that stays."""
 
     def __init__(self, layout: Layout, limits: Limits, max_tokens: int) -> None:
-        self._layout, self._limits, self._max = layout, limits, max_tokens
+        self._layout = layout
+        self._limits = limits
+        self._max = max_tokens
         self._summary = min(max_tokens // 4, _LONGEST_SUMMARY)
         # A huge result will be trimmed anyway, so it is no reason to fold what is around it.
         self._planned = layout.tails(max(max_tokens // 4, trim_floor(max_tokens)))
@@ -80,7 +84,8 @@ class _Planner:
         self._frame = layout.instruction_tokens + layout.cost([history_message(SUMMARY_HEADING, "")])
         ask = layout.ask(len(layout.units))
         self._ask = layout.cost([Message("user", (Text(ask),))]) if ask else 0
-        self._cuts, reach = list[int](), -1
+        self._cuts = list[int]()
+        reach = -1
         for index, unit in enumerate(layout.units):
             if index and unit.start > reach:
                 self._cuts.append(index)
@@ -88,12 +93,14 @@ class _Planner:
 
     def plan(self, force: bool) -> tuple[int, int] | str:
         """The cut and the summary's budget, or why there is to be none."""
-        head, limits = self._layout.head_tokens, self._limits
+        head = self._layout.head_tokens
+        limits = self._limits
         if not force and head + self._planned[0] <= limits.threshold * self._max:
             return "Trimming the largest tool results is enough."
         if not self._cuts:
             return "There is nothing to fold in: the latest message or tool call always stays."
-        overflows, is_short = head + self._least[0] > self._max, len(self._layout.view.tail) < limits.min_messages
+        overflows = head + self._least[0] > self._max
+        is_short = len(self._layout.view.tail) < limits.min_messages
         cut = 0 if is_short else self._kept() if force else min(self._kept(), self._aim())
         # Freeing only a little would have the summariser called again on the next turn.
         if overflows and (self._frees_little(cut) or self._beside(cut, self._least) + self._summary > self._max):
@@ -119,7 +126,8 @@ class _Planner:
 
     def _kept(self) -> int:
         """The latest cut that `keep_turns` and `keep_messages` allow, or 0."""
-        units, limits = self._layout.units, self._limits
+        units = self._layout.units
+        limits = self._limits
         asks = [index for index, unit in enumerate(units) if unit.asks]
         if len(asks) < limits.keep_turns:
             return 0

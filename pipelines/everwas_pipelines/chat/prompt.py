@@ -39,7 +39,8 @@ def fit(layout: Layout, max_tokens: int) -> Fit:
     first, opening = _oldest_kept(layout, room, trim_floor(max_tokens))
     left = room - layout.cost(opening)
     sizes = layout.sizes[first:]
-    fixed, trimmable = sum(size.whole for size in sizes if not size.results), [size for size in sizes if size.results]
+    fixed = sum(size.whole for size in sizes if not size.results)
+    trimmable = [size for size in sizes if size.results]
     if (least := fixed + sum(size.at(0) for size in trimmable)) > left:
         raise _too_large(layout, max_tokens, max_tokens - left + least)
     if sum(size.whole for size in sizes) <= left:
@@ -52,7 +53,8 @@ def fit(layout: Layout, max_tokens: int) -> Fit:
 
 
 def _oldest_kept(layout: Layout, room: int, floor: int) -> tuple[int, list[Message]]:
-    tails, last = layout.tails(floor), max(len(layout.units) - 1, 0)
+    tails = layout.tails(floor)
+    last = max(len(layout.units) - 1, 0)
 
     def opening(first: int) -> list[Message]:
         return layout.opening(first, layout.summary, layout.ask(first), _left_out(layout, first))
@@ -74,7 +76,8 @@ def _left_out(layout: Layout, first: int) -> int:
 
 def _short_opening(layout: Layout, first: int, room: int, utmost: int) -> list[Message]:
     """`utmost` is the room if results are cut to their pointers, which only the user's own words are worth."""
-    ask, left_out = layout.ask(first), _left_out(layout, first)
+    ask = layout.ask(first)
+    left_out = _left_out(layout, first)
     summary = shortened(layout.summary, lambda text: layout.cost(layout.opening(first, text, ask, left_out)) <= room)
     if layout.cost(opening := layout.opening(first, summary, ask, left_out)) <= utmost:
         return opening
@@ -140,13 +143,15 @@ def _line(record: Record, most: int, count: Count) -> str:
     if record.valid_to:
         notes.append(f"held until {local_day(record.valid_to, default=record.utc_offset or 0)}")
     speaker = one_line(record.author, 60).replace(":", " ") + (f" ({', '.join(notes)})" if notes else "")
-    label, text = escape_tags(f"{speaker}: "), escape_tags(one_line(record.text, 20 * most + 2))
+    label = escape_tags(f"{speaker}: ")
+    text = escape_tags(one_line(record.text, 20 * most + 2))
     text = shortened(text, lambda text: count(label + text) <= most)
     return label + text if text else ""
 
 
 def _block(chosen: list[tuple[Record, str]]) -> Message:
-    lines, day = [_HEADING], ""
+    lines = [_HEADING]
+    day = ""
     for record, line in sorted(chosen, key=lambda pair: (_time(pair[0]), pair[0].position or 0)):
         if _day(record) != day:
             lines.append(day := _day(record))
@@ -190,7 +195,8 @@ def build(
     messages = [message if message.id in valid else without_thinking(message) for message in messages]
     messages = [message for message in messages if message.role != "assistant" or not is_empty(message.parts, format)]
     tokens = layout.cost(messages) if messages != arranged else tokens
-    dialect, system = DIALECTS[format], None
+    dialect = DIALECTS[format]
+    system = None
     if format in TWO_ROLES and layout.instructions:
         content = dialect.write(messages.pop(0))[0]["content"]
         system = content if isinstance(content, str) else objects(content)
@@ -199,14 +205,16 @@ def build(
 
 
 def _arranged(layout: Layout, fitted: Fit) -> list[Message]:
-    instructions, tail = deque(layout.instructions), layout.view.tail
+    instructions = deque(layout.instructions)
+    tail = layout.view.tail
     messages: list[Message] = []
 
     def add_instructions(before: float) -> None:
         while instructions and instructions[0][0] < before:
             messages.append(instructions.popleft()[1])
 
-    units, sizes = layout.units[fitted.first :], layout.sizes[fitted.first :]
+    units = layout.units[fitted.first :]
+    sizes = layout.sizes[fitted.first :]
     add_instructions(tail[units[0].start].position if units else float("inf"))
     messages += fitted.opening
     for unit, size in zip(units, sizes, strict=True):

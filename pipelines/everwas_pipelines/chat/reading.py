@@ -105,7 +105,8 @@ def _searched(part: Part) -> str:
 def _turns(message: Message, parts: Sequence[Part]) -> tuple[Turn, ...]:
     results = tuple(Turn("tool", legible(text)) for p in parts if isinstance(p, Result) and (text := speech(p.content)))
     calls = tuple((part.name, dump(part.input)) for part in parts if isinstance(part, Call))
-    said, author = speech(parts), string(message.raw.get("author")) or message.name or None
+    said = speech(parts)
+    author = string(message.raw.get("author")) or message.name or None
     if message.role == "assistant":
         return (Turn("assistant", said, author, calls), *results) if said or calls else results
     return (*results, Turn("user", said, author)) if said else results

@@ -81,7 +81,8 @@ def _in_parts(content: JsonValue, path: _Path) -> Iterator[tuple[_Path, str]]:
 
 
 def _in_part(block: JSON, path: _Path) -> Iterator[tuple[_Path, str]]:
-    kind, content = string(block.get("type")), block.get("content")
+    kind = string(block.get("type"))
+    content = block.get("content")
     if not kind:
         yield from _opaque(block, path, _IN_UNTYPED_PART)
         yield from _in_parts(fields(block.get("toolResult")).get("content"), (*path, "toolResult", "content"))

@@ -9,7 +9,8 @@ from everwas.models.sessions import Format
 from everwas_pipelines.chat.formats import responses
 from everwas_pipelines.chat.parts import JSON, fields, is_portable, objects, string
 
-_USER, _ASSISTANT = ("user",), ("assistant",)
+_USER = ("user",)
+_ASSISTANT = ("assistant",)
 _ROLES: dict[Format, tuple[str, ...]] = {
     "openai": ("system", "developer", "user", "assistant", "tool", "function"),
     "responses": ("system", "developer", "user", "assistant"),
@@ -151,7 +152,8 @@ def check(message: JSON, format: Format) -> None:
 
 
 def _faults(message: JSON, format: Format) -> Iterator[str]:
-    role, content = string(message.get("role")), message.get("content")
+    role = string(message.get("role"))
+    content = message.get("content")
     if not is_portable(message):
         yield "it is nested too deeply, or holds NaN, infinity or half a surrogate pair"
     if format == "responses" and responses.kind_of(message) != "message":
@@ -180,7 +182,9 @@ def _content_faults(content: JsonValue, role: str, format: Format) -> Iterator[s
 
 
 def _part_faults(block: JSON, role: str, format: Format) -> Iterator[str]:
-    kind, body, owner = string(block.get("type")), block, _owner(block)
+    kind = string(block.get("type"))
+    body = block
+    owner = _owner(block)
     if format == "bedrock":
         if len(block) != 1 or "type" in block:
             yield "each block must have exactly one field, such as `text`, and no `type`"
@@ -227,7 +231,8 @@ def _item_faults(item: JSON) -> Iterator[str]:
 
 
 def _openai_faults(message: JSON) -> Iterator[str]:
-    role, calls = message.get("role"), message.get("tool_calls") or []
+    role = message.get("role")
+    calls = message.get("tool_calls") or []
     if role in ("tool", "function"):
         yield from _missing(f"a {role} message", message, {"tool_call_id" if role == "tool" else "name": str})
     if role != "assistant" and (calls or message.get("function_call")):

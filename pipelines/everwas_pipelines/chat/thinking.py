@@ -49,7 +49,8 @@ class Thinking:
 
     def check(self, messages: Sequence[Message]) -> tuple[set[str], str]:
         """The ids of the replies whose thinking can stay in this prompt, and the prompt's digest."""
-        running, run = hashlib.sha256(), set[str]()
+        running = hashlib.sha256()
+        run = set[str]()
         for message in messages:
             if thinks(message) and self._prefixes.get(message.id) == running.hexdigest():
                 run.add(message.id)

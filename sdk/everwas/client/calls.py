@@ -287,7 +287,8 @@ class listing(_Twins, Generic[P, T]):
 
     def __init__(self, written: Callable[Concatenate[Any, P], Pages[T]]) -> None:
         def plain(client: Blocking, /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
-            pages, cursor = written(client, *args, **kwargs), None
+            pages = written(client, *args, **kwargs)
+            cursor = None
             while True:
                 items, cursor = client._run(pages.page(cursor))
                 yield from items
@@ -295,7 +296,8 @@ class listing(_Twins, Generic[P, T]):
                     return
 
         async def awaited(client: Awaiting, /, *args: P.args, **kwargs: P.kwargs) -> AsyncIterator[T]:
-            pages, cursor = written(client, *args, **kwargs), None
+            pages = written(client, *args, **kwargs)
+            cursor = None
             while True:
                 items, cursor = await client._run(pages.page(cursor))
                 for item in items:

@@ -56,7 +56,8 @@ class Methods(
     @action
     def wait(self, scope: str | None = None, timeout: float | None = None) -> Steps[Status]:
         """Wait until no background work is pending. Raises `Unavailable` after `timeout` seconds."""
-        deadline, pause = deadline_after(timeout), 0.05
+        deadline = deadline_after(timeout)
+        pause = 0.05
         while (status := (yield from ask(Status, Call("GET", "/v1/status", {"scope": scope})))).pending:
             if (left := deadline - time.monotonic()) <= 0:
                 raise Unavailable(f"{status.pending} steps are still pending after {timeout} s. Wait longer.")
@@ -140,7 +141,8 @@ class Client(_Base):
 
     def close(self) -> None:
         """Close the open connections."""
-        http, self._http = self._http, None
+        http = self._http
+        self._http = None
         if http:
             http.close()
 
@@ -191,7 +193,8 @@ class AsyncClient(_Base):
 
     async def close(self) -> None:
         """Close the open connections."""
-        http, self._http = self._http, None
+        http = self._http
+        self._http = None
         if http:
             await http.aclose()
 

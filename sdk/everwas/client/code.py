@@ -19,7 +19,8 @@ from everwas.models.code import (
     RepositoryPage,
 )
 
-_PARSING_SECONDS, _READING_SECONDS = 120, 1800
+_PARSING_SECONDS = 120
+_READING_SECONDS = 1800
 
 
 class Code:

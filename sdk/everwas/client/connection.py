@@ -30,7 +30,9 @@ class Connection:
     """Whether calls give this machine's offset from UTC. The `everwas` command's do, as its user sits there."""
 
     def __init__(self, url: str | None, key: str | None, timeout: float) -> None:
-        self._url, self._key, self._timeout = url, key, timeout
+        self._url = url
+        self._key = key
+        self._timeout = timeout
         self._found: dict[bool, tuple[str, str]] = {}
 
     @property
@@ -83,13 +85,15 @@ class Connection:
         url = httpx.URL(self.url).copy_with(userinfo=b"")
         refuse_if_starting(self.url)
         if isinstance(error, httpx.ReadTimeout):
-            status, again = 504, call.idempotency_key is not None
+            status = 504
+            again = call.idempotency_key is not None
             detail = (
                 f"Everwas at {url} did not answer within {self._timeout + call.held:g} s. "
                 "A write may still go through. Give the client a longer timeout."
             )
         else:
-            status, again = 502, isinstance(error, _LOST) and not call.download
+            status = 502
+            again = isinstance(error, _LOST) and not call.download
             detail = (
                 f"Cannot reach Everwas at {url} ({str(error) or type(error).__name__}). "
                 "Check the address, and that `everwas serve` is running."

@@ -159,11 +159,14 @@ def _download(call: Call, path: File | None) -> Steps[int]:
 
 class _Copy:
     def __init__(self, write: Callable[[bytes], object]) -> None:
-        self._write, self._tail, self.lines = write, b"", 0
+        self._write = write
+        self._tail = b""
+        self.lines = 0
 
     def take(self, piece: bytes) -> None:
         self._write(piece)
-        self._tail, self.lines = (self._tail + piece[-100:])[-100:], self.lines + piece.count(b"\n")
+        self._tail = (self._tail + piece[-100:])[-100:]
+        self.lines = self.lines + piece.count(b"\n")
 
     def is_whole(self) -> bool:
         return self._tail.endswith(json.dumps({"end": {"lines": self.lines}}, separators=(",", ":")).encode() + b"\n")

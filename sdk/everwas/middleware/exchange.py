@@ -115,7 +115,8 @@ class EventReader:
             self._data.append(line.removeprefix(b"data:").strip())
         if line or not self._data:
             return None
-        data, self._data = b"\n".join(self._data), []
+        data = b"\n".join(self._data)
+        self._data = []
         return self._take(data)
 
     def _take(self, data: bytes) -> Reply | None:

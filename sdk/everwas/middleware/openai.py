@@ -106,7 +106,8 @@ def _reader(call: dict[str, Any]) -> Reader:
 def _whole(result: Any, call: dict[str, Any]) -> Reply | None:
     if isinstance(result, BaseModel):
         return of_completion(result.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False))
-    reader, pieces = _reader(call), [*_response(result).content.splitlines(keepends=True), b""]
+    reader = _reader(call)
+    pieces = [*_response(result).content.splitlines(keepends=True), b""]
     return next(filter(None, map(reader.feed, pieces)), None)
 
 
@@ -210,7 +211,8 @@ def _check(client: object, options: Options, timeout: float) -> None:
 
 def _attach(client: Any, memory: Client | AsyncClient, options: Options) -> Any:
     """Change a fresh client in place. It keeps its class, so libraries that check for one accept it."""
-    copy, close = client.copy, client.close
+    copy = client.copy
+    close = client.close
     client.copy = client.with_options = lambda **changes: _attach(copy(**changes), memory, options)
     if isinstance(memory, Client):
 
@@ -218,12 +220,14 @@ def _attach(client: Any, memory: Client | AsyncClient, options: Options) -> Any:
             memory.close()
             close()
 
-        client.post, client.close = blocking(client.post, memory, options), close_both
+        client.post = blocking(client.post, memory, options)
+        client.close = close_both
     else:
 
         async def close_both_async() -> None:
             await memory.close()
             await close()
 
-        client.post, client.close = awaiting(client.post, memory, options), close_both_async
+        client.post = awaiting(client.post, memory, options)
+        client.close = close_both_async
     return client

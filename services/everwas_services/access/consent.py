@@ -39,7 +39,8 @@ _HEADERS = {
 
 class Consent:
     def __init__(self, provider: Provider, keys: Keys) -> None:
-        self._provider, self._keys = provider, keys
+        self._provider = provider
+        self._keys = keys
 
     async def handle(self, request: Request) -> Response:
         """It needs no CSRF token: there is no cookie, so a forged form would have to hold the key."""
@@ -47,7 +48,8 @@ class Consent:
         if request.method != "POST":
             return self._page(client, params)
         async with request.form() as form:
-            allowed, key = form.get("decision") == "allow", str(form.get("key", "")).strip()
+            allowed = form.get("decision") == "allow"
+            key = str(form.get("key", "")).strip()
         if not allowed:
             return _back(params, error="access_denied")
         try:

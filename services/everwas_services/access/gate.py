@@ -107,7 +107,8 @@ class _TenantRoute(APIRoute):
         return tenant
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle, known = super().get_route_handler(), _query_names(self.dependant)
+        handle = super().get_route_handler()
+        known = _query_names(self.dependant)
 
         async def gated(request: Request) -> Response:
             if (bearer := await _BEARER(request)) is None:

@@ -106,7 +106,9 @@ class Access(AccessToken):
 
 class Provider(OAuthAuthorizationServerProvider[Code, Refresh, Access]):
     def __init__(self, grants: Grants, issuer: str, resource: str) -> None:
-        self._grants, self.issuer, self.resource = grants, issuer, resource
+        self._grants = grants
+        self.issuer = issuer
+        self.resource = resource
 
     async def get_client(self, client_id: str) -> Registered | None:
         stored = await run_in_threadpool(self._grants.client, client_id)
@@ -132,7 +134,8 @@ class Provider(OAuthAuthorizationServerProvider[Code, Refresh, Access]):
 
     async def approve(self, client: Registered, params: AuthorizationParams, key: str) -> str:
         """The code for a request that the holder of this key has agreed to."""
-        code, terms = _secret("code"), params.model_copy(update={"state": None}).model_dump_json()
+        code = _secret("code")
+        terms = params.model_copy(update={"state": None}).model_dump_json()
         token = Token(hashed(code), "code", secrets.token_hex(12), client.client_id, hashed(key), terms, _end("code"))
         await run_in_threadpool(self._grants.issue, [token])
         return code

@@ -20,7 +20,8 @@ def is_loopback(host: str) -> bool:
 
 class OriginGuard:
     def __init__(self, app: ASGIApp, bound_to: str, public_url: str | None) -> None:
-        self._app, self._bound_to = app, bound_to.lower()
+        self._app = app
+        self._bound_to = bound_to.lower()
         self._public = _origin(public_url) if public_url else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

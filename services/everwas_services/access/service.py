@@ -30,7 +30,8 @@ def hashed(token: str) -> str:
 
 class Keys:
     def __init__(self, system: System, admin_key: str) -> None:
-        self._system, self._admin_hash = system, hashed(admin_key)
+        self._system = system
+        self._admin_hash = hashed(admin_key)
 
     def tenant(self, token: str) -> Tenant:
         if self.is_admin(token):
@@ -76,7 +77,9 @@ class Tickets:
     """Any replica with the same admin key can redeem one. Each remembers for itself which are spent."""
 
     def __init__(self, admin_key: str) -> None:
-        self._admin_key, self._lock, self._spent = admin_key, threading.Lock(), dict[bytes, float]()
+        self._admin_key = admin_key
+        self._lock = threading.Lock()
+        self._spent = dict[bytes, float]()
 
     def issue(self, key: str) -> str:
         return self._seal.encrypt(key.encode()).decode()
@@ -88,7 +91,8 @@ class Tickets:
         except (InvalidToken, ValueError):
             raise refusal from None
         # Base64 can spell one ticket in several ways.
-        now, spelt = time.monotonic(), base64.urlsafe_b64decode(ticket)
+        now = time.monotonic()
+        spelt = base64.urlsafe_b64decode(ticket)
         with self._lock:
             self._spent = {each: at for each, at in self._spent.items() if at > now - 3 * _SECONDS}
             if spelt in self._spent:

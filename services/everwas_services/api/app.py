@@ -52,7 +52,8 @@ class Connector:
     _tasks: TaskGroup
 
     def __init__(self, services: Services, address: str) -> None:
-        self._services, self._address = services, address
+        self._services = services
+        self._address = address
         self._loaded: ASGIApp | None = None
         self._loading = anyio.Lock()
 
@@ -93,21 +94,26 @@ _POLLED = ("/health", "/metrics")
 
 class Observer:
     def __init__(self, app: ASGIApp, log_requests: bool) -> None:
-        self._app, self._log_requests = app, log_requests
+        self._app = app
+        self._log_requests = log_requests
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        headers, began, status = Headers(scope=scope), time.perf_counter(), 0
+        headers = Headers(scope=scope)
+        began = time.perf_counter()
+        status = 0
         given = headers.get("x-request-id", "")
         # A tool at /mcp calls the API from within its own request.
         id = REQUEST_ID.get() or (given if _USABLE_ID.fullmatch(given) else secrets.token_hex(8))
-        before, caller = REQUEST_ID.set(id), propagate.extract(headers) if "traceparent" in headers else None
+        before = REQUEST_ID.set(id)
+        caller = propagate.extract(headers) if "traceparent" in headers else None
 
         async def marked(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
-                status, MutableHeaders(scope=message)["X-Request-Id"] = message["status"], id
+                status = message["status"]
+                MutableHeaders(scope=message)["X-Request-Id"] = id
             await send(message)
 
         with TRACER.start_as_current_span("request", caller, trace.SpanKind.SERVER) as span:

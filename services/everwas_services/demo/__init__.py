@@ -52,7 +52,8 @@ def ask_now_and_then(client: Client) -> tuple[SearchReply, SearchReply]:
 def _remember(client: Client) -> None:
     """Store the memories that are missing. One that was sent again would be kept, as a duplicate."""
     stored = [*client.memories(scope=SCOPE, include_retired=True), *client.memories(scope=SCOPE, deleted=True)]
-    source_ids, texts = {each.source_id for each in stored}, {each.text for each in stored}
+    source_ids = {each.source_id for each in stored}
+    texts = {each.text for each in stored}
     for name, description, icon in () if stored or any(client.categories(SCOPE)) else _CATEGORIES:
         client.create_category(name, description, icon=icon, scope=SCOPE)
     for source_id, day, text in _MEMORIES:

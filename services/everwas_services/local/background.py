@@ -148,7 +148,8 @@ class State:
 
 
 class Systemd:
-    name, unit = "systemd", "everwas.service"
+    name = "systemd"
+    unit = "everwas.service"
     logs = "journalctl --user -u everwas"
 
     def __init__(self) -> None:
@@ -160,7 +161,8 @@ class Systemd:
         if shown.returncode:
             raise Unavailable(f"This user has no systemd session ({_complaint(shown)}). Log in directly. {_WITHOUT}")
         found = dict(line.split("=", 1) for line in shown.stdout.splitlines() if "=" in line)
-        enabled, pid = found.get("UnitFileState") == "enabled", int(found.get("MainPID") or 0)
+        enabled = found.get("UnitFileState") == "enabled"
+        pid = int(found.get("MainPID") or 0)
         if found.get("ActiveState") == "failed" or found.get("SubState", "").startswith("auto-restart"):
             return State("failed", enabled)
         return State("running", enabled, pid) if pid else State("stopped", enabled)
@@ -198,7 +200,8 @@ class Systemd:
 
 
 class Launchd:
-    name, label = "launchd", "everwas.serve"
+    name = "launchd"
+    label = "everwas.serve"
 
     def __init__(self) -> None:
         self.file = self.secrets = Path.home() / "Library/LaunchAgents" / f"{self.label}.plist"

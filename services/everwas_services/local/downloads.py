@@ -21,7 +21,9 @@ from everwas.errors import Unavailable
 @contextmanager
 def progress(title: str, growing: Path | None = None) -> Iterator[None]:
     """Report the time spent, and how much has been written under `growing`."""
-    began, finished, terminal = time.monotonic(), threading.Event(), sys.stderr.isatty()
+    began = time.monotonic()
+    finished = threading.Event()
+    terminal = sys.stderr.isatty()
 
     def show(state: str, *, last: bool = False) -> None:
         line = f"{title}: {state}"

@@ -102,7 +102,9 @@ def _fetched(prefix: Path) -> Java:
 
 
 PASSWORD = "changeit"
-_MAGIC, _VERSION, _TRUSTED_CERTIFICATE = 0xFEEDFEED, 2, 2
+_MAGIC = 0xFEEDFEED
+_VERSION = 2
+_TRUSTED_CERTIFICATE = 2
 
 
 def write_truststore(path: Path) -> None:

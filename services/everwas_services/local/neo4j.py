@@ -21,7 +21,9 @@ class GivenNeo4j:
     password_file: Path | None = None
 
     def __init__(self, url: str, settings: Settings) -> None:
-        self.bolt_url, self.user, self._settings = url, settings.neo4j_user, settings
+        self.bolt_url = url
+        self.user = settings.neo4j_user
+        self._settings = settings
 
     @property
     def browser_url(self) -> str:
@@ -36,7 +38,8 @@ class GivenNeo4j:
 
 class OwnNeo4j:
     def __init__(self, settings: Settings, stylesheet_url: str, stack: ExitStack) -> None:
-        self._data, home = settings.data, settings.data / "neo4j"
+        self._data = settings.data
+        home = settings.data / "neo4j"
         runtime = neo4j_runtime(settings.cache, java=settings.java, jars=settings.neo4j_jars)
         self._server = LocalNeo4j(
             home,
@@ -45,8 +48,10 @@ class OwnNeo4j:
             page_cache=settings.neo4j_page_cache,
             stylesheet_url=stylesheet_url,
         )
-        self.user, self.password_file = self._server.user, home / "password"
-        self._stopping, self._changing = threading.Event(), threading.Lock()
+        self.user = self._server.user
+        self.password_file = home / "password"
+        self._stopping = threading.Event()
+        self._changing = threading.Lock()
         self._database: Database | None = None
         stack.callback(self._stop)
         self._server.start()

@@ -29,7 +29,8 @@ from everwas_services.sessions.outputs import Finding, keep_findings, keep_hando
 
 
 def create(tenant: Tenant, workers: Workers, wanted: HandoffInput) -> Handoff:
-    writer, clean = tenant.writer(wanted.scope), Redactor()
+    writer = tenant.writer(wanted.scope)
+    clean = Redactor()
     text = redacted(wanted, clean)
     session = wanted.session or f"handoff-{tenant.receipt.id[:12] if tenant.receipt else secrets.token_hex(6)}"
 
@@ -99,7 +100,8 @@ class WorkingMemoryService:
     capacity: int
 
     def push(self, tenant: Tenant, wanted: NoteInput) -> WorkingMemory:
-        writer, clean = tenant.writer(wanted.scope), Redactor()
+        writer = tenant.writer(wanted.scope)
+        clean = Redactor()
         new = {clean(wanted.text): wanted.importance}
         reply = writer.transaction(lambda tx: self._add(tx, new, tenant.access.name))
         return reply.model_copy(update={"redacted": dict(clean.found)})

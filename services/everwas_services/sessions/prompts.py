@@ -70,7 +70,8 @@ def recalled(tenant: Tenant, recall: SearchPipeline, head: Head, view: chat.View
 
 def _question(view: chat.View) -> str:
     """The latest user's turn. A short one, such as "yes", means little without the turn before it."""
-    entries, texts = [*filter(None, [view.ask]), *view.tail], list[str]()
+    entries = [*filter(None, [view.ask]), *view.tail]
+    texts = list[str]()
     for entry in reversed(entries):
         reading = chat.read(entry.message, entry.format)
         if reading.asks or (texts and reading.role == "assistant"):
@@ -124,7 +125,8 @@ class Summarising:
 
     def _by_model(self, previous: str | None, turns: Sequence[Turn], max_tokens: int) -> str | None:
         if self.plugin:
-            self.by, summary = "plugin", self.plugin.summarise(previous, turns, max_tokens)
+            self.by = "plugin"
+            summary = self.plugin.summarise(previous, turns, max_tokens)
             if not (isinstance(summary, str) and summary.strip()):
                 raise EverwasError("It returned no text.")
             return summary
@@ -136,7 +138,8 @@ class Summarising:
 
 _CLOSE_BUDGET = 0.75
 """A checkpoint made for a budget below this share of the one asked for would hide turns that now fit."""
-_RECALL_SHARE, _MOST_RECALL_TOKENS = 0.4, 4000
+_RECALL_SHARE = 0.4
+_MOST_RECALL_TOKENS = 4000
 _SNAPSHOT_ITEMS = 1000
 
 
@@ -159,11 +162,14 @@ class PromptService:
     language_models: LanguageModels
 
     def prompt(self, tenant: Tenant, session: str, wanted: PromptInput) -> Prompt:
-        events, redacted, own = list[SessionEvent](), dict[str, int](), list[Incoming]()
+        events = list[SessionEvent]()
+        redacted = dict[str, int]()
+        own = list[Incoming]()
         if wanted.messages:
             manner = sessions_messages.Manner(wanted.sends, asking=True)
             taken, own = sessions_messages.take(tenant, session, wanted, wanted.messages, manner)
-            events, redacted = taken.events, taken.redacted
+            events = taken.events
+            redacted = taken.redacted
         found = _open(tenant.one_scope(wanted.scope), session, wanted, own[0].format if own else wanted.format)
         view = found.view
         if wanted.compact and tenant.access.read_only:
@@ -187,12 +193,11 @@ class PromptService:
         return self._compact(tenant, found, wanted, force=not wanted.if_needed, quiet=False)[1]
 
     def snapshot(self, tenant: Tenant, session: str, scope: str | None, max_tokens: int | None) -> Snapshot:
-        reader, budget = tenant.one_scope(scope), Budget(max_tokens=max_tokens)
+        reader = tenant.one_scope(scope)
+        budget = Budget(max_tokens=max_tokens)
         found = _open(reader, session, budget)
-        head, built = (
-            found.head,
-            chat.build(self._unrecorded(found, budget), found.format, found.max_tokens, self.count),
-        )
+        head = found.head
+        built = chat.build(self._unrecorded(found, budget), found.format, found.max_tokens, self.count)
         stored = sessions_log.latest_checkpoints(reader, head.id, head.start, _SNAPSHOT_ITEMS)
         return Snapshot(
             session=head.described(),
@@ -228,7 +233,8 @@ class PromptService:
         before, after = (chat.measure(each, found.format, self.count) for each in (found.view, view))
 
         def record(tx: Transaction) -> CompactReply:
-            head, checkpoint = service.existing(tx, found.head.name), None
+            head = service.existing(tx, found.head.name)
+            checkpoint = None
             if head.erased != found.head.erased:
                 # The summary may retell words that have been erased since it was begun.
                 return CompactReply(checkpoint=None, tokens=after)

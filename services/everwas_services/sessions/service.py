@@ -49,12 +49,14 @@ def listed(tenant: Tenant, scope: str | None, paging: Paging) -> SessionPage:
 
 
 def history(tenant: Tenant, session: str, scope: str | None, paging: Paging, moment: Moment) -> MessagePage:
-    reader, start = tenant.one_scope(scope).at(moment), _number(paging)
+    reader = tenant.one_scope(scope).at(moment)
+    start = _number(paging)
     head = existing(reader, session)
     found = sessions_log.history(
         reader, head.id, start if moment.known_at else max(start, head.start), paging.limit + 1
     )
-    page, rest = found[: paging.limit], found[paging.limit :]
+    page = found[: paging.limit]
+    rest = found[paging.limit :]
     return MessagePage(
         messages=[message for message, _ in page],
         entries=[entry for _, entry in page],
@@ -63,8 +65,10 @@ def history(tenant: Tenant, session: str, scope: str | None, paging: Paging, mom
 
 
 def events(tenant: Tenant, session: str, scope: str | None, paging: Paging) -> EventPage:
-    reader, start = tenant.one_scope(scope), _number(paging)
-    head, stop = existing(reader, session), start + paging.limit
+    reader = tenant.one_scope(scope)
+    start = _number(paging)
+    head = existing(reader, session)
+    stop = start + paging.limit
     found = sessions_log.events(reader, head.id, start, stop)
     return EventPage(events=found, next_cursor=str(stop) if stop < head.events else None)
 
@@ -79,7 +83,9 @@ def clear(tenant: Tenant, session: str, scope: str | None) -> Eventful:
         settle(tx, ids)
         head = Head(old.id, old.name, old.scope, old.created_at, old.active_at, old.format, events=old.events)
         head.length = head.start = head.distilled = head.harvested = old.length
-        head.clears, head.personal, head.summary = old.clears + 1, old.personal, old.summary
+        head.clears = old.clears + 1
+        head.personal = old.personal
+        head.summary = old.summary
         head.erased = old.erased
         event = head.event(tx.now, "session_cleared", messages=len(ids))
         sessions_log.save(tx, head, [event])
@@ -107,8 +113,11 @@ _AT_ONCE = 500
 
 def end(tenant: Tenant, workers: Workers, session: str, wanted: EndInput) -> tuple[Distilled, bool]:
     """Also return whether all is done. The session can go on afterwards, and be ended again."""
-    writer, clean, author = tenant.writer(wanted.scope), Redactor(), tenant.access.name
-    summary, handoff = clean(wanted.summary), wanted.handoff and redacted(wanted.handoff, clean)
+    writer = tenant.writer(wanted.scope)
+    clean = Redactor()
+    author = tenant.access.name
+    summary = clean(wanted.summary)
+    handoff = wanted.handoff and redacted(wanted.handoff, clean)
 
     def begin(tx: Transaction) -> Head:
         head = sessions_log.get_or_new(tx, session) if summary or handoff else existing(tx, session)
@@ -123,7 +132,9 @@ def end(tenant: Tenant, workers: Workers, session: str, wanted: EndInput) -> tup
             hand_off(tx, head, handoff, author)
         return head
 
-    head, reader, done = writer.transaction(begin), writer.reader(), False
+    head = writer.transaction(begin)
+    reader = writer.reader()
+    done = False
     if wanted.wait and not workers.finish(writer, [head.id], ["distil"], _DISTILLING_SECONDS):
         ids = [each.id for each in handoffs.distilled_from(reader, head.id)]
         done = not workers.finish(writer, ids, ["judge", "index"], BATCH_SECONDS)
@@ -149,7 +160,9 @@ class QuietSessions:
     """Has each session distilled that nobody ended. Its state is in the graph, so a restart misses none."""
 
     def __init__(self, system: System, seconds: float) -> None:
-        self._system, self._seconds, self._closed = system, seconds, threading.Event()
+        self._system = system
+        self._seconds = seconds
+        self._closed = threading.Event()
         if seconds:
             threading.Thread(target=self._watch, name="quiet-sessions", daemon=True).start()
 
@@ -179,13 +192,15 @@ class QuietSessions:
 
 
 _UNDISTILLED_READ = 600
-_SESSIONS_READ, _PAGE = 100, 20
+_SESSIONS_READ = 100
+_PAGE = 20
 _SHORTEST_ITEM = 10
 _ARTIFACTS = 8
 
 
 def start(tenant: Tenant, count: Count, wanted: StartInput) -> StartContext:
-    reader, most = tenant.reader(wanted.scope), min(1000, wanted.max_tokens // _SHORTEST_ITEM)
+    reader = tenant.reader(wanted.scope)
+    most = min(1000, wanted.max_tokens // _SHORTEST_ITEM)
     recaps: dict[str, Recap] = {}
     for head in islice(_latest(reader), _SESSIONS_READ if wanted.sessions else 0):
         # Some have nothing to tell, or the same as another.
@@ -215,7 +230,8 @@ def _latest(reader: Reader) -> Iterator[Head]:
 
 def _recap(reader: Reader, head: Head) -> Recap | None:
     """A session that crashed, or still runs, has no summary of its last turns yet. The rules give one on the spot."""
-    handoff, found = handoffs.of_session(reader, head.id), None
+    handoff = handoffs.of_session(reader, head.id)
+    found = None
     if head.last and head.distilled < head.length:
         said = sessions_log.latest(reader, head.id, head.distilled, _UNDISTILLED_READ, results=False)
         read = material(reader, head, said)

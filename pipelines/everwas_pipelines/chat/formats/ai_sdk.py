@@ -31,12 +31,14 @@ _CLAUDES = ("signature", "redactedData", "redactedContent")
 
 
 def parts(message: JSON) -> list[Part]:
-    content, hosted = message.get("content"), message.get("role") == "assistant"
+    content = message.get("content")
+    hosted = message.get("role") == "assistant"
     return [Text(content)] if isinstance(content, str) else [_part(block, hosted) for block in objects(content)]
 
 
 def _part(block: JSON, hosted: bool) -> Part:
-    call, name = string(block.get("toolCallId")), string(block.get("toolName"))
+    call = string(block.get("toolCallId"))
+    name = string(block.get("toolName"))
     match block.get("type"):
         case "reasoning":
             options = [fields(provider) for provider in fields(block.get("providerOptions")).values()]
@@ -62,7 +64,8 @@ def _content_part(block: JSON) -> Text | File | Other:
     if kind not in ("file", "image", "media") and not kind.startswith(("file-", "image-")):
         return Other(block)
     media_type = string(block.get("mediaType")) or ("image/*" if kind.startswith("image") else "")
-    name, source = string(block.get("filename")), block.get("data") or block.get("url") or block.get("image")
+    name = string(block.get("filename"))
+    source = block.get("data") or block.get("url") or block.get("image")
     # From V4, `data` is an object that says which kind of source it has.
     if isinstance(source, dict) and source.get("type") == "text":
         return text_file(string(source.get("text")), name, block)

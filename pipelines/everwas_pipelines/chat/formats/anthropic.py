@@ -29,7 +29,8 @@ _IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
 
 def parts(message: JSON) -> list[Part]:
-    content, replying = message.get("content"), message.get("role") == "assistant"
+    content = message.get("content")
+    replying = message.get("role") == "assistant"
     return [Text(content)] if isinstance(content, str) else [_part(block, replying) for block in objects(content)]
 
 
@@ -42,7 +43,8 @@ def _part(block: JSON, replying: bool) -> Part:
         arguments = given if isinstance(given, str) else dump({} if given is None else given)
         return Call(string(block.get("id")), string(block.get("name")), arguments, kind != "tool_use", block)
     if kind == "tool_result" or (replying and kind.endswith("_tool_result")):
-        call, error = string(block.get("tool_use_id")), bool(block.get("is_error"))
+        call = string(block.get("tool_use_id"))
+        error = bool(block.get("is_error"))
         return Result(call, _content(block.get("content")), error=error, hosted=kind != "tool_result", raw=block)
     return _content_part(block)
 
@@ -54,7 +56,9 @@ def _content(content: JsonValue) -> tuple[Text | File | Other, ...]:
 
 
 def _content_part(block: JSON) -> Text | File | Other:
-    kind, source, name = block.get("type"), fields(block.get("source")), string(block.get("title"))
+    kind = block.get("type")
+    source = fields(block.get("source"))
+    name = string(block.get("title"))
     if kind == "text":
         return Text(string(block.get("text")), block)
     if kind not in ("image", "document"):

@@ -40,20 +40,24 @@ _MEDIA_TYPES = {format: media_type for media_type, format in _DOCUMENTS.items()}
 
 
 def parts(message: JSON) -> list[Part]:
-    content, replying = message.get("content"), message.get("role") == "assistant"
+    content = message.get("content")
+    replying = message.get("role") == "assistant"
     return [Text(content)] if isinstance(content, str) else [_part(block, replying) for block in objects(content)]
 
 
 def _part(block: JSON, replying: bool) -> Part:
     if use := fields(block.get("toolUse")):
-        given, hosted = use.get("input"), use.get("type") == "server_tool_use"
+        given = use.get("input")
+        hosted = use.get("type") == "server_tool_use"
         arguments = given if isinstance(given, str) else dump({} if given is None else given)
         return Call(string(use.get("toolUseId")), string(use.get("name")), arguments, hosted, block)
     if result := fields(block.get("toolResult")):
-        content, error = tuple(map(_content_part, objects(result.get("content")))), result.get("status") == "error"
+        content = tuple(map(_content_part, objects(result.get("content"))))
+        error = result.get("status") == "error"
         return Result(string(result.get("toolUseId")), content, error=error, hosted=replying, raw=block)
     if reasoning := fields(block.get("reasoningContent")):
-        shown, hidden = fields(reasoning.get("reasoningText")), string(reasoning.get("redactedContent"))
+        shown = fields(reasoning.get("reasoningText"))
+        hidden = string(reasoning.get("redactedContent"))
         signed = bool(shown.get("signature") or hidden)
         return Reasoning(string(shown.get("text")), signed, len(hidden), block, bound=signed)
     return _content_part(block)
@@ -74,7 +78,9 @@ def _content_part(block: JSON) -> Text | File | Other:
 
 def _file(kind: str, block: JSON) -> File:
     body = fields(block[kind])
-    source, name, format = fields(body.get("source")), string(body.get("name")), string(body.get("format"))
+    source = fields(body.get("source"))
+    name = string(body.get("name"))
+    format = string(body.get("format"))
     if source.get("text") or source.get("content"):
         return text_file(string(source.get("text")) or dump(source.get("content")), name, block)
     media_type = _MEDIA_TYPES.get(format, "") if kind == "document" else f"{kind}/{format}"

@@ -33,7 +33,9 @@ _REPLY_FIELDS = {"refusal", "audio", "annotations", "parsed", "extra_content", "
 
 
 def parts(message: JSON) -> list[Part]:
-    content, role, name = message.get("content"), message.get("role"), string(message.get("name"))
+    content = message.get("content")
+    role = message.get("role")
+    name = string(message.get("name"))
     said: list[Text | File | Other] = [Text(content)] if isinstance(content, str) else [*map(_part, objects(content))]
     if role == "tool":
         return [Result(string(message.get("tool_call_id")), tuple(said), name, raw=message)]

@@ -87,7 +87,8 @@ def _content(content: JsonValue) -> tuple[Text | File | Other, ...]:
 
 
 def _part(block: JSON) -> Text | File | Other:
-    kind, name = string(block.get("type")), string(block.get("filename"))
+    kind = string(block.get("type"))
+    name = string(block.get("filename"))
     if kind in ("input_text", "output_text", "text", "refusal"):
         return Text(string(block.get("refusal" if kind == "refusal" else "text")), block)
     media_type = {"input_file": "application/pdf", "input_audio": "audio/*", "input_video_reference": "video/*"}
@@ -150,7 +151,8 @@ def write(message: Message) -> list[JSON]:
 def _written(content: list[Text | File], *, replying: bool = False) -> JsonValue:
     if not any(part.raw for part in content):
         return "\n".join(part.text for part in content if isinstance(part, Text))
-    kind, blocks = "output_text" if replying else "input_text", list[JsonValue]()
+    kind = "output_text" if replying else "input_text"
+    blocks = list[JsonValue]()
     for part in content:
         raw = part.raw or {}
         is_misnamed = isinstance(part, Text) and raw.get("type") not in (kind, "refusal")
