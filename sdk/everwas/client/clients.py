@@ -118,14 +118,16 @@ class _Base(Methods):
         *,
         timeout: float = 120,
         on_event: Callable[[SessionEvent], object] | None = None,
+        local_days: bool = False,
     ) -> None:
         """`url` and `key` default to EVERWAS_URL and EVERWAS_KEY, else to the instance on this machine.
 
         `timeout` is how many seconds one request may take. Nothing is looked up or sent until the first call.
         `on_event` is told of each event that this client's calls cause in a session.
+        With `local_days`, days such as "yesterday" are those of this machine's time zone. Set it if the user sits here.
         """
         self._on_event = on_event
-        self._connection = Connection(url, key, timeout)
+        self._connection = Connection(url, key, timeout, local_days=local_days)
         self._lock = threading.Lock()
 
     @property

@@ -26,6 +26,7 @@ _ROUTE = re.compile(r"(?<!/)/(v1|docs|openapi\.json|health)/*(#.*)?$")
 class Connection:
     """Finds the service on first use, so that a client can be made before the service runs."""
 
+<<<<<<< ours
     local_days = False
     """Whether calls give this machine's offset from UTC. The `everwas` command's do, as its user sits there."""
 
@@ -33,6 +34,11 @@ class Connection:
         self._url = url
         self._key = key
         self._timeout = timeout
+=======
+    def __init__(self, url: str | None, key: str | None, timeout: float, *, local_days: bool = False) -> None:
+        self._url, self._key, self._timeout = url, key, timeout
+        self._local_days = local_days
+>>>>>>> theirs
         self._found: dict[bool, tuple[str, str]] = {}
 
     @property
@@ -61,7 +67,7 @@ class Connection:
         )
         if call.idempotency_key is not None:
             headers[HEADER] = quote(call.idempotency_key)
-        if self.local_days:
+        if self._local_days:
             headers |= offset_header()
         if call.key != "none":
             headers["Authorization"] = f"Bearer {self._find_key(admin=call.key == 'admin')}"
