@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import get_args
 
 from everwas.models.access import Key, KeyInput
 from everwas.models.status import Role
@@ -13,7 +14,7 @@ from everwas_graph.cypher import END_OF_TIME, projection
 from everwas_graph.database import Database, Row
 from everwas_graph.entities import facts, queries
 from everwas_graph.handles import Tenant, Writer
-from everwas_graph.jobs import FAILED_AFTER, REVIVE
+from everwas_graph.jobs import FAILED_AFTER, REVIVE, StepName
 from everwas_graph.receipts import Receipts
 from everwas_graph.sessions import handoffs, log
 
@@ -60,6 +61,13 @@ _FAILED = f"MATCH (j:Job) USING INDEX j:Job(error) WHERE j.error IS NOT NULL AND
 BACKLOG = f"""
 RETURN COUNT {{ (:Job) }} AS owed,
        COUNT {{ {_FAILED} }} AS failed
+"""
+
+# Seeking by queue passes over a rebuild's jobs, which may be millions, where the owner's index would have to read each.
+WRITE_BACKLOG = f"""
+MATCH (j:Job) USING INDEX j:Job(queue, due)
+WHERE j.queue IN $queues AND j.due IS NOT NULL AND j.owner = $owner AND j.attempts < {FAILED_AFTER}
+RETURN count(j) AS pending
 """
 
 _INDEXING_ERRORS = "MATCH (j:Job) USING INDEX j:Job(error) WHERE j.error IS NOT NULL AND j.step = 'index'"
@@ -218,6 +226,11 @@ class System:
         """How many steps are pending, and how many have failed."""
         (row,) = self._database.read(BACKLOG)
         return max(0, row["owed"] - row["failed"]), row["failed"]
+
+    def write_backlog(self, owner: str) -> int:
+        """Count the pending steps that an owner's writes have caused. A rebuild of the index is not its doing."""
+        queues = [f"{step}:{priority}" for step in get_args(StepName) for priority in ("live", "bulk")]
+        return int(self._database.read(WRITE_BACKLOG, {"owner": owner, "queues": queues})[0]["pending"])
 
     def rebuild_backlog(self) -> tuple[int, int]:
         """How many records a rebuild must still index, failed ones included, and how many have failed."""

@@ -1,8 +1,11 @@
 """Removing documents, sessions and scopes for good. Each goes last, so that an erasure cut short can be repeated."""
 
 import json
+import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -72,6 +75,26 @@ def note_erasure(tx: Transaction, ids: Sequence[str], *, parts: Sequence[str] = 
     keys = [erasure_key(tx.owner, id) for id in dict.fromkeys(ids)] + [erasure_key(tx.owner, "scope", tx.scope)] * scope
     tx.rows(NOTE, keys=keys, records=list({*ids, *parts}))
     receipts.drop_replies(tx)
+    _signal_erasure()
+
+
+_NOTED: ContextVar[threading.Event | None] = ContextVar("erasure_noted", default=None)
+
+
+@contextmanager
+def watch_for_erasures() -> Iterator[threading.Event]:
+    """Yield an event that is set when code in this context, such as one request, notes an erasure."""
+    noted = threading.Event()
+    token = _NOTED.set(noted)
+    try:
+        yield noted
+    finally:
+        _NOTED.reset(token)
+
+
+def _signal_erasure() -> None:
+    if noted := _NOTED.get():
+        noted.set()
 
 
 class Erasures:
@@ -82,6 +105,7 @@ class Erasures:
 
     def add(self, keys: Sequence[str]) -> None:
         self._database.write(_CREATE, {"keys": list(keys)})
+        _signal_erasure()
 
     def since(self, moment: datetime, known: Sequence[str] = ()) -> list[Erasure]:
         rows = self._database.read(SINCE, {"since": moment, "known": list(known)})

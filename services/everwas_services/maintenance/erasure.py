@@ -8,7 +8,7 @@ from functools import partial
 from everwas.errors import InvalidInput, NotFound
 from everwas.models.maintenance import Erased, EraseInput, ExpireInput, UpkeepReport
 from everwas.models.records import Record
-from everwas_graph import documents, jobs, records
+from everwas_graph import jobs, records
 from everwas_graph.handles import Tenant, Transaction, Writer
 from everwas_graph.maintenance import erasure
 from everwas_graph.maintenance.instance import Owners
@@ -23,6 +23,7 @@ from everwas_services.memories.service import MemoryService
 from everwas_services.records.erasure import (
     Words,
     drop_loaded_notes,
+    erase_document,
     erase_from_contexts,
     erase_from_session,
     erase_with_derived,
@@ -93,22 +94,7 @@ def _message(tenant: Tenant, memory_service: MemoryService, id: str, *, dry_run:
     return counts
 
 
-def document(tenant: Tenant, id: str, *, dry_run: bool) -> Counter[str]:
-    if not (found := documents.summary(tenant.by_id(), id)):
-        raise NotFound("This key can see no document with this id.")
-    writer = tenant.writer(found.scope)
-    counts = Counter(document=1, chunk=len(erasure.chunks(writer.reader(), id, _ALL)))
-
-    def some(tx: Transaction) -> bool:
-        settle(tx, documents.retract(tx, id))
-        records.erase(tx, chunks := erasure.chunks(tx, id, _AT_ONCE), "bulk")
-        if len(chunks) < _AT_ONCE:
-            erasure.drop_document(tx, id)
-        erasure.note_erasure(tx, [id], parts=chunks)
-        return len(chunks) == _AT_ONCE
-
-    _until_done(writer, some, dry_run)
-    return counts
+document = erase_document
 
 
 @operation("erase.owner")

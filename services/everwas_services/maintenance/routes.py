@@ -36,6 +36,7 @@ from everwas.models.maintenance import (
     WeakenInput,
 )
 from everwas.models.status import ModelChoice, Models, ModelState, Retried, Role, ScopePage, Status
+from everwas_graph.maintenance.erasure import watch_for_erasures
 from everwas_graph.maintenance.instance import Owners
 from everwas_services.access.gate import Caller, IsAdmin, NameFilter, Paged, part, router
 from everwas_services.code.folders import Folders
@@ -97,6 +98,14 @@ async def received(request: Request, settings: Settings) -> AsyncIterator[Binary
         except OSError as error:
             raise Unavailable(f"The service cannot hold the file ({error.strerror}). Nothing was changed.") from error
         yield file
+
+
+async def scrub_after_erasure(backups: _Backups) -> AsyncIterator[None]:
+    """A dependency of every route: if the request erased anything, hold its reply until the backups are scrubbed."""
+    with watch_for_erasures() as noted:
+        yield
+    if noted.is_set():
+        await run_in_threadpool(backups.scrub_soon)
 
 
 routes = router("export, import and erase")

@@ -2,13 +2,15 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from everwas.errors import NotFound
 from everwas.models.records import Record
-from everwas_graph import jobs, records, verdicts
+from everwas_graph import documents, jobs, records, verdicts
 from everwas_graph.handles import Source, Tenant, Transaction
 from everwas_graph.maintenance import erasure
 from everwas_graph.maintenance.erasure import Logged
@@ -55,6 +57,28 @@ def erase_with_derived(tx: Transaction, ids: Sequence[str], *, from_backups: boo
     records.erase(tx, ids)
     erasure.note_erasure(tx, [*ids, *changed] if from_backups else [], parts=[*ids, *changed])
     return changed
+
+
+def erase_document(tenant: Tenant, id: str, *, dry_run: bool = False) -> Counter[str]:
+    """Erase a document with every chunk that it ever had, and count them."""
+    document = documents.summary(tenant.by_id(), id)
+    if document is None:
+        raise NotFound("This key can see no document with this id.")
+    writer = tenant.writer(document.scope)
+    counts = Counter(document=1, chunk=len(erasure.chunks(writer.reader(), id, 2**31)))
+
+    def erase_batch(tx: Transaction) -> bool:
+        settle(tx, documents.retract(tx, id))
+        chunks = erasure.chunks(tx, id, 500)
+        records.erase(tx, chunks, "bulk")
+        if len(chunks) < 500:
+            erasure.drop_document(tx, id)
+        erasure.note_erasure(tx, [id], parts=chunks)
+        return len(chunks) == 500
+
+    while not dry_run and writer.transaction(erase_batch):
+        pass
+    return counts
 
 
 def with_derived(source: Source, ids: Sequence[str]) -> list[str]:
