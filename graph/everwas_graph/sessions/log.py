@@ -76,7 +76,7 @@ class Head:
         details = {"messages": messages, "tokens": tokens}
         return SessionEvent(number=self.events - 1, session=self.name, type=type, at=at, cause=cause, **details)
 
-    def described(self) -> Session:
+    def to_model(self) -> Session:
         times = {"created_at": self.created_at, "active_at": self.active_at}
         undistilled = self.distilled < self.length
         return Session(

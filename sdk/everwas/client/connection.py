@@ -26,19 +26,11 @@ _ROUTE = re.compile(r"(?<!/)/(v1|docs|openapi\.json|health)/*(#.*)?$")
 class Connection:
     """Finds the service on first use, so that a client can be made before the service runs."""
 
-<<<<<<< ours
-    local_days = False
-    """Whether calls give this machine's offset from UTC. The `everwas` command's do, as its user sits there."""
-
-    def __init__(self, url: str | None, key: str | None, timeout: float) -> None:
+    def __init__(self, url: str | None, key: str | None, timeout: float, *, local_days: bool = False) -> None:
         self._url = url
         self._key = key
         self._timeout = timeout
-=======
-    def __init__(self, url: str | None, key: str | None, timeout: float, *, local_days: bool = False) -> None:
-        self._url, self._key, self._timeout = url, key, timeout
         self._local_days = local_days
->>>>>>> theirs
         self._found: dict[bool, tuple[str, str]] = {}
 
     @property

@@ -200,7 +200,7 @@ class PromptService:
         built = chat.build(self._unrecorded(found, budget), found.format, found.max_tokens, self.count)
         stored = sessions_log.latest_checkpoints(reader, head.id, head.start, _SNAPSHOT_ITEMS)
         return Snapshot(
-            session=head.described(),
+            session=head.to_model(),
             messages=[each.message for each in sessions_log.latest(reader, head.id, head.start, _SNAPSHOT_ITEMS)],
             prompt=_prompt(built, found),
             tokens=built.tokens,

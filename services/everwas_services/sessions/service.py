@@ -45,7 +45,7 @@ def listed(tenant: Tenant, scope: str | None, paging: Paging) -> SessionPage:
         lambda after, limit: sessions_log.listed(reader, time_and_id_in(after), limit),
         lambda head: [head.active_at.isoformat(), head.id],
     )
-    return SessionPage(sessions=[head.described() for head in found], next_cursor=cursor)
+    return SessionPage(sessions=[head.to_model() for head in found], next_cursor=cursor)
 
 
 def history(tenant: Tenant, session: str, scope: str | None, paging: Paging, moment: Moment) -> MessagePage:
@@ -140,7 +140,7 @@ def end(tenant: Tenant, workers: Workers, session: str, wanted: EndInput) -> tup
         done = not workers.finish(writer, ids, ["judge", "index"], BATCH_SECONDS)
     head, memories = existing(reader, session), handoffs.distilled_from(reader, head.id)
     reply = Distilled(
-        session=head.described(),
+        session=head.to_model(),
         summary=next((each for each in memories if each.id == head.summary), None),
         handoff=handoffs.of_session(reader, head.id),
         memories=[each for each in memories if each.kind != "session_summary"],
