@@ -200,7 +200,7 @@ class SessionSettings(Section):
     """The notes that each scope's working memory holds."""
 
 
-class CodeSettings(Section):
+class CodeSearchSettings(Section):
     """Code search."""
 
     code_include: Globs = []
@@ -249,7 +249,7 @@ class Settings(
     ModelSettings,
     LlmSettings,
     SessionSettings,
-    CodeSettings,
+    CodeSearchSettings,
     MaintenanceSettings,
 ):
     """Every setting of the service."""

@@ -9,6 +9,8 @@ from everwas.models.base import Name, Page, Reply, Request, example
 
 
 class KeyInput(Request):
+    """A key to make."""
+
     model_config = example(owner="team")
 
     owner: Name
@@ -16,10 +18,12 @@ class KeyInput(Request):
     name: Name | None = None
     """The default author of what the key writes. Defaults to the owner."""
     scopes: Annotated[list[Name], Field(min_length=1, max_length=1000)] | None = None
-    """The only scopes that it may use. Null allows all of the owner's."""
+    """The only scopes that it may use; by default, all of the owner's. Naming another gives 403, and an id in another
+    404."""
     read_only: bool = False
+    """Refuse every write, with 403."""
     scope_required: bool = False
-    """Refuse any search, list or write that names no scope."""
+    """Refuse, with 400, any search, list or write that names no scope. Reading by id and listing scopes still work."""
 
 
 class Key(Reply):

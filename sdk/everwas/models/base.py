@@ -21,6 +21,9 @@ from pydantic import (
 from everwas.days import BARE, is_bare
 
 LONGEST_TEXT = 50_000
+_MAX_METADATA_BYTES = 64 * 1024
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
+_DATE_ALONE = re.compile(r"\d{4}-?[W\d]\d\d?-?\d\d?")
 
 RecordType = Literal["memory", "message", "chunk", "code"]
 Kind = Literal[
@@ -51,7 +54,7 @@ def given_time(value: object) -> datetime:
             return value
         text = cast(str, value.isoformat() if isinstance(value, date) else value)
         moment = datetime.fromisoformat(text)
-        zone = moment.tzinfo or (BARE if re.fullmatch(r"\d{4}-?[W\d]\d\d?-?\d\d?", text) else UTC)
+        zone = moment.tzinfo or (BARE if _DATE_ALONE.fullmatch(text) else UTC)
         # At either end of the calendar, an offset can lead out of it.
         return moment.replace(tzinfo=zone).astimezone(UTC).astimezone(zone)
     except (TypeError, ValueError, OverflowError):
@@ -59,23 +62,42 @@ def given_time(value: object) -> datetime:
 
 
 def utc_time(value: object) -> datetime:
-    """Like `given_time`, in UTC."""
+    """Read an ISO 8601 time, and convert it to UTC."""
     return given_time(value).astimezone(UTC)
 
 
-def _not_blank(text: str) -> str:
+def normalised(name: str) -> str:
+    """Return the one spelling of names that look the same: in NFC, with no invisible marks or surplus white space."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", name)).split()) or name
+
+
+def in_words(rule: str) -> WrapValidator:
+    """Return a validator that reports this rule, not the regular expression, when a field misses its pattern."""
+
+    def validate(value: object, handler: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return handler(value)
+        except ValidationError as error:
+            if error.errors()[0]["type"] == "string_pattern_mismatch":
+                raise ValueError(rule) from None
+            raise
+
+    return WrapValidator(validate)
+
+
+def _check_not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("must not be blank")
     return text
 
 
-def _small(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    if len(json.dumps(metadata, ensure_ascii=False).encode(errors="replace")) > 64 * 1024:
+def _check_metadata_size(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if len(json.dumps(metadata, ensure_ascii=False).encode(errors="replace")) > _MAX_METADATA_BYTES:
         raise ValueError("must be at most 64 KiB as JSON")
     return metadata
 
 
-NotBlank = AfterValidator(_not_blank)
+NotBlank = AfterValidator(_check_not_blank)
 Time = Annotated[datetime, BeforeValidator(utc_time)]
 LocalTime = Annotated[datetime, BeforeValidator(given_time)]
 """For a time whose day matters. Neo4j tells equal instants apart by their offsets, so it must get them in UTC."""
@@ -87,56 +109,35 @@ Importance = Annotated[int, Field(ge=1, le=5)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Reason = Annotated[str, Field(min_length=1, max_length=1000), NotBlank]
 Tags = Annotated[list[Name], Field(max_length=200)]
-Metadata = Annotated[dict[str, JsonValue], Field(max_length=500), AfterValidator(_small)]
+Metadata = Annotated[dict[str, JsonValue], Field(max_length=500), AfterValidator(_check_metadata_size)]
 
 
 def example(**fields: JsonValue) -> ConfigDict:
-    """The body that the API docs offer to send."""
+    """Return a model config with the example body that the API docs offer to send."""
     return ConfigDict(json_schema_extra={"examples": [fields]})
 
 
 class Request(BaseModel):
-    """A misspelt field is refused, since ignoring it could widen a search or drop data."""
+    """The base of request bodies. A misspelt field is refused, since ignoring it could widen a search or drop data."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
 class Reply(BaseModel):
-    """Unknown fields are ignored, so that an older client works with a newer service."""
+    """The base of replies. Unknown fields are ignored, so that an older client works with a newer service."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 class Page(Reply):
+    """One page of a list."""
+
     next_cursor: str | None = None
     """Pass it as `cursor` to get the next page. Null on the last page."""
 
 
 class Redacting(Reply):
+    """A reply that counts the secrets which were removed from its request."""
+
     redacted: dict[str, int] = Field(default_factory=dict)
     """How many secrets of each kind were replaced before anything was stored or sent to a model."""
-
-
-# The shapes that names must have.
-
-
-_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
-
-
-def normalised(name: str) -> str:
-    """The one spelling of names that look the same: in NFC, with no invisible marks or surplus white space."""
-    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", name)).split()) or name
-
-
-def in_words(rule: str) -> WrapValidator:
-    """Has a field that misses its pattern report this rule instead of the regular expression."""
-
-    def validate(value: object, handler: ValidatorFunctionWrapHandler) -> object:
-        try:
-            return handler(value)
-        except ValidationError as error:
-            if error.errors()[0]["type"] == "string_pattern_mismatch":
-                raise ValueError(rule) from None
-            raise
-
-    return WrapValidator(validate)

@@ -37,12 +37,18 @@ class CodeOptions(Request):
     include: GlobList | None = None
     """Only files that match one of these globs. An empty list means all."""
     exclude: GlobList | None = None
+    """Leave out the files that match one of these globs."""
     max_file_bytes: FileBytes | None = None
+    """Larger files are skipped."""
     max_chunk_characters: ChunkCharacters | None = None
+    """Longer definitions are split."""
 
 
 class CodeFileInput(Request):
+    """A source file to index."""
+
     path: FilePath
+    """Its path within the repository, such as `src/app.py`."""
     text: Annotated[str, Field(max_length=MAX_FILE_BYTES)] | None = None
     """Null for a file that exists but is not to be searched."""
     checksum: Name | None = None
@@ -50,18 +56,22 @@ class CodeFileInput(Request):
 
 
 class CodeInput(Request):
+    """Changes to the index of a repository."""
+
     model_config = example(repository="shop", files=[{"path": "cart.py", "text": "def total(cart): return sum(cart)"}])
 
     scope: Name | None = None
     repository: Name
+    """Its name, which is the `collection` of its code in a search."""
     files: Annotated[list[CodeFileInput], Field(max_length=MAX_FILES)] = Field(default_factory=list)
     """Each replaces the file at its path."""
     deleted: Annotated[list[FilePath], Field(max_length=MAX_FILES)] = Field(default_factory=list)
+    """The paths to remove from the index."""
     options: CodeOptions = Field(default_factory=CodeOptions)
     full: bool = False
     """Index even the chunks that are unchanged."""
     complete: bool = False
-    """Says that the index now matches the folder, which sets `indexed_at`."""
+    """Whether the index now matches the folder. If so, `indexed_at` is set."""
 
     @model_validator(mode="after")
     def _check_paths(self) -> Self:
@@ -120,11 +130,14 @@ class CodeFilePage(Page):
 
 
 class FolderInput(Request):
+    """A folder for the service to index and watch."""
+
     model_config = example(path="/srv/shop", owner="acme", scope="shop")
 
     path: Annotated[str, Field(min_length=1, max_length=4096)]
     """An absolute path on the service's machine."""
     owner: Name
+    """Who owns the index."""
     scope: Name
     name: Name | None = None
     """The repository's name. The default is the folder's."""

@@ -33,20 +33,25 @@ class DocumentInput(Request):
     """Names the document within its collection. Sending the same one again replaces the document."""
     title: Annotated[str, Field(max_length=1024)] = ""
     text: Annotated[str, Field(max_length=MAX_DOCUMENT_CHARACTERS)]
-    """Markdown or plain text."""
+    """Markdown or plain text, which may make up to 20,000 chunks."""
     occurred_at: LocalTime | None = None
+    """The document's date. Without one, its facts end no others."""
     url: Annotated[str, Field(max_length=4096)] | None = None
     source_type: Name | None = None
+    """Your own name for its kind, such as `ticket`."""
     author: Name | None = None
     tags: Tags = Field(default_factory=list)
     metadata: Metadata = Field(default_factory=dict)
+    """A document's tags and metadata, times the number of its chunks, may come to 16 MiB."""
     origin: SourceId | None = None
-    """For loaders: the file that it was read from. Changing only this is no update."""
+    """For loaders: the file that it was read from. A change of this alone makes no new version."""
     checksum: Name | None = None
-    """For loaders: a fingerprint of that file, to skip it next time. Changing only this is no update."""
+    """For loaders: a fingerprint of that file, to skip it next time. A change of this alone makes no new version."""
 
 
 class DocumentsInput(Request):
+    """Documents to store in one collection."""
+
     model_config = example(
         scope="team", documents=[{"source_id": "runbook.md", "title": "Runbook", "text": "Restart the queue first."}]
     )
@@ -57,6 +62,8 @@ class DocumentsInput(Request):
 
 
 class DocumentOutcome(Reply):
+    """What storing one document did."""
+
     id: str
     source_id: str
     outcome: Literal["created", "updated", "unchanged"]
@@ -72,11 +79,15 @@ class Step(Reply):
 
 
 class UnreadFile(Request):
+    """A file that a loader could not read, and why."""
+
     source_id: SourceId
     cause: Reason
 
 
 class FailuresInput(Request):
+    """The files that a loader could not read."""
+
     model_config = example(scope="team", failures=[{"source_id": "scan.pdf", "cause": "it is not a valid PDF"}])
 
     scope: Name | None = None
@@ -87,12 +98,12 @@ class FailuresInput(Request):
 
 
 class RunFailure(Reply):
-    """A document that a run did not bring all the way."""
+    """A document that could not be read, or for which a step failed."""
 
     source_id: str
     cause: str
     stored: bool
-    """If so, a later step failed, and can be retried. If not, the file has to be mended and sent again."""
+    """If true, a later step failed, and can be retried. If false, the file has to be fixed and sent again."""
 
 
 class Run(Reply):
@@ -120,7 +131,7 @@ class RunPage(Page):
 
 
 class DocumentsReply(Redacting):
-    """What became of each document, in the order sent."""
+    """What storing each document did, in the order sent, and the run that indexes them."""
 
     documents: list[DocumentOutcome]
     run: Run

@@ -8,8 +8,6 @@ from pydantic import Field
 from everwas.models.base import Name, Page, Reply, Request, Time, example
 from everwas.models.memories import EntityName
 
-# Entities and the facts between them.
-
 
 class Entity(Reply):
     """A person, place, tool or other named thing. It belongs to one scope."""
@@ -55,12 +53,14 @@ class RelationPage(Page):
 
 
 class Neighbour(Entity):
+    """An entity that facts connect to another."""
+
     hops: int
     """How many facts away it is."""
 
 
 class Neighbourhood(Reply):
-    """The entities within some facts of one entity, nearest first, and the facts that lead to them."""
+    """The entities near one entity, nearest first, and the facts that lead to them."""
 
     entity: Entity
     neighbours: list[Neighbour]
@@ -70,25 +70,30 @@ class Neighbourhood(Reply):
 
 
 class AliasInput(Request):
+    """Another name for an entity."""
+
     name: EntityName
 
 
 class EntityMergeInput(Request):
+    """The entity to merge another into."""
+
     into: Name
     """The id of the entity that remains."""
 
 
 class EntitySplitInput(Request):
+    """The entity to split off another."""
+
     name: EntityName
     """The new entity's name. Without `records`, one of this entity's aliases."""
     records: Annotated[list[Name], Field(max_length=1000)] = Field(default_factory=list)
     """The ids of the records that mean the new entity where they now name this one."""
 
 
-# A piece of the graph, for drawing.
-
-
 class MapInput(Request):
+    """Which part of the graph to draw."""
+
     model_config = example(scope="team")
 
     scope: Name | None = None
@@ -140,7 +145,7 @@ class MapEdge(Reply):
 
 
 class Map(Reply):
-    """What is believed today, retired or not. The times say how it looked on any day."""
+    """A part of the graph, with what is retired too. The times of its nodes and edges say how it looked on any day."""
 
     nodes: list[MapNode]
     edges: list[MapEdge]

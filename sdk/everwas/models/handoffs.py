@@ -15,11 +15,14 @@ Lines = Annotated[list[Line], Field(max_length=100)]
 
 
 class NoteInput(Request):
+    """A note to push into a scope's working memory."""
+
     model_config = example(scope="team", text="The staging deploy is still running.", importance=0.7)
 
     scope: Name | None = None
     text: Line
     importance: Share = 0.5
+    """When working memory is full, the least important note goes first."""
 
 
 class Note(Reply):
@@ -42,6 +45,8 @@ class WorkingMemory(Redacting):
 
 
 class HandoffText(Request):
+    """Where a session's work stands."""
+
     what: Line
     """The task, and where it stands."""
     next: Lines = Field(default_factory=list)
@@ -53,13 +58,15 @@ class HandoffText(Request):
 
 
 class HandoffInput(HandoffText):
+    """A handoff to store."""
+
     model_config = example(
         scope="team", session="monday", what="Moving invoices to ledger-db.", next=["Run the import."]
     )
 
     scope: Name | None = None
     session: Name | None = None
-    """It replaces this session's earlier handoff. Left out, it replaces none."""
+    """It replaces this session's earlier handoff, whose open items stay. Left out, it replaces none."""
 
 
 class Handoff(Redacting):
@@ -83,10 +90,13 @@ class HandoffPage(Page):
 
 
 class CleanUpInput(Request):
+    """Which handoffs to remove."""
+
     model_config = example(scope="team", keep=5)
 
     scope: Name | None = None
     keep: Annotated[int, Field(ge=0, le=10_000)] = 5
+    """How many of the newest stay."""
 
 
 class CleanedUp(Reply):
@@ -96,18 +106,22 @@ class CleanedUp(Reply):
 
 
 class EndInput(Request):
+    """How to end a session."""
+
     model_config = example(scope="team", summary="Moved invoices to ledger-db.")
 
     scope: Name | None = None
     summary: Text | None = None
-    """Used in place of a distilled one. With this or `handoff`, the session need have no messages."""
+    """Used in place of a distilled one, until a user speaks in the session again. With this or `handoff`, the session
+    need have no messages."""
     handoff: HandoffText | None = None
+    """Used in place of a distilled one, like `summary`."""
     wait: bool = True
     """If false, the reply comes at once, and the session is distilled in the background."""
 
 
 class Distilled(Redacting):
-    """All that a session has yielded."""
+    """All that has been distilled from a session."""
 
     session: Session
     summary: Memory | None
@@ -117,11 +131,15 @@ class Distilled(Redacting):
 
 
 class StartInput(Request):
+    """What to put in the start context."""
+
     model_config = example(scope="team")
 
     scope: OneOrMore | None = None
     """Left out, every scope that the key may read."""
     max_tokens: Annotated[int, Field(ge=50, le=100_000)] = 2000
+    """Recent sessions get 45% of it, open items 25% and confirmed knowledge 30%. What one part leaves goes to the
+    others."""
     sessions: Annotated[int, Field(ge=0, le=20)] = 5
     """How many of the latest sessions to tell of."""
 
@@ -133,7 +151,7 @@ class Recap(Reply):
     scope: str
     active_at: datetime
     utc_offset: int | None = None
-    """That of its latest message, in minutes."""
+    """The offset from UTC of its latest message, in minutes."""
     summary: str
     provisional: bool
     """Whether it was worked out just now, from messages that have yet to be distilled."""

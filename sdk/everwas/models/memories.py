@@ -28,9 +28,6 @@ from everwas.models.base import (
 )
 from everwas.models.records import Record
 
-# Memories, and what can be done to them.
-
-
 BATCH_SECONDS = 30
 """How long the reply to a batch waits for the verdicts on it."""
 
@@ -62,26 +59,34 @@ class MemoryPage(Page):
 
 
 class Particulars(Request):
-    """All about a new memory but what it says."""
+    """The fields of a new memory, apart from what it says."""
 
     occurred_at: LocalTime | None = None
     """When it happened or was said. "Yesterday" in the text counts from it."""
     author: Name | None = None
+    """Who says it, and so who "I" is. By default, the key's name."""
     source_id: SourceId | None = None
+    """Your own id for it."""
     tags: Tags = Field(default_factory=list)
+    """To filter by. A `key:value` tag is a label, like a metadata key."""
     metadata: Metadata = Field(default_factory=dict)
+    """To filter by. Each key is a label: memories with different values for one do not retire each other."""
     kind: Kind | None = None
-    """Detected from the text if left out."""
+    """Detected from cue words if left out. That misses most events and outcomes, so give it if you filter by it."""
     importance: Importance = 3
+    """Higher ranks a little higher, and 5 never decays."""
     confidence: Share = 1
+    """A memory retires none that is much more certain. Under 0.5, it is a guess."""
     valence: Valence = "neutral"
+    """Anything but `neutral` ranks a little higher."""
     pinned: bool = False
+    """Every new session is told of it, and it never decays."""
     open_item: bool = False
     """Something to be done. Every new session is told of it until it is closed."""
     category: Name | None = None
     """One of the scope's categories. If left out, the best fitting one."""
     ongoing: bool | None = None
-    """Detected from the text if left out."""
+    """Whether what it says still goes on. Detected from the text if left out."""
     supersedes: Annotated[list[Name], Field(max_length=100)] = Field(default_factory=list)
     """The ids of memories that it replaces, whatever the judge says."""
     auto_retire: bool = True
@@ -89,25 +94,34 @@ class Particulars(Request):
 
 
 class NewMemory(Particulars):
+    """A memory to store."""
+
     text: Text
+    """Best one or two self-contained sentences."""
 
 
 class MemoryInput(NewMemory):
+    """A memory to store, and where."""
+
     model_config = example(scope="team", text="billing-api depends on Postgres.")
 
     scope: Name | None = None
 
 
 class MemoriesInput(Request):
+    """Memories to store, all or none."""
+
     model_config = example(scope="team", memories=[{"text": "Backups run at night."}, {"text": "We ship on Fridays."}])
 
     scope: Name | None = None
     memories: Annotated[list[NewMemory], Field(min_length=1, max_length=1000)]
     once: bool = False
-    """Pass over each whose `source_id` was stored in this way before, even if it has since been deleted."""
+    """Skip each whose `source_id` was stored with `once` before, even if it has since been deleted."""
 
 
 class FactInput(Particulars):
+    """A memory to store that states exactly one fact."""
+
     model_config = example(scope="team", subject="billing-api", predicate="depends_on", object="Postgres")
 
     scope: Name | None = None
@@ -118,7 +132,7 @@ class FactInput(Particulars):
 
 
 class Outcome(Reply):
-    """What became of a statement."""
+    """What storing one statement did."""
 
     memory: Memory
     """For a duplicate, the memory that it repeats."""
@@ -134,15 +148,15 @@ class Outcome(Reply):
 
 
 class MemoryReply(Outcome, Redacting):
-    """What became of a new or changed memory."""
+    """What storing or changing a memory did."""
 
 
 class MemoriesReply(Redacting):
-    """What became of each memory of a batch, in the order sent."""
+    """What storing each memory of a batch did, in the order sent."""
 
     memories: list[Outcome]
     known: dict[str, str] = Field(default_factory=dict)
-    """With `once`, those passed over, which are not in `memories`: each one's `source_id`, and its memory's id."""
+    """With `once`, the skipped memories, which are not in `memories`: each one's id, by its `source_id`."""
 
 
 class MemoryUpdate(Request):
@@ -166,27 +180,38 @@ class MemoryUpdate(Request):
 
 
 class MergeInput(Request):
+    """The memories to make one of."""
+
     ids: Annotated[list[Name], Field(min_length=2, max_length=100)]
     text: Text | None = None
-    """By default, their texts in the order given."""
+    """The new memory's text. By default, their texts in the order given."""
 
 
 class InvalidateInput(Request):
+    """When and why a memory stopped being true."""
+
     at: Time | None = None
     """When it stopped, or will stop, being true. The default is now."""
     reason: Reason | None = None
 
 
 class SupersedeInput(Request):
+    """What replaces a memory."""
+
     by: Name
     """The id of the memory that replaces it."""
     reason: Reason | None = None
 
 
 class LinkInput(Request):
+    """A link to another memory of the same scope."""
+
     target: Name
+    """The id of the other memory."""
     type: LinkType = "related_to"
+    """`supersedes` also retires the target, and `contradicts` opens a conflict."""
     weight: Share = 1
+    """How strongly search follows it, in either direction."""
     reason: Reason | None = None
 
 
@@ -204,9 +229,6 @@ class Link(Reply):
 
 class Links(Reply):
     links: list[Link]
-
-
-# The categories into which a scope's memories are sorted.
 
 
 Description = Annotated[str, Field(min_length=1, max_length=2000), NotBlank]
@@ -236,6 +258,8 @@ class CategoryPage(Page):
 
 
 class CategoryInput(Request):
+    """A category to make. A scope can have 200."""
+
     model_config = example(scope="team", name="Operations", description="Servers, deploys and outages", icon="server")
 
     scope: Name | None = None
@@ -244,16 +268,20 @@ class CategoryInput(Request):
     description: Description
     """What belongs in it. Memories are sorted by this."""
     icon: Icon | None = None
-    """The name of a Lucide icon."""
+    """The name of an icon from https://lucide.dev."""
 
 
 class CategoryUpdate(Request):
+    """The fields of a category to change."""
+
     name: Name | None = None
     description: Description | None = None
     icon: Icon | None = None
 
 
 class SortInput(Request):
+    """Which memories to sort into categories again."""
+
     model_config = example(scope="team", which="unsorted")
 
     scope: Name | None = None
@@ -262,6 +290,6 @@ class SortInput(Request):
 
 
 class Queued(Reply):
-    """Work that is done once `pending` is 0."""
+    """How much background work was queued. It is done once `pending` is 0."""
 
     queued: int

@@ -57,17 +57,17 @@ class Record(Reply):
     start_line: int | None = None
     """The first line of a piece of code, from 1."""
     end_line: int | None = None
-    """Its last line."""
+    """The last line of a piece of code."""
     symbol: str | None = None
     """The definition that it is, or is part of, such as `Cart.total`."""
     kind: Kind | None = None
-    """Only memories have this field and those below."""
+    """What sort of memory it is. Only memories have this field and those below."""
     importance: int | None = None
     confidence: float | None = None
     valence: Valence | None = None
     pinned: bool | None = None
     confirmed: bool | None = None
-    """Whether someone has confirmed it, or it has been stated twice."""
+    """Whether it was confirmed: by hand, by good feedback, or by a repeat in another session or on another day."""
     open_item: bool | None = None
     """Whether it is something to be done. Closing it sets `valid_to`."""
     category: str | None = None
@@ -76,20 +76,22 @@ class Record(Reply):
     access_count: int | None = None
     """How many searches have returned it. It lags by a few seconds."""
     used_at: datetime | None = None
-    """When one last did."""
+    """When a search last returned it."""
     half_life: float | None = None
     """The unused days in which its strength halves. Null until use or feedback has changed it from 7."""
     archived_at: datetime | None = None
     """When it decayed. Only `as_of` and `include_retired` then find it, until it is restored."""
     weakened: str | None = None
-    """Why it is ranked lower: something that it names has been deprecated."""
+    """If set, why it ranks lower: something that it names is no longer used."""
     duplicate_of: str | None = None
-    """The memory that it repeats. While this is set, it only lends that one its date."""
+    """The id of the memory that it repeats. A duplicate is hidden, and only its date counts."""
     fact: list[str] | None = None
     """The subject, predicate and object, if it was asserted as a fact."""
 
 
 class FetchInput(Request):
+    """The records to read in full."""
+
     ids: Annotated[list[Name], Field(min_length=1, max_length=500)]
     known_at: Time | None = None
     """Give them as Everwas believed them to be then."""

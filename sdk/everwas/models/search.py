@@ -32,42 +32,51 @@ class Query(Request):
     model_config = example(query="What does billing-api depend on?")
 
     query: Text
+    """Plain text. It has no syntax."""
     scope: OneOrMore | None = None
     """Left out, the search covers every scope that the key may read."""
     types: Annotated[list[RecordType], Field(min_length=1)] | None = None
     """The default is all but `code`."""
     limit: Annotated[int, Field(ge=1, le=100)] = 10
-    """For a search of code alone, the default is a setting of the service."""
+    """The most hits. For a search of code alone, the default is `EVERWAS_CODE_RESULTS`."""
     hops: Annotated[int, Field(ge=0, le=3)] = 1
     """How far to walk the graph from the best hits. 0 uses no graph."""
     asked_at: LocalTime | None = None
-    """The day that "last week" in the query counts from. Its offset says when days begin. The default is now."""
+    """The day that "last week" in the query counts from. Its offset says when days begin. By default `as_of`,
+    `known_at` or now."""
     as_of: LocalTime | None = None
     """Search what was true then, rather than now."""
     known_at: Time | None = None
     """Search what Everwas believed then. Without `as_of`, what it then held to be current."""
     include_retired: bool = False
+    """Also search what no longer holds, archived memories, and branches that a chat has left behind."""
     collection: OneOrMore | None = None
+    """Only the documents of these collections, or the code of these repositories."""
     session: OneOrMore | None = None
-    """With `collection` too, a record may be in either."""
+    """Only the records of these sessions. With `collection` too, a record may be in either."""
     tags: Tags = Field(default_factory=list)
     """A record must have all of them."""
     metadata: Metadata = Field(default_factory=dict)
     """A record must have each key with this value, or with a list that holds it."""
     since: LocalTime | None = None
-    """The earliest `occurred_at`. A record that has none counts from when it was stored."""
+    """The earliest `occurred_at`, or time of storing for a record with none. A bare date is the asker's day. A record
+    with a bare date passes if any of its day is in the range."""
     until: LocalTime | None = None
     """The end of that range, itself excluded."""
     kinds: Annotated[list[Kind], Field(min_length=1)] | None = None
-    """This and the next three admit only memories."""
+    """Only memories of these kinds."""
     category: OneOrMore | None = None
+    """Only memories in one of these categories."""
     min_importance: Importance | None = None
+    """Only memories of at least this importance."""
     min_confidence: Share | None = None
+    """Only memories of at least this confidence."""
     recent: bool = False
-    """Like `since`, 30 days before `asked_at`, `as_of`, `known_at` or now."""
+    """Only what occurred in the 30 days before `asked_at`, `as_of`, `known_at` or now, or later."""
     max_tokens: Annotated[int, Field(ge=50, le=1_000_000)] = 2000
-    """The budget for the pack as text."""
+    """The budget for the pack as text. What does not fit is cut or left out."""
     explain: bool = False
+    """Give each hit its ranks, factors and path through the graph."""
     rerank: bool = False
     """Let a cross-encoder reorder the top 30. Slower."""
     only_relevant: bool | None = None
@@ -83,6 +92,8 @@ class Query(Request):
 
 
 class SearchInput(Query):
+    """A search, and the format of its reply."""
+
     format: Literal["pack", "text", "index"] = "pack"
     """`text` adds the pack as text for a prompt. `index` cuts each hit to one line, and sends only hits."""
 
@@ -123,18 +134,19 @@ class Hit(Record):
 
 
 class SearchReply(Redacting):
-    """A context pack."""
+    """A context pack: the hits of a search, best first, and what surrounds them in the graph."""
 
     id: str | None = None
-    """By which feedback can name this search, for a day."""
+    """Names this search in feedback, for a day."""
     query: str
     hits: list[Hit]
     entities: list[Entity] = Field(default_factory=list)
-    """The entities that the hits name."""
+    """Up to 30 entities that the hits name."""
     relations: list[Relation] = Field(default_factory=list)
-    """The facts that the hits state."""
+    """Up to 30 facts that the hits state."""
     memories: list[Record] = Field(default_factory=list)
-    """Memories that are not hits themselves, but are linked to one or name the same entities."""
+    """Up to 5 memories that are not hits, but are linked to one or name the same entities. They obey the filters,
+    except `types`, `collection`, and `session` if they come from none."""
     degraded: list[str] = Field(default_factory=list)
     """What was unavailable: `dense`, `sparse`, `graph` or `rerank`, or `index` while that is being refilled."""
     unanswered: bool = False
@@ -166,7 +178,7 @@ class SearchIndex(Redacting):
 
 
 class Trace(Reply):
-    """How a search came to its reply."""
+    """The lists, shares and timings behind a search's reply."""
 
     pack: SearchReply
     """As `format: text` gives it, with every hit explained."""

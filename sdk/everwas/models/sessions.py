@@ -7,9 +7,6 @@ from pydantic import ConfigDict, Field, JsonValue, ModelWrapValidatorHandler, Pr
 
 from everwas.models.base import LocalTime, Metadata, Name, Page, Redacting, Reply, Request, SourceId, Tags, example
 
-# Sessions and their messages.
-
-
 Format = Literal["openai", "responses", "ai-sdk", "anthropic", "bedrock"]
 Sends = Literal["auto", "all", "new"]
 EventType = Literal[
@@ -33,10 +30,13 @@ class MessageInput(Request):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"] | None = None
     """Only the items of OpenAI's Responses API, such as `function_call`, have none."""
     content: Content | None = None
+    """About the first 50,000 characters get vectors and entities, and all of it keywords."""
     name: Name | None = None
     author: Name | None = None
+    """Who said it. By default its `name`, else the key's name."""
     source_id: SourceId | None = None
-    """A message whose `source_id` is already in the session is not stored again."""
+    """A message whose `source_id` is already in the session is not stored again. In a sync, other words under it are an
+    edit."""
     occurred_at: LocalTime | None = None
     tags: Tags | None = None
     metadata: Metadata | None = None
@@ -49,10 +49,10 @@ class MessageInput(Request):
     def _keep_as_sent(cls, value: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         message = validate(value)
         # Other fields are kept as they come, so a misspelt `content` would otherwise go unnoticed.
-        more = message.model_extra or {}
-        if message.role is None and not (more.get("type") or more.get("id")):
+        extra = message.model_extra or {}
+        if message.role is None and not (extra.get("type") or extra.get("id")):
             raise ValueError("a message needs `role`")
-        is_item = message.role is None or more.get("type") == "additional_tools"
+        is_item = message.role is None or extra.get("type") == "additional_tools"
         if message.content is None and not is_item and message.role not in ("assistant", "function"):
             raise ValueError(f"a {message.role} message needs `content`")
         if isinstance(value, dict):
@@ -64,7 +64,7 @@ History = Annotated[list[MessageInput], Field(min_length=1, max_length=20_000)]
 
 
 class Chat(Request):
-    """What goes with a list of messages."""
+    """The fields that go with a list of messages."""
 
     scope: Name | None = None
     format: Format | None = None
@@ -72,23 +72,31 @@ class Chat(Request):
     system: Content | None = None
     """Instructions, for the formats that keep them apart. They are logged as a `system` message."""
     personal: bool = False
-    """From now on, the standing preferences distilled from this session go to the key's personal scope."""
+    """From now on, the standing preferences distilled from this session go to the key's personal scope, and only keys
+    that may use that scope can add to the session."""
 
 
 class MessagesInput(Chat):
+    """Messages for a session."""
+
     model_config = example(scope="team", messages=[{"role": "user", "content": "We ship on Fridays."}])
 
     messages: History
 
 
 class AppendInput(MessagesInput):
+    """Messages to append to a session."""
+
     after: Name | None = None
     """The id of the turn that they answer. If its branch has been left meanwhile, they are kept on that one."""
 
 
 class SyncInput(MessagesInput):
+    """A client's copy of a chat, of which the new messages are appended."""
+
     sends: Sends = "auto"
-    """Whether `messages` is always `all` of the history or only what is `new`. It settles the doubtful cases."""
+    """Say `all` if you always send the whole history, or `new` if only what is new. That settles whether a turn is an
+    edit."""
 
 
 class SessionEvent(Reply):
@@ -108,12 +116,14 @@ class SessionEvent(Reply):
 
 
 class Eventful(Reply):
+    """A reply that lists the session's events."""
+
     events: list[SessionEvent] = Field(default_factory=list)
-    """Those that this call caused."""
+    """The events that this call caused."""
 
 
 class MessagesReply(Redacting, Eventful):
-    """What became of appended or synced messages."""
+    """What appending or syncing messages did."""
 
     ids: list[str | None]
     """Each message's record id, in the order sent. Null for one that Everwas itself had put in a prompt."""
@@ -164,9 +174,6 @@ class SessionPage(Page):
     sessions: list[Session]
 
 
-# Prompts, and the compaction that makes them fit.
-
-
 DEFAULT_MAX_TOKENS = 100_000
 
 Tokens = Annotated[int, Field(ge=1, le=10_000_000)]
@@ -176,7 +183,7 @@ class Limits(Request):
     """When a history is compacted, and how far."""
 
     max_tokens: Tokens | None = None
-    """The prompt never exceeds it. The default is 100,000."""
+    """The prompt never exceeds it. The default is 100,000. Leave room for tool definitions and the reply."""
     threshold: Annotated[float, Field(gt=0, le=1)] = 0.9
     """Compaction starts when the prompt is over this share of `max_tokens`."""
     target: Annotated[float, Field(gt=0, le=1)] = 0.65
@@ -184,7 +191,7 @@ class Limits(Request):
     keep_turns: Annotated[int, Field(ge=1, le=10_000)] = 4
     """This many of the latest user turns stay word for word, unless the prompt would then exceed `max_tokens`."""
     keep_messages: Annotated[int, Field(ge=1, le=10_000)] = 8
-    """Likewise, at least this many of the latest messages."""
+    """At least this many of the latest messages stay too, if they fit."""
     max_passes: Annotated[int, Field(ge=1, le=10)] = 3
     """How often the summariser is asked, while its summary is too long."""
     min_messages: Annotated[int, Field(ge=1, le=10_000)] = 6
@@ -195,6 +202,7 @@ class Limits(Request):
         if self.target > self.threshold:
             if "target" in self.model_fields_set:
                 raise ValueError("`target` must not be above `threshold`")
+            # The same proportion as between the defaults.
             self.target = 0.72 * self.threshold
         return self
 
@@ -212,13 +220,17 @@ class CompactionOptions(TypedDict, total=False):
 
 
 class Budget(Limits):
+    """The limits of a prompt, and the room in it for recall."""
+
     recall: bool = False
     """Keep room in the prompt for compacted turns and memories that bear on the latest question."""
     recall_tokens: Tokens | None = None
-    """How much room. By default 40% of `max_tokens` and whatever the history leaves, up to 4,000."""
+    """The room for recall. By default 40% of `max_tokens` and whatever the history leaves, up to 4,000."""
 
 
 class CompactInput(Budget):
+    """How to compact a session now."""
+
     model_config = example(scope="team", max_tokens=8000)
 
     scope: Name | None = None
@@ -227,11 +239,14 @@ class CompactInput(Budget):
 
 
 class PromptInput(Chat, Budget):
+    """How to build a session's prompt."""
+
     model_config = example(scope="team", max_tokens=8000)
 
     messages: History | None = None
     """Synced first. The prompt then has these copies of them, with nothing redacted."""
     sends: Sends = "auto"
+    """As for a sync: whether `messages` is always `all` of the history, or only what is `new`."""
     compact: bool = True
     """If false, no checkpoint is made, and the oldest turns that do not fit are left out."""
 
@@ -270,7 +285,7 @@ class Checkpoint(Reply):
 
 
 class CompactReply(Eventful):
-    """What came of a call to compact."""
+    """What compacting a session did."""
 
     checkpoint: Checkpoint | None
     """Null if compaction was skipped. The last event then has the cause."""

@@ -7,8 +7,6 @@ from pydantic import Field
 
 from everwas.models.base import Name, Page, Reply, Request, example
 
-# The state of the service and of a caller's data.
-
 
 class Health(Reply):
     """Whether the service can serve."""
@@ -18,13 +16,13 @@ class Health(Reply):
     degraded: list[str] = Field(default_factory=list)
     """The search channels that are unavailable."""
     pending: int = 0
-    """Steps of background work that are owed, for all owners."""
+    """Background jobs that have yet to run, for all owners."""
     failed: int = 0
-    """Steps that failed repeatedly, and wait for a retry."""
+    """Jobs that failed repeatedly, and wait for a retry."""
 
 
 class Usage(Reply):
-    """What language models have been asked on the caller's behalf."""
+    """The calls to language models that were made for the caller, and their tokens."""
 
     calls: int = 0
     input_tokens: int = 0
@@ -35,9 +33,9 @@ class Status(Reply):
     """Counts of the caller's data. While work is pending, those of a large store may lag by some seconds."""
 
     pending: int
-    """Steps of background work that are still owed."""
+    """Background jobs that have yet to run."""
     failed: int
-    """Steps that failed repeatedly. Their records are safe, and they can be retried."""
+    """Jobs that failed repeatedly. Their records are safe, and they can be retried."""
     records: int
     """Records that a search can find, retired memories included. System prompts and duplicates are left out."""
     indexed: int | None
@@ -45,11 +43,13 @@ class Status(Reply):
     entities: int
     facts: int
     errors: list[str] = Field(default_factory=list)
-    """Some of the reasons why steps failed."""
+    """Some of the reasons why jobs failed."""
     llm: Usage = Field(default_factory=Usage)
 
 
 class Retried(Reply):
+    """How many failed jobs were queued again."""
+
     retried: int
 
 
@@ -64,17 +64,16 @@ class ScopePage(Page):
     scopes: list[Scope]
 
 
-# The models that a service uses.
-
-
 Role = Literal["embedding", "extraction", "categorisation"]
 
 
 class ModelChoice(Request):
+    """A model for one role, in place of the one that the environment names."""
+
     model_config = example(provider="openai", model="nomic-embed-text", base_url="http://localhost:11434/v1")
 
     provider: Name
-    """One of the role's `providers`."""
+    """One of the role's `providers`, which `GET /v1/models` lists."""
     model: Annotated[str, Field(min_length=1, max_length=1024)] | None = None
     base_url: Annotated[str, Field(min_length=1, max_length=2048)] | None = None
     dimensions: Annotated[int, Field(ge=1, le=65_536)] | None = None
@@ -86,18 +85,18 @@ class ModelState(Reply):
 
     role: Role
     name: str | None
-    """What does the work. Null if nothing does."""
+    """The name of the model in use. Null if the role is switched off."""
     provider: str
     model: str | None = None
     base_url: str | None = None
-    """Only the admin key is told."""
+    """Shown only to the admin key."""
     dimensions: int | None = None
     providers: list[str]
-    """Those that the admin may choose."""
+    """The providers that the admin may choose from."""
     chosen: bool
-    """Whether the admin's choice stands in for the service's environment."""
+    """Whether the admin chose it, in place of the one that the environment names."""
     answers: bool | None
-    """Whether it answered a trial within the last minute. Null if nothing does the work."""
+    """Whether it answered a trial within the last minute. Null if the role is switched off."""
     problem: str | None = None
     checking: bool = False
     """Whether a trial is still waiting for its answer. Ask again for the outcome."""

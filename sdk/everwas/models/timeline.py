@@ -15,11 +15,11 @@ class History(Reply):
     """A memory's past on both time axes."""
 
     chain: list[Memory]
-    """It, all that it replaced and all that replaced it, oldest first."""
+    """The memory, all that it replaced and all that replaced it, oldest first."""
     versions: list[Memory]
     """Its own states as Everwas has held them, oldest first."""
     duplicates: list[Memory]
-    """Its restatements."""
+    """The statements that repeat it."""
 
 
 class Change(Reply):
@@ -52,11 +52,16 @@ class ConflictPage(Page):
 
 
 class ResolveInput(Request):
+    """How to settle a conflict."""
+
     keep: Literal["older", "newer", "both"]
+    """The side that stays true. The other is retired."""
     reason: Reason | None = None
 
 
 class CheckInput(Request):
+    """A statement to compare with the stored memories, without storing it."""
+
     model_config = example(scope="team", text="billing-api no longer depends on Postgres.")
 
     text: Text
@@ -86,18 +91,23 @@ class CheckReply(Redacting):
 
 
 class Rules(Reply):
-    """How things retire in a scope."""
+    """A scope's rules for retiring memories and facts."""
 
     auto_retire: bool
+    """If false, a conflict opens wherever a memory would have been retired."""
     single_valued: list[str]
     """The predicates for which a subject has one object at a time."""
 
 
 class RulesUpdate(Request):
+    """The rules to change."""
+
     model_config = example(scope="team", single_valued=["lives_in", "works_at", "deployed_to"])
 
     scope: Name | None = None
     auto_retire: bool | None = None
-    """Applies to what is stored from now on."""
+    """If false, a conflict opens wherever a memory would have been retired. It applies to what is stored from now
+    on."""
     single_valued: Annotated[list[Predicate], Field(max_length=500)] | None = None
-    """Replaces the list, and applies to the facts already stored too."""
+    """The predicates for which a later object ends the earlier one. It replaces the list, and applies to the facts
+    already stored too."""
