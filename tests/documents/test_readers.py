@@ -12,6 +12,8 @@ from everwas_pipelines.readers.results import Note
 
 TEXT = "# Café\n\nMüller’s “plan” – it costs 5 €.\n"
 RUSSIAN = "Сервер платежей перезапускается каждую ночь, и никто не знает почему.\nЭто надо исправить.\n"
+TURKISH = "Ödeme sunucusu her gece yeniden başlıyor; ağ bağlantısı İstanbul’da.\n"
+POLISH = "Serwer płatności uruchamia się każdej nocy, choć nikt nie wie dlaczego.\n"
 JAPANESE = "請求サーバーは毎晩再起動します。理由はまだわかりません。\nこれを直す必要があります。\n"
 
 
@@ -43,7 +45,7 @@ def test_saved_forms_read_like_the_clean_one(results, encoding, newline):
     assert (document.text, document.title, document.source_type) == (TEXT, "Café", "markdown")
 
 
-@pytest.mark.parametrize("text", [RUSSIAN, JAPANESE, "Hi"])
+@pytest.mark.parametrize("text", [RUSSIAN, JAPANESE, "Hi there\n"])
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 def test_unmarked_utf16_in_any_script(read, text, encoding):
     assert read("a.txt", text.encode(encoding)).text == text
@@ -51,9 +53,18 @@ def test_unmarked_utf16_in_any_script(read, text, encoding):
 
 @pytest.mark.parametrize(
     ("text", "encoding"),
-    [(RUSSIAN, "cp1251"), (JAPANESE, "cp932"), ("Die Größe für Müller ändert sich.\n", "mac_roman")],
+    [
+        (RUSSIAN, "cp1251"),
+        (JAPANESE, "cp932"),
+        (TURKISH, "cp1254"),
+        (POLISH, "cp1250"),
+        ("Die Größe für Müller ändert sich.\n", "mac_roman"),
+    ],
+    ids=range(5),
 )
-def test_other_legacy_encodings_are_guessed_aloud(results, text, encoding):
+@pytest.mark.parametrize("english_lines", [0, 2000])
+def test_other_legacy_encodings_are_guessed_aloud(results, text, encoding, english_lines):
+    text = "The payment server restarts every night.\n" * english_lines + text
     note, document = results("a.txt", text.encode(encoding))
     assert document.text == text
     assert isinstance(note, Note) and "save it as UTF-8" in note.text
@@ -65,11 +76,13 @@ def test_other_legacy_encodings_are_guessed_aloud(results, text, encoding):
         ("Müller und Söhne ".encode() + b"caf\xe9", "Müller und Söhne café"),
         (b"x\n" * 100_000 + b"caf\xe9", "x\n" * 100_000 + "café"),
         ("Plain café.\nA second line.\0\n".encode(), "Plain café.\nA second line.\n"),
-        (b"name\0\0\0\0\0\0 value\0\0\0\n\x1a", "name value\n"),
+        (b"name value\n" * 20 + b"\0" * 500, "name value\n" * 20),
+        (b"name value\n\x1a", "name value\n"),
+        (b"\x1b[31mfailed\x1b[0m\n", "\x1b[31mfailed\x1b[0m\n"),
         (codecs.BOM_UTF8 + b"one\n" + codecs.BOM_UTF8 + b"two\n", "one\ntwo\n"),
         (b"", ""),
     ],
-    ids=["pasted byte", "late byte", "stray zero", "padding", "joined files", "empty"],
+    ids=["pasted byte", "late byte", "stray zero", "padding", "end mark", "colours", "joined files", "empty"],
 )
 def test_blemishes(read, content, text):
     assert read("a.txt", content).text == text

@@ -7,7 +7,6 @@ from datetime import datetime
 from pathlib import Path, PurePosixPath
 
 from bs4 import BeautifulSoup, CData, Declaration, ProcessingInstruction, Tag
-from bs4.dammit import EncodingDetector
 
 from everwas_pipelines.readers.dates import read_cell_date
 from everwas_pipelines.readers.decoding import detect_encoding, read_text
@@ -30,9 +29,7 @@ _DATES = ["article:published_time", "datepublished", "date", "dc.date", "dcterms
 
 def read_html(path: Path, name: str) -> Iterator[Result]:
     """One document, with the page's title, canonical URL, date and author."""
-    with path.open("rb") as file:
-        declared = EncodingDetector.find_declared_encoding(file.read(8192), True, search_entire_document=True)
-    encoding = detect_encoding(path, declared)
+    encoding = detect_encoding(path)
     page = parse_html(read_text(path, encoding, _MAX_CHARACTERS))
     yield from encoding.notes()
     meta = _meta(page)
