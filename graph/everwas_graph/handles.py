@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _AFTER_EVERY_SCOPE = "\U0010ffff" * 257
+_HOLDS_LOCK = ContextVar("holds_lock", default=False)
 
 LOCK_SCOPE = """
 MERGE (s:Scope {owner: $owner, scope: $scope})
@@ -58,6 +60,26 @@ def space(owner: str, scope: str | None = None) -> str:
     return f"s{digest(owner, scope)}"
 
 
+def holds_lock() -> bool:
+    """Whether this thread holds a scope's lock."""
+    return _HOLDS_LOCK.get()
+
+
+def refuse_under_lock() -> None:
+    """Call it before running a model. One that ran under a scope's lock would hold up every write to that scope."""
+    if holds_lock():
+        raise RuntimeError("A model was called under a scope's lock. Ask it first, or through the write's `answers`.")
+
+
+@contextmanager
+def _holding_lock() -> Iterator[None]:
+    token = _HOLDS_LOCK.set(True)
+    try:
+        yield
+    finally:
+        _HOLDS_LOCK.reset(token)
+
+
 def _checked(statement: str) -> str:
     if "$owner" not in statement:
         raise ValueError(f"A tenant's statement must use $owner: {statement}")
@@ -90,7 +112,7 @@ class Reader:
     @contextmanager
     def still(self) -> Iterator[None]:
         """Keep writes out of its scopes meanwhile, for as long as Neo4j lets a transaction last."""
-        with self._database.holding(AWAIT_WRITERS, self._bound()):
+        with self._database.holding(AWAIT_WRITERS, self._bound()), _holding_lock():
             yield
 
     def count_usage(self, scope: str, input_tokens: int, output_tokens: int) -> None:
@@ -153,7 +175,8 @@ class Writer:
             now = row.pop("now").to_native().astimezone(UTC)
             return work(Transaction(run, self.owner, self.scope, now, **row, queues=queues, utc_offset=self.utc_offset))
 
-        result = self._database.transaction(locked)
+        with _holding_lock():
+            result = self._database.transaction(locked)
         self._database.on_owed(queues)
         return result
 

@@ -19,6 +19,11 @@ from everwas_graph.entities import aliases
 from everwas_graph.handles import Source, Transaction, space, visible
 from everwas_graph.jobs import Priority, StepName
 
+CONTENT = frozenset(
+    {"text", "payload", "fact", "author", "source_id", "tags", "metadata", "title", "url", "source_type", "headings"}
+)
+"""The fields that hold a user's words, and so must be redacted."""
+
 _LABELS = {"memory": "Memory", "message": "Message", "chunk": "Chunk", "code": "Code"}
 _NEEDS_A_LIVE_RECORD: tuple[StepName, ...] = ("link", "sort", "enrich", "settle")
 _PLACE = ("position", "start", "end")
@@ -217,6 +222,16 @@ def put(tx: Transaction, drafts: Sequence[Draft], priority: Priority, *, replaci
         jobs.enqueue(tx, [] if is_code else unread, ["link"], priority)
 
 
+def insert(tx: Transaction, drafts: Sequence[Draft], replacing: Sequence[str]) -> list[str]:
+    """Store drafts of one type, and return the ids of those whose entities must be read. Only `Write` may call it."""
+    if replacing:
+        tx.rows(SNAPSHOT, ids=list(replacing))
+    space_of = code_space if drafts[0].type == "code" else space
+    spaces = f"{space_of(tx.owner, None)} {space_of(tx.owner, tx.scope)}"
+    rows = [draft.row(tx.utc_offset) for draft in drafts]
+    return list(tx.rows(PUT[drafts[0].type], rows=rows, space=spaces)[0]["unread"])
+
+
 def code_space(owner: str, scope: str | None) -> str:
     """Code is filed apart in the full-text index, where it would crowd out the rest and be linked to new names."""
     return f"c{space(owner, scope)}"
@@ -238,6 +253,11 @@ def retract(tx: Transaction, ids: Sequence[str], priority: Priority) -> None:
 
 def amend(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> None:
     """Give records new values, by id, keeping their old versions. None removes a value."""
+    rewrite(tx, changes)
+
+
+def rewrite(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> None:
+    """Like `amend`, for any field. Only `Write` may call it, and erasure, which takes words out and adds none."""
     if not changes:
         return
     rows = [{"id": id, **_encoded(change)} for id, change in changes.items()]

@@ -1,0 +1,146 @@
+"""The one write path. `write` redacts records, commits them, and enqueues their jobs in the same transaction.
+
+A caller does its slow work first, with no lock held: it redacts the request with a `Redactor`, chunks it, and asks
+the models through `Answers`. It then hands both to `write`, which repeats none of that work.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from everwas.errors import EverwasError, Unavailable
+from everwas_graph import jobs, memories, records
+from everwas_graph.handles import Transaction, Writer, holds_lock
+from everwas_graph.jobs import Priority, StepName
+from everwas_graph.records import CONTENT, Draft
+from everwas_services.records.redaction import Redactor
+
+T = TypeVar("T")
+Q = TypeVar("Q", bound=Hashable)
+
+
+def write(
+    writer: Writer,
+    work: "Callable[[Write], T]",
+    redactor: Redactor | None = None,
+    answers: "Answers | None" = None,
+    *,
+    attempts: int = 5,
+) -> T:
+    """Run `work` in one transaction under the scope's lock, and return its result.
+
+    If it needs an answer that no model has given yet, as when another write has changed a memory's candidates, the
+    transaction is rolled back, the model is asked, and `work` runs again. In the last attempt such a question raises
+    `Unavailable` in `work`, which may leave it to a job.
+    """
+    redactor = redactor or Redactor()
+    answers = answers or Answers()
+
+    def attempt(tx: Transaction) -> T:
+        return work(Write(**vars(tx), redactor=redactor, answers=answers))
+
+    for _ in range(attempts - 1):
+        try:
+            return writer.transaction(attempt)
+        except _Unanswered as question:
+            question.ask()
+    answers.closed = True
+    return writer.transaction(attempt)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Write(Transaction):
+    """The transaction that `write` opens. Nothing else can add a record, or change what one says."""
+
+    redactor: Redactor
+    answers: "Answers"
+
+    def put(
+        self,
+        drafts: Sequence[Draft],
+        *,
+        replacing: Sequence[str] = (),
+        priority: Priority | None = None,
+        inline: Collection[StepName] = (),
+    ) -> None:
+        """Store drafts of one type, redacted, with the jobs that they need.
+
+        `replacing` has the ids that exist already. `inline` names the steps that the caller does in this transaction.
+        """
+        if not drafts:
+            return
+        drafts = [replace(each, **self._redacted(vars(each)), more=self._more(each)) for each in drafts]
+        unread = records.insert(self, drafts, replacing)
+        for step, ids in self._jobs(drafts, unread).items():
+            if step not in inline:
+                jobs.enqueue(self, ids, [step], priority or jobs.priority_for(len(drafts)))
+
+    def edit(self, changes: Mapping[str, Mapping[str, Any]]) -> None:
+        """Give records new values, by id, redacted. Their old versions are kept, and they are indexed again."""
+        records.rewrite(self, {id: {**fields, **self._redacted(fields)} for id, fields in changes.items()})
+
+    def _redacted(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of the fields that hold a user's words, without secrets."""
+        ensure: dict[str, Callable[[Any], Any]] = {"payload": self.redactor.ensure_payload}
+        return {name: ensure.get(name, self.redactor.ensure)(fields[name]) for name in CONTENT & fields.keys()}
+
+    def _more(self, draft: Draft) -> dict[str, Any]:
+        return {**draft.more, **self._redacted(draft.more)}
+
+    def _jobs(self, drafts: Sequence[Draft], unread: Sequence[str]) -> dict[StepName, Sequence[str]]:
+        """The ids of the records that need each step. `unread` has those whose entities are not known."""
+        # One session's summary does not outdate another's, and has no category.
+        statements = [each for each in drafts if each.type == "memory" and each.more["kind"] != "session_summary"]
+        unsorted = [each.id for each in statements if "category" not in each.more]
+        return {
+            "index": [each.id for each in drafts if each.searchable],
+            "link": [] if drafts[0].type == "code" else unread,
+            "judge": [each.id for each in statements],
+            "sort": unsorted if unsorted and memories.category_descriptions(self) else [],
+        }
+
+
+class Answers:
+    """What the models have said for one write. Under a scope's lock it only looks answers up."""
+
+    def __init__(self) -> None:
+        self.closed = False
+        """Whether the write has had its last chance to ask."""
+        self._known: dict[tuple[Hashable, Hashable], Any] = {}
+        self._failures: dict[Hashable, EverwasError] = {}
+
+    def ask(self, model: Callable[[Q], T], question: Q) -> T:
+        """Return `model(question)`, calling it at most once."""
+        return self._ask(model, lambda questions: [model(each) for each in questions], [question])[0]
+
+    def ask_many(self, model: Callable[[list[Q]], Sequence[T]], questions: Sequence[Q]) -> list[T]:
+        """Like `ask`, for a model that answers a list. It is given only the questions that are new."""
+        return self._ask(model, model, questions)
+
+    def _ask(self, model: Hashable, call: Callable[[list[Q]], Sequence[T]], questions: Sequence[Q]) -> list[T]:
+        new = [each for each in dict.fromkeys(questions) if (model, each) not in self._known]
+        if new and model not in self._failures:
+            if not holds_lock():
+                self._learn(model, call, new)
+            elif self.closed:
+                raise Unavailable("Other writes kept changing this scope while a model was asked. Try again shortly.")
+            else:
+                raise _Unanswered(partial(self._learn, model, call, new))
+        if new and model in self._failures:
+            raise self._failures[model]
+        return [self._known[model, each] for each in questions]
+
+    def _learn(self, model: Hashable, call: Callable[[list[Q]], Sequence[T]], questions: list[Q]) -> None:
+        try:
+            for question, answer in zip(questions, call(questions), strict=True):
+                self._known[model, question] = answer
+        except EverwasError as error:
+            self._failures[model] = error
+
+
+class _Unanswered(Exception):
+    """Rolls a transaction back, so that `ask` can call a model with no lock held."""
+
+    def __init__(self, ask: Callable[[], None]) -> None:
+        self.ask = ask
