@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from everwas import Extractor, Passage
 from everwas.errors import Unavailable
 from everwas_pipelines.extraction.extractor import SpacyExtractor
-from everwas_pipelines.extraction.predicates import KINDS, ROLES, VERBS
+from everwas_pipelines.extraction.lexicon import KINDS, ROLES, VERBS
 from everwas_services.local.downloads import spacy_models
 
 
@@ -348,6 +348,6 @@ def test_it_runs_without_pytorch(models):
 
 
 def test_the_manual_lists_every_predicate():
-    manual = (Path(__file__).parents[2] / "docs/extraction.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/entities.md").read_text()
     relations = [relation for table in (VERBS, ROLES, KINDS) for relation in table["en"].values()]
     assert {name for r in relations for name in (r.present, r.past) if f"`{name}`" not in manual} == set()

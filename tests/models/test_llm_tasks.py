@@ -43,7 +43,7 @@ def test_the_model_is_offered_the_projects_types_and_predicates():
     sent = []
     replying({"entities": [], "facts": []}, sent).extract(Passage("x" * 900, "Oren", "Notes"), THURSDAY, uncounted)
     (((system, user), shape),) = sent
-    manual = (Path(__file__).parents[2] / "docs/extraction.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/entities.md").read_text("utf-8")
     rows = re.findall(r"^\| (?:Places|Work|Being in charge|People|Works|Systems) \|.*", manual, re.MULTILINE)
     predicates = set(re.findall(r"`(\w+)`", "".join(rows)))
     assert "lived_in" in predicates

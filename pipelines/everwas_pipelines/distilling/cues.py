@@ -41,7 +41,8 @@ class Phrases(Generic[T]):
     def find(self, words: Sequence[str]) -> set[T]:
         """The labels of the phrases that occur."""
         found: set[T] = set()
-        padded, first = ["^", *words, "$", ""], self._root.children
+        padded = ["^", *words, "$", ""]
+        first = self._root.children
         paths = [(first[word], at) for at, word in enumerate(padded, 1) if word in first]
         for node, at in paths:
             found |= node.labels

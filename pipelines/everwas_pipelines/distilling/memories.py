@@ -158,7 +158,8 @@ def _leans(said: Sentence) -> bool:
     """Whether it points at something that it does not name."""
     if said.has("pointer") or not said.terms:
         return True
-    named, words = 0, ["", *said.words, ""]
+    named = 0
+    words = ["", *said.words, ""]
     for before, word, after in zip(words, words[1:], words[2:], strict=False):
         if word in _PRONOUNS and after not in _NOT_POINTING and not _is_no_pronoun(before, word, after):
             return True

@@ -85,7 +85,8 @@ def is_number(term: str) -> bool:
 
 def stance_of(words: Sequence[str]) -> list[str]:
     """The terms in order, with `!` before those that are denied: "tabs over spaces" is not "spaces over tabs"."""
-    stance, sign = [], ""
+    stance = []
+    sign = ""
     for before, word in zip(["", *words], words, strict=False):
         if word in _AGAINST:
             sign = "!"
@@ -213,9 +214,13 @@ def read(turns: Sequence[Turn]) -> list[list[Sentence]]:
         name = clip(turn.author, 40).replace(":", "") if turn.author else ""
         speaker = name or ("Assistant" if turn.role == "assistant" else "")
         for number, said in enumerate(sentences):
-            said.source, said.number, said.role, said.speaker = source, number, turn.role, speaker
+            said.source = source
+            said.number = number
+            said.role = turn.role
+            said.speaker = speaker
             if invented and turn.role == "assistant":
-                said.cues, said.pasted = set(), True
+                said.cues = set()
+                said.pasted = True
         if turn.role == "user":
             invented = any(said.has("fiction") and said.has("ask") for said in sentences)
     return spoken
@@ -228,16 +233,20 @@ def _spoken(turn: Turn) -> Iterator[Sentence]:
         marker = _MARKER.match(line)
         heading = line.startswith("#") or (line.startswith("**") and line.endswith("**"))
         listed = marker is not None and not heading
-        lead, line = lead if listed else frozenset(), line[marker.end() :] if marker else line
+        lead = lead if listed else frozenset()
+        line = line[marker.end() :] if marker else line
         ticked = marker and marker[1]
         if listed and number > 3 and turn.role == "assistant" and not (lead or ticked or _NOTABLE.search(line)):
             continue
         for said, quoted in _parts(line):
-            said.listed, said.lead = listed, lead
+            said.listed = listed
+            said.lead = lead
             if pasting or quoted:
-                said.cues, said.pasted = said.cues & _PLAIN, True
+                said.cues = said.cues & _PLAIN
+                said.pasted = True
             elif turn.role == "user" and _introduces_paste(said):
-                pasting, said.cues = True, said.cues & {"ask"}
+                pasting = True
+                said.cues = said.cues & {"ask"}
             elif not listed and (heading or said.text.endswith(":")):
                 lead = _LEADING & said.cues if len(said.words) < 10 else frozenset()
             elif ticked:
@@ -248,7 +257,8 @@ def _spoken(turn: Turn) -> Iterator[Sentence]:
 
 def _parts(line: str) -> Iterator[tuple[Sentence, bool]]:
     """Each sentence, and whether it starts inside a quotation."""
-    block, marks = line.startswith(">"), 0
+    block = line.startswith(">")
+    marks = 0
     for text in split(line.lstrip("> ")):
         if (said := sentence(text)).words:
             yield said, block or marks % 2 == 1
@@ -271,16 +281,20 @@ def _ends(prose: str) -> str:
 
 def _prose(text: str) -> Iterator[str]:
     """The lines outside code and tagged blocks."""
-    closing, closings = "", set(_CLOSING_TAG.findall(text))
+    closing = ""
+    closings = set(_CLOSING_TAG.findall(text))
     for raw in text.splitlines():
         line = raw.strip()
         if not closing and line.startswith(("```", "~~~", '"""')):
-            closing, line = line[:3], line[3:]
+            closing = line[:3]
+            line = line[3:]
         elif not closing and (tag := _OPENING_TAG.match(line)) and f"</{tag[1]}>" in closings:
             closing = f"</{tag[1]}>"
         if closing:
             _, closed, rest = line.partition(closing)
-            closing, raw, line = "" if closed else closing, "", rest.strip(" `")
+            closing = "" if closed else closing
+            raw = ""
+            line = rest.strip(" `")
         if line and not _is_code(raw, line):
             yield line
 

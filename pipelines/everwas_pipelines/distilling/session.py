@@ -25,7 +25,8 @@ def distil(
     `previous` is the summary of the session's earlier turns. Nothing is learned that only repeats `known`, its
     instructions and recalled context, and no item is opened that is among `open_items`.
     """
-    reading, echoes = Reading.of(previous, turns), Known(known)
+    reading = Reading.of(previous, turns)
+    echoes = Known(known)
     # The summary's own pending lines may have been closed since, so they have no say here.
     afresh = bool(open_items) or any(item.earlier is not None for item in reading.items)
     items = follow(turns, reading.spoken, list(map(sentence, open_items))) if afresh else reading.items

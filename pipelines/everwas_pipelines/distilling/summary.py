@@ -74,7 +74,8 @@ def _read(section: Section, text: str) -> Line:
     named = _SPEAKER.match(bare)
     speaker = named[1] if named and (named[1] == TOOL or named[1].istitle()) else ""
     said = sentence(bare[len(speaker) + 2 :] if speaker else bare)
-    said.speaker, said.source = speaker, -1
+    said.speaker = speaker
+    said.source = -1
     said.role = "tool" if speaker == TOOL else "assistant" if speaker in ("Assistant", "Plan") else "user"
     return Line(section, text, said)
 
@@ -96,7 +97,8 @@ def fit(lines: Sequence[Line], max_tokens: int, count: Callable[[str], int], *, 
     ranked = _ranked(lines, alike, most=_CHARACTERS_A_TOKEN * max_tokens)
     chosen: list[int] = []
     sections: set[Section] = set()
-    left, misses = max_tokens, 0
+    left = max_tokens
+    misses = 0
     for at in ranked:
         line = lines[at]
         cost = count(f"- {line.text}\n" if line.section in sections else f"{line.section}:\n- {line.text}\n")
@@ -117,7 +119,8 @@ def fit(lines: Sequence[Line], max_tokens: int, count: Callable[[str], int], *, 
 
 def _shorten(text: str, max_tokens: int, count: Callable[[str], int]) -> str:
     """As much of a line's start as fits."""
-    low, high = 0, len(text)
+    low = 0
+    high = len(text)
     while low < high:
         middle = (low + high + 1) // 2
         low, high = (middle, high) if count(clip(text, middle)) <= max_tokens else (low, middle - 1)
@@ -132,7 +135,9 @@ def _ranked(lines: Sequence[Line], alike: int, most: int) -> list[int]:
         # What is said again is the latest word on it, but the first goal stays the first.
         once = {lines[at].text: at for at in (members[::-1] if section == "Goals" else members)}
         order = _by_worth(section, sorted(once.values()), lines)
-        spent, share, allowed = 0, _SHARES.get(section, 2), 1 if section in ("Facts", "Done") else 2
+        spent = 0
+        share = _SHARES.get(section, 2)
+        allowed = 1 if section in ("Facts", "Done") else 2
         for at, repeats in _with_repeats(order, lines, min(alike, 3) if section == "Goals" else alike, most):
             opens = not spent and section in _SHARES
             spent += len(lines[at].text)
@@ -165,7 +170,8 @@ def _with_reversals(order: list[int], lines: Sequence[Line]) -> Iterator[int]:
 def _with_repeats(order: list[int], lines: Sequence[Line], alike: int, most: int) -> Iterator[tuple[int, int]]:
     """Each line, with the number of better ones that are like it."""
     shapes: Counter[frozenset[str]] = Counter()
-    pool, fresh = Pool(), 0
+    pool = Pool()
+    fresh = 0
     for at in order:
         line = lines[at]
         shape = frozenset([term for term in line.said.terms if not is_number(term)])
@@ -238,7 +244,8 @@ def _with_reason(said: Sentence, following: Sentence | None) -> Sentence:
         return said
     if len(following.terms) < (1 if following.has("explains") else 3):
         return said
-    text, words = f"{said.text} {following.text}", [*said.words, ",", "because", *following.words]
+    text = f"{said.text} {following.text}"
+    words = [*said.words, ",", "because", *following.words]
     return replace(said, text=text, words=words, terms=said.terms | following.terms, cues=said.cues | {"reason"})
 
 
@@ -293,7 +300,8 @@ class Reading:
 
     @classmethod
     def of(cls, previous: str | None, turns: Sequence[Turn]) -> "Reading":
-        earlier, spoken = list(parse(previous or "")), read(turns)
+        earlier = list(parse(previous or ""))
+        spoken = read(turns)
         items = follow(turns, spoken, [line.said for line in earlier if _is_item(line)])
         social = len({turn.author for turn in turns}) > 1 and all(turn.role == "user" for turn in turns)
         return cls(turns, earlier, spoken, list(decisions(turns, spoken)), items, social)

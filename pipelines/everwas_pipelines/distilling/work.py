@@ -150,7 +150,8 @@ def follow(turns: Sequence[Turn], spoken: Sequence[list[Sentence]], earlier: Seq
     board = _Board()
     for index, said in enumerate(earlier):
         board.add(Item(said, earlier=index))
-    working, interim = any(turn.calls for turn in turns), _interim(turns)
+    working = any(turn.calls for turn in turns)
+    interim = _interim(turns)
     for source, (turn, sentences) in enumerate(zip(turns, spoken, strict=True)):
         # A long answer's "next steps" are advice, unless it reports work too.
         advises = turn.role == "assistant" and not working and len(sentences) > _BRIEF
@@ -167,7 +168,9 @@ def follow(turns: Sequence[Turn], spoken: Sequence[list[Sentence]], earlier: Seq
 
 def _interim(turns: Sequence[Turn]) -> set[int]:
     """The turns after which the assistant used tools and reported again. What they call open, it went on to do."""
-    found, reported, worked = set(), False, False
+    found = set()
+    reported = False
+    worked = False
     for source in reversed(range(len(turns))):
         turn = turns[source]
         if turn.role == "user":
@@ -211,7 +214,8 @@ class _Board:
         """Add the item, unless it is there. One that was closed is then open again."""
         subject = item.said.terms - _GENERAL or item.said.terms
         for at in self._subjects.near(subject):
-            old, other = self.items[at], self._subjects.sets[at]
+            old = self.items[at]
+            other = self._subjects.sets[at]
             if old.said.speaker == item.said.speaker == PLAN:
                 continue
             if len(subject & other) >= 0.75 * len(subject | other) and not any(map(is_number, subject ^ other)):
@@ -227,7 +231,8 @@ class _Board:
                 self.items[at].open = False
 
     def replan(self, plan: list[Step], source: int) -> None:
-        before, self._steps = self._steps, {}
+        before = self._steps
+        self._steps = {}
         for item in before.values():
             item.open = False
         for step in sorted(plan, key=lambda step: step.open):
@@ -235,13 +240,16 @@ class _Board:
             if not step.open:
                 self.close(said)
             elif kept := before.get(said.text):
-                kept.open, kept.blocks, self._steps[said.text] = True, step.status == "blocked", kept
+                kept.open = True
+                kept.blocks = step.status == "blocked"
+                self._steps[said.text] = kept
             else:
                 self.mention(Item(said, blocks=step.status == "blocked"))
 
 
 def _settles(report: Sentence, item: Sentence, subject: frozenset[str]) -> bool:
-    missing, extra = subject - report.terms, report.terms - subject - _GENERAL
+    missing = subject - report.terms
+    extra = report.terms - subject - _GENERAL
     if any(map(is_number, missing)) and any(map(is_number, extra)):
         return False
     if report.has("passes") and item.has("failing") and "all" in report.words and _TEST in subject:

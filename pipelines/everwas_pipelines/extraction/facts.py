@@ -5,16 +5,10 @@ from dataclasses import dataclass
 
 from everwas import ExtractedFact
 from everwas.language import Language
-from everwas_pipelines.extraction.clauses import Claim, Masked, is_hedged, mask
-from everwas_pipelines.extraction.clauses_english import EnglishReader
-from everwas_pipelines.extraction.clauses_german import GermanReader
-from everwas_pipelines.extraction.models import Node
-from everwas_pipelines.extraction.names import head_type
-from everwas_pipelines.extraction.predicates import GERMAN_FORMS, KINDS, ROLES, VERBS
-from everwas_pipelines.extraction.sentences import Mention, Sentence
-from everwas_pipelines.extraction.topics import follow
-from everwas_pipelines.extraction.verbs_english import verb_base
-from everwas_pipelines.extraction.words import words
+from everwas_pipelines.extraction.clauses import Claim, EnglishReader, GermanReader, Masked, is_hedged, mask, verb_base
+from everwas_pipelines.extraction.lexicon import GERMAN_FORMS, KINDS, ROLES, VERBS, words
+from everwas_pipelines.extraction.names import follow, head_type
+from everwas_pipelines.extraction.parsing import Mention, Node, Sentence
 
 _LONGEST = 70
 _MOST_CLAIMS = 24
@@ -78,12 +72,14 @@ def read(
     claims = list(reader.claims())
     evidence = candidate.sentence.text
     for claim in claims if len(claims) <= _MOST_CLAIMS else ():
-        relation, past = claim.relation, claim.past
+        relation = claim.relation
+        past = claim.past
         subject, object_ = (claim.second, claim.first) if relation.inverse else (claim.first, claim.second)
         if relation.present == "moved_to" and not past:
             continue
         if news and _is_new_home(claim, candidate.sentence):
-            relation, past = _LIVES_IN, False
+            relation = _LIVES_IN
+            past = False
         if (
             not _is_same(subject.name, object_.name)
             and _fits(subject, relation.subject)

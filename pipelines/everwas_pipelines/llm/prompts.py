@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, create_model
 from everwas.models.base import Kind
 from everwas.protocols import Passage, Turn
 from everwas_pipelines.chunking import windows
-from everwas_pipelines.extraction.predicates import KINDS, ROLES, VERBS
+from everwas_pipelines.extraction.lexicon import KINDS, ROLES, VERBS
 from everwas_pipelines.llm.calls import Messages
 from everwas_pipelines.tokens import cut_to_tokens, estimate_tokens
 
