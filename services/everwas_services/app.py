@@ -59,7 +59,7 @@ class Services:
     keys: Keys
     spaces: Spaces
     workers: Workers
-    recall: SearchPipeline
+    search: SearchPipeline
     memory_service: MemoryService
     language_models: LanguageModels
     model_switcher: ModelSwitcher
@@ -92,7 +92,7 @@ def wire(
 ) -> Services:
     """Start everything, and leave its stopping to `stack`. Models load first, while Neo4j may be starting."""
     extractor, embedding = plugins.extractor(settings, stack), stack.enter_context(ExitStack())
-    embedder, language_models = plugins.embedder(settings, embedding), LanguageModels.of(settings)
+    embedder, language_models = plugins.embedder(settings, embedding), LanguageModels.from_settings(settings)
     reranker, judge = plugins.reranker(settings, stack), plugins.judge(settings, stack)
     expander = plugins.graph_expander(settings)
     count, summariser = counting(plugins.token_counter(settings)), plugins.summariser(settings)
@@ -125,11 +125,11 @@ def wire(
             "distil": Step(Distiller(language_models, sorter), 1),
         }
 
-    rebuild = Step(replace(indexer, afresh=True), settings.reindex_batch, settings.reindex_concurrency)
+    rebuild = Step(replace(indexer, reembed=True), settings.reindex_batch, settings.reindex_concurrency)
     workers = Workers(Leases(database, holder, settings.lease_seconds), steps(), rebuild, bulk=settings.bulk_work)
     stack.callback(audit.stop)
     model_switcher = ModelSwitcher(
-        settings, system, spaces, language_models, audit, embedding, lambda: workers.reshape(steps())
+        settings, system, spaces, language_models, audit, embedding, lambda: workers.replace_steps(steps())
     )
     stack.enter_context(closing(model_switcher)).start()
     audit.start()
@@ -167,7 +167,7 @@ def wire(
         keys=Keys(system, admin_key),
         spaces=spaces,
         workers=workers,
-        recall=recall,
+        search=recall,
         memory_service=memory_service,
         language_models=language_models,
         model_switcher=model_switcher,

@@ -96,7 +96,7 @@ def test_waiting_for_a_large_batch_does_not_ask_after_each_of_its_records(spare,
     workers = Workers(Leases(spare, "a"), {"index": one_by_one}, one_by_one, bulk=False)
     workers.start()
     try:
-        workers.finish(writer, ids, ["index"], seconds=2)
+        workers.wait_for(writer, ids, ["index"], seconds=2)
     finally:
         workers.stop()
     assert 0 < len(looks) <= 5

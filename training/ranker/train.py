@@ -115,7 +115,7 @@ def main() -> None:
 
         def search(example: Example) -> Searched:
             about = {"query": example.question.text, "asked_at": example.question.asked_at, "scope": example.scope}
-            return services.recall.searched(tenant, SearchInput(**about, limit=20, format="index"), is_use=False)
+            return services.search.searched(tenant, SearchInput(**about, limit=20, format="index"), is_use=False)
 
         asked = [each for file in options.files for each in examples(file)]
         train(asked, search)

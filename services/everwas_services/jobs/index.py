@@ -32,7 +32,7 @@ _MAX_WINDOWS = 64
 class Indexer:
     spaces: Spaces
     require_current: Callable[[Space], None]
-    afresh: bool = False
+    reembed: bool = False
     """Whether to embed even what the index says it has."""
 
     def __call__(self, writer: Writer, ids: Sequence[str]) -> None:
@@ -47,9 +47,9 @@ class Indexer:
             with suppress(EverwasError):
                 kept |= _embed(old, {id: texts for id, texts in live.items() if id not in kept})
             outgoing = {id: (old.embeddings.name, each) for id, each in kept.items()}
-        afresh = self.afresh and not self.spaces.keeping
+        reembed = self.reembed and not self.spaces.keeping
         try:
-            dense |= _embed(new, {id: texts for id, texts in live.items() if afresh or id not in dense})
+            dense |= _embed(new, {id: texts for id, texts in live.items() if reembed or id not in dense})
         finally:
             # If the embedder failed, the keywords still go in, and the job stays owed.
             count = cache(count_terms)

@@ -59,7 +59,7 @@ class Workers:
         self._run("outbox-watch", self._watch)
         self._run("lease-renewal", self._renew)
 
-    def reshape(self, steps: Mapping[StepName, Step]) -> None:
+    def replace_steps(self, steps: Mapping[StepName, Step]) -> None:
         """Do these steps in another way from now on."""
         with self._pacing:
             for name, priority in product(steps, _PRIORITIES):
@@ -87,9 +87,9 @@ class Workers:
 
     def write(self, writer: Writer, work: Callable[[Transaction], Sequence[str]]) -> None:
         """Commit `work`, and give the records whose ids it returns a moment to be brought up to date."""
-        self.finish(writer, writer.transaction(work), ("index", "link", "judge"))
+        self.wait_for(writer, writer.transaction(work), ("index", "link", "judge"))
 
-    def finish(
+    def wait_for(
         self, writer: Writer, ids: Sequence[str], steps: Sequence[StepName], seconds: float = PATIENCE_SECONDS
     ) -> set[StepName]:
         """Wait until these steps are done for the records, or have failed. Return those still owed."""

@@ -91,7 +91,7 @@ class MemoryService:
             outcome, changed = commit()
         except _Retried as retried:
             outcome, changed = _earlier(writer.reader(), retried.args[0]), list(retried.args)
-        owed = self.workers.finish(writer, changed, ("index", "link"))
+        owed = self.workers.wait_for(writer, changed, ("index", "link"))
         return outcome, outcome.judged and "index" not in owed
 
 
@@ -184,7 +184,7 @@ def remember_many(tenant: Tenant, memory_service: MemoryService, wanted: Memorie
     ids, changed = writer.transaction(
         lambda tx: once(tx, tenant.receipt, tuple[list[str], list[str]], lambda: store(tx))
     )
-    owed = memory_service.workers.finish(
+    owed = memory_service.workers.wait_for(
         writer, [*ids, *changed], ("judge", "index", *memory_service.sorter.quick), BATCH_SECONDS
     )
     found = outcomes(writer.reader(), ids, judged="judge" not in owed)

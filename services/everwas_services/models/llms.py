@@ -118,7 +118,7 @@ class LanguageModels:
     settles: bool
 
     @classmethod
-    def of(cls, settings: Settings) -> "LanguageModels":
+    def from_settings(cls, settings: Settings) -> "LanguageModels":
         return cls(llm(settings), categoriser(settings), settings.llm_extracts, settings.llm_settles)
 
     @property

@@ -41,7 +41,7 @@ def create(tenant: Tenant, workers: Workers, wanted: HandoffInput) -> Handoff:
         return hand_off(tx, head, text, tenant.access.name)
 
     handoff, items = writer.transaction(store)
-    workers.finish(writer, items, ["index"])
+    workers.wait_for(writer, items, ["index"])
     return handoff.model_copy(update={"redacted": dict(clean.found)})
 
 

@@ -135,9 +135,9 @@ def end(tenant: Tenant, workers: Workers, session: str, wanted: EndInput) -> tup
     head = writer.transaction(begin)
     reader = writer.reader()
     done = False
-    if wanted.wait and not workers.finish(writer, [head.id], ["distil"], _DISTILLING_SECONDS):
+    if wanted.wait and not workers.wait_for(writer, [head.id], ["distil"], _DISTILLING_SECONDS):
         ids = [each.id for each in handoffs.distilled_from(reader, head.id)]
-        done = not workers.finish(writer, ids, ["judge", "index"], BATCH_SECONDS)
+        done = not workers.wait_for(writer, ids, ["judge", "index"], BATCH_SECONDS)
     head, memories = existing(reader, session), handoffs.distilled_from(reader, head.id)
     reply = Distilled(
         session=head.to_model(),
