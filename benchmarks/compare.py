@@ -50,7 +50,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
     parser.add_argument("--out", type=Path, default=Path("comparison"), help="writes OUT.md and OUT.svg")
     options = parser.parse_args()
-    haystacks, rows = list(islice(question_sets.read(options.file), options.first)), []
+    haystacks, rows = list(islice(question_sets.read_haystacks(options.file), options.first)), []
     golds = [set(question.gold) for each in haystacks for question in each.questions]
     for name in options.only:
         storing, answers = SYSTEMS[name](haystacks)

@@ -18,7 +18,7 @@ import Stemmer
 from instance import running
 
 from everwas_pipelines.question_sets import Haystack, Question
-from everwas_services.cli.evaluation import store
+from everwas_services.cli.evaluation import store_haystack
 from everwas_services.local.downloads import spacy_models
 from everwas_services.settings import load_settings
 from everwas_vectors.embedders.onnx import OnnxEmbedder
@@ -64,7 +64,7 @@ def everwas(haystacks: Sequence[Haystack]) -> Outcome:
             return [hit.source_id for hit in hits]
 
         def index(haystack: Haystack) -> Search:
-            store(client, scope := str(id(haystack)), haystack)
+            store_haystack(client, scope := str(id(haystack)), haystack)
             return partial(search, scope)
 
         return measured(haystacks, index)

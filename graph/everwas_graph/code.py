@@ -178,7 +178,7 @@ def search_text(reader: Reader, words: Sequence[str], limit: int) -> dict[str, f
     """Like `fulltext.search`, for code."""
     owner, scopes = reader.selection.owner, reader.selection.scopes or ()
     spaces = [records.code_space(owner, each) for each in (scopes if 0 < len(scopes) <= _MAX_WORDS else [None])]
-    rows = reader.rows(search.FULLTEXT_SEARCH, query=search.any_phrase(spaces, words[:_MAX_WORDS]), limit=limit)
+    rows = reader.rows(search.FULLTEXT_SEARCH, query=search.lucene_query(spaces, words[:_MAX_WORDS]), limit=limit)
     return {row["id"]: row["score"] for row in rows}
 
 

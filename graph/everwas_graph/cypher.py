@@ -43,7 +43,7 @@ def holds(variable: str, *, archived: str = "false") -> str:
     )
 
 
-def version(variable: str) -> str:
+def version_at(variable: str) -> str:
     """An expression: the record or document as it then was, or null if it had yet to be stored."""
     return f"""CASE WHEN $known_at IS NULL OR {variable}.recorded_at <= $known_at THEN {variable} ELSE head(COLLECT {{
         MATCH ({variable})-[:WAS]->(was) WHERE was.recorded_at <= $known_at
@@ -53,7 +53,7 @@ def version(variable: str) -> str:
 
 def record_holds(variable: str) -> str:
     """Like `holds`, for a record's own node."""
-    return f"any(state IN [{version(variable)}] WHERE {holds('state')})"
+    return f"any(state IN [{version_at(variable)}] WHERE {holds('state')})"
 
 
 def naming(edge: str) -> str:
@@ -82,7 +82,7 @@ def _fields(variable: str, model: type[BaseModel], skip: Iterable[str], computed
     return fields
 
 
-def decoded(row: Row) -> Row:
+def decode_row(row: Row) -> Row:
     """A projected map, ready for its model. Metadata may nest, so it is stored as JSON."""
     fields = {name: value for name, value in row.items() if value is not None}
     return fields | {"metadata": json.loads(fields.get("metadata", "{}"))}
@@ -93,23 +93,23 @@ def to_time(text: str) -> datetime:
 
 
 def to_memory(row: Row) -> Memory:
-    return Memory.model_validate(decoded(row))
+    return Memory.model_validate(decode_row(row))
 
 
 def to_record(row: Row) -> Record:
-    return Record.model_validate(decoded(row))
+    return Record.model_validate(decode_row(row))
 
 
 def record_map(variable: str) -> str:
     return projection(variable, Record, document_id=_document_id(variable))
 
 
-def record_list(variable: str) -> str:
+def record_values(variable: str) -> str:
     """Like `record_map` without the keys, which are half of what many records cost to send."""
     return f"[{', '.join(_fields(variable, Record, (), {'document_id': _document_id(variable)}).values())}]"
 
 
-def listed_record(values: Iterable[object]) -> Record:
+def record_from_values(values: Iterable[object]) -> Record:
     return to_record(dict(zip(Record.model_fields, values, strict=True)))
 
 

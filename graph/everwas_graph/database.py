@@ -26,7 +26,7 @@ from everwas.errors import InvalidInput, Unavailable
 _LONGEST_USE_SECONDS = 60
 
 
-class Gate:
+class RestartGate:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._inside: list[int] = []
@@ -79,11 +79,11 @@ class Database:
         self._name = name
         self.halted = False
         """Set when the server says that only a restart will help. Whoever restarts it clears this."""
-        self.gate = Gate()
+        self.gate = RestartGate()
         """Whoever restarts the server on purpose closes this, so that others wait and do not fail."""
         self.before_writing: Callable[[], None] = lambda: None
         """May refuse a write, by raising."""
-        self.on_owed: Callable[[Iterable[str]], None] = lambda queues: None
+        self.on_enqueued: Callable[[Iterable[str]], None] = lambda queues: None
         """Told which queues a transaction of this process has added jobs to, once it has committed."""
         try:
             self._driver = neo4j.GraphDatabase.driver(
@@ -181,7 +181,7 @@ class Database:
 
 
 @lru_cache(maxsize=1000)
-def planned_once(statement: str) -> tuple[str, frozenset[str]]:
+def prepare_statement(statement: str) -> tuple[str, frozenset[str]]:
     """The statement as it is sent, and the names of its parameters.
 
     Planning takes up to a second. Neo4j would do it again whenever the data had doubled, and for each mix of its
@@ -200,6 +200,6 @@ def _let_go(session: neo4j.Session) -> None:
 
 
 def _run(runner: _Runner, statement: str, parameters: Row | None) -> list[Row]:
-    sent, names = planned_once(statement)
+    sent, names = prepare_statement(statement)
     result = runner.run(sent, {"p": {name: (parameters or {})[name] for name in names}})
     return [dict(zip(record.keys(), record, strict=True)) for record in result]

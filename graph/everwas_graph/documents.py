@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from everwas.models.documents import Collection, Document, DocumentSummary, Run, RunFailure, Step
 from everwas.selection import digest
 from everwas_graph import jobs, records
-from everwas_graph.cypher import believed, decoded, projection, record_map, to_record, version
+from everwas_graph.cypher import believed, decode_row, projection, record_map, to_record, version_at
 from everwas_graph.database import Row
 from everwas_graph.handles import Reader, Source, Transaction, visible, within
-from everwas_graph.jobs import FAILED_AFTER, REVIVE, Priority, StepName
+from everwas_graph.jobs import FAILED_AFTER, RESET_ATTEMPTS, Priority, StepName
 from everwas_graph.records import KEEP_VERSION, Draft
 
 # Collections, documents, their chunks, and the links between documents.
@@ -110,9 +110,9 @@ SUMMARIES = f"{_EACH} WHERE {visible('d')} RETURN {_SUMMARY} AS document"
 
 GET = f"""
 MATCH (d:Document {{owner: $owner, id: $id}}) WHERE {visible("d")}
-WITH d, {version("d")} AS then WHERE then IS NOT NULL
+WITH d, {version_at("d")} AS then WHERE then IS NOT NULL
 RETURN {projection("then", DocumentSummary)} AS document, then.text AS text, COLLECT {{
-           MATCH (d)-[:HAS_CHUNK|HAD_CHUNK]->(r) WITH {version("r")} AS v WHERE {believed("v")}
+           MATCH (d)-[:HAS_CHUNK|HAD_CHUNK]->(r) WITH {version_at("r")} AS v WHERE {believed("v")}
            RETURN {record_map("v")} ORDER BY v.position
        }} AS chunks,
        COLLECT {{ MATCH (d)-[:LINKS_TO]->(other) RETURN other.id ORDER BY other.id }} AS links_to
@@ -132,11 +132,11 @@ CALL (scope, name, first) {{
     MATCH (d:Document) USING INDEX d:Document(owner, scope, collection, source_id)
     WHERE d.owner = $owner AND d.scope = scope AND d.collection = name AND d.source_id >= first
       AND ($after IS NULL OR [scope, name, d.source_id, d.id] > $after)
-      AND any(v IN [{version("d")}] WHERE {believed("v")}
+      AND any(v IN [{version_at("d")}] WHERE {believed("v")}
           AND ($as_of IS NULL OR v.first_recorded_at <= $as_of OR v.occurred_at <= $as_of))
     RETURN d ORDER BY d.owner, d.scope, d.collection, d.source_id, d.id LIMIT $limit
 }}
-WITH {version("d")} AS d LIMIT $limit
+WITH {version_at("d")} AS d LIMIT $limit
 RETURN {_SUMMARY} AS document
 """
 
@@ -241,13 +241,13 @@ def _neighbours(runs: Sequence[list[str]]) -> dict[str, list[str]]:
 
 def summary(reader: Reader, document: str) -> DocumentSummary | None:
     rows = reader.rows(SUMMARIES, ids=[document])
-    return DocumentSummary.model_validate(decoded(rows[0]["document"])) if rows else None
+    return DocumentSummary.model_validate(decode_row(rows[0]["document"])) if rows else None
 
 
 def get(reader: Reader, document: str) -> Document | None:
     for row in reader.rows(GET, id=document):
         chunks = [to_record(chunk) for chunk in row["chunks"]]
-        return Document(**decoded(row["document"]), text=row["text"], chunks=chunks, links_to=row["links_to"])
+        return Document(**decode_row(row["document"]), text=row["text"], chunks=chunks, links_to=row["links_to"])
     return None
 
 
@@ -255,7 +255,7 @@ def list_documents(
     reader: Reader, collection: str | None, after: list[str] | None, limit: int
 ) -> list[DocumentSummary]:
     rows = reader.rows(LIST, collection=collection, after=after, limit=limit)
-    return [DocumentSummary.model_validate(decoded(row["document"])) for row in rows]
+    return [DocumentSummary.model_validate(decode_row(row["document"])) for row in rows]
 
 
 def collections(reader: Reader, after: list[str] | None, limit: int) -> list[Collection]:
@@ -330,7 +330,7 @@ WITH run ORDER BY run.id DESC LIMIT $limit
 
 RETRY_RUN = f"""
 MATCH (:Run {{owner: $owner, id: $id}})-[:WAITS_FOR]->(j) WHERE j.attempts >= {FAILED_AFTER}
-SET {REVIVE}
+SET {RESET_ATTEMPTS}
 """
 
 

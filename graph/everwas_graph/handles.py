@@ -177,7 +177,7 @@ class Writer:
 
         with _holding_lock():
             result = self._database.transaction(locked)
-        self._database.on_owed(queues)
+        self._database.on_enqueued(queues)
         return result
 
     def reader(self) -> Reader:

@@ -21,7 +21,7 @@ Priority = Literal["live", "bulk", "rebuild"]
 FAILED_AFTER = 3
 """Attempts after which a job counts as failed rather than pending."""
 
-REVIVE = """
+RESET_ATTEMPTS = """
 j.attempts = 0, j.error = null, j.due = CASE WHEN j.lease IS NULL THEN timestamp() ELSE j.due END
 """
 
@@ -29,7 +29,7 @@ ENQUEUE = f"""
 UNWIND $ids AS id
 UNWIND $steps AS step
 MERGE (j:Job {{owner: $owner, record: id, step: step}})
-SET j.revision = coalesce(j.revision, 0) + 1, j.scope = $scope, {REVIVE},
+SET j.revision = coalesce(j.revision, 0) + 1, j.scope = $scope, {RESET_ATTEMPTS},
     j.queue = coalesce(CASE $priority WHEN 'rebuild' THEN j.queue END, step + ':' + $priority)
 """
 
@@ -60,7 +60,7 @@ MATCH (j:Job) USING INDEX j:Job(owner, scope) WHERE {within("j")} AND j.attempts
 
 RETRY = f"""
 MATCH (j:Job {{owner: $owner, scope: $scope}}) WHERE j.attempts >= {FAILED_AFTER}
-SET j.revision = j.revision + 1, {REVIVE}
+SET j.revision = j.revision + 1, {RESET_ATTEMPTS}
 RETURN count(j) AS retried
 """
 
@@ -109,7 +109,7 @@ def retry_failed(tx: Transaction) -> int:
     return int(tx.rows(RETRY)[0]["retried"])
 
 
-def attempts(reader: Reader, ids: Sequence[str], steps: Sequence[StepName]) -> dict[StepName, int]:
+def unfinished_steps(reader: Reader, ids: Sequence[str], steps: Sequence[StepName]) -> dict[StepName, int]:
     """Those of the steps that are still owed for any of the records, each with its fewest failed attempts."""
     return {row["step"]: row["attempts"] for row in reader.rows(ATTEMPTS, ids=list(ids), steps=list(steps))}
 
@@ -206,8 +206,8 @@ class Leases:
         """Those of the queues that have a job to take."""
         return [row["queue"] for row in self._database.read(DUE, {"queues": list(queues)})]
 
-    def listen(self, on_owed: Callable[[Iterable[str]], None]) -> None:
-        self._database.on_owed = on_owed
+    def listen(self, on_enqueued: Callable[[Iterable[str]], None]) -> None:
+        self._database.on_enqueued = on_enqueued
 
     def release_all(self) -> None:
         """Free what this holder had when it last stopped, rather than waiting for the leases to run out."""
@@ -224,7 +224,7 @@ def clear(tx: Transaction, jobs: Sequence[Job]) -> None:
     if lost := [job.record for job in jobs if job.record not in row["held"]]:
         tx.rows(ENQUEUE, ids=lost, steps=[jobs[0].step], priority="live")
     elif not row["in_use"]:
-        scopes.vacate(tx)
+        scopes.drop_if_empty(tx)
 
 
 def fail(tx: Transaction, jobs: Sequence[Job], error: str, *, passing: bool, final: bool = False) -> None:

@@ -7,7 +7,16 @@ from typing import Literal, NamedTuple
 from everwas.models.entities import Relation
 from everwas.models.memories import Category, Memory
 from everwas.models.timeline import Change
-from everwas_graph.cypher import END_OF_TIME, holds, projection, record_map, relation_map, to_memory, to_time, version
+from everwas_graph.cypher import (
+    END_OF_TIME,
+    holds,
+    projection,
+    record_map,
+    relation_map,
+    to_memory,
+    to_time,
+    version_at,
+)
 from everwas_graph.database import Database, Run
 from everwas_graph.handles import Reader, Source, Transaction, visible, within
 
@@ -20,7 +29,7 @@ CALL (s) {{
     MATCH (r:Memory) USING INDEX r:Memory(owner, scope, first_recorded_at)
     WHERE r.owner = $owner AND r.scope = s.scope AND r.first_recorded_at <= $before
       AND (r.first_recorded_at < $before OR [r.sequence, r.id] < $last)
-      AND any(v IN [{version("r")}] WHERE
+      AND any(v IN [{version_at("r")}] WHERE
           CASE WHEN $deleted THEN v.retracted_at <= coalesce($known_at, v.retracted_at) AND v.duplicate_of IS NULL
           ELSE {holds("v", archived="$archived")} END AND (NOT $archived OR v.archived_at IS NOT NULL)
           AND ($kind IS NULL OR v.kind = $kind) AND ($category IS NULL OR toLower(v.category) = toLower($category))
@@ -29,7 +38,7 @@ CALL (s) {{
     RETURN r ORDER BY r.owner DESC, r.scope DESC, r.first_recorded_at DESC, r.sequence DESC, r.id DESC LIMIT $limit
 }}
 WITH r ORDER BY r.first_recorded_at DESC, r.sequence DESC, r.id DESC LIMIT $limit
-WITH r, {version("r")} AS v
+WITH r, {version_at("r")} AS v
 RETURN {record_map("v")} AS memory, [toString(r.first_recorded_at), toString(r.sequence), r.id] AS key
 """
 
@@ -70,7 +79,7 @@ RETURN toString(at) AS at, event, rest, CASE WHEN v IS NOT NULL THEN {record_map
 CHANGES = {
     "valid": f"""
 CALL () {{
-    {_MEMORIES} WITH {version("r")} AS v WHERE {holds("v")}
+    {_MEMORIES} WITH {version_at("r")} AS v WHERE {holds("v")}
     UNWIND [[v.valid_from, 'began'], [v.valid_to, 'ended']] AS event
     RETURN event, v, null AS f
     UNION ALL

@@ -13,7 +13,7 @@ from everwas.days import stored_offset
 from everwas.models.records import Record
 from everwas.selection import digest
 from everwas_graph import jobs
-from everwas_graph.cypher import holds, listed_record, record_list, record_map, to_record, to_time, version
+from everwas_graph.cypher import holds, record_from_values, record_map, record_values, to_record, to_time, version_at
 from everwas_graph.database import Row
 from everwas_graph.entities import aliases
 from everwas_graph.handles import Source, Transaction, space, visible
@@ -120,10 +120,10 @@ RETURN others
 
 TEXTS_EVER = f"{_EACH} UNWIND [r.text] + [(r)-[:WAS]->(v) | v.text] AS text RETURN DISTINCT text"
 
-_VERSIONS = f"{_EACH} WHERE {visible('r')} WITH {version('r')} AS v WHERE v IS NOT NULL"
+_VERSIONS = f"{_EACH} WHERE {visible('r')} WITH {version_at('r')} AS v WHERE v IS NOT NULL"
 
 # Reading a node's properties at once is quicker than looking up each.
-_AS_LISTS = f"WITH properties(v) AS v RETURN collect({record_list('v')}) AS records"
+_AS_LISTS = f"WITH properties(v) AS v RETURN collect({record_values('v')}) AS records"
 
 BY_ID = f"{_VERSIONS} {_AS_LISTS}"
 
@@ -297,7 +297,7 @@ def erase(tx: Transaction, ids: Sequence[str], priority: Priority = "live") -> N
 def unlink(tx: Transaction, ids: Sequence[str]) -> None:
     """Withdraw what was read in them."""
     tx.rows(UNLINK, ids=list(ids))
-    aliases.withdraw(tx, ids)
+    aliases.withdraw_aliases(tx, ids)
 
 
 def scrub(tx: Transaction, ids: Sequence[str]) -> None:
@@ -316,13 +316,13 @@ def by_id(source: Source, ids: Sequence[str]) -> dict[str, Record]:
     return _by_id(source.rows(BY_ID, ids=list(ids)))
 
 
-def holding(source: Source, ids: Sequence[str]) -> dict[str, Record]:
+def valid_by_id(source: Source, ids: Sequence[str]) -> dict[str, Record]:
     """Like `by_id`, but only those that were believed and valid."""
     return _by_id(source.rows(HOLDING, ids=list(ids)))
 
 
 def _by_id(rows: Sequence[Row]) -> dict[str, Record]:
-    return {record.id: record for record in map(listed_record, rows[0]["records"])}
+    return {record.id: record for record in map(record_from_values, rows[0]["records"])}
 
 
 def in_context(source: Source, ids: Sequence[str]) -> list[InContext]:

@@ -74,6 +74,6 @@ def scopes(reader: Reader, after: list[str] | None, limit: int) -> list[Scope]:
     return [Scope(**row) for row in reader.rows(SCOPES, after=after, limit=limit)]
 
 
-def vacate(tx: Transaction) -> None:
+def drop_if_empty(tx: Transaction) -> None:
     """Forget the scope itself if nothing is left in it. The transaction must do no more."""
     tx.rows(VACATE)

@@ -14,7 +14,7 @@ from everwas_graph.cypher import (
     record_map,
     relation_map,
     to_record,
-    version,
+    version_at,
 )
 from everwas_graph.handles import Reader, space, visible, within
 from everwas_graph.verdicts import FOLLOWED
@@ -133,7 +133,7 @@ COLLECT {{
         RETURN r, 1 + t.weight AS weight
     }}
     WITH r, sum(weight) AS weight WHERE NOT r.id IN $ids
-    WITH {version("r") if past else "r"} AS v, weight WHERE {holds("v")}
+    WITH {version_at("r") if past else "r"} AS v, weight WHERE {holds("v")}
     WITH v, weight ORDER BY weight DESC, v.recorded_at DESC LIMIT $memories
     RETURN {record_map("v")}
 }} AS memories
@@ -207,13 +207,15 @@ class Surroundings(NamedTuple):
     memories: list[Record]
 
 
-def names(reader: Reader, heads: Iterable[str], words: str, per_node: int) -> tuple[list[NamedEntity], list[list[str]]]:
+def find_names(
+    reader: Reader, heads: Iterable[str], words: str, per_node: int
+) -> tuple[list[NamedEntity], list[list[str]]]:
     """The entities, and the speakers as (key, name), whose names may be among a query's normalised words."""
     row = reader.rows(NAMES[reader.selection.moment.past], heads=list(heads), words=words, per_node=per_node)[0]
     return [NamedEntity(*each) for each in row["entities"]], row["speakers"]
 
 
-def hop(reader: Reader, seeds: Sequence[str], *, hub: int, per_node: int) -> list[Hop]:
+def one_hop(reader: Reader, seeds: Sequence[str], *, hub: int, per_node: int) -> list[Hop]:
     return [
         Hop(
             row["seed"],
@@ -258,7 +260,7 @@ RETURN v.id AS id, score LIMIT $limit
 """
 
 
-def any_phrase(spaces: Sequence[str], phrases: Sequence[str]) -> str:
+def lucene_query(spaces: Sequence[str], phrases: Sequence[str]) -> str:
     """A Lucene query. Inside quotes only a quote and a backslash have a meaning, so those are dropped."""
     quoted = " ".join('"' + phrase.replace("\\", " ").replace('"', " ") + '"' for phrase in phrases)
     return f"+text:({quoted}) +space:({' '.join(spaces)})"
@@ -274,6 +276,6 @@ def fulltext_search(reader: Reader, words: Sequence[str], limit: int, *, earlier
     owner, scopes = reader.selection.owner, reader.selection.scopes or ()
     spaces = [space(owner, scope) for scope in scopes] if 0 < len(scopes) <= _MAX_CLAUSES else [space(owner)]
     rows = reader.rows(
-        EARLIER if earlier else FULLTEXT_SEARCH, query=any_phrase(spaces, words[:_MAX_CLAUSES]), limit=limit
+        EARLIER if earlier else FULLTEXT_SEARCH, query=lucene_query(spaces, words[:_MAX_CLAUSES]), limit=limit
     )
     return {row["id"]: row["score"] for row in rows}

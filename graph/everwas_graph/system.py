@@ -14,7 +14,7 @@ from everwas_graph.cypher import END_OF_TIME, projection
 from everwas_graph.database import Database, Row
 from everwas_graph.entities import facts, queries
 from everwas_graph.handles import Tenant, Writer
-from everwas_graph.jobs import FAILED_AFTER, REVIVE, StepName
+from everwas_graph.jobs import FAILED_AFTER, RESET_ATTEMPTS, StepName
 from everwas_graph.receipts import Receipts
 from everwas_graph.sessions import handoffs, log
 
@@ -86,7 +86,7 @@ INDEXING_ERRORS = f"{_INDEXING_ERRORS} RETURN DISTINCT j.error AS error LIMIT 5"
 RETRY_INDEXING = f"""
 {_FAILED} AND j.step = 'index'
 WITH j LIMIT {_BATCH}
-SET j.revision = j.revision + 1, {REVIVE}
+SET j.revision = j.revision + 1, {RESET_ATTEMPTS}
 """
 
 REBUILDING = """
@@ -147,8 +147,8 @@ class System:
         nobody = Tenant(self._database, Access(owner="", name="")).reader("none")
         with ThreadPoolExecutor() as pool:
             for planning in (
-                pool.submit(search.names, nobody, ["none"], "none", 1),
-                pool.submit(search.hop, nobody, ["none"], hub=1, per_node=1),
+                pool.submit(search.find_names, nobody, ["none"], "none", 1),
+                pool.submit(search.one_hop, nobody, ["none"], hub=1, per_node=1),
                 pool.submit(search.surroundings, nobody, ["none"], limit=1, memories=1, hub=1),
                 pool.submit(facts.holding_with_outdated, nobody, ["none"]),
             ):
@@ -158,15 +158,15 @@ class System:
         """Likewise for what a coding agent's hooks ask first, since they cannot wait for it."""
         nobody = Tenant(self._database, Access(owner="", name="")).reader("none")
         self.tenant("none")
-        records.holding(nobody, ["none"])
-        log.listed(nobody, None, 1)
-        handoffs.of_session(nobody, "none")
+        records.valid_by_id(nobody, ["none"])
+        log.list_sessions(nobody, None, 1)
+        handoffs.session_handoff(nobody, "none")
         for flag in ("pinned", "confirmed", "open_item"):
-            handoffs.flagged(nobody, flag, 1)
-        handoffs.lapsed(nobody, "none")
-        log.latest(nobody, "none", 0, 1)
-        log.onwards(nobody, "none", 0, 1)
-        log.by_id(nobody, ["none"])
+            handoffs.flagged_memories(nobody, flag, 1)
+        handoffs.ended_texts(nobody, "none")
+        log.latest_messages(nobody, "none", 0, 1)
+        log.messages_from(nobody, "none", 0, 1)
+        log.messages_by_id(nobody, ["none"])
         code.look_up(nobody, [("none", "none", "none")])
 
     def warm_up_page(self) -> None:

@@ -13,7 +13,7 @@ from everwas.models.memories import Link, LinkType
 from everwas.models.records import Record
 from everwas.models.timeline import Conflict
 from everwas.selection import digest
-from everwas_graph.cypher import believed, projection, record_holds, record_map, to_record, to_time, version
+from everwas_graph.cypher import believed, projection, record_holds, record_map, to_record, to_time, version_at
 from everwas_graph.database import Row
 from everwas_graph.handles import Reader, Source, Transaction, visible, within
 
@@ -60,7 +60,7 @@ LINKS = f"{_TOUCHING} RETURN {_LINK} AS link"
 _OPEN = f"""
 AND {believed("t")} AND {record_holds("a")} AND {record_holds("b")}
 WITH t, a, b ORDER BY t.id LIMIT $limit
-WITH t, {version("a")} AS a, {version("b")} AS b
+WITH t, {version_at("a")} AS a, {version_at("b")} AS b
 RETURN t.id AS id, t.weight AS score, t.reason AS reason, toString(t.recorded_at) AS recorded_at,
        {record_map("a")} AS newer, {record_map("b")} AS older
 """
@@ -116,7 +116,7 @@ def retract(tx: Transaction, ties: Iterable[MemoryEdge]) -> None:
         tx.rows(RETRACT, ties=rows)
 
 
-def touching(source: Source, ids: Sequence[str]) -> list[MemoryEdge]:
+def edges_of(source: Source, ids: Sequence[str]) -> list[MemoryEdge]:
     return [MemoryEdge(*row["tie"]) for row in source.rows(TOUCHING, ids=list(ids))]
 
 
@@ -326,20 +326,20 @@ class Twin(NamedTuple):
 
 
 @dataclass
-class Web:
+class VerdictGraph:
     """Statements that are not deleted, by id, and the verdicts on them."""
 
     statements: dict[str, Statement] = field(default_factory=dict)
     ties: list[MemoryEdge] = field(default_factory=list)
 
 
-def joined(source: Source, ids: Sequence[str], unstored: Statement | None = None) -> Web:
+def graph_around(source: Source, ids: Sequence[str], unstored: Statement | None = None) -> VerdictGraph:
     """These records, and all that bear on their timelines. A statement that is only being tried can join them."""
-    web = Web({unstored.id: unstored} if unstored else {})
+    web = VerdictGraph({unstored.id: unstored} if unstored else {})
     for row in source.rows(JOINED, ids=list(ids)):
         web.statements[row["record"]["id"]] = Statement(to_record(row["record"]), **_parsed(row["times"]))
         web.ties += [MemoryEdge(*tie) for tie in row["ties"]]
-    return Web({each.id: each for each in placed_in_days(web.statements.values())}, web.ties)
+    return VerdictGraph({each.id: each for each in placed_in_days(web.statements.values())}, web.ties)
 
 
 def candidates(
@@ -365,7 +365,7 @@ def mark_judged(tx: Transaction, id: str) -> None:
     tx.rows(JUDGED, id=id)
 
 
-def repeating(source: Source, id: str, *, erasing: bool = False) -> list[str]:
+def duplicates_of(source: Source, id: str, *, erasing: bool = False) -> list[str]:
     """A memory's duplicates: those that are deleted if and when it was, or with `erasing` all of them."""
     return [row["id"] for row in source.rows(REPEATING, id=id, erasing=erasing)]
 

@@ -7,8 +7,8 @@ from everwas.days import local_day
 from everwas.models.handoffs import Recap, StartContext
 from everwas.models.memories import Memory
 from everwas_pipelines.pack import escape_tags, one_line
-from everwas_pipelines.statements import first_person
-from everwas_pipelines.tokens import cut_to_tokens
+from everwas_pipelines.statements import is_first_person
+from everwas_pipelines.text.tokens import cut_to_tokens
 
 GUIDANCE = (
     "A good memory is one or two self-contained sentences, and a decision keeps its reason. "
@@ -46,7 +46,7 @@ class _Section:
         return used
 
 
-def brief(
+def build_start_context(
     recaps: Sequence[Recap],
     knowledge: Sequence[Memory],
     open_items: Sequence[Memory],
@@ -92,7 +92,7 @@ def _recap(recap: Recap, several_scopes: bool, utc_offset: int) -> str:
 
 
 def _item(memory: Memory, several_scopes: bool) -> str:
-    notes = [memory.scope] * several_scopes + [memory.author] * first_person(memory.text)
+    notes = [memory.scope] * several_scopes + [memory.author] * is_first_person(memory.text)
     label = f"({one_line(', '.join(notes), 80)}) " if notes else ""
     return escape_tags(f"- {label}{one_line(memory.text, _ITEM_CHARACTERS)}")
 

@@ -49,7 +49,7 @@ def landmark(source: str, position: int) -> int:
     return zlib.crc32(source[position : position + 24].encode(errors="replace"))
 
 
-def split(source: str, span: Span, size: int, *, prose: bool, keep_until: int = 0) -> Iterator[Span]:
+def split_span(source: str, span: Span, size: int, *, prose: bool, keep_until: int = 0) -> Iterator[Span]:
     """Pieces of at most `size` characters. The first reaches beyond `keep_until` if it can.
 
     Prose is cut between sentences, and a short sentence before a cut is repeated after it.
@@ -183,7 +183,7 @@ class _Section:
     pieces: list[Span] = field(default_factory=list)
 
 
-def chunk(source: str, *, start: int = 0, size: int = 1000) -> list[Chunk]:
+def chunk_markdown(source: str, *, start: int = 0, size: int = 1000) -> list[Chunk]:
     """Chunks that hold all the non-blank text from `start` on, in order.
 
     None has more than `size` characters, but for a code block, a table or a horizontal rule that fits nowhere
@@ -198,12 +198,12 @@ def chunk(source: str, *, start: int = 0, size: int = 1000) -> list[Chunk]:
     return _join_rules(source, _join_rules(source, chunks, size), 2 * size)
 
 
-def windows(text: str, size: int = 1000) -> list[str]:
+def split_text(text: str, size: int = 1000) -> list[str]:
     """A message or memory in pieces of at most `size` characters, one for each vector. Never empty."""
     _check(size)
     if len(text) <= size:
         return [text]
-    return [text[start:end] for start, end in split(text, (0, len(text)), size, prose=True)] or [text[:size]]
+    return [text[start:end] for start, end in split_span(text, (0, len(text)), size, prose=True)] or [text[:size]]
 
 
 def _check(size: int) -> None:
@@ -236,7 +236,7 @@ def _sections(source: str, start: int, size: int) -> Iterator[_Section]:
                 yield section
                 section = _Section(block.start)
             elif block.end - done > size // 2:
-                section.pieces += split(source, (done, block.start), size, prose=False)
+                section.pieces += split_span(source, (done, block.start), size, prose=False)
                 yield section
                 section, done = _Section(block.start), block.start
             above = {level: text for level, text in above.items() if level < block.level}
@@ -245,7 +245,7 @@ def _sections(source: str, start: int, size: int) -> Iterator[_Section]:
         else:
             section.pieces += _pieces(source, block, (done, block.end), size)
             done = block.end
-    section.pieces += split(source, (done, len(source)), size, prose=False)
+    section.pieces += split_span(source, (done, len(source)), size, prose=False)
     yield section
 
 
@@ -280,7 +280,7 @@ def _pieces(source: str, block: Block, span: Span, size: int) -> Iterator[Span]:
             yield from _pieces(source, child, part, size)
     else:
         prose = block.kind in ("paragraph", "heading", "html_block")
-        yield from split(source, (start, end), size, prose=prose, keep_until=block.start)
+        yield from split_span(source, (start, end), size, prose=prose, keep_until=block.start)
 
 
 def _pack(source: str, pieces: Sequence[Span], size: int) -> Iterator[Span]:

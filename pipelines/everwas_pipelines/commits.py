@@ -78,7 +78,7 @@ class Commit:
     files: Sequence[str] = ()
 
 
-def memory_of(commit: Commit) -> NewMemory | None:
+def memory_from_commit(commit: Commit) -> NewMemory | None:
     """A decision for a breaking change or a migration, an observation for a fix, and nothing for the rest."""
     subject, _, body = commit.message.strip()[:_READ_CHARACTERS].replace("\r", "").partition("\n")
     subject, reverted = " ".join(subject.split()), _REVERT.match(subject)
@@ -209,7 +209,7 @@ class Deprecation(NamedTuple):
     successor: str | None = None
 
 
-def deprecated_by(message: str) -> Deprecation | None:
+def find_deprecation(message: str) -> Deprecation | None:
     """From a subject such as "Replace X with Y" or "Drop X"."""
     subject = headline(message)
     found = next(filter(None, (cue.match(subject) for cue in _CUES)), None)
@@ -218,7 +218,7 @@ def deprecated_by(message: str) -> Deprecation | None:
     return Deprecation(old, (found.groupdict().get("new") or "").rstrip(".") or None)
 
 
-def is_about(text: str, gone: Deprecation) -> bool:
+def mentions_deprecated(text: str, gone: Deprecation) -> bool:
     """One that also names the successor tells of the change, and is not outdated by it."""
     successor = gone.successor and _finder(gone.successor).search(text)
     return bool(_finder(gone.pattern).search(text)) and not successor

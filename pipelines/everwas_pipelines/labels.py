@@ -29,7 +29,7 @@ _TAG = re.compile(r"([^\W\d][^:]*):(?!//)\s*(\S.*)", re.DOTALL)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z-]*")
 
 
-def labels(tags: Sequence[str], metadata: Mapping[str, JsonValue]) -> Labels:
+def read_labels(tags: Sequence[str], metadata: Mapping[str, JsonValue]) -> Labels:
     """A record's labels. Plain tags, times, and keys of provenance are left out."""
     found: dict[str, frozenset[str]] = {}
     for key, value in _pairs(tags, metadata):
@@ -38,23 +38,23 @@ def labels(tags: Sequence[str], metadata: Mapping[str, JsonValue]) -> Labels:
     return found
 
 
-def differing(one: Labels, other: Labels) -> list[str]:
+def differing_keys(one: Labels, other: Labels) -> list[str]:
     """The keys that both have, with different values."""
     return [key for key, values in one.items() if other.get(key, values) != values]
 
 
-def dividing(several: Iterable[Labels]) -> set[str]:
+def varying_keys(several: Iterable[Labels]) -> set[str]:
     """The keys on which some of them differ."""
     first: dict[str, frozenset[str]] = {}
     return {key for each in several for key, values in each.items() if first.setdefault(key, values) != values}
 
 
-def other_party(one: Labels, other: Labels) -> bool:
+def parties_differ(one: Labels, other: Labels) -> bool:
     """Whether they name different users, customers or the like."""
-    return any(_role(key) == "party" and one[key].isdisjoint(other[key]) for key in differing(one, other))
+    return any(_role(key) == "party" and one[key].isdisjoint(other[key]) for key in differing_keys(one, other))
 
 
-def identifying(
+def select_labels(
     tags: Sequence[str], metadata: Mapping[str, JsonValue], *, parties: bool = False
 ) -> tuple[list[str], dict[str, JsonValue]]:
     """Those of the tags and metadata that are labels, as they were given. With `parties`, only those of a party."""
@@ -69,12 +69,12 @@ def identifying(
     )
 
 
-def joined_metadata(several: Sequence[Mapping[str, JsonValue]]) -> dict[str, JsonValue]:
+def merge_metadata(several: Sequence[Mapping[str, JsonValue]]) -> dict[str, JsonValue]:
     """The first value of each key. A label that differs gets a list of all, so that a filter for any still passes."""
     joined = {key: value for each in reversed(several) for key, value in each.items()}
     for key in joined:
         values = [each[key] for each in several if key in each]
-        if dividing(labels([], {key: value}) for value in values):
+        if varying_keys(read_labels([], {key: value}) for value in values):
             items = [item for value in values for item in (value if isinstance(value, list) else [value])]
             joined[key] = list({json.dumps(item, sort_keys=True): item for item in items}.values())
     return joined

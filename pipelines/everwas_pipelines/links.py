@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 
 from everwas.selection import digest
-from everwas_pipelines.chunking import Block, read_blocks, split
+from everwas_pipelines.chunking import Block, read_blocks, split_span
 
 _MOST_ADDRESSES = 2000
 _LONGEST_ADDRESS = 900
@@ -100,7 +100,7 @@ def _written_links(text: str) -> Iterator[Link]:
         if block.kind == "html_block":
             yield from _anchors(_HTML_CODE.sub("", block.content))
         else:
-            for start, end in split(block.content, (0, len(block.content)), _LONGEST_PARAGRAPH, prose=False):
+            for start, end in split_span(block.content, (0, len(block.content)), _LONGEST_PARAGRAPH, prose=False):
                 yield from _inline_links(block.content[start:end], env)
 
 

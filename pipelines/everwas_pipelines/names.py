@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from everwas.language import FUNCTION_WORDS
+from everwas.text import FUNCTION_WORDS
 
 LONGEST_NAME = 200
 
@@ -54,7 +54,7 @@ def name_key(name: str) -> str:
     return key if len(name) <= LONGEST_NAME and len(key) <= 4 * LONGEST_NAME else ""
 
 
-def head_of(key: str) -> str:
+def key_head(key: str) -> str:
     return " ".join(key.split(" ")[:2])
 
 
@@ -63,7 +63,7 @@ def subject_of_title(title: str) -> str:
     return _QUALIFIER.sub("", title).strip() or title
 
 
-class Text:
+class NameMatcher:
     """A text, split into words once for any number of look-ups."""
 
     def __init__(self, text: str) -> None:
@@ -80,7 +80,7 @@ class Text:
         """The names that a stored text uses as names. Each is judged alone, so order of arrival cannot matter."""
         return [found.named for found in self._occurrences(names) if self._is_mention(found)]
 
-    def asks_about(self, names: "NameSet[N]") -> list[Occurrence[N]]:
+    def names_in_query(self, names: "NameSet[N]") -> list[Occurrence[N]]:
         """The names in a query, which may be typed in any case. A name inside a longer one is left out."""
         careless = self._text[1:] == self._text[1:].lower()
         found = [

@@ -7,9 +7,9 @@ from everwas_pipelines.statements import (
     case_differs,
     names_differ,
     negation_differs,
+    normalise_wording,
     numbers_differ,
     several_sentences,
-    wording,
 )
 
 _FEWEST_WORDS = 3
@@ -42,25 +42,25 @@ def overlaps(one: str, other: str, *, alike: bool) -> bool:
     return alike and not (numbers_differ(one, other) or names_differ(one, other) or negation_differs(one, other))
 
 
-def combined(texts: Sequence[str]) -> str:
+def merge_texts(texts: Sequence[str]) -> str:
     """All of their sentences, but for those that another says too."""
     kept: list[str] = []
     for sentence in (each for text in texts for each in _sentences(text)):
-        if not any(wording(each) == wording(sentence) or _says(each, sentence) for each in kept):
+        if not any(normalise_wording(each) == normalise_wording(sentence) or _says(each, sentence) for each in kept):
             shorter = [place for place, each in enumerate(kept) if _says(sentence, each)]
             kept = [each for place, each in enumerate(kept) if place not in shorter]
             kept.insert(shorter[0] if shorter else len(kept), sentence)
     return " ".join(each if re.search(r"[.!?…。]\W*$", each) else f"{each}." for each in kept)
 
 
-def may_tell_of_an_event(text: str) -> bool:
+def may_describe_event(text: str) -> bool:
     """It errs towards yes."""
     return bool(_PAST.search(text))
 
 
 def _says(whole: str, part: str) -> bool:
     """Whether one sentence is the other, or begins as it does and only adds to it."""
-    longer, shorter = wording(whole), wording(part)
+    longer, shorter = normalise_wording(whole), normalise_wording(part)
     added = longer.removeprefix(shorter)
     adds = longer.startswith(shorter) and _ADDS.match(added) and not _QUALIFIES.search(added)
     return bool(adds) and len(shorter.split()) >= _FEWEST_WORDS and not negation_differs(whole, part)

@@ -52,7 +52,7 @@ class Haystack(_Part):
         return dict.fromkeys(each.source_id for each in self.documents) | said
 
 
-def read(path: Path) -> Iterator[Haystack]:
+def read_haystacks(path: Path) -> Iterator[Haystack]:
     """JSON or JSON Lines, gzipped or not."""
     for number, value in enumerate(_values(path), 1):
         where = f"{path}, haystack {number}"

@@ -34,7 +34,7 @@ _THIRD_PERSON = {
 }
 
 
-def first_person(text: str) -> bool:
+def is_first_person(text: str) -> bool:
     return _FIRST_PERSON.search(text) is not None
 
 
@@ -435,7 +435,7 @@ _AFTER_ORDINAL = re.compile(
 )
 
 
-def wording(text: str) -> str:
+def normalise_wording(text: str) -> str:
     """The text without case, spacing and final punctuation. Signs within it stay: "C++" is not "C#"."""
     folded = unicodedata.normalize("NFC", text).casefold().translate(_APOSTROPHES)
     return " ".join(folded.split()).rstrip(" .!,;:…。！")

@@ -19,7 +19,7 @@ def strength(record: Record, now: datetime) -> float:
     return _standing(record) * _freshness(record, now)
 
 
-def nudge(record: Record, now: datetime) -> float:
+def score_factor(record: Record, now: datetime) -> float:
     """The factor for its score in a search."""
     importance = 1 + 0.03 * ((record.importance or 3) - 3)
     return math.sqrt(_standing(record)) * importance * (_FADED + (1 - _FADED) * _freshness(record, now))

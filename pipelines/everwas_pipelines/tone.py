@@ -44,7 +44,7 @@ class Tone(NamedTuple):
     names: int
 
 
-class Wish(NamedTuple):
+class QueryIntent(NamedTuple):
     """What a query is after."""
 
     time: bool
@@ -62,10 +62,10 @@ def tone_of(text: str) -> Tone:
     return Tone(start.count("?"), *(len(each.findall(start)) for each in (_SELF, _OTHER, _TIME, _NUMBER, _NAME)))
 
 
-def wish_of(query: str) -> Wish:
+def detect_intent(query: str) -> QueryIntent:
     start = query[:_READ].strip()
     reply = bool(_EARLIER.search(start))
-    return Wish(
+    return QueryIntent(
         time=bool(_WHEN.match(start)),
         amount=bool(_AMOUNT.match(start)),
         name=bool(_WHICH.match(start)),

@@ -8,19 +8,17 @@ from everwas.errors import InvalidInput
 from everwas_pipelines.statements import (
     case_differs,
     corrects_case,
-    first_person,
+    is_first_person,
     name_author,
     names_differ,
     negation_differs,
+    normalise_wording,
     numbers_differ,
     set_apart,
     several_sentences,
     spelling_in,
-    wording,
 )
-from everwas_pipelines.tokens import cut_to_tokens
-
-__all__ = ["Said", "Verdict", "decide", "wording"]
+from everwas_pipelines.text.tokens import cut_to_tokens
 
 REPLACES_ABOVE = 0.9
 SURE_ABOVE = 0.99
@@ -35,7 +33,7 @@ JUDGED_TOKENS = 80
 Cosine = Callable[[str, str], float]
 
 
-class Said(NamedTuple):
+class AuthoredText(NamedTuple):
     text: str
     author: str
 
@@ -66,7 +64,9 @@ class _Case(NamedTuple):
         return self.shown == self and not several_sentences(self.older)
 
 
-def decide(pairs: Sequence[tuple[Said, Said]], judge: Judge | None, cosine: Cosine | None = None) -> list[Verdict]:
+def decide_verdicts(
+    pairs: Sequence[tuple[AuthoredText, AuthoredText]], judge: Judge | None, cosine: Cosine | None = None
+) -> list[Verdict]:
     """A verdict for each (older, newer), from at most two calls of the judge. Without one, only wording counts."""
     verdicts: dict[int, Verdict] = {}
     cases: dict[int, _Case] = {}
@@ -100,18 +100,18 @@ def _second_question(case: _Case, verdict: Verdict) -> tuple[str, str] | None:
     return None
 
 
-def _by_rule(older: Said, newer: Said) -> Verdict | None:
-    if older.author != newer.author and first_person(older.text) and first_person(newer.text):
+def _by_rule(older: AuthoredText, newer: AuthoredText) -> Verdict | None:
+    if older.author != newer.author and is_first_person(older.text) and is_first_person(newer.text):
         return Verdict("coexists", 1.0)
-    wordings = wording(older.text), wording(newer.text)
+    wordings = normalise_wording(older.text), normalise_wording(newer.text)
     if wordings[0] == wordings[1]:
         return Verdict("replaces" if corrects_case(older.text, newer.text) else "duplicate", 1.0)
     return None if all(wordings) else Verdict("coexists", 1.0)
 
 
-def _as_judged(said: Said, other: Said) -> str:
+def _as_judged(said: AuthoredText, other: AuthoredText) -> str:
     text = said.text.strip()
-    if not first_person(text) or first_person(other.text):
+    if not is_first_person(text) or is_first_person(other.text):
         return text
     if name := spelling_in(other.text, said.author):
         return name_author(text, name)

@@ -18,35 +18,35 @@ from everwas_graph.maintenance.instance import Owners, ScheduleStore
 from everwas_graph.memories import UsageStore
 from everwas_graph.schema import migrate
 from everwas_graph.system import System
-from everwas_services.access.service import Keys, Tickets
+from everwas_services.access.service import KeyService, Tickets
 from everwas_services.code.files import check_globs
 from everwas_services.code.folders import Folders
-from everwas_services.code.service import CodeIndex, Parsers
+from everwas_services.code.service import CodeService, Parsers
 from everwas_services.jobs.index import Indexer
-from everwas_services.jobs.judge import Candidates, Judging
+from everwas_services.jobs.judge import Candidates, MemoryJudge
 from everwas_services.jobs.link import Linker
-from everwas_services.jobs.llm import Consultant
-from everwas_services.jobs.rebuild import IndexAuditor, Outgoing
+from everwas_services.jobs.llm import LlmSteps
+from everwas_services.jobs.rebuild import IndexAuditor, PreviousEmbedder
 from everwas_services.jobs.workers import Step, Workers
 from everwas_services.limits import Limits
 from everwas_services.maintenance.backups import Backups
 from everwas_services.maintenance.erasure import expire, expire_for_all
 from everwas_services.maintenance.models import ModelChecker, ModelSwitcher
 from everwas_services.maintenance.purge import ManagedNeo4j, Purger
-from everwas_services.maintenance.schedules import Chore, Job, Scheduler
+from everwas_services.maintenance.schedules import InstanceJob, Scheduler, UpkeepJob
 from everwas_services.maintenance.status import StatusService
 from everwas_services.maintenance.upkeep import consolidate, decay, invalidate
-from everwas_services.memories.categories import Sorter
+from everwas_services.memories.categories import CategorySorter
 from everwas_services.memories.service import MemoryService
 from everwas_services.models import plugins
-from everwas_services.models.embeddings import Space, Spaces
-from everwas_services.models.judge import Judges
+from everwas_services.models.embeddings import EmbeddingSpace, EmbeddingSpaces
+from everwas_services.models.judge import ManagedJudge
 from everwas_services.models.llms import LanguageModels
 from everwas_services.search.pipeline import SearchPipeline
 from everwas_services.search.usage import UsageRecorder
 from everwas_services.sessions.distiller import Distiller
 from everwas_services.sessions.handoffs import WorkingMemoryService
-from everwas_services.sessions.prompts import PromptService, counting
+from everwas_services.sessions.prompts import PromptService, token_counter
 from everwas_services.sessions.service import QuietSessions
 from everwas_services.settings import Settings
 
@@ -56,8 +56,8 @@ class Services:
     """The parts that requests use. A route asks for one by its type, with `access.gate.part`."""
 
     system: System
-    keys: Keys
-    spaces: Spaces
+    keys: KeyService
+    spaces: EmbeddingSpaces
     workers: Workers
     search: SearchPipeline
     memory_service: MemoryService
@@ -67,7 +67,7 @@ class Services:
     tickets: Tickets
     prompter: PromptService
     working: WorkingMemoryService
-    code: CodeIndex
+    code: CodeService
     folders: Folders
     uses: UsageRecorder
     audit: IndexAuditor
@@ -91,20 +91,20 @@ def wire(
     serving: bool = True,
 ) -> Services:
     """Start everything, and leave its stopping to `stack`. Models load first, while Neo4j may be starting."""
-    extractor, embedding = plugins.extractor(settings, stack), stack.enter_context(ExitStack())
-    embedder, language_models = plugins.embedder(settings, embedding), LanguageModels.from_settings(settings)
-    reranker, judge = plugins.reranker(settings, stack), plugins.judge(settings, stack)
-    expander = plugins.graph_expander(settings)
-    count, summariser = counting(plugins.token_counter(settings)), plugins.summariser(settings)
-    index = stack.enter_context(closing(plugins.vector_index(settings)))
-    spaces = Spaces(Space.of(embedder, index, embedding))
-    judges, sorter, consultant = Judges(judge), Sorter(spaces, language_models), Consultant(language_models)
-    judging = Judging(Candidates(spaces), judges if judge else None, language_models)
+    extractor, embedding = plugins.make_extractor(settings, stack), stack.enter_context(ExitStack())
+    embedder, language_models = plugins.make_embedder(settings, embedding), LanguageModels.from_settings(settings)
+    reranker, judge = plugins.make_reranker(settings, stack), plugins.make_judge(settings, stack)
+    expander = plugins.make_graph_expander(settings)
+    count, summariser = token_counter(plugins.make_token_counter(settings)), plugins.make_summariser(settings)
+    index = stack.enter_context(closing(plugins.make_vector_index(settings)))
+    spaces = EmbeddingSpaces(EmbeddingSpace.of(embedder, index, embedding))
+    judges, sorter, consultant = ManagedJudge(judge), CategorySorter(spaces, language_models), LlmSteps(language_models)
+    judging = MemoryJudge(Candidates(spaces), judges if judge else None, language_models)
 
     database = stack.enter_context(closing(connect()))
     migrate(database)
     system = System(database)
-    audit = IndexAuditor(system, spaces, Outgoing(settings), deciding=serving)
+    audit = IndexAuditor(system, spaces, PreviousEmbedder(settings), is_primary=serving)
     indexer = Indexer(spaces, audit.require_current)
 
     def judge_each(writer: Writer, ids: Sequence[str]) -> None:
@@ -159,12 +159,12 @@ def wire(
     jobs, chores = _jobs(memory_service, spaces, uses, folders, backups), _chores(settings, owners, backups, audit)
     scheduler = stack.enter_context(closing(Scheduler(ScheduleStore(database), system, jobs, chores)))
     if serving:
-        scheduler.set_chores()
+        scheduler.schedule_instance_jobs()
     if settings.bulk_work:
         scheduler.start()
     return Services(
         system=system,
-        keys=Keys(system, admin_key),
+        keys=KeyService(system, admin_key),
         spaces=spaces,
         workers=workers,
         search=recall,
@@ -197,32 +197,34 @@ def _warm_up(system: System) -> None:
 
 
 def _jobs(
-    memory_service: MemoryService, spaces: Spaces, uses: UsageRecorder, folders: Folders, backups: Backups
-) -> dict[str, Job]:
+    memory_service: MemoryService, spaces: EmbeddingSpaces, uses: UsageRecorder, folders: Folders, backups: Backups
+) -> dict[str, UpkeepJob]:
     return {
-        "decay": Job(DecayInput, lambda tenant, wanted: decay(tenant, uses, wanted)),
-        "consolidate": Job(
+        "decay": UpkeepJob(DecayInput, lambda tenant, wanted: decay(tenant, uses, wanted)),
+        "consolidate": UpkeepJob(
             ConsolidateInput, lambda tenant, wanted: consolidate(tenant, memory_service, spaces, uses, wanted)
         ),
-        "invalidate": Job(WeakenInput, lambda tenant, wanted: invalidate(tenant, folders, wanted)),
-        "expire": Job(ExpireInput, expire),
-        "export": Job(SaveInput, backups.save_export),
+        "invalidate": UpkeepJob(WeakenInput, lambda tenant, wanted: invalidate(tenant, folders, wanted)),
+        "expire": UpkeepJob(ExpireInput, expire),
+        "export": UpkeepJob(SaveInput, backups.save_export),
     }
 
 
-def _chores(settings: Settings, owners: Owners, backups: Backups, audit: IndexAuditor) -> dict[str, Chore]:
+def _chores(settings: Settings, owners: Owners, backups: Backups, audit: IndexAuditor) -> dict[str, InstanceJob]:
     days = settings.session_retention_days
     old = ExpireInput(days=days or 0, keep_memories=settings.retention_keeps_memories)
     return {
-        "backup": Chore(settings.backup_hours, partial(backups.back_up, settings.backups_kept)),
-        "reindex": Chore(settings.reindex_hours, lambda: audit.rebuild(dry_run=False).queued),
-        "retention": Chore(6 if days else 0, partial(expire_for_all, owners, old)),
+        "backup": InstanceJob(settings.backup_hours, partial(backups.back_up, settings.backups_kept)),
+        "reindex": InstanceJob(settings.reindex_hours, lambda: audit.rebuild(dry_run=False).queued),
+        "retention": InstanceJob(6 if days else 0, partial(expire_for_all, owners, old)),
     }
 
 
-def _code(settings: Settings, database: Database, spaces: Spaces, stack: ExitStack) -> tuple[CodeIndex, Folders]:
+def _code(
+    settings: Settings, database: Database, spaces: EmbeddingSpaces, stack: ExitStack
+) -> tuple[CodeService, Folders]:
     defaults = CodeSettings(**{name: getattr(settings, f"code_{name}") for name in CodeSettings.model_fields})
     check_globs(defaults)
-    code = CodeIndex(stack.enter_context(closing(Parsers())), defaults, spaces)
+    code = CodeService(stack.enter_context(closing(Parsers())), defaults, spaces)
     folders = Folders(FolderStore(database), code, data=settings.data, watch=settings.code_watch)
     return code, stack.enter_context(closing(folders))

@@ -11,23 +11,23 @@ from everwas_graph import jobs
 from everwas_graph.handles import Tenant
 from everwas_graph.system import System
 
-ROOM = 64 * 2**20
-LAST_ROOM = 16 * 2**20
+MIN_FREE_BYTES = 64 * 2**20
+LAST_FREE_BYTES = 16 * 2**20
 """Neo4j halts when a write meets a full disk. So first no more is taken in, and then nothing is written at all."""
 
 _BURST_SECONDS = 2
 _KEYS_TRACKED = 10_000
 
 
-def has_room(folder: Path, room: int = ROOM) -> bool:
+def has_disk_space(folder: Path, room: int = MIN_FREE_BYTES) -> bool:
     try:
         return shutil.disk_usage(folder).free >= room
     except OSError:
         return True
 
 
-def need_room(folder: Path, room: int = ROOM) -> None:
-    if not has_room(folder, room):
+def require_disk_space(folder: Path, room: int = MIN_FREE_BYTES) -> None:
+    if not has_disk_space(folder, room):
         raise Unavailable(
             f"The service's disk has under {room >> 20} MiB free, so nothing was stored. Free some space."
         )
@@ -57,9 +57,9 @@ class Limits:
                 raise Busy(f"This key is over EVERWAS_RATE_LIMIT, {self._rate:,} requests a second. Slow down.")
             self._paid_until[key] = until
 
-    def admit_more(self, tenant: Tenant) -> None:
+    def admit_write(self, tenant: Tenant) -> None:
         """For a request that adds to the store."""
-        need_room(self._data)
+        require_disk_space(self._data)
         second = int(time.monotonic())
         if 0 < self._backlog <= self._owed(None, second) and self._backlog <= self._owed(tenant, second):
             raise Busy(

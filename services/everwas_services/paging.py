@@ -10,7 +10,7 @@ from typing import TypeVar
 from pydantic import TypeAdapter
 
 from everwas.errors import InvalidInput
-from everwas.models.base import utc_time
+from everwas.models.base import parse_utc_time
 
 T = TypeVar("T")
 _SORT_KEY = TypeAdapter(list[str])
@@ -39,15 +39,15 @@ class Paging:
             raise InvalidInput(BAD_CURSOR) from None
 
 
-def time_in(after: Sequence[str]) -> datetime:
+def cursor_time(after: Sequence[str]) -> datetime:
     """The time with which a cursor's sort key begins."""
     try:
-        return utc_time(after[0])
+        return parse_utc_time(after[0])
     except (IndexError, ValueError):
         raise InvalidInput(BAD_CURSOR) from None
 
 
-def time_and_id_in(after: Sequence[str] | None) -> tuple[datetime, str] | None:
+def cursor_time_and_id(after: Sequence[str] | None) -> tuple[datetime, str] | None:
     if after is not None and len(after) != 2:
         raise InvalidInput(BAD_CURSOR)
-    return None if after is None else (time_in(after), after[1])
+    return None if after is None else (cursor_time(after), after[1])

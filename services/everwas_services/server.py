@@ -18,7 +18,7 @@ from everwas.models.access import KeyInput
 from everwas_services.access.origins import STYLESHEET_PATH, is_loopback
 from everwas_services.access.service import new_token
 from everwas_services.local import folder
-from everwas_services.local.neo4j import GivenNeo4j, OwnNeo4j
+from everwas_services.local.neo4j import ExternalNeo4j, SupervisedNeo4j
 from everwas_services.settings import VERSION, Settings
 from everwas_services.telemetry import export_spans
 
@@ -80,9 +80,9 @@ def serve(settings: Settings, on_ready: Callable[[Instance], None]) -> None:
         export_spans(stack, VERSION)
         log.info("Starting Everwas on the data in %s", settings.data)
         neo4j = (
-            GivenNeo4j(settings.neo4j_url, settings)
+            ExternalNeo4j(settings.neo4j_url, settings)
             if settings.neo4j_url
-            else OwnNeo4j(settings, url + STYLESHEET_PATH, stack)
+            else SupervisedNeo4j(settings, url + STYLESHEET_PATH, stack)
         )
         # Imported here so that most of Everwas loads while Java does.
         with signals_postponed():
@@ -91,10 +91,10 @@ def serve(settings: Settings, on_ready: Callable[[Instance], None]) -> None:
             from everwas_services.api.app import create_app
             from everwas_services.app import wire
 
-        holder = folder.kept(settings.data / "instance-id", lambda: secrets.token_hex(8))
-        managed = neo4j if isinstance(neo4j, OwnNeo4j) else None
+        holder = folder.read_or_create(settings.data / "instance-id", lambda: secrets.token_hex(8))
+        managed = neo4j if isinstance(neo4j, SupervisedNeo4j) else None
         services = wire(settings, neo4j.connect, stack, admin_key=admin_key, holder=holder, neo4j=managed)
-        local_key = folder.kept(settings.data / LOCAL_KEY_FILE, new_token)
+        local_key = folder.read_or_create(settings.data / LOCAL_KEY_FILE, new_token)
         services.keys.register(local_key, KeyInput(owner="local", name=_user_name()))
         instance = Instance(
             pid=os.getpid(),
@@ -135,7 +135,7 @@ def _local_url(settings: Settings) -> str:
 
 def _admin_key(settings: Settings) -> str:
     if settings.admin_key is None:
-        return folder.kept(settings.data / ADMIN_KEY_FILE, new_token)
+        return folder.read_or_create(settings.data / ADMIN_KEY_FILE, new_token)
     key = settings.admin_key.get_secret_value().strip()
     shared = settings.public_url or not is_loopback(settings.host)
     if len(key) < (_SHORTEST_SHARED_ADMIN_KEY if shared else 1):
@@ -172,7 +172,7 @@ def work(settings: Settings, on_ready: Callable[[], None]) -> None:
 
     with until_signalled() as stack:
         export_spans(stack, VERSION)
-        connect = GivenNeo4j(settings.neo4j_url, settings).connect
+        connect = ExternalNeo4j(settings.neo4j_url, settings).connect
         settings = settings.model_copy(update={"bulk_work": True})
         wire(settings, connect, stack, admin_key=new_token(), holder=secrets.token_hex(8), serving=False)
         on_ready()

@@ -22,7 +22,7 @@ from everwas.errors import Unavailable
 REQUEST_ID = ContextVar[str | None]("request_id", default=None)
 
 
-def configure(format: str, level: str) -> None:
+def configure_logging(format: str, level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if format == "json" else _Text("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
     logging.basicConfig(handlers=[handler], level=max(logging.WARNING, logging.getLevelNamesMapping()[level.upper()]))

@@ -51,7 +51,9 @@ def test_it_asks_a_scope_of_the_users_own(run, client, file):
 
 @pytest.mark.parametrize("published", [LOCOMO, LONGMEMEVAL])
 def test_published_layouts_are_read(file, published):
-    (haystack,) = question_sets.read(file(gzip.compress(json.dumps([published], indent=2).encode("utf-8-sig"))))
+    (haystack,) = question_sets.read_haystacks(
+        file(gzip.compress(json.dumps([published], indent=2).encode("utf-8-sig")))
+    )
     (message,), (question,) = haystack.sessions[0].messages, haystack.questions
     assert (message.content, message.occurred_at.isoformat()) == ("Look! [image: a kite]", "2023-05-08T13:56:00+00:00")
     assert (question.gold, question.type) == ([message.source_id], "4")
@@ -70,4 +72,4 @@ def test_published_layouts_are_read(file, published):
 )
 def test_a_bad_file_names_its_fault(file, content, cause):
     with pytest.raises(InvalidInput, match=cause):
-        list(question_sets.read(file(content)))
+        list(question_sets.read_haystacks(file(content)))

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from everwas import InvalidInput
-from everwas_pipelines.chunking import chunk, windows
+from everwas_pipelines.chunking import chunk_markdown, split_text
 
 
 def sentences(count, seed=0):
@@ -20,11 +20,11 @@ def paragraph(count, seed=0):
 
 
 def texts(source, **options):
-    return [each.text for each in chunk(source, **options)]
+    return [each.text for each in chunk_markdown(source, **options)]
 
 
 def assert_sound(source, start=0, size=1000):
-    chunks = chunk(source, start=start, size=size)
+    chunks = chunk_markdown(source, start=start, size=size)
     covered = start
     for each in chunks:
         assert each.text == source[each.start : each.end]
@@ -84,7 +84,7 @@ def test_no_text_is_lost(source, start, size):
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.lists(PARTS, max_size=40).map("".join), st.sampled_from([1, 7, 40]))
 def test_windows_fit_and_hold_every_character(text, size):
-    pieces = windows(text, size)
+    pieces = split_text(text, size)
     assert pieces
     assert all(len(piece) <= size for piece in pieces)
     rest = iter("".join(pieces))
@@ -94,7 +94,7 @@ def test_windows_fit_and_hold_every_character(text, size):
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_chunks_carry_the_headings_above_them(newline):
     source = "Intro\n\n# One\na\n\n## Two\nb\n\n### Three\nc\n\n## Four\nd\n\nFive\n====\ne".replace("\n", newline)
-    assert [(each.headings, each.text[-1]) for each in chunk(source)] == [
+    assert [(each.headings, each.text[-1]) for each in chunk_markdown(source)] == [
         ((), "o"),
         (("One",), "a"),
         (("One", "Two"), "b"),
@@ -105,12 +105,12 @@ def test_chunks_carry_the_headings_above_them(newline):
 
 
 def test_headings_are_plain_text():
-    [only] = chunk("\ufeff# The **`snake_case`** [guide](x.md) &amp; more ##\ntext")
+    [only] = chunk_markdown("\ufeff# The **`snake_case`** [guide](x.md) &amp; more ##\ntext")
     assert only.headings == ("The snake_case guide & more",)
 
 
 def test_start_skips_front_matter():
-    [only] = chunk("---\na: b\n---\nBody", start=13)
+    [only] = chunk_markdown("---\na: b\n---\nBody", start=13)
     assert (only.text, only.start, only.headings) == ("Body", 13, ())
 
 
@@ -151,7 +151,7 @@ def test_a_rule_joins_a_neighbour(rule, source, expected):
 
 
 def test_small_blocks_are_packed():
-    found = chunk("\n\n".join(sentences(200)))
+    found = chunk_markdown("\n\n".join(sentences(200)))
     assert all(len(each.text) <= 1000 for each in found)
     assert all(second.end - first.start > 1000 for first, second in pairwise(found))
     assert sum(each.text.count("Note") for each in found) == 200
@@ -166,7 +166,7 @@ def test_small_blocks_are_packed():
     ids=["fence", "table"],
 )
 def test_code_and_tables_stay_whole_up_to_twice_the_size(block):
-    found = chunk(f"# Top\n\nBefore.\n\n{block}\n\nAfter.")
+    found = chunk_markdown(f"# Top\n\nBefore.\n\n{block}\n\nAfter.")
     assert block in [each.text for each in found]
     assert {each.headings for each in found} == {("Top",)}
 
@@ -224,11 +224,11 @@ def test_an_edit_changes_few_chunks(joint):
 
 
 def test_blank_text_has_no_chunks_but_one_window():
-    assert chunk(" \n\t") == []
-    assert windows(" fits ") == [" fits "]
-    assert len(windows(" " * 5000)) == 1
+    assert chunk_markdown(" \n\t") == []
+    assert split_text(" fits ") == [" fits "]
+    assert len(split_text(" " * 5000)) == 1
 
 
 def test_size_must_be_positive():
     with pytest.raises(InvalidInput, match="positive"):
-        chunk("text", size=0)
+        chunk_markdown("text", size=0)

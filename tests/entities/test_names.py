@@ -2,7 +2,7 @@ from collections import namedtuple
 
 import pytest
 
-from everwas_pipelines.names import NameSet, Text, head_of, name_key, subject_of_title
+from everwas_pipelines.names import NameMatcher, NameSet, key_head, name_key, subject_of_title
 
 Named = namedtuple("Named", "key name")
 NAMES = ["Oman", "Ada", "Ada Brandt", "Music", "billing-api", "C++", "The Who", "Zoë", "Sea of glass"]
@@ -37,9 +37,9 @@ def test_names_that_look_alike_do_not():
     ],
 )
 def test_a_text_mentions_only_what_it_uses_as_a_name(text, expected):
-    found = Text(text).mentions(KNOWN)
+    found = NameMatcher(text).mentions(KNOWN)
     assert [each.name for each in found] == expected
-    assert {head_of(each.key) for each in found} <= Text(text).heads()
+    assert {key_head(each.key) for each in found} <= NameMatcher(text).heads()
 
 
 @pytest.mark.parametrize(
@@ -52,12 +52,12 @@ def test_a_text_mentions_only_what_it_uses_as_a_name(text, expected):
     ],
 )
 def test_a_query_may_be_careless_with_case(query, expected):
-    assert [each.named.name for each in Text(query).asks_about(KNOWN)] == expected
+    assert [each.named.name for each in NameMatcher(query).names_in_query(KNOWN)] == expected
 
 
 def test_names_can_be_taken_out():
-    text = Text("What is Ada's view of Zoë?")
-    assert text.without(text.asks_about(KNOWN)) == "What is view of ?"
+    text = NameMatcher("What is Ada's view of Zoë?")
+    assert text.without(text.names_in_query(KNOWN)) == "What is view of ?"
 
 
 def test_a_titles_qualifier_is_not_part_of_its_subject():

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 import everwas_graph
-from everwas_graph.database import Database, planned_once
+from everwas_graph.database import Database, prepare_statement
 from everwas_graph.schema import migrate
 
 INDEXED = """
@@ -49,5 +49,5 @@ def operators(plan):
 @pytest.mark.parametrize("statement", list(statements()))
 def test_every_plan_starts_from_an_index_seek(nearly_empty, statement):
     with nearly_empty._driver.session() as session:
-        plan = session.run(f"EXPLAIN {planned_once(statement)[0]}", p={}).consume().plan
+        plan = session.run(f"EXPLAIN {prepare_statement(statement)[0]}", p={}).consume().plan
     assert [step for step in operators(plan) if "Scan" in step[0]] == []

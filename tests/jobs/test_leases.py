@@ -6,7 +6,7 @@ from everwas.selection import Access
 from everwas_graph import jobs as leases
 from everwas_graph.handles import Tenant
 from everwas_graph.jobs import Leases
-from everwas_graph.maintenance.instance import Due, ScheduleStore
+from everwas_graph.maintenance.instance import ScheduledRun, ScheduleStore
 from everwas_graph.schema import migrate
 from everwas_services.jobs.workers import Step, Workers
 
@@ -79,7 +79,7 @@ def test_a_tenants_statement_must_name_the_owner(writer):
 
 
 def test_a_run_reports_nothing_for_a_schedule_that_was_replaced_meanwhile(spare):
-    timetable, due = ScheduleStore(spare), Due("ana", "nightly", "decay", "{}", "key")
+    timetable, due = ScheduleStore(spare), ScheduledRun("ana", "nightly", "decay", "{}", "key")
     timetable.put(due, 24)
     running = timetable.claim()
     timetable.delete("ana", "nightly")
@@ -89,7 +89,7 @@ def test_a_run_reports_nothing_for_a_schedule_that_was_replaced_meanwhile(spare)
 
 
 def test_waiting_for_a_large_batch_does_not_ask_after_each_of_its_records(spare, writer, monkeypatch):
-    ids, looks, attempts = [str(n) for n in range(2000)], [], leases.attempts
+    ids, looks, attempts = [str(n) for n in range(2000)], [], leases.unfinished_steps
     monkeypatch.setattr(leases, "attempts", lambda *asked: looks.append(1) or attempts(*asked))
     owe(writer, *ids)
     one_by_one = Step(lambda *_: None, batch=1)

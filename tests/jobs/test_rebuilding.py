@@ -8,8 +8,8 @@ from pathlib import Path
 from everwas import Client, Unavailable
 from everwas_graph.schema import migrate
 from everwas_graph.system import System
-from everwas_services.jobs.rebuild import IndexAuditor, Outgoing
-from everwas_services.models.embeddings import Space, Spaces
+from everwas_services.jobs.rebuild import IndexAuditor, PreviousEmbedder
+from everwas_services.models.embeddings import EmbeddingSpace, EmbeddingSpaces
 from everwas_services.settings import Settings
 from everwas_vectors.embedded import EmbeddedIndex
 from harness import eventually, everwas, found
@@ -112,7 +112,10 @@ def test_a_rebuild_whose_last_step_is_refused_says_why_and_ends_once_it_can(spar
     migrate(spare)
     with closing(EmbeddedIndex(tmp_path, None)) as index:
         audit = IndexAuditor(
-            System(spare), Spaces(Space(index, None)), Outgoing(Settings(data=tmp_path)), deciding=True
+            System(spare),
+            EmbeddingSpaces(EmbeddingSpace(index, None)),
+            PreviousEmbedder(Settings(data=tmp_path)),
+            is_primary=True,
         )
         monkeypatch.setattr(index, "drop_older", refuse)
         audit.start()

@@ -44,7 +44,7 @@ def test_the_life_of_an_instance(tmp_path):
 
         # It brings back a Neo4j or an extractor that dies.
         for child in psutil.Process(service.process.pid).children(recursive=True):
-            if child.name() == "java" or "everwas_services.models.hosting" in child.cmdline():
+            if child.name() == "java" or "everwas_services.models.child_process" in child.cmdline():
                 child.kill()
         with service.http(None) as http:
             reply = http.get("/health")

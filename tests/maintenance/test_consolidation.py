@@ -1,6 +1,6 @@
 import pytest
 
-from everwas_pipelines.overlap import combined, overlaps
+from everwas_pipelines.overlap import merge_texts, overlaps
 from harness import found
 
 OLDER = "The ledger is backed up every night. Restores are tried in May."
@@ -126,4 +126,4 @@ def test_a_confirmed_memory_is_not_merged_with_an_unconfirmed_one(client, pair):
     ],
 )
 def test_what_overlaps_and_how_it_is_worded(one, other, alike, expected):
-    assert (combined([one, other]) if overlaps(one, other, alike=alike) else None) == expected
+    assert (merge_texts([one, other]) if overlaps(one, other, alike=alike) else None) == expected

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from everwas import InvalidInput, NotFound, Record
-from everwas_pipelines.commits import Deprecation, deprecated_by, is_about
-from everwas_pipelines.strength import after_vote, has_decayed, nudge, strength
+from everwas_pipelines.commits import Deprecation, find_deprecation, mentions_deprecated
+from everwas_pipelines.strength import after_vote, has_decayed, score_factor, strength
 from harness import eventually, found, put
 
 NOW = datetime(2025, 6, 1, tzinfo=UTC)
@@ -51,7 +51,7 @@ def test_strength(record, expected):
 def test_votes_move_the_half_life_and_age_alone_buries_nothing():
     assert after_vote(memory(), good=True) == {"feedback": 1, "half_life": 12}
     assert after_vote(memory(half_life=3, feedback=1), good=False) == {"feedback": 0, "half_life": 1}
-    assert nudge(memory(10_000), NOW) == pytest.approx(0.92)
+    assert score_factor(memory(10_000), NOW) == pytest.approx(0.92)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_invalidation_weakens_once_and_reinstating_lasts(client):
     ],
 )
 def test_what_a_commit_gives_up(subject, expected):
-    assert deprecated_by(subject) == expected
+    assert find_deprecation(subject) == expected
 
 
 @pytest.mark.parametrize(
@@ -171,7 +171,7 @@ def test_what_a_commit_gives_up(subject, expected):
     ],
 )
 def test_a_pattern_is_whole_words_and_no_more(pattern, text, about):
-    assert is_about(text, Deprecation(pattern)) == about
+    assert mentions_deprecated(text, Deprecation(pattern)) == about
 
 
 def test_a_schedule_runs_as_its_key_until_that_is_revoked(service, client, graph, owner):

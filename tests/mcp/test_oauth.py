@@ -13,7 +13,7 @@ from mcp.client.oauth import BrowserAuth
 from everwas import Client
 from everwas_graph.access import Grants
 from everwas_graph.system import System
-from everwas_services.access.service import Keys, hashed
+from everwas_services.access.service import KeyService, hash_token
 from everwas_services.mcp.remote import Remote
 from oauth_app import CALLBACK, LIST_TOOLS, App, returned
 
@@ -71,7 +71,7 @@ def test_each_secret_is_good_for_one_purpose_and_stored_as_a_hash(app, key, grap
     assert app.consent(access).status_code == 403
     assert app.refresh(access).status_code == App(app.web).refresh(refresh).status_code == 400
     stored = str(graph.read("MATCH (t:OAuthToken {client: $id}) RETURN properties(t)", {"id": app.id}))
-    assert all(hashed(each) in stored and each not in stored for each in (code, access, refresh, key))
+    assert all(hash_token(each) in stored and each not in stored for each in (code, access, refresh, key))
 
 
 def test_a_code_needs_its_verifier_and_works_once(app, key):
@@ -155,7 +155,7 @@ def test_oauth_follows_the_public_address_and_keys_work_without_it(address, grap
 
     async def call():
         system = System(graph)
-        remote = Remote(None, SimpleNamespace(system=system, keys=Keys(system, "admin")), address)
+        remote = Remote(None, SimpleNamespace(system=system, keys=KeyService(system, "admin")), address)
         async with remote.running(), httpx.AsyncClient(transport=httpx.ASGITransport(remote), base_url=address) as web:
             listed = await web.post("/mcp", json=LIST_TOOLS, headers={"Authorization": f"Bearer {key}"})
             paths = ("/.well-known/oauth-protected-resource/mcp", "/.well-known/oauth-authorization-server")

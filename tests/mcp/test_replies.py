@@ -3,7 +3,7 @@ import re
 import pytest
 
 from everwas.models.records import Record
-from everwas_pipelines.tokens import estimate_tokens
+from everwas_pipelines.text.tokens import estimate_tokens
 from everwas_services.mcp.replies import MAX_TOKENS, block, full_entry, index_entry
 
 

@@ -1,11 +1,11 @@
 import pytest
 
-from everwas_pipelines.labels import differing, identifying, joined_metadata, labels, other_party
+from everwas_pipelines.labels import differing_keys, merge_metadata, parties_differ, read_labels, select_labels
 from everwas_pipelines.statements import case_differs, corrects_case
 
 
 def both(one, other):
-    return [labels(each, {}) if isinstance(each, list) else labels([], each) for each in (one, other)]
+    return [read_labels(each, {}) if isinstance(each, list) else read_labels([], each) for each in (one, other)]
 
 
 @pytest.mark.parametrize(
@@ -28,8 +28,8 @@ def both(one, other):
     ],
 )
 def test_one_key_with_two_values_sets_records_apart(one, other, party):
-    assert differing(*both(one, other))
-    assert other_party(*both(one, other)) == party
+    assert differing_keys(*both(one, other))
+    assert parties_differ(*both(one, other)) == party
 
 
 @pytest.mark.parametrize(
@@ -51,18 +51,18 @@ def test_one_key_with_two_values_sets_records_apart(one, other, party):
     ],
 )
 def test_plain_tags_and_provenance_do_not(one, other):
-    assert not differing(*both(one, other))
+    assert not differing_keys(*both(one, other))
 
 
 def test_joined_metadata_keeps_every_value_of_a_label():
     several = [{"user": "ana", "run": 1, "env": "a"}, {"user": ["ben", "ana"], "run": 2, "env": "a", "plan": "pro"}]
-    assert joined_metadata(several) == {"user": ["ana", "ben"], "run": 1, "env": "a", "plan": "pro"}
+    assert merge_metadata(several) == {"user": ["ana", "ben"], "run": 1, "env": "a", "plan": "pro"}
 
 
 def test_the_labels_are_picked_out_as_they_were_given():
     given = ["crm", "env:test", "run:4"], {"userId": 7, "session_id": "a", "plan": "pro"}
-    assert identifying(*given) == (["env:test"], {"userId": 7, "plan": "pro"})
-    assert identifying(*given, parties=True) == ([], {"userId": 7})
+    assert select_labels(*given) == (["env:test"], {"userId": 7, "plan": "pro"})
+    assert select_labels(*given, parties=True) == ([], {"userId": 7})
 
 
 @pytest.mark.parametrize(

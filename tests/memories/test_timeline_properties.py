@@ -7,7 +7,7 @@ from itertools import groupby
 
 import pytest
 
-from everwas_graph.database import planned_once
+from everwas_graph.database import prepare_statement
 from everwas_graph.verdicts import JOINED, REPEATING
 from harness import moment
 
@@ -103,4 +103,4 @@ def test_what_was_believed_never_changes(client, seed):
 def test_a_long_line_of_succession_is_walked_breadth_first(graph):
     for statement in (JOINED, REPEATING):
         with graph._driver.session() as session:
-            assert "Pruning" in str(session.run(f"EXPLAIN {planned_once(statement)[0]}", p={}).consume().plan)
+            assert "Pruning" in str(session.run(f"EXPLAIN {prepare_statement(statement)[0]}", p={}).consume().plan)

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from everwas import InvalidInput
-from everwas_pipelines.verdicts import Said, Verdict, decide, wording
+from everwas_pipelines.statements import normalise_wording
+from everwas_pipelines.verdicts import AuthoredText, Verdict, decide_verdicts
 
 REPLACES, DUPLICATE, COEXISTS = (0.97, 0.01, 0.02), (0.01, 0.97, 0.02), (0.01, 0.01, 0.98)
 
@@ -22,12 +23,12 @@ class Scripted:
 
 
 def relation(older, newer, judge, authors=("ann", "ann")):
-    (verdict,) = decide([(Said(older, authors[0]), Said(newer, authors[1]))], judge)
+    (verdict,) = decide_verdicts([(AuthoredText(older, authors[0]), AuthoredText(newer, authors[1]))], judge)
     return verdict.relation
 
 
 def test_wording_ignores_case_spacing_and_final_punctuation():
-    assert wording("  Ann’s  café is\nOPEN!. ") == wording("ann's cafe\u0301 is open")
+    assert normalise_wording("  Ann’s  café is\nOPEN!. ") == normalise_wording("ann's cafe\u0301 is open")
 
 
 @pytest.mark.parametrize(
@@ -35,13 +36,13 @@ def test_wording_ignores_case_spacing_and_final_punctuation():
     [("Uses C++", "Uses C#"), ("Uses C++", "Uses C"), ("It is -5", "It is 5"), ("1.5", "15"), ("Ship it?", "Ship it.")],
 )
 def test_wording_keeps_signs_that_matter(one, other):
-    assert wording(one) != wording(other)
+    assert normalise_wording(one) != normalise_wording(other)
 
 
 def test_equal_wordings_need_no_judge():
     judge = Scripted(COEXISTS)
     assert relation("The port is 80.", "the port  is 80", judge, ("ann", "bob")) == "duplicate"
-    assert decide([], judge) == []
+    assert decide_verdicts([], judge) == []
     assert judge.calls == []
 
 
@@ -73,7 +74,9 @@ def test_many_pairs_keep_their_order_and_take_two_calls():
             return [rows.get(newer, COEXISTS) for _, newer in pairs]
 
     newer = ["The sea is blue.", "the sky is blue", "The sky looks blue.", "The sky is grey."]
-    assert decide([(Said("The sky is blue.", "ann"), Said(text, "ann")) for text in newer], ByNewer()) == [
+    assert decide_verdicts(
+        [(AuthoredText("The sky is blue.", "ann"), AuthoredText(text, "ann")) for text in newer], ByNewer()
+    ) == [
         Verdict("coexists", 0.98),
         Verdict("duplicate", 1.0),
         Verdict("duplicate", 0.97),
@@ -264,12 +267,14 @@ class InTurn:
     ("sureness", "cosine", "relation"), [(0.95, 0.6, "replaces"), (0.95, 0.3, "conflict"), (0.999, 0.3, "replaces")]
 )
 def test_the_less_alike_two_texts_are_the_surer_the_judge_must_be(sureness, cosine, relation):
-    pair = Said("The hull is red.", "Ana"), Said("We repainted the boat.", "Ana")
-    assert decide([pair], InTurn((sureness, 0, 1 - sureness)), lambda *_: cosine)[0].relation == relation
+    pair = AuthoredText("The hull is red.", "Ana"), AuthoredText("We repainted the boat.", "Ana")
+    assert decide_verdicts([pair], InTurn((sureness, 0, 1 - sureness)), lambda *_: cosine)[0].relation == relation
 
 
 @pytest.mark.parametrize(("second", "relation"), [((1, 0, 0), "replaces"), ((0, 0, 1), "conflict")])
 def test_numbers_that_look_alike_are_asked_about_again_set_apart(second, relation):
     judge = InTurn((0.1, 0.9, 0), second)
-    (verdict,) = decide([(Said("Node 2 uses port 1001.", "Ana"), Said("Node 2 uses port 1005.", "Ana"))], judge)
+    (verdict,) = decide_verdicts(
+        [(AuthoredText("Node 2 uses port 1001.", "Ana"), AuthoredText("Node 2 uses port 1005.", "Ana"))], judge
+    )
     assert (verdict.relation, judge.asked[1][1]) == (relation, "Node 2 uses port 7441.")

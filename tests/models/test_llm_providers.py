@@ -18,7 +18,7 @@ from everwas_pipelines.llm.providers.anthropic import AnthropicProvider
 from everwas_pipelines.llm.providers.bedrock import BedrockProvider
 from everwas_pipelines.llm.providers.openai import OpenAIProvider
 from everwas_pipelines.llm.tasks import Answer
-from everwas_pipelines.tokens import cut_to_tokens, estimate_tokens
+from everwas_pipelines.text.tokens import cut_to_tokens, estimate_tokens
 from everwas_services.models import llms
 from everwas_services.settings import Settings
 from llm_standin import PROVIDERS, TOKENS, HangUp, LlmStandIn, Raw, Slow, Status, Truncated, aws_environment
@@ -63,7 +63,7 @@ def make(server, provider):
 
     def make(**more):
         server.forced_tools = more.get("llm_mode") == "tools"
-        return llms.llm(Settings(**server.settings(provider) | credential | more))
+        return llms.make_llm(Settings(**server.settings(provider) | credential | more))
 
     return make
 
@@ -320,7 +320,7 @@ def test_users_text_arrives_as_data(make, server, count):
 def test_the_categoriser_has_settings_of_its_own(server, provider, count):
     settings = Settings(**server.settings(provider, "categoriser"))
     server.script({"category": None}, Status(404))
-    categoriser = llms.categoriser(settings)
-    assert llms.llm(settings) is None
+    categoriser = llms.make_categoriser(settings)
+    assert llms.make_llm(settings) is None
     assert categoriser.categorise("text", {"work": "Jobs"}, count) is None
     assert "EVERWAS_CATEGORISER_MODEL" in failure(InvalidInput, categoriser, count)

@@ -7,10 +7,10 @@ import pytest
 from everwas import InvalidInput
 from everwas.protocols import Turn
 from everwas_pipelines.distilling import Distillate, Learned
+from everwas_pipelines.llm.calls import FunctionProvider
 from everwas_pipelines.llm.prompts import SLICE_TOKENS
-from everwas_pipelines.llm.providers.function import FunctionProvider
 from everwas_pipelines.llm.tasks import Llm
-from everwas_pipelines.tokens import estimate_tokens
+from everwas_pipelines.text.tokens import estimate_tokens
 from llm_standin import Request
 
 DECISION = "We decided to print every label in Ghent, because Lille is too slow."

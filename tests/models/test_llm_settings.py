@@ -24,7 +24,7 @@ def no_settings(monkeypatch):
 def own(monkeypatch):
     def make(function):
         monkeypatch.setitem(sys.modules, "my_llm", SimpleNamespace(complete=function))
-        return llms.llm(Settings(llm="my_llm:complete"))
+        return llms.make_llm(Settings(llm="my_llm:complete"))
 
     return make
 
@@ -59,7 +59,7 @@ def test_by_default_there_is_no_llm_and_no_sdk_is_imported():
 )
 def test_a_bad_setting_is_named(settings, message):
     with pytest.raises(InvalidInput, match=message) as raised:
-        llms.llm(Settings(**{"llm": "openai", "llm_model": "m", "llm_base_url": "http://127.0.0.1/v1"} | settings))
+        llms.make_llm(Settings(**{"llm": "openai", "llm_model": "m", "llm_base_url": "http://127.0.0.1/v1"} | settings))
     assert "secret" not in str(raised.value)
 
 
@@ -67,7 +67,7 @@ def test_a_bad_setting_is_named(settings, message):
 def test_a_missing_sdk_gives_its_install_command(provider, sdk, monkeypatch):
     monkeypatch.setitem(sys.modules, sdk, None)
     with pytest.raises(InvalidInput, match=rf"pip install 'everwas\[{provider}\]'"):
-        llms.llm(Settings(llm=provider, llm_model="m"))
+        llms.make_llm(Settings(llm=provider, llm_model="m"))
 
 
 def test_a_providers_usual_variable_serves_its_own_address_only(monkeypatch):

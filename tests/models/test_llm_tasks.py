@@ -10,7 +10,7 @@ import pytest
 
 from everwas import ExtractedEntity, Extraction, InvalidInput, Passage, Unavailable
 from everwas_graph.entities.mentions import ENTITY_TYPES
-from everwas_pipelines.llm.providers.function import FunctionProvider
+from everwas_pipelines.llm.calls import FunctionProvider
 from everwas_pipelines.llm.tasks import Answer, Llm
 
 THURSDAY = datetime(2026, 5, 14, 9, tzinfo=UTC)

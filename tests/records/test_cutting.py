@@ -4,7 +4,7 @@ import pytest
 
 from chats import assistant, call, result, user
 from everwas_pipelines import chat
-from everwas_pipelines.erasing import MARK, Cutter, blanked, edited
+from everwas_pipelines.erasure import MARK, Cutter, blanked, edited
 
 ALLERGY = "The user is allergic to sloeberries."
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from everwas import Hit, SearchReply
 from everwas_pipelines.pack import as_text
-from everwas_pipelines.tokens import estimate_tokens
+from everwas_pipelines.text.tokens import estimate_tokens
 
 DAY = datetime(2025, 3, 1, tzinfo=UTC)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from chats import assistant, small_talk, user
-from everwas_pipelines.tokens import estimate_tokens
+from everwas_pipelines.text.tokens import estimate_tokens
 from harness import found, put
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from everwas_pipelines.tone import Tone, tone_of, wish_of
+from everwas_pipelines.tone import Tone, detect_intent, tone_of
 
 
 def test_a_turns_cues_are_counted():
@@ -21,4 +21,4 @@ def test_a_turns_cues_are_counted():
     ],
 )
 def test_what_a_query_is_after(query, wishes):
-    assert {name for name, wished in wish_of(query)._asdict().items() if wished} == wishes
+    assert {name for name, wished in detect_intent(query)._asdict().items() if wished} == wishes

@@ -20,7 +20,7 @@ from chat_messages import (
 )
 from everwas import InvalidInput, Record
 from everwas_pipelines.chat import measure, read
-from everwas_pipelines.tokens import estimate_tokens
+from everwas_pipelines.text.tokens import estimate_tokens
 from provider_rules import problems
 
 each_format = pytest.mark.parametrize("format", FORMATS)

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from chat_messages import FORMATS, calls, chat, prompt, result, say, view_of
-from everwas.models.sessions import Limits
+from everwas.models.sessions import CompactionLimits
 from everwas_pipelines.chat import Compacted, Skipped, compact, measure
-from everwas_pipelines.tokens import estimate_tokens
+from everwas_pipelines.text.tokens import estimate_tokens
 
 each_format = pytest.mark.parametrize("format", FORMATS)
 
@@ -20,7 +20,9 @@ class Summariser:
 
 
 def run(view, max_tokens, summarise=None, format="openai", force=False, **limits):
-    return compact(view, format, Limits(**limits), max_tokens, estimate_tokens, summarise or Summariser(), force=force)
+    return compact(
+        view, format, CompactionLimits(**limits), max_tokens, estimate_tokens, summarise or Summariser(), force=force
+    )
 
 
 def test_a_prompt_under_the_threshold_is_left_alone():

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from chat_messages import FORMATS, calls, image, joined, pdf, result, say, thinking, view_of
 from everwas import InvalidInput, Record
-from everwas.models.sessions import Limits
+from everwas.models.sessions import CompactionLimits
 from everwas_pipelines.chat import Compacted, build, check, compact, detect, measure, read, redact_message
-from everwas_pipelines.tokens import estimate_tokens
+from everwas_pipelines.text.tokens import estimate_tokens
 from provider_rules import problems
 from responses_items import HISTORY, call, listing, output
 
@@ -103,7 +103,9 @@ def fitted(view, format, budget, count, *recall):
 def test_any_history_gives_a_valid_prompt_within_its_budget(history, format, budget, count, force):
     format = format or (history[0][0] if history else "openai")
     before, view = copy.deepcopy(history), view_of(format, history)
-    outcome = compact(view, format, Limits(keep_turns=2, keep_messages=3), budget, count, summarise, force=force)
+    outcome = compact(
+        view, format, CompactionLimits(keep_turns=2, keep_messages=3), budget, count, summarise, force=force
+    )
     views = [view]
     if isinstance(outcome, Compacted):
         assert outcome.view.tail and [*view.tail[: outcome.messages], *outcome.view.tail] == view.tail

@@ -9,9 +9,9 @@ import claude_standin
 from chat_messages import FORMATS, calls, prompt, result, say, view_of
 from claude_standin import thoughts
 from everwas import Record
-from everwas.models.sessions import Limits
+from everwas.models.sessions import CompactionLimits
 from everwas_pipelines.chat import Compacted, Entry, View, compact
-from everwas_pipelines.tokens import estimate_tokens
+from everwas_pipelines.text.tokens import estimate_tokens
 
 each_format = pytest.mark.parametrize("format", FORMATS)
 TIMES = {"valid_from": "2025-03-01T00:00Z", "recorded_at": "2025-03-01T00:00Z"}
@@ -80,7 +80,9 @@ def test_compaction_waits_for_the_end_of_a_tool_loop_while_the_prompt_fits(forma
     full = prompt(format, view).tokens
 
     def compacts(budget):
-        return isinstance(compact(view, format, Limits(), budget, estimate_tokens, lambda *_: "So far."), Compacted)
+        return isinstance(
+            compact(view, format, CompactionLimits(), budget, estimate_tokens, lambda *_: "So far."), Compacted
+        )
 
     assert (compacts(full), compacts(full - 1)) == (False, True)
 
@@ -98,7 +100,9 @@ def test_a_long_chat_is_always_accepted_and_keeps_the_thinking_of_an_unchanged_p
         view = log(say(format, "user", f"How many crates are on shelf {turn}?"))
         options = recall(f"Shelf {turn} is blue.") if chance.random() < 0.3 else {}
         for step in reversed(range(chance.randint(1, 3))):
-            outcome = compact(view, format, Limits(), 1500, estimate_tokens, lambda *_, n=turn: f"Up to shelf {n}.")
+            outcome = compact(
+                view, format, CompactionLimits(), 1500, estimate_tokens, lambda *_, n=turn: f"Up to shelf {n}."
+            )
             view = outcome.view if isinstance(outcome, Compacted) else view
             built = prompt(format, view, 1500, **options)
             kept += bool(thoughts(built.messages))

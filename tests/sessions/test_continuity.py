@@ -4,7 +4,7 @@ import pytest
 
 from chats import assistant, call, result, system, user
 from everwas import InvalidInput, NotFound
-from everwas_pipelines.tokens import estimate_tokens
+from everwas_pipelines.text.tokens import estimate_tokens
 
 PREFERENCE = "From now on, always write commit messages in English."
 DECISION = "We decided to keep invoices in ledger-db, because it has nightly backups."

@@ -8,7 +8,7 @@ import pytest
 
 from everwas.protocols import Turn
 from everwas_pipelines.distilling import Distillate, distil, summarise
-from everwas_pipelines.tokens import estimate_tokens
+from everwas_pipelines.text.tokens import estimate_tokens
 
 DECISION = "We decided to print every label in Ghent, because the press in Lille is too slow."
 CONSTRAINT = "The budget must stay under 4,500 euros."

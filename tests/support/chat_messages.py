@@ -3,7 +3,7 @@
 import json
 
 from everwas_pipelines.chat import Entry, View, build, check
-from everwas_pipelines.tokens import estimate_tokens
+from everwas_pipelines.text.tokens import estimate_tokens
 from provider_rules import problems
 
 FORMATS = ["openai", "ai-sdk", "anthropic", "bedrock"]

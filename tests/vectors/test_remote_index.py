@@ -122,7 +122,7 @@ def test_prefixes_keep_installations_apart(client, replica, prefix):
     ],
 )
 def test_requests_go_to_the_port_of_the_url(url, sent_to):
-    assert plugins.vector_index(Settings(qdrant_url=url))._client._client.rest_uri == sent_to
+    assert plugins.make_vector_index(Settings(qdrant_url=url))._client._client.rest_uri == sent_to
 
 
 def test_vectors_are_sharded_and_keywords_are_not_so_that_idf_is_whole(client, prefix, monkeypatch):

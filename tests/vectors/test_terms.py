@@ -2,7 +2,7 @@ import zlib
 
 import pytest
 
-from everwas_vectors.terms import count_terms, query_terms, weigh
+from everwas_vectors.terms import bm25_weights, count_terms, query_terms
 
 
 def matched(query, text):
@@ -37,7 +37,7 @@ def test_a_path_in_order_beats_its_parts():
 def test_weights_saturate_and_favour_short_texts():
     (term,) = count_terms("ferry")
     once, often, diluted = (
-        weigh(count_terms(text), 20)[term] for text in ("ferry", "ferry " * 50, "ferry " + "pier " * 50)
+        bm25_weights(count_terms(text), 20)[term] for text in ("ferry", "ferry " * 50, "ferry " + "pier " * 50)
     )
     assert diluted < once < often < 2.2
 

@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 from labelled import Pair
 
-from everwas_pipelines.statements import first_person, name_author
+from everwas_pipelines.statements import is_first_person, name_author
 from everwas_vectors.embedders.onnx import OnnxEmbedder
 
 NAMES = ("Aiko", "Bram", "Carmen", "Dmitri", "Esi", "Felix", "Gita", "Hugo", "Imani", "Jan", "Kira", "Luis", "Maren")
@@ -23,7 +23,7 @@ def near_strangers(files: Mapping[str, Sequence[Pair]]) -> list[Pair]:
     """Each statement with the nearest from another file, unless the two could be about the same matter."""
     origin = {text: name for name, pairs in files.items() for pair in pairs for text in pair[1:]}
     texts, origins = list(origin), np.array(list(origin.values()))
-    personal = np.array([first_person(text) or bool(re.search(r"(?i)user|nutzer", text)) for text in texts])
+    personal = np.array([is_first_person(text) or bool(re.search(r"(?i)user|nutzer", text)) for text in texts])
     vectors = np.array(OnnxEmbedder().embed(texts), dtype=np.float32)
     strangers = []
     for index, text in enumerate(texts):
@@ -44,7 +44,7 @@ def _variations(pair: Pair, random: Random) -> Iterator[Pair]:
         yield backwards if _only_a_value_differs(older, newer) and random.random() < 0.5 else pair
     if random.random() < 0.01:
         yield Pair("duplicate", older, older)
-    if first_person(older) and first_person(newer) and random.random() < 0.2:
+    if is_first_person(older) and is_first_person(newer) and random.random() < 0.2:
         name, another = random.sample(NAMES, 2)
         yield Pair(label, name_author(older, name), name_author(newer, name))
         if label == "replaces":

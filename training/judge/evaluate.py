@@ -8,7 +8,7 @@ import numpy as np
 from labelled import HERE, Pair, read_pairs
 
 from everwas import Judge
-from everwas_pipelines.verdicts import Said, decide
+from everwas_pipelines.verdicts import AuthoredText, decide_verdicts
 from everwas_vectors.embedders.onnx import OnnxEmbedder
 from everwas_vectors.judge.model import SHIPPED, TrainedJudge
 
@@ -39,9 +39,9 @@ def main() -> None:
 
 
 def relations(pairs: list[Pair], judge: Judge) -> list[str]:
-    said = [(Said(pair.older, "user"), Said(pair.newer, "user")) for pair in pairs]
+    said = [(AuthoredText(pair.older, "user"), AuthoredText(pair.newer, "user")) for pair in pairs]
     embedder = OnnxEmbedder()
-    verdicts = decide(said, judge, lambda *texts: float(np.dot(*embedder.embed(texts))))
+    verdicts = decide_verdicts(said, judge, lambda *texts: float(np.dot(*embedder.embed(texts))))
     return [verdict.relation for verdict in verdicts]
 
 

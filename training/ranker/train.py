@@ -19,11 +19,11 @@ from scipy.optimize import minimize
 from everwas.models.search import SearchInput
 from everwas_pipelines import question_sets
 from everwas_services.app import wire
-from everwas_services.cli.evaluation import store
-from everwas_services.local.neo4j import OwnNeo4j
-from everwas_services.search import ranking as fitted
+from everwas_services.cli.evaluation import store_haystack
+from everwas_services.local.neo4j import SupervisedNeo4j
+from everwas_services.search import scoring as fitted
 from everwas_services.search.pipeline import Searched
-from everwas_services.search.ranking import best_first
+from everwas_services.search.scoring import best_first
 from everwas_services.settings import load_settings
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
@@ -43,7 +43,7 @@ class Example(NamedTuple):
 
 
 def examples(file: Path) -> Iterator[Example]:
-    name, haystacks = file.name.split(".")[0], list(question_sets.read(file))
+    name, haystacks = file.name.split(".")[0], list(question_sets.read_haystacks(file))
     for number, haystack in enumerate(haystacks):
         for n, question in enumerate(each for each in haystack.questions if each.gold):
             yield Example(name, (number if haystacks[1:] else n) % 2 == 0, f"{name}{number}", question)
@@ -105,12 +105,14 @@ def main() -> None:
     options = parser.parse_args()
     with running(options.data, distil_after="0") as (client, _):
         for file in options.files:
-            for number, haystack in enumerate(question_sets.read(file)):
+            for number, haystack in enumerate(question_sets.read_haystacks(file)):
                 if client.wait(scope := f"{file.name.split('.')[0]}{number}").records < haystack.size * 0.99:
-                    store(client, scope, haystack)
+                    store_haystack(client, scope, haystack)
     settings = load_settings(data=options.data, distil_after=0)
     with ExitStack() as stack:
-        services = wire(settings, OwnNeo4j(settings, "", stack).connect, stack, admin_key="unused", holder="training")
+        services = wire(
+            settings, SupervisedNeo4j(settings, "", stack).connect, stack, admin_key="unused", holder="training"
+        )
         tenant = services.keys.tenant((settings.data / "local.key").read_text().strip())
 
         def search(example: Example) -> Searched:

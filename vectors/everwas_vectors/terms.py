@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import Stemmer  # type: ignore[import-not-found]
 
-from everwas.language import FUNCTION_WORDS, Language, detect_language
+from everwas.text import FUNCTION_WORDS, Language, detect_language
 
 # English words whose forms no stemmer brings together, so that "Where did she buy it?" finds "I bought it".
 
@@ -90,7 +90,7 @@ def _characters(escapes: re.Match[str]) -> str:
     return bytes.fromhex(escapes[0].replace("\\", "").replace("u", "")).decode("utf-16-be", errors="replace")
 
 
-def weigh(counts: Counter[int], typical_length: float) -> dict[int, float]:
+def bm25_weights(counts: Counter[int], typical_length: float) -> dict[int, float]:
     """BM25's term-frequency part. The typical length is fixed, so stored weights never go stale."""
     norm = K1 * (1 - B + B * counts.total() / typical_length)
     return {term: count * (K1 + 1) / (count + norm) for term, count in counts.items()}

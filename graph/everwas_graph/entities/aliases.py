@@ -105,7 +105,7 @@ def state(tx: Transaction, aliases: Sequence[NewAlias]) -> None:
         relink(tx, tx.rows(STATE, aliases=[vars(alias) for alias in aliases])[0]["swayed"])
 
 
-def withdraw(tx: Transaction, records: Sequence[str], keep: Sequence[NewAlias] = ()) -> None:
+def withdraw_aliases(tx: Transaction, records: Sequence[str], keep: Sequence[NewAlias] = ()) -> None:
     """These records no longer state their aliases, but for those in `keep`."""
     kept = [[alias.source, alias.entity, alias.key] for alias in keep]
     relink(tx, tx.rows(WITHDRAW, ids=list(records), keep=kept)[0]["swayed"])

@@ -10,7 +10,7 @@ from pydantic import JsonValue
 
 from everwas.models.entities import Relation
 from everwas.models.records import Record
-from everwas_graph.cypher import believed, ended, listed_record, relation_map, to_time
+from everwas_graph.cypher import believed, ended, record_from_values, relation_map, to_time
 from everwas_graph.handles import Reader, Transaction, visible
 from everwas_graph.records import HOLDING
 
@@ -137,7 +137,7 @@ def stating(tx: Transaction, predicates: Sequence[str]) -> list[str]:
 def holding_with_outdated(reader: Reader, ids: Sequence[str]) -> tuple[list[Record], list[Relation]]:
     """In one round trip, the records that held, and those of their facts that another record had ended."""
     (row,) = reader.rows(HITS, ids=list(ids))
-    return list(map(listed_record, row["records"])), [Relation(**each) for each in row["outdated"]]
+    return list(map(record_from_values, row["records"])), [Relation(**each) for each in row["outdated"]]
 
 
 def _time(text: str | None) -> datetime | None:

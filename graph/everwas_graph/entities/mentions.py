@@ -9,7 +9,7 @@ from everwas_graph.entities import aliases
 from everwas_graph.entities.aliases import NewAlias
 from everwas_graph.handles import Source, Transaction, space
 from everwas_graph.records import END_MENTION
-from everwas_graph.search import any_phrase
+from everwas_graph.search import lucene_query
 
 ENTITY_TYPES = (
     *("person", "organisation", "place", "event", "tool", "concept"),
@@ -173,7 +173,7 @@ def known_names(tx: Transaction, heads: Iterable[str]) -> list[KnownName]:
     return [KnownName(*name) for name in tx.rows(KNOWN, heads=list(heads))[0]["names"]]
 
 
-def linkable(tx: Transaction, ids: Sequence[str]) -> dict[str, Linkable]:
+def link_states(tx: Transaction, ids: Sequence[str]) -> dict[str, Linkable]:
     """Those of the records that are neither deleted nor duplicates."""
     return {row.pop("id"): Linkable(**row) for row in tx.rows(LINKED, ids=list(ids))}
 
@@ -182,7 +182,7 @@ def enriched_from(source: Source, id: str) -> str | None:
     return next((row["source"] for row in source.rows(ENRICHED_FROM, id=id)), None)
 
 
-def enrich(tx: Transaction, id: str, source: str, enrichment: str) -> None:
+def save_enrichment(tx: Transaction, id: str, source: str, enrichment: str) -> None:
     """Keep what the LLM found, so that linking the record again costs no call."""
     tx.rows(ENRICH, id=id, source=source, enrichment=enrichment)
 
@@ -192,7 +192,7 @@ def earlier_texts(tx: Transaction, names: Sequence[str], *, verbatim: bool) -> d
     found: dict[str, tuple[str, list[str]]] = {}
     for start in range(0, len(names), _PHRASES_PER_QUERY):
         part = list(names[start : start + _PHRASES_PER_QUERY])
-        query = any_phrase([space(tx.owner, tx.scope)], [*part, *(f"{name}'s" for name in part)])
+        query = lucene_query([space(tx.owner, tx.scope)], [*part, *(f"{name}'s" for name in part)])
         rows = tx.rows(EARLIER, query=query, verbatim=part if verbatim else None)
         found |= {row["id"]: (row["text"], row["headings"]) for row in rows}
     return found
@@ -215,7 +215,7 @@ def put(tx: Transaction, links: Links, *, replacing: Sequence[str]) -> None:
         for record, mentions in links.mentions.items()
     }
     if replacing:
-        aliases.withdraw(tx, replacing, keep=links.aliases)
+        aliases.withdraw_aliases(tx, replacing, keep=links.aliases)
         tx.rows(UNLINK, rows=[rows[record] for record in replacing], keep=[fact.state for fact in links.facts.values()])
     put_entities(tx, list(links.entities.values()))
     aliases.state(tx, links.aliases)

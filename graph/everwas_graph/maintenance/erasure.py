@@ -17,7 +17,7 @@ from everwas_graph import jobs, receipts
 from everwas_graph.cypher import to_time
 from everwas_graph.database import Database, Row
 from everwas_graph.handles import Source, Transaction, visible, within
-from everwas_graph.scopes import CONTENTS, match_all, vacate
+from everwas_graph.scopes import CONTENTS, drop_if_empty, match_all
 
 # Notes of erasures, by which what was erased is purged from the stores' files and kept out of backups.
 #
@@ -444,5 +444,5 @@ def drop_some(tx: Transaction, limit: int) -> bool:
     note_erasure(tx, [], scope=True)
     tx.rows(DROP_JOBS)
     tx.rows(FORGET_RULES)
-    vacate(tx)
+    drop_if_empty(tx)
     return False

@@ -149,7 +149,7 @@ SET s.counts = $counts, s.error = $error,
 """
 
 
-class Due(NamedTuple):
+class ScheduledRun(NamedTuple):
     owner: str
     name: str
     job: str
@@ -167,7 +167,7 @@ class ScheduleStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def put(self, due: Due, every_hours: float) -> Row:
+    def put(self, due: ScheduledRun, every_hours: float) -> Row:
         fields = {"job": due.job, "options": due.options, "key": due.key, "every_hours": every_hours}
         return _decoded(self._database.write(PUT, {"owner": due.owner, "name": due.name, "fields": fields})[0])
 
@@ -177,11 +177,11 @@ class ScheduleStore:
     def delete(self, owner: str, name: str) -> bool:
         return bool(self._database.write(DELETE, {"owner": owner, "name": name}))
 
-    def claim(self, chores: Sequence[str] = ()) -> Due | None:
+    def claim(self, chores: Sequence[str] = ()) -> ScheduledRun | None:
         """Of the operator's own, only those among `chores`."""
-        return next((Due(**row) for row in self._database.write(CLAIM, {"chores": list(chores)})), None)
+        return next((ScheduledRun(**row) for row in self._database.write(CLAIM, {"chores": list(chores)})), None)
 
-    def finish(self, due: Due, counts: object, error: str | None, *, again: bool) -> None:
+    def finish(self, due: ScheduledRun, counts: object, error: str | None, *, again: bool) -> None:
         """With `again`, it is tried once more within the hour."""
         outcome = {"counts": None if error else json.dumps(counts), "error": error, "again": again, "claim": due.claim}
         self._database.write(FINISH, {"owner": due.owner, "name": due.name} | outcome)

@@ -41,21 +41,21 @@ LIST = f"{_NEWEST} LIMIT $limit RETURN {_HANDOFF} AS handoff"
 CLEAN_UP = f"{_NEWEST} SKIP $keep SET h.retracted_at = $now, h.live = null RETURN count(h) AS removed"
 
 
-def put(tx: Transaction, session: str, handoff: Handoff) -> None:
+def put_handoff(tx: Transaction, session: str, handoff: Handoff) -> None:
     tx.rows(PUT, id=session, fields=handoff.model_dump(exclude={"redacted"}))
 
 
-def of_session(source: Source, session: str) -> Handoff | None:
+def session_handoff(source: Source, session: str) -> Handoff | None:
     return next((Handoff(**row["handoff"]) for row in source.rows(OF_SESSION, id=session)), None)
 
 
-def lines_ever(tx: Transaction, session: str) -> set[str]:
+def all_handoff_lines(tx: Transaction, session: str) -> set[str]:
     """Every line of its handoffs, with those that were replaced or cleaned up."""
     found = (Handoff(**row["handoff"]) for row in tx.rows(EVER, id=session))
     return {line for each in found for line in (each.what, *each.next, *each.blockers, *each.artifacts)}
 
 
-def reword(tx: Transaction, session: str, handoff: str, fields: Mapping[str, object]) -> None:
+def reword_handoff(tx: Transaction, session: str, handoff: str, fields: Mapping[str, object]) -> None:
     tx.rows(REWORD, id=session, handoff=handoff, fields=dict(fields))
 
 
@@ -65,7 +65,7 @@ def list_handoffs(source: Source, after: tuple[datetime, str] | None, limit: int
     return [Handoff(**row["handoff"]) for row in source.rows(LIST, before=before, last=last, limit=limit)]
 
 
-def clean_up(tx: Transaction, keep: int) -> int:
+def clean_up_handoffs(tx: Transaction, keep: int) -> int:
     return int(tx.rows(CLEAN_UP, before=END_OF_TIME, last="", keep=keep)[0]["removed"])
 
 
@@ -204,7 +204,7 @@ def withdraw_distilled(tx: Transaction, session: str, messages: Sequence[str]) -
     return [row["id"] for row in tx.rows(WITHDRAW_DISTILLED, id=session, messages=list(messages))] if messages else []
 
 
-def personal(
+def personal_memories(
     tx: Transaction, name: str, left: Sequence[str], revived: Sequence[str], reason: str
 ) -> tuple[list[str], list[str]]:
     """In a personal scope: what stands of the messages `left`, and what was withdrawn of the `revived` for `reason`."""
@@ -212,12 +212,12 @@ def personal(
     return row["standing"], row["withdrawn"]
 
 
-def wordings(tx: Transaction, session: str) -> set[str]:
+def distilled_wordings(tx: Transaction, session: str) -> set[str]:
     """Of what the session has yielded, even if it has since been closed or deleted."""
     return set(tx.rows(WORDINGS, id=session)[0]["wordings"])
 
 
-def lapsed(source: Source, session: str) -> list[str]:
+def ended_texts(source: Source, session: str) -> list[str]:
     """The texts of what the session yielded that has been retired, closed or deleted."""
     return list(source.rows(LAPSED, id=session)[0]["texts"])
 
@@ -227,17 +227,17 @@ def sessions_of(tx: Transaction, ids: Sequence[str]) -> list[str]:
     return [row["name"] for row in tx.rows(SESSIONS_OF, ids=list(ids))]
 
 
-def ever_distilled(tx: Transaction, session: str, name: str) -> list[str]:
+def all_distilled_ids(tx: Transaction, session: str, name: str) -> list[str]:
     """The ids of all that it has yielded, summaries included."""
     return [row["id"] for row in tx.rows(EVER_DISTILLED, id=session, name=name)]
 
 
-def summaries(tx: Transaction, wording: str, own: str | None) -> tuple[str | None, bool]:
+def find_summary(tx: Transaction, wording: str, own: str | None) -> tuple[str | None, bool]:
     """The id of a current summary with this wording, and whether `own` is current and only one session's."""
     (row,) = tx.rows(SUMMARIES, wording=wording, own=own)
     return row["same"], bool(row["alone"])
 
 
-def flagged(source: Source, flag: Flag, limit: int) -> list[Memory]:
+def flagged_memories(source: Source, flag: Flag, limit: int) -> list[Memory]:
     """The current memories with a flag set: the most important first, then the newest."""
     return [to_memory(row["memory"]) for row in source.rows(FLAGGED[flag], limit=limit)]

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 
 from everwas.models.sessions import Checkpoint, EventType, Format, LogEntry, Session, SessionEvent
 from everwas.selection import digest
-from everwas_graph.cypher import END_OF_TIME, holds, projection, to_time, version
+from everwas_graph.cypher import END_OF_TIME, holds, projection, to_time, version_at
 from everwas_graph.database import Row
 from everwas_graph.handles import Reader, Source, Transaction, visible, within
 
@@ -19,7 +19,7 @@ from everwas_graph.handles import Reader, Source, Transaction, visible, within
 
 
 @dataclass
-class Head:
+class SessionState:
     """A session's state. Change it and `save` it within one transaction."""
 
     id: str
@@ -86,7 +86,9 @@ class Head:
 
 HEAD = (
     "s {"
-    + ", ".join(f"{f.name}: toString(s.{f.name})" if f.name.endswith("_at") else f".{f.name}" for f in fields(Head))
+    + ", ".join(
+        f"{f.name}: toString(s.{f.name})" if f.name.endswith("_at") else f".{f.name}" for f in fields(SessionState)
+    )
     + "}"
 )
 
@@ -134,31 +136,33 @@ class Speaker(NamedTuple):
     name: str
 
 
-def id_of(scope: str, name: str) -> str:
+def session_id(scope: str, name: str) -> str:
     return digest("session", scope, name)
 
 
-def get(source: Source, id: str) -> Head | None:
-    return next((to_head(row["head"]) for row in source.rows(GET, id=id)), None)
+def get_session(source: Source, id: str) -> SessionState | None:
+    return next((to_session_state(row["head"]) for row in source.rows(GET, id=id)), None)
 
 
-def get_or_new(tx: Transaction, name: str) -> Head:
-    id = id_of(tx.scope, name)
-    return get(tx, id) or Head(id, name, tx.scope, tx.now, tx.now)
+def get_or_new_session(tx: Transaction, name: str) -> SessionState:
+    id = session_id(tx.scope, name)
+    return get_session(tx, id) or SessionState(id, name, tx.scope, tx.now, tx.now)
 
 
-def save(tx: Transaction, head: Head, events: Sequence[SessionEvent] = (), attached: Sequence[str] = ()) -> None:
+def save(
+    tx: Transaction, head: SessionState, events: Sequence[SessionEvent] = (), attached: Sequence[str] = ()
+) -> None:
     """Store the state, with the events that it gave out and the ids of its new messages."""
     tx.rows(SAVE, id=head.id, head=vars(head), events=[dict(each) for each in events], attached=list(attached))
 
 
-def listed(reader: Reader, after: tuple[datetime, str] | None, limit: int) -> list[Head]:
+def list_sessions(reader: Reader, after: tuple[datetime, str] | None, limit: int) -> list[SessionState]:
     """The most recently active first."""
     before, last = after or (END_OF_TIME, "")
-    return [to_head(row["head"]) for row in reader.rows(LIST, before=before, last=last, limit=limit)]
+    return [to_session_state(row["head"]) for row in reader.rows(LIST, before=before, last=last, limit=limit)]
 
 
-def events(reader: Reader, id: str, start: int, stop: int) -> list[SessionEvent]:
+def list_events(reader: Reader, id: str, start: int, stop: int) -> list[SessionEvent]:
     return [SessionEvent(**row["event"]) for row in reader.rows(EVENTS, id=id, start=start, stop=stop)]
 
 
@@ -167,9 +171,9 @@ def add_speakers(tx: Transaction, speakers: Sequence[Speaker]) -> None:
         tx.rows(ADD_SPEAKERS, speakers=[speaker._asdict() for speaker in speakers])
 
 
-def to_head(row: Row) -> Head:
+def to_session_state(row: Row) -> SessionState:
     values: Row = {name: to_time(value) if value and name.endswith("_at") else value for name, value in row.items()}
-    return Head(**values)
+    return SessionState(**values)
 
 
 # A session's messages. They form a tree, and those off its current branch have a `valid_to`.
@@ -224,9 +228,9 @@ RETURN {_SAID} AS said {_NEWEST_FIRST} LIMIT $limit
 """
 
 HISTORY = f"""
-{_FROM} AND any(v IN [{version("m")}] WHERE {holds("v")})
+{_FROM} AND any(v IN [{version_at("m")}] WHERE {holds("v")})
 WITH m {_OLDEST_FIRST} LIMIT $limit
-WITH m, {version("m")} AS v
+WITH m, {version_at("m")} AS v
 RETURN m.payload AS payload, {projection("v", LogEntry, position="m.position", current="v.valid_to IS NULL")} AS entry
 """
 
@@ -250,7 +254,7 @@ DELETE branch
 """
 
 
-class Mark(NamedTuple):
+class MessageKey(NamedTuple):
     """What it takes to know a stored message again."""
 
     id: str
@@ -266,7 +270,7 @@ class Mark(NamedTuple):
     arrival: str
 
 
-class Said(NamedTuple):
+class LoggedMessage(NamedTuple):
     id: str
     position: int
     message: dict[str, JsonValue]
@@ -280,41 +284,45 @@ class Said(NamedTuple):
     utc_offset: int | None
 
 
-def branch(tx: Transaction, session: str, start: int, limit: int, opening: int = 0) -> tuple[list[Mark], list[Mark]]:
+def branch(
+    tx: Transaction, session: str, start: int, limit: int, opening: int = 0
+) -> tuple[list[MessageKey], list[MessageKey]]:
     """The last `limit` turns of the current branch, and those of its first `opening` that come before them."""
     (row,) = tx.rows(BRANCH, id=session, start=start, limit=limit, opening=opening)
-    end = [Mark(*each) for each in reversed(row["end"])]
-    return end, [each for each in map(Mark._make, row["opening"]) if each.position < end[0].position]
+    end = [MessageKey(*each) for each in reversed(row["end"])]
+    return end, [each for each in map(MessageKey._make, row["opening"]) if each.position < end[0].position]
 
 
-def marks(tx: Transaction, ids: Sequence[str]) -> dict[str, Mark]:
-    return {row["mark"][0]: Mark(*row["mark"]) for row in tx.rows(MARKS, ids=list(ids))} if ids else {}
+def message_keys(tx: Transaction, ids: Sequence[str]) -> dict[str, MessageKey]:
+    return {row["mark"][0]: MessageKey(*row["mark"]) for row in tx.rows(MARKS, ids=list(ids))} if ids else {}
 
 
-def turn_of(tx: Transaction, session: str, id: str) -> Mark | None:
-    return next((Mark(*row["mark"]) for row in tx.rows(TURN, id=session, turn=id)), None)
+def turn_key(tx: Transaction, session: str, id: str) -> MessageKey | None:
+    return next((MessageKey(*row["mark"]) for row in tx.rows(TURN, id=session, turn=id)), None)
 
 
-def before(source: Source, session: str, start: int, stop: int) -> list[Said]:
+def turn_before(source: Source, session: str, start: int, stop: int) -> list[LoggedMessage]:
     """The current branch's last turn before a position, if there is one."""
     return _said(source, BEFORE, id=session, start=start, stop=stop)
 
 
-def by_id(source: Source, ids: Sequence[str]) -> dict[str, Said]:
+def messages_by_id(source: Source, ids: Sequence[str]) -> dict[str, LoggedMessage]:
     return {each.id: each for each in _said(source, SAID, ids=list(ids))} if ids else {}
 
 
-def onwards(source: Source, session: str, start: int, limit: int) -> list[Said]:
+def messages_from(source: Source, session: str, start: int, limit: int) -> list[LoggedMessage]:
     """The current branch from a position, with the instructions given along it."""
     return _said(source, ONWARDS, id=session, start=start, limit=limit)
 
 
-def turns(source: Source, session: str, start: int) -> list[Said]:
+def turns_from(source: Source, session: str, start: int) -> list[LoggedMessage]:
     """The current branch from a position to its end, without instructions."""
     return _said(source, TURNS, id=session, start=start)
 
 
-def latest(source: Source, session: str, start: int, limit: int, *, results: bool = True) -> list[Said]:
+def latest_messages(
+    source: Source, session: str, start: int, limit: int, *, results: bool = True
+) -> list[LoggedMessage]:
     """Like `onwards`, but the last of them, with or without tool results."""
     return _said(source, LATEST, id=session, start=start, limit=limit, results=results)[::-1]
 
@@ -325,12 +333,12 @@ def history(source: Source, session: str, start: int, limit: int) -> list[tuple[
     return [(json.loads(row["payload"]), LogEntry(**row["entry"])) for row in rows]
 
 
-def misread(source: Source, session: str) -> list[Said]:
+def misread_messages(source: Source, session: str) -> list[LoggedMessage]:
     """Those that may have `input_text` or `output_text` parts, though they are not of the Responses format."""
     return _said(source, MISREAD, id=session, start=0)
 
 
-def ids_from(tx: Transaction, session: str, start: int) -> list[str]:
+def message_ids_from(tx: Transaction, session: str, start: int) -> list[str]:
     """Of the messages on all branches."""
     return list(tx.rows(IDS, id=session, start=start)[0]["ids"])
 
@@ -340,17 +348,17 @@ def note_prompt(tx: Transaction, id: str, digest: str) -> None:
     tx.rows(PROMPTED, id=id, digest=digest)
 
 
-def cut_off(tx: Transaction, run: Sequence[str]) -> None:
+def unlink_turns(tx: Transaction, run: Sequence[str]) -> None:
     """Leave these turns with no NEXT, so that they can be chained anew."""
     if run:
         tx.rows(FORK, ids=list(run))
         tx.rows(REJOIN, pairs=list(pairwise(run)))
 
 
-def _said(source: Source, statement: str, **parameters: object) -> list[Said]:
+def _said(source: Source, statement: str, **parameters: object) -> list[LoggedMessage]:
     rows = (row["said"] for row in source.rows(statement, **parameters))
     return [
-        Said(id, n, json.loads(payload), format, author, to_time(at), *more)
+        LoggedMessage(id, n, json.loads(payload), format, author, to_time(at), *more)
         for id, n, payload, format, author, at, *more in rows
     ]
 
@@ -375,19 +383,21 @@ SET c = $fields, c.owner = $owner, c.scope = $scope, c.parent = $id
 """
 
 
-class Stored(NamedTuple):
+class StoredCheckpoint(NamedTuple):
     checkpoint: Checkpoint
     ask: str | None
     """The id of the last user's turn that it covers."""
 
 
-def latest_checkpoints(reader: Reader, session: str, start: int, limit: int, *, at_least: float = 0) -> list[Stored]:
+def latest_checkpoints(
+    reader: Reader, session: str, start: int, limit: int, *, at_least: float = 0
+) -> list[StoredCheckpoint]:
     """Those that cover most come first. One made unasked for a budget below `at_least` is passed over."""
     rows = reader.rows(LATEST_CHECKPOINTS, id=session, start=start, limit=limit, at_least=at_least)
-    return [Stored(Checkpoint(**row["checkpoint"]), row["ask"]) for row in rows]
+    return [StoredCheckpoint(Checkpoint(**row["checkpoint"]), row["ask"]) for row in rows]
 
 
-def add_checkpoint(tx: Transaction, session: str, stored: Stored, *, last: str, forced: bool) -> None:
+def add_checkpoint(tx: Transaction, session: str, stored: StoredCheckpoint, *, last: str, forced: bool) -> None:
     tx.rows(
         ADD_CHECKPOINT, id=session, fields=dict(stored.checkpoint) | {"ask": stored.ask, "last": last, "forced": forced}
     )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from everwas.models.sessions import Format, Limits
+from everwas.models.sessions import CompactionLimits, Format
 from everwas.protocols import Turn
 from everwas_pipelines.chat.layout import SUMMARY_HEADING, Count, Layout, shortened, trim_floor
 from everwas_pipelines.chat.parts import Message, Text, history_message
@@ -35,7 +35,7 @@ class Skipped:
 def compact(
     view: View,
     format: Format,
-    limits: Limits,
+    limits: CompactionLimits,
     max_tokens: int,
     count: Count,
     summarise: Summarise,
@@ -73,7 +73,7 @@ def _is_mid_thought(layout: Layout) -> bool:
 class _Planner:
     """Chooses the cut, which is the first unit that stays."""
 
-    def __init__(self, layout: Layout, limits: Limits, max_tokens: int) -> None:
+    def __init__(self, layout: Layout, limits: CompactionLimits, max_tokens: int) -> None:
         self._layout = layout
         self._limits = limits
         self._max = max_tokens

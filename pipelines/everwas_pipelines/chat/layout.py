@@ -19,13 +19,13 @@ from everwas_pipelines.chat.parts import (
     Reasoning,
     Result,
     Text,
-    fields,
+    as_object,
+    as_string,
     history_block,
     history_message,
     is_ours,
     quoted,
-    readable,
-    string,
+    without_base64,
 )
 from everwas_pipelines.chat.reading import Entry, View, speech
 
@@ -168,7 +168,7 @@ def units_of(tail: Sequence[Entry], format: Format) -> list[Unit]:
 
 def _answering(call: Call, result: Result) -> Result:
     name = result.name if result.raw and result.name else call.name
-    return replace(result, id=call.id, name=name, call_type=string((call.raw or {}).get("type")))
+    return replace(result, id=call.id, name=name, call_type=as_string((call.raw or {}).get("type")))
 
 
 class _Grouping:
@@ -203,7 +203,7 @@ class _Grouping:
             elif isinstance(part, Result) and not self._tie(part, index):
                 continue
             elif isinstance(part, Other) and part.raw.get("type") == "tool-approval-request":
-                self._approvals[string(part.raw.get("approvalId"))] = unit, string(part.raw.get("toolCallId"))
+                self._approvals[as_string(part.raw.get("approvalId"))] = unit, as_string(part.raw.get("toolCallId"))
             parts.append(part)
         if parts:
             unit.messages.append(replace(message, parts=tuple(parts)))
@@ -271,7 +271,7 @@ class _Grouping:
 
     def _owner(self, part: Other) -> Unit | None:
         """The unit for what comes with results, such as an approval or a cache point."""
-        if approval := self._approvals.get(string(part.raw.get("approvalId"))):
+        if approval := self._approvals.get(as_string(part.raw.get("approvalId"))):
             unit, call = approval
             # The AI SDK itself runs a call once it is approved, and answers one that is denied.
             unit.waiting.pop(call, None)
@@ -312,14 +312,14 @@ def part_cost(part: Part, count: Count) -> int:
         case Result():
             return TOOL_TOKENS + sum(part_cost(inner, count) for inner in part.content)
         case Other():
-            text, encoded = readable(part.raw)
+            text, encoded = without_base64(part.raw)
             return count(text) + min(encoded // 4, FILE_TOKENS)
 
 
 def _file_cost(file: File) -> int:
     size = len(file.data) * 3 // 4
     if file.is_image:
-        is_small = fields((file.raw or {}).get("image_url")).get("detail") == "low"
+        is_small = as_object((file.raw or {}).get("image_url")).get("detail") == "low"
         return _SMALL_IMAGE_TOKENS if is_small else FILE_TOKENS
     if size and file.media_type.startswith("text/"):
         return size // 3 + 1

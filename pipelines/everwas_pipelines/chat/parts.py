@@ -26,15 +26,15 @@ _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _PROSE = {"text", "title", "snippet", "content", "data", "output", "result", "stdout", "stderr", "logs", "lines"}
 
 
-def string(value: JsonValue) -> str:
+def as_string(value: JsonValue) -> str:
     return value if isinstance(value, str) else ""
 
 
-def fields(value: JsonValue) -> JSON:
+def as_object(value: JsonValue) -> JSON:
     return value if isinstance(value, dict) else {}
 
 
-def objects(value: JsonValue) -> list[JSON]:
+def as_objects(value: JsonValue) -> list[JSON]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
@@ -46,26 +46,26 @@ def canonical(value: JsonValue) -> str:
     return json.dumps(value, sort_keys=True)
 
 
-def legible(text: str) -> str:
+def unescape_json(text: str) -> str:
     """JSON with its `\\u` escapes written as the characters that they stand for. Any other text stays as it is."""
-    if "\\u" not in text or parsed(text) is text:
+    if "\\u" not in text or parse_json(text) is text:
         return text
     return _STRING.sub(lambda literal: dump(json.loads(literal[0])), text)
 
 
-def words_in(value: JsonValue, key: str = "") -> Iterator[str]:
+def prose_in(value: JsonValue, key: str = "") -> Iterator[str]:
     """The prose in a provider's own block, such as a search result's snippet or a program's output."""
     if isinstance(value, dict):
         for name, inner in value.items():
-            yield from words_in(inner, name)
+            yield from prose_in(inner, name)
     elif isinstance(value, list):
         for inner in value:
-            yield from words_in(inner, key)
+            yield from prose_in(inner, key)
     elif isinstance(value, str) and key in _PROSE and not _ENCODED.fullmatch(f'"{value}"'):
         yield value
 
 
-def readable(value: JsonValue) -> tuple[str, int]:
+def without_base64(value: JsonValue) -> tuple[str, int]:
     """The value as text without its long runs of base64, and how many characters those had."""
     whole = dump(value)
     text = _ENCODED.sub('""', whole)
@@ -85,7 +85,7 @@ def is_portable(value: JsonValue) -> bool:
         return False
 
 
-def parsed(text: str) -> JsonValue:
+def parse_json(text: str) -> JsonValue:
     """The value that the text spells, or the text itself if it is not JSON."""
     try:
         value: JsonValue = json.loads(text, parse_float=_number)
@@ -152,7 +152,7 @@ class Other:
 
     @property
     def text(self) -> str:
-        return readable(self.raw)[0]
+        return without_base64(self.raw)[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,7 +167,7 @@ class Call:
     @property
     def input(self) -> JSON:
         """The arguments as an object, which most formats insist on."""
-        value = parsed(self.arguments.strip() or "{}")
+        value = parse_json(self.arguments.strip() or "{}")
         return value if isinstance(value, dict) else {"input": value}
 
 

@@ -11,7 +11,7 @@ from everwas.models.records import Record
 from everwas.models.sessions import Format
 from everwas_pipelines.chat.formats import DIALECTS, TWO_ROLES
 from everwas_pipelines.chat.layout import Count, Layout, is_empty, largest, message_cost, shortened, trim_floor, trimmed
-from everwas_pipelines.chat.parts import JSON, Message, Part, Result, history_message, objects, quoted
+from everwas_pipelines.chat.parts import JSON, Message, Part, Result, as_objects, history_message, quoted
 from everwas_pipelines.chat.reading import View
 from everwas_pipelines.chat.thinking import Thinking, thinks, without_thinking
 from everwas_pipelines.pack import escape_tags, one_line
@@ -166,7 +166,7 @@ _ROUNDS_TRIED = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Built:
+class BuiltPrompt:
     messages: list[JSON]
     """They may share nested values with the view's entries."""
     system: str | list[JSON] | None
@@ -180,7 +180,7 @@ class Built:
 
 def build(
     view: View, format: Format, max_tokens: int, count: Count, recalled: Sequence[Record] = (), recall_tokens: int = 0
-) -> Built:
+) -> BuiltPrompt:
     """A prompt that is valid in the format and within `max_tokens`. Raises `InvalidInput` if there can be none."""
     layout = Layout(view, format, count)
     messages = arranged = _arranged(layout, fit(layout, max_tokens))
@@ -199,9 +199,9 @@ def build(
     system = None
     if format in TWO_ROLES and layout.instructions:
         content = dialect.write(messages.pop(0))[0]["content"]
-        system = content if isinstance(content, str) else objects(content)
+        system = content if isinstance(content, str) else as_objects(content)
     written = [piece for message in _merged(messages, format) for piece in dialect.write(message)]
-    return Built(written, system, tokens, used, digest)
+    return BuiltPrompt(written, system, tokens, used, digest)
 
 
 def _arranged(layout: Layout, fitted: Fit) -> list[Message]:

@@ -19,13 +19,13 @@ from everwas_pipelines.chat.parts import (
     Result,
     Role,
     Text,
+    as_string,
     dump,
     is_ours,
-    legible,
-    parsed,
+    parse_json,
+    prose_in,
     split_blocks,
-    string,
-    words_in,
+    unescape_json,
 )
 
 _ROLES: dict[str, Role] = {
@@ -60,11 +60,11 @@ class Reading:
 
 def parse(message: JSON, format: Format, id: str = "") -> Message:
     parts = tuple(DIALECTS[format].parts(message))
-    role = _ROLES.get(string(message.get("role")) or responses.role_of(message), "user")
+    role = _ROLES.get(as_string(message.get("role")) or responses.role_of(message), "user")
     asks = role == "user" and bool(speech(parts))
     if role == "user" and any(isinstance(part, Result) for part in parts):
         role = "tool"
-    name = string(message.get("name")) if message.get("role") not in ("tool", "function", None) else ""
+    name = as_string(message.get("name")) if message.get("role") not in ("tool", "function", None) else ""
     return Message(role, parts, id, name, message, asks, piece=(format, role) == ("responses", "assistant"))
 
 
@@ -96,17 +96,19 @@ def reading_of(message: Message) -> Reading:
 
 def _searched(part: Part) -> str:
     if isinstance(part, Result):
-        return "\n".join(filter(None, map(legible, map(_searched, part.content))))
+        return "\n".join(filter(None, map(unescape_json, map(_searched, part.content))))
     if isinstance(part, Other):
-        return "\n".join(map(legible, words_in(part.raw)))
+        return "\n".join(map(unescape_json, prose_in(part.raw)))
     return part.text if isinstance(part, Text) else ""
 
 
 def _turns(message: Message, parts: Sequence[Part]) -> tuple[Turn, ...]:
-    results = tuple(Turn("tool", legible(text)) for p in parts if isinstance(p, Result) and (text := speech(p.content)))
+    results = tuple(
+        Turn("tool", unescape_json(text)) for p in parts if isinstance(p, Result) and (text := speech(p.content))
+    )
     calls = tuple((part.name, dump(part.input)) for part in parts if isinstance(part, Call))
     said = speech(parts)
-    author = string(message.raw.get("author")) or message.name or None
+    author = as_string(message.raw.get("author")) or message.name or None
     if message.role == "assistant":
         return (Turn("assistant", said, author, calls), *results) if said or calls else results
     return (*results, Turn("user", said, author)) if said else results
@@ -117,7 +119,7 @@ def _fingerprint(message: Message, parts: Sequence[Part]) -> str:
     # Call ids count, or the result of a regenerated call would answer nothing.
     # Clients resend arguments as their schema parsed them, so those count only where the id may be a reused one.
     calls = [(p.id, p.name, p.input if len(p.id) < _UNIQUE_ID else None) for p in parts if isinstance(p, Call)]
-    results = [(p.id, parsed(_words(p.content)), _files(p.content)) for p in parts if isinstance(p, Result)]
+    results = [(p.id, parse_json(_words(p.content)), _files(p.content)) for p in parts if isinstance(p, Result)]
     others = [part.raw for part in parts if isinstance(part, Other)]
     approvals = [(raw["approvalId"], raw["approved"]) for raw in others if {"approvalId", "approved"} <= raw.keys()]
     role = "user" if message.role == "tool" else message.role

@@ -7,7 +7,7 @@ from copy import deepcopy
 
 from pydantic import JsonValue
 
-from everwas_pipelines.chat.parts import JSON, fields, objects, string
+from everwas_pipelines.chat.parts import JSON, as_object, as_objects, as_string
 from everwas_pipelines.redaction import redact_base64, redact_json
 
 _Path = tuple[str | int, ...]
@@ -64,7 +64,7 @@ def redact_message(message: JSON) -> tuple[JSON, Counter[str]]:
         kept, found = (value, Counter[str]()) if path[-1] in _IDS else redact_base64(value)
         _put(redacted, path, kept)
         counts += found
-    return fields(redacted), counts
+    return as_object(redacted), counts
 
 
 def _spared(message: JSON) -> Iterator[tuple[_Path, str]]:
@@ -77,24 +77,24 @@ def _spared(message: JSON) -> Iterator[tuple[_Path, str]]:
 
 def _in_parts(content: JsonValue, path: _Path) -> Iterator[tuple[_Path, str]]:
     for index, block in enumerate(content if isinstance(content, list) else []):
-        yield from _in_part(fields(block), (*path, index))
+        yield from _in_part(as_object(block), (*path, index))
 
 
 def _in_part(block: JSON, path: _Path) -> Iterator[tuple[_Path, str]]:
-    kind = string(block.get("type"))
+    kind = as_string(block.get("type"))
     content = block.get("content")
     if not kind:
         yield from _opaque(block, path, _IN_UNTYPED_PART)
-        yield from _in_parts(fields(block.get("toolResult")).get("content"), (*path, "toolResult", "content"))
+        yield from _in_parts(as_object(block.get("toolResult")).get("content"), (*path, "toolResult", "content"))
     elif kind.endswith("tool_use"):
         yield from _opaque(block, path, "id")
     elif kind.endswith("tool_result"):
         yield from _opaque(block, path, "tool_use_id")
-        yield from _in_parts(content, (*path, "content")) if objects(content) else ()
+        yield from _in_parts(content, (*path, "content")) if as_objects(content) else ()
         yield from _in_part(content, (*path, "content")) if isinstance(content, dict) else ()
-    elif fields(block.get("source")).get("type") != "text":
+    elif as_object(block.get("source")).get("type") != "text":
         yield from _opaque(block, path, f"{_IN_PART.get(kind, '')} {_SEALS}")
-    if kind == "tool-result" and (output := fields(block.get("output"))).get("type") == "content":
+    if kind == "tool-result" and (output := as_object(block.get("output"))).get("type") == "content":
         yield from _in_parts(output.get("value"), (*path, "output", "value"))
 
 
@@ -120,5 +120,5 @@ def _find(value: JsonValue, path: _Path, steps: list[str]) -> Iterator[tuple[_Pa
 
 def _put(holder: JsonValue, path: _Path, value: str) -> None:
     for step in path[:-1]:
-        holder = holder[step] if isinstance(holder, list) and isinstance(step, int) else fields(holder)[str(step)]
-    fields(holder)[str(path[-1])] = value
+        holder = holder[step] if isinstance(holder, list) and isinstance(step, int) else as_object(holder)[str(step)]
+    as_object(holder)[str(path[-1])] = value

@@ -7,7 +7,7 @@ from pydantic import JsonValue
 from everwas.errors import InvalidInput
 from everwas.models.sessions import Format
 from everwas_pipelines.chat.formats import responses
-from everwas_pipelines.chat.parts import JSON, fields, is_portable, objects, string
+from everwas_pipelines.chat.parts import JSON, as_object, as_objects, as_string, is_portable
 
 _USER = ("user",)
 _ASSISTANT = ("assistant",)
@@ -101,14 +101,14 @@ def detect(messages: Sequence[JSON]) -> Format | None:
     if any(map(_is_of_responses, messages)):
         return "responses"
     for message in messages:
-        for block in objects(message.get("content")):
+        for block in as_objects(message.get("content")):
             if owner := _owner(block):
                 return owner
         if any(map(message.get, _OPENAI_FIELDS)):
             return "openai"
     # Weaker signs: clients also attach these to the messages of other formats.
     for message in messages:
-        blocks = objects(message.get("content"))
+        blocks = as_objects(message.get("content"))
         if any("providerOptions" in holder for holder in (message, *blocks)):
             return "ai-sdk"
         if message.get("role") in ("function", "tool"):
@@ -119,18 +119,18 @@ def detect(messages: Sequence[JSON]) -> Format | None:
 
 
 def _is_of_responses(message: JSON) -> bool:
-    owners = {_owner(block) for block in objects(message.get("content"))}
+    owners = {_owner(block) for block in as_objects(message.get("content"))}
     if message.get("role") is None or message.get("type") == "additional_tools" or "responses" in owners:
         return True
     return message.get("type") == "message" and any(
-        block.get("type") == "refusal" for block in objects(message.get("content"))
+        block.get("type") == "refusal" for block in as_objects(message.get("content"))
     )
 
 
 def _owner(block: JSON) -> Format | None:
     if "type" not in block:
         return "bedrock" if block else None
-    kind = string(block["type"])
+    kind = as_string(block["type"])
     if kind == "file":
         return "openai" if "file" in block else "ai-sdk"
     if kind == "image":
@@ -152,7 +152,7 @@ def check(message: JSON, format: Format) -> None:
 
 
 def _faults(message: JSON, format: Format) -> Iterator[str]:
-    role = string(message.get("role"))
+    role = as_string(message.get("role"))
     content = message.get("content")
     if not is_portable(message):
         yield "it is nested too deeply, or holds NaN, infinity or half a surrogate pair"
@@ -175,21 +175,21 @@ def _faults(message: JSON, format: Format) -> Iterator[str]:
 def _content_faults(content: JsonValue, role: str, format: Format) -> Iterator[str]:
     if isinstance(content, str | None):
         return
-    if not isinstance(content, list) or len(objects(content)) < len(content):
+    if not isinstance(content, list) or len(as_objects(content)) < len(content):
         yield "`content` must be a string or a list of objects"
-    for block in objects(content):
+    for block in as_objects(content):
         yield from _part_faults(block, role, format)
 
 
 def _part_faults(block: JSON, role: str, format: Format) -> Iterator[str]:
-    kind = string(block.get("type"))
+    kind = as_string(block.get("type"))
     body = block
     owner = _owner(block)
     if format == "bedrock":
         if len(block) != 1 or "type" in block:
             yield "each block must have exactly one field, such as `text`, and no `type`"
         kind = next(iter(block))
-        body = block if kind == "text" else fields(block[kind])
+        body = block if kind == "text" else as_object(block[kind])
     elif not kind:
         yield "a part has no `type`, as in the bedrock format"
     elif owner not in (None, format) and (kind, format) != ("refusal", "responses"):
@@ -203,19 +203,19 @@ def _part_faults(block: JSON, role: str, format: Format) -> Iterator[str]:
     if kind in ("tool_result", "toolResult"):
         yield from _content_faults(body.get("content"), "user", format)
     if kind == "tool-result":
-        yield from _output_faults(fields(body.get("output")))
+        yield from _output_faults(as_object(body.get("output")))
 
 
 def _unknown(what: str, kind: JsonValue) -> str:
-    return f"{what} of the type {string(kind)[:60]!r} is not understood"
+    return f"{what} of the type {as_string(kind)[:60]!r} is not understood"
 
 
 def _output_faults(output: JSON) -> Iterator[str]:
     yield from _missing("a tool's `output`", output, {"type": str})
     if output.get("type") not in _AI_SDK_OUTPUTS:
         yield _unknown("a tool's `output`", output.get("type"))
-    for block in objects(output.get("value")) if output.get("type") == "content" else ():
-        if string(block.get("type")) not in _IN_AI_SDK_OUTPUT:
+    for block in as_objects(output.get("value")) if output.get("type") == "content" else ():
+        if as_string(block.get("type")) not in _IN_AI_SDK_OUTPUT:
             yield _unknown("a part", block.get("type"))
 
 
@@ -224,7 +224,7 @@ def _item_faults(item: JSON) -> Iterator[str]:
     if kind not in responses.ITEMS:
         yield _unknown("an item", kind)
     if item.get("role") != ("developer" if kind == "additional_tools" else None):
-        yield f"a `{kind}` item cannot have the role {string(item.get('role'))[:40]!r}"
+        yield f"a `{kind}` item cannot have the role {as_string(item.get('role'))[:40]!r}"
     yield from _missing(f"a `{kind}` item", item, _ITEM_NEEDS.get(kind, {}))
     if kind in ("function_call_output", "custom_tool_call_output"):
         yield from _content_faults(item.get("output"), "user", "responses")
@@ -237,14 +237,14 @@ def _openai_faults(message: JSON) -> Iterator[str]:
         yield from _missing(f"a {role} message", message, {"tool_call_id" if role == "tool" else "name": str})
     if role != "assistant" and (calls or message.get("function_call")):
         yield "only the assistant can call tools"
-    if not isinstance(calls, list) or len(objects(calls)) < len(calls):
+    if not isinstance(calls, list) or len(as_objects(calls)) < len(calls):
         yield "`tool_calls` must be a list of objects"
-    for call in objects(calls):
+    for call in as_objects(calls):
         kind = "custom" if call.get("type") == "custom" else "function"
         yield from _missing("a tool call", call, {"id": str, kind: dict})
-        yield from _missing(f"a tool call's `{kind}`", fields(call.get(kind)), {"name": str})
+        yield from _missing(f"a tool call's `{kind}`", as_object(call.get(kind)), {"name": str})
     if message.get("function_call"):
-        yield from _missing("`function_call`", fields(message["function_call"]), {"name": str})
+        yield from _missing("`function_call`", as_object(message["function_call"]), {"name": str})
 
 
 def _missing(what: str, body: JSON, needs: _Needs) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tree_sitter import Language, Node, Parser
 
-from everwas_pipelines.chunking import split
+from everwas_pipelines.chunking import split_span
 from everwas_pipelines.redaction import redact
 from everwas_pipelines.redaction.contexts import contextual_secrets
 from everwas_pipelines.redaction.text import formatted_secrets, mark
@@ -51,7 +51,7 @@ def chunk_file(
     chunks = [
         CodeChunk(text[start:end], bisect_right(starts, start), bisect_right(starts, end - 1), symbol or None)
         for symbol, first, last in _parts(whole, "", starts, size)
-        for start, end in split(text, (starts[first], starts[last + 1]), size, prose=False)
+        for start, end in split_span(text, (starts[first], starts[last + 1]), size, prose=False)
         if not _ONLY_CLOSES.fullmatch(text, start, end)
     ]
     return Chunked(chunks, redacted)

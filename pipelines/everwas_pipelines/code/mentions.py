@@ -41,7 +41,7 @@ def named_files(text: str) -> list[str]:
     return list(dict.fromkeys(files))[:_MOST]
 
 
-def kin(path: str) -> str:
+def sibling_key(path: str) -> str:
     """What the files of one type in one folder share: `auth/.py`."""
     place = PurePosixPath(path)
     return f"{place.parent.name}/{place.suffix}"
@@ -72,20 +72,20 @@ _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _WORD = re.compile(r"[^\W_]+")
 
 
-def in_words(code: str) -> str:
+def code_to_words(code: str) -> str:
     """Identifiers split, and punctuation dropped: it would fill an embedder's window and say nothing."""
     return " ".join(_WORD.findall(_HUMP.sub(" ", code)))
 
 
-def label(path: str, symbol: str | None) -> str:
+def chunk_label(path: str, symbol: str | None) -> str:
     """Where a chunk stands: its nearest folder, its file and its definition."""
     place = PurePosixPath(path)
-    return in_words(f"{place.parent.name} {place.stem} {symbol or ''}")
+    return code_to_words(f"{place.parent.name} {place.stem} {symbol or ''}")
 
 
 def keywords(path: str, symbol: str | None, text: str) -> str:
     """The text to match words against. Where a chunk stands counts twice."""
-    return f"{path} {label(path, symbol)}\n" * 2 + text
+    return f"{path} {chunk_label(path, symbol)}\n" * 2 + text
 
 
 def symbol_names(symbol: str | None) -> list[str]:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Literal, NamedTuple
 
-from everwas.models.base import given_time
+from everwas.models.base import parse_time
 
 # Calendar periods, and their English and German names. Their times are a wall clock's, labelled as UTC.
 
@@ -268,7 +268,7 @@ def read_date(text: str) -> datetime | None:
         return None
     for read in (_iso_date, _written_date, _mail_date):
         try:
-            return given_time(read(text))
+            return parse_time(read(text))
         except (ValueError, OverflowError):
             continue
     return None

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import zip_longest
 
-from everwas.language import FUNCTION_WORDS
 from everwas.protocols import Turn
+from everwas.text import FUNCTION_WORDS
 from everwas_pipelines.distilling.cues import Cue, cues_in
 from everwas_pipelines.statements import several_sentences
 

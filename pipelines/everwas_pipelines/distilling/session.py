@@ -8,7 +8,7 @@ from everwas_pipelines.distilling.memories import MOST_ITEMS, SUMMARY_TOKENS, Di
 from everwas_pipelines.distilling.sentences import Known, clip, sentence
 from everwas_pipelines.distilling.summary import SECTIONS, Line, Reading, fit
 from everwas_pipelines.distilling.work import PLAN, Item, artifacts, follow
-from everwas_pipelines.tokens import estimate_tokens
+from everwas_pipelines.text.tokens import estimate_tokens
 
 _GREETING = re.compile(
     r"(?:\W*(?:hi|hello|hey|hallo|there|how are you(?: doing)?|wie geht'?s))+\W*",

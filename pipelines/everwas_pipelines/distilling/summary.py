@@ -12,7 +12,7 @@ from everwas_pipelines.distilling.cues import cues_in
 from everwas_pipelines.distilling.memories import is_standing
 from everwas_pipelines.distilling.sentences import Pool, Sentence, clip, is_number, read, sentence, split, words_of
 from everwas_pipelines.distilling.work import Item, follow, is_done, reports_work
-from everwas_pipelines.tokens import estimate_tokens
+from everwas_pipelines.text.tokens import estimate_tokens
 
 # A summary as lines under headings: how it is written, and how it is read back.
 

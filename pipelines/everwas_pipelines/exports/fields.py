@@ -8,7 +8,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from everwas.models.access import Key
-from everwas.models.base import utc_time
+from everwas.models.base import parse_utc_time
 from everwas.models.code import CodeFile, CodeOptions, Folder
 from everwas.models.documents import DocumentSummary
 from everwas.models.handoffs import Handoff, Note
@@ -170,7 +170,7 @@ def _link(given: object) -> Fields:
     if kind in _TIES.split():
         _validate(Link, link | {"source": "", "target": "", "type": kind.lower()})
         if "at" in link:
-            utc_time(link["at"])
+            parse_utc_time(link["at"])
     return link
 
 
@@ -184,7 +184,7 @@ def _values(given: object, required: str, more_times: tuple[str, ...] = ()) -> F
     for name, value in fields.items():
         try:
             if name.endswith("_at") or name in ("valid_from", "valid_to", "since", "until", *more_times):
-                fields[name] = utc_time(value)
+                fields[name] = parse_utc_time(value)
             elif name != "metadata":
                 _check_value(name, value)
             elif not isinstance(value, dict):

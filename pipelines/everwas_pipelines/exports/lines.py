@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 import pydantic_core
 
 from everwas.errors import InvalidInput
-from everwas.models.base import utc_time
+from everwas.models.base import parse_utc_time
 from everwas_pipelines import chat
 from everwas_pipelines.exports import FOOTER, FORMAT, HEADER
 from everwas_pipelines.exports.fields import KINDS, RECORDS, Fields, checked
@@ -77,7 +77,7 @@ class Export:
             other = "an export: use `everwas import`" if self._backup else "a backup: use `everwas restore`"
             raise ValueError(f"this is {other}")
         if header.get("managed"):
-            header = header | {"made_at": utc_time(header.get("made_at")).isoformat()}
+            header = header | {"made_at": parse_utc_time(header.get("made_at")).isoformat()}
         self.format, self.header = version, header
 
     def _end(self, footer: object, count: int, rest: Iterator[tuple[str, object]]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from everwas.language import Language
+from everwas.text import Language
 from everwas_pipelines.extraction.lexicon import (
     GERMAN_FORMS,
     KINDS,

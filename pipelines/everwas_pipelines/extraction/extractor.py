@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from everwas import ExtractedEntity, ExtractedFact, Extraction, Passage
-from everwas.language import Language, detect_language
+from everwas.text import Language, detect_language
 from everwas_pipelines.extraction import facts
 from everwas_pipelines.extraction.lexicon import GERMAN_FORMS, HEADS, NAMESAKES, PARTICLES, TITLE_LINKS, TOOLS, words
 from everwas_pipelines.extraction.names import (

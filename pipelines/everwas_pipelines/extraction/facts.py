@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from everwas import ExtractedFact
-from everwas.language import Language
+from everwas.text import Language
 from everwas_pipelines.extraction.clauses import Claim, EnglishReader, GermanReader, Masked, is_hedged, mask, verb_base
 from everwas_pipelines.extraction.lexicon import GERMAN_FORMS, KINDS, ROLES, VERBS, words
 from everwas_pipelines.extraction.names import follow, head_type

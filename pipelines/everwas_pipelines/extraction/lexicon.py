@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from everwas.language import FUNCTION_WORDS, Language
+from everwas.text import FUNCTION_WORDS, Language
 
 # Closed classes of words that decide what is a name, all in lower case.
 

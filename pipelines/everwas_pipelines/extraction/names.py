@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from everwas.language import FUNCTION_WORDS
+from everwas.text import FUNCTION_WORDS
 from everwas_pipelines.extraction.clauses import verb_base
 from everwas_pipelines.extraction.lexicon import (
     CAPITALISED_TOOLS,

@@ -13,7 +13,7 @@ from time import monotonic
 from typing import Protocol, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from everwas.errors import EverwasError, InvalidInput, Unavailable
 
@@ -99,7 +99,7 @@ def _seconds(retry_after: str) -> float:
 # The limits on calls to a model: how many at once, how long each, and none while it has asked for a pause.
 
 
-Count = Callable[[int, int], None]
+UsageCounter = Callable[[int, int], None]
 """Takes the input and output tokens of one call."""
 Messages = list[dict[str, str]]
 R = TypeVar("R", bound=BaseModel)
@@ -145,7 +145,7 @@ class Caller:
         self._slots = threading.BoundedSemaphore(concurrency)
         self._lock, self._paused_until = threading.Lock(), -math.inf
 
-    def __call__(self, messages: Messages, shape: type[R], count: Count) -> R:
+    def __call__(self, messages: Messages, shape: type[R], count: UsageCounter) -> R:
         deadline = monotonic() + self._timeout
         self._check_pause()
         if not self._slots.acquire(timeout=self._timeout):
@@ -224,3 +224,39 @@ def _is_plain_url(text: str) -> bool:
         return False
     # URLs are logged, so they may not carry a credential.
     return bool(usable) and "@" not in url.netloc and not re.search(r"[?#\s]", text)
+
+
+# A user's own function in place of an SDK.
+
+
+Complete = Callable[[Messages, type[BaseModel]], object]
+
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
+
+
+class FunctionProvider:
+    def __init__(self, name: str, function: Complete, setting: str = "EVERWAS_LLM") -> None:
+        self.name, self.setting, self._function = name, setting, function
+
+    def complete(self, messages: Messages, shape: type[R], meter: Meter) -> R:
+        meter.start()
+        try:
+            return _parsed(self._function(messages, shape), shape)
+        except (InvalidInput, Unavailable):
+            raise
+        except ValidationError:
+            raise InvalidInput(
+                f"The reply of {self.name} is malformed. Return the response model, or a dict or JSON that fits it."
+            ) from None
+        except Exception as error:
+            # Only the kind of error is passed on, as its text may hold the prompt or a key.
+            raise Unavailable(
+                f"{self.name} failed with {type(error).__name__}. Log the error inside the function to see more."
+            ) from None
+
+
+def _parsed(reply: object, shape: type[R]) -> R:
+    if not isinstance(reply, str):
+        return shape.model_validate(reply.model_dump() if isinstance(reply, BaseModel) else reply)
+    fenced = None if reply.lstrip().startswith("{") else _FENCED.search(reply)
+    return shape.model_validate_json(fenced[1] if fenced else reply)

@@ -29,7 +29,7 @@ from everwas_pipelines.llm.prompts import (
     text_of,
     trimmed,
 )
-from everwas_pipelines.names import Text, name_key
+from everwas_pipelines.names import NameMatcher, name_key
 from everwas_pipelines.statements import spelled
 
 # Checks a date that a model gives against the words that it took the date from.
@@ -90,7 +90,7 @@ _SENTENCE_END = re.compile(r"(?<!\b\d)(?<!\b\d\d)[.!?]+[\"”’)]*(?=\s|$)|[。
 _REACH = 300
 
 
-def has_name(name: str, text: Text) -> bool:
+def has_name(name: str, text: NameMatcher) -> bool:
     """Whether the text holds the name as whole words."""
     key = name_key(name)
     return bool(key and re.search(rf"{_EDGE}{re.escape(key)}{_EDGE}(?![+#])", " ".join(text.words)))
@@ -147,7 +147,7 @@ def grounded(findings: Findings, passage: Passage, said_at: datetime) -> Extract
 class _Source:
     def __init__(self, passage: Passage, said_at: datetime) -> None:
         self._text, self._author, self._said_at = passage.text, passage.author, said_at
-        self._words, self._title = Text(passage.text), Text(passage.title or "")
+        self._words, self._title = NameMatcher(passage.text), NameMatcher(passage.title or "")
 
     def name(self, claimed: str) -> str | None:
         claimed = " ".join(claimed.split())
@@ -165,14 +165,14 @@ class _Source:
         quoted = quotation(claimed.evidence, self._text)
         if not (subject and target and quoted and _PREDICATE.fullmatch(predicate)):
             return None
-        sentence, words = sentence_around(quoted), Text(quoted[0])
+        sentence, words = sentence_around(quoted), NameMatcher(quoted[0])
         # Small models repeat a name in place of the other end, or of the predicate.
         if len({name_key(subject), name_key(predicate), name_key(target)}) < 3:
             return None
         # One end may be a pronoun there, but a quotation that names neither is evidence of something else.
         if not (has_name(subject, words) or has_name(target, words)):
             return None
-        if not _speaks(Text(sentence)) and not (self._is_written(subject) and self._is_written(target)):
+        if not _speaks(NameMatcher(sentence)) and not (self._is_written(subject) and self._is_written(target)):
             return None
         since, until = self._date(claimed.since, sentence), self._date(claimed.until, sentence)
         if since and until and until < since:
@@ -188,7 +188,7 @@ class _Source:
         return supported_date(claimed.date, claimed.words, self._said_at)
 
 
-def _speaks(text: Text) -> bool:
+def _speaks(text: NameMatcher) -> bool:
     return not _FIRST_PERSON.isdisjoint(text.words)
 
 

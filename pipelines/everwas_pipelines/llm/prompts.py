@@ -14,10 +14,10 @@ from pydantic import BaseModel, Field, create_model
 
 from everwas.models.base import Kind
 from everwas.protocols import Passage, Turn
-from everwas_pipelines.chunking import windows
+from everwas_pipelines.chunking import split_text
 from everwas_pipelines.extraction.lexicon import KINDS, ROLES, VERBS
 from everwas_pipelines.llm.calls import Messages
-from everwas_pipelines.tokens import cut_to_tokens, estimate_tokens
+from everwas_pipelines.text.tokens import cut_to_tokens, estimate_tokens
 
 # The shapes that a model must reply in. Their names and docstrings are sent to it.
 
@@ -274,7 +274,7 @@ def pieces(text: str, tokens: int) -> list[str]:
     if (cost := json_tokens(text)) <= tokens or len(text) < 2:
         return [text]
     size = max(len(text) * tokens * 9 // (cost * 10), 1)
-    return [piece for window in windows(text, size) for piece in pieces(window, tokens)]
+    return [piece for window in split_text(text, size) for piece in pieces(window, tokens)]
 
 
 def json_tokens(value: object) -> int:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from everwas.protocols import Extraction, Passage, Turn
 from everwas_pipelines import distilling
 from everwas_pipelines.llm import prompts
-from everwas_pipelines.llm.calls import Caller, Count, Messages, Provider, R, nonsense, too_long
+from everwas_pipelines.llm.calls import Caller, Messages, Provider, R, UsageCounter, nonsense, too_long
 from everwas_pipelines.llm.grounding import Debriefing, grounded, without_invented_numbers
 from everwas_pipelines.llm.prompts import SLICE_TOKENS, Verdict, pieces, slices, trimmed
 
@@ -55,12 +55,12 @@ class Llm:
         """The tokens that can be added to these, with a quarter of the context left for the reply."""
         return self._context * 3 // 4 - prompts.size(messages)
 
-    def _call(self, messages: Messages, shape: type[R], count: Count) -> R:
+    def _call(self, messages: Messages, shape: type[R], count: UsageCounter) -> R:
         if (tokens := prompts.size(messages)) > self._context * 7 // 8:
             raise too_long(tokens, self._context)
         return self._caller(messages, shape, count)
 
-    def extract(self, passage: Passage, said_at: datetime, count: Count) -> Extraction:
+    def extract(self, passage: Passage, said_at: datetime, count: UsageCounter) -> Extraction:
         """The entities and facts that the model finds and the passage bears out."""
         if not passage.text.strip():
             return Extraction()
@@ -76,12 +76,12 @@ class Llm:
             raise nonsense(self._setting, "nothing that it extracted is in the text")
         return extraction
 
-    def settle(self, older: str, newer: str, count: Count) -> Verdict:
+    def settle(self, older: str, newer: str, count: UsageCounter) -> Verdict:
         """What the newer statement does to the older. It is `unsure` if the model cannot read both whole."""
         messages = prompts.settle(older, newer)
         return self._call(messages, prompts.Settlement, count).verdict if self._room(messages) >= 0 else "unsure"
 
-    def categorise(self, text: str, categories: Mapping[str, str], count: Count) -> str | None:
+    def categorise(self, text: str, categories: Mapping[str, str], count: UsageCounter) -> str | None:
         """The name of the category that fits, if one does. `categories` maps names to descriptions."""
         if not categories:
             return None
@@ -99,7 +99,7 @@ class Llm:
         """The largest pack that `answer` can be given with this question."""
         return max(self._room(prompts.answer(question, "", datetime.fromtimestamp(0, UTC))), _LEAST_ROOM)
 
-    def answer(self, question: str, context: str, sources: int, today: datetime, count: Count) -> Answer:
+    def answer(self, question: str, context: str, sources: int, today: datetime, count: UsageCounter) -> Answer:
         """Answer from a pack's text, whose hits are numbered from 1 to `sources`."""
         reply = self._call(prompts.answer(question, context, today), prompts.CitedAnswer, count)
         cited = [number for number in reply.cited if 1 <= number <= sources]
@@ -113,7 +113,7 @@ class Llm:
             raise nonsense(self._setting, "its answer is empty")
         return Answer(text, list(dict.fromkeys(cited)))
 
-    def summarise(self, previous: str | None, turns: Sequence[Turn], max_tokens: int, count: Count) -> str:
+    def summarise(self, previous: str | None, turns: Sequence[Turn], max_tokens: int, count: UsageCounter) -> str:
         """Fold the turns into the previous summary, within `max_tokens` as estimated. Rules take the oldest of many."""
         room = max(self._room(prompts.summarise(None, (), 0)), _LEAST_ROOM)
         carried = min(max_tokens, room * 2 // 5)
@@ -128,7 +128,12 @@ class Llm:
         return distilling.summarise(summary, (), max_tokens)
 
     def distil(
-        self, turns: Sequence[Turn], previous: str | None, known: Sequence[str], open_items: Sequence[str], count: Count
+        self,
+        turns: Sequence[Turn],
+        previous: str | None,
+        known: Sequence[str],
+        open_items: Sequence[str],
+        count: UsageCounter,
     ) -> distilling.Distillate:
         """What `distilling.distil` gives, as far as the model finds it and the turns bear it out."""
         room = max(self._room(prompts.distil(None, (), "", {})), _LEAST_ROOM)

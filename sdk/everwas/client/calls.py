@@ -80,7 +80,7 @@ class Pages(Generic[T]):
 
     def page(self, cursor: str | None) -> Steps[tuple[Sequence[T], str | None]]:
         params = {"limit": _PAGE_SIZE, **self.call.params, "cursor": cursor}
-        page = yield from ask(self.model, replace(self.call, params=params))
+        page = yield from fetch_reply(self.model, replace(self.call, params=params))
         return self.items(page), page.next_cursor
 
 
@@ -103,7 +103,7 @@ def moment(
     return {"as_of": as_of, "known_at": known_at, "include_retired": include_retired or None}
 
 
-def listed(ids: Iterable[str] | None) -> list[str] | None:
+def as_list(ids: Iterable[str] | None) -> list[str] | None:
     """A lone id is a list of one, not of its letters."""
     return None if ids is None else [ids] if isinstance(ids, str) else list(ids)
 
@@ -202,7 +202,7 @@ def send(call: Call) -> Steps[httpx.Response]:
     return response
 
 
-def ask(model: type[_Model], call: Call) -> Steps[_Model]:
+def fetch_reply(model: type[_Model], call: Call) -> Steps[_Model]:
     """The reply to a call."""
     response = yield from send(call)
     try:

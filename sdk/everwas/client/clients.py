@@ -10,7 +10,19 @@ from typing import Self, cast
 
 import httpx
 
-from everwas.client.calls import Call, Pages, Steps, T, action, ask, body, deadline_after, listing, segment, send
+from everwas.client.calls import (
+    Call,
+    Pages,
+    Steps,
+    T,
+    action,
+    body,
+    deadline_after,
+    fetch_reply,
+    listing,
+    segment,
+    send,
+)
 from everwas.client.code import Code
 from everwas.client.connection import FAILURES, Connection
 from everwas.client.documents import Documents
@@ -46,19 +58,19 @@ class Methods(
     @action
     def health(self) -> Steps[Health]:
         """Whether search has all its channels. Needs no key."""
-        return ask(Health, Call("GET", "/health", key="none"))
+        return fetch_reply(Health, Call("GET", "/health", key="none"))
 
     @action
     def status(self, scope: str | None = None) -> Steps[Status]:
         """Counts of records, entities and facts, and of the work still owed."""
-        return ask(Status, Call("GET", "/v1/status", {"scope": scope}))
+        return fetch_reply(Status, Call("GET", "/v1/status", {"scope": scope}))
 
     @action
     def wait(self, scope: str | None = None, timeout: float | None = None) -> Steps[Status]:
         """Wait until no background work is pending. Raises `Unavailable` after `timeout` seconds."""
         deadline = deadline_after(timeout)
         pause = 0.05
-        while (status := (yield from ask(Status, Call("GET", "/v1/status", {"scope": scope})))).pending:
+        while (status := (yield from fetch_reply(Status, Call("GET", "/v1/status", {"scope": scope})))).pending:
             if (left := deadline - time.monotonic()) <= 0:
                 raise Unavailable(f"{status.pending} steps are still pending after {timeout} s. Wait longer.")
             yield min(pause, left)
@@ -68,7 +80,7 @@ class Methods(
     @action
     def retry(self, scope: str | None = None) -> Steps[Retried]:
         """Queue the failed steps again."""
-        return ask(Retried, Call("POST", "/v1/retry", {"scope": scope}))
+        return fetch_reply(Retried, Call("POST", "/v1/retry", {"scope": scope}))
 
     @listing
     def scopes(self) -> Pages[Scope]:
@@ -94,7 +106,7 @@ class Methods(
             read_only=read_only,
             scope_required=scope_required,
         )
-        return ask(NewKey, Call("POST", "/v1/keys", body=key, key="admin"))
+        return fetch_reply(NewKey, Call("POST", "/v1/keys", body=key, key="admin"))
 
     @listing
     def keys(self, owner: str | None = None) -> Pages[Key]:

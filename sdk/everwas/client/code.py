@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from everwas.client.calls import Call, Pages, Steps, action, ask, body, listed, listing, segment, send
+from everwas.client.calls import Call, Pages, Steps, action, as_list, body, fetch_reply, listing, segment, send
 from everwas.models.code import (
     CodeFile,
     CodeFileInput,
@@ -42,12 +42,12 @@ class Code:
             repository=repository,
             files=files,
             scope=scope,
-            deleted=listed(deleted),
+            deleted=as_list(deleted),
             options=options,
             full=full,
             complete=complete,
         )
-        return ask(CodeReply, Call("POST", "/v1/code", body=batch, held=_PARSING_SECONDS))
+        return fetch_reply(CodeReply, Call("POST", "/v1/code", body=batch, held=_PARSING_SECONDS))
 
     @listing
     def repositories(self, scope: str | None = None) -> Pages[Repository]:
@@ -57,7 +57,7 @@ class Code:
     @action
     def repository(self, id: str) -> Steps[Repository]:
         """One repository's status."""
-        return ask(Repository, Call("GET", f"/v1/repositories/{segment(id)}"))
+        return fetch_reply(Repository, Call("GET", f"/v1/repositories/{segment(id)}"))
 
     @listing
     def repository_files(self, id: str) -> Pages[CodeFile]:
@@ -81,7 +81,7 @@ class Code:
     ) -> Steps[Folder]:
         """Have the service index and watch a folder on its own machine. Needs the admin key."""
         folder = body(FolderInput, path=path, owner=owner, scope=scope, name=name, options=options)
-        return ask(Folder, Call("PUT", "/v1/folders", body=folder, key="admin"))
+        return fetch_reply(Folder, Call("PUT", "/v1/folders", body=folder, key="admin"))
 
     @listing
     def folders(self) -> Pages[Folder]:
@@ -98,4 +98,4 @@ class Code:
         """Have the service read one registered folder now, or all. Needs the admin key."""
         wanted = {"folder": folder_or_name, "full": full or None}
         call = Call("POST", "/v1/reindex", wanted, key="admin", held=_READING_SECONDS)
-        return (yield from ask(ReindexReply, call)).folders
+        return (yield from fetch_reply(ReindexReply, call)).folders

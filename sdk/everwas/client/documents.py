@@ -4,7 +4,19 @@ import time
 from collections.abc import Iterable, Mapping
 from datetime import date
 
-from everwas.client.calls import Call, Pages, Steps, action, ask, body, deadline_after, listing, moment, segment, send
+from everwas.client.calls import (
+    Call,
+    Pages,
+    Steps,
+    action,
+    body,
+    deadline_after,
+    fetch_reply,
+    listing,
+    moment,
+    segment,
+    send,
+)
 from everwas.errors import Unavailable
 from everwas.models.documents import (
     Collection,
@@ -32,7 +44,7 @@ class Documents:
     ) -> Steps[DocumentsReply]:
         """Store or update up to 1,000 documents. They are searchable once the reply's run is done."""
         batch = body(DocumentsInput, documents=documents, scope=scope, collection=collection)
-        return ask(DocumentsReply, Call("POST", "/v1/documents", body=batch))
+        return fetch_reply(DocumentsReply, Call("POST", "/v1/documents", body=batch))
 
     @listing
     def documents(
@@ -55,7 +67,7 @@ class Documents:
     @action
     def document(self, id: str, *, known_at: str | date | None = None) -> Steps[Document]:
         """A document with its text, chunks and links."""
-        return ask(Document, Call("GET", f"/v1/documents/{segment(id)}", {"known_at": known_at}))
+        return fetch_reply(Document, Call("GET", f"/v1/documents/{segment(id)}", {"known_at": known_at}))
 
     @action
     def delete_document(self, id: str) -> Steps[None]:
@@ -99,13 +111,13 @@ class Documents:
         """Name up to 1,000 files that could not be read, each with its cause, in this run or in a new one."""
         failures = [{"source_id": name, "cause": cause} for name, cause in causes.items()]
         report = body(FailuresInput, failures=failures, scope=scope, collection=collection, run=run)
-        return ask(Run, Call("POST", "/v1/runs/failures", body=report))
+        return fetch_reply(Run, Call("POST", "/v1/runs/failures", body=report))
 
     @action
     def retry_run(self, id: str) -> Steps[Run]:
         """Queue a run's failed steps again."""
-        return ask(Run, Call("POST", f"/v1/runs/{segment(id)}/retry"))
+        return fetch_reply(Run, Call("POST", f"/v1/runs/{segment(id)}/retry"))
 
 
 def _run(id: str, wait: float) -> Steps[Run]:
-    return ask(Run, Call("GET", f"/v1/runs/{segment(id)}", {"wait": round(wait, 3)}, held=max(wait, 0)))
+    return fetch_reply(Run, Call("GET", f"/v1/runs/{segment(id)}", {"wait": round(wait, 3)}, held=max(wait, 0)))

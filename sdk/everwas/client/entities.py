@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import date
 
-from everwas.client.calls import Call, Pages, Steps, action, ask, body, listed, listing, moment, segment
+from everwas.client.calls import Call, Pages, Steps, action, as_list, body, fetch_reply, listing, moment, segment
 from everwas.models.entities import (
     AliasInput,
     Entity,
@@ -41,7 +41,7 @@ class Entities:
         include_retired: bool = False,
     ) -> Steps[Entity]:
         """An entity with its aliases."""
-        return ask(Entity, Call("GET", f"/v1/entities/{segment(id)}", moment(as_of, known_at, include_retired)))
+        return fetch_reply(Entity, Call("GET", f"/v1/entities/{segment(id)}", moment(as_of, known_at, include_retired)))
 
     @listing
     def relations(
@@ -79,20 +79,24 @@ class Entities:
     ) -> Steps[Neighbourhood]:
         """The entities within `hops` facts of an entity, nearest first."""
         params = {"hops": hops, "limit": limit, **moment(as_of, known_at, include_retired)}
-        return ask(Neighbourhood, Call("GET", f"/v1/entities/{segment(id)}/neighbours", params))
+        return fetch_reply(Neighbourhood, Call("GET", f"/v1/entities/{segment(id)}/neighbours", params))
 
     @action
     def add_alias(self, id: str, name: str) -> Steps[Entity]:
         """Have another name stand for an entity. Its records are linked again in the background."""
-        return ask(Entity, Call("POST", f"/v1/entities/{segment(id)}/aliases", body=body(AliasInput, name=name)))
+        return fetch_reply(
+            Entity, Call("POST", f"/v1/entities/{segment(id)}/aliases", body=body(AliasInput, name=name))
+        )
 
     @action
     def merge_entity(self, id: str, *, into: str) -> Steps[Entity]:
         """Make an entity an alias of another, which is returned. Splitting its name off undoes it."""
-        return ask(Entity, Call("POST", f"/v1/entities/{segment(id)}/merge", body=body(EntityMergeInput, into=into)))
+        return fetch_reply(
+            Entity, Call("POST", f"/v1/entities/{segment(id)}/merge", body=body(EntityMergeInput, into=into))
+        )
 
     @action
     def split_entity(self, id: str, name: str, *, records: Sequence[str] | None = None) -> Steps[Entity]:
         """Make a new entity of one of an entity's aliases, or of what some records mean by it."""
-        split = body(EntitySplitInput, name=name, records=listed(records))
-        return ask(Entity, Call("POST", f"/v1/entities/{segment(id)}/split", body=split))
+        split = body(EntitySplitInput, name=name, records=as_list(records))
+        return fetch_reply(Entity, Call("POST", f"/v1/entities/{segment(id)}/split", body=split))

@@ -13,7 +13,19 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from everwas.client.calls import LONG_SECONDS, Call, Pages, Steps, action, ask, body, listed, listing, segment, send
+from everwas.client.calls import (
+    LONG_SECONDS,
+    Call,
+    Pages,
+    Steps,
+    action,
+    as_list,
+    body,
+    fetch_reply,
+    listing,
+    segment,
+    send,
+)
 from everwas.errors import InvalidInput, Unavailable
 from everwas.models.maintenance import (
     Chore,
@@ -116,18 +128,18 @@ class Custody:
     ) -> Steps[Erased]:
         """Remove something for good, with all that was derived from it. A session or a scope goes by its name."""
         wanted = body(EraseInput, type=type, id=id, scope=scope, dry_run=dry_run)
-        return ask(Erased, Call("POST", "/v1/erase", body=wanted, held=LONG_SECONDS))
+        return fetch_reply(Erased, Call("POST", "/v1/erase", body=wanted, held=LONG_SECONDS))
 
     @action
     def erase_owner(self, owner: str, *, dry_run: bool = False) -> Steps[Erased]:
         """Remove all of an owner's data and keys for good. Needs the admin key."""
         path = f"/v1/owners/{segment(owner)}"
-        return ask(Erased, Call("DELETE", path, {"dry_run": dry_run or None}, key="admin", held=LONG_SECONDS))
+        return fetch_reply(Erased, Call("DELETE", path, {"dry_run": dry_run or None}, key="admin", held=LONG_SECONDS))
 
     @action
     def purge(self) -> Steps[Purged]:
         """Remove the bytes of all that has been erased from the data folder now. Needs the admin key."""
-        return ask(Purged, Call("POST", "/v1/purge", key="admin", held=LONG_SECONDS))
+        return fetch_reply(Purged, Call("POST", "/v1/purge", key="admin", held=LONG_SECONDS))
 
     @action
     def rebuild_index(
@@ -136,16 +148,16 @@ class Custody:
         """Start building the vector index again from Neo4j, unless that is under way. Needs the admin key."""
         wanted = body(RebuildInput, batch_size=batch_size, concurrency=concurrency, dry_run=dry_run)
         call = Call("POST", "/v1/index/rebuild", body=wanted, key="admin", held=LONG_SECONDS)
-        return ask(IndexState, call)
+        return fetch_reply(IndexState, call)
 
     @action
     def index_state(self) -> Steps[IndexState]:
         """Which model is in use, and how far a rebuild has come. Needs the admin key."""
-        return ask(IndexState, Call("GET", "/v1/index", key="admin"))
+        return fetch_reply(IndexState, Call("GET", "/v1/index", key="admin"))
 
 
 def _upload(call: Call, path: File) -> Steps[Imported]:
-    return ask(Imported, replace(call, upload=Path(path), held=LONG_SECONDS))
+    return fetch_reply(Imported, replace(call, upload=Path(path), held=LONG_SECONDS))
 
 
 def _download(call: Call, path: File | None) -> Steps[int]:
@@ -186,8 +198,8 @@ class Upkeep:
         dry_run: bool = False,
     ) -> Steps[Feedback]:
         """On these records, else on the hits of the search with this id, else on those of the key's last."""
-        wanted = body(FeedbackInput, verdict=verdict, ids=listed(ids), search=search, dry_run=dry_run)
-        return ask(Feedback, Call("POST", "/v1/feedback", body=wanted))
+        wanted = body(FeedbackInput, verdict=verdict, ids=as_list(ids), search=search, dry_run=dry_run)
+        return fetch_reply(Feedback, Call("POST", "/v1/feedback", body=wanted))
 
     @action
     def decay(
@@ -243,7 +255,7 @@ class Upkeep:
     @action
     def chores(self) -> Steps[list[Chore]]:
         """How the scheduled backups, reindexing and retention last went. Needs the admin key."""
-        reply = yield from ask(Chores, Call("GET", "/v1/chores", key="admin"))
+        reply = yield from fetch_reply(Chores, Call("GET", "/v1/chores", key="admin"))
         return reply.chores
 
     @action
@@ -264,7 +276,7 @@ class Upkeep:
     ) -> Steps[Schedule]:
         """Have the service run a job as this key, now and at intervals. `options` are the job's own arguments."""
         wanted = body(ScheduleInput, job=job, every_hours=every_hours, options=options)
-        return ask(Schedule, Call("PUT", f"/v1/schedules/{segment(name)}", body=wanted))
+        return fetch_reply(Schedule, Call("PUT", f"/v1/schedules/{segment(name)}", body=wanted))
 
     @listing
     def schedules(self) -> Pages[Schedule]:
@@ -278,4 +290,4 @@ class Upkeep:
 
 
 def _job(name: JobName, wanted: bytes) -> Steps[UpkeepReport]:
-    return ask(UpkeepReport, Call("POST", f"/v1/upkeep/{name}", body=wanted, held=LONG_SECONDS))
+    return fetch_reply(UpkeepReport, Call("POST", f"/v1/upkeep/{name}", body=wanted, held=LONG_SECONDS))

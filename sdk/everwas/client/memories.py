@@ -11,10 +11,10 @@ from everwas.client.calls import (
     Pages,
     Steps,
     action,
-    ask,
+    as_list,
     body,
     clearable,
-    listed,
+    fetch_reply,
     listing,
     moment,
     segment,
@@ -105,7 +105,7 @@ class Memories:
             open_item=open_item,
             category=category,
             ongoing=ongoing,
-            supersedes=listed(supersedes),
+            supersedes=as_list(supersedes),
             auto_retire=auto_retire,
         )
         return _judged("POST", "/v1/memories", memory, idempotency_key)
@@ -128,7 +128,7 @@ class Memories:
             once=once,
         )
         call = Call("POST", "/v1/memories/batch", body=batch, held=BATCH_SECONDS, idempotency_key=idempotency_key)
-        return ask(MemoriesReply, call)
+        return fetch_reply(MemoriesReply, call)
 
     @action
     def assert_fact(
@@ -175,7 +175,7 @@ class Memories:
             open_item=open_item,
             category=category,
             ongoing=ongoing,
-            supersedes=listed(supersedes),
+            supersedes=as_list(supersedes),
             auto_retire=auto_retire,
         )
         return _judged("POST", "/v1/facts", fact, idempotency_key)
@@ -183,7 +183,7 @@ class Memories:
     @action
     def memory(self, id: str, *, known_at: str | date | None = None) -> Steps[Memory]:
         """A memory, current or not."""
-        return ask(Memory, Call("GET", f"/v1/memories/{segment(id)}", {"known_at": known_at}))
+        return fetch_reply(Memory, Call("GET", f"/v1/memories/{segment(id)}", {"known_at": known_at}))
 
     @listing
     def memories(
@@ -247,12 +247,12 @@ class Memories:
     @action
     def confirm(self, id: str) -> Steps[Memory]:
         """Vouch for a memory, so that every new session is told of it."""
-        return ask(Memory, Call("POST", f"/v1/memories/{segment(id)}/confirm"))
+        return fetch_reply(Memory, Call("POST", f"/v1/memories/{segment(id)}/confirm"))
 
     @action
     def merge(self, ids: Iterable[str], *, text: str | None = None) -> Steps[MemoryReply]:
         """Make one memory of several. They are deleted, and can be restored."""
-        return _judged("POST", "/v1/memories/merge", body(MergeInput, ids=listed(ids), text=text))
+        return _judged("POST", "/v1/memories/merge", body(MergeInput, ids=as_list(ids), text=text))
 
     @action
     def forget(self, id: str, *, erase: bool = False) -> Steps[None]:
@@ -270,7 +270,7 @@ class Memories:
     ) -> Steps[Link]:
         """Link one memory to another. `supersedes` retires the target, and `contradicts` opens a conflict."""
         link = body(LinkInput, target=target, type=type, weight=weight, reason=reason)
-        return ask(Link, Call("POST", f"/v1/memories/{segment(source)}/links", body=link))
+        return fetch_reply(Link, Call("POST", f"/v1/memories/{segment(source)}/links", body=link))
 
     @action
     def unlink(self, source: str, target: str, *, type: LinkType = "related_to") -> Steps[None]:
@@ -280,14 +280,16 @@ class Memories:
     @action
     def links(self, id: str, *, known_at: str | date | None = None) -> Steps[list[Link]]:
         """The links from and to a memory, verdicts included."""
-        reply = yield from ask(Links, Call("GET", f"/v1/memories/{segment(id)}/links", {"known_at": known_at}))
+        reply = yield from fetch_reply(Links, Call("GET", f"/v1/memories/{segment(id)}/links", {"known_at": known_at}))
         return reply.links
 
 
 def _judged(
     method: str, path: str, content: bytes | None = None, idempotency_key: str | None = None
 ) -> Steps[MemoryReply]:
-    return ask(MemoryReply, Call(method, path, body=content, held=JUDGING_SECONDS, idempotency_key=idempotency_key))
+    return fetch_reply(
+        MemoryReply, Call(method, path, body=content, held=JUDGING_SECONDS, idempotency_key=idempotency_key)
+    )
 
 
 # The client's methods for categories.
@@ -300,7 +302,7 @@ class Categories:
     ) -> Steps[Category]:
         """Make a category. New memories are sorted by its description; for stored ones, call `sort_memories`."""
         category = body(CategoryInput, name=name, description=description, scope=scope, icon=icon)
-        return ask(Category, Call("POST", "/v1/categories", body=category))
+        return fetch_reply(Category, Call("POST", "/v1/categories", body=category))
 
     @listing
     def categories(self, scope: str | None = None) -> Pages[Category]:
@@ -313,7 +315,7 @@ class Categories:
     ) -> Steps[Category]:
         """Change a category. `icon=None` removes its icon."""
         fields = body(CategoryUpdate, name=name, description=description, icon=clearable(icon))
-        return ask(Category, Call("PATCH", f"/v1/categories/{segment(id)}", body=fields))
+        return fetch_reply(Category, Call("PATCH", f"/v1/categories/{segment(id)}", body=fields))
 
     @action
     def delete_category(self, id: str) -> Steps[None]:
@@ -323,14 +325,14 @@ class Categories:
     @action
     def restore_category(self, id: str) -> Steps[Category]:
         """Undo a deletion. Its memories return to it, except those that have since been placed by hand."""
-        return ask(Category, Call("POST", f"/v1/categories/{segment(id)}/restore"))
+        return fetch_reply(Category, Call("POST", f"/v1/categories/{segment(id)}/restore"))
 
     @action
     def sort_memories(
         self, *, scope: str | None = None, which: Literal["unsorted", "automatic", "all"] = "unsorted"
     ) -> Steps[Queued]:
         """Sort a scope's memories again, in the background. `wait` returns once that is done."""
-        return ask(Queued, Call("POST", "/v1/categories/sort", body=body(SortInput, scope=scope, which=which)))
+        return fetch_reply(Queued, Call("POST", "/v1/categories/sort", body=body(SortInput, scope=scope, which=which)))
 
 
 # The client's methods for retirement, history and conflicts.
@@ -352,35 +354,35 @@ class Timeline:
         statement = body(
             CheckInput, text=text, scope=scope, occurred_at=occurred_at, author=author, tags=tags, metadata=metadata
         )
-        return ask(CheckReply, Call("POST", "/v1/memories/check", body=statement, held=JUDGING_SECONDS))
+        return fetch_reply(CheckReply, Call("POST", "/v1/memories/check", body=statement, held=JUDGING_SECONDS))
 
     @action
     def invalidate(self, id: str, *, at: str | date | None = None, reason: str | None = None) -> Steps[Memory]:
         """Retire a memory that has no successor, from `at` or from now."""
         ruling = body(InvalidateInput, at=at, reason=reason)
-        return ask(Memory, Call("POST", f"/v1/memories/{segment(id)}/invalidate", body=ruling))
+        return fetch_reply(Memory, Call("POST", f"/v1/memories/{segment(id)}/invalidate", body=ruling))
 
     @action
     def close_item(self, id: str, *, at: str | date | None = None, reason: str | None = None) -> Steps[Memory]:
         """Close an open item. `reinstate` opens it again."""
         ruling = body(InvalidateInput, at=at, reason=reason)
-        return ask(Memory, Call("POST", f"/v1/memories/{segment(id)}/close", body=ruling))
+        return fetch_reply(Memory, Call("POST", f"/v1/memories/{segment(id)}/close", body=ruling))
 
     @action
     def supersede(self, id: str, *, by: str, reason: str | None = None) -> Steps[Memory]:
         """Retire a memory from when the memory `by` begins."""
         ruling = body(SupersedeInput, by=by, reason=reason)
-        return ask(Memory, Call("POST", f"/v1/memories/{segment(id)}/supersede", body=ruling))
+        return fetch_reply(Memory, Call("POST", f"/v1/memories/{segment(id)}/supersede", body=ruling))
 
     @action
     def reinstate(self, id: str) -> Steps[Record]:
         """Undo whatever retired a memory, took it for a duplicate, or ended the facts of any record."""
-        return ask(Record, Call("POST", f"/v1/records/{segment(id)}/reinstate"))
+        return fetch_reply(Record, Call("POST", f"/v1/records/{segment(id)}/reinstate"))
 
     @action
     def history(self, id: str) -> Steps[History]:
         """What a memory replaced and was replaced by, its versions and its duplicates."""
-        return ask(History, Call("GET", f"/v1/memories/{segment(id)}/history"))
+        return fetch_reply(History, Call("GET", f"/v1/memories/{segment(id)}/history"))
 
     @listing
     def changes(
@@ -420,12 +422,12 @@ class Timeline:
     ) -> Steps[Conflict]:
         """Close a conflict. Keep one side and retire the other, or keep both."""
         ruling = body(ResolveInput, keep=keep, reason=reason)
-        return ask(Conflict, Call("POST", f"/v1/conflicts/{segment(id)}/resolve", body=ruling))
+        return fetch_reply(Conflict, Call("POST", f"/v1/conflicts/{segment(id)}/resolve", body=ruling))
 
     @action
     def rules(self, scope: str | None = None) -> Steps[Rules]:
         """How things retire in a scope, which is `default` unless given."""
-        return ask(Rules, Call("GET", "/v1/rules", {"scope": scope}))
+        return fetch_reply(Rules, Call("GET", "/v1/rules", {"scope": scope}))
 
     @action
     def set_rules(
@@ -433,4 +435,4 @@ class Timeline:
     ) -> Steps[Rules]:
         """Switch automatic retirement, or replace the list of predicates that have one value at a time."""
         rules = body(RulesUpdate, scope=scope, auto_retire=auto_retire, single_valued=single_valued)
-        return ask(Rules, Call("PATCH", "/v1/rules", body=rules))
+        return fetch_reply(Rules, Call("PATCH", "/v1/rules", body=rules))

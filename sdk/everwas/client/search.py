@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import Literal
 
-from everwas.client.calls import LONG_SECONDS, Call, Steps, action, ask, body, listed, segment
+from everwas.client.calls import LONG_SECONDS, Call, Steps, action, as_list, body, fetch_reply, segment
 from everwas.errors import InvalidInput
 from everwas.models.access import Ticket
 from everwas.models.base import Kind, RecordType
@@ -81,7 +81,7 @@ class Searches:
             rerank=rerank,
             only_relevant=only_relevant,
         )
-        return ask(SearchReply, Call("POST", "/v1/search", body=search))
+        return fetch_reply(SearchReply, Call("POST", "/v1/search", body=search))
 
     @action
     def search_index(
@@ -137,7 +137,7 @@ class Searches:
             rerank=rerank,
             only_relevant=only_relevant,
         )
-        return ask(SearchIndex, Call("POST", "/v1/search", body=search))
+        return fetch_reply(SearchIndex, Call("POST", "/v1/search", body=search))
 
     @action
     def ask(
@@ -196,15 +196,15 @@ class Searches:
             rerank=rerank,
             only_relevant=only_relevant,
         )
-        return ask(Answer, Call("POST", "/v1/ask", body=question, held=_ANSWERING_SECONDS))
+        return fetch_reply(Answer, Call("POST", "/v1/ask", body=question, held=_ANSWERING_SECONDS))
 
     @action
     def fetch(self, ids: Iterable[str], *, known_at: str | date | None = None) -> Steps[list[Record]]:
         """Up to 500 records in full, such as the hits of `search_index`."""
-        if not (wanted := listed(ids)):
+        if not (wanted := as_list(ids)):
             return []
         call = Call("POST", "/v1/records/fetch", body=body(FetchInput, ids=wanted, known_at=known_at))
-        reply = yield from ask(FetchReply, call)
+        reply = yield from fetch_reply(FetchReply, call)
         return reply.records
 
 
@@ -223,19 +223,19 @@ class Inspection:
         limit: int = 100,
     ) -> Steps[Map]:
         """An overview of the graph, or the neighbours of one record or entity."""
-        wanted = body(MapInput, scope=scope, around=around, shown=listed(shown), as_of=as_of, limit=limit)
-        return ask(Map, Call("POST", "/v1/map", body=wanted))
+        wanted = body(MapInput, scope=scope, around=around, shown=as_list(shown), as_of=as_of, limit=limit)
+        return fetch_reply(Map, Call("POST", "/v1/map", body=wanted))
 
     @action
     def trace(self, /, query: str, **options: object) -> Steps[Trace]:
         """A search's lists, paths and timings. It takes the options of `ask`."""
         wanted = body(Query, query=query, **options)
-        return ask(Trace, Call("POST", "/v1/search/trace", body=wanted))
+        return fetch_reply(Trace, Call("POST", "/v1/search/trace", body=wanted))
 
     @action
     def models(self) -> Steps[list[ModelState]]:
         """The models in use, and whether each answers."""
-        reply = yield from ask(Models, Call("GET", "/v1/models", held=LONG_SECONDS))
+        reply = yield from fetch_reply(Models, Call("GET", "/v1/models", held=LONG_SECONDS))
         return reply.models
 
     @action
@@ -251,12 +251,12 @@ class Inspection:
         """Use another model, if it answers. With no provider, go back to the environment's. Needs the admin key."""
         path = f"/v1/models/{segment(role)}"
         if provider is None:
-            return ask(ModelState, Call("DELETE", path, key="admin", held=LONG_SECONDS))
+            return fetch_reply(ModelState, Call("DELETE", path, key="admin", held=LONG_SECONDS))
         wanted = body(ModelChoice, provider=provider, model=model, base_url=base_url, dimensions=dimensions)
-        return ask(ModelState, Call("PUT", path, body=wanted, key="admin", held=LONG_SECONDS))
+        return fetch_reply(ModelState, Call("PUT", path, body=wanted, key="admin", held=LONG_SECONDS))
 
     @action
     def ticket(self) -> Steps[str]:
         """For a minute, `/memory#ticket=TICKET` opens the memory page signed in with this client's key, once."""
-        reply = yield from ask(Ticket, Call("POST", "/v1/tickets"))
+        reply = yield from fetch_reply(Ticket, Call("POST", "/v1/tickets"))
         return reply.ticket

@@ -7,7 +7,19 @@ from typing import Any, TypeVar, Unpack
 
 from pydantic import BaseModel, JsonValue
 
-from everwas.client.calls import MODEL_SECONDS, Call, Pages, Steps, action, ask, body, listed, listing, moment, segment
+from everwas.client.calls import (
+    MODEL_SECONDS,
+    Call,
+    Pages,
+    Steps,
+    action,
+    as_list,
+    body,
+    fetch_reply,
+    listing,
+    moment,
+    segment,
+)
 from everwas.models.handoffs import (
     CleanedUp,
     CleanUpInput,
@@ -26,13 +38,13 @@ from everwas.models.sessions import (
     CompactInput,
     CompactionOptions,
     CompactReply,
-    Eventful,
     EventPage,
     Format,
     MessagePage,
     MessagesReply,
     Prompt,
     PromptInput,
+    ReplyWithEvents,
     Sends,
     Session,
     SessionEvent,
@@ -46,7 +58,7 @@ from everwas.models.sessions import (
 
 Messages = Iterable[BaseModel | Mapping[str, object]]
 Instructions = str | Sequence[Mapping[str, object]] | None
-_Reply = TypeVar("_Reply", bound=Eventful)
+_Reply = TypeVar("_Reply", bound=ReplyWithEvents)
 
 _BEDROCK_BLOBS = {("source", "bytes"), ("reasoningContent", "redactedContent")}
 
@@ -167,15 +179,15 @@ class Sessions:
     @action
     def snapshot(self, session: str, *, scope: str | None = None, max_tokens: int | None = None) -> Steps[Snapshot]:
         """A session's messages, prompt, checkpoints and events. It changes nothing."""
-        return ask(Snapshot, Call("GET", path(session, "snapshot"), {"scope": scope, "max_tokens": max_tokens}))
+        return fetch_reply(Snapshot, Call("GET", path(session, "snapshot"), {"scope": scope, "max_tokens": max_tokens}))
 
     @action
     def clear(self, session: str, *, scope: str | None = None) -> Steps[None]:
         """Empty a session. Its messages can still be read with `known_at`."""
-        yield from self._told(Eventful, Call("DELETE", path(session, "messages"), {"scope": scope}))
+        yield from self._told(ReplyWithEvents, Call("DELETE", path(session, "messages"), {"scope": scope}))
 
     def _told(self, model: type[_Reply], call: Call) -> Steps[_Reply]:
-        reply = yield from ask(model, call)
+        reply = yield from fetch_reply(model, call)
         for event in reply.events:
             if self._on_event:
                 self._on_event(event)
@@ -215,7 +227,7 @@ class Continuity:
     ) -> Steps[StartContext]:
         """What a new session should know: recent sessions, confirmed knowledge and open items."""
         wanted = body(StartInput, scope=scope, max_tokens=max_tokens, sessions=sessions)
-        return ask(StartContext, Call("POST", "/v1/context", body=wanted))
+        return fetch_reply(StartContext, Call("POST", "/v1/context", body=wanted))
 
     @action
     def end_session(
@@ -229,7 +241,7 @@ class Continuity:
     ) -> Steps[Distilled]:
         """Distil what is new in a session into its summary, its handoff and durable memories."""
         wanted = body(EndInput, scope=scope, summary=summary, handoff=handoff, wait=wait)
-        return ask(Distilled, Call("POST", path(session, "end"), body=wanted, held=MODEL_SECONDS))
+        return fetch_reply(Distilled, Call("POST", path(session, "end"), body=wanted, held=MODEL_SECONDS))
 
     @action
     def create_handoff(
@@ -243,14 +255,14 @@ class Continuity:
         blockers: Iterable[str] = (),
     ) -> Steps[Handoff]:
         """Say where a session's work stands. Its next steps and blockers become open items."""
-        lists = {"next": listed(next), "artifacts": listed(artifacts), "blockers": listed(blockers)}
+        lists = {"next": as_list(next), "artifacts": as_list(artifacts), "blockers": as_list(blockers)}
         wanted = body(HandoffInput, what=what, scope=scope, session=session, **lists)
-        return ask(Handoff, Call("POST", "/v1/handoffs", body=wanted))
+        return fetch_reply(Handoff, Call("POST", "/v1/handoffs", body=wanted))
 
     @action
     def latest_handoff(self, scope: str | None = None, *, session: str | None = None) -> Steps[Handoff | None]:
         """The newest handoff, or that of one session. None if there is none."""
-        page = yield from ask(
+        page = yield from fetch_reply(
             HandoffPage, Call("GET", "/v1/handoffs", {"scope": scope, "session": session, "limit": 1})
         )
         return page.handoffs[0] if page.handoffs else None
@@ -264,26 +276,28 @@ class Continuity:
     def clean_up_handoffs(self, scope: str | None = None, *, keep: int = 5) -> Steps[CleanedUp]:
         """Remove all but a scope's newest handoffs. Their open items stay."""
         wanted = body(CleanUpInput, scope=scope, keep=keep)
-        return ask(CleanedUp, Call("POST", "/v1/handoffs/cleanup", body=wanted))
+        return fetch_reply(CleanedUp, Call("POST", "/v1/handoffs/cleanup", body=wanted))
 
     @action
     def push_note(self, text: str, *, scope: str | None = None, importance: float = 0.5) -> Steps[WorkingMemory]:
         """Add to working memory. When it is full, the least important note goes, then the oldest."""
         wanted = body(NoteInput, text=text, scope=scope, importance=importance)
-        return ask(WorkingMemory, Call("POST", "/v1/working-memory", body=wanted))
+        return fetch_reply(WorkingMemory, Call("POST", "/v1/working-memory", body=wanted))
 
     @action
     def working_memory(self, scope: str | None = None, *, min_importance: float = 0) -> Steps[WorkingMemory]:
         """A scope's notes, the most important first."""
-        return ask(WorkingMemory, Call("GET", "/v1/working-memory", {"scope": scope, "min_importance": min_importance}))
+        return fetch_reply(
+            WorkingMemory, Call("GET", "/v1/working-memory", {"scope": scope, "min_importance": min_importance})
+        )
 
     @action
     def flush_working_memory(self, scope: str | None = None) -> Steps[WorkingMemory]:
         """Empty it. The reply's `evicted` has what was there."""
-        return ask(WorkingMemory, Call("DELETE", "/v1/working-memory", {"scope": scope}))
+        return fetch_reply(WorkingMemory, Call("DELETE", "/v1/working-memory", {"scope": scope}))
 
     @action
     def load_handoff(self, scope: str | None = None, *, session: str | None = None) -> Steps[WorkingMemory]:
         """Push the newest handoff, or that of one session, into working memory."""
         call = Call("POST", "/v1/working-memory/load", {"scope": scope, "session": session})
-        return ask(WorkingMemory, call)
+        return fetch_reply(WorkingMemory, call)

@@ -8,17 +8,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeVar, cast
 
-from everwas.client.calls import Call, Steps, ask, body
+from everwas.client.calls import Call, Steps, body, fetch_reply
 from everwas.client.sessions import path
 from everwas.errors import Forbidden, InvalidInput, Unauthorized, Unavailable
 from everwas.models.sessions import (
     AppendInput,
     CompactInput,
     CompactReply,
-    Eventful,
     MessagesReply,
     Prompt,
     PromptInput,
+    ReplyWithEvents,
     Sends,
     SessionEvent,
     SyncInput,
@@ -162,7 +162,7 @@ def _merge_item(items: list[Any], item: Any) -> None:
 
 CompactAfter = Literal["off", "follow-up-only", "always"]
 Resolver = Callable[[Mapping[str, Any]], str | None]
-_Answer = TypeVar("_Answer", bound=Eventful)
+_Answer = TypeVar("_Answer", bound=ReplyWithEvents)
 
 _BYTES_PER_TOKEN = 4
 _MISSED_SESSIONS = 1000
@@ -291,7 +291,7 @@ class Exchange:
                 missed.append(_Missed(sync, len(self.sent), _digest(self.sent)))
 
     def _post(self, part: str, content: bytes, model: type[_Answer]) -> Steps[_Answer]:
-        answer = yield from _once(ask(model, Call("POST", path(self.session, part), body=content)))
+        answer = yield from _once(fetch_reply(model, Call("POST", path(self.session, part), body=content)))
         for event in answer.events:
             if self.options.on_event:
                 with self.options.reporting():

@@ -20,7 +20,7 @@ from pydantic import (
 
 from everwas.days import BARE, is_bare
 
-LONGEST_TEXT = 50_000
+MAX_TEXT_CHARACTERS = 50_000
 _MAX_METADATA_BYTES = 64 * 1024
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _DATE_ALONE = re.compile(r"\d{4}-?[W\d]\d\d?-?\d\d?")
@@ -44,7 +44,7 @@ Kind = Literal[
 Valence = Literal["neutral", "positive", "negative", "critical"]
 
 
-def given_time(value: object) -> datetime:
+def parse_time(value: object) -> datetime:
     """Read an ISO 8601 time, and keep its offset. A bare date, or a time with no offset, is UTC."""
     if isinstance(value, str):
         # In a query string, the + of an offset that was not escaped arrives as a space.
@@ -61,9 +61,9 @@ def given_time(value: object) -> datetime:
         raise ValueError("use an ISO 8601 date or time, such as 2025-03-01 or 2025-03-01T09:30:00Z") from None
 
 
-def utc_time(value: object) -> datetime:
+def parse_utc_time(value: object) -> datetime:
     """Read an ISO 8601 time, and convert it to UTC."""
-    return given_time(value).astimezone(UTC)
+    return parse_time(value).astimezone(UTC)
 
 
 def normalised(name: str) -> str:
@@ -71,7 +71,7 @@ def normalised(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", name)).split()) or name
 
 
-def in_words(rule: str) -> WrapValidator:
+def pattern_message(rule: str) -> WrapValidator:
     """Return a validator that reports this rule, not the regular expression, when a field misses its pattern."""
 
     def validate(value: object, handler: ValidatorFunctionWrapHandler) -> object:
@@ -98,13 +98,13 @@ def _check_metadata_size(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]
 
 
 NotBlank = AfterValidator(_check_not_blank)
-Time = Annotated[datetime, BeforeValidator(utc_time)]
-LocalTime = Annotated[datetime, BeforeValidator(given_time)]
+Time = Annotated[datetime, BeforeValidator(parse_utc_time)]
+LocalTime = Annotated[datetime, BeforeValidator(parse_time)]
 """For a time whose day matters. Neo4j tells equal instants apart by their offsets, so it must get them in UTC."""
 UtcOffset = Annotated[int, Field(gt=-1440, lt=1440)]
 Name = Annotated[str, Field(min_length=1, max_length=256), NotBlank]
 SourceId = Annotated[str, Field(min_length=1, max_length=1024), NotBlank]
-Text = Annotated[str, Field(min_length=1, max_length=LONGEST_TEXT), NotBlank]
+Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT_CHARACTERS), NotBlank]
 Importance = Annotated[int, Field(ge=1, le=5)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Reason = Annotated[str, Field(min_length=1, max_length=1000), NotBlank]

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from everwas.models.base import Name, NotBlank, Page, Redacting, Reply, Request, Share, Text, example
 from everwas.models.memories import Memory
-from everwas.models.search import OneOrMore
+from everwas.models.search import NameOrNames
 from everwas.models.sessions import Session
 
 Line = Annotated[str, Field(min_length=1, max_length=4000), NotBlank]
@@ -135,7 +135,7 @@ class StartInput(Request):
 
     model_config = example(scope="team")
 
-    scope: OneOrMore | None = None
+    scope: NameOrNames | None = None
     """Left out, every scope that the key may read."""
     max_tokens: Annotated[int, Field(ge=50, le=100_000)] = 2000
     """Recent sessions get 45% of it, open items 25% and confirmed knowledge 30%. What one part leaves goes to the

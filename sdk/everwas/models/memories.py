@@ -24,7 +24,7 @@ from everwas.models.base import (
     Time,
     Valence,
     example,
-    in_words,
+    pattern_message,
 )
 from everwas.models.records import Record
 
@@ -35,7 +35,7 @@ LinkType = Literal["leads_to", "supports", "contradicts", "derived_from", "super
 Predicate = Annotated[
     str,
     Field(pattern=r"^[a-z][a-z0-9_]*$", max_length=100),
-    in_words("use lower-case words joined by underscores, such as works_at"),
+    pattern_message("use lower-case words joined by underscores, such as works_at"),
 ]
 EntityName = Annotated[str, Field(min_length=1, max_length=200), NotBlank]
 
@@ -58,7 +58,7 @@ class MemoryPage(Page):
     memories: list[Memory]
 
 
-class Particulars(Request):
+class MemoryOptions(Request):
     """The fields of a new memory, apart from what it says."""
 
     occurred_at: LocalTime | None = None
@@ -93,7 +93,7 @@ class Particulars(Request):
     """If false, it reports a conflict wherever it would have retired something."""
 
 
-class NewMemory(Particulars):
+class NewMemory(MemoryOptions):
     """A memory to store."""
 
     text: Text
@@ -119,7 +119,7 @@ class MemoriesInput(Request):
     """Skip each whose `source_id` was stored with `once` before, even if it has since been deleted."""
 
 
-class FactInput(Particulars):
+class FactInput(MemoryOptions):
     """A memory to store that states exactly one fact."""
 
     model_config = example(scope="team", subject="billing-api", predicate="depends_on", object="Postgres")
@@ -235,7 +235,7 @@ Description = Annotated[str, Field(min_length=1, max_length=2000), NotBlank]
 Icon = Annotated[
     str,
     Field(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$", max_length=64),
-    in_words("use the name of a Lucide icon, in lower case with hyphens, such as map-pin"),
+    pattern_message("use the name of a Lucide icon, in lower case with hyphens, such as map-pin"),
 ]
 
 

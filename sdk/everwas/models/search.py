@@ -23,7 +23,7 @@ from everwas.models.base import (
 from everwas.models.entities import Entity, Relation
 from everwas.models.records import Record
 
-OneOrMore = Name | Annotated[list[Name], Field(min_length=1, max_length=1000)]
+NameOrNames = Name | Annotated[list[Name], Field(min_length=1, max_length=1000)]
 
 
 class Query(Request):
@@ -33,7 +33,7 @@ class Query(Request):
 
     query: Text
     """Plain text. It has no syntax."""
-    scope: OneOrMore | None = None
+    scope: NameOrNames | None = None
     """Left out, the search covers every scope that the key may read."""
     types: Annotated[list[RecordType], Field(min_length=1)] | None = None
     """The default is all but `code`."""
@@ -50,9 +50,9 @@ class Query(Request):
     """Search what Everwas believed then. Without `as_of`, what it then held to be current."""
     include_retired: bool = False
     """Also search what no longer holds, archived memories, and branches that a chat has left behind."""
-    collection: OneOrMore | None = None
+    collection: NameOrNames | None = None
     """Only the documents of these collections, or the code of these repositories."""
-    session: OneOrMore | None = None
+    session: NameOrNames | None = None
     """Only the records of these sessions. With `collection` too, a record may be in either."""
     tags: Tags = Field(default_factory=list)
     """A record must have all of them."""
@@ -65,7 +65,7 @@ class Query(Request):
     """The end of that range, itself excluded."""
     kinds: Annotated[list[Kind], Field(min_length=1)] | None = None
     """Only memories of these kinds."""
-    category: OneOrMore | None = None
+    category: NameOrNames | None = None
     """Only memories in one of these categories."""
     min_importance: Importance | None = None
     """Only memories of at least this importance."""

@@ -63,7 +63,7 @@ class MessageInput(Request):
 History = Annotated[list[MessageInput], Field(min_length=1, max_length=20_000)]
 
 
-class Chat(Request):
+class MessageOptions(Request):
     """The fields that go with a list of messages."""
 
     scope: Name | None = None
@@ -76,7 +76,7 @@ class Chat(Request):
     that may use that scope can add to the session."""
 
 
-class MessagesInput(Chat):
+class MessagesInput(MessageOptions):
     """Messages for a session."""
 
     model_config = example(scope="team", messages=[{"role": "user", "content": "We ship on Fridays."}])
@@ -115,14 +115,14 @@ class SessionEvent(Reply):
     """Why a compaction was skipped, or why rules stood in for a model."""
 
 
-class Eventful(Reply):
+class ReplyWithEvents(Reply):
     """A reply that lists the session's events."""
 
     events: list[SessionEvent] = Field(default_factory=list)
     """The events that this call caused."""
 
 
-class MessagesReply(Redacting, Eventful):
+class MessagesReply(Redacting, ReplyWithEvents):
     """What appending or syncing messages did."""
 
     ids: list[str | None]
@@ -179,7 +179,7 @@ DEFAULT_MAX_TOKENS = 100_000
 Tokens = Annotated[int, Field(ge=1, le=10_000_000)]
 
 
-class Limits(Request):
+class CompactionLimits(Request):
     """When a history is compacted, and how far."""
 
     max_tokens: Tokens | None = None
@@ -219,7 +219,7 @@ class CompactionOptions(TypedDict, total=False):
     min_messages: int
 
 
-class Budget(Limits):
+class PromptLimits(CompactionLimits):
     """The limits of a prompt, and the room in it for recall."""
 
     recall: bool = False
@@ -228,7 +228,7 @@ class Budget(Limits):
     """The room for recall. By default 40% of `max_tokens` and whatever the history leaves, up to 4,000."""
 
 
-class CompactInput(Budget):
+class CompactInput(PromptLimits):
     """How to compact a session now."""
 
     model_config = example(scope="team", max_tokens=8000)
@@ -238,7 +238,7 @@ class CompactInput(Budget):
     """Compact only if the prompt is over the threshold."""
 
 
-class PromptInput(Chat, Budget):
+class PromptInput(MessageOptions, PromptLimits):
     """How to build a session's prompt."""
 
     model_config = example(scope="team", max_tokens=8000)
@@ -257,7 +257,7 @@ class PromptInput(Chat, Budget):
         return self
 
 
-class Prompt(Redacting, Eventful):
+class Prompt(Redacting, ReplyWithEvents):
     """What to send to a model."""
 
     messages: list[dict[str, JsonValue]]
@@ -284,7 +284,7 @@ class Checkpoint(Reply):
     created_at: datetime
 
 
-class CompactReply(Eventful):
+class CompactReply(ReplyWithEvents):
     """What compacting a session did."""
 
     checkpoint: Checkpoint | None

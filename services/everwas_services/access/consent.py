@@ -21,7 +21,7 @@ from starlette.types import ASGIApp
 from everwas.errors import Forbidden, InvalidInput, Unauthorized
 from everwas_pipelines.pack import one_line
 from everwas_services.access.oauth import CONSENT_PATH, Provider, Registered, destination
-from everwas_services.access.service import Keys
+from everwas_services.access.service import KeyService
 
 # The page on which a user lets a client in, by giving a key, or turns it away.
 
@@ -38,7 +38,7 @@ _HEADERS = {
 
 
 class Consent:
-    def __init__(self, provider: Provider, keys: Keys) -> None:
+    def __init__(self, provider: Provider, keys: KeyService) -> None:
         self._provider = provider
         self._keys = keys
 
@@ -108,7 +108,7 @@ def can_issue(address: str) -> bool:
     return url.path == "/"
 
 
-def endpoints(provider: Provider, keys: Keys) -> ASGIApp:
+def endpoints(provider: Provider, keys: KeyService) -> ASGIApp:
     # Only this model keeps a slash off the end of the issuer, which clients compare as a string.
     issuer = AuthSettings.model_validate({"issuer_url": provider.issuer, "resource_server_url": None}).issuer_url
     (metadata,) = create_protected_resource_routes(AnyHttpUrl(provider.resource), [issuer], resource_name="Everwas")

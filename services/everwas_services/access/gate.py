@@ -28,7 +28,7 @@ from everwas.models.documents import MAX_BODY_BYTES
 from everwas.selection import Moment
 from everwas_graph.handles import Tenant
 from everwas_graph.receipts import Receipt, Receipts
-from everwas_services.access.service import ADMIN_ONLY, Keys
+from everwas_services.access.service import ADMIN_ONLY, KeyService
 from everwas_services.limits import Limits
 from everwas_services.paging import Paging
 from everwas_services.problems import DOCUMENTED
@@ -99,11 +99,11 @@ class _TenantRoute(APIRoute):
             options["dependencies"] = [*options["dependencies"], Depends(_documented_key)]
         super().__init__(path, endpoint, **options)
 
-    def admit(self, keys: Keys, limits: Limits, token: str, admitted: Tenant | None) -> Tenant | None:
+    def admit(self, keys: KeyService, limits: Limits, token: str, admitted: Tenant | None) -> Tenant | None:
         tenant = admitted or keys.tenant(token)
         limits.admit(tenant)
         if "POST" in (self.methods or ()) and _ADDS.search(self.path):
-            limits.admit_more(tenant)
+            limits.admit_write(tenant)
         return tenant
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -115,7 +115,7 @@ class _TenantRoute(APIRoute):
                 raise Unauthorized("No key was sent. Add the header `Authorization: Bearer KEY`.")
             parts = request.app.state.parts
             request.state.tenant = await run_in_threadpool(
-                self.admit, parts[Keys], parts[Limits], bearer.credentials, request.scope.get(ADMITTED)
+                self.admit, parts[KeyService], parts[Limits], bearer.credentials, request.scope.get(ADMITTED)
             )
             # Ignoring a misplaced `scope` would widen a search, or send a write to the wrong place.
             if unknown := sorted(request.query_params.keys() - known):
@@ -139,14 +139,14 @@ class _TenantRoute(APIRoute):
 
 
 class _AdminRoute(_TenantRoute):
-    def admit(self, keys: Keys, limits: Limits, token: str, admitted: Tenant | None) -> None:
+    def admit(self, keys: KeyService, limits: Limits, token: str, admitted: Tenant | None) -> None:
         if admitted:
             raise Forbidden(ADMIN_ONLY)
         keys.require_admin(token)
 
 
 class _AnyKeyRoute(_TenantRoute):
-    def admit(self, keys: Keys, limits: Limits, token: str, admitted: Tenant | None) -> Tenant | None:
+    def admit(self, keys: KeyService, limits: Limits, token: str, admitted: Tenant | None) -> Tenant | None:
         return None if not admitted and keys.is_admin(token) else super().admit(keys, limits, token, admitted)
 
 
@@ -251,8 +251,8 @@ async def _moment(
     return Moment(as_of_time(as_of, tenant.utc_offset), belief.known_at, include_retired)
 
 
-Believed = Annotated[Moment, Depends(_belief)]
-At = Annotated[Moment, Depends(_moment)]
+KnownAt = Annotated[Moment, Depends(_belief)]
+AtMoment = Annotated[Moment, Depends(_moment)]
 Caller = Annotated[Tenant, Depends(_tenant)]
 IsAdmin = Annotated[bool, Depends(_is_admin)]
 Token = Annotated[str, Depends(_token)]

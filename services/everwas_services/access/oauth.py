@@ -22,7 +22,7 @@ from starlette.concurrency import run_in_threadpool
 
 from everwas_graph.access import Grants, Token, TokenKind
 from everwas_services.access.origins import is_loopback
-from everwas_services.access.service import hashed
+from everwas_services.access.service import hash_token
 
 # What a client may register, and where it may be sent back to.
 
@@ -136,7 +136,9 @@ class Provider(OAuthAuthorizationServerProvider[Code, Refresh, Access]):
         """The code for a request that the holder of this key has agreed to."""
         code = _secret("code")
         terms = params.model_copy(update={"state": None}).model_dump_json()
-        token = Token(hashed(code), "code", secrets.token_hex(12), client.client_id, hashed(key), terms, _end("code"))
+        token = Token(
+            hash_token(code), "code", secrets.token_hex(12), client.client_id, hash_token(key), terms, _end("code")
+        )
         await run_in_threadpool(self._grants.issue, [token])
         return code
 
@@ -176,12 +178,14 @@ class Provider(OAuthAuthorizationServerProvider[Code, Refresh, Access]):
         await run_in_threadpool(self._grants.revoke, token.stored)
 
     async def _find(self, secret: str, kind: TokenKind) -> Token | None:
-        return await run_in_threadpool(self._grants.token, hashed(secret), kind)
+        return await run_in_threadpool(self._grants.token, hash_token(secret), kind)
 
     async def _exchange(self, spent: Token) -> OAuthToken:
         """A second use means that someone else has a copy, and there is no telling which of the two is the client."""
         made: dict[TokenKind, str] = {"access": _secret("access"), "refresh": _secret("refresh")}
-        tokens = [replace(spent, hash=hashed(each), kind=kind, expires_at=_end(kind)) for kind, each in made.items()]
+        tokens = [
+            replace(spent, hash=hash_token(each), kind=kind, expires_at=_end(kind)) for kind, each in made.items()
+        ]
         if not await run_in_threadpool(self._grants.issue, tokens, spent):
             raise TokenError("invalid_grant", "This was used before, so its tokens have been revoked. Sign in again.")
         return OAuthToken(

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from everwas.models.access import KeyInput, KeyPage, NewKey
 from everwas_services.access.gate import NameFilter, Paged, part, router
-from everwas_services.access.service import Keys
+from everwas_services.access.service import KeyService
 
-_Keys = Annotated[Keys, part(Keys)]
+_Keys = Annotated[KeyService, part(KeyService)]
 
 routes = router("keys (admin)", admin=True)
 

@@ -23,15 +23,15 @@ def new_token() -> str:
     return f"ew_{secrets.token_urlsafe(32)}"
 
 
-def hashed(token: str) -> str:
+def hash_token(token: str) -> str:
     # A token is 256 random bits, so it needs no salt or slow hash.
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
-class Keys:
+class KeyService:
     def __init__(self, system: System, admin_key: str) -> None:
         self._system = system
-        self._admin_hash = hashed(admin_key)
+        self._admin_hash = hash_token(admin_key)
 
     def tenant(self, token: str) -> Tenant:
         if self.is_admin(token):
@@ -39,7 +39,7 @@ class Keys:
                 "The admin key only manages the instance: its keys, folders, backups, models and index. "
                 "Make a key for an owner with `everwas keys create OWNER`, and use that."
             )
-        if tenant := self._system.tenant(hashed(token)):
+        if tenant := self._system.tenant(hash_token(token)):
             return tenant
         raise Unauthorized("This key is unknown or revoked. Ask the admin for one: `everwas keys create OWNER`.")
 
@@ -53,7 +53,7 @@ class Keys:
         return NewKey(**self.register(token, wanted).model_dump(), key=token)
 
     def register(self, token: str, wanted: KeyInput) -> Key:
-        return self._system.add_key(secrets.token_hex(8), hashed(token), wanted)
+        return self._system.add_key(secrets.token_hex(8), hash_token(token), wanted)
 
     def listed(self, owner: str | None, paging: Paging) -> KeyPage:
         keys, cursor = paging.page(lambda after, n: self._system.keys(owner, after, n), lambda key: [key.id])
@@ -64,7 +64,7 @@ class Keys:
             raise NotFound("There is no key with this id. List them with `everwas keys list`.")
 
     def is_admin(self, token: str) -> bool:
-        return hmac.compare_digest(hashed(token), self._admin_hash)
+        return hmac.compare_digest(hash_token(token), self._admin_hash)
 
 
 # A ticket is a key, sealed so that it is safe in an address bar, a browser's history or a list of processes.

@@ -32,7 +32,7 @@ from everwas_services.documents import routes as documents
 from everwas_services.entities import routes as entities
 from everwas_services.maintenance import routes as maintenance
 from everwas_services.maintenance import status
-from everwas_services.maintenance.status import exposition
+from everwas_services.maintenance.status import render_metrics
 from everwas_services.memories import routes as memories
 from everwas_services.problems import DOCUMENTED, problem, translate_errors
 from everwas_services.search import routes as search
@@ -192,7 +192,7 @@ def create_app(services: Services, settings: Settings, local_url: str) -> FastAP
     @operator.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> Response:
         """For Prometheus. It takes the admin key."""
-        return Response(exposition(services.system, services.spaces), media_type=CONTENT_TYPE_LATEST)
+        return Response(render_metrics(services.system, services.spaces), media_type=CONTENT_TYPE_LATEST)
 
     app.include_router(operator)
 

@@ -18,7 +18,7 @@ _BATCH = 1000
 _FAULTS_SHOWN = 10
 
 
-def read(source: str, *, jsonl: bool | None) -> list[NewMemory]:
+def read_memories(source: str, *, jsonl: bool | None) -> list[NewMemory]:
     """Every memory in a file, or in standard input for `-`. One bad line refuses them all."""
     name = "standard input" if source == "-" else source
     try:
@@ -46,7 +46,7 @@ def read(source: str, *, jsonl: bool | None) -> list[NewMemory]:
     return memories
 
 
-def store(client: Client, memories: Sequence[NewMemory], scope: str | None) -> MemoriesReply:
+def store_memories(client: Client, memories: Sequence[NewMemory], scope: str | None) -> MemoriesReply:
     outcomes, redacted, stored = list[Outcome](), Counter[str](), 0
     for batch in _batches(memories):
         try:

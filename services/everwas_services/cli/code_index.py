@@ -15,7 +15,7 @@ from everwas_pipelines.pack import one_line
 from everwas_services import workspace
 from everwas_services.cli.output import say
 from everwas_services.code.files import repository_name
-from everwas_services.code.sync import Outcome, compare, sync
+from everwas_services.code.sync import SyncResult, plan_sync, sync
 from everwas_services.documents.report import Report
 
 _CHANGES = ("added", "updated", "deleted")
@@ -46,7 +46,7 @@ def send(client: Client, root: Path, wanted: CodeInput, *, quietly: bool = False
 
 def watch(client: Client, root: Path, wanted: CodeInput) -> None:
     """Until interrupted. It outlasts a service that is away, and a folder that is."""
-    from everwas_services.code.sync import keep_up
+    from everwas_services.code.sync import watch_folder
 
     send(client, root, wanted)
     say("Watching for changes. Ctrl-C stops.", error=True)
@@ -66,7 +66,7 @@ def watch(client: Client, root: Path, wanted: CodeInput) -> None:
         fault = None
         return True
 
-    keep_up(root, again, threading.Event())
+    watch_folder(root, again, threading.Event())
 
 
 def describe(client: Client, repository: Repository) -> str:
@@ -91,7 +91,7 @@ def _wait(client: Client, repository: Repository, report: Report) -> Repository:
     return repository
 
 
-def _summarise(outcome: Outcome, *, briefly: bool) -> None:
+def _summarise(outcome: SyncResult, *, briefly: bool) -> None:
     repository = outcome.repository
     counts = ", ".join(f"{outcome.files[name]:,} {name}" for name in (*_CHANGES, "unchanged"))
     say(f"{repository.name}, in {repository.scope}: {counts}; {repository.chunks:,} chunks")
@@ -120,7 +120,7 @@ def _differences(client: Client, repository: Repository) -> list[str]:
     with suppress(EverwasError, OSError):
         for root in (workspace.find(Path()).root, Path.cwd()):
             if repository_name(root) == repository.name:
-                plan = compare(root, repository.options, client.repository_files(repository.id))
+                plan = plan_sync(root, repository.options, client.repository_files(repository.id))
                 changed = len(plan.changed) + plan.dropped
                 return [f"stale: {changed:,} changed here since" if changed else "up to date"]
     return []

@@ -29,9 +29,9 @@ def evaluate(
 ) -> None:
     """Measure recall and latency on labelled questions. Each haystack gets a scope of its own, erased afterwards."""
     from everwas_pipelines import question_sets
-    from everwas_services.cli.evaluation import Scores, store
+    from everwas_services.cli.evaluation import Scores, store_haystack
 
-    haystacks, scores = list(islice(question_sets.read(file), first)), Scores(k, hops)
+    haystacks, scores = list(islice(question_sets.read_haystacks(file), first)), Scores(k, hops)
     if not haystacks or any(bool(each.size) == bool(scope) for each in haystacks):
         raise InvalidInput(
             "Give either `documents` or `sessions` with the questions, or --scope to ask a scope of yours."
@@ -49,7 +49,7 @@ def evaluate(
                     new, began = not client.status(name).records, time.perf_counter()
                     if not keep:
                         afterwards.callback(client.erase, "scope", name)
-                    store(client, name, haystack)
+                    store_haystack(client, name, haystack)
                     scores.stored += new * haystack.size
                     scores.storing_seconds += new * (time.perf_counter() - began)
                 for question in haystack.questions:

@@ -13,7 +13,7 @@ from everwas_pipelines.question_sets import Haystack, Question
 _HITS, _SESSIONS, _BATCH = 20, 5, 100
 
 
-def store(client: Client, scope: str, haystack: Haystack) -> None:
+def store_haystack(client: Client, scope: str, haystack: Haystack) -> None:
     """Return once all of it is indexed and linked. What is there already is not stored again."""
     for start in range(0, len(haystack.documents), _BATCH):
         client.add_documents(haystack.documents[start : start + _BATCH], scope=scope)

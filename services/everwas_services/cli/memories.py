@@ -95,10 +95,10 @@ def add(
     """Store many memories: one a line, or JSON Lines. If any line is bad, none is stored."""
     if file is None and sys.stdin.isatty():
         raise InvalidInput("Name a file, or pipe the memories in. To type them, give - as the file.")
-    memories = batches.read(file or "-", jsonl=jsonl)
+    memories = batches.read_memories(file or "-", jsonl=jsonl)
     with Client() as client:
         with judging():
-            reply = batches.store(client, memories, options.scope_or_workspace(scope))
+            reply = batches.store_memories(client, memories, options.scope_or_workspace(scope))
         if as_json:
             show_json(reply)
         else:

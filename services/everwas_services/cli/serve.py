@@ -32,7 +32,7 @@ def serve(
         from everwas_services.settings import load_settings
 
     settings = load_settings(data=data, port=port, host=host)
-    telemetry.configure(settings.log_format, settings.log_level)
+    telemetry.configure_logging(settings.log_format, settings.log_level)
     starting = Starting(pid=os.getpid(), data=settings.data, port=settings.port)
 
     def on_ready(instance: Instance) -> None:

@@ -118,13 +118,13 @@ def invalidate(
         raise InvalidInput("Give a PATTERN and its --reason, or else --git DIR.")
     options = given(pattern=pattern, reason=reason, before=before, scope=scope, dry_run=dry_run)
     if git is not None:
-        from everwas_services.agents.learning.git import GitLearner, deprecating
+        from everwas_services.agents.learning.git import GitLearner, deprecating_commits
         from everwas_services.agents.learning.run import moment
         from everwas_services.code.files import existing_folder
 
         folder, now = existing_folder(git), datetime.now(UTC)
         if every is None:
-            commits = deprecating(GitLearner().fetch(folder, moment(since, now)))
+            commits = deprecating_commits(GitLearner().fetch(folder, moment(since, now)))
             options |= given(commits=commits, scope=scope_or_workspace(scope, folder))
         else:
             days = max((now - moment(since, now)) / timedelta(days=1), 2 * every / 24)

@@ -12,5 +12,5 @@ def worker() -> None:
         from everwas_services.settings import load_settings
 
     settings = load_settings()
-    telemetry.configure(settings.log_format, settings.log_level)
+    telemetry.configure_logging(settings.log_format, settings.log_level)
     work(settings, lambda: say("Everwas is working. Stop it with Ctrl-C."))

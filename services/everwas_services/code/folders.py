@@ -13,9 +13,9 @@ from everwas.selection import PERSONAL_SCOPE, digest
 from everwas_graph.code import FolderStore
 from everwas_graph.handles import Tenant
 from everwas_services.code.files import existing_folder, repository_name
-from everwas_services.code.service import CodeIndex, repository_id
-from everwas_services.code.sync import Outcome, keep_up, sync
-from everwas_services.jobs.workers import cause_of
+from everwas_services.code.service import CodeService, repository_id
+from everwas_services.code.sync import SyncResult, sync, watch_folder
+from everwas_services.jobs.workers import describe_failure
 from everwas_services.paging import Paging
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class _State:
 
 
 class Folders:
-    def __init__(self, registry: FolderStore, index: CodeIndex, *, data: Path, watch: bool) -> None:
+    def __init__(self, registry: FolderStore, index: CodeService, *, data: Path, watch: bool) -> None:
         """`data` is the service's own folder, which holds its keys and is never read."""
         self._registry, self._index, self._data, self._watch = registry, index, data, watch
         self._states: dict[str, _State] = {}
@@ -120,7 +120,7 @@ class Folders:
             self._read(folder, state, full=False)
             return _key(folder) in self._index.watched
 
-        work = partial(keep_up, Path(folder.path), look, state.stop, self._data)
+        work = partial(watch_folder, Path(folder.path), look, state.stop, self._data)
         if self._watch:
             state.watcher = threading.Thread(target=work, name="code-watch", daemon=True)
             state.watcher.start()
@@ -136,7 +136,7 @@ class Folders:
             try:
                 outcome = self._sync(folder, state, full)
             except Exception as error:
-                if (cause := cause_of(error)) != state.error and not state.stop.is_set():
+                if (cause := describe_failure(error)) != state.error and not state.stop.is_set():
                     log.warning("Could not index %s. %s", folder.path, cause)
                 state.error = cause
                 self._index.watched.discard(_key(folder))
@@ -146,7 +146,7 @@ class Folders:
                 self._index.watched.add(_key(folder))
             return Reindexed(**folder.model_dump() | {"error": state.error} | dict(outcome.files))
 
-    def _sync(self, folder: Folder, state: _State, full: bool) -> Outcome:
+    def _sync(self, folder: Folder, state: _State, full: bool) -> SyncResult:
         def unless_stopped(*_: int) -> None:
             if state.stop.is_set():
                 raise Unavailable("The folder is no longer being read.")

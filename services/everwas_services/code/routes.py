@@ -17,9 +17,9 @@ from everwas.models.code import (
 )
 from everwas_services.access.gate import Caller, NameFilter, Paged, part, router
 from everwas_services.code.folders import Folders
-from everwas_services.code.service import CodeIndex
+from everwas_services.code.service import CodeService
 
-_CodeIndex = Annotated[CodeIndex, part(CodeIndex)]
+_CodeIndex = Annotated[CodeService, part(CodeService)]
 _Folders = Annotated[Folders, part(Folders)]
 
 routes = router("code")

@@ -25,10 +25,10 @@ from everwas_graph.database import Row
 from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.records import Draft
 from everwas_pipelines.code.chunks import Chunked, CodeChunk, chunk_file
-from everwas_pipelines.code.mentions import kin
+from everwas_pipelines.code.mentions import sibling_key
 from everwas_services.code.files import check_globs
-from everwas_services.models.embeddings import Spaces
-from everwas_services.models.hosting import Child
+from everwas_services.models.child_process import ChildProcess
+from everwas_services.models.embeddings import EmbeddingSpaces
 from everwas_services.paging import Paging
 from everwas_services.telemetry import loggable
 
@@ -42,7 +42,7 @@ _SECONDS = 20
 
 class Parsers:
     def __init__(self, chunker: str = "everwas_pipelines.code.chunks:Chunker") -> None:
-        self._child = Child(chunker, ())
+        self._child = ChildProcess(chunker, ())
 
     def chunk(self, path: str, text: str, size: int) -> Chunked:
         """A file that defeats the parser is split as plain text."""
@@ -67,10 +67,10 @@ def repository_id(scope: str, name: str) -> str:
 
 
 @dataclass(frozen=True)
-class CodeIndex:
+class CodeService:
     parsers: Parsers
     defaults: CodeSettings
-    spaces: Spaces
+    spaces: EmbeddingSpaces
     watched: set[tuple[str, str]] = field(default_factory=set)
     """The owners and ids of the repositories that this process is keeping up to date."""
 
@@ -126,7 +126,7 @@ class CodeIndex:
             chunks, found = self.parsers.chunk(file.path, file.text, size)
             redacted += found
             records = list(_records(id, wanted.repository, file, chunks, tenant.access.name))
-            drafts.append(FileDraft(file.path, file.checksum, kin(file.path), records))
+            drafts.append(FileDraft(file.path, file.checksum, sibling_key(file.path), records))
         return drafts, redacted
 
     def _options(self, stored: Row | None) -> CodeSettings:

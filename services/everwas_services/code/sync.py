@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 import watchfiles
 
 from everwas.models.code import MAX_FILES, CodeFile, CodeFileInput, CodeInput, CodeReply, CodeSettings, Repository
-from everwas_pipelines.code.mentions import kin
+from everwas_pipelines.code.mentions import sibling_key
 from everwas_pipelines.redaction import RULES_VERSION
 from everwas_services.code.files import TOOL_FOLDERS, Scan, checksum, is_storable, read_source, scan
 
@@ -42,7 +42,7 @@ class Plan:
 
 
 @dataclass
-class Outcome:
+class SyncResult:
     repository: Repository
     files: Counter[str]
     """How many were added, updated, deleted and unchanged."""
@@ -51,7 +51,7 @@ class Outcome:
     redacted: Counter[str] = field(default_factory=Counter)
 
 
-def compare(
+def plan_sync(
     root: Path, options: CodeSettings, stored: Iterable[CodeFile], *, full: bool = False, avoid: Path | None = None
 ) -> Plan:
     plan = Plan(scan(root, options, avoid), {file.path: file for file in stored})
@@ -77,8 +77,8 @@ def compare(
 def _account_for_the_rest(root: Path, plan: Plan) -> None:
     """A file that is only passed over must not look deleted. The index hears of it if it otherwise would."""
     found = plan.scan
-    kinds = set(map(kin, found.files))
-    beside = {path for path in found.passed_over if kin(path) in kinds and is_storable(path)}
+    kinds = set(map(sibling_key, found.files))
+    beside = {path for path in found.passed_over if sibling_key(path) in kinds and is_storable(path)}
     for path in sorted((beside | plan.stored.keys()) - found.files.keys()):
         folders = list(map(str, PurePosixPath(path).parents))
         if any(folder in found.failures for folder in folders):
@@ -98,12 +98,12 @@ def sync(
     stored: Callable[[str], Iterable[CodeFile]],
     progress: Callable[[int, int], None] = lambda done, total: None,
     avoid: Path | None = None,
-) -> Outcome:
+) -> SyncResult:
     """`wanted` has no files. It is sent first, which checks the key and tells which options hold."""
     repository = store(wanted).repository
-    plan = compare(root, repository.options, stored(repository.id), full=wanted.full, avoid=avoid)
+    plan = plan_sync(root, repository.options, stored(repository.id), full=wanted.full, avoid=avoid)
     files = Counter(unchanged=plan.unchanged, deleted=plan.dropped)
-    outcome, done = Outcome(repository, files, plan.scan.skipped, plan.scan.failures), 0
+    outcome, done = SyncResult(repository, files, plan.scan.skipped, plan.scan.failures), 0
     for batch in _batches(_read(plan, repository.options, outcome)):
         progress(done, len(plan.changed) + len(plan.listed))
         outcome.redacted.update(store(wanted.model_copy(update={"files": batch})).redacted)
@@ -114,7 +114,7 @@ def sync(
     return outcome
 
 
-def _read(plan: Plan, options: CodeSettings, outcome: Outcome) -> Iterator[CodeFileInput]:
+def _read(plan: Plan, options: CodeSettings, outcome: SyncResult) -> Iterator[CodeFileInput]:
     for path, current in plan.changed.items():
         try:
             text = read_source(plan.scan.files[path], options.max_file_bytes)
@@ -148,7 +148,7 @@ def _batches(files: Iterable[CodeFileInput]) -> Iterator[list[CodeFileInput]]:
 _RETRY_SECONDS, _ANYWAY_SECONDS = 10, 300
 
 
-def keep_up(root: Path, sync: Callable[[], bool], stop: threading.Event, avoid: Path | None = None) -> None:
+def watch_folder(root: Path, sync: Callable[[], bool], stop: threading.Event, avoid: Path | None = None) -> None:
     """Call `sync` now, after each change, and every few minutes in case one was missed. False asks for a retry."""
     due = 0.0
     for changed in _ticks(root, stop, avoid):

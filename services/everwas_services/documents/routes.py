@@ -14,7 +14,7 @@ from everwas.models.documents import (
     Run,
     RunPage,
 )
-from everwas_services.access.gate import At, Believed, Caller, NameFilter, Paged, part, router
+from everwas_services.access.gate import AtMoment, Caller, KnownAt, NameFilter, Paged, part, router
 from everwas_services.documents import service
 from everwas_services.jobs.workers import Workers
 from everwas_services.maintenance import erasure
@@ -34,13 +34,13 @@ def add_documents(body: DocumentsInput, caller: Caller) -> DocumentsReply:
 
 @routes.get("/documents")
 def list_documents(
-    caller: Caller, paging: Paged, moment: At, scope: NameFilter = None, collection: NameFilter = None
+    caller: Caller, paging: Paged, moment: AtMoment, scope: NameFilter = None, collection: NameFilter = None
 ) -> DocumentPage:
     return service.list_documents(caller, scope, collection, paging, moment)
 
 
 @routes.get("/documents/{id}")
-def get_document(id: str, caller: Caller, moment: Believed) -> Document:
+def get_document(id: str, caller: Caller, moment: KnownAt) -> Document:
     """Read a document, deleted or not, with its current chunks and links."""
     return service.get_document(caller, id, moment)
 

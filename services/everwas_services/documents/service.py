@@ -29,13 +29,13 @@ from everwas_graph import documents, jobs
 from everwas_graph.documents import DocumentDraft, Origin
 from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.records import Draft, in_utc
-from everwas_pipelines.chunking import chunk
+from everwas_pipelines.chunking import chunk_markdown
 from everwas_pipelines.front_matter import read_front_matter
 from everwas_pipelines.links import addresses_linked, addresses_of
 from everwas_services.jobs.workers import Workers
 from everwas_services.paging import Paging
 from everwas_services.records.redaction import Redactor
-from everwas_services.records.validity import settle
+from everwas_services.records.validity import update_validity
 
 # Following and retrying ingestion runs, and noting the files that they lack.
 
@@ -144,7 +144,7 @@ def get_document(tenant: Tenant, document_id: str, moment: Moment) -> Document:
 def delete(tenant: Tenant, document_id: str) -> None:
     if not (document := documents.summary(tenant.by_id(), document_id)):
         raise NotFound(_NO_DOCUMENT)
-    tenant.writer(document.scope).transaction(lambda tx: settle(tx, documents.retract(tx, document_id)))
+    tenant.writer(document.scope).transaction(lambda tx: update_validity(tx, documents.retract(tx, document_id)))
 
 
 def list_documents(
@@ -216,7 +216,7 @@ def _store(part: Sequence[_Incoming], collection: str, run: str, tx: Transaction
     drafts = [each.draft for each, how in zip(part, outcomes, strict=True) if how != "unchanged"]
     if drafts:
         priority = jobs.priority_for(sum(len(draft.chunks) for draft in drafts))
-        settle(tx, documents.put(tx, collection, drafts, priority))
+        update_validity(tx, documents.put(tx, collection, drafts, priority))
     documents.note_origins(tx, [each.origin for each in part])
     documents.extend_run(tx, run, collection, ids, outcomes)
     return [
@@ -233,7 +233,7 @@ def _draft(document: _Incoming) -> DocumentDraft:
     fields, document_id, collection = document.fields, document.origin.id, document.collection
     inherited = {name: fields[name] for name in _INHERITED}
     chunks, seen = list[Draft](), Counter[str]()
-    for position, piece in enumerate(chunk(fields["text"], start=document.body_start)):
+    for position, piece in enumerate(chunk_markdown(fields["text"], start=document.body_start)):
         # A chunk is known by what it says, so it keeps its record when the text around it changes.
         content = digest(piece.headings, piece.text)
         seen[content] += 1

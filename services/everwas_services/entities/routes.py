@@ -13,7 +13,7 @@ from everwas.models.entities import (
     Neighbourhood,
     RelationPage,
 )
-from everwas_services.access.gate import At, Believed, Caller, NameFilter, Paged, part, router
+from everwas_services.access.gate import AtMoment, Caller, KnownAt, NameFilter, Paged, part, router
 from everwas_services.entities import service
 from everwas_services.jobs.workers import Workers
 
@@ -24,27 +24,25 @@ routes = router("entities")
 
 @routes.get("/entities")
 def list_entities(
-    caller: Caller, paging: Paged, moment: At, scope: NameFilter = None, name: NameFilter = None
+    caller: Caller, paging: Paged, moment: AtMoment, scope: NameFilter = None, name: NameFilter = None
 ) -> EntityPage:
     """List entities, or find those with a name or alias. Case, accents and punctuation do not matter."""
     return service.listed(caller, scope, name, paging, moment)
 
 
 @routes.get("/entities/{id}")
-def get_entity(id: str, caller: Caller, moment: At) -> Entity:
+def get_entity(id: str, caller: Caller, moment: AtMoment) -> Entity:
     return service.get(caller, id, moment)
 
 
 @routes.get("/entities/{id}/relations")
-def list_relations(id: str, caller: Caller, paging: Paged, moment: At) -> RelationPage:
+def list_relations(id: str, caller: Caller, paging: Paged, moment: AtMoment) -> RelationPage:
     """The facts that have the entity as their subject or object."""
     return service.relations(caller, id, paging, moment)
 
 
 @routes.get("/entities/{id}/timeline")
-def get_timeline(
-    id: str, caller: Caller, paging: Paged, moment: Believed, predicate: NameFilter = None
-) -> RelationPage:
+def get_timeline(id: str, caller: Caller, paging: Paged, moment: KnownAt, predicate: NameFilter = None) -> RelationPage:
     """Its facts, ended or not, in the order in which they began."""
     return service.timeline(caller, id, predicate, paging, moment)
 
@@ -53,7 +51,7 @@ def get_timeline(
 def list_neighbours(
     id: str,
     caller: Caller,
-    moment: At,
+    moment: AtMoment,
     hops: Annotated[int, Query(ge=1, le=5)] = 1,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Neighbourhood:

@@ -20,10 +20,10 @@ from everwas.selection import NOW, Moment
 from everwas_graph.entities import aliases, mentions, queries
 from everwas_graph.entities.mentions import NewEntity
 from everwas_graph.handles import Tenant, Transaction
-from everwas_pipelines.names import head_of, name_key
+from everwas_pipelines.names import key_head, name_key
 from everwas_services.jobs.link import entity_id
 from everwas_services.jobs.workers import Workers
-from everwas_services.paging import BAD_CURSOR, Paging, time_in
+from everwas_services.paging import BAD_CURSOR, Paging, cursor_time
 from everwas_services.records.redaction import Redactor
 
 # Reading entities, their relations, timelines and neighbourhoods.
@@ -37,7 +37,7 @@ def get(tenant: Tenant, entity_id: str, moment: Moment = NOW) -> Entity:
 
 def listed(tenant: Tenant, scope: str | None, name: str | None, paging: Paging, moment: Moment) -> EntityPage:
     reader, key = tenant.reader(scope).at(moment), name_key(name or "")
-    fetch = partial(queries.named, reader, head_of(key), key) if name else partial(queries.listed, reader)
+    fetch = partial(queries.named, reader, key_head(key), key) if name else partial(queries.listed, reader)
     found, cursor = paging.page(fetch, lambda entity: [entity.scope, entity.name, entity.id])
     return EntityPage(entities=found, next_cursor=cursor)
 
@@ -54,7 +54,7 @@ def timeline(tenant: Tenant, entity_id: str, predicate: str | None, paging: Pagi
     def fetch(after: list[str] | None, limit: int) -> list[Relation]:
         if after is not None and len(after) != 2:
             raise InvalidInput(BAD_CURSOR)
-        return queries.timeline(reader, entity.id, predicate, after and [time_in(after), after[1]], limit)
+        return queries.timeline(reader, entity.id, predicate, after and [cursor_time(after), after[1]], limit)
 
     found, cursor = paging.page(fetch, lambda relation: [relation.valid_from.isoformat(), relation.id])
     return RelationPage(relations=found, next_cursor=cursor)
@@ -111,11 +111,11 @@ def split(tenant: Tenant, workers: Workers, id: str, wanted: EntitySplitInput) -
         raise InvalidInput("Give one of the entity's aliases as `name`, or the `records` that mean the new entity.")
 
     def work(tx: Transaction) -> list[str]:
-        mentions.put_entities(tx, [NewEntity(new, name, key, head_of(key), "concept")])
+        mentions.put_entities(tx, [NewEntity(new, name, key, key_head(key), "concept")])
         moved = aliases.mean(tx, wanted.records, entity.id, new)
         if strangers := [n for n, each in enumerate(wanted.records) if each not in moved]:
             raise NotFound(f"records.{strangers[0]}: No record with this id names this entity.")
-        return moved + (aliases.rule(tx, new, name, key, head_of(key)) if is_alias else [])
+        return moved + (aliases.rule(tx, new, name, key, key_head(key)) if is_alias else [])
 
     return _ruled(tenant, workers, entity, work, new)
 
@@ -129,7 +129,7 @@ def _named(given: str) -> tuple[str, str]:
 
 def _refuse_merged(tx: Transaction, entity: Entity) -> None:
     key = name_key(entity.name)
-    for known in mentions.known_names(tx, [head_of(key)]):
+    for known in mentions.known_names(tx, [key_head(key)]):
         if known.by_hand and known.key == key and known.entity != entity.id:
             raise InvalidInput(f"{entity.name!r} has been merged into another entity. Look this name up to find it.")
 
@@ -137,7 +137,7 @@ def _refuse_merged(tx: Transaction, entity: Entity) -> None:
 def _absorb(tx: Transaction, into: Entity, name: str, key: str, *, merged: bool) -> list[str]:
     """Have a name, and the entity of that name if there is one, stand for another entity."""
     aliases.hand_over(tx, entity_id(tx.scope, key), into.id)
-    return aliases.rule(tx, into.id, name, key, head_of(key), merged=merged)
+    return aliases.rule(tx, into.id, name, key, key_head(key), merged=merged)
 
 
 def _ruled(

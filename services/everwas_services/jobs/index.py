@@ -15,12 +15,12 @@ from everwas.vector_index import Card, Dense, Entry, Terms
 from everwas_graph import records
 from everwas_graph.handles import Writer
 from everwas_graph.records import InContext
-from everwas_pipelines.chunking import windows
+from everwas_pipelines.chunking import split_text
 from everwas_pipelines.code import mentions
 from everwas_pipelines.dates import named_period
 from everwas_pipelines.tone import tone_of
-from everwas_services.models.embeddings import Space, Spaces
-from everwas_vectors.terms import count_terms, name_terms, stored_identifiers, weigh
+from everwas_services.models.embeddings import EmbeddingSpace, EmbeddingSpaces
+from everwas_vectors.terms import bm25_weights, count_terms, name_terms, stored_identifiers
 
 # BM25's typical length in terms. Each type has its own, or short messages would outscore every chunk.
 _TYPICAL_TERMS = {"memory": 20, "message": 25, "chunk": 60, "code": 120}
@@ -30,8 +30,8 @@ _MAX_WINDOWS = 64
 
 @dataclass(frozen=True)
 class Indexer:
-    spaces: Spaces
-    require_current: Callable[[Space], None]
+    spaces: EmbeddingSpaces
+    require_current: Callable[[EmbeddingSpace], None]
     reembed: bool = False
     """Whether to embed even what the index says it has."""
 
@@ -57,15 +57,15 @@ class Indexer:
             new.index.upsert([replace(each, outgoing=outgoing.get(each.card.id)) for each in entries])
 
 
-def _stored(space: Space, owner: str, wanted: Mapping[str, list[str]]) -> dict[str, Dense]:
+def _stored(space: EmbeddingSpace, owner: str, wanted: Mapping[str, list[str]]) -> dict[str, Dense]:
     found = space.index.embeddings(owner, list(wanted))
     return {id: each for id, each in found.items() if each.fingerprint == digest(wanted[id])}
 
 
-def _embed(space: Space, wanted: Mapping[str, list[str]]) -> dict[str, Dense]:
+def _embed(space: EmbeddingSpace, wanted: Mapping[str, list[str]]) -> dict[str, Dense]:
     if not (space.embeddings and wanted):
         return {}
-    rows, dense = space.embeddings.of_texts([text for texts in wanted.values() for text in texts]), {}
+    rows, dense = space.embeddings.embed_texts([text for texts in wanted.values() for text in texts]), {}
     for id, texts in wanted.items():
         dense[id], rows = Dense(digest(texts), rows[: len(texts)]), rows[len(texts) :]
     return dense
@@ -81,10 +81,10 @@ def _heading(record: Record) -> str:
 
 def _windows(record: Record) -> list[str]:
     if record.type == "code":
-        label = mentions.label(record.source_id or "", record.symbol)[:200]
-        return [f"{label}: {text}" for text in windows(mentions.in_words(record.text))[:_MAX_WINDOWS]]
+        label = mentions.chunk_label(record.source_id or "", record.symbol)[:200]
+        return [f"{label}: {text}" for text in split_text(mentions.code_to_words(record.text))[:_MAX_WINDOWS]]
     heading = _heading(record)[:200]
-    return [f"{heading}\n{text}" if heading else text for text in windows(record.text)[:_MAX_WINDOWS]]
+    return [f"{heading}\n{text}" if heading else text for text in split_text(record.text)[:_MAX_WINDOWS]]
 
 
 def _terms(found: InContext, count: Callable[[str], Counter[int]]) -> tuple[Terms, Terms]:
@@ -92,7 +92,7 @@ def _terms(found: InContext, count: Callable[[str], Counter[int]]) -> tuple[Term
     record, typical = found.record, _TYPICAL_TERMS[found.record.type]
     if record.type == "code":
         own = count_terms(mentions.keywords(record.source_id or "", record.symbol, record.text))
-        return weigh(own, typical), name_terms([record.id, *mentions.symbol_names(record.symbol)])
+        return bm25_weights(own, typical), name_terms([record.id, *mentions.symbol_names(record.symbol)])
     label = record.author if record.type == "message" else _heading(record)
     text = "\n".join([label, record.text, *record.tags])
     own = count_terms(text)
@@ -100,7 +100,7 @@ def _terms(found: InContext, count: Callable[[str], Counter[int]]) -> tuple[Term
     # A missing neighbour counts as the record itself, so a lone memory is at no disadvantage.
     beside = [count(side[0][1]) if side and side[0][1] else own for side in (found.before, found.after)]
     exact = stored_identifiers(f"{text}\n{record.source_id or ''}", names)
-    return weigh(own, typical) | exact, weigh(own + own + beside[0] + beside[1], 4 * typical)
+    return bm25_weights(own, typical) | exact, bm25_weights(own + own + beside[0] + beside[1], 4 * typical)
 
 
 def _tells_of(found: InContext) -> tuple[float, ...]:

@@ -6,19 +6,19 @@ from datetime import timedelta
 from typing import Any
 
 from everwas.errors import Unavailable
-from everwas.models.memories import Particulars
+from everwas.models.memories import MemoryOptions
 from everwas.models.records import Record
 from everwas.protocols import Judge
 from everwas.selection import EVER, JUDGED, Selection, digest, trait, wanted_facets
 from everwas.vector_index import Probe, VectorIndex
 from everwas_graph import jobs, records, verdicts
 from everwas_graph.handles import Source, Transaction
-from everwas_graph.verdicts import MemoryEdge, Statement, Unindexed, Web
-from everwas_pipelines.labels import Labels, differing, dividing, identifying, labels, other_party
+from everwas_graph.verdicts import MemoryEdge, Statement, Unindexed, VerdictGraph
+from everwas_pipelines.labels import Labels, differing_keys, parties_differ, read_labels, select_labels, varying_keys
 from everwas_pipelines.names import name_key
-from everwas_pipelines.statements import corrects_case, first_person
-from everwas_pipelines.verdicts import Said, Verdict, decide, wording
-from everwas_services.models.embeddings import Spaces
+from everwas_pipelines.statements import corrects_case, is_first_person, normalise_wording
+from everwas_pipelines.verdicts import AuthoredText, Verdict, decide_verdicts
+from everwas_services.models.embeddings import EmbeddingSpaces
 from everwas_services.models.llms import LanguageModels
 from everwas_services.records.validity import (
     Firmness,
@@ -29,11 +29,11 @@ from everwas_services.records.validity import (
     restraint,
     runs_of,
     separate_occasions,
-    settle_facts,
     single_valued,
+    update_fact_validity,
 )
-from everwas_services.search.parameters import RECIPE
-from everwas_services.search.ranking import best_first, fuse, ranks_of
+from everwas_services.search.config import DEFAULT_CONFIG
+from everwas_services.search.scoring import best_first, fuse, ranks_of
 from everwas_services.telemetry import operation
 from everwas_vectors.terms import count_terms
 
@@ -46,7 +46,7 @@ _SLOTS = 4
 
 
 def wording_key(scope: str, text: str) -> str:
-    return digest(scope, wording(text))
+    return digest(scope, normalise_wording(text))
 
 
 def slot_key(scope: str, fact: Sequence[str]) -> str:
@@ -55,7 +55,7 @@ def slot_key(scope: str, fact: Sequence[str]) -> str:
 
 @dataclass(frozen=True)
 class Candidates:
-    spaces: Spaces
+    spaces: EmbeddingSpaces
 
     def __call__(
         self, source: Source, owner: str, record: Record, single_valued: Sequence[str]
@@ -72,14 +72,14 @@ class Candidates:
         alike, unindexed = verdicts.candidates(source, record, wording_key(record.scope, record.text), slot, _SLOTS)
         terms = set(count_terms(record.text[:_READ]))
         probes = {"keywords": Probe("terms", dict.fromkeys(terms, 1.0), _DEPTH)}
-        if embeddings and (vector := embeddings.of_query(record.text[:_READ])) is not None:
+        if embeddings and (vector := embeddings.embed_query(record.text[:_READ])) is not None:
             probes["dense"] = Probe("dense", vector, _DEPTH)
         anyones = Selection(owner, (record.scope,), traits=((JUDGED,),), moment=EVER)
         return [
             (alike, len(alike)),
             *((_nearest(index, own, probes), 2) for own in _own(anyones, record)),
             (_nearest(index, anyones, probes), 3),
-            *((ids, 3) for ids in _overlapping(unindexed, terms, labels(record.tags, record.metadata))),
+            *((ids, 3) for ids in _overlapping(unindexed, terms, read_labels(record.tags, record.metadata))),
         ]
 
 
@@ -87,37 +87,37 @@ def _own(anyones: Selection, record: Record) -> set[Selection]:
     """The memories of the same author, or with the same labels, so that other people's cannot crowd them out."""
     found = {
         replace(anyones, tags=tuple(tags), facets=wanted_facets(metadata))
-        for tags, metadata in (identifying(record.tags, record.metadata, parties=only) for only in (True, False))
+        for tags, metadata in (select_labels(record.tags, record.metadata, parties=only) for only in (True, False))
     }
-    if first_person(record.text):
+    if is_first_person(record.text):
         found.add(replace(anyones, traits=((JUDGED,), (trait("author", record.author),))))
     return found - {anyones}
 
 
 def _overlapping(unindexed: Sequence[Unindexed], terms: set[int], own: Labels) -> list[list[str]]:
     """Those that share most terms: of all that are not another party's, and of those whose labels agree."""
-    theirs = {each.id: labels(each.tags, each.metadata) for each in unindexed}
+    theirs = {each.id: read_labels(each.tags, each.metadata) for each in unindexed}
     overlap = {
         each.id: len(terms & (its := set(count_terms(each.text)))) / (len(terms | its) or 1)
         for each in unindexed
-        if not other_party(own, theirs[each.id])
+        if not parties_differ(own, theirs[each.id])
     }
     ranked = sorted(overlap, key=overlap.__getitem__, reverse=True)
-    return [ranked[:_DEPTH], [id for id in ranked if not differing(own, theirs[id])][:_DEPTH]]
+    return [ranked[:_DEPTH], [id for id in ranked if not differing_keys(own, theirs[id])][:_DEPTH]]
 
 
 def _nearest(index: VectorIndex, selection: Selection, probes: dict[str, Probe]) -> list[str]:
     found = zip(probes, index.search(selection, list(probes.values())), strict=True)
     ranks = {name: ranks_of({each.card.id: each.score for each in matches}, _DEPTH) for name, matches in found}
-    return best_first(fuse(ranks, RECIPE))[:_DEPTH]
+    return best_first(fuse(ranks, DEFAULT_CONFIG))[:_DEPTH]
 
 
-_USUAL_IMPORTANCE = Particulars().importance
+_USUAL_IMPORTANCE = MemoryOptions().importance
 _RETRIED_WITHIN = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
-class Judging:
+class MemoryJudge:
     candidates: Candidates
     judge: Judge | None
     language_models: LanguageModels
@@ -130,9 +130,9 @@ class Judging:
             return []
         web, found = self.weigh(tx, tx.owner, record, single_valued(tx.single_valued))
         verdicts.add(tx, found)
-        changed = apply(tx, Web(web.statements, web.ties + found))
+        changed = apply(tx, VerdictGraph(web.statements, web.ties + found))
         if changed:
-            settle_facts(tx, changed)
+            update_fact_validity(tx, changed)
         if any(tie.type == "repeats" for tie in found):
             changed += _lend(tx, id, web)
         if self.language_models.settling:
@@ -145,12 +145,12 @@ class Judging:
 
     def weigh(
         self, source: Source, owner: str, record: Record, single: Sequence[str], unstored: Statement | None = None
-    ) -> tuple[Web, list[MemoryEdge]]:
+    ) -> tuple[VerdictGraph, list[MemoryEdge]]:
         """What bears on a statement, and the new verdicts on it. Nothing is written."""
         lists = self.candidates(source, owner, record, single)
-        web = verdicts.joined(source, [record.id, *{id for ids, _ in lists for id in ids}], unstored)
+        web = verdicts.graph_around(source, [record.id, *{id for ids, _ in lists for id in ids}], unstored)
         subject = web.statements[record.id]
-        runs = runs_of(Web({id: each for id, each in web.statements.items() if id != subject.id}, web.ties))
+        runs = runs_of(VerdictGraph({id: each for id, each in web.statements.items() if id != subject.id}, web.ties))
         others: dict[str, Statement] = {}
         for ids, wanted in lists:
             lines: list[list[Statement]] = []
@@ -172,7 +172,7 @@ class Judging:
             for pair, verdict in zip(pairs, self._verdicts(pairs, single), strict=True)
             if verdict.relation != "coexists"
         ]
-        divided = dividing(labels_of(each.record) for _, _, shown in weighed for each in shown)
+        divided = varying_keys(labels_of(each.record) for _, _, shown in weighed for each in shown)
         found = []
         for (older, newer), verdict, shown in weighed:
             retire = bool(subject.auto_retire and newer.auto_retire)
@@ -184,7 +184,7 @@ class Judging:
         ruled = [_by_fact(older.record, newer.record, single) for older, newer in pairs]
         asked = [(_said(older), _said(newer)) for (older, newer), rule in zip(pairs, ruled, strict=True) if not rule]
         embeddings = self.candidates.spaces.serving.embeddings
-        judged = iter(decide(asked, self.judge, embeddings.cosine if embeddings else None))
+        judged = iter(decide_verdicts(asked, self.judge, embeddings.cosine if embeddings else None))
         return [rule or next(judged) for rule in ruled]
 
 
@@ -192,11 +192,11 @@ def _comparable(candidate: Statement, subject: Statement) -> bool:
     """Something to be done says nothing of how things are, and one user's memory nothing of another's."""
     one, other = candidate.record, subject.record
     same_sort = one.type == "memory" and bool(one.open_item) == bool(other.open_item)
-    return same_sort and not other_party(labels_of(one), labels_of(other))
+    return same_sort and not parties_differ(labels_of(one), labels_of(other))
 
 
-def _said(statement: Statement) -> Said:
-    return Said(statement.record.text, statement.record.author)
+def _said(statement: Statement) -> AuthoredText:
+    return AuthoredText(statement.record.text, statement.record.author)
 
 
 def _by_fact(older: Record, newer: Record, single: Sequence[str]) -> Verdict | None:
@@ -205,7 +205,9 @@ def _by_fact(older: Record, newer: Record, single: Sequence[str]) -> Verdict | N
         return None
     old, new = ([name_key(part) for part in each] for each in (older.fact, newer.fact))
     if old == new:
-        recased = wording(older.text) == wording(newer.text) and corrects_case(older.text, newer.text)
+        recased = normalise_wording(older.text) == normalise_wording(newer.text) and corrects_case(
+            older.text, newer.text
+        )
         return Verdict("replaces" if recased else "duplicate", 1.0)
     return Verdict("replaces" if old[:2] == new[:2] and newer.fact[1] in single else "coexists", 1.0)
 
@@ -235,7 +237,7 @@ def _tie(
         # A guess is no firmer for repeating what was once firm.
         case "replaces" | "conflict" if held_back := restraint(shown[0].record, newer.record):
             return MemoryEdge(newer.id, "contradicts", shown[0].id, "rule", score, held_back)
-        case "replaces" if wording(older.record.text) == wording(new.text):
+        case "replaces" if normalise_wording(older.record.text) == normalise_wording(new.text):
             return MemoryEdge(newer.id, "supersedes", older.id, "rule", score, "A later memory corrects its spelling.")
         case "replaces" if older.record.fact and new.fact:
             reason = f"{new.fact[1]} has one value, and a later memory gives another."
@@ -256,10 +258,12 @@ def _same(older: Statement, newer: Statement, shown: Sequence[Statement]) -> boo
     if any(new.get(key, value) != value for key, value in old.items()):
         return False
     said = ((each.record.text, each.said) for each in (older, newer))
-    return not differing(*(labels_of(each.record) for each in shown)) and not separate_occasions(*said)
+    return not differing_keys(*(labels_of(each.record) for each in shown)) and not separate_occasions(*said)
 
 
-def _unless_ruled_out(found: list[MemoryEdge], web: Web, runs: dict[str, Run], subject: str) -> list[MemoryEdge]:
+def _unless_ruled_out(
+    found: list[MemoryEdge], web: VerdictGraph, runs: dict[str, Run], subject: str
+) -> list[MemoryEdge]:
     """Someone has said that two memories both hold. Repeating one of them must not undo that."""
     others = {tie: runs[id] for tie in found for id in tie.pair - {subject}}
     repeated = {run for tie, run in others.items() if tie.type == "repeats"}
@@ -268,15 +272,17 @@ def _unless_ruled_out(found: list[MemoryEdge], web: Web, runs: dict[str, Run], s
     return [tie for tie in found if tie.type == "repeats" or others[tie] not in spared]
 
 
-def _with_twins(source: Source, web: Web, subject: Statement, found: list[MemoryEdge]) -> tuple[Web, list[MemoryEdge]]:
+def _with_twins(
+    source: Source, web: VerdictGraph, subject: Statement, found: list[MemoryEdge]
+) -> tuple[VerdictGraph, list[MemoryEdge]]:
     """Memories that differ only in where they came from are replaced together, however many there are."""
     replaced = {tie.target: tie for tie in found if tie.type == "supersedes" and tie.source == subject.id}
     alike = verdicts.twins(source, list(replaced)) if replaced else []
-    own, theirs = labels_of(subject.record), {each.id: labels(each.tags, each.metadata) for each in alike}
-    if not (twins := {each.id: each.of for each in alike if not differing(own, theirs[each.id])}):
+    own, theirs = labels_of(subject.record), {each.id: read_labels(each.tags, each.metadata) for each in alike}
+    if not (twins := {each.id: each.of for each in alike if not differing_keys(own, theirs[each.id])}):
         return web, found
-    divided = dividing([*theirs.values(), *(labels_of(web.statements[id].record) for id in replaced)])
-    web = verdicts.joined(source, [*web.statements, *twins])
+    divided = varying_keys([*theirs.values(), *(labels_of(web.statements[id].record) for id in replaced)])
+    web = verdicts.graph_around(source, [*web.statements, *twins])
     subject = web.statements.get(subject.id, subject)
     decided = {tie.pair for tie in (*web.ties, *found)}
     earlier = [id for id in twins if web.statements[id].place < subject.place and {id, subject.id} not in decided]
@@ -293,7 +299,7 @@ def _confirms(repeat: Statement, first: Statement) -> bool:
     return other_day or len({each.session for each in records} - {None}) > 1
 
 
-def _lend(tx: Transaction, id: str, web: Web) -> list[str]:
+def _lend(tx: Transaction, id: str, web: VerdictGraph) -> list[str]:
     """Give the memory that a duplicate repeats whatever the duplicate adds to it."""
     repeat = records.by_id(tx, [id])[id]
     if not repeat.duplicate_of:

@@ -19,9 +19,9 @@ from everwas_graph.entities.aliases import NewAlias
 from everwas_graph.entities.mentions import ENTITY_TYPES, KnownName, Linkable, Links, Mention, NewEntity, NewFact
 from everwas_graph.handles import Transaction, Writer
 from everwas_pipelines.dates import event_time
-from everwas_pipelines.names import NameSet, Text, head_of, name_key, subject_of_title
+from everwas_pipelines.names import NameMatcher, NameSet, key_head, name_key, subject_of_title
 from everwas_services.models.llms import LanguageModels
-from everwas_services.records.validity import beginning, last_moment, settle_facts
+from everwas_services.records.validity import beginning, last_moment, update_fact_validity
 
 # From a fact as an extractor gives it to the edge that is stored, with its dates.
 
@@ -68,7 +68,7 @@ class Reading:
     """A record, and what the extractor made of it."""
 
     record: Record
-    text: Text
+    text: NameMatcher
     extraction: Extraction
     means: Mapping[str, str] = field(default_factory=dict)
     """The entities that someone has said it means, by the id of those that it names."""
@@ -88,7 +88,7 @@ class Reading:
     def heads(self) -> set[str]:
         """The heads of all the stored names that could matter to it."""
         names = [name for entity in self.entities() for name in (entity.name, *entity.aliases)]
-        return self.text.heads() | {head_of(name_key(name)) for name in names}
+        return self.text.heads() | {key_head(name_key(name)) for name in names}
 
 
 def entity_id(scope: str, key: str) -> str:
@@ -115,7 +115,7 @@ class Resolver:
         for reading, entities in zip(readings, ids, strict=True):
             self._add_edges(reading, entities, names)
 
-    def add_mentions(self, record: str, text: Text, headings: Sequence[str], names: NameSet[KnownName]) -> None:
+    def add_mentions(self, record: str, text: NameMatcher, headings: Sequence[str], names: NameSet[KnownName]) -> None:
         """Note where a record that is not in the batch uses these names."""
         if ids := self._used(text, names):
             self.links.mentions[record] = self._mentions(ids, headings, ())
@@ -130,7 +130,7 @@ class Resolver:
                     id = ids[key] = self._ruled.get(key) or self._own_id(key)
                     ids.setdefault(alias_key, id)
                     self._with_aliases.add(key)
-                    self.links.aliases.append(NewAlias(id, alias, alias_key, head_of(alias_key), reading.record.id))
+                    self.links.aliases.append(NewAlias(id, alias, alias_key, key_head(alias_key), reading.record.id))
                     if id not in self._targets.setdefault(alias_key, set()):
                         self._targets[alias_key].add(id)
                         self.new_names.append(KnownName(alias_key, alias, id, is_alias=True))
@@ -148,7 +148,7 @@ class Resolver:
         kind = entity.type if entity.type in ENTITY_TYPES else "concept"
         noted = self.links.entities.get(id)
         if noted is None:
-            self.links.entities[id] = NewEntity(id, " ".join(entity.name.split()), key, head_of(key), kind)
+            self.links.entities[id] = NewEntity(id, " ".join(entity.name.split()), key, key_head(key), kind)
         elif noted.type == "concept":
             self.links.entities[id] = replace(noted, type=kind)
         if id not in self._entities:
@@ -166,7 +166,7 @@ class Resolver:
         meant = {id: each._replace(by_alias=False) for id, each in mentions.items() if id in reading.means.values()}
         self.links.mentions[record.id] = mentions | meant
 
-    def _used(self, text: Text, names: NameSet[KnownName]) -> dict[str, str]:
+    def _used(self, text: NameMatcher, names: NameSet[KnownName]) -> dict[str, str]:
         ids = {each.key: self._identify(each.key) for each in text.mentions(names)}
         return {key: id for key, id in ids.items() if id in self._entities}
 
@@ -198,12 +198,12 @@ class Linker:
 
     def __call__(self, writer: Writer, ids: Sequence[str]) -> None:
         found = [each for each in records.by_id(writer.reader(), ids).values() if not each.retracted_at]
-        passages = [passage(record) for record in found]
+        passages = [passage_of(record) for record in found]
         extractions = self._extractor.extract(passages) if self._extractor else [Extraction()] * len(found)
         if len(extractions) != len(found):
             raise InvalidInput("The extractor must return one extraction for each passage.")
         readings = [
-            Reading(record, Text(read.text), _asserted(record) or extraction)
+            Reading(record, NameMatcher(read.text), _asserted(record) or extraction)
             for record, read, extraction in zip(found, passages, extractions, strict=True)
         ]
         if readings:
@@ -211,7 +211,7 @@ class Linker:
 
     def _link(self, readings: Sequence[Reading], tx: Transaction) -> None:
         # A record that changed while it was being read has a newer job, which will put its links right.
-        stored = mentions.linkable(tx, [each.record.id for each in readings])
+        stored = mentions.link_states(tx, [each.record.id for each in readings])
         current = [_completed(each, stored[each.record.id], tx) for each in readings if each.record.id in stored]
         known = mentions.known_names(tx, {head for each in current for head in each.heads()})
         resolver = Resolver(tx.scope, known, current)
@@ -219,23 +219,23 @@ class Linker:
         relinked = [id for id, each in stored.items() if each.linked]
         mentions.put(tx, resolver.links, replacing=relinked)
         if stating := {*relinked, *(fact.source for fact in resolver.links.facts.values())}:
-            settle_facts(tx, sorted(stating))
+            update_fact_validity(tx, sorted(stating))
         if self._lineup.enriching:
             plain = [each.record for each in current if not (each.record.fact or _states_nothing(each.record))]
-            unread = [each.id for each in plain if stored[each.id].enriched_from != fingerprint(each)]
+            unread = [each.id for each in plain if stored[each.id].enriched_from != passage_fingerprint(each)]
             jobs.enqueue(tx, unread, ["enrich"], jobs.priority_for(len(unread)))
             documents.pass_on(tx, unread, "link", "enrich")
 
 
-def passage(record: Record) -> Passage:
+def passage_of(record: Record) -> Passage:
     # The "I" of an assistant, a tool or a document is not the person whose key sent it.
     speaks = record.type == "memory" or record.role == "user"
     return Passage(record.text[:_MAX_CHARACTERS], record.author if speaks else None, record.title)
 
 
-def fingerprint(record: Record) -> str:
+def passage_fingerprint(record: Record) -> str:
     """Of all that the LLM is shown."""
-    read = passage(record)
+    read = passage_of(record)
     return digest(read.text, read.author, read.title, record.occurred_at and record.occurred_at.timestamp())
 
 
@@ -254,7 +254,7 @@ def _asserted(record: Record) -> Extraction | None:
 def _completed(reading: Reading, stored: Linkable, tx: Transaction) -> Reading:
     """The reading with what the graph holds about its record. The LLM's findings are added to the extractor's."""
     found = reading.extraction
-    if stored.enrichment and stored.enriched_from == fingerprint(reading.record):
+    if stored.enrichment and stored.enriched_from == passage_fingerprint(reading.record):
         more = STORED_EXTRACTION.validate_json(stored.enrichment)
         found = Extraction((*more.entities, *found.entities), (*found.facts, *more.facts))
     if _states_nothing(reading.record):
@@ -273,4 +273,4 @@ def _add_earlier_mentions(tx: Transaction, resolver: Resolver) -> None:
     wanted = NameSet(names)
     for record, (text, headings) in texts.items():
         if record not in resolver.links.mentions:
-            resolver.add_mentions(record, Text(text[:_MAX_CHARACTERS]), headings, wanted)
+            resolver.add_mentions(record, NameMatcher(text[:_MAX_CHARACTERS]), headings, wanted)

@@ -10,8 +10,8 @@ from everwas.models.timeline import Conflict
 from everwas_graph import documents, jobs, records, verdicts
 from everwas_graph.entities import mentions
 from everwas_graph.handles import Transaction, Writer
-from everwas_pipelines.statements import first_person, name_author, several_sentences
-from everwas_services.jobs.link import STORED_EXTRACTION, fingerprint, passage
+from everwas_pipelines.statements import is_first_person, name_author, several_sentences
+from everwas_services.jobs.link import STORED_EXTRACTION, passage_fingerprint, passage_of
 from everwas_services.memories.conflicts import close
 from everwas_services.models.llms import LanguageModels
 
@@ -19,7 +19,7 @@ _CONFLICTS_A_RECORD = 20
 
 
 @dataclass(frozen=True)
-class Consultant:
+class LlmSteps:
     """With no LLM, work that an earlier configuration left is dropped."""
 
     language_models: LanguageModels
@@ -27,10 +27,14 @@ class Consultant:
     def enrich(self, writer: Writer, ids: Sequence[str]) -> None:
         reader, llm = writer.reader(), self.language_models.llm
         for record in records.by_id(reader, ids).values():
-            if llm and not record.retracted_at and mentions.enriched_from(reader, record.id) != fingerprint(record):
-                statement = verdicts.joined(reader, [record.id]).statements[record.id]
+            if (
+                llm
+                and not record.retracted_at
+                and mentions.enriched_from(reader, record.id) != passage_fingerprint(record)
+            ):
+                statement = verdicts.graph_around(reader, [record.id]).statements[record.id]
                 found = llm.extract(
-                    passage(record),
+                    passage_of(record),
                     statement.said if record.type == "memory" else local_time(record.valid_from, record.utc_offset),
                     partial(reader.count_usage, writer.scope),
                 )
@@ -38,7 +42,7 @@ class Consultant:
 
     def settle(self, writer: Writer, ids: Sequence[str]) -> None:
         reader, llm = writer.reader(), self.language_models.llm
-        doubts = {tie.id for tie in verdicts.touching(reader, ids) if tie.source in ids and tie.by == "judge"}
+        doubts = {tie.id for tie in verdicts.edges_of(reader, ids) if tie.source in ids and tie.by == "judge"}
         for conflict in verdicts.conflicts(reader, ids, None, _CONFLICTS_A_RECORD):
             # Retiring a text of several sentences over one of them would lose the rest.
             if llm and conflict.id in doubts and not several_sentences(conflict.older.text):
@@ -49,12 +53,12 @@ class Consultant:
 
 
 def _worded(record: Record) -> str:
-    return name_author(record.text, record.author) if first_person(record.text) else record.text
+    return name_author(record.text, record.author) if is_first_person(record.text) else record.text
 
 
 def _keep(record: Record, extraction: str, tx: Transaction) -> None:
-    if mentions.linkable(tx, [record.id]):
-        mentions.enrich(tx, record.id, fingerprint(record), extraction)
+    if mentions.link_states(tx, [record.id]):
+        mentions.save_enrichment(tx, record.id, passage_fingerprint(record), extraction)
         jobs.enqueue(tx, [record.id], ["link"], "bulk")
         documents.pass_on(tx, [record.id], "enrich", "link")
 

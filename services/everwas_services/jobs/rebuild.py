@@ -17,7 +17,7 @@ from everwas_graph.handles import Writer
 from everwas_graph.system import IndexPlan, System
 from everwas_services.local.folder import write_private
 from everwas_services.models import plugins
-from everwas_services.models.embeddings import Space, Spaces, same_model
+from everwas_services.models.embeddings import EmbeddingSpace, EmbeddingSpaces, same_model
 from everwas_services.settings import Settings
 from everwas_services.telemetry import operation
 from everwas_vectors.embedders.onnx import DEFAULT_MODEL
@@ -33,21 +33,21 @@ _FILE = "embedder.json"
 _SETTINGS = {name for name in Settings.model_fields if name.startswith("embedder")}
 
 
-class Outgoing:
+class PreviousEmbedder:
     def __init__(self, settings: Settings) -> None:
         self.settings, self._running = settings, ExitStack()
 
-    def start(self, model: str, index: VectorIndex) -> Space | None:
+    def start(self, model: str, index: VectorIndex) -> EmbeddingSpace | None:
         try:
             saved = json.loads((self.settings.data / _FILE).read_bytes())
-            embedder = plugins.embedder(
+            embedder = plugins.make_embedder(
                 self.settings.model_copy(update={n: saved[n] for n in _SETTINGS}), self._running
             )
         except (OSError, ValueError, LookupError, TypeError, EverwasError):
             embedder = None
         if not embedder or embedder.name != model:
             return None
-        space = Space.of(embedder, index, self._running)
+        space = EmbeddingSpace.of(embedder, index, self._running)
         if space.embeddings:
             space.embeddings.wait_until_tried(2)
         return space
@@ -72,9 +72,11 @@ _NO_MODEL = "none"
 class IndexAuditor:
     """The plan is in Neo4j and the work in the outbox, so a restart carries on where the last run stopped."""
 
-    def __init__(self, system: System, spaces: Spaces, outgoing: Outgoing, *, deciding: bool) -> None:
+    def __init__(
+        self, system: System, spaces: EmbeddingSpaces, outgoing: PreviousEmbedder, *, is_primary: bool
+    ) -> None:
         """Only a process that is `deciding` may change which embedder the index is for."""
-        self.deciding = deciding
+        self.is_primary = is_primary
         self._system, self._spaces, self._outgoing = system, spaces, outgoing
         self._index = spaces.new.index
         self._stopping, self._planning = threading.Event(), threading.Lock()
@@ -84,15 +86,15 @@ class IndexAuditor:
 
     def start(self) -> None:
         with self._planning:
-            if self.deciding and (plan := self._system.index_plan()).indexing_version < INDEXING_VERSION:
+            if self.is_primary and (plan := self._system.index_plan()).indexing_version < INDEXING_VERSION:
                 self._system.set_index_plan(self._upgraded(plan))
         self._look()
         threading.Thread(target=self._watch, name="index-audit", daemon=True).start()
 
-    def adopt(self, space: Space, settings: Settings) -> None:
+    def switch_embedder(self, space: EmbeddingSpace, settings: Settings) -> None:
         """Index with this embedder from now on. If it is a new one, the one before answers until it can."""
         with self._planning:
-            if not self.deciding:
+            if not self.is_primary:
                 self.require_current(space)
             plan, spaces = self._system.index_plan(), self._spaces
             if plan.embedder != space.model:
@@ -109,7 +111,7 @@ class IndexAuditor:
                 self._outgoing.succeed()
             self._compare_sample()
 
-    def require_current(self, space: Space) -> None:
+    def require_current(self, space: EmbeddingSpace) -> None:
         """Another process may have changed the embedder, and a job done with the old one would count as done."""
         if (planned := self._system.index_plan().embedder) != space.model:
             raise Unavailable(
@@ -178,7 +180,7 @@ class IndexAuditor:
     def _compare_sample(self) -> None:
         """Embed everything again if the embedder's name now stands for a model that gives other vectors."""
         embeddings = self._spaces.new.embeddings
-        if not (self.deciding and embeddings and embeddings.sample and embeddings.sample is not self._sample):
+        if not (self.is_primary and embeddings and embeddings.sample and embeddings.sample is not self._sample):
             return
         plan, sample = self._system.index_plan(), embeddings.sample
         if plan.embedder == embeddings.name and not (plan.sample and same_model(plan.sample, sample)):

@@ -67,7 +67,7 @@ class Workers:
                 if self._threads:
                     self._add_lanes(name, priority)
 
-    def pace(self, batch: int | None, lanes: int | None) -> None:
+    def set_rebuild_pace(self, batch: int | None, lanes: int | None) -> None:
         """Change how a rebuild goes about its work."""
         with self._pacing:
             step = self._steps[_REBUILD]
@@ -95,7 +95,7 @@ class Workers:
         """Wait until these steps are done for the records, or have failed. Return those still owed."""
         deadline = time.monotonic() + seconds
         while True:
-            seen, owed = self._batches, graph_jobs.attempts(writer.reader(), ids, steps)
+            seen, owed = self._batches, graph_jobs.unfinished_steps(writer.reader(), ids, steps)
             left = deadline - time.monotonic()
             if all(owed.values()) or left <= 0 or self._stopping.is_set():
                 return set(owed)
@@ -169,7 +169,7 @@ class Workers:
             with operation(f"step.{jobs[0].step}", records=len(jobs)):
                 step.do(writer, [job.record for job in jobs])
         except Exception as error:
-            passing, cause = isinstance(error, Unavailable), cause_of(error)
+            passing, cause = isinstance(error, Unavailable), describe_failure(error)
             if self._stopping.is_set():
                 return
             if passing or len(jobs) == 1:
@@ -199,7 +199,7 @@ class Workers:
             self._progress.notify_all()
 
 
-def cause_of(error: Exception) -> str:
+def describe_failure(error: Exception) -> str:
     """A short account of a failure that is safe to store."""
     cause = str(error) if isinstance(error, EverwasError) else f"{type(error).__name__}: {error}"
     return redact(cause)[0][:500].encode(errors="replace").decode()

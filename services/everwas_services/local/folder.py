@@ -32,7 +32,7 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def kept(path: Path, make: Callable[[], str]) -> str:
+def read_or_create(path: Path, make: Callable[[], str]) -> str:
     """The value in a private file, which is made at the first call."""
     if not (path.exists() and path.read_text().strip()):
         write_private(path, make() + "\n")

@@ -10,14 +10,14 @@ from urllib.parse import urlsplit
 from everwas.errors import EverwasError, Unavailable
 from everwas_graph.database import Database
 from everwas_graph.local import LocalNeo4j
-from everwas_services.limits import LAST_ROOM, has_room, need_room
+from everwas_services.limits import LAST_FREE_BYTES, has_disk_space, require_disk_space
 from everwas_services.local.java import neo4j_runtime
 from everwas_services.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
-class GivenNeo4j:
+class ExternalNeo4j:
     password_file: Path | None = None
 
     def __init__(self, url: str, settings: Settings) -> None:
@@ -36,7 +36,7 @@ class GivenNeo4j:
         return Database(self.bolt_url, self.user, password, self._settings.neo4j_database)
 
 
-class OwnNeo4j:
+class SupervisedNeo4j:
     def __init__(self, settings: Settings, stylesheet_url: str, stack: ExitStack) -> None:
         self._data = settings.data
         home = settings.data / "neo4j"
@@ -67,7 +67,7 @@ class OwnNeo4j:
     def connect(self) -> Database:
         self._server.wait_ready()
         database = Database(self.bolt_url, self.user, self._server.password)
-        database.before_writing = partial(need_room, self._data, LAST_ROOM)
+        database.before_writing = partial(require_disk_space, self._data, LAST_FREE_BYTES)
         self._database = database
         threading.Thread(target=self._keep_running, args=[database], name="neo4j-watch", daemon=True).start()
         return database
@@ -83,7 +83,7 @@ class OwnNeo4j:
         """Restart the server, which purges it if that is owed, while its users wait."""
         assert self._database
         # Building the indexes again takes room.
-        need_room(self._data)
+        require_disk_space(self._data)
         with self._database.gate.closed():
             with self._changing:
                 if self._stopping.is_set() or self._database.halted:
@@ -102,7 +102,7 @@ class OwnNeo4j:
                 if database.halted and self._server.alive():
                     self._server.kill()
                 # With no room, its recovery would only fail again.
-                if self._stopping.is_set() or self._server.alive() or not has_room(self._data):
+                if self._stopping.is_set() or self._server.alive() or not has_disk_space(self._data):
                     continue
                 log.warning("Neo4j has stopped. Starting it again.")
                 database.halted = False

@@ -24,11 +24,11 @@ from everwas_graph.handles import LONGEST_WRITE, Tenant
 from everwas_graph.maintenance.erasure import Erasure
 from everwas_graph.maintenance.instance import Owners
 from everwas_pipelines.exports.lines import Line, decoded, rewritten
-from everwas_services.limits import LAST_ROOM, need_room
+from everwas_services.limits import LAST_FREE_BYTES, require_disk_space
 from everwas_services.local.folder import write_private
 from everwas_services.maintenance import exports
 from everwas_services.maintenance.batches import scopes_of
-from everwas_services.maintenance.exports import Scrubber, erased_since
+from everwas_services.maintenance.exports import Scrubber, erased_keys_since
 from everwas_services.telemetry import loggable, operation
 
 log = logging.getLogger(__name__)
@@ -127,13 +127,13 @@ class Backups:
 
     def _scrub(self, path: Path, owner: str, erasures: Sequence[Erasure]) -> None:
         header = next(_read(path), None)
-        if not (header and (keys := erased_since(header[1], erasures))):
+        if not (header and (keys := erased_keys_since(header[1], erasures))):
             return
         scrubber = Scrubber(self._owners, keys, owner)
         with suppress(_Unchanged), written_whole(path) as file:
             for number, each in enumerate(rewritten(_read(path), scrubber)):
                 if number % 1000 == 0:
-                    need_room(path.parent, LAST_ROOM)
+                    require_disk_space(path.parent, LAST_FREE_BYTES)
                 file.write(each)
             if not scrubber.changed:
                 raise _Unchanged
@@ -192,7 +192,7 @@ def _keep(path: Path, pieces: Iterable[bytes], outdated: Iterable[Path]) -> int:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with written_whole(path) as file:
             for each in pieces:
-                need_room(path.parent)
+                require_disk_space(path.parent)
                 file.write(each)
                 lines += each.count(b"\n")
         for old in outdated:

@@ -13,12 +13,12 @@ from everwas_graph.handles import Tenant, Transaction, Writer
 from everwas_graph.maintenance import erasure
 from everwas_graph.maintenance.instance import Owners
 from everwas_graph.sessions import handoffs, log
-from everwas_graph.sessions.log import Head
+from everwas_graph.sessions.log import SessionState
 from everwas_services.code.folders import Folders
 from everwas_services.maintenance.backups import Backups
 from everwas_services.maintenance.batches import PAGE, Round, scopes_of
 from everwas_services.memories import deletion
-from everwas_services.memories.queries import get
+from everwas_services.memories.queries import get_memory
 from everwas_services.memories.service import MemoryService
 from everwas_services.records.erasure import (
     Words,
@@ -29,7 +29,7 @@ from everwas_services.records.erasure import (
     erase_with_derived,
     with_derived,
 )
-from everwas_services.records.validity import settle
+from everwas_services.records.validity import update_validity
 from everwas_services.telemetry import operation
 
 _AT_ONCE, _ALL = 500, 2**31
@@ -41,7 +41,7 @@ def erase(tenant: Tenant, memory_service: MemoryService, wanted: EraseInput) -> 
         raise InvalidInput("`scope` is only for a session. To erase a scope, give its name as `id`.")
     match wanted.type:
         case "memory":
-            writer = tenant.writer(get(tenant, wanted.id).scope)
+            writer = tenant.writer(get_memory(tenant, wanted.id).scope)
             counts = Counter(memory=len(deletion.erased_with(writer.reader(), wanted.id)))
             if not wanted.dry_run:
                 deletion.forget(tenant, memory_service, wanted.id, erase=True)
@@ -146,12 +146,12 @@ def _distil_first(session: str, tx: Transaction) -> None:
     jobs.enqueue(tx, [session], ["distil"], "bulk")
 
 
-def _heads(writer: Writer, idle_since: datetime, report: UpkeepReport) -> Iterator[Head]:
+def _heads(writer: Writer, idle_since: datetime, report: UpkeepReport) -> Iterator[SessionState]:
     after = ""
     while page := erasure.sessions_after(writer.reader(), after, idle_since, PAGE):
         report.examined += len(page)
         # Each is read when its turn comes, as it may have been taken up again while others were being erased.
-        heads = (log.get(writer.reader(), id) for id, idle in page.items() if idle)
+        heads = (log.get_session(writer.reader(), id) for id, idle in page.items() if idle)
         yield from (each for each in heads if each and each.active_at < idle_since)
         after = list(page)[-1]
 
@@ -165,11 +165,11 @@ def _personal(tenant: Tenant, writer: Writer, session: str | None, *, dry_run: b
 
 
 def _session(tenant: Tenant, writer: Writer, name: str, *, dry_run: bool, keep_memories: bool) -> Counter[str]:
-    reader, id = writer.reader(), log.id_of(writer.scope, name)
+    reader, id = writer.reader(), log.session_id(writer.scope, name)
     if not (dry_run or keep_memories):
         erase_from_contexts(tenant, _yielded_texts(tenant, writer, name))
     personal = 0 if keep_memories else _personal(tenant, writer, name, dry_run=dry_run)
-    if log.get(reader, id) is None:
+    if log.get_session(reader, id) is None:
         kept = [] if keep_memories else erasure.left_by(reader, name)
         if kept and not dry_run:
             writer.transaction(partial(erase_with_derived, ids=kept))
@@ -178,7 +178,7 @@ def _session(tenant: Tenant, writer: Writer, name: str, *, dry_run: bool, keep_m
     counts = Counter(session=1, message=len(erasure.messages(reader, id, _ALL)), memory=len(own) + personal)
 
     def some(tx: Transaction) -> bool:
-        drop_loaded_notes(tx, handoffs.lines_ever(tx, id))
+        drop_loaded_notes(tx, handoffs.all_handoff_lines(tx, id))
         if not keep_memories:
             erase_with_derived(tx, erasure.yielded(tx, id))
         authors = erasure.messages(tx, id, _AT_ONCE)
@@ -199,14 +199,14 @@ def _session(tenant: Tenant, writer: Writer, name: str, *, dry_run: bool, keep_m
 def _yielded_texts(tenant: Tenant, writer: Writer, name: str) -> list[str]:
     """Every wording of the memories that only this session gave, whether it has expired or not."""
     reader = writer.reader()
-    own = [*erasure.yielded(reader, log.id_of(writer.scope, name)), *erasure.left_by(reader, name)]
+    own = [*erasure.yielded(reader, log.session_id(writer.scope, name)), *erasure.left_by(reader, name)]
     personal = erasure.personal_yield(tenant.by_id(), writer.scope, name)
     return records.texts_ever(tenant.by_id(), [*own, *(id for ids in personal.values() for id in ids)])
 
 
 def _erase_messages(tx: Transaction, ids: Sequence[str]) -> None:
     records.retract(tx, ids, "bulk")
-    settle(tx, ids)
+    update_validity(tx, ids)
     records.erase(tx, ids, "bulk")
 
 

@@ -35,10 +35,10 @@ from everwas_pipelines.exports.lines import (
     relinked,
     rewritten,
 )
-from everwas_services.limits import need_room
+from everwas_services.limits import require_disk_space
 from everwas_services.maintenance.batches import scopes_of
 from everwas_services.maintenance.models import ROLES, Stored
-from everwas_services.records.validity import settle
+from everwas_services.records.validity import update_validity
 from everwas_services.sessions.messages import reread
 from everwas_services.settings import VERSION
 from everwas_services.telemetry import operation
@@ -126,7 +126,7 @@ def _lines(items: Iterable[ExportItem]) -> Iterator[bytes]:
 # Takes what has been erased since an export or backup was made out of its lines.
 
 
-def erased_since(header: Fields, erasures: Sequence[Erasure]) -> set[str]:
+def erased_keys_since(header: Fields, erasures: Sequence[Erasure]) -> set[str]:
     """The keys of those erasures that a file with this header came before."""
     made_at = datetime.fromisoformat(header["made_at"])
     return {each for erasure in erasures if erasure.at >= made_at for each in erasure.keys}
@@ -209,11 +209,11 @@ def _cleaned(file: BinaryIO, owners: Owners | None, scratch: Path) -> Iterator[t
     lines: Iterable[bytes] = file
     if owners and original.header.get("managed"):
         erasures = owners.erasures.since(datetime.fromisoformat(original.header["made_at"]))
-        lines = rewritten(decoded(lines), Scrubber(owners, erased_since(original.header, erasures)))
+        lines = rewritten(decoded(lines), Scrubber(owners, erased_keys_since(original.header, erasures)))
     with TemporaryFile(dir=scratch) as copy:
         for number, each in enumerate(rewritten(decoded(lines), redacting(redacted))):
             if number % _ITEMS == 0:
-                need_room(scratch)
+                require_disk_space(scratch)
             copy.write(each)
         yield Export(copy, backup=owners is not None), redacted
 
@@ -329,7 +329,7 @@ class _Import:
     def _finish(self, batch: Sequence[Item], tx: Transaction) -> None:
         """Bring timelines into line with what was here before, and owe the work that the file could not carry."""
         stated = [each.fields["id"] for each in batch if each.kind in RECORDS and _has_a_timeline(each)]
-        settle(tx, sorted(exports.present(tx, stated)))
+        update_validity(tx, sorted(exports.present(tx, stated)))
         taken, owed = (
             [e for e in batch if e.kind != "scope" and not self._differs(tx, e)],
             defaultdict[StepName, list[str]](list),

@@ -22,7 +22,7 @@ from everwas_graph.system import System
 from everwas_pipelines.llm.tasks import Llm
 from everwas_services.jobs.rebuild import IndexAuditor
 from everwas_services.models import llms, plugins
-from everwas_services.models.embeddings import Space, Spaces
+from everwas_services.models.embeddings import EmbeddingSpace, EmbeddingSpaces
 from everwas_services.models.llms import LanguageModels
 from everwas_services.settings import Settings
 
@@ -105,12 +105,12 @@ def _origin(url: str | None) -> tuple[str, ...]:
 # The smallest call that shows a model to work. None holds a user's text.
 
 
-def embed(space: Space, patience: float = 5) -> None:
+def embed(space: EmbeddingSpace, patience: float = 5) -> None:
     if embeddings := space.embeddings:
         embeddings.wait_until_tried(patience)
         if embeddings.fault:
             raise Unavailable(embeddings.fault)
-        embeddings.of_texts(["ready"])
+        embeddings.embed_texts(["ready"])
 
 
 def ask(llm: Llm | None) -> None:
@@ -150,7 +150,7 @@ class ModelSwitcher:
         self,
         environment: Settings,
         system: System,
-        spaces: Spaces,
+        spaces: EmbeddingSpaces,
         language_models: LanguageModels,
         audit: IndexAuditor,
         embedding: ExitStack,
@@ -166,7 +166,7 @@ class ModelSwitcher:
     def start(self) -> None:
         for role, text in self._system.model_choices().items():
             if text and self._valid(role, text) is None:
-                if not self._audit.deciding:
+                if not self._audit.is_primary:
                     raise InvalidInput(
                         f"Give this worker the same EVERWAS_{ROLES[role].setting.upper()} settings as its service."
                     )
@@ -174,7 +174,7 @@ class ModelSwitcher:
                 self._system.choose_model(role, None)
         self._follow()
         if self.chosen["embedding"] is None:
-            self._audit.adopt(self._spaces.new, self._environment)
+            self._audit.switch_embedder(self._spaces.new, self._environment)
         threading.Thread(target=self._watch, name="models", daemon=True).start()
 
     def close(self) -> None:
@@ -189,11 +189,11 @@ class ModelSwitcher:
         settings = applied(self._environment, role, choice)
         with self._switching, ExitStack() as running:
             try:
-                space = self._space(plugins.embedder(settings, running), running) if role == "embedding" else None
+                space = self._space(plugins.make_embedder(settings, running), running) if role == "embedding" else None
                 if choice and space:
                     embed(space, patience=120)
                 elif choice:
-                    ask(llms.llm(settings) if role == "extraction" else llms.categoriser(settings))
+                    ask(llms.make_llm(settings) if role == "extraction" else llms.make_categoriser(settings))
             except EverwasError as error:
                 raise InvalidInput(
                     f"That model cannot be used, so nothing was changed. {in_its_terms(error)}"
@@ -229,25 +229,25 @@ class ModelSwitcher:
 
     def _embedder(self, stored: Stored | None, running: ExitStack) -> Embedder | None:
         try:
-            return plugins.embedder(self._settings("embedding", stored), running)
+            return plugins.make_embedder(self._settings("embedding", stored), running)
         except EverwasError as error:
             if not (stored and stored.name):
                 raise
             return _Unloadable(stored.name, str(error))
 
-    def _space(self, embedder: Embedder | None, running: ExitStack) -> Space:
-        return Space.of(embedder, self._spaces.new.index, running)
+    def _space(self, embedder: Embedder | None, running: ExitStack) -> EmbeddingSpace:
+        return EmbeddingSpace.of(embedder, self._spaces.new.index, running)
 
-    def _use(self, role: Role, stored: Stored | None, space: Space | None, running: ExitStack) -> None:
+    def _use(self, role: Role, stored: Stored | None, space: EmbeddingSpace | None, running: ExitStack) -> None:
         settings = self._settings(role, stored)
         if space:
-            self._audit.adopt(space, settings)
+            self._audit.switch_embedder(space, settings)
             self._embedding.close()
             self._embedding.enter_context(running.pop_all())
         elif role == "extraction":
-            self._lineup.llm = llms.llm(settings)
+            self._lineup.llm = llms.make_llm(settings)
         else:
-            self._lineup.categoriser = llms.categoriser(settings)
+            self._lineup.categoriser = llms.make_categoriser(settings)
         self.chosen[role] = stored
         self._on_change()
 
@@ -282,7 +282,7 @@ class ModelChecker:
     def __init__(
         self,
         model_switcher: ModelSwitcher,
-        spaces: Spaces,
+        spaces: EmbeddingSpaces,
         language_models: LanguageModels,
         extractor: Extractor | None,
     ) -> None:

@@ -13,7 +13,7 @@ from everwas_graph.maintenance import erasure
 from everwas_graph.maintenance.instance import Owners
 from everwas_services.maintenance.backups import Backups
 from everwas_services.maintenance.batches import scopes_of
-from everwas_services.models.embeddings import Spaces
+from everwas_services.models.embeddings import EmbeddingSpaces
 from everwas_services.records.erasure import erase_with_derived
 from everwas_services.telemetry import loggable, operation
 from everwas_vectors.embedded import EmbeddedIndex
@@ -50,7 +50,7 @@ class ManagedNeo4j(Protocol):
 
 
 class Purger:
-    def __init__(self, owners: Owners, backups: Backups, spaces: Spaces, neo4j: ManagedNeo4j | None) -> None:
+    def __init__(self, owners: Owners, backups: Backups, spaces: EmbeddingSpaces, neo4j: ManagedNeo4j | None) -> None:
         self._owners, self._backups, self._spaces, self._neo4j = owners, backups, spaces, neo4j
         self._purging, self._closed = threading.Lock(), threading.Event()
 

@@ -42,7 +42,7 @@ from everwas_services.access.gate import Caller, IsAdmin, NameFilter, Paged, par
 from everwas_services.code.folders import Folders
 from everwas_services.jobs.rebuild import IndexAuditor
 from everwas_services.jobs.workers import Workers
-from everwas_services.limits import need_room
+from everwas_services.limits import require_disk_space
 from everwas_services.maintenance import erasure, exports, status, upkeep
 from everwas_services.maintenance.backups import Backups
 from everwas_services.maintenance.models import ModelChecker, ModelSwitcher
@@ -50,7 +50,7 @@ from everwas_services.maintenance.purge import Purger
 from everwas_services.maintenance.schedules import Scheduler
 from everwas_services.maintenance.status import StatusService
 from everwas_services.memories.service import MemoryService
-from everwas_services.models.embeddings import Spaces
+from everwas_services.models.embeddings import EmbeddingSpaces
 from everwas_services.search.usage import UsageRecorder
 from everwas_services.settings import Settings
 
@@ -64,7 +64,7 @@ _Owners = Annotated[Owners, part(Owners)]
 _Purger = Annotated[Purger, part(Purger)]
 _Scheduler = Annotated[Scheduler, part(Scheduler)]
 _Settings = Annotated[Settings, part(Settings)]
-_Spaces = Annotated[Spaces, part(Spaces)]
+_Spaces = Annotated[EmbeddingSpaces, part(EmbeddingSpaces)]
 _StatusService = Annotated[StatusService, part(StatusService)]
 _UsageRecorder = Annotated[UsageRecorder, part(UsageRecorder)]
 _Workers = Annotated[Workers, part(Workers)]
@@ -80,7 +80,7 @@ TAKES_A_FILE: dict[str, Any] = {
 @asynccontextmanager
 async def received(request: Request, settings: Settings) -> AsyncIterator[BinaryIO]:
     def keep(piece: bytes) -> None:
-        need_room(settings.data)
+        require_disk_space(settings.data)
         file.write(piece)
 
     declared, most = request.headers.get("content-length", ""), settings.max_import_bytes
@@ -190,7 +190,7 @@ def get_index(auditor: _IndexAuditor) -> IndexState:
 def rebuild_index(body: RebuildInput, workers: _Workers, auditor: _IndexAuditor) -> IndexState:
     """Build the vector index again from Neo4j alone, in the background, while searches go on."""
     if not body.dry_run:
-        workers.pace(body.batch_size, body.concurrency)
+        workers.set_rebuild_pace(body.batch_size, body.concurrency)
     return auditor.rebuild(dry_run=body.dry_run)
 
 

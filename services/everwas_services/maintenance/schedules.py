@@ -12,9 +12,9 @@ from pydantic import ValidationError
 from everwas.errors import EverwasError, Forbidden, InvalidInput, NotFound, Unavailable
 from everwas.models.maintenance import Chores, Schedule, ScheduleInput, SchedulePage, UpkeepInput, UpkeepReport
 from everwas_graph.handles import Tenant
-from everwas_graph.maintenance.instance import INSTANCE, Due, ScheduleStore
+from everwas_graph.maintenance.instance import INSTANCE, ScheduledRun, ScheduleStore
 from everwas_graph.system import System
-from everwas_services.jobs.workers import cause_of
+from everwas_services.jobs.workers import describe_failure
 from everwas_services.paging import Paging
 from everwas_services.records.redaction import Redactor
 from everwas_services.telemetry import loggable
@@ -26,13 +26,13 @@ _MOST, _LONGEST_OPTIONS = 100, 20_000
 
 
 @dataclass(frozen=True)
-class Job:
+class UpkeepJob:
     options: type[UpkeepInput]
     run: Callable[[Tenant, Any], UpkeepReport]
 
 
 @dataclass(frozen=True)
-class Chore:
+class InstanceJob:
     """One that the settings ask for."""
 
     every_hours: float
@@ -42,15 +42,15 @@ class Chore:
 
 class Scheduler:
     def __init__(
-        self, timetable: ScheduleStore, system: System, jobs: Mapping[str, Job], chores: Mapping[str, Chore]
+        self, timetable: ScheduleStore, system: System, jobs: Mapping[str, UpkeepJob], chores: Mapping[str, InstanceJob]
     ) -> None:
         self._timetable, self._system, self.jobs, self._chores = timetable, system, jobs, chores
         self._bell, self._closed = threading.Event(), False
 
-    def set_chores(self) -> None:
+    def schedule_instance_jobs(self) -> None:
         for name, chore in self._chores.items():
             if chore.every_hours:
-                self._timetable.put(Due(INSTANCE, name, name, "{}", None), chore.every_hours)
+                self._timetable.put(ScheduledRun(INSTANCE, name, name, "{}", None), chore.every_hours)
             else:
                 self._timetable.delete(INSTANCE, name)
 
@@ -66,7 +66,9 @@ class Scheduler:
             raise InvalidInput(
                 f"An owner may have {_MOST} schedules, with {_LONGEST_OPTIONS:,} characters of options each."
             )
-        stored = self._timetable.put(Due(owner, name, wanted.job, options, tenant.access.key), wanted.every_hours)
+        stored = self._timetable.put(
+            ScheduledRun(owner, name, wanted.job, options, tenant.access.key), wanted.every_hours
+        )
         self._bell.set()
         return Schedule(**stored)
 
@@ -105,17 +107,17 @@ class Scheduler:
                     log.exception("Could not look for scheduled jobs")
             self._bell.wait(_PAUSE_SECONDS)
 
-    def _attempt(self, due: Due) -> None:
+    def _attempt(self, due: ScheduledRun) -> None:
         try:
             counts = self._run(due)
         except Exception as error:
             log.warning("The scheduled %s failed. %s", due.job, loggable(error))
             passing = isinstance(error, Unavailable) or not isinstance(error, EverwasError)
-            self._timetable.finish(due, None, cause_of(error), again=passing)
+            self._timetable.finish(due, None, describe_failure(error), again=passing)
         else:
             self._timetable.finish(due, counts, None, again=False)
 
-    def _run(self, due: Due) -> object:
+    def _run(self, due: ScheduledRun) -> object:
         if due.owner == INSTANCE:
             return self._chores[due.job].run()
         if (tenant := self._system.tenant_by_id(due.key or "")) is None:

@@ -17,7 +17,7 @@ from everwas_graph.jobs import Backlog
 from everwas_graph.scopes import Counts
 from everwas_graph.system import System
 from everwas_services.jobs.workers import Workers
-from everwas_services.models.embeddings import Spaces
+from everwas_services.models.embeddings import EmbeddingSpaces
 from everwas_services.paging import Paging
 from everwas_services.settings import VERSION
 
@@ -78,7 +78,7 @@ def scopes(tenant: Tenant, paging: Paging) -> ScopePage:
     return ScopePage(scopes=found, next_cursor=cursor)
 
 
-def check_health(system: System, spaces: Spaces) -> Health:
+def check_health(system: System, spaces: EmbeddingSpaces) -> Health:
     """Raises `Unavailable` without Neo4j. An embedder that is switched off is no fault."""
     (pending, failed), space = system.backlog(), spaces.serving
     try:
@@ -99,7 +99,7 @@ _UP = Gauge("everwas_up", "1 if this part of the service works.", ["part"])
 _STEPS = Gauge("everwas_steps", "Steps of background work that are owed.", ["state"])
 
 
-def exposition(system: System, spaces: Spaces) -> bytes:
+def render_metrics(system: System, spaces: EmbeddingSpaces) -> bytes:
     health = None
     with suppress(Unavailable):
         health = check_health(system, spaces)

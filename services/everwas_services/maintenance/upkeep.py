@@ -29,20 +29,20 @@ from everwas.vector_index import Dense, Probe, VectorIndex
 from everwas_graph import memories, records, verdicts
 from everwas_graph.handles import Source, Tenant, Transaction, Writer
 from everwas_graph.verdicts import CONSOLIDATED, MemoryEdge
-from everwas_pipelines.commits import Deprecation, deprecated_by, headline, is_about
-from everwas_pipelines.overlap import combined, may_tell_of_an_event, overlaps
+from everwas_pipelines.commits import Deprecation, find_deprecation, headline, mentions_deprecated
+from everwas_pipelines.overlap import may_describe_event, merge_texts, overlaps
 from everwas_pipelines.pack import one_line
 from everwas_pipelines.strength import after_vote, has_decayed
 from everwas_pipelines.strength import strength as strength_of
-from everwas_services.agents.learning.git import GitLearner, deprecating
+from everwas_services.agents.learning.git import GitLearner, deprecating_commits
 from everwas_services.code.folders import Folders, root_of
 from everwas_services.maintenance.batches import PAGE, Round
 from everwas_services.memories import service
 from everwas_services.memories.conflicts import overrule
 from everwas_services.memories.drafts import new_id
-from everwas_services.memories.queries import fetch
+from everwas_services.memories.queries import fetch_records
 from everwas_services.memories.service import MemoryService
-from everwas_services.models.embeddings import Spaces
+from everwas_services.models.embeddings import EmbeddingSpaces
 from everwas_services.records.redaction import Redactor
 from everwas_services.records.validity import Firmness, restraint, separate_occasions
 from everwas_services.search.usage import UsageRecorder
@@ -70,7 +70,9 @@ def archive(round: Round, writer: Writer, page: Sequence[Memory], wanted: DecayI
     stale: Sequence[Record] = [each for each in page if is_stale(round, each, wanted)]
 
     def work(tx: Transaction) -> list[Record]:
-        still = [each for each in records.holding(tx, [e.id for e in stale]).values() if is_stale(round, each, wanted)]
+        still = [
+            each for each in records.valid_by_id(tx, [e.id for e in stale]).values() if is_stale(round, each, wanted)
+        ]
         records.amend(tx, {each.id: {"archived_at": tx.now} for each in still})
         return still
 
@@ -89,7 +91,11 @@ _RELATED_FROM = 0.5
 
 @operation("upkeep.consolidate")
 def consolidate(
-    tenant: Tenant, memory_service: MemoryService, spaces: Spaces, uses: UsageRecorder, wanted: ConsolidateInput
+    tenant: Tenant,
+    memory_service: MemoryService,
+    spaces: EmbeddingSpaces,
+    uses: UsageRecorder,
+    wanted: ConsolidateInput,
 ) -> UpkeepReport:
     round = Round(tenant, wanted)
     if spaces.gaps:
@@ -101,7 +107,7 @@ def consolidate(
             if wanted.decay:
                 archive(round, writer, page, wanted)
             for group in finder.groups(page):
-                text = combined([each.text for each in group])
+                text = merge_texts([each.text for each in group])
                 id = None if round.dry_run else writer.transaction(partial(_merge, memory_service, group, text))
                 if id or round.dry_run:
                     round.note("merged", writer.scope, id, text, [each.id for each in group])
@@ -139,7 +145,11 @@ class _Finder:
         near = self._candidates(memories, limit)
         vectors = self.index.embeddings(self.writer.owner, list({*near, *(id for ids in near.values() for id in ids)}))
         near = {id: [e for e in ids if _cosine(vectors, id, e, 1) >= _RELATED_FROM] for id, ids in near.items()}
-        return near, records.holding(self.writer.reader(), list({id for ids in near.values() for id in ids})), vectors
+        return (
+            near,
+            records.valid_by_id(self.writer.reader(), list({id for ids in near.values() for id in ids})),
+            vectors,
+        )
 
     def _group(
         self, memory: Record, ids: Sequence[str], found: Mapping[str, Record], vectors: Mapping[str, Dense]
@@ -178,11 +188,11 @@ class _Finder:
 
     def _grown(self, memory: Record, others: Sequence[Record], vectors: Mapping[str, Dense]) -> list[Record]:
         reader, ids = self.writer.reader(), [memory.id, *(each.id for each in others)]
-        touching = verdicts.touching(reader, ids)
+        touching = verdicts.edges_of(reader, ids)
         doubted = {id for each in verdicts.conflicts(reader, ids, None, 1000) for id in (each.older.id, each.newer.id)}
         ruled = {tie.pair for tie in touching if tie.type in ("coexists", "supersedes")}
         merged = {tie.source for tie in touching if tie.about == CONSOLIDATED}
-        stored = {id: each.stored_at for id, each in verdicts.joined(reader, ids).statements.items()}
+        stored = {id: each.stored_at for id, each in verdicts.graph_around(reader, ids).statements.items()}
 
         def fits(one: Record, other: Record) -> bool:
             # What a merge has made takes in only newer memories, or every run could go on merging.
@@ -199,7 +209,7 @@ class _Finder:
 
 def _separate_events(one: Record, other: Record) -> bool:
     days = {each.occurred_at and local_day(each.occurred_at, each.utc_offset) for each in (one, other)}
-    return len(days) > 1 and (may_tell_of_an_event(one.text) or may_tell_of_an_event(other.text))
+    return len(days) > 1 and (may_describe_event(one.text) or may_describe_event(other.text))
 
 
 def _cosine(vectors: Mapping[str, Dense], one: str, other: str, unknown: float) -> float:
@@ -209,7 +219,7 @@ def _cosine(vectors: Mapping[str, Dense], one: str, other: str, unknown: float) 
 
 def _merge(memory_service: MemoryService, group: Sequence[Record], text: str, tx: Transaction) -> str | None:
     """The sources are retired and not deleted, so that each still answers for the time before."""
-    current, id = records.holding(tx, [each.id for each in group]), new_id()
+    current, id = records.valid_by_id(tx, [each.id for each in group]), new_id()
     if any(each.id not in current or current[each.id].version != each.version for each in group):
         return None
     sources = [Memory(**dict(each)) for each in group]
@@ -250,7 +260,7 @@ def invalidate(tenant: Tenant, folders: Folders, wanted: WeakenInput) -> UpkeepR
     if wanted.folder:
         folder = folders.owned(tenant, wanted.folder)
         log = GitLearner().fetch(root_of(folder), datetime.now(UTC) - timedelta(days=wanted.days))
-        commits = list(map(CommitMessage.model_validate, deprecating(log)))
+        commits = list(map(CommitMessage.model_validate, deprecating_commits(log)))
         wanted = wanted.model_copy(update={"commits": commits, "scope": wanted.scope or folder.scope})
     round = Round(tenant, wanted)
     causes = _causes(wanted, round.now)
@@ -271,12 +281,12 @@ def _causes(wanted: WeakenInput, now: datetime) -> list[_Cause]:
     return [
         _Cause(gone, clean(f"A commit of {each.at.date()} says: {headline(each.message)}"), min(each.at, latest))
         for each in wanted.commits or ()
-        if (gone := deprecated_by(each.message))
+        if (gone := find_deprecation(each.message))
     ]
 
 
 def _bearing_on(memory: Memory, causes: Sequence[_Cause]) -> list[_Cause]:
-    return [each for each in causes if _said_before(memory, each) and is_about(memory.text, each.gone)]
+    return [each for each in causes if _said_before(memory, each) and mentions_deprecated(memory.text, each.gone)]
 
 
 def _said_before(memory: Memory, cause: _Cause) -> bool:
@@ -330,7 +340,7 @@ def _subjects(tenant: Tenant, wanted: FeedbackInput, lag: float) -> list[Record]
         # Another replica may have yet to write the search down.
         time.sleep(lag)
     if wanted.ids:
-        ids = [each.duplicate_of or each.id for each in fetch(tenant, wanted.ids).records]
+        ids = [each.duplicate_of or each.id for each in fetch_records(tenant, wanted.ids).records]
     elif (hits := memories.search_hits(reader, wanted.search, tenant.access.key)) is not None:
         ids = hits
     else:

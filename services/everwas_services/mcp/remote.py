@@ -17,7 +17,7 @@ from everwas_graph.handles import Tenant
 from everwas_services.access.consent import RESOURCE_METADATA_PATH, can_issue, endpoints
 from everwas_services.access.gate import ADMITTED
 from everwas_services.access.oauth import Provider
-from everwas_services.access.service import hashed
+from everwas_services.access.service import hash_token
 from everwas_services.app import Services
 from everwas_services.mcp.server import Server
 from everwas_services.mcp.tools import Caller
@@ -55,7 +55,7 @@ class Remote:
         return await self._server.session_manager.handle_request({**scope, ADMITTED: tenant}, receive, send)
 
     async def _tenant(self, token: str) -> Tenant | None:
-        if tenant := await run_in_threadpool(self._services.system.tenant, hashed(token)):
+        if tenant := await run_in_threadpool(self._services.system.tenant, hash_token(token)):
             return tenant
         access = await self._provider.load_access_token(token)
         return await run_in_threadpool(self._services.system.tenant, access.stored.key) if access else None

@@ -7,7 +7,7 @@ from everwas.models.handoffs import Handoff
 from everwas.models.records import Record
 from everwas.models.search import Hit
 from everwas_pipelines.pack import escape_tags, labelled_text, one_line, source_line
-from everwas_pipelines.tokens import cut_to_tokens, estimate_tokens
+from everwas_pipelines.text.tokens import cut_to_tokens, estimate_tokens
 
 MAX_TOKENS = 8000
 

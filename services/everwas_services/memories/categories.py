@@ -16,7 +16,7 @@ from everwas_graph.handles import Source, Tenant, Transaction, Writer
 from everwas_graph.jobs import StepName
 from everwas_services.jobs.workers import Workers
 from everwas_services.memories.drafts import new_id
-from everwas_services.models.embeddings import Embeddings, Spaces
+from everwas_services.models.embeddings import Embeddings, EmbeddingSpaces
 from everwas_services.models.llms import LanguageModels
 from everwas_services.paging import Paging
 from everwas_services.records.redaction import Redactor
@@ -123,8 +123,8 @@ FITS_FROM = 0.15
 _READ = 2000
 
 
-class Sorter:
-    def __init__(self, spaces: Spaces, language_models: LanguageModels) -> None:
+class CategorySorter:
+    def __init__(self, spaces: EmbeddingSpaces, language_models: LanguageModels) -> None:
         self._spaces, self._lineup = spaces, language_models
         self._vectors = lru_cache(maxsize=4096)(_embed)
 
@@ -190,7 +190,7 @@ class Sorter:
 def _embed(embeddings: Embeddings, texts: tuple[str, ...]) -> Vectors:
     if not embeddings.working:
         raise Unavailable("The embedder is not working, so memories cannot be sorted for now.")
-    rows = embeddings.of_texts(texts)
+    rows = embeddings.embed_texts(texts)
     unit: Vectors = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
     return unit
 

@@ -15,10 +15,10 @@ from everwas_graph.entities import facts
 from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.verdicts import MemoryEdge
 from everwas_services.jobs.workers import Workers
-from everwas_services.memories.queries import existing, fetch, get, quoted
+from everwas_services.memories.queries import existing, fetch_records, get_memory, quoted
 from everwas_services.paging import Paging
 from everwas_services.records.redaction import Redactor
-from everwas_services.records.validity import settle, settle_facts, single_valued
+from everwas_services.records.validity import single_valued, update_fact_validity, update_validity
 
 # What people decide about retirement. Each ruling outranks the judge, and can itself be undone.
 
@@ -29,9 +29,9 @@ _NO_CONFLICT = "This key can see no open conflict with this id. It may have been
 
 def invalidate(tenant: Tenant, workers: Workers, memory_id: str, wanted: InvalidateInput) -> Memory:
     reason = Redactor()(wanted.reason) or "It was invalidated by hand."
-    writer = tenant.writer(get(tenant, memory_id).scope)
+    writer = tenant.writer(get_memory(tenant, memory_id).scope)
     workers.write(writer, lambda tx: end(tx, existing(tx, memory_id), wanted.at or tx.now, reason))
-    return get(tenant, memory_id)
+    return get_memory(tenant, memory_id)
 
 
 def close_item(tenant: Tenant, workers: Workers, memory_id: str, wanted: InvalidateInput) -> Memory:
@@ -45,23 +45,23 @@ def close_item(tenant: Tenant, workers: Workers, memory_id: str, wanted: Invalid
             return []
         return end(tx, item, wanted.at or tx.now, Redactor()(wanted.reason) or "It was closed.")
 
-    workers.write(tenant.writer(get(tenant, memory_id).scope), work)
-    return get(tenant, get(tenant, memory_id).duplicate_of or memory_id)
+    workers.write(tenant.writer(get_memory(tenant, memory_id).scope), work)
+    return get_memory(tenant, get_memory(tenant, memory_id).duplicate_of or memory_id)
 
 
 def end(tx: Transaction, memory: Record, at: datetime, reason: str) -> list[str]:
     """Have a memory and its duplicates stop holding, with no successor."""
     ids = run_of(tx, memory)
     records.amend(tx, {id: {"invalidated_at": at, "invalidated_because": reason} for id in ids})
-    return settle(tx, ids)
+    return update_validity(tx, ids)
 
 
 def supersede(tenant: Tenant, workers: Workers, memory_id: str, wanted: SupersedeInput) -> Memory:
     def work(tx: Transaction) -> list[str]:
         return overrule(tx, existing(tx, wanted.by), existing(tx, memory_id), "user", Redactor()(wanted.reason))
 
-    workers.write(tenant.writer(get(tenant, memory_id).scope), work)
-    return get(tenant, memory_id)
+    workers.write(tenant.writer(get_memory(tenant, memory_id).scope), work)
+    return get_memory(tenant, memory_id)
 
 
 def reinstate(tenant: Tenant, workers: Workers, record_id: str) -> Record:
@@ -72,23 +72,23 @@ def reinstate(tenant: Tenant, workers: Workers, record_id: str) -> Record:
         ids = [record.id] if record.duplicate_of else run_of(tx, record)
         undone = "repeats" if record.duplicate_of else "supersedes"
         against = [
-            t for t in graph_verdicts.touching(tx, ids) if t.type == undone and (t.target in ids or record.duplicate_of)
+            t for t in graph_verdicts.edges_of(tx, ids) if t.type == undone and (t.target in ids or record.duplicate_of)
         ]
         others = {id for tie in against for id in tie.pair} - set(ids)
         _rule(tx, ids, others, [MemoryEdge(other, "coexists", own, "user") for other in others for own in ids])
-        web = verdicts.joined(tx, ids)
+        web = verdicts.graph_around(tx, ids)
         lifted = {"invalidated_at": None, "invalidated_because": None}
         records.amend(tx, {id: lifted for id in ids if web.statements[id].invalidated_at})
         records.amend(tx, {record.id: {"weakened": None}} if record.weakened else {})
-        changed = settle(tx, [*ids, *others])
+        changed = update_validity(tx, [*ids, *others])
         while enders := {each.validity.superseded_by for each in facts.affected(tx, [record.id], ())} - {None, *others}:
             others |= (found := {id for id in enders if id})
             graph_verdicts.add(tx, [MemoryEdge(id, "coexists", record.id, "user") for id in found], replacing=True)
-            settle(tx, [record.id])
+            update_validity(tx, [record.id])
         return changed
 
-    workers.write(tenant.writer(fetch(tenant, [record_id]).records[0].scope), work)
-    return fetch(tenant, [record_id]).records[0]
+    workers.write(tenant.writer(fetch_records(tenant, [record_id]).records[0].scope), work)
+    return fetch_records(tenant, [record_id]).records[0]
 
 
 def conflicts(tenant: Tenant, scope: str | None, record: str | None, paging: Paging, moment: Moment) -> ConflictPage:
@@ -109,7 +109,7 @@ def resolve(tenant: Tenant, workers: Workers, conflict_id: str, wanted: ResolveI
     if not (conflict := graph_verdicts.conflict(tenant.by_id(), conflict_id)):
         raise NotFound(_NO_CONFLICT)
     workers.write(tenant.writer(conflict.older.scope), work)
-    older, newer = fetch(tenant, [conflict.older.id, conflict.newer.id]).records
+    older, newer = fetch_records(tenant, [conflict.older.id, conflict.newer.id]).records
     return conflict.model_copy(update={"older": older, "newer": newer})
 
 
@@ -119,7 +119,7 @@ def close(tx: Transaction, conflict: Conflict, keep: str, by: Literal["user", "l
         winner, loser = (newer, older) if keep == "newer" else (older, newer)
         return overrule(tx, winner, loser, by, reason or "A conflict was settled against it.")
     _rule(tx, [older.id], {newer.id}, [MemoryEdge(newer.id, "coexists", older.id, by, reason=reason)])
-    return settle(tx, [older.id, newer.id])
+    return update_validity(tx, [older.id, newer.id])
 
 
 def overrule(
@@ -134,19 +134,19 @@ def overrule(
         raise InvalidInput(f"{quoted(winner)} had itself been retired by then. Reinstate it first.")
     reason = reason or "It was superseded by hand."
     _rule(tx, losers, set(winners), [MemoryEdge(winner.id, "supersedes", id, by, reason=reason) for id in losers])
-    return settle(tx, [*winners, *losers])
+    return update_validity(tx, [*winners, *losers])
 
 
 def run_of(tx: Transaction, record: Record) -> list[str]:
     """The ids of a record and of all that say the same."""
     shown = record.duplicate_of or record.id
-    return [shown, *verdicts.repeating(tx, shown)]
+    return [shown, *verdicts.duplicates_of(tx, shown)]
 
 
 def _rule(tx: Transaction, ids: Sequence[str], others: set[str], verdicts: Sequence[MemoryEdge]) -> None:
     """Put these verdicts in place of all between the two groups of records."""
     graph_verdicts.retract(
-        tx, [tie for tie in graph_verdicts.touching(tx, ids) if tie.type in _VERDICTS and tie.pair & others]
+        tx, [tie for tie in graph_verdicts.edges_of(tx, ids) if tie.type in _VERDICTS and tie.pair & others]
     )
     graph_verdicts.add(tx, verdicts)
 
@@ -171,27 +171,27 @@ def connect(tenant: Tenant, workers: Workers, id: str, wanted: LinkInput) -> Lin
         made[:] = [link for link in verdicts.links(tx, source.id) if (link.source, link.type, link.target) == key]
         return changed
 
-    workers.write(tenant.writer(get(tenant, id).scope), add)
+    workers.write(tenant.writer(get_memory(tenant, id).scope), add)
     return made[0]
 
 
 def disconnect(tenant: Tenant, workers: Workers, id: str, target: str, link_type: str) -> None:
     def remove(tx: Transaction) -> list[str]:
         found = [
-            tie for tie in verdicts.touching(tx, [id]) if (tie.source, tie.type, tie.target) == (id, link_type, target)
+            tie for tie in verdicts.edges_of(tx, [id]) if (tie.source, tie.type, tie.target) == (id, link_type, target)
         ]
         if not found:
             raise NotFound(f"This memory has no {link_type} link to that target.")
         if found[0].by != "user":
             raise InvalidInput("This link is a verdict. Reinstate the retired memory, or resolve the conflict.")
         verdicts.retract(tx, found)
-        return settle(tx, [id, target])
+        return update_validity(tx, [id, target])
 
-    workers.write(tenant.writer(get(tenant, id).scope), remove)
+    workers.write(tenant.writer(get_memory(tenant, id).scope), remove)
 
 
 def listed(tenant: Tenant, id: str, moment: Moment) -> Links:
-    return Links(links=verdicts.links(tenant.by_id().at(moment), get(tenant, id).id))
+    return Links(links=verdicts.links(tenant.by_id().at(moment), get_memory(tenant, id).id))
 
 
 # A scope's rules of retirement.
@@ -208,7 +208,7 @@ def update_rules(tenant: Tenant, wanted: RulesUpdate) -> Rules:
         declared = tx.single_valued if wanted.single_valued is None else list(dict.fromkeys(wanted.single_valued))
         verdicts.put_rules(tx, auto_retire, declared)
         if differing := set(single_valued(declared)) ^ set(single_valued(tx.single_valued)):
-            settle_facts(tx, facts.stating(tx, sorted(differing)), single_valued(declared))
+            update_fact_validity(tx, facts.stating(tx, sorted(differing)), single_valued(declared))
         return Rules(auto_retire=auto_retire, single_valued=list(single_valued(declared)))
 
     return tenant.writer(wanted.scope).transaction(change)

@@ -10,8 +10,8 @@ from everwas_graph.handles import Source, Tenant, Transaction
 from everwas_graph.maintenance import erasure
 from everwas_graph.sessions import handoffs
 from everwas_graph.verdicts import CONSOLIDATED, MERGED
-from everwas_services.memories.queries import get
-from everwas_services.memories.service import MemoryService, close_gap
+from everwas_services.memories.queries import get_memory
+from everwas_services.memories.service import MemoryService, rejudge_around
 from everwas_services.records.erasure import (
     Words,
     closure,
@@ -20,7 +20,7 @@ from everwas_services.records.erasure import (
     erase_with_derived,
     with_derived,
 )
-from everwas_services.records.validity import settle
+from everwas_services.records.validity import update_validity
 
 
 def forget(tenant: Tenant, memory_service: MemoryService, id: str, *, erase: bool) -> None:
@@ -28,9 +28,9 @@ def forget(tenant: Tenant, memory_service: MemoryService, id: str, *, erase: boo
 
     def delete(tx: Transaction) -> list[str]:
         records.retract(tx, ids := _as_one(tx, id), "live")
-        return close_gap(tx, ids)
+        return rejudge_around(tx, ids)
 
-    writer = tenant.writer(get(tenant, id).scope)
+    writer = tenant.writer(get_memory(tenant, id).scope)
     if erase:
         # The memory goes last, so that an erasure which is cut short can be repeated.
         reader = writer.reader()
@@ -48,9 +48,9 @@ def restore(tenant: Tenant, memory_service: MemoryService, id: str) -> tuple[Mem
         hidden = [each for each in records.by_id(tx, ids).values() if each.retracted_at or each.archived_at]
         back = {"retracted_at": None, "archived_at": None, "used_at": tx.now}
         records.amend(tx, {e.id: back | {"category": e.category if e.category in names else None} for e in hidden})
-        return settle(tx, ids)
+        return update_validity(tx, ids)
 
-    outcome, done = memory_service.judged(tenant.writer(get(tenant, id).scope), id, bring_back)
+    outcome, done = memory_service.judged(tenant.writer(get_memory(tenant, id).scope), id, bring_back)
     return MemoryReply(**dict(outcome)), done
 
 
@@ -60,7 +60,7 @@ def erased_with(source: Source, id: str) -> list[str]:
 
 
 def _with_derived_and_duplicates(source: Source, ids: Sequence[str]) -> list[str]:
-    return closure(with_derived(source, ids), partial(verdicts.repeating, source, erasing=True))
+    return closure(with_derived(source, ids), partial(verdicts.duplicates_of, source, erasing=True))
 
 
 def _erase(tx: Transaction, id: str) -> list[str]:
@@ -94,7 +94,7 @@ def _copies(source: Source, id: str) -> list[str]:
 
     def beside(id: str) -> list[str]:
         merged = [each.id for each in _made_from(source, id, MERGED) if each.retracted_at]
-        return [*verdicts.repeating(source, id, erasing=True), *merged, *_consolidated(source, id), *twins(id)]
+        return [*verdicts.duplicates_of(source, id, erasing=True), *merged, *_consolidated(source, id), *twins(id)]
 
     def twins(id: str) -> Iterator[str]:
         """One sentence can yield two memories, such as a decision and an open item."""
@@ -107,7 +107,7 @@ def _copies(source: Source, id: str) -> list[str]:
 
 def _as_one(tx: Transaction, id: str) -> list[str]:
     """What is deleted and restored together: a memory, its duplicates, and the sources that it consolidates."""
-    return closure([id], lambda each: [*verdicts.repeating(tx, each), *_consolidated(tx, each, together=True)])
+    return closure([id], lambda each: [*verdicts.duplicates_of(tx, each), *_consolidated(tx, each, together=True)])
 
 
 def _consolidated(source: Source, id: str, *, together: bool = False) -> list[str]:
@@ -118,5 +118,5 @@ def _consolidated(source: Source, id: str, *, together: bool = False) -> list[st
 
 
 def _made_from(source: Source, id: str, *hows: str) -> list[Record]:
-    ids = [tie.target for tie in verdicts.touching(source, [id]) if tie.about in hows and tie.source == id]
+    ids = [tie.target for tie in verdicts.edges_of(source, [id]) if tie.about in hows and tie.source == id]
     return list(records.by_id(source, ids).values()) if ids else []

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from everwas.days import local_time, stored_offset
-from everwas.models.memories import Particulars
+from everwas.models.memories import MemoryOptions
 from everwas_graph.handles import Transaction
 from everwas_graph.records import Draft
 from everwas_pipelines.dates import event_time, is_ongoing
@@ -37,7 +37,9 @@ def times(text: str, said_at: datetime | None, stored_at: datetime, utc_offset: 
     }
 
 
-def draft(tx: Transaction, id: str, text: str, given: Particulars, fact: list[str] | None = None, **more: Any) -> Draft:
+def draft(
+    tx: Transaction, id: str, text: str, given: MemoryOptions, fact: list[str] | None = None, **more: Any
+) -> Draft:
     """`given` has been redacted, and has an author."""
     when = times(text, given.occurred_at, tx.now, tx.utc_offset)
     return Draft(

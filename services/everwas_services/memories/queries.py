@@ -12,12 +12,12 @@ from everwas.selection import NOW, Moment
 from everwas_graph import memories, records, verdicts
 from everwas_graph.handles import Tenant, Transaction
 from everwas_pipelines.pack import one_line
-from everwas_services.paging import BAD_CURSOR, Paging, time_in
+from everwas_services.paging import BAD_CURSOR, Paging, cursor_time
 
 # Reading and listing memories, and fetching any record by id.
 
 
-def get(tenant: Tenant, memory_id: str, moment: Moment = NOW) -> Memory:
+def get_memory(tenant: Tenant, memory_id: str, moment: Moment = NOW) -> Memory:
     record = records.by_id(tenant.by_id().at(moment), [memory_id]).get(memory_id)
     if record is None or record.type != "memory":
         raise NotFound("This key can see no memory with this id.")
@@ -39,7 +39,7 @@ def quoted(record: Record) -> str:
     return f'The {record.type} "{one_line(record.text, 60)}"'
 
 
-def fetch(tenant: Tenant, ids: Sequence[str], moment: Moment = NOW) -> FetchReply:
+def fetch_records(tenant: Tenant, ids: Sequence[str], moment: Moment = NOW) -> FetchReply:
     found = records.by_id(tenant.by_id().at(moment), ids)
     if missing := [n for n, each in enumerate(ids) if each not in found]:
         place = f"ids.{missing[0]}: " if len(ids) > 1 else ""
@@ -66,7 +66,7 @@ def listed(
     def page(after: list[str] | None, limit: int) -> list[tuple[Memory, list[str]]]:
         if after is not None and not (len(after) == 3 and after[1].isdecimal() and len(after[1]) < 9):
             raise InvalidInput(BAD_CURSOR)
-        last = (time_in(after), int(after[1]), after[2]) if after else None
+        last = (cursor_time(after), int(after[1]), after[2]) if after else None
         flags = {"unsorted": unsorted, "deleted": deleted, "open_items": open_items, "archived": archived}
         return memories.list_memories(
             reader, last, limit, kind=kind, category=category, words=containing.split(), **flags
@@ -80,8 +80,8 @@ def listed(
 
 
 def of_memory(tenant: Tenant, memory_id: str) -> History:
-    memory, reader = get(tenant, memory_id), tenant.by_id()
-    placed = sorted(verdicts.joined(reader, [memory_id]).statements.values(), key=lambda each: each.place)
+    memory, reader = get_memory(tenant, memory_id), tenant.by_id()
+    placed = sorted(verdicts.graph_around(reader, [memory_id]).statements.values(), key=lambda each: each.place)
     web = {each.id: Memory(**dict(each.record)) for each in placed if each.record.type == "memory"}
     centre = memory.duplicate_of or memory_id
     later = [centre]
@@ -113,7 +113,7 @@ def changes(
     reader = tenant.reader(scope).at(Moment(known_at=known_at, retired=True))
 
     def fetch(after: list[str] | None, limit: int) -> list[tuple[Change, list[str]]]:
-        return memories.changes(reader, axis, time_in(after) if after else since, until, (after or [])[1:], limit)
+        return memories.changes(reader, axis, cursor_time(after) if after else since, until, (after or [])[1:], limit)
 
     found, cursor = paging.page(fetch, lambda each: each[1])
     return ChangePage(changes=[change for change, _ in found], next_cursor=cursor)

@@ -40,7 +40,7 @@ from everwas.models.timeline import (
     Rules,
     RulesUpdate,
 )
-from everwas_services.access.gate import At, Believed, Caller, NameFilter, Paged, part, router
+from everwas_services.access.gate import AtMoment, Caller, KnownAt, NameFilter, Paged, part, router
 from everwas_services.jobs.workers import Workers
 from everwas_services.maintenance.backups import Backups
 from everwas_services.memories import categories, conflicts, deletion, queries, service
@@ -96,7 +96,7 @@ def merge_memories(body: MergeInput, caller: Caller, memories: _MemoryService, r
 def list_memories(
     caller: Caller,
     paging: Paged,
-    moment: At,
+    moment: AtMoment,
     scope: NameFilter = None,
     kind: Kind | None = None,
     category: NameFilter = None,
@@ -123,9 +123,9 @@ def list_memories(
 
 
 @routes.get("/memories/{id}")
-def get_memory(id: str, caller: Caller, moment: Believed) -> Memory:
+def get_memory(id: str, caller: Caller, moment: KnownAt) -> Memory:
     """Read a memory, retired or deleted or not."""
-    return queries.get(caller, id, moment)
+    return queries.get_memory(caller, id, moment)
 
 
 @routes.patch("/memories/{id}", responses=_OWED)
@@ -163,7 +163,7 @@ def add_link(id: str, body: LinkInput, caller: Caller, workers: _Workers) -> Lin
 
 
 @routes.get("/memories/{id}/links")
-def list_links(id: str, caller: Caller, moment: Believed) -> Links:
+def list_links(id: str, caller: Caller, moment: KnownAt) -> Links:
     return conflicts.listed(caller, id, moment)
 
 
@@ -214,7 +214,7 @@ def reinstate_record(id: str, caller: Caller, workers: _Workers) -> Record:
 def list_changes(
     caller: Caller,
     paging: Paged,
-    moment: Believed,
+    moment: KnownAt,
     since: Annotated[Time, Query()],
     until: Annotated[Time | None, Query()] = None,
     scope: NameFilter = None,
@@ -226,7 +226,7 @@ def list_changes(
 
 @time_routes.get("/conflicts")
 def list_conflicts(
-    caller: Caller, paging: Paged, moment: At, scope: NameFilter = None, record: NameFilter = None
+    caller: Caller, paging: Paged, moment: AtMoment, scope: NameFilter = None, record: NameFilter = None
 ) -> ConflictPage:
     """The open conflicts, or those of one record."""
     return conflicts.conflicts(caller, scope, record, paging, moment)

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from everwas.days import local_time
 from everwas.errors import EverwasError, InvalidInput, NotFound
-from everwas.models.base import LONGEST_TEXT
+from everwas.models.base import MAX_TEXT_CHARACTERS
 from everwas.models.memories import (
     BATCH_SECONDS,
     FactInput,
@@ -16,12 +16,12 @@ from everwas.models.memories import (
     MemoriesReply,
     Memory,
     MemoryInput,
+    MemoryOptions,
     MemoryReply,
     MemoryUpdate,
     MergeInput,
     NewMemory,
     Outcome,
-    Particulars,
 )
 from everwas.models.records import Record
 from everwas.models.timeline import CheckInput, CheckReply, Finding
@@ -33,18 +33,18 @@ from everwas_graph.receipts import Receipt, once
 from everwas_graph.records import Draft
 from everwas_graph.verdicts import CONSOLIDATED, MERGED, MemoryEdge, Statement
 from everwas_pipelines.kinds import detect_kind
-from everwas_pipelines.labels import joined_metadata
+from everwas_pipelines.labels import merge_metadata
 from everwas_pipelines.names import name_key
-from everwas_pipelines.statements import first_person
-from everwas_services.jobs.judge import Judging, wording_key
+from everwas_pipelines.statements import is_first_person
+from everwas_services.jobs.judge import MemoryJudge, wording_key
 from everwas_services.jobs.workers import Workers
-from everwas_services.memories.categories import Sorter, by_hand
+from everwas_services.memories.categories import CategorySorter, by_hand
 from everwas_services.memories.conflicts import overrule
 from everwas_services.memories.drafts import draft, new_id, times
-from everwas_services.memories.queries import existing, get, quoted
-from everwas_services.models.judge import JudgeLoading, Judges
+from everwas_services.memories.queries import existing, get_memory, quoted
+from everwas_services.models.judge import JudgeLoading, ManagedJudge
 from everwas_services.records.redaction import Redactor
-from everwas_services.records.validity import Firmness, labels_of, settle, single_valued
+from everwas_services.records.validity import Firmness, labels_of, single_valued, update_validity
 
 # The parts that a write of a memory needs, and the way that it is judged.
 
@@ -52,9 +52,9 @@ from everwas_services.records.validity import Firmness, labels_of, settle, singl
 @dataclass(frozen=True)
 class MemoryService:
     workers: Workers
-    judges: Judges
-    judging: Judging
-    sorter: Sorter
+    judges: ManagedJudge
+    judging: MemoryJudge
+    sorter: CategorySorter
 
     def judged(
         self, writer: Writer, id: str, write: Callable[[Transaction], Sequence[str]], receipt: Receipt | None = None
@@ -104,7 +104,7 @@ class _Retried(Exception):
 
 
 def _earlier(reader: Reader, id: str) -> Outcome:
-    if not (found := outcomes(reader, [id], judged=not jobs.attempts(reader, [id], ["judge"]))):
+    if not (found := outcomes(reader, [id], judged=not jobs.unfinished_steps(reader, [id], ["judge"]))):
         raise NotFound("This request was carried out before, and its memory has since been removed.")
     return found[0]
 
@@ -133,7 +133,7 @@ def outcomes(source: Source, ids: Sequence[str], *, judged: bool) -> list[Outcom
 # Adding memories, one or many, and trying a statement without storing it.
 
 
-P = TypeVar("P", bound=Particulars)
+P = TypeVar("P", bound=MemoryOptions)
 
 _SELF = ("i", "me", "ich", "mich", "mir")
 
@@ -192,7 +192,7 @@ def remember_many(tenant: Tenant, memory_service: MemoryService, wanted: Memorie
     return MemoriesReply(memories=found, known=known, redacted=clean.found), not owed
 
 
-def put(tx: Transaction, drafts: Sequence[Draft], given: Sequence[Particulars]) -> list[str]:
+def put(tx: Transaction, drafts: Sequence[Draft], given: Sequence[MemoryOptions]) -> list[str]:
     """Store drafts, and retire what they are said to supersede. Return the ids of the memories that this changes."""
     records.put(tx, drafts, jobs.priority_for(len(drafts)))
     return [
@@ -254,7 +254,7 @@ def _fact(given: FactInput, clean: Redactor) -> list[str]:
 
 def update(tenant: Tenant, memory_service: MemoryService, id: str, wanted: MemoryUpdate) -> tuple[MemoryReply, bool]:
     """A correction: the memory is taken always to have said this, and `known_at` shows what it said before."""
-    before, clean = get(tenant, id), Redactor()
+    before, clean = get_memory(tenant, id), Redactor()
     writer, given = tenant.writer(before.scope), wanted.model_dump(exclude_none=True, exclude={"category"})
     given |= clean({name: given[name] for name in ("text", "tags", "metadata") if name in given})
     restated = any(
@@ -283,7 +283,9 @@ def update(tenant: Tenant, memory_service: MemoryService, id: str, wanted: Memor
 
 def confirm(tenant: Tenant, memory_service: MemoryService, id: str) -> Memory:
     """Confirming a duplicate confirms the memory that it repeats."""
-    return update(tenant, memory_service, get(tenant, id).duplicate_of or id, MemoryUpdate(confirmed=True))[0].memory
+    return update(tenant, memory_service, get_memory(tenant, id).duplicate_of or id, MemoryUpdate(confirmed=True))[
+        0
+    ].memory
 
 
 def _reconsider(tx: Transaction, before: Record, after: Record) -> list[str]:
@@ -291,35 +293,35 @@ def _reconsider(tx: Transaction, before: Record, after: Record) -> list[str]:
     old, new = ((labels_of(each), Firmness.of(each).guess, each.confidence) for each in (before, after))
     if old == new or after.kind == "session_summary":
         return []
-    automatic = [tie for tie in graph_verdicts.touching(tx, [after.id]) if tie.by in ("judge", "rule") and not tie.at]
+    automatic = [tie for tie in graph_verdicts.edges_of(tx, [after.id]) if tie.by in ("judge", "rule") and not tie.at]
     verdicts = [tie for tie in automatic if tie.type in ("supersedes", "contradicts")]
     graph_verdicts.retract(tx, verdicts)
-    return close_gap(tx, [after.id, *{id for tie in verdicts for id in tie.pair}])
+    return rejudge_around(tx, [after.id, *{id for tie in verdicts for id in tie.pair}])
 
 
 def _restate(tx: Transaction, memory: Record, fields: dict[str, Any]) -> list[str]:
     """The verdicts on its old wording and date no longer count, but what people ruled does."""
-    old, text = graph_verdicts.joined(tx, [memory.id]).statements[memory.id], fields.get("text", memory.text)
+    old, text = graph_verdicts.graph_around(tx, [memory.id]).statements[memory.id], fields.get("text", memory.text)
     said_at = fields.get("occurred_at", old.said_at and old.said)
     fields = times(text, said_at, old.stored_at, memory.utc_offset or tx.utc_offset) | fields
     repeats = []
     if "text" in fields:
         fields |= {"wording": wording_key(tx.scope, text), "fact": None, "slot": None}
         # They repeat what has just been corrected.
-        records.retract(tx, repeats := graph_verdicts.repeating(tx, memory.id), "live")
+        records.retract(tx, repeats := graph_verdicts.duplicates_of(tx, memory.id), "live")
     verdicts = [
-        tie for tie in graph_verdicts.touching(tx, [memory.id]) if tie.by != "user" and tie.type != "derived_from"
+        tie for tie in graph_verdicts.edges_of(tx, [memory.id]) if tie.by != "user" and tie.type != "derived_from"
     ]
     graph_verdicts.retract(tx, verdicts)
     records.amend(tx, {memory.id: fields})
-    return close_gap(tx, [memory.id, *repeats, *{id for tie in verdicts for id in tie.pair}], skip=memory.id)
+    return rejudge_around(tx, [memory.id, *repeats, *{id for tie in verdicts for id in tie.pair}], skip=memory.id)
 
 
-def close_gap(tx: Transaction, ids: Sequence[str], skip: str | None = None) -> list[str]:
+def rejudge_around(tx: Transaction, ids: Sequence[str], skip: str | None = None) -> list[str]:
     """The statements on either side of one that has gone may never have been compared with each other."""
-    changed = settle(tx, ids)
+    changed = update_validity(tx, ids)
     beside = {
-        id for tie in graph_verdicts.touching(tx, ids) if tie.type in ("supersedes", "repeats") for id in tie.pair
+        id for tie in graph_verdicts.edges_of(tx, ids) if tie.type in ("supersedes", "repeats") for id in tie.pair
     }
     found = records.by_id(tx, sorted({*beside, *ids, *changed} - {skip or ""})).values()
     again = [each.id for each in found if each.type == "memory" and not each.retracted_at]
@@ -332,7 +334,7 @@ def close_gap(tx: Transaction, ids: Sequence[str], skip: str | None = None) -> l
 
 def merge(tenant: Tenant, memory_service: MemoryService, wanted: MergeInput) -> tuple[MemoryReply, bool]:
     ids, clean, id = list(dict.fromkeys(wanted.ids)), Redactor(), new_id()
-    writer, text = tenant.writer(get(tenant, ids[0]).scope), clean(wanted.text)
+    writer, text = tenant.writer(get_memory(tenant, ids[0]).scope), clean(wanted.text)
     if len(ids) < 2:
         raise InvalidInput("Give the ids of at least two different memories.")
 
@@ -341,18 +343,18 @@ def merge(tenant: Tenant, memory_service: MemoryService, wanted: MergeInput) -> 
         if stale := [each for each in sources if each.valid_to or each.duplicate_of]:
             raise InvalidInput(f"{quoted(stale[0])} is retired or a duplicate. Only current memories can be merged.")
         merged = text or " ".join(dict.fromkeys(each.text.strip() for each in sources))
-        if len(merged) > LONGEST_TEXT:
-            raise InvalidInput(f"Together they have over {LONGEST_TEXT:,} characters. Give a shorter `text`.")
+        if len(merged) > MAX_TEXT_CHARACTERS:
+            raise InvalidInput(f"Together they have over {MAX_TEXT_CHARACTERS:,} characters. Give a shorter `text`.")
         authors = {each.author for each in sources}
-        if len(authors) > 1 and not text and any(first_person(each.text) for each in sources):
+        if len(authors) > 1 and not text and any(is_first_person(each.text) for each in sources):
             raise InvalidInput('These memories have different authors, so their "I" would be unclear. Give a `text`.')
         store(tx, memory_service, id, merged, sources, authors.pop() if len(authors) == 1 else tenant.access.name)
-        gone = [each for source in ids for each in (source, *verdicts.repeating(tx, source))]
+        gone = [each for source in ids for each in (source, *verdicts.duplicates_of(tx, source))]
         verdicts.add(
             tx, [*inherited(tx, gone, id), *(MemoryEdge(id, "derived_from", e, "user", about=MERGED) for e in ids)]
         )
         records.retract(tx, gone, "live")
-        return settle(tx, [id, *gone])
+        return update_validity(tx, [id, *gone])
 
     outcome, done = memory_service.judged(writer, id, work, tenant.receipt)
     return MemoryReply(**dict(outcome), redacted=clean.found), done
@@ -373,7 +375,7 @@ def store(
 
 def inherited(tx: Transaction, sources: Sequence[str], merged: str) -> list[MemoryEdge]:
     """The sources' links to other records, and their verdicts on those that they replaced, which end as before."""
-    touching = verdicts.touching(tx, sources)
+    touching = verdicts.edges_of(tx, sources)
     outward = [tie for tie in touching if not tie.pair <= set(sources) and tie.about not in (MERGED, CONSOLIDATED)]
     targets, kept = records.by_id(tx, [tie.target for tie in outward]), []
     for tie in outward:
@@ -385,13 +387,13 @@ def inherited(tx: Transaction, sources: Sequence[str], merged: str) -> list[Memo
     return kept
 
 
-def _together(sources: Sequence[Memory], author: str) -> Particulars:
+def _together(sources: Sequence[Memory], author: str) -> MemoryOptions:
     lead = max(sources, key=lambda each: each.importance)
-    return Particulars.model_construct(
+    return MemoryOptions.model_construct(
         author=author,
         occurred_at=max((local_time(e.occurred_at, e.utc_offset) for e in sources if e.occurred_at), default=None),
         tags=list(dict.fromkeys(tag for each in sources for tag in each.tags)),
-        metadata=joined_metadata([each.metadata for each in sources]),
+        metadata=merge_metadata([each.metadata for each in sources]),
         kind=lead.kind,
         importance=lead.importance,
         valence=next((each.valence for each in (lead, *sources) if each.valence != "neutral"), "neutral"),

@@ -51,12 +51,12 @@ class Embeddings:
     def wait_until_tried(self, seconds: float) -> None:
         self._tried.wait(seconds)
 
-    def of_texts(self, texts: Sequence[str]) -> Vectors:
+    def embed_texts(self, texts: Sequence[str]) -> Vectors:
         """One row for each text."""
         self.wait_until_tried(120)
         return self._guarded(texts, query=False)
 
-    def of_query(self, query: str) -> Vectors | None:
+    def embed_query(self, query: str) -> Vectors | None:
         """None if the search must do without."""
         try:
             return self._guarded([query], query=True)
@@ -137,12 +137,12 @@ class Embeddings:
 
 
 @dataclass(frozen=True)
-class Space:
+class EmbeddingSpace:
     index: VectorIndex
     embeddings: Embeddings | None
 
     @classmethod
-    def of(cls, embedder: Embedder | None, index: VectorIndex, stack: ExitStack) -> "Space":
+    def of(cls, embedder: Embedder | None, index: VectorIndex, stack: ExitStack) -> "EmbeddingSpace":
         view = index.for_model(embedder.name if embedder else None)
         return cls(view, stack.enter_context(closing(Embeddings(embedder, view))) if embedder else None)
 
@@ -152,11 +152,11 @@ class Space:
 
 
 @dataclass
-class Spaces:
+class EmbeddingSpaces:
     """Take `serving` once for each piece of work, so that its query and its vectors come from one model."""
 
-    new: Space
-    old: Space | None = None
+    new: EmbeddingSpace
+    old: EmbeddingSpace | None = None
     changing: bool = False
     """Whether some records have yet to get the new model's vectors."""
     gaps: bool = False
@@ -165,10 +165,10 @@ class Spaces:
     """Whether a rebuild keeps the embeddings that the index has."""
 
     @property
-    def serving(self) -> Space:
+    def serving(self) -> EmbeddingSpace:
         old = self.old
         return old if old and old.embeddings and old.embeddings.working else self.new
 
-    def degraded(self, space: Space) -> list[str]:
+    def degraded(self, space: EmbeddingSpace) -> list[str]:
         """What a search of this space would miss, though it gets an answer."""
         return ["dense"] * (self.changing and space is self.new) + ["index"] * self.gaps

@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 
 from everwas.errors import EverwasError, Unavailable
 from everwas.protocols import Judge
-from everwas_services.models.hosting import Child
+from everwas_services.models.child_process import ChildProcess
 
 log = logging.getLogger(__name__)
 
@@ -21,12 +21,12 @@ class JudgeLoading(Unavailable):
     pass
 
 
-class Judges:
+class ManagedJudge:
     """A `Judge` that fails at once while it is not ready, since its callers hold a scope's lock."""
 
-    def __init__(self, judge: Judge | Child | None) -> None:
+    def __init__(self, judge: Judge | ChildProcess | None) -> None:
         self._judge, self._lock = judge, threading.Lock()
-        self._ready = not isinstance(judge, Child)
+        self._ready = not isinstance(judge, ChildProcess)
         self._idle = threading.Event()
         self._idle.set()
         self._fault: str | None = None
@@ -35,7 +35,7 @@ class Judges:
         if not self._ready:
             self.load()
             raise Unavailable(self._fault) if self._fault else JudgeLoading("The judge's model is still loading.")
-        if not isinstance(self._judge, Child):
+        if not isinstance(self._judge, ChildProcess):
             try:
                 return cast(Judge, self._judge).compare(pairs)
             except EverwasError:
@@ -64,7 +64,7 @@ class Judges:
             return work()
 
     def _load(self) -> None:
-        child = cast(Child, self._judge)
+        child = cast(ChildProcess, self._judge)
         try:
             child.call("compare", [], seconds=_DOWNLOAD_SECONDS)
             self._ready, self._fault = True, None

@@ -7,8 +7,7 @@ from importlib.util import find_spec
 from urllib.parse import urlsplit
 
 from everwas.errors import InvalidInput
-from everwas_pipelines.llm.calls import Endpoint, Provider
-from everwas_pipelines.llm.providers.function import FunctionProvider
+from everwas_pipelines.llm.calls import Endpoint, FunctionProvider, Provider
 from everwas_pipelines.llm.tasks import LARGE_CONTEXT, Llm
 from everwas_services.settings import Settings
 from everwas_vectors import credentials
@@ -36,12 +35,12 @@ class _Choice:
     mode: str | None
 
 
-def llm(settings: Settings) -> Llm | None:
+def make_llm(settings: Settings) -> Llm | None:
     details = settings.llm_model, settings.llm_base_url, settings.llm_credential, settings.llm_mode
     return _made(_Choice("EVERWAS_LLM", "none", settings.llm, *details), settings)
 
 
-def categoriser(settings: Settings) -> Llm | None:
+def make_categoriser(settings: Settings) -> Llm | None:
     details = (
         settings.categoriser_model,
         settings.categoriser_base_url,
@@ -119,7 +118,7 @@ class LanguageModels:
 
     @classmethod
     def from_settings(cls, settings: Settings) -> "LanguageModels":
-        return cls(llm(settings), categoriser(settings), settings.llm_extracts, settings.llm_settles)
+        return cls(make_llm(settings), make_categoriser(settings), settings.llm_extracts, settings.llm_settles)
 
     @property
     def enriching(self) -> bool:

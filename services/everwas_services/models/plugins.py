@@ -22,7 +22,7 @@ from everwas.protocols import (
 )
 from everwas.vector_index import VectorIndex
 from everwas_services.local.downloads import spacy_models
-from everwas_services.models.hosting import Child
+from everwas_services.models.child_process import ChildProcess
 from everwas_services.settings import Settings
 from everwas_vectors import credentials
 from everwas_vectors.embedded import EmbeddedIndex
@@ -36,7 +36,7 @@ _DOWNLOAD_SECONDS = 1800
 
 
 class _HostedEmbedder:
-    def __init__(self, child: Child, name: str) -> None:
+    def __init__(self, child: ChildProcess, name: str) -> None:
         self._child, self.name = child, name
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Sequence[Sequence[float]]:
@@ -48,7 +48,7 @@ class _HostedEmbedder:
 
 
 class _HostedExtractor:
-    def __init__(self, child: Child) -> None:
+    def __init__(self, child: ChildProcess) -> None:
         self._child = child
         threading.Thread(target=self._load, name="extractor-load", daemon=True).start()
 
@@ -63,14 +63,14 @@ class _HostedExtractor:
 
 
 class _HostedReranker:
-    def __init__(self, child: Child) -> None:
+    def __init__(self, child: ChildProcess) -> None:
         self._child = child
 
     def score(self, query: str, texts: Sequence[str]) -> Sequence[float]:
         return cast(Sequence[float], self._child.call("score", query, texts, seconds=_DOWNLOAD_SECONDS))
 
 
-def embedder(settings: Settings, stack: ExitStack) -> Embedder | None:
+def make_embedder(settings: Settings, stack: ExitStack) -> Embedder | None:
     match settings.embedder:
         case "none":
             return None
@@ -78,7 +78,7 @@ def embedder(settings: Settings, stack: ExitStack) -> Embedder | None:
             return OnnxEmbedder(settings.embedder_model)
         case "sentence-transformers":
             model = _required_model(settings)
-            child = Child("everwas_vectors.embedders.sentence_transformer:SentenceTransformerEmbedder", [model])
+            child = ChildProcess("everwas_vectors.embedders.sentence_transformer:SentenceTransformerEmbedder", [model])
             return _HostedEmbedder(stack.enter_context(closing(child)), SentenceTransformerEmbedder(model).name)
         case "openai":
             return OpenAIEmbedder(
@@ -91,13 +91,13 @@ def embedder(settings: Settings, stack: ExitStack) -> Embedder | None:
             return cast(Embedder, _users_own(other, Embedder, "onnx, sentence-transformers, openai, none"))
 
 
-def extractor(settings: Settings, stack: ExitStack) -> Extractor | None:
+def make_extractor(settings: Settings, stack: ExitStack) -> Extractor | None:
     match settings.extractor:
         case "none":
             return None
         case "spacy":
             # spaCy imports PyTorch whenever it can, which would cost seconds and 400 MB for nothing.
-            child = Child(
+            child = ChildProcess(
                 "everwas_pipelines.extraction.extractor:SpacyExtractor",
                 [spacy_models(settings.cache)],
                 hide=["torch"],
@@ -108,29 +108,29 @@ def extractor(settings: Settings, stack: ExitStack) -> Extractor | None:
             return cast(Extractor, _users_own(other, Extractor, "spacy, none"))
 
 
-def reranker(settings: Settings, stack: ExitStack) -> Reranker | None:
+def make_reranker(settings: Settings, stack: ExitStack) -> Reranker | None:
     match settings.reranker:
         case "none":
             return None
         case "cross-encoder":
-            child = Child("everwas_vectors.reranker:CrossEncoderReranker", [settings.reranker_model])
+            child = ChildProcess("everwas_vectors.reranker:CrossEncoderReranker", [settings.reranker_model])
             return _HostedReranker(stack.enter_context(closing(child)))
         case other:
             return cast(Reranker, _users_own(other, Reranker, "cross-encoder, none"))
 
 
-def judge(settings: Settings, stack: ExitStack) -> Judge | Child | None:
+def make_judge(settings: Settings, stack: ExitStack) -> Judge | ChildProcess | None:
     match settings.judge:
         case "none":
             return None
         case "built-in":
-            child = Child("everwas_vectors.judge.model:TrainedJudge", [settings.judge_base_model])
+            child = ChildProcess("everwas_vectors.judge.model:TrainedJudge", [settings.judge_base_model])
             return stack.enter_context(closing(child))
         case other:
             return cast(Judge, _users_own(other, Judge, "built-in, none"))
 
 
-def vector_index(settings: Settings) -> VectorIndex:
+def make_vector_index(settings: Settings) -> VectorIndex:
     if settings.vector_index:
         return cast(VectorIndex, _users_own(settings.vector_index, VectorIndex, "unset"))
     if settings.qdrant_url is None:
@@ -147,17 +147,17 @@ def vector_index(settings: Settings) -> VectorIndex:
     )
 
 
-def graph_expander(settings: Settings) -> GraphExpander | None:
+def make_graph_expander(settings: Settings) -> GraphExpander | None:
     chosen = settings.graph_expander
     return cast(GraphExpander, _users_own(chosen, GraphExpander, "unset")) if chosen else None
 
 
-def token_counter(settings: Settings) -> TokenCounter | None:
+def make_token_counter(settings: Settings) -> TokenCounter | None:
     chosen = settings.token_counter
     return None if chosen == "estimate" else cast(TokenCounter, _users_own(chosen, TokenCounter, "estimate"))
 
 
-def summariser(settings: Settings) -> Summariser | None:
+def make_summariser(settings: Settings) -> Summariser | None:
     """None leaves it to the LLM if there is one, and otherwise to the rules."""
     chosen = settings.summariser
     return None if chosen == "built-in" else cast(Summariser, _users_own(chosen, Summariser, "built-in"))

@@ -17,18 +17,18 @@ from everwas_graph.maintenance.erasure import Logged
 from everwas_graph.records import Draft
 from everwas_graph.sessions import handoffs, log
 from everwas_graph.sessions import log as sessions_log
-from everwas_graph.sessions.log import Head
+from everwas_graph.sessions.log import SessionState
 from everwas_graph.verdicts import CONSOLIDATED, MERGED
 from everwas_pipelines import chat, distilling
 from everwas_pipelines.distilling import Distillate
 from everwas_pipelines.distilling.memories import LONGEST_TEXT
 from everwas_pipelines.distilling.sentences import clip, terms_in
-from everwas_pipelines.erasing import MARK, Cutter, blanked, edited, likeness, quotable, sentences
+from everwas_pipelines.erasure import MARK, Cutter, blanked, edited, likeness, quotable, sentences
 from everwas_services.jobs.judge import wording_key
-from everwas_services.memories.service import close_gap
-from everwas_services.records.validity import settle
-from everwas_services.sessions.handoffs import loaded_ids
-from everwas_services.sessions.outputs import keep_summary
+from everwas_services.memories.service import rejudge_around
+from everwas_services.records.validity import update_validity
+from everwas_services.sessions.handoffs import loaded_note_ids
+from everwas_services.sessions.outputs import store_summary
 
 # Erases memories together with the merges and consolidations that were made from them.
 
@@ -52,7 +52,7 @@ def erase_with_derived(tx: Transaction, ids: Sequence[str], *, from_backups: boo
         top = next((id for id in merges if not any(id in each for each in merges.values())), next(iter(merges)))
         revived += _unmerge(tx, top, merges.pop(top), ids, " ".join(own))
     records.retract(tx, ids, "live")
-    changed = close_gap(tx, list(dict.fromkeys([*ids, *revived])))
+    changed = rejudge_around(tx, list(dict.fromkeys([*ids, *revived])))
     changed += erasure.forget_reasons(tx, ids)
     records.erase(tx, ids)
     erasure.note_erasure(tx, [*ids, *changed] if from_backups else [], parts=[*ids, *changed])
@@ -68,7 +68,7 @@ def erase_document(tenant: Tenant, id: str, *, dry_run: bool = False) -> Counter
     counts = Counter(document=1, chunk=len(erasure.chunks(writer.reader(), id, 2**31)))
 
     def erase_batch(tx: Transaction) -> bool:
-        settle(tx, documents.retract(tx, id))
+        update_validity(tx, documents.retract(tx, id))
         chunks = erasure.chunks(tx, id, 500)
         records.erase(tx, chunks, "bulk")
         if len(chunks) < 500:
@@ -86,7 +86,7 @@ def with_derived(source: Source, ids: Sequence[str]) -> list[str]:
 
     def made_into(id: str) -> list[str]:
         return [
-            t.source for t in verdicts.touching(source, [id]) if t.about in (MERGED, CONSOLIDATED) and t.target == id
+            t.source for t in verdicts.edges_of(source, [id]) if t.about in (MERGED, CONSOLIDATED) and t.target == id
         ]
 
     return closure(ids, made_into)
@@ -105,7 +105,7 @@ def _unmerge(tx: Transaction, id: str, sources: dict[str, bool], going: Collecti
 
     `sources` says of each whether the merge still hides it. The judge's verdicts are left for it to give again.
     """
-    if not (merged := verdicts.joined(tx, [id]).statements.get(id)):
+    if not (merged := verdicts.graph_around(tx, [id]).statements.get(id)):
         return []
     found = records.by_id(tx, [each for each, hidden in sources.items() if hidden]).values()
     state: dict[str, Any] = {"archived_at": merged.record.archived_at, "used_at": tx.now}
@@ -116,10 +116,10 @@ def _unmerge(tx: Transaction, id: str, sources: dict[str, bool], going: Collecti
     is_corrected, changes = len(records.texts_ever(tx, [id])) > 1, dict[str, dict[str, Any]]()
     for source in found:
         correction = _correction(tx, source, merged.record, erased) if is_corrected and source.id not in going else {}
-        changes |= {each: {"retracted_at": None} for each in verdicts.repeating(tx, source.id)}
+        changes |= {each: {"retracted_at": None} for each in verdicts.duplicates_of(tx, source.id)}
         changes[source.id] = correction | state | {"retracted_at": None}
     records.amend(tx, changes)
-    rulings = [t for t in verdicts.touching(tx, [id]) if (t.type, t.target) == ("supersedes", id) and t.by == "user"]
+    rulings = [t for t in verdicts.edges_of(tx, [id]) if (t.type, t.target) == ("supersedes", id) and t.by == "user"]
     verdicts.add(tx, [replace(tie, target=each.id, reason=None) for tie in rulings for each in found], replacing=True)
     return list(changes)
 
@@ -162,8 +162,8 @@ class Words:
 
 def erase_from_session(tx: Transaction, name: str, words: Words) -> list[str]:
     """Return the ids of the records that change. The memories themselves must be gone already, or in another scope."""
-    id = sessions_log.id_of(tx.scope, name)
-    head, made = sessions_log.get(tx, id), records.by_id(tx, handoffs.ever_distilled(tx, id, name)).values()
+    id = sessions_log.session_id(tx.scope, name)
+    head, made = sessions_log.get_session(tx, id), records.by_id(tx, handoffs.all_distilled_ids(tx, id, name)).values()
     summaries = [each for each in made if each.kind == "session_summary"]
     others = sorted((each for each in made if each not in summaries), key=lambda each: each.valid_from)
     cutter = Cutter(words.statements, [each.text for each in others])
@@ -173,7 +173,7 @@ def erase_from_session(tx: Transaction, name: str, words: Words) -> list[str]:
         log = erasure.log(tx, id)
         payloads = _cut_messages(log, words, cutter)
         changed += _rewrite(tx, head, log, payloads)
-        rebuilt = _distil(tx, head, remembered) if summaries or handoffs.of_session(tx, id) else rebuilt
+        rebuilt = _distil(tx, head, remembered) if summaries or handoffs.session_handoff(tx, id) else rebuilt
         lost = "".join(json.dumps(log[each].message, ensure_ascii=False) for each in payloads)
         left = "".join(json.dumps(payloads.get(e.id, e.message), ensure_ascii=False) for e in log.values())
         _rebuild_handoff(tx, id, cutter, rebuilt.what if words.distilled else None, lost, left)
@@ -198,7 +198,7 @@ def erase_from_contexts(tenant: Tenant, statements: Sequence[str]) -> None:
         log = erasure.log(tx, session, ids)
         new = {id: edited(e.message, e.format, cutter.cut_context, drop_reasoning=False) for id, e in log.items()}
         payloads = {id: each for id, each in new.items() if each != log[id].message}
-        if payloads and (head := sessions_log.get(tx, session)):
+        if payloads and (head := sessions_log.get_session(tx, session)):
             changed = _rewrite(tx, head, log, payloads)
             sessions_log.save(tx, head)
             erasure.note_erasure(tx, [session], parts=changed)
@@ -232,7 +232,9 @@ def _cut_messages(log: Mapping[str, Logged], words: Words, cutter: Cutter) -> di
     return payloads
 
 
-def _rewrite(tx: Transaction, head: Head, log: Mapping[str, Logged], payloads: Mapping[str, chat.JSON]) -> list[str]:
+def _rewrite(
+    tx: Transaction, head: SessionState, log: Mapping[str, Logged], payloads: Mapping[str, chat.JSON]
+) -> list[str]:
     """Each message keeps its place and its fingerprints, so a client that sends it again adds nothing."""
     if not payloads:
         return []
@@ -257,12 +259,12 @@ def _rewrite(tx: Transaction, head: Head, log: Mapping[str, Logged], payloads: M
     return [*_reword(tx, changes), *beside]
 
 
-def _distil(tx: Transaction, head: Head, remembered: str) -> Distillate:
+def _distil(tx: Transaction, head: SessionState, remembered: str) -> Distillate:
     """By the rules, which need no model and so can run at once. Of what was cleared, only the memories are left."""
     found, start = Distillate(summary=remembered if head.clears else ""), head.start
-    instructions = log.by_id(tx, [*head.leading, *head.inline]).values()
+    instructions = log.messages_by_id(tx, [*head.leading, *head.inline]).values()
     known = [chat.read(each.message, each.format).text for each in instructions]
-    while said := log.onwards(tx, head.id, start, _SLICE):
+    while said := log.messages_from(tx, head.id, start, _SLICE):
         readings = [chat.read(each.message, each.format) for each in said]
         turns = [turn for each in readings for turn in each.turns if turn.text != MARK]
         known += [each.context for each in readings if each.context]
@@ -270,14 +272,14 @@ def _distil(tx: Transaction, head: Head, remembered: str) -> Distillate:
     return found
 
 
-def _replace_summary(tx: Transaction, head: Head | None, summary: Record, text: str) -> list[str]:
+def _replace_summary(tx: Transaction, head: SessionState | None, summary: Record, text: str) -> list[str]:
     if head and set(handoffs.sessions_of(tx, [summary.id])) - {head.name}:
         # Another session said the same, and keeps it.
         handoffs.remove_distilled(tx, head.id, summary.id)
         if head.summary != summary.id:
             return []
         head.summary = None
-        return keep_summary(tx, head, text, summary.author) if text else []
+        return store_summary(tx, head, text, summary.author) if text else []
     if not text or records.by_id(tx, [summary.id])[summary.id].retracted_at:
         return erase_with_derived(tx, [summary.id])
     return _reword(tx, {summary.id: {"text": text, "wording": wording_key(tx.scope, text)}})
@@ -288,8 +290,8 @@ def _rebuild_handoff(tx: Transaction, session: str, cutter: Cutter, what: str | 
 
     Earlier handoffs go, and so do the notes loaded from any line that goes.
     """
-    live, kept = handoffs.of_session(tx, session), list[str]()
-    lines = handoffs.lines_ever(tx, session)
+    live, kept = handoffs.session_handoff(tx, session), list[str]()
+    lines = handoffs.all_handoff_lines(tx, session)
     if live:
         lists = {
             "next": [each for each in live.next if cutter.cut(each) == each],
@@ -298,7 +300,7 @@ def _rebuild_handoff(tx: Transaction, session: str, cutter: Cutter, what: str | 
         }
         task = cutter.cut(live.what if what is None else what)
         if kept := [each for each in (task, *lists["blockers"], *lists["next"], *lists["artifacts"]) if each]:
-            handoffs.reword(tx, session, live.id, {"what": kept[0], **lists})
+            handoffs.reword_handoff(tx, session, live.id, {"what": kept[0], **lists})
     erasure.drop_handoffs(tx, session, keep_live=bool(kept))
     drop_loaded_notes(tx, lines - set(kept))
 
@@ -306,7 +308,7 @@ def _rebuild_handoff(tx: Transaction, session: str, cutter: Cutter, what: str | 
 def drop_loaded_notes(tx: Transaction, lines: set[str]) -> None:
     """Remove the notes that were loaded from these lines of handoffs, here and from any backup."""
     loaded = [each.id for each in handoffs.list_notes(tx) if each.text.partition(": ")[2] in lines] if lines else []
-    _drop_notes(tx, [*loaded, *loaded_ids(tx.scope, lines)])
+    _drop_notes(tx, [*loaded, *loaded_note_ids(tx.scope, lines)])
 
 
 def _drop_notes(tx: Transaction, ids: Sequence[str]) -> None:
@@ -320,7 +322,7 @@ def _reword(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> list[s
     ids, unread = list(changes), dict.fromkeys(("enrichment", "enriched_from"))
     records.amend(tx, {id: {**change, **unread} for id, change in changes.items()})
     records.unlink(tx, ids)
-    changed = settle(tx, ids)
+    changed = update_validity(tx, ids)
     records.scrub(tx, ids)
     return [*ids, *changed]
 
@@ -332,7 +334,7 @@ _SAID_AGAIN_UP_TO = 12
 """A message of no more characters, such as "yes", is more likely new than a copy of one that was erased."""
 
 
-def without_erased(tx: Transaction, erased: Sequence[str] | None, drafts: Sequence[Draft]) -> list[Draft]:
+def mask_erased_messages(tx: Transaction, erased: Sequence[str] | None, drafts: Sequence[Draft]) -> list[Draft]:
     """The drafts, with each copy of one of the `erased` messages reading as that one now does.
 
     A copy gets a new id on another branch or after a clearing, but it has the same fingerprint.

@@ -10,7 +10,7 @@ from pydantic import JsonValue
 from everwas.errors import InvalidInput
 from everwas.models.sessions import Format
 from everwas_pipelines import chat
-from everwas_pipelines.chunking import Chunk, chunk
+from everwas_pipelines.chunking import Chunk, chunk_markdown
 from everwas_pipelines.code.chunks import Chunked, CodeChunk
 from everwas_pipelines.redaction import holds_token, redact_json
 
@@ -61,7 +61,7 @@ class Redactor:
 
     def document_chunks(self, text: str, start: int) -> list[Chunk]:
         """Chunk a document from `start` on. The text is redacted whole, since a secret may span two chunks."""
-        chunks = chunk(self.ensure(text), start=start)
+        chunks = chunk_markdown(self.ensure(text), start=start)
         for each in chunks:
             self._remember(each.text, each.headings)
         return chunks

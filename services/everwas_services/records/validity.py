@@ -17,9 +17,9 @@ from everwas_graph import records, verdicts
 from everwas_graph.entities import facts
 from everwas_graph.entities.facts import Claim, Validity
 from everwas_graph.handles import Transaction
-from everwas_graph.verdicts import MemoryEdge, Statement, Web, placed_in_days
+from everwas_graph.verdicts import MemoryEdge, Statement, VerdictGraph, placed_in_days
 from everwas_pipelines.dates import EventTime, event_time
-from everwas_pipelines.labels import Labels, differing, dividing, labels
+from everwas_pipelines.labels import Labels, differing_keys, read_labels, varying_keys
 
 # From statements and the verdicts between them to a timeline. Plain functions: no store and no clock.
 #
@@ -62,7 +62,7 @@ class Run:
             self.valid_to, self.reason, self.successor = at, reason, successor
 
 
-def runs_of(web: Web) -> dict[str, Run]:
+def runs_of(web: VerdictGraph) -> dict[str, Run]:
     """Each statement's run. A run ends where the earliest statement that replaces it begins."""
     ties = defaultdict[str, list[MemoryEdge]](list)
     for tie in sorted(web.ties, key=lambda each: (each.source, each.target)):
@@ -99,7 +99,7 @@ def _reach_back(runs: Sequence[Run]) -> None:
                     earlier.end(max(min(reaching), earlier.valid_from), run.reason, successor)
 
 
-def standings(web: Web) -> dict[str, Standing]:
+def standings(web: VerdictGraph) -> dict[str, Standing]:
     found: dict[str, Standing] = {}
     for run in set(runs_of(web).values()):
         shown, successor = run.shown.id, run.successor.shown.id if run.successor else None
@@ -164,7 +164,7 @@ class Firmness(NamedTuple):
 
 
 def labels_of(record: Record) -> Labels:
-    return labels(record.tags, record.metadata)
+    return read_labels(record.tags, record.metadata)
 
 
 def restraint(older: Record, newer: Record, divided: Set[str] = frozenset()) -> str | None:
@@ -178,7 +178,7 @@ def restraint(older: Record, newer: Record, divided: Set[str] = frozenset()) -> 
 def restraint_by(older: tuple[Labels, Firmness], newer: tuple[Labels, Firmness], divided: Set[str]) -> str | None:
     """Like `restraint`, from the labels and firmness of each."""
     (old_labels, old_firmness), (new_labels, new_firmness) = older, newer
-    if differing(old_labels, new_labels):
+    if differing_keys(old_labels, new_labels):
         return "The newer may replace the older, but their metadata or tags give one key different values."
     if any(key in old_labels and key not in new_labels for key in divided):
         return "The newer may replace the older, but it lacks the metadata or tag that tells the older from others."
@@ -200,7 +200,9 @@ def single_valued(declared: Sequence[str] | None) -> Sequence[str]:
     return SINGLE_VALUED if declared is None else declared
 
 
-def settle_facts(tx: Transaction, records: Sequence[str], predicates: Sequence[str] | None = None) -> list[Claim]:
+def update_fact_validity(
+    tx: Transaction, records: Sequence[str], predicates: Sequence[str] | None = None
+) -> list[Claim]:
     """Put right the facts of these records, and their rivals. Return them as they were before."""
     single = single_valued(tx.single_valued) if predicates is None else predicates
     claims, rivals = facts.affected(tx, records, single), defaultdict[str, list[Claim]](list)
@@ -208,11 +210,11 @@ def settle_facts(tx: Transaction, records: Sequence[str], predicates: Sequence[s
         rivals[_about(claim) if claim.predicate in single else claim.id].append(claim)
     groups = {about: sorted(placed_in_days(group), key=_PLACE) for about, group in rivals.items()}
     contested = {claim.source for group in groups.values() if len(group) > 1 for claim in group}
-    known = verdicts.touching(tx, sorted({*contested, *records})) if claims else []
+    known = verdicts.edges_of(tx, sorted({*contested, *records})) if claims else []
     rulings = [tie for tie in known if tie.by in ("user", "llm")]
     apart = {tie.pair for tie in rulings if tie.type == "coexists"}
     ousted = {(tie.source, tie.target) for tie in rulings if tie.type == "supersedes"}
-    marks = {claim.source: labels(claim.tags, claim.metadata) for claim in claims}
+    marks = {claim.source: read_labels(claim.tags, claim.metadata) for claim in claims}
     wanted = dict(pair for group in groups.values() for pair in _validities(group, marks, apart, ousted))
     facts.revise(tx, {claim: validity for claim, validity in wanted.items() if validity != claim.validity})
 
@@ -243,7 +245,7 @@ def _validities(
     contested = len({claim.object for claim in group}) > 1
     # Many users may share one subject, "I". Each looks only at the claims that could be its own.
     labelled = [marks[claim.source] for claim in group]
-    divided = dividing(labelled)
+    divided = varying_keys(labelled)
     values = _most_telling(labelled, divided)
     by_value = defaultdict[frozenset[str] | None, list[int]](list)
     for n in plain:
@@ -312,7 +314,7 @@ def _conflicts(standing: Sequence[Claim], marks: Mapping[str, Labels]) -> Iterat
     extracted = [each for each in standing if each.source_type != "memory"]
     for stated in (each for each in standing if each.source_type == "memory"):
         for found in extracted:
-            if found.object != stated.object and not differing(marks[found.source], marks[stated.source]):
+            if found.object != stated.object and not differing_keys(marks[found.source], marks[stated.source]):
                 older, newer = sorted((stated, found), key=_PLACE)
                 reason = f"A {found.source_type} and a memory give different values for {stated.predicate}."
                 yield MemoryEdge(newer.source, "contradicts", older.source, "rule", reason=reason, about=_about(stated))
@@ -321,16 +323,16 @@ def _conflicts(standing: Sequence[Claim], marks: Mapping[str, Labels]) -> Iterat
 # Brings the stored validity of memories and facts into line with the verdicts on them.
 
 
-def settle(tx: Transaction, ids: Sequence[str]) -> list[str]:
+def update_validity(tx: Transaction, ids: Sequence[str]) -> list[str]:
     """Call it for records that have come, gone or been ruled on. Return the ids of the memories that it changes."""
     if not ids:
         return []
-    changed = apply(tx, verdicts.joined(tx, ids))
-    settle_facts(tx, [*{*ids, *changed}])
+    changed = apply(tx, verdicts.graph_around(tx, ids))
+    update_fact_validity(tx, [*{*ids, *changed}])
     return changed
 
 
-def apply(tx: Transaction, web: Web) -> list[str]:
+def apply(tx: Transaction, web: VerdictGraph) -> list[str]:
     """Write the memories' part of it, and leave their facts to the caller."""
     changes = {}
     for id, standing in standings(web).items():

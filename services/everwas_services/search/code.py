@@ -10,12 +10,12 @@ from everwas.selection import Selection
 from everwas.vector_index import Card, Probe, VectorIndex
 from everwas_graph import code
 from everwas_graph.handles import Reader
-from everwas_pipelines.code.mentions import in_words, keywords
+from everwas_pipelines.code.mentions import code_to_words, keywords
 from everwas_services.models.embeddings import Embeddings
-from everwas_services.search.parameters import Recipe
+from everwas_services.search.config import SearchConfig
 from everwas_services.search.query import Question
-from everwas_services.search.ranking import Ranking, Scores, best_first, fuse, ranks_of, scaled
 from everwas_services.search.retrieval import Pool
+from everwas_services.search.scoring import Ranking, Scores, best_first, fuse, ranks_of, scaled
 from everwas_vectors.terms import count_terms, name_terms, query_terms
 
 _READ_CLOSELY = 2000
@@ -30,11 +30,15 @@ class CodeSearch:
         self, query: str, index: VectorIndex, embeddings: Embeddings | None, selection: Selection, floor: float
     ) -> None:
         self._query, self._floor = query, floor
-        vector = embeddings.of_query(in_words(query[:_READ_CLOSELY]) or query[:_READ_CLOSELY]) if embeddings else None
+        vector = (
+            embeddings.embed_query(code_to_words(query[:_READ_CLOSELY]) or query[:_READ_CLOSELY])
+            if embeddings
+            else None
+        )
         self._question = Question(query_terms(query), vector, (), frozenset(), None)
         self._pool = Pool(index, selection, self._question, None)
 
-    def rank(self, reader: Reader, recipe: Recipe) -> tuple[Ranking, list[str]]:
+    def rank(self, reader: Reader, recipe: SearchConfig) -> tuple[Ranking, list[str]]:
         """The ranking, and the channels that it had to do without."""
         probes = {
             "keywords": Probe("terms", self._question.terms(), recipe.depth),
@@ -71,7 +75,7 @@ def _names(query: str) -> list[str]:
     return names if len(names) == 1 else [name for name in names if _NO_PLAIN_WORD.search(name)]
 
 
-def _by_file(scores: Scores, cards: Mapping[str, Card], recipe: Recipe) -> dict[str, dict[str, float]]:
+def _by_file(scores: Scores, cards: Mapping[str, Card], recipe: SearchConfig) -> dict[str, dict[str, float]]:
     """A file that matches in several places rises, but its further chunks make way for other files."""
     files = defaultdict[str, list[str]](list)
     for id in best_first(scores):

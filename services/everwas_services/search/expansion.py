@@ -9,10 +9,10 @@ from everwas.vector_index import Probe
 from everwas_graph import search
 from everwas_graph.handles import Reader
 from everwas_graph.search import Hop, ViaTie
-from everwas_services.search.parameters import Recipe
+from everwas_services.search.config import SearchConfig
 from everwas_services.search.query import Question
-from everwas_services.search.ranking import Ranking, Step, best_first, ranks_of
 from everwas_services.search.retrieval import Pool
+from everwas_services.search.scoring import Ranking, Step, best_first, ranks_of
 from everwas_services.telemetry import loggable, operation
 from everwas_vectors.terms import count_terms
 
@@ -36,8 +36,8 @@ class Walker:
     expander: GraphExpander | None
     failed: bool = False
 
-    def hop(self, seeds: Sequence[str], recipe: Recipe) -> list[Hop]:
-        hops = {hop.seed: hop for hop in search.hop(self.reader, seeds, hub=recipe.hub, per_node=recipe.per_node)}
+    def hop(self, seeds: Sequence[str], recipe: SearchConfig) -> list[Hop]:
+        hops = {hop.seed: hop for hop in search.one_hop(self.reader, seeds, hub=recipe.hub, per_node=recipe.per_node)}
         try:
             for lead in self.expander.expand(list(hops), self.reader.rows) if self.expander else ():
                 if not (isinstance(lead.record, str) and isinstance(lead.edge, str) and 0 <= lead.weight <= 1):
@@ -50,7 +50,7 @@ class Walker:
 
 
 @operation("search.rank.expand")
-def expand(seeded: Ranking, pool: Pool, walker: Walker, question: Question, hops: int, recipe: Recipe) -> Ranking:
+def expand(seeded: Ranking, pool: Pool, walker: Walker, question: Question, hops: int, recipe: SearchConfig) -> Ranking:
     """Fuse the graph's list in, weighted by its best evidence: a weak walk must not displace good hits."""
     frontier = {
         id: Trail(seeded.scores[id], (Step(None, False, "record", id),))
@@ -74,7 +74,7 @@ def expand(seeded: Ranking, pool: Pool, walker: Walker, question: Question, hops
 
 
 def _hop(
-    frontier: Mapping[str, Trail], pool: Pool, walker: Walker, question: Question, recipe: Recipe
+    frontier: Mapping[str, Trail], pool: Pool, walker: Walker, question: Question, recipe: SearchConfig
 ) -> dict[str, Trail]:
     """The records one hop from the frontier, each with its best trail. A trail's strength is its evidence."""
     hops = walker.hop(list(frontier), recipe)
@@ -104,7 +104,7 @@ def _hop(
     return found
 
 
-def _strongest_links(hop: Hop, asked: Set[str], recipe: Recipe) -> dict[str, tuple[float, tuple[Step, ...]]]:
+def _strongest_links(hop: Hop, asked: Set[str], recipe: SearchConfig) -> dict[str, tuple[float, tuple[Step, ...]]]:
     best: dict[str, tuple[float, tuple[Step, ...]]] = {}
     for weight, way, edge, backwards, ids in sorted(_ways(hop, asked, recipe), key=lambda each: -each[0]):
         for id in ids:
@@ -114,7 +114,7 @@ def _strongest_links(hop: Hop, asked: Set[str], recipe: Recipe) -> dict[str, tup
 
 
 def _ways(
-    hop: Hop, asked: Set[str], recipe: Recipe
+    hop: Hop, asked: Set[str], recipe: SearchConfig
 ) -> Iterator[tuple[float, tuple[Step, ...], str, bool, Sequence[str]]]:
     """Each way out of a seed: its weight, the entities on it, its last edge, and the records at its end."""
     for entity in hop.entities:

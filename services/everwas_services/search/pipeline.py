@@ -16,15 +16,14 @@ from everwas.selection import Moment, Selection
 from everwas_graph import records, search
 from everwas_graph.handles import Reader, Tenant
 from everwas_pipelines import pack
-from everwas_pipelines.strength import nudge
-from everwas_services.models.embeddings import Space, Spaces
+from everwas_pipelines.strength import score_factor
+from everwas_services.models.embeddings import EmbeddingSpace, EmbeddingSpaces
 from everwas_services.records.redaction import Redactor
-from everwas_services.search import ranking as search_ranking
+from everwas_services.search import scoring as search_ranking
 from everwas_services.search.code import CodeSearch
+from everwas_services.search.config import DEFAULT_CONFIG, SearchConfig
 from everwas_services.search.expansion import Walker, expand
-from everwas_services.search.parameters import RECIPE, Recipe
 from everwas_services.search.query import Question, asked_at, asker_offset, filtered, understand
-from everwas_services.search.ranking import Ranking, best_first, ranks_of, with_fulltext
 from everwas_services.search.results import (
     Packer,
     Verifier,
@@ -36,6 +35,7 @@ from everwas_services.search.results import (
     with_successors,
 )
 from everwas_services.search.retrieval import Pool, seed
+from everwas_services.search.scoring import Ranking, best_first, ranks_of, with_fulltext
 from everwas_services.search.usage import UsageRecorder
 from everwas_services.telemetry import loggable, operation
 
@@ -51,13 +51,13 @@ class Searched(NamedTuple):
 
 @dataclass(frozen=True)
 class SearchPipeline:
-    spaces: Spaces
+    spaces: EmbeddingSpaces
     reranker: Reranker | None
     expander: GraphExpander | None
     uses: UsageRecorder
     code_results: int
     code_floor: float
-    recipe: Recipe = RECIPE
+    recipe: SearchConfig = DEFAULT_CONFIG
 
     def search(self, tenant: Tenant, wanted: SearchInput) -> SearchReply | SearchIndex:
         return self.searched(tenant, wanted).reply
@@ -102,7 +102,13 @@ class SearchPipeline:
         return Searched(packer.packed(reply), ranking, verifier.admitted)
 
     def _find(
-        self, space: Space, query: str, verifier: Verifier, packer: Packer, wanted: SearchInput, utc_offset: int
+        self,
+        space: EmbeddingSpace,
+        query: str,
+        verifier: Verifier,
+        packer: Packer,
+        wanted: SearchInput,
+        utc_offset: int,
     ) -> tuple[list[Record], Ranking, list[str]]:
         """Code is ranked apart from the rest, so that however much there is, the rest keeps its order and scores."""
         depth = max(wanted.limit + self.recipe.nudged_from, self.recipe.rerank_depth if wanted.rerank else 0)
@@ -182,7 +188,7 @@ class SearchPipeline:
 def _nudged(found: Sequence[Record], ranking: Ranking, selection: Selection) -> dict[str, float]:
     """Their scores, moved by their strength. That is today's, so it says nothing of another time."""
     now = datetime.now(UTC)
-    nudges = {each.id: 1 if selection.moment.past else nudge(each, now) for each in found}
+    nudges = {each.id: 1 if selection.moment.past else score_factor(each, now) for each in found}
     ranking.factors |= {
         id: ranking.factors.get(id, {}) | {"strength": each} for id, each in nudges.items() if each != 1
     }

@@ -18,10 +18,10 @@ from everwas_graph import records, search
 from everwas_graph.handles import Reader, Tenant
 from everwas_graph.search import NamedEntity
 from everwas_pipelines.dates import counts_from_today, named_period, without_dates
-from everwas_pipelines.names import NameSet, Occurrence, Text
-from everwas_pipelines.tone import Wish, wish_of
+from everwas_pipelines.names import NameMatcher, NameSet, Occurrence
+from everwas_pipelines.tone import QueryIntent, detect_intent
 from everwas_services.models.embeddings import Embeddings
-from everwas_services.search.parameters import Recipe
+from everwas_services.search.config import SearchConfig
 from everwas_services.telemetry import operation
 from everwas_vectors.terms import Identifier, query_identifiers, query_terms
 
@@ -129,7 +129,7 @@ _READ_CLOSELY = 2000
 """Names, dates and the vector come from this many characters. Keywords come from the whole query."""
 
 _RECORD_ID = re.compile(r"\b[0-9a-f]{24}\b")
-_NO_WISH = wish_of("")
+_NO_WISH = detect_intent("")
 
 
 class _Speaker(NamedTuple):
@@ -145,7 +145,7 @@ class Question:
     entities: Sequence[NamedEntity]
     speakers: Set[str]
     period: NamedPeriod | None
-    wish: Wish = _NO_WISH
+    wish: QueryIntent = _NO_WISH
     identifiers: Sequence[Identifier] = ()
 
     def covers(self, card: Card) -> bool:
@@ -163,24 +163,24 @@ class Question:
 
 @operation("search.understand")
 def understand(
-    query: str, asked_at: datetime, utc_offset: int, reader: Reader, embeddings: Embeddings | None, recipe: Recipe
+    query: str, asked_at: datetime, utc_offset: int, reader: Reader, embeddings: Embeddings | None, recipe: SearchConfig
 ) -> Question:
     start = query[:_READ_CLOSELY]
-    text = Text(start)
-    heads, embed = text.heads(any_case=True), Ahead(embeddings.of_query) if embeddings else None
+    text = NameMatcher(start)
+    heads, embed = text.heads(any_case=True), Ahead(embeddings.embed_query) if embeddings else None
     lately = _lately_named(reader.selection.owner, reader.selection.scopes)
     if embed:
-        embed.expect(_topic(start, text, text.asks_about(NameSet(tuple(lately)))))
-    entities, authors = search.names(reader, heads, " ".join(text.words), recipe.per_node)
-    speakers = text.asks_about(NameSet(_Speaker(key, author.title(), author) for key, author in authors))
+        embed.expect(_topic(start, text, text.names_in_query(NameSet(tuple(lately)))))
+    entities, authors = search.find_names(reader, heads, " ".join(text.words), recipe.per_node)
+    speakers = text.names_in_query(NameSet(_Speaker(key, author.title(), author) for key, author in authors))
     lately.extend({found.named for found in speakers}.difference(tuple(lately)))
     return Question(
         words=query_terms(query),
         vector=embed(_topic(start, text, speakers)) if embed else None,
-        entities=[found.named for found in text.asks_about(NameSet(entities))],
+        entities=[found.named for found in text.names_in_query(NameSet(entities))],
         speakers={found.named.author for found in speakers},
         period=period_of(start, asked_at, utc_offset),
-        wish=wish_of(start),
+        wish=detect_intent(start),
         identifiers=query_identifiers(_without_duplicates(start, reader)),
     )
 
@@ -193,7 +193,7 @@ def _without_duplicates(query: str, reader: Reader) -> str:
     return query
 
 
-def _topic(start: str, text: Text, speakers: Sequence[Occurrence[_Speaker]]) -> str:
+def _topic(start: str, text: NameMatcher, speakers: Sequence[Occurrence[_Speaker]]) -> str:
     """Speakers seldom say their own names, so a name would pull the vector towards turns that address them."""
     topic = text.without(speakers)
     return topic if len(topic) > 3 else start

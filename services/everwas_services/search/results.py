@@ -18,11 +18,11 @@ from everwas_graph import code, search
 from everwas_graph.entities import facts
 from everwas_graph.handles import Reader
 from everwas_pipelines import pack
-from everwas_pipelines.code.mentions import is_missing, kin, named_files
+from everwas_pipelines.code.mentions import is_missing, named_files, sibling_key
 from everwas_pipelines.pack import labelled_text
-from everwas_services.models.embeddings import Space
+from everwas_services.models.embeddings import EmbeddingSpace
 from everwas_services.search.query import Ahead, Question
-from everwas_services.search.ranking import Ranking
+from everwas_services.search.scoring import Ranking
 from everwas_services.telemetry import operation
 from everwas_vectors.terms import count_terms
 
@@ -94,7 +94,7 @@ def with_successors(hits: Sequence[Hit], verifier: Verifier) -> list[Hit]:
 def missing_files(found: Sequence[Record], reader: Reader) -> dict[str, list[str]]:
     """By record id. The store is asked only if a memory names a file."""
     named = {
-        (record.id, path): (record.scope, path.rpartition("/")[2], kin(path))
+        (record.id, path): (record.scope, path.rpartition("/")[2], sibling_key(path))
         for record in found
         if record.type == "memory"
         for path in named_files(record.text)
@@ -185,7 +185,7 @@ def the_closest(found: Sequence[R], ranking: Ranking) -> list[R]:
     return [each for each in found if each.id in worded or ranking.cosines.get(each.id, 0) >= _UNRELATED][:_FEW]
 
 
-def bearing_on(query: str, found: Sequence[R], space: Space, owner: str) -> list[R]:
+def bearing_on(query: str, found: Sequence[R], space: EmbeddingSpace, owner: str) -> list[R]:
     """Those that are close in meaning, or fairly close and share a term. Without vectors, two shared terms do."""
     terms = set(count_terms(query[:_READ]))
     shared = [len(terms.intersection(count_terms(each.text[:_READ]))) for each in found]
@@ -198,9 +198,9 @@ def bearing_on(query: str, found: Sequence[R], space: Space, owner: str) -> list
     ]
 
 
-def _cosines(query: str, found: Sequence[Record], space: Space, owner: str) -> list[float] | None:
+def _cosines(query: str, found: Sequence[Record], space: EmbeddingSpace, owner: str) -> list[float] | None:
     """The index keeps its vectors at length 1."""
-    if not (found and space.embeddings) or (asked := space.embeddings.of_query(query[:_READ])) is None:
+    if not (found and space.embeddings) or (asked := space.embeddings.embed_query(query[:_READ])) is None:
         return None
     try:
         stored = space.index.embeddings(owner, [each.id for each in found])

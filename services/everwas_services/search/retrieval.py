@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from everwas.selection import Selection
 from everwas.vector_index import Card, Match, Probe, VectorIndex
-from everwas_services.search import ranking
-from everwas_services.search.parameters import Recipe
+from everwas_services.search import scoring
+from everwas_services.search.config import SearchConfig
 from everwas_services.search.query import DAY, NamedPeriod, Question
-from everwas_services.search.ranking import Ranking, Scores
+from everwas_services.search.scoring import Ranking, Scores
 from everwas_services.telemetry import operation
 from everwas_vectors.terms import count_terms
 
@@ -103,7 +103,7 @@ class Pool:
 
 
 @operation("search.rank.seed")
-def seed(pool: Pool, question: Question, recipe: Recipe, reworded: Scores) -> Ranking:
+def seed(pool: Pool, question: Question, recipe: SearchConfig, reworded: Scores) -> Ranking:
     """`reworded` scores the records whose text at the moment is not the one in the index."""
     terms = question.terms()
     probes = {
@@ -113,35 +113,35 @@ def seed(pool: Pool, question: Question, recipe: Recipe, reworded: Scores) -> Ra
     if question.vector is not None:
         probes["dense"] = Probe("dense", question.vector, recipe.depth)
     lists = pool.search(probes)
-    ranks = {name: ranking.ranks_of(scores, recipe.depth) for name, scores in lists.items()}
+    ranks = {name: scoring.ranks_of(scores, recipe.depth) for name, scores in lists.items()}
     if question.period:
         nearest = pool.nearest_in(question.period, recipe.spreading)
         if not any(map(question.covers, pool.cards.values())):
             lengthened = replace(question.period, grace=recipe.told_within_days * DAY)
             question = replace(question, period=lengthened)
             nearest = pool.nearest_in(lengthened, recipe.spreading)
-        ranks["dense_period"] = ranking.ranks_of(nearest, recipe.depth)
+        ranks["dense_period"] = scoring.ranks_of(nearest, recipe.depth)
     if reworded:
         pool.look_up(reworded)
         known = {id: score for id, score in reworded.items() if id in pool.cards}
-        ranks["earlier_wording"] = ranking.ranks_of(known, recipe.depth)
+        ranks["earlier_wording"] = scoring.ranks_of(known, recipe.depth)
 
-    first = ranking.fuse(ranks, recipe)
-    leaders = [pool.cards[id] for id in ranking.best_first(first)[: recipe.spreading]]
+    first = scoring.fuse(ranks, recipe)
+    leaders = [pool.cards[id] for id in scoring.best_first(first)[: recipe.spreading]]
     nearby = [id for card in leaders for id in (card.id, *card.before, *card.after)]
     pool.look_up([*nearby, *(id for entity in question.entities for id in entity.about)])
-    ranks["dense_context"] = ranking.ranks_of(ranking.with_previous(pool.cosines, pool.cards, recipe), recipe.depth)
-    ranks["about"] = ranking.ranks_of(ranking.about_scores(question, pool.cards, first), recipe.depth)
+    ranks["dense_context"] = scoring.ranks_of(scoring.with_previous(pool.cosines, pool.cards, recipe), recipe.depth)
+    ranks["about"] = scoring.ranks_of(scoring.about_scores(question, pool.cards, first), recipe.depth)
 
-    scores = ranking.spread(ranking.fuse(ranks, recipe), pool.cards, recipe)
-    parents = ranking.parent_scores(lists["keywords_context"], pool.cards)
+    scores = scoring.spread(scoring.fuse(ranks, recipe), pool.cards, recipe)
+    parents = scoring.parent_scores(lists["keywords_context"], pool.cards)
     naming = pool.naming_speakers([id for id in scores if pool.cards[id].type == "chunk"])
-    factors = {id: ranking.priors(pool.cards[id], question, parents, naming, recipe) for id in scores}
-    seeded = Ranking(scores := ranking.scaled(scores, factors), ranks, factors, cosines=pool.cosines, cards=pool.cards)
-    if said := [id for id in ranking.best_first(scores) if pool.cards[id].type == "message"][: recipe.turns]:
-        signals = ranking.turn_signals(said, pool.cards, scores, lists | {"dense": pool.cosines}, question)
+    factors = {id: scoring.priors(pool.cards[id], question, parents, naming, recipe) for id in scores}
+    seeded = Ranking(scores := scoring.scaled(scores, factors), ranks, factors, cosines=pool.cosines, cards=pool.cards)
+    if said := [id for id in scoring.best_first(scores) if pool.cards[id].type == "message"][: recipe.turns]:
+        signals = scoring.turn_signals(said, pool.cards, scores, lists | {"dense": pool.cosines}, question)
         if said[1:] and scores[said[0]] >= recipe.clear_lead * scores[said[1]]:
             del signals[said[0]]
-        ranking.reorder(seeded, "turn", signals)
+        scoring.reorder(seeded, "turn", signals)
     named = pool.named(recipe.depth)
-    return ranking.with_named(seeded, named, recipe) if named else seeded
+    return scoring.with_named(seeded, named, recipe) if named else seeded

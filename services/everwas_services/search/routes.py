@@ -45,4 +45,4 @@ def ask(body: Query, caller: Caller, pipeline: _SearchPipeline, llms: _LanguageM
 @routes.post("/records/fetch")
 def fetch_records(body: FetchInput, caller: Caller) -> FetchReply:
     """Read whole records by id, such as those picked from a search with `format: index`."""
-    return queries.fetch(caller, body.ids, Moment(known_at=body.known_at))
+    return queries.fetch_records(caller, body.ids, Moment(known_at=body.known_at))

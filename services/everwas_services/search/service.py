@@ -12,10 +12,10 @@ from everwas_graph.entities import queries
 from everwas_graph.handles import Tenant
 from everwas_pipelines import pack
 from everwas_pipelines.llm.tasks import Llm
-from everwas_services.search.parameters import Recipe
+from everwas_services.search.config import SearchConfig
 from everwas_services.search.pipeline import SearchPipeline
 from everwas_services.search.query import asked_at, asker_offset
-from everwas_services.search.ranking import Ranking, fuse, spread
+from everwas_services.search.scoring import Ranking, fuse, spread
 from everwas_services.telemetry import timed
 
 # Answers a question from a context pack.
@@ -70,7 +70,7 @@ def trace(tenant: Tenant, recall: SearchPipeline, wanted: Query) -> Trace:
     )
 
 
-def _shares(ranking: Ranking, ids: list[str], recipe: Recipe) -> dict[str, dict[str, float]]:
+def _shares(ranking: Ranking, ids: list[str], recipe: SearchConfig) -> dict[str, dict[str, float]]:
     """Split each score among the lists. Fusing and spreading are sums, so each list can go through them alone."""
     fused = {name: fuse({name: ranks}, recipe) for name, ranks in ranking.ranks.items() if name not in _AFTER_FUSION}
     parts = {name: scores | spread(scores, ranking.cards, recipe) for name, scores in fused.items()}

@@ -16,19 +16,19 @@ from everwas_graph import records
 from everwas_graph.handles import Reader, Transaction, Writer
 from everwas_graph.sessions import handoffs
 from everwas_graph.sessions import log as sessions_log
-from everwas_graph.sessions.log import Head, Said
+from everwas_graph.sessions.log import LoggedMessage, SessionState
 from everwas_pipelines import chat, distilling
 from everwas_pipelines.distilling import Distillate, Learned
 from everwas_pipelines.kinds import is_personal
-from everwas_pipelines.labels import identifying
+from everwas_pipelines.labels import select_labels
 from everwas_services.jobs.judge import wording_key
-from everwas_services.jobs.workers import cause_of
-from everwas_services.memories.categories import Sorter
+from everwas_services.jobs.workers import describe_failure
+from everwas_services.memories.categories import CategorySorter
 from everwas_services.memories.conflicts import end
 from everwas_services.models.llms import LanguageModels
 from everwas_services.records.erasure import erase_with_derived
 from everwas_services.sessions.messages import reread
-from everwas_services.sessions.outputs import By, Finding, keep_findings, keep_handoff, keep_personal, keep_summary
+from everwas_services.sessions.outputs import By, Finding, keep_personal, store_findings, store_handoff, store_summary
 from everwas_services.telemetry import loggable
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class Material:
     """Some of a session's messages, ready to be distilled."""
 
     turns: list[Turn]
-    sources: list[Said]
+    sources: list[LoggedMessage]
     """For each turn, its message."""
     known: list[str]
     """What the session was told: its instructions, and the context recalled for it."""
@@ -56,16 +56,18 @@ class Material:
         )
 
 
-def material(reader: Reader, head: Head, said: Sequence[Said]) -> Material:
+def read_material(reader: Reader, head: SessionState, said: Sequence[LoggedMessage]) -> Material:
     earlier = (
-        sessions_log.onwards(reader, head.id, head.start, _OPENING) if said and said[0].position > head.start else []
+        sessions_log.messages_from(reader, head.id, head.start, _OPENING)
+        if said and said[0].position > head.start
+        else []
     )
-    pinned = sessions_log.by_id(reader, [*head.leading, *head.inline]).values()
+    pinned = sessions_log.messages_by_id(reader, [*head.leading, *head.inline]).values()
     readings = {each.id: chat.read(each.message, each.format) for each in (*pinned, *earlier, *said)}
     known = [text for each in readings.values() for text in (each.context, each.role == "instructions" and each.text)]
     pairs = [(turn, each) for each in said for turn in readings[each.id].turns]
     redone = head.outdated and head.summarised_at is None
-    summary = records.holding(reader, [head.summary]).get(head.summary) if head.summary and not redone else None
+    summary = records.valid_by_id(reader, [head.summary]).get(head.summary) if head.summary and not redone else None
     return Material(
         turns=[turn for turn, _ in pairs],
         sources=[each for _, each in pairs],
@@ -76,7 +78,7 @@ def material(reader: Reader, head: Head, said: Sequence[Said]) -> Material:
 
 @dataclass(frozen=True)
 class _Result:
-    head: Head
+    head: SessionState
     stop: int
     """The first position that it does not cover."""
     read: Material
@@ -89,13 +91,13 @@ class _Result:
 @dataclass(frozen=True)
 class Distiller:
     language_models: LanguageModels
-    sorter: Sorter
+    sorter: CategorySorter
 
     def __call__(self, writer: Writer, ids: Sequence[str]) -> None:
         for id in ids:
-            if sessions_log.misread(writer.reader(), id):
+            if sessions_log.misread_messages(writer.reader(), id):
                 writer.transaction(partial(reread, id))
-            while (head := sessions_log.get(writer.reader(), id)) and head.distilled < head.length:
+            while (head := sessions_log.get_session(writer.reader(), id)) and head.distilled < head.length:
                 writer.transaction(partial(self._keep, self._personal(writer, self._distil(writer, head))))
 
     def _personal(self, writer: Writer, result: _Result) -> _Result:
@@ -110,21 +112,21 @@ class Distiller:
             kept = personal.transaction(
                 lambda tx: self.sorter.later(tx, dict.fromkeys(keep_personal(tx, head, findings)))
             )
-            if (now := sessions_log.get(writer.reader(), head.id)) is None or now.erased != head.erased:
+            if (now := sessions_log.get_session(writer.reader(), head.id)) is None or now.erased != head.erased:
                 # It, or some of its words, was erased while it was being read.
                 personal.transaction(partial(erase_with_derived, ids=list(kept)))
         rest = tuple(each for each in result.found.memories if each not in own)
         return replace(result, found=replace(result.found, memories=rest))
 
-    def _distil(self, writer: Writer, head: Head) -> _Result:
+    def _distil(self, writer: Writer, head: SessionState) -> _Result:
         reader = writer.reader()
-        said = sessions_log.onwards(reader, head.id, head.distilled, _SLICE)
+        said = sessions_log.messages_from(reader, head.id, head.distilled, _SLICE)
         stop = max(said[-1].position + 1 if said else 0, head.length if len(said) < _SLICE else 0)
         # The first new turn may accept what the assistant proposed before it.
-        earlier = sessions_log.before(reader, head.id, head.start, head.distilled) if said else []
+        earlier = sessions_log.turn_before(reader, head.id, head.start, head.distilled) if said else []
         if earlier and chat.read(earlier[0].message, earlier[0].format).role == "assistant":
             said = earlier + said
-        read, items = material(reader, head, said), handoffs.flagged(reader, "open_item", _OPEN_ITEMS)
+        read, items = read_material(reader, head, said), handoffs.flagged_memories(reader, "open_item", _OPEN_ITEMS)
         texts, fault = [each.text for each in items], None
         if (llm := self.language_models.llm) and read.turns:
             try:
@@ -133,13 +135,13 @@ class Distiller:
                 return _Result(head, stop, read, found, items, "llm", None)
             except EverwasError as error:
                 log.warning("The LLM failed, so rules distilled a session. %s", loggable(error))
-                fault = f"The LLM failed, so rules distilled the session. {cause_of(error)}"
+                fault = f"The LLM failed, so rules distilled the session. {describe_failure(error)}"
         found = distilling.distil(read.turns, previous=read.previous, known=read.known, open_items=texts)
         return _Result(head, stop, read, found, items, "rules", fault)
 
     def _keep(self, result: _Result, tx: Transaction) -> None:
         """Only the first to commit a stretch of messages keeps it, so each is distilled once."""
-        head, read, found = sessions_log.get(tx, result.head.id), result.read, result.found
+        head, read, found = sessions_log.get_session(tx, result.head.id), result.read, result.found
         if head is None or _progress(head) != _progress(result.head):
             return
         events = []
@@ -148,20 +150,20 @@ class Distiller:
             author = author or read.sources[0].author
             _close(tx, result)
             # Said once and read twice, as after an edit or a clearing, it must not count as stated twice.
-            had = handoffs.wordings(tx, head.id)
+            had = handoffs.distilled_wordings(tx, head.id)
             findings = [_finding(each, read, open_item=False) for each in found.memories if _is_new(each, result)]
             findings += _hand_off(tx, head, result, author, had)
             fresh = [each for each in findings if wording_key(tx.scope, each.text) not in had]
-            self.sorter.later(tx, dict.fromkeys(keep_findings(tx, head, fresh, result.by)))
+            self.sorter.later(tx, dict.fromkeys(store_findings(tx, head, fresh, result.by)))
             # What a caller wrote on purpose stands until a user has spoken again.
             if found.summary and (head.summarised_at is None or read.asked_after(head.summarised_at)):
-                keep_summary(tx, head, found.summary, author)
+                store_summary(tx, head, found.summary, author)
             events = [head.event(tx.now, "session_distilled", messages=count, cause=result.fault)]
         head.distilled, head.harvested, head.outdated = result.stop, max(head.harvested, result.stop), False
         sessions_log.save(tx, head, events)
 
 
-def _progress(head: Head) -> tuple[object, ...]:
+def _progress(head: SessionState) -> tuple[object, ...]:
     return head.distilled, head.harvested, head.outdated, head.summarised_at, head.erased
 
 
@@ -175,14 +177,14 @@ def _is_new(learned: Learned, result: _Result) -> bool:
 def _close(tx: Transaction, result: _Result) -> None:
     """Close the open items that the session has dealt with. An old session cannot close what was raised since."""
     at = max(each.at for each in result.read.sources)
-    for item in records.holding(tx, [result.open_items[n].id for n in result.found.closed]).values():
+    for item in records.valid_by_id(tx, [result.open_items[n].id for n in result.found.closed]).values():
         if item.valid_from <= at:
             end(tx, item, at, f"It was dealt with in the session {result.head.name!r}.")
 
 
-def _hand_off(tx: Transaction, head: Head, result: _Result, author: str, had: Set[str]) -> list[Finding]:
+def _hand_off(tx: Transaction, head: SessionState, result: _Result, author: str, had: Set[str]) -> list[Finding]:
     """Write the session's handoff, and return its new open items."""
-    old, read, found = handoffs.of_session(tx, head.id), result.read, result.found
+    old, read, found = handoffs.session_handoff(tx, head.id), result.read, result.found
     if not found.what or (old and old.by == "user" and not read.asked_after(old.created_at)):
         return []
     standing = {each.text for each in handoffs.distilled_from(tx, head.id) if each.open_item}
@@ -197,7 +199,7 @@ def _hand_off(tx: Transaction, head: Head, result: _Result, author: str, had: Se
         blockers=carried(old.blockers if old else (), found.blockers),
         artifacts=list(dict.fromkeys([*found.artifacts, *(old.artifacts if old else ())]))[:_LISTED],
     )
-    keep_handoff(tx, head, text, result.by, author, max(each.at for each in read.sources))
+    store_handoff(tx, head, text, result.by, author, max(each.at for each in read.sources))
     return [_finding(each, read, open_item=True) for each in (*found.blockers, *found.next)]
 
 
@@ -213,5 +215,5 @@ def _finding(learned: Learned, read: Material, *, open_item: bool) -> Finding:
     at = local_time(said.at, said.utc_offset)
     found = Finding(learned.text, learned.kind, author, at, learned.importance, open_item, said.id, assistants)
     given = cast(dict[str, Any], said.message)
-    tags, metadata = identifying(given.get("tags") or (), given.get("metadata") or {})
+    tags, metadata = select_labels(given.get("tags") or (), given.get("metadata") or {})
     return replace(found, tags=tags, metadata=metadata)

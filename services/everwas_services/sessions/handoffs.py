@@ -19,63 +19,65 @@ from everwas.models.handoffs import (
 from everwas.selection import digest
 from everwas_graph.handles import Source, Tenant, Transaction
 from everwas_graph.sessions import handoffs, log
-from everwas_graph.sessions.log import Head
+from everwas_graph.sessions.log import SessionState
 from everwas_services.jobs.workers import Workers
-from everwas_services.paging import Paging, time_and_id_in
+from everwas_services.paging import Paging, cursor_time_and_id
 from everwas_services.records.redaction import Redactor
-from everwas_services.sessions.outputs import Finding, keep_findings, keep_handoff
+from everwas_services.sessions.outputs import Finding, store_findings, store_handoff
 
 # The handoffs that callers write and read.
 
 
-def create(tenant: Tenant, workers: Workers, wanted: HandoffInput) -> Handoff:
+def create_handoff(tenant: Tenant, workers: Workers, wanted: HandoffInput) -> Handoff:
     writer = tenant.writer(wanted.scope)
     clean = Redactor()
-    text = redacted(wanted, clean)
+    text = redact_handoff(wanted, clean)
     session = wanted.session or f"handoff-{tenant.receipt.id[:12] if tenant.receipt else secrets.token_hex(6)}"
 
     def store(tx: Transaction) -> tuple[Handoff, list[str]]:
-        head = log.get_or_new(tx, session)
+        head = log.get_or_new_session(tx, session)
         head.active_at = tx.now
         log.save(tx, head)
-        return hand_off(tx, head, text, tenant.access.name)
+        return store_user_handoff(tx, head, text, tenant.access.name)
 
     handoff, items = writer.transaction(store)
     workers.wait_for(writer, items, ["index"])
     return handoff.model_copy(update={"redacted": dict(clean.found)})
 
 
-def redacted(text: HandoffText, clean: Redactor) -> HandoffText:
+def redact_handoff(text: HandoffText, clean: Redactor) -> HandoffText:
     return HandoffText.model_construct(**clean(text.model_dump(include=set(HandoffText.model_fields))))
 
 
-def hand_off(tx: Transaction, head: Head, text: HandoffText, author: str) -> tuple[Handoff, list[str]]:
+def store_user_handoff(
+    tx: Transaction, head: SessionState, text: HandoffText, author: str
+) -> tuple[Handoff, list[str]]:
     """Store a caller's handoff for a saved session. Also return the ids of its new open items."""
     items = [Finding(each, "problem", author, tx.now, importance=4, open_item=True) for each in text.blockers]
     items += [Finding(each, "note", author, tx.now, open_item=True) for each in text.next]
-    return keep_handoff(tx, head, text, "user", author, tx.now), keep_findings(tx, head, items, "user")
+    return store_handoff(tx, head, text, "user", author, tx.now), store_findings(tx, head, items, "user")
 
 
-def listed(tenant: Tenant, scope: str | None, session: str | None, paging: Paging) -> HandoffPage:
+def list_handoffs(tenant: Tenant, scope: str | None, session: str | None, paging: Paging) -> HandoffPage:
     if session:
         one = tenant.one_scope(scope)
-        found = handoffs.of_session(one, log.id_of(one.scope, session))
+        found = handoffs.session_handoff(one, log.session_id(one.scope, session))
         return HandoffPage(handoffs=[found] if found else [])
     reader = tenant.reader(scope)
     page, cursor = paging.page(
-        lambda after, limit: handoffs.list_handoffs(reader, time_and_id_in(after), limit),
+        lambda after, limit: handoffs.list_handoffs(reader, cursor_time_and_id(after), limit),
         lambda each: [each.created_at.isoformat(), each.id],
     )
     return HandoffPage(handoffs=page, next_cursor=cursor)
 
 
-def latest(tenant: Tenant, scope: str | None) -> Handoff:
-    return newest(tenant.reader(scope))
+def latest_handoff(tenant: Tenant, scope: str | None) -> Handoff:
+    return require_handoff(tenant.reader(scope))
 
 
-def newest(source: Source, session_id: str | None = None) -> Handoff:
+def require_handoff(source: Source, session_id: str | None = None) -> Handoff:
     found = (
-        handoffs.of_session(source, session_id)
+        handoffs.session_handoff(source, session_id)
         if session_id
         else next(iter(handoffs.list_handoffs(source, None, 1)), None)
     )
@@ -84,8 +86,10 @@ def newest(source: Source, session_id: str | None = None) -> Handoff:
     return found
 
 
-def clean_up(tenant: Tenant, wanted: CleanUpInput) -> CleanedUp:
-    return CleanedUp(removed=tenant.writer(wanted.scope).transaction(lambda tx: handoffs.clean_up(tx, wanted.keep)))
+def clean_up_handoffs(tenant: Tenant, wanted: CleanUpInput) -> CleanedUp:
+    return CleanedUp(
+        removed=tenant.writer(wanted.scope).transaction(lambda tx: handoffs.clean_up_handoffs(tx, wanted.keep))
+    )
 
 
 # Working memory: a bounded buffer of notes for each scope.
@@ -108,14 +112,14 @@ class WorkingMemoryService:
 
     def load(self, tenant: Tenant, scope: str | None, session: str | None) -> WorkingMemory:
         def push(tx: Transaction) -> WorkingMemory:
-            handoff = newest(tx, session and log.id_of(tx.scope, session))
+            handoff = require_handoff(tx, session and log.session_id(tx.scope, session))
             parts = {
                 "Task": [handoff.what],
                 "Blocker": handoff.blockers,
                 "Next": handoff.next,
                 "Artifact": handoff.artifacts,
             }
-            closed = handoffs.lapsed(tx, log.id_of(tx.scope, handoff.session))
+            closed = handoffs.ended_texts(tx, log.session_id(tx.scope, handoff.session))
             new = {
                 _labelled(label, text): _LOADED[label]
                 for label, texts in parts.items()
@@ -157,7 +161,7 @@ class WorkingMemoryService:
         return WorkingMemory(notes=ranked[: self.capacity], evicted=ranked[self.capacity :])
 
 
-def loaded_ids(scope: str, lines: Collection[str]) -> list[str]:
+def loaded_note_ids(scope: str, lines: Collection[str]) -> list[str]:
     """The ids that notes loaded from these lines of a handoff would have, whichever part each line is in."""
     return [_note_id(scope, _labelled(label, line)) for label in _LOADED for line in lines]
 

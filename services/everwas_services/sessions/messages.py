@@ -17,9 +17,9 @@ from everwas.days import stored_offset
 from everwas.errors import Forbidden, InvalidInput
 from everwas.models.sessions import (
     AppendInput,
-    Chat,
     Format,
     MessageInput,
+    MessageOptions,
     MessagesReply,
     Sends,
     SessionEvent,
@@ -31,14 +31,14 @@ from everwas_graph.cypher import to_time
 from everwas_graph.handles import Tenant, Transaction, Writer
 from everwas_graph.records import Draft
 from everwas_graph.sessions import handoffs, log
-from everwas_graph.sessions.log import Head, Mark, Speaker
+from everwas_graph.sessions.log import MessageKey, SessionState, Speaker
 from everwas_pipelines import chat
 from everwas_pipelines.chat.alignment import Alignment, Sent, align, is_history, same
 from everwas_pipelines.chat.reading import parse
-from everwas_pipelines.names import head_of, name_key
-from everwas_services.memories.service import close_gap
-from everwas_services.records.erasure import without_erased
-from everwas_services.records.validity import settle_facts
+from everwas_pipelines.names import key_head, name_key
+from everwas_services.memories.service import rejudge_around
+from everwas_services.records.erasure import mask_erased_messages
+from everwas_services.records.validity import update_fact_validity
 
 # From the messages of a request to what the log needs to know of them.
 
@@ -47,7 +47,7 @@ _WORDS_COUNTED = 20
 
 
 @dataclass(eq=False)
-class Incoming:
+class IncomingMessage:
     """One message of a request. It is redacted only if it turns out to be new."""
 
     given: MessageInput
@@ -87,7 +87,7 @@ class Incoming:
         payload, found = self.redacted
         return bool(found) and parse(payload, self.format).parts != parse(self.given._sent, self.format).parts
 
-    def draft(self, head: Head, key_name: str, position: int, follows: str | None) -> Draft:
+    def draft(self, head: SessionState, key_name: str, position: int, follows: str | None) -> Draft:
         payload = self.redacted[0]
         reading = self.stored
         fields = cast(dict[str, Any], payload)
@@ -117,14 +117,16 @@ class Incoming:
         )
 
 
-def received(writer: Writer, session: str, wanted: Chat, messages: Sequence[MessageInput]) -> list[Incoming]:
+def received(
+    writer: Writer, session: str, wanted: MessageOptions, messages: Sequence[MessageInput]
+) -> list[IncomingMessage]:
     """The request's messages, after its `system` if it has one."""
     labelled = {f"messages.{n}": each for n, each in enumerate(messages)}
     if wanted.system is not None:
         labelled = {"system": MessageInput.model_validate({"role": "system", "content": wanted.system})} | labelled
     if format := wanted.format or chat.detect([each._sent for each in labelled.values()]):
         return _read(labelled, format)
-    head = log.get(writer.reader(), log.id_of(writer.scope, session))
+    head = log.get_session(writer.reader(), log.session_id(writer.scope, session))
     try:
         return _read(labelled, head.format if head else "openai" if wanted.system is None else "anthropic")
     except InvalidInput:
@@ -133,7 +135,7 @@ def received(writer: Writer, session: str, wanted: Chat, messages: Sequence[Mess
         raise
 
 
-def speakers(drafts: Sequence[Draft], messages: Sequence[Incoming]) -> list[Speaker]:
+def speakers(drafts: Sequence[Draft], messages: Sequence[IncomingMessage]) -> list[Speaker]:
     """People are asked about by their whole name or their first."""
     named = {each.id for each in messages if each.given.author or (each.given.role and each.given.name)}
     found = []
@@ -141,17 +143,17 @@ def speakers(drafts: Sequence[Draft], messages: Sequence[Incoming]) -> list[Spea
         key = name_key(name)
         first = key.split(" ")[0]
         keys = {key, first} if len(first) > 2 and first.isalpha() else {key}
-        found += [Speaker(head_of(each), each, name) for each in sorted(keys) if each]
+        found += [Speaker(key_head(each), each, name) for each in sorted(keys) if each]
     return found
 
 
-def _read(labelled: dict[str, MessageInput], format: Format) -> list[Incoming]:
+def _read(labelled: dict[str, MessageInput], format: Format) -> list[IncomingMessage]:
     for label, message in labelled.items():
         try:
             chat.check(message._sent, format)
         except InvalidInput as error:
             raise InvalidInput(f"{label}: {error}") from None
-    return [Incoming(each, format, chat.read(each._sent, format)) for each in labelled.values()]
+    return [IncomingMessage(each, format, chat.read(each._sent, format)) for each in labelled.values()]
 
 
 # Where a request's messages go in a session's tree: which are known, which are new, and which are left behind.
@@ -169,10 +171,10 @@ class Placing:
     """It reads the log and moves `head`, and leaves the writing to its caller."""
 
     tx: Transaction
-    head: Head
+    head: SessionState
     key_name: str
     drafts: list[Draft] = field(default_factory=list)
-    left: dict[str, Mark] = field(default_factory=dict)
+    left: dict[str, MessageKey] = field(default_factory=dict)
     revived: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The changes to the messages that come back to the current branch."""
 
@@ -181,7 +183,7 @@ class Placing:
         ended = {id: {"valid_to": to_time(each.valid_from), "reason": LEFT_BEHIND} for id, each in self.left.items()}
         return ended | self.revived
 
-    def align(self, turns: Sequence[Incoming], sends: Sends, *, asking: bool) -> None:
+    def align(self, turns: Sequence[IncomingMessage], sends: Sends, *, asking: bool) -> None:
         """Give the turns that are already on the branch their ids, and leave behind what they do not lead to."""
         if (sends == "new" and not asking) or not (turns and self.head.last):
             return
@@ -193,10 +195,14 @@ class Placing:
         if left := branch[alignment.kept :]:
             self.head.last, self.head.branched, self.left = left[0].follows, True, {each.id: each for each in left}
 
-    def extend(self, new: Sequence[Incoming], *, syncing: bool) -> list[str]:
+    def extend(self, new: Sequence[IncomingMessage], *, syncing: bool) -> list[str]:
         """Draft the messages that are not stored yet. Return the ids of the turns that extend the branch."""
         head, names = self.head, [id for each in new if each.source_id for id in self._names(each)]
-        known, placed, follows = log.marks(self.tx, names), dict[str, tuple[Incoming, str | None]](), head.last
+        known, placed, follows = (
+            log.message_keys(self.tx, names),
+            dict[str, tuple[IncomingMessage, str | None]](),
+            head.last,
+        )
         for each in new:
             if each.source_id:
                 each.id = self._named(each, known, placed, syncing=syncing)
@@ -209,15 +215,17 @@ class Placing:
                 placed[each.id] = each, None if each.instructs else follows
                 follows = follows if each.instructs else each.id
         if head.branched:
-            known |= log.marks(self.tx, [*placed, head.last or ""])
+            known |= log.message_keys(self.tx, [*placed, head.last or ""])
         self._draft(list(placed.values()), known)
         head.last = follows
         return [id for id, (each, _) in placed.items() if not each.instructs]
 
-    def _compare(self, turns: Sequence[Incoming], sends: Sends, asking: bool) -> tuple[list[Mark], Alignment]:
+    def _compare(
+        self, turns: Sequence[IncomingMessage], sends: Sends, asking: bool
+    ) -> tuple[list[MessageKey], Alignment]:
         head = self.head
 
-        def compared(branch: list[Mark], *, whole: bool = True) -> tuple[list[Mark], Alignment]:
+        def compared(branch: list[MessageKey], *, whole: bool = True) -> tuple[list[MessageKey], Alignment]:
             known = {print for each in branch for print in each.prints}
             sent = [each.sent(known) for each in turns]
             return branch, align(branch, sent, sends, whole=whole, asking=asking, sent_history=bool(head.sent_history))
@@ -236,15 +244,15 @@ class Placing:
                 return both, found
         return compared(log.branch(self.tx, head.id, head.start, head.length)[0])
 
-    def _names(self, message: Incoming) -> tuple[str, str]:
+    def _names(self, message: IncomingMessage) -> tuple[str, str]:
         """The id of the first message with its `source_id`, and its own if it is a later wording."""
         return self._id("named", message.source_id), self._id("named", message.source_id, message.fingerprint())
 
     def _named(
         self,
-        message: Incoming,
-        known: dict[str, Mark],
-        placed: dict[str, tuple[Incoming, str | None]],
+        message: IncomingMessage,
+        known: dict[str, MessageKey],
+        placed: dict[str, tuple[IncomingMessage, str | None]],
         *,
         syncing: bool,
     ) -> str:
@@ -258,10 +266,10 @@ class Placing:
         message.repeats_an_id = True
         return first
 
-    def _is_current(self, mark: Mark) -> bool:
+    def _is_current(self, mark: MessageKey) -> bool:
         return mark.current and mark.id not in self.left
 
-    def _draft(self, placed: Sequence[tuple[Incoming, str | None]], known: dict[str, Mark]) -> None:
+    def _draft(self, placed: Sequence[tuple[IncomingMessage, str | None]], known: dict[str, MessageKey]) -> None:
         head = self.head
         reached = known[head.last].position if head.last in known else -1
         for each, follows in placed:
@@ -285,8 +293,8 @@ class Placing:
 class Pins:
     """A request's instructions. Those of a sync take the place of those in force, and appended ones add to them."""
 
-    given: list[Incoming]
-    leading: list[Incoming]
+    given: list[IncomingMessage]
+    leading: list[IncomingMessage]
     in_force: dict[str, list[str]]
     """Their fingerprints, by id."""
     sends: Sends | None
@@ -294,18 +302,24 @@ class Pins:
 
     @classmethod
     def of(
-        cls, tx: Transaction, head: Head, incoming: Sequence[Incoming], sends: Sends | None, *, apart: bool
+        cls,
+        tx: Transaction,
+        head: SessionState,
+        incoming: Sequence[IncomingMessage],
+        sends: Sends | None,
+        *,
+        apart: bool,
     ) -> "Pins":
         """`apart` says that the first came as the request's `system`. Those already in force are given their ids."""
         given, replacing = [each for each in incoming if each.instructs], apart or sends is not None
         leading = list(takewhile(lambda each: each.instructs, incoming)) if replacing or not head.last else []
-        marks = log.marks(tx, [*head.leading, *head.inline]) if given else {}
+        marks = log.message_keys(tx, [*head.leading, *head.inline]) if given else {}
         by_print = {each: id for id, mark in marks.items() for each in mark.prints}
         for each in given if sends else given[:apart]:
             each.id = by_print.get(each.fingerprint(by_print))
         return cls(given, leading, {id: mark.prints for id, mark in marks.items()}, sends, replacing)
 
-    def apply(self, head: Head) -> bool:
+    def apply(self, head: SessionState) -> bool:
         """Call it once all have ids. Return whether anything changed."""
         before = head.leading, head.inline
         leading = [] if self.sends == "all" or (self.replacing and self.leading) else [*head.leading]
@@ -340,7 +354,7 @@ def follow_branch(placing: Placing) -> None:
     back = [each["position"] for id, each in placing.revived.items() if id not in placing.left]
     if withdrawn := handoffs.withdraw_distilled(tx, head.id, [each.id for each in left]):
         records.retract(tx, withdrawn, "live")
-        close_gap(tx, withdrawn)
+        rejudge_around(tx, withdrawn)
     # Regenerating an answer that yielded nothing is not worth the work.
     changed = [each.position for each in left if withdrawn or each.asks] + [n for n in back if n < head.harvested]
     if changed:
@@ -357,19 +371,19 @@ def moved_by(placing: Placing) -> Moved | None:
 
 def follow_in_personal_scope(moved: Moved, tx: Transaction) -> None:
     """Withdraw the preferences that came from the turns left behind, and bring back those of the revived ones."""
-    withdrawn, back = handoffs.personal(tx, moved.session, moved.left, moved.revived, LEFT_BEHIND)
+    withdrawn, back = handoffs.personal_memories(tx, moved.session, moved.left, moved.revived, LEFT_BEHIND)
     records.amend(tx, {id: {"reason": LEFT_BEHIND} for id in withdrawn})
     records.retract(tx, withdrawn, "live")
     records.amend(tx, {id: {"retracted_at": None, "reason": None} for id in back})
     if withdrawn or back:
-        close_gap(tx, withdrawn + back)
+        rejudge_around(tx, withdrawn + back)
 
 
 # Taking messages into a session's log: all of them, or those that a sync finds to be new.
 
 
 @dataclass(frozen=True)
-class Manner:
+class LogMode:
     sends: Sends | None = None
     """None appends without a sync."""
     asking: bool = False
@@ -385,16 +399,16 @@ class _Taken:
 
 
 def append(tenant: Tenant, session: str, wanted: AppendInput) -> MessagesReply:
-    return take(tenant, session, wanted, wanted.messages, Manner(after=wanted.after))[0]
+    return log_messages(tenant, session, wanted, wanted.messages, LogMode(after=wanted.after))[0]
 
 
 def sync(tenant: Tenant, session: str, wanted: SyncInput) -> MessagesReply:
-    return take(tenant, session, wanted, wanted.messages, Manner(wanted.sends))[0]
+    return log_messages(tenant, session, wanted, wanted.messages, LogMode(wanted.sends))[0]
 
 
-def take(
-    tenant: Tenant, session: str, wanted: Chat, given: Sequence[MessageInput], manner: Manner
-) -> tuple[MessagesReply, list[Incoming]]:
+def log_messages(
+    tenant: Tenant, session: str, wanted: MessageOptions, given: Sequence[MessageInput], manner: LogMode
+) -> tuple[MessagesReply, list[IncomingMessage]]:
     """Also return each message with its record's id."""
     writer, apart = tenant.writer(wanted.scope), wanted.system is not None
     incoming = received(writer, session, wanted, given)
@@ -402,7 +416,7 @@ def take(
     sure = [each.redacted for each in incoming] if manner.sends in (None, "new") else []
 
     def store(tx: Transaction) -> _Taken:
-        placing = Placing(tx, log.get_or_new(tx, session), tenant.access.name)
+        placing = Placing(tx, log.get_or_new_session(tx, session), tenant.access.name)
         if placing.head.personal and not tenant.access.may_use(placing.head.personal):
             raise Forbidden("This session feeds a personal scope that this key may not use. Start another session.")
         if wanted.personal and tenant.access.may_use(PERSONAL_SCOPE):
@@ -423,7 +437,7 @@ def take(
     return MessagesReply(ids=taken.ids[apart:], appended=len(stored), redacted=found, events=taken.events), incoming
 
 
-def _take(placing: Placing, incoming: Sequence[Incoming], manner: Manner, *, apart: bool) -> list[SessionEvent]:
+def _take(placing: Placing, incoming: Sequence[IncomingMessage], manner: LogMode, *, apart: bool) -> list[SessionEvent]:
     tx, head, events = placing.tx, placing.head, list[SessionEvent]()
     for each in incoming:
         each.id, each.repeats_an_id = None, False
@@ -440,29 +454,29 @@ def _take(placing: Placing, incoming: Sequence[Incoming], manner: Manner, *, apa
     if changes := placing.changes():
         events.append(head.event(tx.now, "branch_started", messages=len(placing.left.keys() - placing.revived.keys())))
         records.amend(tx, changes)
-        settle_facts(tx, list(changes))
-        log.cut_off(tx, [*fork, *(id for id in run if id in changes)])
+        update_fact_validity(tx, list(changes))
+        log.unlink_turns(tx, [*fork, *(id for id in run if id in changes)])
         follow_branch(placing)
     if manner.sends not in (None, "new"):
-        placing.drafts = without_erased(tx, head.erased, placing.drafts)
+        placing.drafts = mask_erased_messages(tx, head.erased, placing.drafts)
     events += _store(placing, incoming)
     records.chain(tx, [[*fork, *run]])
     if fork and (run or changes):
         # Their neighbours are part of what is indexed for them.
-        before = [each.follows for each in log.marks(tx, fork).values() if each.follows]
+        before = [each.follows for each in log.message_keys(tx, fork).values() if each.follows]
         jobs.enqueue(tx, [*fork, *before], ["index"], jobs.priority_for(len(run)))
     return events
 
 
-def _on_the_branch(tx: Transaction, head: Head, id: str) -> bool:
+def _on_the_branch(tx: Transaction, head: SessionState, id: str) -> bool:
     if id == head.last:
         return True
-    if (mark := log.turn_of(tx, head.id, id)) is None:
+    if (mark := log.turn_key(tx, head.id, id)) is None:
         raise InvalidInput("`after` is not the id of a turn in this session. It may have been cleared.")
     return mark.current
 
 
-def _take_aside(placing: Placing, incoming: Sequence[Incoming], after: str) -> list[SessionEvent]:
+def _take_aside(placing: Placing, incoming: Sequence[IncomingMessage], after: str) -> list[SessionEvent]:
     """A reply that comes after its question was edited away belongs with that question."""
     tx, head, last = placing.tx, placing.head, placing.head.last
     head.last = after
@@ -472,7 +486,7 @@ def _take_aside(placing: Placing, incoming: Sequence[Incoming], after: str) -> l
     return _store(placing, incoming)
 
 
-def _store(placing: Placing, incoming: Sequence[Incoming]) -> list[SessionEvent]:
+def _store(placing: Placing, incoming: Sequence[IncomingMessage]) -> list[SessionEvent]:
     tx, head, drafts = placing.tx, placing.head, placing.drafts
     if not drafts:
         return []
@@ -491,8 +505,8 @@ def _store(placing: Placing, incoming: Sequence[Incoming]) -> list[SessionEvent]
 
 def reread(session: str, tx: Transaction) -> None:
     """Make them searchable, and have the session distilled again from the first of them."""
-    found = list(filter(_is_valid, log.misread(tx, session)))
-    if not (found and (head := log.get(tx, session))):
+    found = list(filter(_is_valid, log.misread_messages(tx, session)))
+    if not (found and (head := log.get_session(tx, session))):
         return
     changes = {}
     for said in found:
@@ -513,7 +527,7 @@ def reread(session: str, tx: Transaction) -> None:
     log.save(tx, head)
 
 
-def _is_valid(said: log.Said) -> bool:
+def _is_valid(said: log.LoggedMessage) -> bool:
     try:
         chat.check(said.message, "responses")
     except InvalidInput:

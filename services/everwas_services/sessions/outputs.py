@@ -10,13 +10,13 @@ from pydantic import JsonValue
 from everwas.days import local_time
 from everwas.models.base import Kind
 from everwas.models.handoffs import Handoff, HandoffText
-from everwas.models.memories import Particulars
+from everwas.models.memories import MemoryOptions
 from everwas.selection import digest
 from everwas_graph import jobs, records, verdicts
 from everwas_graph.handles import Transaction
 from everwas_graph.records import Draft
 from everwas_graph.sessions import handoffs
-from everwas_graph.sessions.log import Head
+from everwas_graph.sessions.log import SessionState
 from everwas_graph.verdicts import MemoryEdge
 from everwas_services.jobs.judge import wording_key
 from everwas_services.memories.drafts import draft, new_id
@@ -45,10 +45,10 @@ class Finding:
     """Those of its message's that say whom or what it is about."""
 
 
-def keep_findings(tx: Transaction, head: Head, findings: Sequence[Finding], by: By) -> list[str]:
+def store_findings(tx: Transaction, head: SessionState, findings: Sequence[Finding], by: By) -> list[str]:
     """Store them, with their judging owed. Return the new memories' ids."""
     wanted = any(each.open_item for each in findings)
-    standing = handoffs.flagged(tx, "open_item", OPEN_ITEMS_READ) if wanted else []
+    standing = handoffs.flagged_memories(tx, "open_item", OPEN_ITEMS_READ) if wanted else []
     still_open = {wording_key(tx.scope, each.text): each.id for each in standing}
     drafts, links, repeated = list[Draft](), list[MemoryEdge](), list[str]()
     for each in findings:
@@ -67,7 +67,7 @@ def keep_findings(tx: Transaction, head: Head, findings: Sequence[Finding], by: 
     return ids
 
 
-def keep_personal(tx: Transaction, head: Head, findings: Sequence[Finding]) -> list[str]:
+def keep_personal(tx: Transaction, head: SessionState, findings: Sequence[Finding]) -> list[str]:
     """Like `keep_findings`, in another scope than the session's, and safe to repeat.
 
     No edge may cross scopes, so each names its message by `source_id` and `learned_in`.
@@ -85,13 +85,13 @@ def keep_personal(tx: Transaction, head: Head, findings: Sequence[Finding]) -> l
     return ids
 
 
-def keep_summary(tx: Transaction, head: Head, text: str, author: str) -> list[str]:
+def store_summary(tx: Transaction, head: SessionState, text: str, author: str) -> list[str]:
     """Make this the session's summary, and return the ids of the memories that change. The caller saves `head`.
 
     It is never judged, as one session's summary does not outdate another's. Sessions with the same summary share it.
     """
     wording, old = wording_key(tx.scope, text), head.summary
-    same, alone = handoffs.summaries(tx, wording, old)
+    same, alone = handoffs.find_summary(tx, wording, old)
     if same and same == old:
         return []
     if old and alone and not same:
@@ -110,15 +110,15 @@ def keep_summary(tx: Transaction, head: Head, text: str, author: str) -> list[st
     return [head.summary]
 
 
-def keep_handoff(tx: Transaction, head: Head, text: HandoffText, by: By, author: str, at: datetime) -> Handoff:
+def store_handoff(tx: Transaction, head: SessionState, text: HandoffText, by: By, author: str, at: datetime) -> Handoff:
     fields = text.model_dump(include=set(HandoffText.model_fields))
     handoff = Handoff(id=new_id(), scope=tx.scope, session=head.name, by=by, author=author, created_at=at, **fields)
-    handoffs.put(tx, head.id, handoff)
+    handoffs.put_handoff(tx, head.id, handoff)
     return handoff
 
 
-def _draft(tx: Transaction, head: Head, id: str, found: Finding, **more: object) -> Draft:
-    given = Particulars(
+def _draft(tx: Transaction, head: SessionState, id: str, found: Finding, **more: object) -> Draft:
+    given = MemoryOptions(
         author=found.author,
         occurred_at=found.at,
         kind=found.kind,

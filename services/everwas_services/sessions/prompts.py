@@ -13,33 +13,33 @@ from everwas.models.records import Record
 from everwas.models.search import Hit, SearchInput, SearchReply
 from everwas.models.sessions import (
     DEFAULT_MAX_TOKENS,
-    Budget,
     Checkpoint,
     CompactInput,
     CompactReply,
     Format,
     Prompt,
     PromptInput,
+    PromptLimits,
     SessionEvent,
     Snapshot,
 )
 from everwas.protocols import Summariser, TokenCounter, Turn
 from everwas_graph.handles import Reader, Tenant, Transaction
 from everwas_graph.sessions import log as sessions_log
-from everwas_graph.sessions.log import Head
+from everwas_graph.sessions.log import SessionState
 from everwas_pipelines import chat, distilling
 from everwas_pipelines.chat import Count
-from everwas_pipelines.llm.calls import Count as Usage
+from everwas_pipelines.llm.calls import UsageCounter as Usage
 from everwas_pipelines.llm.prompts import well_formed
 from everwas_pipelines.llm.tasks import Llm
 from everwas_pipelines.redaction import redact
-from everwas_pipelines.tokens import estimate_tokens
-from everwas_services.jobs.workers import cause_of
+from everwas_pipelines.text.tokens import estimate_tokens
+from everwas_services.jobs.workers import describe_failure
 from everwas_services.models.llms import LanguageModels
 from everwas_services.search.pipeline import SearchPipeline
 from everwas_services.sessions import messages as sessions_messages
 from everwas_services.sessions import service
-from everwas_services.sessions.messages import Incoming
+from everwas_services.sessions.messages import IncomingMessage
 from everwas_services.telemetry import loggable
 
 # Finds the compacted turns and the memories that bear on a chat's latest question.
@@ -50,7 +50,7 @@ _SHORT_REPLY = 3
 _MEMORIES = 5
 
 
-def recalled(tenant: Tenant, recall: SearchPipeline, head: Head, view: chat.View) -> list[Record]:
+def recalled(tenant: Tenant, recall: SearchPipeline, head: SessionState, view: chat.View) -> list[Record]:
     """Best first. Nothing is brought back that the prompt has already."""
     if not (query := _question(view)):
         return []
@@ -87,7 +87,7 @@ def _question(view: chat.View) -> str:
 log = logging.getLogger(__name__)
 
 
-def counting(counter: TokenCounter | None) -> Count:
+def token_counter(counter: TokenCounter | None) -> Count:
     if counter is None:
         return estimate_tokens
 
@@ -95,7 +95,7 @@ def counting(counter: TokenCounter | None) -> Count:
         try:
             return max(0, int(counter.count(text)))
         except Exception as error:
-            raise InvalidInput(f"EVERWAS_TOKEN_COUNTER failed. {cause_of(error)}") from error
+            raise InvalidInput(f"EVERWAS_TOKEN_COUNTER failed. {describe_failure(error)}") from error
 
     return count
 
@@ -118,7 +118,7 @@ class Summarising:
                 if (summary := self._by_model(previous, turns, max_tokens)) is not None:
                     return redact(well_formed(summary))[0]
             except Exception as error:
-                self.fault = f"The summariser failed, so rules wrote the summary. {cause_of(error)}"
+                self.fault = f"The summariser failed, so rules wrote the summary. {describe_failure(error)}"
                 log.warning("The summariser failed, so rules wrote a summary. %s", loggable(error))
         self.by = "rules"
         return distilling.summarise(previous, turns, max_tokens, self.count)
@@ -147,7 +147,7 @@ _SNAPSHOT_ITEMS = 1000
 class _Chat:
     """A session as a prompt for one budget sees it."""
 
-    head: Head
+    head: SessionState
     view: chat.View
     format: Format
     max_tokens: int
@@ -164,10 +164,10 @@ class PromptService:
     def prompt(self, tenant: Tenant, session: str, wanted: PromptInput) -> Prompt:
         events = list[SessionEvent]()
         redacted = dict[str, int]()
-        own = list[Incoming]()
+        own = list[IncomingMessage]()
         if wanted.messages:
-            manner = sessions_messages.Manner(wanted.sends, asking=True)
-            taken, own = sessions_messages.take(tenant, session, wanted, wanted.messages, manner)
+            manner = sessions_messages.LogMode(wanted.sends, asking=True)
+            taken, own = sessions_messages.log_messages(tenant, session, wanted, wanted.messages, manner)
             events = taken.events
             redacted = taken.redacted
         found = _open(tenant.one_scope(wanted.scope), session, wanted, own[0].format if own else wanted.format)
@@ -194,33 +194,35 @@ class PromptService:
 
     def snapshot(self, tenant: Tenant, session: str, scope: str | None, max_tokens: int | None) -> Snapshot:
         reader = tenant.one_scope(scope)
-        budget = Budget(max_tokens=max_tokens)
+        budget = PromptLimits(max_tokens=max_tokens)
         found = _open(reader, session, budget)
         head = found.head
         built = chat.build(self._unrecorded(found, budget), found.format, found.max_tokens, self.count)
         stored = sessions_log.latest_checkpoints(reader, head.id, head.start, _SNAPSHOT_ITEMS)
         return Snapshot(
             session=head.to_model(),
-            messages=[each.message for each in sessions_log.latest(reader, head.id, head.start, _SNAPSHOT_ITEMS)],
+            messages=[
+                each.message for each in sessions_log.latest_messages(reader, head.id, head.start, _SNAPSHOT_ITEMS)
+            ],
             prompt=_prompt(built, found),
             tokens=built.tokens,
             checkpoints=[each.checkpoint for each in reversed(stored)],
-            events=sessions_log.events(reader, head.id, head.events - _SNAPSHOT_ITEMS, head.events),
+            events=sessions_log.list_events(reader, head.id, head.events - _SNAPSHOT_ITEMS, head.events),
         )
 
-    def _unrecorded(self, found: _Chat, limits: Budget) -> chat.View:
+    def _unrecorded(self, found: _Chat, limits: PromptLimits) -> chat.View:
         """Compacted by the rules alone, as no model is paid for a summary that is not kept."""
         outcome = self._attempt(found, limits, Summarising(self.count), force=False)
         return outcome.view if isinstance(outcome, chat.Compacted) else found.view
 
     def _attempt(
-        self, found: _Chat, limits: Budget, summarising: Summarising, *, force: bool
+        self, found: _Chat, limits: PromptLimits, summarising: Summarising, *, force: bool
     ) -> chat.Compacted | chat.Skipped:
         room = found.max_tokens - found.recall_tokens
         return chat.compact(found.view, found.format, limits, room, self.count, summarising, force=force)
 
     def _compact(
-        self, tenant: Tenant, found: _Chat, limits: Budget, *, force: bool, quiet: bool
+        self, tenant: Tenant, found: _Chat, limits: PromptLimits, *, force: bool, quiet: bool
     ) -> tuple[chat.View, CompactReply]:
         """The summary is written with no lock held. If its branch is left meanwhile, it simply never counts."""
         writer = tenant.writer(found.head.scope)
@@ -233,7 +235,7 @@ class PromptService:
         before, after = (chat.measure(each, found.format, self.count) for each in (found.view, view))
 
         def record(tx: Transaction) -> CompactReply:
-            head = service.existing(tx, found.head.name)
+            head = service.require_session(tx, found.head.name)
             checkpoint = None
             if head.erased != found.head.erased:
                 # The summary may retell words that have been erased since it was begun.
@@ -254,27 +256,27 @@ class PromptService:
         return view, writer.transaction(record)
 
 
-def _open(reader: Reader, session: str, budget: Budget, format: Format | None = None) -> _Chat:
-    head = service.existing(reader, session)
+def _open(reader: Reader, session: str, budget: PromptLimits, format: Format | None = None) -> _Chat:
+    head = service.require_session(reader, session)
     stored = sessions_log.latest_checkpoints(
         reader, head.id, head.start, 1, at_least=_CLOSE_BUDGET * (budget.max_tokens or 0)
     )
     checkpoint, ask = stored[0] if stored else (None, None)
-    pinned = sessions_log.by_id(reader, [*head.leading, *head.inline, *filter(None, [ask])])
+    pinned = sessions_log.messages_by_id(reader, [*head.leading, *head.inline, *filter(None, [ask])])
     view = chat.View(
         leading=[_entry(pinned[id]) for id in head.leading],
         inline=[_entry(pinned[id]) for id in head.inline],
         summary=checkpoint.summary if checkpoint else None,
         ask=_entry(pinned[ask]) if ask else None,
         tail=list(
-            map(_entry, sessions_log.turns(reader, head.id, checkpoint.through + 1 if checkpoint else head.start))
+            map(_entry, sessions_log.turns_from(reader, head.id, checkpoint.through + 1 if checkpoint else head.start))
         ),
     )
     max_tokens = budget.max_tokens or DEFAULT_MAX_TOKENS
     return _Chat(head, view, format or head.format, max_tokens, _recall_tokens(budget, max_tokens))
 
 
-def _recall_tokens(budget: Budget, max_tokens: int) -> int:
+def _recall_tokens(budget: PromptLimits, max_tokens: int) -> int:
     if not budget.recall:
         return 0
     if budget.recall_tokens and budget.recall_tokens >= max_tokens:
@@ -282,7 +284,7 @@ def _recall_tokens(budget: Budget, max_tokens: int) -> int:
     return budget.recall_tokens or min(int(_RECALL_SHARE * max_tokens), _MOST_RECALL_TOKENS)
 
 
-def _entry(said: sessions_log.Said) -> chat.Entry:
+def _entry(said: sessions_log.LoggedMessage) -> chat.Entry:
     return chat.Entry(said.id, said.position, said.message, said.format, said.redacted, said.prompted)
 
 
@@ -295,12 +297,12 @@ def _keep(tx: Transaction, found: _Chat, made: chat.Compacted, summarising: Summ
         by=summarising.by,
         created_at=tx.now,
     )
-    stored = sessions_log.Stored(checkpoint, made.view.ask.id if made.view.ask else None)
+    stored = sessions_log.StoredCheckpoint(checkpoint, made.view.ask.id if made.view.ask else None)
     sessions_log.add_checkpoint(tx, found.head.id, stored, last=made.last.id, forced=forced)
     return checkpoint
 
 
-def _with_own_copies(view: chat.View, own: Mapping[str | None, Incoming]) -> chat.View:
+def _with_own_copies(view: chat.View, own: Mapping[str | None, IncomingMessage]) -> chat.View:
     """Redaction can break a link or a signature, so a client gets back the very messages that it sent."""
 
     def swapped(entries: Sequence[chat.Entry]) -> list[chat.Entry]:

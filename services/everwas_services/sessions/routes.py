@@ -22,18 +22,18 @@ from everwas.models.sessions import (
     AppendInput,
     CompactInput,
     CompactReply,
-    Eventful,
     EventPage,
     MessagePage,
     MessagesReply,
     Prompt,
     PromptInput,
+    ReplyWithEvents,
     SessionPage,
     Snapshot,
     SyncInput,
     Tokens,
 )
-from everwas_services.access.gate import At, Caller, NameFilter, Paged, part, router
+from everwas_services.access.gate import AtMoment, Caller, NameFilter, Paged, part, router
 from everwas_services.jobs.workers import Workers
 from everwas_services.limits import Limits
 from everwas_services.sessions import handoffs, messages, service
@@ -51,7 +51,7 @@ routes = router("sessions")
 @routes.get("/sessions")
 def list_sessions(caller: Caller, paging: Paged, scope: NameFilter = None) -> SessionPage:
     """The most recently active first."""
-    return service.listed(caller, scope, paging)
+    return service.list_sessions(caller, scope, paging)
 
 
 @routes.post("/sessions/{id:path}/messages", status_code=202)
@@ -67,22 +67,22 @@ def sync_messages(id: Name, body: SyncInput, caller: Caller) -> MessagesReply:
 
 
 @routes.get("/sessions/{id:path}/messages")
-def list_messages(id: Name, caller: Caller, paging: Paged, moment: At, scope: NameFilter = None) -> MessagePage:
+def list_messages(id: Name, caller: Caller, paging: Paged, moment: AtMoment, scope: NameFilter = None) -> MessagePage:
     """A session's history, oldest first. `include_retired` adds the branches that were left behind."""
-    return service.history(caller, id, scope, paging, moment)
+    return service.list_messages(caller, id, scope, paging, moment)
 
 
 @routes.delete("/sessions/{id:path}/messages")
-def clear_session(id: Name, caller: Caller, scope: NameFilter = None) -> Eventful:
+def clear_session(id: Name, caller: Caller, scope: NameFilter = None) -> ReplyWithEvents:
     """Empty a session. Its messages can still be read with `known_at`."""
-    return service.clear(caller, id, scope)
+    return service.clear_session(caller, id, scope)
 
 
 @routes.post("/sessions/{id:path}/prompt")
 def get_prompt(id: Name, body: PromptInput, caller: Caller, limits: _Limits, prompts: _PromptService) -> Prompt:
     """The history, ready for a model, and compacted if need be."""
     if body.messages:
-        limits.admit_more(caller)
+        limits.admit_write(caller)
     return prompts.prompt(caller, id, body)
 
 
@@ -95,7 +95,7 @@ def compact_session(id: Name, body: CompactInput, caller: Caller, prompts: _Prom
 @routes.get("/sessions/{id:path}/events")
 def list_events(id: Name, caller: Caller, paging: Paged, scope: NameFilter = None) -> EventPage:
     """Oldest first."""
-    return service.events(caller, id, scope, paging)
+    return service.list_events(caller, id, scope, paging)
 
 
 @routes.get("/sessions/{id:path}/snapshot")
@@ -116,7 +116,7 @@ handoff_routes = router("continuity")
 @handoff_routes.post("/context")
 def start_context(body: StartInput, caller: Caller, prompts: _PromptService) -> StartContext:
     """What a new session should know: recent sessions, confirmed knowledge and open items."""
-    return service.start(caller, prompts.count, body)
+    return service.start_context(caller, prompts.count, body)
 
 
 @handoff_routes.post(
@@ -124,7 +124,7 @@ def start_context(body: StartInput, caller: Caller, prompts: _PromptService) -> 
 )
 def end_session(id: Name, body: EndInput, caller: Caller, workers: _Workers, response: Response) -> Distilled:
     """Distil what is new in a session into its summary, its handoff and durable memories."""
-    reply, done = service.end(caller, workers, id, body)
+    reply, done = service.end_session(caller, workers, id, body)
     response.status_code = 200 if done else 202
     return reply
 
@@ -132,24 +132,24 @@ def end_session(id: Name, body: EndInput, caller: Caller, workers: _Workers, res
 @handoff_routes.post("/handoffs", status_code=201)
 def create_handoff(body: HandoffInput, caller: Caller, workers: _Workers) -> Handoff:
     """Say where a session's work stands."""
-    return handoffs.create(caller, workers, body)
+    return handoffs.create_handoff(caller, workers, body)
 
 
 @handoff_routes.get("/handoffs")
 def list_handoffs(caller: Caller, paging: Paged, scope: NameFilter = None, session: NameFilter = None) -> HandoffPage:
     """Each session's handoff, newest first."""
-    return handoffs.listed(caller, scope, session, paging)
+    return handoffs.list_handoffs(caller, scope, session, paging)
 
 
 @handoff_routes.get("/handoffs/latest")
 def latest_handoff(caller: Caller, scope: NameFilter = None) -> Handoff:
-    return handoffs.latest(caller, scope)
+    return handoffs.latest_handoff(caller, scope)
 
 
 @handoff_routes.post("/handoffs/cleanup")
 def clean_up_handoffs(body: CleanUpInput, caller: Caller) -> CleanedUp:
     """Remove all but a scope's newest handoffs. Their open items stay."""
-    return handoffs.clean_up(caller, body)
+    return handoffs.clean_up_handoffs(caller, body)
 
 
 @handoff_routes.post("/working-memory", status_code=201)

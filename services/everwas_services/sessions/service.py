@@ -10,48 +10,48 @@ from itertools import islice
 from everwas.errors import InvalidInput, NotFound, Unavailable
 from everwas.models.handoffs import Distilled, EndInput, Recap, StartContext, StartInput
 from everwas.models.memories import BATCH_SECONDS, Memory
-from everwas.models.sessions import Eventful, EventPage, MessagePage, SessionPage
+from everwas.models.sessions import EventPage, MessagePage, ReplyWithEvents, SessionPage
 from everwas.selection import Moment
 from everwas_graph import jobs, records
 from everwas_graph.handles import Reader, Source, Tenant, Transaction
 from everwas_graph.jobs import Priority
 from everwas_graph.sessions import handoffs
 from everwas_graph.sessions import log as sessions_log
-from everwas_graph.sessions.log import Head
+from everwas_graph.sessions.log import SessionState
 from everwas_graph.system import System
 from everwas_pipelines import briefing, distilling
 from everwas_pipelines.chat import Count
 from everwas_pipelines.distilling.sentences import without
 from everwas_services.jobs.workers import Workers
-from everwas_services.paging import BAD_CURSOR, Paging, time_and_id_in
+from everwas_services.paging import BAD_CURSOR, Paging, cursor_time_and_id
 from everwas_services.records.redaction import Redactor
-from everwas_services.records.validity import settle
-from everwas_services.sessions.distiller import material
-from everwas_services.sessions.handoffs import hand_off, redacted
-from everwas_services.sessions.outputs import keep_summary
+from everwas_services.records.validity import update_validity
+from everwas_services.sessions.distiller import read_material
+from everwas_services.sessions.handoffs import redact_handoff, store_user_handoff
+from everwas_services.sessions.outputs import store_summary
 
 # Listing sessions, reading their messages and events, and clearing them.
 
 
-def existing(source: Source, name: str) -> Head:
-    if head := sessions_log.get(source, sessions_log.id_of(source.scope, name)):
+def require_session(source: Source, name: str) -> SessionState:
+    if head := sessions_log.get_session(source, sessions_log.session_id(source.scope, name)):
         return head
     raise NotFound(f"There is no such session in the scope {source.scope!r}.")
 
 
-def listed(tenant: Tenant, scope: str | None, paging: Paging) -> SessionPage:
+def list_sessions(tenant: Tenant, scope: str | None, paging: Paging) -> SessionPage:
     reader = tenant.reader(scope)
     found, cursor = paging.page(
-        lambda after, limit: sessions_log.listed(reader, time_and_id_in(after), limit),
+        lambda after, limit: sessions_log.list_sessions(reader, cursor_time_and_id(after), limit),
         lambda head: [head.active_at.isoformat(), head.id],
     )
     return SessionPage(sessions=[head.to_model() for head in found], next_cursor=cursor)
 
 
-def history(tenant: Tenant, session: str, scope: str | None, paging: Paging, moment: Moment) -> MessagePage:
+def list_messages(tenant: Tenant, session: str, scope: str | None, paging: Paging, moment: Moment) -> MessagePage:
     reader = tenant.one_scope(scope).at(moment)
     start = _number(paging)
-    head = existing(reader, session)
+    head = require_session(reader, session)
     found = sessions_log.history(
         reader, head.id, start if moment.known_at else max(start, head.start), paging.limit + 1
     )
@@ -64,24 +64,24 @@ def history(tenant: Tenant, session: str, scope: str | None, paging: Paging, mom
     )
 
 
-def events(tenant: Tenant, session: str, scope: str | None, paging: Paging) -> EventPage:
+def list_events(tenant: Tenant, session: str, scope: str | None, paging: Paging) -> EventPage:
     reader = tenant.one_scope(scope)
     start = _number(paging)
-    head = existing(reader, session)
+    head = require_session(reader, session)
     stop = start + paging.limit
-    found = sessions_log.events(reader, head.id, start, stop)
+    found = sessions_log.list_events(reader, head.id, start, stop)
     return EventPage(events=found, next_cursor=str(stop) if stop < head.events else None)
 
 
-def clear(tenant: Tenant, session: str, scope: str | None) -> Eventful:
+def clear_session(tenant: Tenant, session: str, scope: str | None) -> ReplyWithEvents:
     """Its checkpoints lapse with its messages. What was distilled from it stays."""
 
-    def empty(tx: Transaction) -> Eventful:
-        old = existing(tx, session)
-        ids = sessions_log.ids_from(tx, old.id, old.start)
+    def empty(tx: Transaction) -> ReplyWithEvents:
+        old = require_session(tx, session)
+        ids = sessions_log.message_ids_from(tx, old.id, old.start)
         records.retract(tx, ids, "bulk")
-        settle(tx, ids)
-        head = Head(old.id, old.name, old.scope, old.created_at, old.active_at, old.format, events=old.events)
+        update_validity(tx, ids)
+        head = SessionState(old.id, old.name, old.scope, old.created_at, old.active_at, old.format, events=old.events)
         head.length = head.start = head.distilled = head.harvested = old.length
         head.clears = old.clears + 1
         head.personal = old.personal
@@ -89,7 +89,7 @@ def clear(tenant: Tenant, session: str, scope: str | None) -> Eventful:
         head.erased = old.erased
         event = head.event(tx.now, "session_cleared", messages=len(ids))
         sessions_log.save(tx, head, [event])
-        return Eventful(events=[event])
+        return ReplyWithEvents(events=[event])
 
     return tenant.writer(scope).transaction(empty)
 
@@ -111,25 +111,25 @@ _LONGEST_PAUSE = 60
 _AT_ONCE = 500
 
 
-def end(tenant: Tenant, workers: Workers, session: str, wanted: EndInput) -> tuple[Distilled, bool]:
+def end_session(tenant: Tenant, workers: Workers, session: str, wanted: EndInput) -> tuple[Distilled, bool]:
     """Also return whether all is done. The session can go on afterwards, and be ended again."""
     writer = tenant.writer(wanted.scope)
     clean = Redactor()
     author = tenant.access.name
     summary = clean(wanted.summary)
-    handoff = wanted.handoff and redacted(wanted.handoff, clean)
+    handoff = wanted.handoff and redact_handoff(wanted.handoff, clean)
 
-    def begin(tx: Transaction) -> Head:
-        head = sessions_log.get_or_new(tx, session) if summary or handoff else existing(tx, session)
+    def begin(tx: Transaction) -> SessionState:
+        head = sessions_log.get_or_new_session(tx, session) if summary or handoff else require_session(tx, session)
         if summary or handoff:
             head.active_at = tx.now
         _owe(tx, head, "live")
         if summary:
             head.summarised_at = tx.now
-            keep_summary(tx, head, summary, author)
+            store_summary(tx, head, summary, author)
             sessions_log.save(tx, head)
         if handoff:
-            hand_off(tx, head, handoff, author)
+            store_user_handoff(tx, head, handoff, author)
         return head
 
     head = writer.transaction(begin)
@@ -138,18 +138,18 @@ def end(tenant: Tenant, workers: Workers, session: str, wanted: EndInput) -> tup
     if wanted.wait and not workers.wait_for(writer, [head.id], ["distil"], _DISTILLING_SECONDS):
         ids = [each.id for each in handoffs.distilled_from(reader, head.id)]
         done = not workers.wait_for(writer, ids, ["judge", "index"], BATCH_SECONDS)
-    head, memories = existing(reader, session), handoffs.distilled_from(reader, head.id)
+    head, memories = require_session(reader, session), handoffs.distilled_from(reader, head.id)
     reply = Distilled(
         session=head.to_model(),
         summary=next((each for each in memories if each.id == head.summary), None),
-        handoff=handoffs.of_session(reader, head.id),
+        handoff=handoffs.session_handoff(reader, head.id),
         memories=[each for each in memories if each.kind != "session_summary"],
         redacted=clean.found,
     )
     return reply, done
 
 
-def _owe(tx: Transaction, head: Head, priority: Priority) -> None:
+def _owe(tx: Transaction, head: SessionState, priority: Priority) -> None:
     head.written_at = None
     sessions_log.save(tx, head)
     if head.distilled < head.length:
@@ -183,7 +183,7 @@ class QuietSessions:
             self._closed.wait(0 if len(found) == _AT_ONCE else min(_LONGEST_PAUSE, max(self._seconds / 4, 0.25)))
 
     def _end(self, id: str, tx: Transaction) -> None:
-        head = sessions_log.get(tx, id)
+        head = sessions_log.get_session(tx, id)
         if head and head.written_at and head.written_at <= tx.now - timedelta(seconds=self._seconds):
             _owe(tx, head, "bulk")
 
@@ -198,7 +198,7 @@ _SHORTEST_ITEM = 10
 _ARTIFACTS = 8
 
 
-def start(tenant: Tenant, count: Count, wanted: StartInput) -> StartContext:
+def start_context(tenant: Tenant, count: Count, wanted: StartInput) -> StartContext:
     reader = tenant.reader(wanted.scope)
     most = min(1000, wanted.max_tokens // _SHORTEST_ITEM)
     recaps: dict[str, Recap] = {}
@@ -209,35 +209,37 @@ def start(tenant: Tenant, count: Count, wanted: StartInput) -> StartContext:
         if len(recaps) == wanted.sessions:
             break
     sure = [
-        *handoffs.flagged(reader, "pinned", most),
-        *(each for each in handoffs.flagged(reader, "confirmed", most) if _trusted(each)),
+        *handoffs.flagged_memories(reader, "pinned", most),
+        *(each for each in handoffs.flagged_memories(reader, "confirmed", most) if _trusted(each)),
     ]
     knowledge = list({each.id: each for each in sure if not each.open_item}.values())
-    items = handoffs.flagged(reader, "open_item", most)
-    return briefing.brief(list(recaps.values()), knowledge, items, wanted.max_tokens, count, tenant.utc_offset)
+    items = handoffs.flagged_memories(reader, "open_item", most)
+    return briefing.build_start_context(
+        list(recaps.values()), knowledge, items, wanted.max_tokens, count, tenant.utc_offset
+    )
 
 
 def _trusted(memory: Memory) -> bool:
     return not memory.weakened and (memory.feedback or 0) >= 0
 
 
-def _latest(reader: Reader) -> Iterator[Head]:
+def _latest(reader: Reader) -> Iterator[SessionState]:
     after = None
-    while page := sessions_log.listed(reader, after, _PAGE):
+    while page := sessions_log.list_sessions(reader, after, _PAGE):
         yield from page
         after = page[-1].active_at, page[-1].id
 
 
-def _recap(reader: Reader, head: Head) -> Recap | None:
+def _recap(reader: Reader, head: SessionState) -> Recap | None:
     """A session that crashed, or still runs, has no summary of its last turns yet. The rules give one on the spot."""
-    handoff = handoffs.of_session(reader, head.id)
+    handoff = handoffs.session_handoff(reader, head.id)
     found = None
     if head.last and head.distilled < head.length:
-        said = sessions_log.latest(reader, head.id, head.distilled, _UNDISTILLED_READ, results=False)
-        read = material(reader, head, said)
+        said = sessions_log.latest_messages(reader, head.id, head.distilled, _UNDISTILLED_READ, results=False)
+        read = read_material(reader, head, said)
         if read.turns and (head.summarised_at is None or read.asked_after(head.summarised_at)):
             found = distilling.distil(read.turns, previous=read.previous, known=read.known)
-    stored = records.holding(reader, [head.summary]).get(head.summary) if head.summary else None
+    stored = records.valid_by_id(reader, [head.summary]).get(head.summary) if head.summary else None
     told = found.summary if found and found.summary else stored.text if stored else ""
     adds = handoff and handoff.by == "user" and handoff.what.split() != told.split()
     lines = [f"Handoff: {handoff.what}", told] if handoff and adds else [told]
@@ -247,7 +249,7 @@ def _recap(reader: Reader, head: Head) -> Recap | None:
     if not any(lines):
         return None
     summary = without(
-        "\n".join(filter(None, lines)), handoffs.lapsed(reader, head.id) if head.harvested or handoff else []
+        "\n".join(filter(None, lines)), handoffs.ended_texts(reader, head.id) if head.harvested or handoff else []
     )
     if not summary:
         return None

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from everwas_pipelines.commits import Commit, memory_of
+from everwas_pipelines.commits import Commit, memory_from_commit
 from everwas_services.agents.learning.git import GitLearner
 
 NOW = datetime.now(UTC).replace(microsecond=0)
@@ -107,5 +107,5 @@ def test_the_example_learner_finds_a_test_that_keeps_failing(learn, client, home
     ],
 )
 def test_what_a_commit_is_remembered_as(message, kind, text):
-    memory = memory_of(Commit("shop", "abc", "Ana", NOW, message))
+    memory = memory_from_commit(Commit("shop", "abc", "Ana", NOW, message))
     assert ((memory.kind, memory.text) if memory else (None, None)) == (kind, text)

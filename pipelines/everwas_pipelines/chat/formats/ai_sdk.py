@@ -15,13 +15,13 @@ from everwas_pipelines.chat.parts import (
     Reasoning,
     Result,
     Text,
+    as_object,
+    as_objects,
+    as_string,
     dump,
-    fields,
     file_from,
-    objects,
-    readable,
-    string,
     text_file,
+    without_base64,
 )
 
 CALL_ID = TOOL_NAME = re.compile(r".+", re.DOTALL)
@@ -33,42 +33,42 @@ _CLAUDES = ("signature", "redactedData", "redactedContent")
 def parts(message: JSON) -> list[Part]:
     content = message.get("content")
     hosted = message.get("role") == "assistant"
-    return [Text(content)] if isinstance(content, str) else [_part(block, hosted) for block in objects(content)]
+    return [Text(content)] if isinstance(content, str) else [_part(block, hosted) for block in as_objects(content)]
 
 
 def _part(block: JSON, hosted: bool) -> Part:
-    call = string(block.get("toolCallId"))
-    name = string(block.get("toolName"))
+    call = as_string(block.get("toolCallId"))
+    name = as_string(block.get("toolName"))
     match block.get("type"):
         case "reasoning":
-            options = [fields(provider) for provider in fields(block.get("providerOptions")).values()]
+            options = [as_object(provider) for provider in as_object(block.get("providerOptions")).values()]
             signed = any(provider.get(seal) for provider in options for seal in _SEALS)
-            hidden = sum(len(string(provider.get(seal))) for provider in options for seal in _SEALS[2:])
+            hidden = sum(len(as_string(provider.get(seal))) for provider in options for seal in _SEALS[2:])
             bound = any(any(map(each.get, _CLAUDES)) or is_claudes(each.get("reasoning_details")) for each in options)
-            return Reasoning(string(block.get("text")), signed, hidden, block, bound)
+            return Reasoning(as_string(block.get("text")), signed, hidden, block, bound)
         case "tool-call":
             given = block.get("input")
             arguments = given if isinstance(given, str) else dump({} if given is None else given)
             return Call(call, name, arguments, bool(block.get("providerExecuted")), block)
         case "tool-result":
-            output = fields(block.get("output"))
+            output = as_object(block.get("output"))
             error = output.get("type") in ("error-text", "error-json", "execution-denied")
             return Result(call, _output(output, hosted), name, error, hosted, raw=block)
     return _content_part(block)
 
 
 def _content_part(block: JSON) -> Text | File | Other:
-    kind = string(block.get("type"))
+    kind = as_string(block.get("type"))
     if kind == "text":
-        return Text(string(block.get("text")), block)
+        return Text(as_string(block.get("text")), block)
     if kind not in ("file", "image", "media") and not kind.startswith(("file-", "image-")):
         return Other(block)
-    media_type = string(block.get("mediaType")) or ("image/*" if kind.startswith("image") else "")
-    name = string(block.get("filename"))
+    media_type = as_string(block.get("mediaType")) or ("image/*" if kind.startswith("image") else "")
+    name = as_string(block.get("filename"))
     source = block.get("data") or block.get("url") or block.get("image")
     # From V4, `data` is an object that says which kind of source it has.
     if isinstance(source, dict) and source.get("type") == "text":
-        return text_file(string(source.get("text")), name, block)
+        return text_file(as_string(source.get("text")), name, block)
     given = source.get("data") or source.get("url") if isinstance(source, dict) else source
     if isinstance(given, str):
         return file_from(given, media_type, name, block)
@@ -78,12 +78,12 @@ def _content_part(block: JSON) -> Text | File | Other:
 def _output(output: JSON, hosted: bool) -> tuple[Text | File | Other, ...]:
     value = output.get("value")
     if output.get("type") == "content":
-        return tuple(map(_content_part, objects(value)))
+        return tuple(map(_content_part, as_objects(value)))
     if output.get("type") == "execution-denied":
-        return (Text(string(output.get("reason")) or "The call was denied."),)
+        return (Text(as_string(output.get("reason")) or "The call was denied."),)
     if isinstance(value, str):
         return (Text(value),)
-    return (Text(readable(value)[0] if hosted else dump(value)),)
+    return (Text(without_base64(value)[0] if hosted else dump(value)),)
 
 
 def file_block(file: File, *, in_result: bool) -> JSON | None:

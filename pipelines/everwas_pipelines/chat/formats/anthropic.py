@@ -15,10 +15,10 @@ from everwas_pipelines.chat.parts import (
     Reasoning,
     Result,
     Text,
+    as_object,
+    as_objects,
+    as_string,
     dump,
-    fields,
-    objects,
-    string,
     text_file,
 )
 
@@ -31,19 +31,19 @@ _IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 def parts(message: JSON) -> list[Part]:
     content = message.get("content")
     replying = message.get("role") == "assistant"
-    return [Text(content)] if isinstance(content, str) else [_part(block, replying) for block in objects(content)]
+    return [Text(content)] if isinstance(content, str) else [_part(block, replying) for block in as_objects(content)]
 
 
 def _part(block: JSON, replying: bool) -> Part:
-    kind = string(block.get("type"))
+    kind = as_string(block.get("type"))
     if kind in ("thinking", "redacted_thinking"):
-        return Reasoning(string(block.get("thinking")), True, len(string(block.get("data"))), block, bound=True)
+        return Reasoning(as_string(block.get("thinking")), True, len(as_string(block.get("data"))), block, bound=True)
     if kind == "tool_use" or (replying and kind.endswith("_tool_use")):
         given = block.get("input")
         arguments = given if isinstance(given, str) else dump({} if given is None else given)
-        return Call(string(block.get("id")), string(block.get("name")), arguments, kind != "tool_use", block)
+        return Call(as_string(block.get("id")), as_string(block.get("name")), arguments, kind != "tool_use", block)
     if kind == "tool_result" or (replying and kind.endswith("_tool_result")):
-        call = string(block.get("tool_use_id"))
+        call = as_string(block.get("tool_use_id"))
         error = bool(block.get("is_error"))
         return Result(call, _content(block.get("content")), error=error, hosted=kind != "tool_result", raw=block)
     return _content_part(block)
@@ -52,21 +52,23 @@ def _part(block: JSON, replying: bool) -> Part:
 def _content(content: JsonValue) -> tuple[Text | File | Other, ...]:
     if isinstance(content, str):
         return (Text(content),)
-    return tuple(map(_content_part, [content] if isinstance(content, dict) else objects(content)))
+    return tuple(map(_content_part, [content] if isinstance(content, dict) else as_objects(content)))
 
 
 def _content_part(block: JSON) -> Text | File | Other:
     kind = block.get("type")
-    source = fields(block.get("source"))
-    name = string(block.get("title"))
+    source = as_object(block.get("source"))
+    name = as_string(block.get("title"))
     if kind == "text":
-        return Text(string(block.get("text")), block)
+        return Text(as_string(block.get("text")), block)
     if kind not in ("image", "document"):
         return Other(block)
     if source.get("type") in ("text", "content"):
-        return text_file(string(source.get("data")) or dump(source.get("content")), name, block)
-    media_type = string(source.get("media_type")) or ("image/*" if kind == "image" else "application/pdf")
-    return File(media_type, name, string(source.get("data")), string(source.get("url") or source.get("file_id")), block)
+        return text_file(as_string(source.get("data")) or dump(source.get("content")), name, block)
+    media_type = as_string(source.get("media_type")) or ("image/*" if kind == "image" else "application/pdf")
+    return File(
+        media_type, name, as_string(source.get("data")), as_string(source.get("url") or source.get("file_id")), block
+    )
 
 
 def file_block(file: File, *, in_result: bool) -> JSON | None:

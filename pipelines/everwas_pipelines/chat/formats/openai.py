@@ -14,12 +14,12 @@ from everwas_pipelines.chat.parts import (
     Reasoning,
     Result,
     Text,
+    as_object,
+    as_objects,
+    as_string,
     dump,
-    fields,
     file_from,
-    objects,
-    readable,
-    string,
+    without_base64,
 )
 
 CALL_ID = re.compile(r".{1,40}", re.DOTALL)
@@ -35,57 +35,59 @@ _REPLY_FIELDS = {"refusal", "audio", "annotations", "parsed", "extra_content", "
 def parts(message: JSON) -> list[Part]:
     content = message.get("content")
     role = message.get("role")
-    name = string(message.get("name"))
-    said: list[Text | File | Other] = [Text(content)] if isinstance(content, str) else [*map(_part, objects(content))]
+    name = as_string(message.get("name"))
+    said: list[Text | File | Other] = (
+        [Text(content)] if isinstance(content, str) else [*map(_part, as_objects(content))]
+    )
     if role == "tool":
-        return [Result(string(message.get("tool_call_id")), tuple(said), name, raw=message)]
+        return [Result(as_string(message.get("tool_call_id")), tuple(said), name, raw=message)]
     if role == "function":
         return [Result(f"function:{name}", tuple(said), name, hosted=True, raw=message)]
     if role != "assistant":
         return [*said]
-    if not content and (refusal := string(message.get("refusal"))):
+    if not content and (refusal := as_string(message.get("refusal"))):
         said = [Text(refusal)]
-    if audio := string(fields(message.get("audio")).get("id")):
+    if audio := as_string(as_object(message.get("audio")).get("id")):
         said.append(File("audio/*", link=audio))
     return [*(_reasoning(key, message[key]) for key in _REASONING if message.get(key)), *said, *_calls(message)]
 
 
 def _part(block: JSON) -> Text | File | Other:
-    kind = string(block.get("type"))
-    body = fields(block.get(kind))
+    kind = as_string(block.get("type"))
+    body = as_object(block.get(kind))
     match kind:
         case "text" | "refusal":
-            return Text(string(block.get(kind)), block)
+            return Text(as_string(block.get(kind)), block)
         case "image_url":
-            return file_from(string(body.get("url") or block.get(kind)), "image/*", "", block)
+            return file_from(as_string(body.get("url") or block.get(kind)), "image/*", "", block)
         case "input_audio":
-            return File(f"audio/{string(body.get('format'))}", data=string(body.get("data")), raw=block)
+            return File(f"audio/{as_string(body.get('format'))}", data=as_string(body.get("data")), raw=block)
         case "file" if body.get("file_data"):
-            return file_from(string(body["file_data"]), "application/pdf", string(body.get("filename")), block)
+            return file_from(as_string(body["file_data"]), "application/pdf", as_string(body.get("filename")), block)
         case "file":
-            return File("", string(body.get("filename")), link=string(body.get("file_id")), raw=block)
+            return File("", as_string(body.get("filename")), link=as_string(body.get("file_id")), raw=block)
     return Other(block)
 
 
 def _reasoning(key: str, value: JsonValue) -> Reasoning:
-    text, hidden = (value, 0) if isinstance(value, str) else readable(value)
+    text, hidden = (value, 0) if isinstance(value, str) else without_base64(value)
     bound = key == "thinking_blocks" or is_claudes(value)
     return Reasoning(text, signed=not isinstance(value, str), hidden=hidden, raw={key: value}, bound=bound)
 
 
 def is_claudes(details: JsonValue) -> bool:
     """Whether a gateway's `reasoning_details` carry Claude's signed thinking."""
-    formats = (each.get("format") or (each.get("signature") and "anthropic") for each in objects(details))
-    return any(string(each).startswith("anthropic") for each in formats)
+    formats = (each.get("format") or (each.get("signature") and "anthropic") for each in as_objects(details))
+    return any(as_string(each).startswith("anthropic") for each in formats)
 
 
 def _calls(message: JSON) -> list[Call]:
     calls = []
-    for call in objects(message.get("tool_calls")):
-        body = fields(call.get(_kind(call)))
-        calls.append(Call(string(call.get("id")), string(body.get("name")), _arguments(body), raw=call))
-    if old := fields(message.get("function_call")):
-        name = string(old.get("name"))
+    for call in as_objects(message.get("tool_calls")):
+        body = as_object(call.get(_kind(call)))
+        calls.append(Call(as_string(call.get("id")), as_string(body.get("name")), _arguments(body), raw=call))
+    if old := as_object(message.get("function_call")):
+        name = as_string(old.get("name"))
         calls.append(Call(f"function:{name}", name, _arguments(old), hosted=True, raw=old))
     return calls
 
@@ -157,7 +159,7 @@ def _reply_fields(message: Message) -> JSON:
 def _call(call: Call) -> JSON:
     raw = call.raw or {}
     kind = _kind(raw)
-    body = fields(raw.get(kind)) | {"name": call.name, "input" if kind == "custom" else "arguments": call.arguments}
+    body = as_object(raw.get(kind)) | {"name": call.name, "input" if kind == "custom" else "arguments": call.arguments}
     return raw | {"id": call.id, "type": kind, kind: body}
 
 
@@ -166,5 +168,5 @@ def _result(result: Result) -> JSON:
     content = raw["content"] if raw.get("content") and not result.edited else result.text
     if result.hosted:
         return {"role": "function", "name": result.name, "content": content}
-    shared = _shared_fields(raw, string(raw.get("name")))
+    shared = _shared_fields(raw, as_string(raw.get("name")))
     return {"role": "tool", "tool_call_id": result.id, "content": content, **shared}

@@ -14,11 +14,11 @@ from everwas_pipelines.chat.parts import (
     Reasoning,
     Result,
     Text,
+    as_object,
+    as_objects,
+    as_string,
     dump,
-    fields,
     file_from,
-    objects,
-    string,
 )
 
 CALL_ID = re.compile(r".{1,64}", re.DOTALL)
@@ -49,7 +49,7 @@ _NOT_SENT = {"author", "source_id", "occurred_at", "tags", "metadata", "created_
 
 def kind_of(item: JSON) -> str:
     """Its type, which a message and a reference may leave out."""
-    return string(item.get("type")) or ("item_reference" if item.keys() - _NOT_SENT == {"id"} else "message")
+    return as_string(item.get("type")) or ("item_reference" if item.keys() - _NOT_SENT == {"id"} else "message")
 
 
 def role_of(item: JSON) -> str:
@@ -66,47 +66,47 @@ def parts(message: JSON) -> list[Part]:
     kind = kind_of(message)
     if kind == "message":
         return [*_content(message.get("content"))]
-    id = string(message.get("call_id") or message.get("approval_request_id") or message.get("id"))
+    id = as_string(message.get("call_id") or message.get("approval_request_id") or message.get("id"))
     if kind in ("tool_search_call", "tool_search_output"):
-        id = string(message.get("call_id"))
+        id = as_string(message.get("call_id"))
     if kind == "reasoning":
-        said = [*objects(message.get("summary")), *objects(message.get("content"))]
-        text = "\n".join(string(each.get("text")) for each in said)
-        return [Reasoning(text, hidden=len(string(message.get("encrypted_content"))), raw=message)]
+        said = [*as_objects(message.get("summary")), *as_objects(message.get("content"))]
+        text = "\n".join(as_string(each.get("text")) for each in said)
+        return [Reasoning(text, hidden=len(as_string(message.get("encrypted_content"))), raw=message)]
     if kind in _OUTPUTS.values():
         given = message.get(TEXT_CALLS.get(kind, "arguments"), message.get("action") or message.get("code"))
         arguments = given if isinstance(given, str) else dump(given or {})
-        return [Call(id, string(message.get("name")) or kind, arguments, kind not in TEXT_CALLS, message)]
+        return [Call(id, as_string(message.get("name")) or kind, arguments, kind not in TEXT_CALLS, message)]
     if call := _OUTPUTS.get(kind):
         return [Result(id, _output(call, message), hosted=call not in TEXT_CALLS, raw=message, call_type=call)]
     return [Other(message)]
 
 
 def _content(content: JsonValue) -> tuple[Text | File | Other, ...]:
-    return (Text(content),) if isinstance(content, str) else tuple(map(_part, objects(content)))
+    return (Text(content),) if isinstance(content, str) else tuple(map(_part, as_objects(content)))
 
 
 def _part(block: JSON) -> Text | File | Other:
-    kind = string(block.get("type"))
-    name = string(block.get("filename"))
+    kind = as_string(block.get("type"))
+    name = as_string(block.get("filename"))
     if kind in ("input_text", "output_text", "text", "refusal"):
-        return Text(string(block.get("refusal" if kind == "refusal" else "text")), block)
+        return Text(as_string(block.get("refusal" if kind == "refusal" else "text")), block)
     media_type = {"input_file": "application/pdf", "input_audio": "audio/*", "input_video_reference": "video/*"}
     media = media_type.get(kind, "image/*")
-    sources = (string(block.get(key)) for key in ("image_url", "file_data", "file_url", "audio_url"))
+    sources = (as_string(block.get(key)) for key in ("image_url", "file_data", "file_url", "audio_url"))
     if source := next(filter(None, sources), ""):
         return file_from(source, media, name, block)
-    return File(media, name, link=string(block.get("file_id") or block.get("video_id")), raw=block)
+    return File(media, name, link=as_string(block.get("file_id") or block.get("video_id")), raw=block)
 
 
 def _output(call: str, item: JSON) -> tuple[Text | File | Other, ...]:
     output = item.get("output")
     if call == "shell_call":
-        return tuple(Text(string(run.get(stream))) for run in objects(output) for stream in ("stdout", "stderr"))
+        return tuple(Text(as_string(run.get(stream))) for run in as_objects(output) for stream in ("stdout", "stderr"))
     if call == "computer_call":
-        return (_part(fields(output)),)
+        return (_part(as_object(output)),)
     if call == "mcp_approval_request":
-        return (Text(f"{'Approved' if item.get('approve') else 'Denied'}. {string(item.get('reason'))}"),)
+        return (Text(f"{'Approved' if item.get('approve') else 'Denied'}. {as_string(item.get('reason'))}"),)
     return _content(output) if call in TEXT_CALLS else (Other(item),)
 
 
@@ -181,7 +181,7 @@ def _result(result: Result, raw: JSON) -> JSON:
         return item
     if call == "shell_call":
         failed: JSON = {"type": "exit", "exit_code": 1}
-        outcome = next((run.get("outcome") for run in objects(raw.get("output"))), failed)
+        outcome = next((run.get("outcome") for run in as_objects(raw.get("output"))), failed)
         return item | {"output": [{"stdout": result.text, "stderr": "", "outcome": outcome}]}
     if call == "apply_patch_call":
         return {"status": "failed"} | item | {"output": result.text}

@@ -11,7 +11,7 @@ from everwas import Client, Learner, Memory, NewMemory, Pattern
 from everwas.errors import InvalidInput
 from everwas.selection import digest
 from everwas_pipelines import commits
-from everwas_pipelines.commits import Commit, deprecated_by
+from everwas_pipelines.commits import Commit, find_deprecation
 from everwas_pipelines.readers.decoding import decode_name
 from everwas_pipelines.transcripts.messages import iso_time
 from everwas_services import workspace
@@ -48,17 +48,17 @@ class GitLearner:
             yield Commit(found.scope or found.root.name, hash, author, authored_at, message, files)
 
     def extract(self, item: Commit) -> Iterable[NewMemory]:
-        memory = commits.memory_of(item)
+        memory = commits.memory_from_commit(item)
         return [memory] if memory else []
 
     def detect_patterns(self, memories: Sequence[NewMemory]) -> Iterable[Pattern]:
         return commits.repeated_fixes(memories)
 
 
-def deprecating(found: Iterable[Commit]) -> list[dict[str, object]]:
+def deprecating_commits(found: Iterable[Commit]) -> list[dict[str, object]]:
     """Those that give something up, as `Client.weaken` takes them."""
     subjects = ((each.message.strip().partition("\n")[0][:1000], each.authored_at) for each in found)
-    return [{"message": subject, "at": at} for subject, at in subjects if deprecated_by(subject)][-10_000:]
+    return [{"message": subject, "at": at} for subject, at in subjects if find_deprecation(subject)][-10_000:]
 
 
 def _git(folder: Path, *arguments: str) -> bytes:
@@ -100,7 +100,7 @@ def learn(job: Job, learner: Learner[Any]) -> None:
         tally.counts.unchanged["memory"] += len(memories) - len(new)
         _Store(job.client, tally, learner, scope).keep(new)
         job.state.taught.update(marks)
-        if isinstance(learner, GitLearner) and (commits := deprecating(items)):
+        if isinstance(learner, GitLearner) and (commits := deprecating_commits(items)):
             tally.counts.updated["outdated memory"] += job.client.weaken(commits=commits, scope=scope).counts.get(
                 "weakened", 0
             )

@@ -12,7 +12,7 @@ from typing import Any
 from everwas import Client, Learner
 from everwas.discovery import find_service
 from everwas.errors import Forbidden, InvalidInput
-from everwas.models.base import utc_time
+from everwas.models.base import parse_utc_time
 from everwas.selection import PERSONAL_SCOPE
 from everwas_services.agents.learning import git, memory_files, transcripts
 from everwas_services.agents.learning.git import GitLearner
@@ -61,7 +61,7 @@ def moment(text: str, now: datetime) -> datetime:
     try:
         if span := re.fullmatch(r"(\d+) ?(h|d|w|hours?|days?|weeks?)", text.strip()):
             return now - int(span[1]) * timedelta(hours={"h": 1, "d": 24, "w": 168}[span[2][0]])
-        return utc_time(text.strip())
+        return parse_utc_time(text.strip())
     except (ValueError, OverflowError):
         raise InvalidInput(f"--since takes a date such as 2025-03-01, or a span such as 30d, not {text!r}.") from None
 

@@ -17,7 +17,7 @@ import zstandard
 
 from everwas import Client, Session
 from everwas.errors import EverwasError, InvalidInput
-from everwas.models.base import utc_time
+from everwas.models.base import parse_utc_time
 from everwas.models.documents import MAX_BODY_BYTES
 from everwas.selection import digest
 from everwas_pipelines.transcripts import claude_code, codex, opencode
@@ -255,7 +255,7 @@ class Importer:
         new = [each for each in messages if each["source_id"] not in before]
         if held:
             cleared = [each.at for each in client.events(name, scope=scope) if each.type == "session_cleared"]
-            new = [each for each in new if not cleared or utc_time(each["occurred_at"]) > cleared[-1]]
+            new = [each for each in new if not cleared or parse_utc_time(each["occurred_at"]) > cleared[-1]]
             self._meet(scope, name)
         for batch in batches(new):
             reply = client.add_messages(name, batch, scope=scope, format="openai", personal=not self._job.scope)
@@ -360,8 +360,10 @@ def _forked_at(transcript: Transcript) -> datetime | None:
     """Earlier for a fork than for any fork of it."""
     first, last = transcript.messages[0], transcript.messages[transcript.copied - 1]
     at = (first if transcript.copied == len(transcript.messages) else last).get("occurred_at")
-    return utc_time(at) if at else None
+    return parse_utc_time(at) if at else None
 
 
 def _last_spoke(transcript: Transcript) -> datetime | None:
-    return max((utc_time(each["occurred_at"]) for each in transcript.messages if each.get("occurred_at")), default=None)
+    return max(
+        (parse_utc_time(each["occurred_at"]) for each in transcript.messages if each.get("occurred_at")), default=None
+    )

@@ -17,9 +17,9 @@ from everwas_pipelines.chat.parts import (
     Reasoning,
     Result,
     Text,
+    as_object,
     dump,
-    fields,
-    parsed,
+    parse_json,
     split_blocks,
 )
 from everwas_pipelines.chat.reading import parse
@@ -158,7 +158,7 @@ def edited(message: JSON, format: Format, edit: Callable[[str], str], *, drop_re
     parts = parse(plain, format).parts
     if reasoning and all(isinstance(part, Reasoning) for part in parts):
         return blanked(message, format)
-    return fields(_edited(plain, edit))
+    return as_object(_edited(plain, edit))
 
 
 def _edited(value: JsonValue, edit: Callable[[str], str], *, is_data: bool = False) -> JsonValue:
@@ -174,7 +174,7 @@ def _edited(value: JsonValue, edit: Callable[[str], str], *, is_data: bool = Fal
         }
     if not isinstance(value, str) or _ENCODED.fullmatch(value):
         return value
-    if isinstance(inner := parsed(value), dict | list):
+    if isinstance(inner := parse_json(value), dict | list):
         return value if (new := _edited(inner, edit, is_data=True)) == inner else dump(new)
     return value if (text := edit(value)) == value else text or MARK
 

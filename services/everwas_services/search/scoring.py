@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 from everwas.models.records import Record
 from everwas.vector_index import Card
 from everwas_pipelines.tone import Tone
-from everwas_services.search.parameters import Recipe
+from everwas_services.search.config import SearchConfig
 from everwas_services.search.query import Question
 from everwas_vectors.terms import count_terms
 
@@ -68,7 +68,7 @@ def ranks_of(scores: Mapping[str, float], depth: int) -> dict[str, int]:
     return {id: first_at.setdefault(scores[id], rank) for rank, id in enumerate(best_first(scores)[:depth])}
 
 
-def fuse(ranks: Mapping[str, Mapping[str, int]], recipe: Recipe) -> Scores:
+def fuse(ranks: Mapping[str, Mapping[str, int]], recipe: SearchConfig) -> Scores:
     """Weighted reciprocal rank fusion. Each list's weight is the recipe's field of the same name."""
     fused = defaultdict[str, float](float)
     for name, listed in ranks.items():
@@ -78,14 +78,14 @@ def fuse(ranks: Mapping[str, Mapping[str, int]], recipe: Recipe) -> Scores:
     return dict(fused)
 
 
-def with_fulltext(ranking: Ranking, matches: Scores, recipe: Recipe) -> Ranking:
+def with_fulltext(ranking: Ranking, matches: Scores, recipe: SearchConfig) -> Ranking:
     """While the index has gaps, what only Neo4j's text index finds may be the best of all."""
     ranks = ranks_of(matches, recipe.depth)
     scores = {id: max(ranking.scores.get(id, 0), recipe.k / (recipe.k + rank)) for id, rank in ranks.items()}
     return ranking.beside(Ranking(scores, {"fulltext": ranks}))
 
 
-def with_named(ranking: Ranking, named: Scores, recipe: Recipe) -> Ranking:
+def with_named(ranking: Ranking, named: Scores, recipe: SearchConfig) -> Ranking:
     """Ranks blur an exact match, and an embedding cannot tell 3.4.12 from 3.12.4, so identifiers add to the score."""
     scores, factors = dict(ranking.scores), dict(ranking.factors)
     for id, share in named.items():
@@ -98,7 +98,7 @@ def with_named(ranking: Ranking, named: Scores, recipe: Recipe) -> Ranking:
     return replace(ranking, scores=scores, factors=factors, ranks=ranks, named=named)
 
 
-def with_previous(cosines: Scores, cards: Mapping[str, Card], recipe: Recipe) -> Scores:
+def with_previous(cosines: Scores, cards: Mapping[str, Card], recipe: SearchConfig) -> Scores:
     """Each cosine plus part of that of the record before it, which is often the question that it answers."""
     return {
         id: cosine + recipe.previous_cosine * (cosines.get(before[0], 0) if (before := cards[id].before) else cosine)
@@ -114,7 +114,7 @@ def about_scores(question: Question, cards: Mapping[str, Card], others: Scores) 
     return scores
 
 
-def spread(scores: Scores, cards: Mapping[str, Card], recipe: Recipe) -> Scores:
+def spread(scores: Scores, cards: Mapping[str, Card], recipe: SearchConfig) -> Scores:
     """Each record takes a share from its neighbours. A missing neighbour counts as the record itself."""
     spread_out = {}
     for id, card in cards.items():
@@ -137,7 +137,7 @@ def parent_scores(context: Scores, cards: Mapping[str, Card]) -> Scores:
     return dict(parents)
 
 
-def priors(card: Card, question: Question, parents: Scores, naming: Scores, recipe: Recipe) -> dict[str, float]:
+def priors(card: Card, question: Question, parents: Scores, naming: Scores, recipe: SearchConfig) -> dict[str, float]:
     """The factors that scale a record's score, none of them to nothing. `naming` has the chunks that name a speaker."""
     factors = {}
     if card.parent in parents:

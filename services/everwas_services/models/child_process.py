@@ -18,7 +18,7 @@ from typing import Any
 from everwas.errors import EverwasError, Unavailable
 
 
-class Child:
+class ChildProcess:
     """An object that lives in its own process, made on first use and again after a crash."""
 
     def __init__(

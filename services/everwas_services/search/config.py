@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SearchConfig:
     # Seed lists, fused by weight / (k + rank).
     depth: int = 100
     k: float = 5
@@ -82,4 +82,4 @@ class Recipe:
     rerank_depth: int = 30
 
 
-RECIPE = Recipe()
+DEFAULT_CONFIG = SearchConfig()

@@ -1,0 +1,1 @@
+"""The text layer: sentences, words and tokens."""
