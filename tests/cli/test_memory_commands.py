@@ -1,6 +1,7 @@
 """The commands for memories and time."""
 
 import re
+import time
 
 import pytest
 import typer.main
@@ -153,3 +154,15 @@ def test_no_commands_help_shows_python_types(run):
             # A hook ends its process, whatever it was asked.
             shown = everwas(*words, "--help").stdout if name == "hook" else run(*words, "--help").out
             assert "Usage: " in shown and not re.findall(r"<[a-z][^>]*>|[{}]", shown), words
+
+
+def test_only_the_commands_own_client_sends_this_machines_offset(run, client, monkeypatch):
+    """`everwas serve` has other clients in its process, such as those that act for remote MCP's callers."""
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", "XXX8")
+            time.tzset()
+            assert run("remember", "The fence is green.", "--json").json["memory"]["utc_offset"] == -480
+            assert client.remember("The gutter was cleared.").memory.utc_offset is None
+    finally:
+        time.tzset()

@@ -9,7 +9,7 @@ from mcp.types import ListRootsResult, Root
 from claude_sessions import repository
 from everwas.models.code import CodeOptions
 from everwas_services import workspace
-from everwas_services.cli import code_index
+from everwas_services.cli.code import index_folder, index_request
 from everwas_services.mcp.server import local_server
 from harness import EVERWAS
 
@@ -97,7 +97,7 @@ def test_each_worktree_searches_its_own_code(start, project, client):
         git("worktree", "add", f"../{name}")
     for folder, rate in ((project, "19"), (project.with_name("fix"), "21")):
         (folder / "tax.py").write_text(f"def tax_rate():\n    return {rate}\n")
-        assert code_index.send(client, folder, code_index.request(folder, str(project), None, CodeOptions(), False))
+        assert index_folder(client, folder, index_request(folder, str(project), None, CodeOptions(), False))
     assert sorted(each.name for each in client.repositories()) == ["shop", "shop@fix"]
     for name, rate in (("shop", "19"), ("idle", "19"), ("fix", "21")):
         assert re.findall(r"return (\d+)", start(project.with_name(name))("search_code", query="tax_rate")) == [rate]

@@ -11,28 +11,27 @@ from everwas.errors import EverwasError, Forbidden, InvalidInput, NotFound
 from everwas.selection import DEFAULT_SCOPE
 from everwas_pipelines.pack import one_line
 from everwas_services.cli import options
-from everwas_services.cli.help import Command, Group
-from everwas_services.cli.names import find_category, note_unknown
-from everwas_services.cli.output import AsJson, indented, say, show, show_list
-
-commands = typer.Typer(cls=Group, help="Keep the categories into which memories are sorted.", no_args_is_help=True)
+from everwas_services.cli.options import open_client
+from everwas_services.cli.output import AsJson, indented, say, show, show_list, warn_unknown_names
 
 _POLL_SECONDS = 0.25
 _SECONDS_BETWEEN_REPORTS = 2
 
-Which = Annotated[str, typer.Argument(metavar="CATEGORY", help="Its name or id.")]
+NameOrId = Annotated[str, typer.Argument(metavar="CATEGORY", help="Its name or id.")]
 Icon = Annotated[str | None, typer.Option(metavar="NAME", help="The name of a Lucide icon.")]
 
+commands = typer.Typer(help="Keep the categories into which memories are sorted.", no_args_is_help=True)
 
-@commands.command("list", cls=Command)
+
+@commands.command("list")
 def list_categories(scope: options.AnyScope = None, as_json: AsJson = False) -> None:
     """List categories, each with its number of memories."""
-    with Client() as client:
+    with open_client() as client:
         if not show_list("categories", client.categories(scope), _describe, as_json) and scope:
-            note_unknown(client, [scope])
+            warn_unknown_names(client, [scope])
 
 
-@commands.command(cls=Command)
+@commands.command()
 def create(
     name: Annotated[str, typer.Argument(metavar="NAME", help="Unique within the scope.")],
     description: Annotated[str, typer.Argument(metavar="DESCRIPTION", help="What belongs in it.")],
@@ -41,14 +40,14 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Make a category. New memories are sorted into it; for stored ones, run `sort`."""
-    with Client() as client:
-        made = client.create_category(name, description, scope=options.scope_or_workspace(scope), icon=icon)
-    show(made, f"Created {_describe(made)}", as_json)
+    with open_client() as client:
+        created = client.create_category(name, description, scope=options.scope_or_workspace(scope), icon=icon)
+    show(created, f"Created {_describe(created)}", as_json)
 
 
-@commands.command(cls=Command)
+@commands.command()
 def update(
-    category: Which,
+    category: NameOrId,
     scope: options.AnyScope = None,
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Its new name.")] = None,
     description: Annotated[str | None, typer.Option(metavar="TEXT", help="What belongs in it.")] = None,
@@ -59,25 +58,26 @@ def update(
     """Change a category's name, description or icon."""
     if no_icon and icon is not None:
         raise InvalidInput("Give --icon or --no-icon, but not both.")
-    if not (
-        fields := options.given(name=name, description=description, icon=icon) | ({"icon": None} if no_icon else {})
-    ):
+    fields = options.without_none(name=name, description=description, icon=icon)
+    if no_icon:
+        fields["icon"] = None
+    if not fields:
         raise InvalidInput("Say what to change, with --name, --description, --icon or --no-icon.")
-    with Client() as client:
-        changed = client.update_category(_find(client, category, scope).id, **fields)
+    with open_client() as client:
+        changed = client.update_category(_find_category(client, category, scope).id, **fields)
     show(changed, f"Updated {_describe(changed)}", as_json)
 
 
-@commands.command(cls=Command)
-def delete(category: Which, scope: options.AnyScope = None, as_json: AsJson = False) -> None:
+@commands.command()
+def delete(category: NameOrId, scope: options.AnyScope = None, as_json: AsJson = False) -> None:
     """Delete a category. Its memories are kept, unsorted."""
-    with Client() as client:
-        found = _find(client, category, scope)
+    with open_client() as client:
+        found = _find_category(client, category, scope)
         client.delete_category(found.id)
     show({"deleted": found.id}, f"Deleted {one_line(found.name)}. Its memories are kept, unsorted.", as_json)
 
 
-@commands.command(cls=Command)
+@commands.command()
 def sort(
     scope: options.OneScope = None,
     which: Annotated[
@@ -89,35 +89,45 @@ def sort(
     """Sort a scope's memories into its categories again."""
     scope = options.scope_or_workspace(scope)
     within = scope or DEFAULT_SCOPE
-    with Client() as client:
+    with open_client() as client:
         reply = client.sort_memories(scope=scope, which=cast(Literal["unsorted", "automatic", "all"], which))
         if not (wait and reply.queued):
             show(reply, f"Queued {reply.queued:,} for sorting." if reply.queued else "Nothing to sort.", as_json)
             return
-        state = _follow(client, within)
-        counts = [f"{each.memories:7,}  {one_line(each.name)}" for each in client.categories(within)]
+        state = _wait_for_sorting(client, within)
+        counts = [f"{category.memories:7,}  {one_line(category.name)}" for category in client.categories(within)]
     show(reply, "\n".join([f"Went through {reply.queued:,}. The categories now hold:", *counts]), as_json)
     if state.failed:
         raise EverwasError(f"{state.failed:,} steps have failed in this scope. `everwas status` says why.")
 
 
-def _find(client: Client, category: str, scope: str | None) -> Category:
-    """Of several with this name, the workspace's."""
+def _find_category(client: Client, name_or_id: str, scope: str | None) -> Category:
+    """Find a category by name or id. Of several with one name, the workspace's is meant."""
     if scope is None:
         with suppress(NotFound, Forbidden, InvalidInput):
-            return find_category(client, category, options.scope_or_workspace(None))
-    return find_category(client, category, scope)
+            return _find_in_scope(client, name_or_id, options.scope_or_workspace(None))
+    return _find_in_scope(client, name_or_id, scope)
 
 
-def _follow(client: Client, scope: str) -> Status:
+def _find_in_scope(client: Client, name_or_id: str, scope: str | None) -> Category:
+    folded = name_or_id.casefold()
+    matches = [category for category in client.categories(scope) if folded in (category.id, category.name.casefold())]
+    return options.only_match(matches, name_or_id, "category", "everwas categories list")
+
+
+def _wait_for_sorting(client: Client, scope: str) -> Status:
     """Wait for the scope's background work, and say now and then how much is left."""
-    reported, due = None, 0.0
-    while (state := client.status(scope)).pending:
-        if state.pending != reported and time.monotonic() >= due:
+    reported = None
+    next_report = 0.0
+    while True:
+        state = client.status(scope)
+        if not state.pending:
+            return state
+        if state.pending != reported and time.monotonic() >= next_report:
             say(f"Sorting; steps left: {state.pending:,}", error=True)
-            reported, due = state.pending, time.monotonic() + _SECONDS_BETWEEN_REPORTS
+            reported = state.pending
+            next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
         time.sleep(_POLL_SECONDS)
-    return state
 
 
 def _describe(category: Category) -> str:

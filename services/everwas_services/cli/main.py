@@ -1,4 +1,4 @@
-"""The entry point. It imports the rest only once it can answer Ctrl-C, and for a hook not at all."""
+"""The entry point. It imports the commands only once it can answer Ctrl-C, and for a hook not at all."""
 
 import gc
 import sys
@@ -9,13 +9,11 @@ from everwas_services.cli.interrupts import INTERRUPTED, importing
 
 def main() -> None:
     if sys.argv[1:2] == ["hook"]:
-        _hook()
+        _run_hook()
     with importing():
-        from everwas.client.connection import Connection
         from everwas.errors import EverwasError
         from everwas_services.cli.app import app
         from everwas_services.cli.output import say
-    Connection.local_days = True
     try:
         app()
     except KeyboardInterrupt:
@@ -25,7 +23,8 @@ def main() -> None:
         sys.exit(1)
 
 
-def _hook() -> None:
+def _run_hook() -> None:
+    """Answer a coding client's hook, and exit with 0 whatever happens."""
     began = time.monotonic()
     gc.disable()
     try:

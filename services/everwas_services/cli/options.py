@@ -1,16 +1,23 @@
-"""The options and arguments that several commands share."""
+"""What several commands take: their shared options, the scope that they default to, and the client."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
-from everwas.errors import InvalidInput
+from everwas import Category, Client, Entity
+from everwas.errors import InvalidInput, NotFound
 from everwas_services import workspace
 
-_TIME = "Time"
+Named = TypeVar("Named", Category, Entity)
+
+OPERATOR_PANEL = "For the service's operator"
+_TIME_PANEL = "Time"
+_CHOICES_SHOWN = 20
 
 MemoryId = Annotated[
     str, typer.Argument(metavar="ID", help="The memory's id, as `search` or `memories list` shows it.")
@@ -21,16 +28,19 @@ OneScope = Annotated[
 AnyScope = Annotated[
     str | None, typer.Option("--scope", metavar="SCOPE", help="By default, all that the key may read.")
 ]
-Why = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why. It is kept with the change.")]
+Reason = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why. It is kept with the change.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only report what would be done.")]
 Limit = Annotated[int, typer.Option("--limit", metavar="N", min=0, help="The most to list. 0 lists all.")]
 
-AsOf = Annotated[str | None, typer.Option("--as-of", metavar="DATE", help="What was true then.", rich_help_panel=_TIME)]
+AsOf = Annotated[
+    str | None, typer.Option("--as-of", metavar="DATE", help="What was true then.", rich_help_panel=_TIME_PANEL)
+]
 KnownAt = Annotated[
-    str | None, typer.Option("--known-at", metavar="DATE", help="What Everwas believed then.", rich_help_panel=_TIME)
+    str | None,
+    typer.Option("--known-at", metavar="DATE", help="What Everwas believed then.", rich_help_panel=_TIME_PANEL),
 ]
 IncludeRetired = Annotated[
-    bool, typer.Option("--include-retired", help="Also what no longer holds.", rich_help_panel=_TIME)
+    bool, typer.Option("--include-retired", help="Also what no longer holds.", rich_help_panel=_TIME_PANEL)
 ]
 
 OccurredAt = Annotated[
@@ -60,26 +70,40 @@ AutoRetire = Annotated[
     bool, typer.Option("--auto-retire/--no-auto-retire", help="Retire what it replaces, or only open a conflict.")
 ]
 
+open_client = partial(Client, local_days=True)
+"""The client that commands use. Their user sits at this machine, so its time zone says when a day begins."""
 
-def given(**options: object) -> dict[str, Any]:
-    """The options that were given, as arguments for the client, which checks their values."""
+
+def without_none(**options: object) -> dict[str, Any]:
+    """Return the options that were given, as arguments for the client, which checks their values."""
     return {name: value for name, value in options.items() if value is not None}
 
 
-def scope_or_workspace(given: str | None, folder: Path | None = None) -> str | None:
-    """The scope given, else the folder's if it is in a repository or has one set, else None for the default."""
-    if given is not None:
-        return given
+def scope_or_workspace(scope: str | None, folder: Path | None = None) -> str | None:
+    """Return the scope given, else the folder's if it is in a repository or has one set, else None for the default."""
+    if scope is not None:
+        return scope
     found = workspace.find(folder or Path())
     if found.scope is None:
         raise InvalidInput(f"Everwas is {found.why}. Give --scope, or turn it on with `everwas scope reset`.")
     return found.scope if found.in_repository or found.overridden else None
 
 
-def json_object(metadata: str | None) -> dict[str, object] | None:
+def parse_metadata(metadata: str | None) -> dict[str, object] | None:
     if metadata is None:
         return None
     with suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(metadata), dict):
+        value = json.loads(metadata)
+        if isinstance(value, dict):
             return value
     raise InvalidInput("""--metadata takes a JSON object, such as '{"team": "ops"}'.""")
+
+
+def only_match(matches: Sequence[Named], name: str, kind: str, list_command: str) -> Named:
+    """Return the one category or entity that a name matched, or raise an error that helps to name it."""
+    if not matches:
+        raise NotFound(f"No {kind} has the name or id {name!r}. `{list_command}` shows them.")
+    if len(matches) > 1:
+        choices = "; ".join(f"{match.id} ({match.name!r} in {match.scope!r})" for match in matches[:_CHOICES_SHOWN])
+        raise InvalidInput(f"More than one {kind} is called {name!r}. Add --scope, or give an id: {choices}")
+    return matches[0]

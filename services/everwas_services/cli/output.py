@@ -1,55 +1,48 @@
-"""Printing for people. Stored text is never read as markup, and cannot send control codes to a terminal."""
+"""Printing replies and records. Stored text is never read as markup, and cannot send control codes to a terminal."""
 
 import json
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from itertools import islice
 from typing import Annotated, TypeVar
 
 import typer
 from pydantic_core import to_jsonable_python
 
-from everwas.days import machine_offset
-from everwas.models.records import Record
-from everwas.models.search import Hit, PathStep, SearchReply
-from everwas_pipelines.pack import one_line, source_line
-from everwas_services.cli.excerpt import excerpt
+from everwas import Client, Record, Relation
+from everwas.days import day_here, is_bare, local_time
+from everwas.errors import EverwasError
+from everwas_pipelines.pack import one_line
 
 T = TypeVar("T")
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_PATIENCE_SECONDS = 2
-
 AsJson = Annotated[bool, typer.Option("--json", help="Print the service's reply as JSON.")]
+
+_CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_PATIENCE_SECONDS = 2
+_NAMES_SHOWN = 20
+_MOST_FETCHED = 500
 
 
 def say(text: str = "", *, error: bool = False) -> None:
-    print(_CONTROL.sub("\ufffd", text), file=sys.stderr if error else sys.stdout, flush=True)
-
-
-@contextmanager
-def if_slow(explanation: str) -> Iterator[None]:
-    """Say on standard error what is being waited for, unless the wait is short."""
-    timer = threading.Timer(_PATIENCE_SECONDS, say, [explanation], {"error": True})
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
+    """Print a line, to standard error if `error` is set, with its control codes replaced."""
+    print(_CONTROL_CODES.sub("\ufffd", text), file=sys.stderr if error else sys.stdout, flush=True)
 
 
 def show_json(reply: object) -> None:
     say(json.dumps(to_jsonable_python(reply), indent=2))
 
 
-def show(reply: object, words: str, as_json: bool) -> None:
+def show(reply: object, text: str, as_json: bool) -> None:
+    """Print the reply as JSON if that was asked for, else the text."""
     if as_json:
         show_json(reply)
     else:
-        say(words)
+        say(text)
 
 
 def show_list(name: str, items: Iterable[T], describe: Callable[[T], str], as_json: bool, limit: int = 0) -> bool:
@@ -62,56 +55,85 @@ def show_list(name: str, items: Iterable[T], describe: Callable[[T], str], as_js
     return bool(shown)
 
 
+@contextmanager
+def notice_if_slow(explanation: str) -> Iterator[None]:
+    """Say on standard error what is being waited for, unless the wait is short."""
+    timer = threading.Timer(_PATIENCE_SECONDS, say, [explanation], {"error": True})
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+def warn_unknown_names(client: Client, scopes: Sequence[str], collections: Sequence[str] = ()) -> None:
+    """Name the scopes and collections that do not exist, so that a typo is not taken for an empty answer."""
+    # It is only advice, so a failure is passed over.
+    with suppress(EverwasError):
+        if scopes:
+            _warn_missing("scope", scopes, {scope.name for scope in client.scopes()})
+        if collections:
+            within: Sequence[str | None] = scopes or [None]
+            existing = {collection.name for scope in within for collection in client.collections(scope)}
+            _warn_missing("collection", collections, existing)
+
+
+def warn_degraded(channels: Sequence[str]) -> None:
+    if channels:
+        say(f"Searched without: {', '.join(channels)}.", error=True)
+
+
+def fetch_records(client: Client, ids: Iterable[str], known_at: str | None = None) -> dict[str, Record]:
+    """Fetch the records that a reply names, by id. They only add detail, so a failure gives none."""
+    with suppress(EverwasError):
+        distinct = list(dict.fromkeys(ids))[:_MOST_FETCHED]
+        return {record.id: record for record in client.fetch(distinct, known_at=known_at)}
+    return {}
+
+
 def indented(text: str) -> str:
-    """Every line is indented, so that none can pass for a heading."""
+    """Indent every line, so that none can pass for a heading."""
     return "\n".join(f"   {line}".rstrip() for line in text.strip("\r\n").splitlines())
 
 
-def successor_ids(hit: Hit) -> list[str]:
-    """The records that replace a hit, or end one of its facts."""
-    ids = [hit.superseded_by, *(fact.superseded_by for fact in hit.outdated)]
-    return [id for id in dict.fromkeys(ids) if id]
+def format_day(time: datetime, owner: Record | Relation | None = None) -> str:
+    """Return the day on the clock of the record's writer if that is known, else on this machine's."""
+    offset = owner.utc_offset if isinstance(owner, Record) else None
+    # Its end may be a successor's bare date.
+    if owner and time == owner.valid_to and is_bare(local_time(time, None)):
+        offset = None
+    return str(day_here(time, offset or None))
 
 
-def hit_heading(hit: Hit) -> str:
-    """A memory always shows its own id, which is what the other commands take."""
-    names = [hit.source_id, hit.id] if hit.type == "memory" else [hit.source_id or hit.id] * (hit.type != "code")
-    return "  ".join(
-        [source_line(hit, machine_offset(hit.valid_from)), *(f"[{one_line(name)}]" for name in names if name)]
-    )
+def format_time(time: datetime) -> str:
+    return time.isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
-def show_search(
-    reply: SearchReply, *, ranks: bool = False, full: bool = False, successors: Mapping[str, Record] | None = None
-) -> None:
-    def quoted(text: str) -> str:
-        return indented(text if full else excerpt(text, reply.query))
-
-    if reply.degraded:
-        say(f"Searched without: {', '.join(reply.degraded)}.", error=True)
-    if not reply.hits:
-        say("Nothing found.")
-    for number, hit in enumerate(reply.hits, 1):
-        say(f"{number}. {hit_heading(hit)}")
-        say(quoted(hit.text))
-        for id in successor_ids(hit):
-            text = f": {one_line(successors[id].text)}" if successors and id in successors else ""
-            say(f"   {'replaced' if hit.valid_to else 'outdated'} by [{id}]{text}")
-        if hit.explanation and hit.explanation.path:
-            say(f"   path: {_path(hit.explanation.path)}")
-        if hit.explanation and ranks:
-            listed = ", ".join(f"{name} {rank}" for name, rank in hit.explanation.ranks.items())
-            say(f"   score {hit.score:.3f}; ranks: {listed or 'none, but beside a hit'}")
-    if facts := dict.fromkeys(f"{r.subject} {r.predicate} {r.object}" for r in reply.relations):
-        say("\nFacts:\n" + "\n".join(f"   {one_line(fact)}" for fact in list(facts)[:10]))
-    if reply.memories:
-        say("\nRelated memories:\n" + "\n".join(quoted(each.text) for each in reply.memories))
+def format_period(held: Record | Relation) -> str:
+    """Say from when to when a record or a fact was true."""
+    start = format_day(held.valid_from, held)
+    if held.valid_to is None:
+        return f"since {start}"
+    if held.valid_to <= held.valid_from:
+        return "never held"
+    return f"{start} to {format_day(held.valid_to, held)}"
 
 
-def _path(steps: Sequence[PathStep]) -> str:
-    parts = []
-    for step in steps:
-        if step.edge:
-            parts.append(f"<-{step.edge}-" if step.backwards else f"-{step.edge}->")
-        parts.append(f"({step.name})" if step.kind == "entity" else f'"{step.name}"')
-    return " ".join(" ".join(parts).split())
+def record_line(record: Record) -> str:
+    return f"[{record.id}] {one_line(record.text)}"
+
+
+def fact_line(fact: Relation) -> str:
+    triple = one_line(f"{fact.subject} {fact.predicate} {fact.object}", 500)
+    return f"{triple}  {format_period(fact)}  [{fact.source}]"
+
+
+def _warn_missing(kind: str, names: Sequence[str], existing: Collection[str]) -> None:
+    missing = [name for name in dict.fromkeys(names) if name not in existing]
+    if not missing:
+        return
+    shown = ", ".join(map(repr, sorted(existing)[:_NAMES_SHOWN]))
+    if len(existing) > _NAMES_SHOWN:
+        shown += f" and {len(existing) - _NAMES_SHOWN:,} more"
+    known = f"The {kind}s are {shown}." if existing else "This key sees none yet."
+    say(f"There is no {kind} {' or '.join(map(repr, missing))}. {known}", error=True)

@@ -1,31 +1,35 @@
-"""`everwas search` and `everwas ask`."""
+"""`everwas search`, `ask` and `feedback`."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from typing import Annotated, cast
+from typing import Annotated, Literal, cast
 
 import typer
 
-from everwas import Client, SearchReply
+from everwas import Client, Record, SearchReply
+from everwas.days import machine_offset
 from everwas.models.base import Kind, RecordType
-from everwas_pipelines.pack import one_line
-from everwas_services.cli.names import note_unknown
-from everwas_services.cli.options import AsOf, IncludeRetired, KnownAt
+from everwas.models.search import Hit, PathStep
+from everwas_pipelines.pack import one_line, source_line
+from everwas_services.cli.excerpt import excerpt
+from everwas_services.cli.options import AsOf, DryRun, IncludeRetired, KnownAt, open_client
 from everwas_services.cli.output import (
     AsJson,
-    hit_heading,
-    if_slow,
+    fetch_records,
     indented,
+    notice_if_slow,
     say,
+    show,
     show_json,
-    show_search,
-    successor_ids,
+    warn_degraded,
+    warn_unknown_names,
 )
-from everwas_services.cli.records import look_up
 
-_RERANKING = "Waiting for the reranking model. The service loads it on first use, which can take a minute."
+_RERANKING_NOTICE = "Waiting for the reranking model. The service loads it on first use, which can take a minute."
 # The first use may also have to download it.
 _RERANKING_SECONDS = 1800
-_MEMORIES = "Only memories"
+_MEMORIES_PANEL = "Only memories"
+_FACTS_SHOWN = 10
 
 Question = Annotated[str, typer.Argument(metavar="QUERY", help="A question, or some words.")]
 Scopes = Annotated[
@@ -44,13 +48,18 @@ Until = Annotated[str | None, typer.Option(metavar="DATE", help="The first date 
 Recent = Annotated[bool, typer.Option("--recent", help="Only the last 30 days.")]
 Kinds = Annotated[
     list[str] | None,
-    typer.Option("--kind", metavar="KIND", help="Such as fact or decision. Repeatable.", rich_help_panel=_MEMORIES),
+    typer.Option(
+        "--kind", metavar="KIND", help="Such as fact or decision. Repeatable.", rich_help_panel=_MEMORIES_PANEL
+    ),
 ]
 Categories = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help="In this category. Repeatable.", rich_help_panel=_MEMORIES)
+    list[str] | None,
+    typer.Option(metavar="NAME", help="In this category. Repeatable.", rich_help_panel=_MEMORIES_PANEL),
 ]
-MinImportance = Annotated[int | None, typer.Option(metavar="N", help="From 1 to 5.", rich_help_panel=_MEMORIES)]
-MinConfidence = Annotated[float | None, typer.Option(metavar="SHARE", help="From 0 to 1.", rich_help_panel=_MEMORIES)]
+MinImportance = Annotated[int | None, typer.Option(metavar="N", help="From 1 to 5.", rich_help_panel=_MEMORIES_PANEL)]
+MinConfidence = Annotated[
+    float | None, typer.Option(metavar="SHARE", help="From 0 to 1.", rich_help_panel=_MEMORIES_PANEL)
+]
 Rerank = Annotated[bool, typer.Option("--rerank", help="Reorder with a cross-encoder. Slower.")]
 
 
@@ -81,8 +90,8 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Search memories, messages and documents."""
-    with _client(rerank) as client:
-        with if_slow(_RERANKING) if rerank else nullcontext():
+    with _open_client(rerank) as client:
+        with notice_if_slow(_RERANKING_NOTICE) if rerank else nullcontext():
             reply = client.search(
                 query,
                 scope=scope,
@@ -105,11 +114,11 @@ def search(
                 rerank=rerank,
                 explain=explain,
             )
-        _note_unknown(client, reply, scope or [], collection or [])
+        _warn_if_mistyped(client, reply, scope or [], collection or [])
         if as_json:
             show_json(reply)
         else:
-            successors = look_up(client, [id for hit in reply.hits for id in successor_ids(hit)], known_at)
+            successors = fetch_records(client, [id for hit in reply.hits for id in _successor_ids(hit)], known_at)
             show_search(reply, ranks=explain, full=full, successors=successors)
 
 
@@ -137,8 +146,8 @@ def ask(
     as_json: AsJson = False,
 ) -> None:
     """Have the LLM answer from what a search finds. With no LLM, show the best evidence."""
-    with _client(rerank) as client:
-        with if_slow(_RERANKING) if rerank else nullcontext():
+    with _open_client(rerank) as client:
+        with notice_if_slow(_RERANKING_NOTICE) if rerank else nullcontext():
             reply = client.ask(
                 query,
                 scope=scope,
@@ -161,26 +170,111 @@ def ask(
                 rerank=rerank,
                 max_tokens=max_tokens,
             )
-        _note_unknown(client, reply.pack, scope or [], collection or [])
+        _warn_if_mistyped(client, reply.pack, scope or [], collection or [])
     if as_json:
         show_json(reply)
         return
-    if reply.pack.degraded:
-        say(f"Searched without: {', '.join(reply.pack.degraded)}.", error=True)
+    warn_degraded(reply.pack.degraded)
     if reply.answer is None:
         say("Nothing found.")
         return
     if reply.notice:
         say(one_line(reply.notice, 1000), error=True)
     say(indented(reply.answer))
-    if cited := [(number, hit) for number, hit in enumerate(reply.pack.hits, 1) if hit.id in reply.citations]:
-        say("\nSources:\n" + "\n".join(f"{number}. {hit_heading(hit)}" for number, hit in cited))
+    cited = [(number, hit) for number, hit in enumerate(reply.pack.hits, 1) if hit.id in reply.citations]
+    if cited:
+        say("\nSources:\n" + "\n".join(f"{number}. {_heading(hit)}" for number, hit in cited))
 
 
-def _client(rerank: bool) -> Client:
-    return Client(timeout=_RERANKING_SECONDS) if rerank else Client()
+def feedback(
+    verdict: Annotated[str, typer.Argument(metavar="VERDICT", help="good or bad.")],
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="ID...", help="By default, the hits of this key's last search.")
+    ] = None,
+    search: Annotated[str | None, typer.Option(metavar="ID", help="A search, by the id in its reply.")] = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Say that a search's hits, or some records, were good or bad. Later searches rank them higher or lower."""
+    with open_client() as client:
+        reply = client.feedback(cast(Literal["good", "bad"], verdict), ids or None, search=search, dry_run=dry_run)
+    lines = [
+        f"[{rating.id}] strength {rating.strength:.2f}{'' if rating.counted else ', already said today'}: {rating.text}"
+        for rating in reply.ratings
+    ]
+    if not lines:
+        lines.append("That search had no hits.")
+    if dry_run:
+        lines.append("Dry run: nothing changed.")
+    show(reply, "\n".join(lines), as_json)
 
 
-def _note_unknown(client: Client, reply: SearchReply, scopes: list[str], collections: list[str]) -> None:
+def show_search(
+    reply: SearchReply, *, ranks: bool = False, full: bool = False, successors: Mapping[str, Record] | None = None
+) -> None:
+    """Print the hits, facts and related memories. `successors` are the records that replaced hits, by id."""
+
+    def quoted(text: str) -> str:
+        return indented(text if full else excerpt(text, reply.query))
+
+    warn_degraded(reply.degraded)
+    if not reply.hits:
+        say("Nothing found.")
+    for number, hit in enumerate(reply.hits, 1):
+        say(f"{number}. {_heading(hit)}")
+        say(quoted(hit.text))
+        for note in _notes(hit, successors or {}, ranks):
+            say(f"   {note}")
+    facts = list(dict.fromkeys(f"{fact.subject} {fact.predicate} {fact.object}" for fact in reply.relations))
+    if facts:
+        say("\nFacts:\n" + "\n".join(f"   {one_line(fact)}" for fact in facts[:_FACTS_SHOWN]))
+    if reply.memories:
+        say("\nRelated memories:\n" + "\n".join(quoted(memory.text) for memory in reply.memories))
+
+
+def _open_client(rerank: bool) -> Client:
+    return open_client(timeout=_RERANKING_SECONDS) if rerank else open_client()
+
+
+def _warn_if_mistyped(client: Client, reply: SearchReply, scopes: list[str], collections: list[str]) -> None:
     if set(scopes) - {hit.scope for hit in reply.hits} or set(collections) - {hit.collection for hit in reply.hits}:
-        note_unknown(client, scopes, collections)
+        warn_unknown_names(client, scopes, collections)
+
+
+def _heading(hit: Hit) -> str:
+    """Say where a hit is from. A memory always shows its own id, which is what the other commands take."""
+    if hit.type == "memory":
+        names = [hit.source_id, hit.id]
+    elif hit.type == "code":
+        names = []
+    else:
+        names = [hit.source_id or hit.id]
+    source = source_line(hit, machine_offset(hit.valid_from))
+    return "  ".join([source, *(f"[{one_line(name)}]" for name in names if name)])
+
+
+def _notes(hit: Hit, successors: Mapping[str, Record], ranks: bool) -> Iterator[str]:
+    """Yield what replaced a hit, and how it was found."""
+    for id in _successor_ids(hit):
+        text = f": {one_line(successors[id].text)}" if id in successors else ""
+        yield f"{'replaced' if hit.valid_to else 'outdated'} by [{id}]{text}"
+    if hit.explanation and hit.explanation.path:
+        yield f"path: {_describe_path(hit.explanation.path)}"
+    if hit.explanation and ranks:
+        places = ", ".join(f"{channel} {rank}" for channel, rank in hit.explanation.ranks.items())
+        yield f"score {hit.score:.3f}; ranks: {places or 'none, but beside a hit'}"
+
+
+def _successor_ids(hit: Hit) -> list[str]:
+    """Return the ids of the records that replace a hit, or end one of its facts."""
+    ids = [hit.superseded_by, *(fact.superseded_by for fact in hit.outdated)]
+    return [id for id in dict.fromkeys(ids) if id]
+
+
+def _describe_path(steps: Sequence[PathStep]) -> str:
+    parts = []
+    for step in steps:
+        if step.edge:
+            parts.append(f"<-{step.edge}-" if step.backwards else f"-{step.edge}->")
+        parts.append(f"({step.name})" if step.kind == "entity" else f'"{step.name}"')
+    return " ".join(" ".join(parts).split())

@@ -4,18 +4,25 @@ from typing import Annotated
 
 import typer
 
-from everwas import Client, Distilled, Session
+from everwas import Distilled, Session
 from everwas_pipelines import chat
 from everwas_pipelines.pack import one_line
 from everwas_services.cli import options
-from everwas_services.cli.help import Command, Group
-from everwas_services.cli.names import note_unknown
-from everwas_services.cli.output import AsJson, if_slow, indented, show, show_list
-from everwas_services.cli.records import brief, second
-
-commands = typer.Typer(cls=Group, help="List, read, end and clear chats.", no_args_is_help=True)
+from everwas_services.cli.options import open_client
+from everwas_services.cli.output import (
+    AsJson,
+    format_time,
+    indented,
+    notice_if_slow,
+    record_line,
+    show,
+    show_list,
+    warn_unknown_names,
+)
 
 SessionId = Annotated[str, typer.Argument(metavar="SESSION", help="Its id, as `sessions list` shows it.")]
+
+commands = typer.Typer(help="List, read, end and clear chats.", no_args_is_help=True)
 
 
 def context(
@@ -27,23 +34,23 @@ def context(
     as_json: AsJson = False,
 ) -> None:
     """Print what a new session is told: recent sessions, open items and confirmed knowledge."""
-    with Client() as client:
-        told = client.start_context(scopes or None, max_tokens=max_tokens)
-    show(told, told.text or "Nothing to tell yet.", as_json)
+    with open_client() as client:
+        reply = client.start_context(scopes or None, max_tokens=max_tokens)
+    show(reply, reply.text or "Nothing to tell yet.", as_json)
 
 
-@commands.command("list", cls=Command)
+@commands.command("list")
 def list_sessions(scope: options.AnyScope = None, limit: options.Limit = 50, as_json: AsJson = False) -> None:
     """List sessions, the most recently active first."""
-    with Client() as client:
-        if not show_list("sessions", client.sessions(scope), _line, as_json, limit) and scope:
-            note_unknown(client, [scope])
+    with open_client() as client:
+        if not show_list("sessions", client.sessions(scope), _describe, as_json, limit) and scope:
+            warn_unknown_names(client, [scope])
 
 
-@commands.command("show", cls=Command)
+@commands.command("show")
 def show_session(session: SessionId, scope: options.OneScope = None, as_json: AsJson = False) -> None:
     """Print a session's messages."""
-    with Client() as client:
+    with open_client() as client:
         messages = list(client.messages(session, scope=options.scope_or_workspace(scope)))
     lines = []
     for message in messages:
@@ -53,7 +60,7 @@ def show_session(session: SessionId, scope: options.OneScope = None, as_json: As
     show({"messages": messages}, "\n".join(lines) or "No messages.", as_json)
 
 
-@commands.command(cls=Command)
+@commands.command()
 def end(
     session: SessionId,
     scope: options.OneScope = None,
@@ -61,25 +68,27 @@ def end(
     as_json: AsJson = False,
 ) -> None:
     """Distil a session into a summary, a handoff and durable memories."""
-    with Client() as client, if_slow("Distilling. The first time, the judge's model has to load."):
+    with open_client() as client, notice_if_slow("Distilling. The first time, the judge's model has to load."):
         distilled = client.end_session(session, scope=options.scope_or_workspace(scope), summary=summary)
-    show(distilled, _yield(distilled), as_json)
+    show(distilled, _describe_distilled(distilled), as_json)
 
 
-@commands.command(cls=Command)
+@commands.command()
 def clear(session: SessionId, scope: options.OneScope = None, as_json: AsJson = False) -> None:
     """Empty a session. What was distilled from it stays."""
-    with Client() as client:
+    with open_client() as client:
         client.clear(session, scope=options.scope_or_workspace(scope))
     show({"cleared": session}, f"Cleared {one_line(session)}.", as_json)
 
 
-def _line(session: Session) -> str:
-    notes = f"scope {one_line(session.scope)}, messages {session.messages:,}, {second(session.active_at)}"
+def _describe(session: Session) -> str:
+    notes = f"scope {one_line(session.scope)}, messages {session.messages:,}, {format_time(session.active_at)}"
     return f"{one_line(session.id, 256)}  {notes}{', not yet distilled' if session.undistilled else ''}"
 
 
-def _yield(distilled: Distilled) -> str:
-    lines = [_line(distilled.session), *([indented(distilled.summary.text)] if distilled.summary else [])]
-    lines += [f"{'Open' if each.open_item else 'Remembered'} {brief(each)}" for each in distilled.memories]
+def _describe_distilled(distilled: Distilled) -> str:
+    lines = [_describe(distilled.session)]
+    if distilled.summary:
+        lines.append(indented(distilled.summary.text))
+    lines += [f"{'Open' if memory.open_item else 'Remembered'} {record_line(memory)}" for memory in distilled.memories]
     return "\n".join(lines)

@@ -140,7 +140,7 @@ def local_server(scope: str | None = None) -> Server:
 
     async def identify(context: Context[Any, Any]) -> Caller:
         folder = started_in or await _first_root(context)
-        found, client = workspace.find(folder or Path.home()), AsyncClient()
+        found, client = workspace.find(folder or Path.home()), AsyncClient(local_days=True)
         if found.scope is None:
             raise Forbidden(f"Everwas is {found.why}, so nothing is read or stored here. See `everwas scope`.")
         own = found.scope if folder or found.overridden else None

@@ -40,7 +40,7 @@ def learn(names: str, path: str | None, tally: Tally, *, scope: str | None, sinc
     if dry_run:
         _run_each(job, chosen, asked_for=names != "all")
         return
-    with Client() as client, _remembering(job, client):
+    with Client(local_days=True) as client, _remembering(job, client):
         job.client = client
         _run_each(job, chosen, asked_for=names != "all")
         _wait(job, client, [name for name, learner in chosen.items() if learner])
