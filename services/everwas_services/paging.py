@@ -19,6 +19,8 @@ BAD_CURSOR = "This cursor is not one that Everwas gave. Pass `next_cursor` from 
 
 @dataclass(frozen=True)
 class Paging:
+    """Which page of a list a request asks for."""
+
     cursor: str | None = None
     limit: int = 100
 
@@ -48,6 +50,9 @@ def cursor_time(after: Sequence[str]) -> datetime:
 
 
 def cursor_time_and_id(after: Sequence[str] | None) -> tuple[datetime, str] | None:
-    if after is not None and len(after) != 2:
+    """The time and the id that make up a cursor's sort key. None on the first page."""
+    if after is None:
+        return None
+    if len(after) != 2:
         raise InvalidInput(BAD_CURSOR)
-    return None if after is None else (cursor_time(after), after[1])
+    return cursor_time(after), after[1]

@@ -47,14 +47,18 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    """Return the response for an error."""
     body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
     return JSONResponse(body.model_dump(), status, {**_HEADERS.get(status, {}), **(headers or {})}, MEDIA_TYPE)
 
 
 def translate_errors(app: FastAPI) -> None:
+    """Make the app answer Everwas's errors, FastAPI's and Starlette's as problems."""
+
     @app.exception_handler(EverwasError)
     async def ours(_: Request, error: EverwasError) -> JSONResponse:
-        return problem(next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 500), str(error))
+        status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 500)
+        return problem(status, str(error))
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:

@@ -22,56 +22,14 @@ from everwas_services.local.neo4j import ExternalNeo4j, SupervisedNeo4j
 from everwas_services.settings import VERSION, Settings
 from everwas_services.telemetry import export_spans
 
-# Stopping on a signal.
-
-
-_SIGNALS = (signal.SIGTERM, signal.SIGINT)
-
-
-class _Stopped(BaseException):
-    pass
-
-
-@contextmanager
-def until_signalled() -> Iterator[ExitStack]:
-    """SIGTERM or SIGINT leaves the block, and unwinds the stack."""
-    for number in _SIGNALS:
-        signal.signal(number, _leave)
-    with suppress(_Stopped), ExitStack() as stack:
-        yield stack
-
-
-@contextmanager
-def signals_postponed() -> Iterator[None]:
-    """For imports within `until_signalled`: one could swallow the signal's exception, and leave no way to stop."""
-    came: list[int] = []
-    before = {number: signal.signal(number, lambda number, _: came.append(number)) for number in _SIGNALS}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-    if came:
-        signal.raise_signal(came[0])
-
-
-def _leave(_: int, __: FrameType | None) -> None:
-    """Uvicorn calls this after its own shutdown. A second signal must not cut the clean-up short."""
-    for number in _SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    raise _Stopped
-
-
-# `everwas serve`: start everything, serve until told to stop, and stop it all in reverse order.
-
-
 log = logging.getLogger(__name__)
 
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _SHORTEST_SHARED_ADMIN_KEY = 16
 
 
 def serve(settings: Settings, on_ready: Callable[[Instance], None]) -> None:
-    """Return once stopped by a signal. `on_ready` is called on a thread of its own, and may use the API."""
+    """Run the service until a signal stops it. `on_ready` is called on a thread of its own, and may use the API."""
     with until_signalled() as stack:
         stack.enter_context(folder.locked(settings.data))
         listener = stack.enter_context(_listen(settings.host, settings.port))
@@ -113,6 +71,65 @@ def serve(settings: Settings, on_ready: Callable[[Instance], None]) -> None:
         uvicorn.Server(config).run([listener])
 
 
+def work(settings: Settings, on_ready: Callable[[], None]) -> None:
+    """Do all that a service does but answer requests, until a signal stops it."""
+    if not (settings.neo4j_url and (settings.qdrant_url or settings.vector_index)):
+        raise InvalidInput(
+            "A worker needs the stores that its service uses: set EVERWAS_NEO4J_URL and EVERWAS_QDRANT_URL. "
+            "On one machine, `everwas serve` does this work itself."
+        )
+    try:
+        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InvalidInput(
+            f"The data folder {settings.data} cannot be used ({error.strerror}): set EVERWAS_DATA."
+        ) from None
+    from everwas_services.app import wire
+
+    with until_signalled() as stack:
+        export_spans(stack, VERSION)
+        connect = ExternalNeo4j(settings.neo4j_url, settings).connect
+        settings = settings.model_copy(update={"bulk_work": True})
+        wire(settings, connect, stack, admin_key=new_token(), holder=secrets.token_hex(8), serving=False)
+        on_ready()
+        while True:
+            signal.pause()
+
+
+class _Stopped(BaseException):
+    pass
+
+
+@contextmanager
+def until_signalled() -> Iterator[ExitStack]:
+    """Give a stack for the block's parts. SIGTERM or SIGINT leaves the block, and unwinds the stack."""
+    for number in _SIGNALS:
+        signal.signal(number, _leave)
+    with suppress(_Stopped), ExitStack() as stack:
+        yield stack
+
+
+@contextmanager
+def signals_postponed() -> Iterator[None]:
+    """Hold signals back during imports, which could swallow the exception and leave no way to stop."""
+    came: list[int] = []
+    before = {number: signal.signal(number, lambda number, _: came.append(number)) for number in _SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if came:
+        signal.raise_signal(came[0])
+
+
+def _leave(_: int, __: FrameType | None) -> None:
+    """Uvicorn calls this after its own shutdown. A second signal must not cut the clean-up short."""
+    for number in _SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise _Stopped
+
+
 def _listen(host: str, port: int) -> socket.socket:
     """Take the port first, so that a busy one is reported at once. Early callers wait in its queue."""
     try:
@@ -150,31 +167,3 @@ def _user_name() -> str:
         return getpass.getuser()
     except (KeyError, OSError):
         return "local"
-
-
-# `everwas worker`: all that a service does but answer requests.
-
-
-def work(settings: Settings, on_ready: Callable[[], None]) -> None:
-    """Return once stopped by a signal."""
-    if not (settings.neo4j_url and (settings.qdrant_url or settings.vector_index)):
-        raise InvalidInput(
-            "A worker needs the stores that its service uses: set EVERWAS_NEO4J_URL and EVERWAS_QDRANT_URL. "
-            "On one machine, `everwas serve` does this work itself."
-        )
-    try:
-        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise InvalidInput(
-            f"The data folder {settings.data} cannot be used ({error.strerror}): set EVERWAS_DATA."
-        ) from None
-    from everwas_services.app import wire
-
-    with until_signalled() as stack:
-        export_spans(stack, VERSION)
-        connect = ExternalNeo4j(settings.neo4j_url, settings).connect
-        settings = settings.model_copy(update={"bulk_work": True})
-        wire(settings, connect, stack, admin_key=new_token(), holder=secrets.token_hex(8), serving=False)
-        on_ready()
-        while True:
-            signal.pause()

@@ -16,13 +16,16 @@ from prometheus_client import Histogram
 
 from everwas.errors import Unavailable
 
-# The service's log, as text or as JSON Lines.
-
-
 REQUEST_ID = ContextVar[str | None]("request_id", default=None)
+BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 1800)
+TRACER = trace.get_tracer("everwas")
+
+_SECONDS = Histogram("everwas_operation_seconds", "How long operations took.", ["name", "outcome"], buckets=BUCKETS)
+_TIMINGS = ContextVar[dict[str, float] | None]("timings", default=None)
 
 
 def configure_logging(format: str, level: str) -> None:
+    """Send the log to standard error, as text or as JSON Lines."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if format == "json" else _Text("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
     logging.basicConfig(handlers=[handler], level=max(logging.WARNING, logging.getLevelNamesMapping()[level.upper()]))
@@ -32,7 +35,7 @@ def configure_logging(format: str, level: str) -> None:
 
 
 def loggable(error: BaseException) -> str:
-    """An outage is told in full. Any other error may quote the text that caused it."""
+    """Return what the log may say of an error: an outage in full, else only its type, as it may quote a user."""
     return str(error) if isinstance(error, Unavailable) else f"It failed with {type(error).__name__}."
 
 
@@ -61,19 +64,9 @@ class _Json(_Text):
         return json.dumps({name: value for name, value in fields.items() if value is not None})
 
 
-# Each major operation is one span, and one observation in a histogram.
-
-
-BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 1800)
-TRACER = trace.get_tracer("everwas")
-
-_SECONDS = Histogram("everwas_operation_seconds", "How long operations took.", ["name", "outcome"], buckets=BUCKETS)
-_TIMINGS = ContextVar[dict[str, float] | None]("timings", default=None)
-
-
 @contextmanager
 def operation(name: str, **counts: int) -> Iterator[None]:
-    """Also works as a decorator. Of an error only the type is recorded, as its message may quote a user."""
+    """Record a block or a function as one span and one timing. Of an error only the type is kept."""
     began = time.perf_counter()
     outcome = "ok"
     if (timings := _TIMINGS.get()) is not None:
@@ -89,7 +82,8 @@ def operation(name: str, **counts: int) -> Iterator[None]:
             span.set_attribute("error.type", type(error).__name__)
             raise
         finally:
-            _SECONDS.labels(name, outcome).observe(seconds := time.perf_counter() - began)
+            seconds = time.perf_counter() - began
+            _SECONDS.labels(name, outcome).observe(seconds)
             if timings is not None:
                 timings[name] += seconds
 
@@ -97,7 +91,8 @@ def operation(name: str, **counts: int) -> Iterator[None]:
 @contextmanager
 def timed() -> Iterator[dict[str, float]]:
     """The seconds that this thread spends in each operation meanwhile, in the order in which they began."""
-    before = _TIMINGS.set(timings := dict[str, float]())
+    timings: dict[str, float] = {}
+    before = _TIMINGS.set(timings)
     try:
         yield timings
     finally:
@@ -105,7 +100,7 @@ def timed() -> Iterator[dict[str, float]]:
 
 
 def export_spans(stack: ExitStack, version: str) -> None:
-    """If OpenTelemetry's own variables name a collector."""
+    """Send spans to a collector until `stack` closes, if OpenTelemetry's own variables name one."""
     if not (os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")):
         return
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -116,7 +111,7 @@ def export_spans(stack: ExitStack, version: str) -> None:
     names = {"service.name": os.environ.get("OTEL_SERVICE_NAME") or "everwas", "service.version": version}
 
     class OwnSpans(BatchSpanProcessor):
-        """Libraries put into theirs what they like."""
+        """Exports only Everwas's spans, as those of libraries may hold users' text."""
 
         def on_end(self, span: ReadableSpan) -> None:
             if span.instrumentation_scope and span.instrumentation_scope.name == "everwas":

@@ -24,34 +24,51 @@ from everwas_graph.access import Grants, Token, TokenKind
 from everwas_services.access.origins import is_loopback
 from everwas_services.access.service import hash_token
 
-# What a client may register, and where it may be sent back to.
+CONSENT_PATH = "/consent"
+UNUSED_CLIENTS = 1000
 
-
+_LIFETIMES: dict[TokenKind, timedelta] = {
+    "code": timedelta(minutes=5),
+    "access": timedelta(hours=1),
+    "refresh": timedelta(days=90),
+}
+_CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
+_LONGEST_REQUEST = 4096
 _LONGEST_REGISTRATION = 4096
-_KEPT = {"client_id", "client_secret", "client_name", "redirect_uris", "grant_types", "token_endpoint_auth_method"}
+_STORED_FIELDS = {
+    "client_id",
+    "client_secret",
+    "client_name",
+    "redirect_uris",
+    "grant_types",
+    "token_endpoint_auth_method",
+}
 _NOT_AN_APP = re.compile(r"javascript|vbscript|data|blob|file|filesystem|about|view-source|ftp|wss?")
-_CLAUDE = {f"https://{host}/api/mcp/auth_callback" for host in ("claude.ai", "claude.com")}
+_CLAUDE_CALLBACKS = {f"https://{host}/api/mcp/auth_callback" for host in ("claude.ai", "claude.com")}
 
 
-class Registered(OAuthClientInformationFull):
+class RegisteredClient(OAuthClientInformationFull):
+    """A client that has registered itself."""
+
     def validate_scope(self, requested_scope: str | None) -> list[str] | None:
         """Any OAuth scope will do: what a token may do comes from its key."""
         return requested_scope.split() if requested_scope else None
 
     def validate_redirect_uri(self, redirect_uri: AnyUrl | None) -> AnyUrl:
-        if redirect_uri and any(_stands_for(redirect_uri, each) for each in self.redirect_uris or ()):
+        if redirect_uri and any(_is_same_callback(redirect_uri, known) for known in self.redirect_uris or ()):
             return redirect_uri
         return super().validate_redirect_uri(redirect_uri)
 
 
 def registration(client: OAuthClientInformationFull) -> str:
-    """What is stored of a client, if it is acceptable."""
+    """Return what is stored of a client. Raise if its redirect URIs are unsafe, or it is too large."""
     if not all(map(_is_safe, client.redirect_uris or ())):
         raise RegistrationError(
             "invalid_redirect_uri",
             "A redirect URI must be HTTPS, HTTP on loopback or an app's own scheme, with no user or fragment.",
         )
-    if len(stored := client.model_dump_json(include=_KEPT)) > _LONGEST_REGISTRATION:
+    stored = client.model_dump_json(include=_STORED_FIELDS)
+    if len(stored) > _LONGEST_REGISTRATION:
         raise RegistrationError("invalid_client_metadata", "Send a shorter name, or fewer redirect URIs.")
     return stored
 
@@ -73,23 +90,11 @@ def _on_this_computer(uri: AnyUrl) -> bool:
     return uri.scheme == "http" and is_loopback((uri.host or "").strip("[]"))
 
 
-def _stands_for(asked: AnyUrl, registered: AnyUrl) -> bool:
+def _is_same_callback(asked: AnyUrl, registered: AnyUrl) -> bool:
     """A native app listens on whichever port is free (RFC 8252), and Claude has one callback on two hosts."""
     if _on_this_computer(asked) and _on_this_computer(registered) and _is_safe(asked):
         return (asked.host, asked.path, asked.query) == (registered.host, registered.path, registered.query)
-    return {str(asked), str(registered)} <= _CLAUDE
-
-
-CONSENT_PATH = "/consent"
-UNUSED_CLIENTS = 1000
-
-_LIFETIMES: dict[TokenKind, timedelta] = {
-    "code": timedelta(minutes=5),
-    "access": timedelta(hours=1),
-    "refresh": timedelta(days=90),
-}
-_CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
-_LONGEST_REQUEST = 4096
+    return {str(asked), str(registered)} <= _CLAUDE_CALLBACKS
 
 
 class Code(AuthorizationCode):
@@ -105,14 +110,16 @@ class Access(AccessToken):
 
 
 class Provider(OAuthAuthorizationServerProvider[Code, Refresh, Access]):
+    """Issues codes and tokens, each of which stands for the key with which its user consented."""
+
     def __init__(self, grants: Grants, issuer: str, resource: str) -> None:
         self._grants = grants
         self.issuer = issuer
         self.resource = resource
 
-    async def get_client(self, client_id: str) -> Registered | None:
+    async def get_client(self, client_id: str) -> RegisteredClient | None:
         stored = await run_in_threadpool(self._grants.client, client_id)
-        return Registered.model_validate_json(stored) if stored else None
+        return RegisteredClient.model_validate_json(stored) if stored else None
 
     async def register_client(self, client_info: OAuthClientInformationFull) -> None:
         stored = registration(client_info)
@@ -125,6 +132,7 @@ class Provider(OAuthAuthorizationServerProvider[Code, Refresh, Access]):
         return f"{self.issuer}{CONSENT_PATH}?{query}"
 
     def check(self, params: AuthorizationParams) -> None:
+        """Raise if an authorization request is for another resource, or is malformed."""
         if params.resource and params.resource.rstrip("/").lower() not in (self.resource.lower(), self.issuer.lower()):
             raise AuthorizeError("invalid_target", f"This server issues tokens only for {self.resource}.")
         if not _CHALLENGE.fullmatch(params.code_challenge):
@@ -132,12 +140,12 @@ class Provider(OAuthAuthorizationServerProvider[Code, Refresh, Access]):
         if len(params.model_dump_json()) > _LONGEST_REQUEST:
             raise AuthorizeError("invalid_request", "Send a shorter state or scope.")
 
-    async def approve(self, client: Registered, params: AuthorizationParams, key: str) -> str:
+    async def approve(self, client: RegisteredClient, params: AuthorizationParams, key: str) -> str:
         """The code for a request that the holder of this key has agreed to."""
-        code = _secret("code")
+        code = _new_secret("code")
         terms = params.model_copy(update={"state": None}).model_dump_json()
         token = Token(
-            hash_token(code), "code", secrets.token_hex(12), client.client_id, hash_token(key), terms, _end("code")
+            hash_token(code), "code", secrets.token_hex(12), client.client_id, hash_token(key), terms, _expiry("code")
         )
         await run_in_threadpool(self._grants.issue, [token])
         return code
@@ -146,7 +154,7 @@ class Provider(OAuthAuthorizationServerProvider[Code, Refresh, Access]):
         if not (stored := await self._find(authorization_code, "code")):
             return None
         return Code(
-            **_terms(stored).model_dump(exclude={"state", "scopes"}),
+            **_authorization(stored).model_dump(exclude={"state", "scopes"}),
             code=authorization_code,
             scopes=_scopes(stored),
             client_id=stored.client,
@@ -182,9 +190,10 @@ class Provider(OAuthAuthorizationServerProvider[Code, Refresh, Access]):
 
     async def _exchange(self, spent: Token) -> OAuthToken:
         """A second use means that someone else has a copy, and there is no telling which of the two is the client."""
-        made: dict[TokenKind, str] = {"access": _secret("access"), "refresh": _secret("refresh")}
+        made: dict[TokenKind, str] = {"access": _new_secret("access"), "refresh": _new_secret("refresh")}
         tokens = [
-            replace(spent, hash=hash_token(each), kind=kind, expires_at=_end(kind)) for kind, each in made.items()
+            replace(spent, hash=hash_token(secret), kind=kind, expires_at=_expiry(kind))
+            for kind, secret in made.items()
         ]
         if not await run_in_threadpool(self._grants.issue, tokens, spent):
             raise TokenError("invalid_grant", "This was used before, so its tokens have been revoked. Sign in again.")
@@ -196,17 +205,17 @@ class Provider(OAuthAuthorizationServerProvider[Code, Refresh, Access]):
         )
 
 
-def _secret(kind: TokenKind) -> str:
+def _new_secret(kind: TokenKind) -> str:
     return f"ew_{kind}_{secrets.token_urlsafe(32)}"
 
 
-def _end(kind: TokenKind) -> datetime:
+def _expiry(kind: TokenKind) -> datetime:
     return datetime.now(UTC) + _LIFETIMES[kind]
 
 
-def _terms(token: Token) -> AuthorizationParams:
+def _authorization(token: Token) -> AuthorizationParams:
     return AuthorizationParams.model_validate_json(token.terms)
 
 
 def _scopes(token: Token) -> list[str]:
-    return _terms(token).scopes or []
+    return _authorization(token).scopes or []

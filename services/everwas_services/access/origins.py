@@ -14,11 +14,14 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a host name or address can only mean this machine."""
     address = _address(host)
     return address.is_loopback if address else host == "localhost"
 
 
 class OriginGuard:
+    """ASGI middleware that refuses a request with a foreign Host or Origin."""
+
     def __init__(self, app: ASGIApp, bound_to: str, public_url: str | None) -> None:
         self._app = app
         self._bound_to = bound_to.lower()

@@ -317,7 +317,7 @@ def _with_own_copies(view: chat.View, own: Mapping[str | None, IncomingMessage])
     return replace(view, leading=swapped(view.leading), inline=swapped(view.inline), ask=ask, tail=swapped(view.tail))
 
 
-def _prompt(built: chat.Built, found: _Chat) -> Prompt:
+def _prompt(built: chat.BuiltPrompt, found: _Chat) -> Prompt:
     last = found.view.tail[-1].id if found.view.tail else None
     return Prompt(
         messages=built.messages,

@@ -9,8 +9,7 @@ from lucide import IconDoesNotExist
 from lucide.jinja import lucide
 
 from everwas.errors import NotFound
-from everwas.models.access import Ticket
-from everwas_services.access.gate import Token, part, router
+from everwas_services.access.gate import part
 from everwas_services.access.service import Tickets
 
 _Tickets = Annotated[Tickets, part(Tickets)]
@@ -35,17 +34,11 @@ _HEADERS = {
 }
 
 routes = APIRouter(prefix="/memory", include_in_schema=False)
-ticket_routes = router("status", admin=None)
-
-
-@ticket_routes.post("/tickets")
-def create_ticket(key: Token, tickets: _Tickets) -> Ticket:
-    """For a minute, `/memory#ticket=TICKET` opens the memory page signed in with this key, once."""
-    return Ticket(ticket=tickets.issue(key))
 
 
 @routes.post("/sign-in")
 def sign_in(tickets: _Tickets, ticket: Annotated[str, Header(alias="Everwas-Ticket")] = "") -> Response:
+    """Exchange a ticket for its key."""
     return JSONResponse({"key": tickets.redeem(ticket)}, headers={"Cache-Control": "no-store"})
 
 
