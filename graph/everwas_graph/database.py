@@ -20,13 +20,22 @@ from neo4j.exceptions import (
 
 from everwas.errors import InvalidInput, Unavailable
 
-# Makes the users of a connection wait while its server is restarted.
-
-
 _LONGEST_USE_SECONDS = 60
 
 
+Row = dict[str, Any]
+Run = Callable[[str, Row], list[Row]]
+T = TypeVar("T")
+_Runner = neo4j.Session | neo4j.ManagedTransaction | neo4j.Transaction
+
+_HALTED = "Neo4j has halted, as it does on a full disk. Free some space."
+_HINT = re.compile(r"USING INDEX (?=\w+:)")
+_PARAMETER = re.compile(r"\$(\w+)")
+
+
 class RestartGate:
+    """Makes the users of a connection wait while its server is restarted."""
+
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._inside: list[int] = []
@@ -59,16 +68,6 @@ class RestartGate:
             with self._changed:
                 self._closed_by = None
                 self._changed.notify_all()
-
-
-Row = dict[str, Any]
-Run = Callable[[str, Row], list[Row]]
-T = TypeVar("T")
-_Runner = neo4j.Session | neo4j.ManagedTransaction | neo4j.Transaction
-
-_HALTED = "Neo4j has halted, as it does on a full disk. Free some space."
-_HINT = re.compile(r"USING INDEX (?=\w+:)")
-_PARAMETER = re.compile(r"\$(\w+)")
 
 
 class Database:
@@ -116,6 +115,7 @@ class Database:
                 return retrying(lambda tx: _run(tx, statement, parameters))
 
     def write(self, statement: str, parameters: Row | None = None) -> list[Row]:
+        """Run one writing statement in a transaction of its own."""
         return self.transaction(lambda run: run(statement, parameters or {}))
 
     def write_at_length(self, statement: str) -> None:
@@ -134,9 +134,9 @@ class Database:
     def holding(self, statement: str, parameters: Row) -> Iterator[None]:
         """Hold the locks that a statement takes, and then undo it."""
         with self.gate.passing(), ExitStack() as held:
-            with self._translating():
+            with self._translate_errors():
                 session = self._open(neo4j.WRITE_ACCESS)
-                held.callback(_let_go, session)
+                held.callback(_close_quietly, session)
                 _run(session.begin_transaction(), statement, parameters)
             yield
 
@@ -145,14 +145,14 @@ class Database:
 
     @contextmanager
     def _session(self, mode: str) -> Iterator[neo4j.Session]:
-        with self.gate.passing(), self._translating(), self._open(mode) as session:
+        with self.gate.passing(), self._translate_errors(), self._open(mode) as session:
             yield session
 
     def _open(self, mode: str) -> neo4j.Session:
         return self._driver.session(database=self._name, default_access_mode=mode, bookmark_manager=self._bookmarks)
 
     @contextmanager
-    def _translating(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except AuthError as error:
@@ -189,12 +189,13 @@ def prepare_statement(statement: str) -> tuple[str, frozenset[str]]:
     parameters travel in a single map, whose contents the planner does not look at. Hints ask for a seek, because on
     a store that is nearly empty a scan of the index looks cheaper, and that plan would stay as the store grew.
     """
-    if not (names := frozenset(_PARAMETER.findall(statement))):
+    names = frozenset(_PARAMETER.findall(statement))
+    if not names:
         return statement, names
     return "CYPHER replan=skip " + _PARAMETER.sub(r"$p.`\1`", _HINT.sub("USING INDEX SEEK ", statement)), names
 
 
-def _let_go(session: neo4j.Session) -> None:
+def _close_quietly(session: neo4j.Session) -> None:
     with suppress(DriverError, Neo4jError):
         session.close()
 

@@ -1,11 +1,12 @@
 """What carries over between sessions: handoffs, working memory, and distilled memories."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
 from everwas.models.handoffs import Handoff, Note
 from everwas.models.memories import Memory
+from everwas.selection import digest
 from everwas_graph.cypher import END_OF_TIME, holds, projection, record_map, to_memory
 from everwas_graph.handles import Source, Transaction, visible, within
 
@@ -14,21 +15,21 @@ from everwas_graph.handles import Source, Transaction, visible, within
 
 _HANDOFF = projection("h", Handoff, skip=["redacted"])
 
-PUT = """
+PUT_HANDOFF = """
 MATCH (s:Session {owner: $owner, id: $id})
 FOREACH (old IN [(s)-[:HANDED_OFF]->(h) WHERE h.live | h] | SET old.retracted_at = $now, old.live = null)
 CREATE (s)-[:HANDED_OFF]->(h:Handoff)
 SET h = $fields, h.owner = $owner, h.live = true, h.recorded_at = $now
 """
 
-OF_SESSION = f"""
+SESSION_HANDOFF = f"""
 MATCH (:Session {{owner: $owner, id: $id}})-[:HANDED_OFF]->(h) WHERE h.live AND {visible("h")}
 RETURN {_HANDOFF} AS handoff
 """
 
-EVER = f"MATCH (:Session {{owner: $owner, id: $id}})-[:HANDED_OFF]->(h) RETURN {_HANDOFF} AS handoff"
+ALL_HANDOFFS = f"MATCH (:Session {{owner: $owner, id: $id}})-[:HANDED_OFF]->(h) RETURN {_HANDOFF} AS handoff"
 
-REWORD = "MATCH (:Session {owner: $owner, id: $id})-[:HANDED_OFF]->(h) WHERE h.id = $handoff SET h += $fields"
+REWORD_HANDOFF = "MATCH (:Session {owner: $owner, id: $id})-[:HANDED_OFF]->(h) WHERE h.id = $handoff SET h += $fields"
 
 _NEWEST = f"""
 MATCH (h:Handoff) USING INDEX h:Handoff(owner, scope, live)
@@ -36,41 +37,48 @@ WHERE {within("h")} AND h.live IS NOT NULL AND (h.created_at < $before OR h.crea
 WITH h ORDER BY h.created_at DESC, h.id DESC
 """
 
-LIST = f"{_NEWEST} LIMIT $limit RETURN {_HANDOFF} AS handoff"
+LIST_HANDOFFS = f"{_NEWEST} LIMIT $limit RETURN {_HANDOFF} AS handoff"
 
-CLEAN_UP = f"{_NEWEST} SKIP $keep SET h.retracted_at = $now, h.live = null RETURN count(h) AS removed"
+CLEAN_UP_HANDOFFS = f"{_NEWEST} SKIP $keep SET h.retracted_at = $now, h.live = null RETURN count(h) AS removed"
 
 
 def put_handoff(tx: Transaction, session: str, handoff: Handoff) -> None:
-    tx.rows(PUT, id=session, fields=handoff.model_dump(exclude={"redacted"}))
+    """Store a session's handoff. The one before is retracted, and kept."""
+    tx.rows(PUT_HANDOFF, id=session, fields=handoff.model_dump(exclude={"redacted"}))
 
 
 def session_handoff(source: Source, session: str) -> Handoff | None:
-    return next((Handoff(**row["handoff"]) for row in source.rows(OF_SESSION, id=session)), None)
+    """Return a session's current handoff, if it has one."""
+    return next((Handoff(**row["handoff"]) for row in source.rows(SESSION_HANDOFF, id=session)), None)
 
 
 def all_handoff_lines(tx: Transaction, session: str) -> set[str]:
-    """Every line of its handoffs, with those that were replaced or cleaned up."""
-    found = (Handoff(**row["handoff"]) for row in tx.rows(EVER, id=session))
-    return {line for each in found for line in (each.what, *each.next, *each.blockers, *each.artifacts)}
+    """Return every line of a session's handoffs, with those that were replaced or cleaned up."""
+    found = (Handoff(**row["handoff"]) for row in tx.rows(ALL_HANDOFFS, id=session))
+    return {line for old in found for line in (old.what, *old.next, *old.blockers, *old.artifacts)}
 
 
 def reword_handoff(tx: Transaction, session: str, handoff: str, fields: Mapping[str, object]) -> None:
-    tx.rows(REWORD, id=session, handoff=handoff, fields=dict(fields))
+    """Change a handoff's text in place, as erasing must."""
+    tx.rows(REWORD_HANDOFF, id=session, handoff=handoff, fields=dict(fields))
 
 
 def list_handoffs(source: Source, after: tuple[datetime, str] | None, limit: int) -> list[Handoff]:
-    """Newest first."""
+    """Return the current handoffs, newest first."""
     before, last = after or (END_OF_TIME, "")
-    return [Handoff(**row["handoff"]) for row in source.rows(LIST, before=before, last=last, limit=limit)]
+    return [Handoff(**row["handoff"]) for row in source.rows(LIST_HANDOFFS, before=before, last=last, limit=limit)]
 
 
 def clean_up_handoffs(tx: Transaction, keep: int) -> int:
-    return int(tx.rows(CLEAN_UP, before=END_OF_TIME, last="", keep=keep)[0]["removed"])
+    """Retract all but the newest handoffs, and return how many."""
+    return int(tx.rows(CLEAN_UP_HANDOFFS, before=END_OF_TIME, last="", keep=keep)[0]["removed"])
 
 
 # Working memory: a scope's few notes. They are a scratch pad, so one that goes is gone.
 
+
+LOADED_NOTES = {"Task": 0.95, "Blocker": 0.9, "Next": 0.8, "Artifact": 0.7}
+"""The label that each part of a handoff gets as a note, and its importance."""
 
 LIST_NOTES = f"""
 MATCH (n:Note) USING INDEX n:Note(owner, scope) WHERE {within("n")}
@@ -84,12 +92,22 @@ CREATE (n:Note) SET n = $notes[place], n.owner = $owner, n.place = place
 """
 
 
+def note_id(scope: str, text: str) -> str:
+    return digest("note", scope, text)
+
+
+def loaded_note_ids(scope: str, lines: Collection[str]) -> list[str]:
+    """The ids that notes loaded from these lines of a handoff would have, whichever part each line is in."""
+    return [note_id(scope, f"{label}: {line}") for label in LOADED_NOTES for line in lines]
+
+
 def list_notes(source: Source) -> list[Note]:
+    """Return a scope's notes in their stored order."""
     return [Note(**row["note"]) for row in source.rows(LIST_NOTES)]
 
 
 def replace_notes(tx: Transaction, notes: Sequence[Note]) -> None:
-    """They are listed in this order."""
+    """Make these the scope's notes, in this order. They are a scratch pad, so the others are gone for good."""
     tx.rows(REPLACE_NOTES, notes=[dict(note) for note in notes])
 
 
@@ -136,7 +154,7 @@ MATCH (r:Record {owner: $owner, id: coalesce(y.duplicate_of, y.id)}) WHERE r.sup
 RETURN collect(y.wording) AS wordings
 """
 
-LAPSED = f"""
+ENDED_TEXTS = f"""
 MATCH (:Session {{owner: $owner, id: $id}})-[:YIELDED]->(y) WHERE {visible("y")} AND y.kind <> 'session_summary'
 MATCH (r:Record {{owner: $owner, id: coalesce(y.duplicate_of, y.id)}})
 WITH y, r, {holds("r")} AS holding
@@ -151,7 +169,7 @@ RETURN DISTINCT s.name AS name
 """
 
 # By name too, as the session may have expired.
-EVER_DISTILLED = """
+ALL_DISTILLED = """
 CALL () {
     MATCH (:Session {owner: $owner, id: $id})-[:YIELDED]->(r) RETURN r
     UNION
@@ -161,7 +179,7 @@ CALL () {
 RETURN r.id AS id
 """
 
-SUMMARIES = """
+FIND_SUMMARY = """
 RETURN head(COLLECT {
     MATCH (r:Memory {owner: $owner, wording: $wording}) USING INDEX r:Memory(owner, wording)
     WHERE r.live AND r.valid_to IS NULL AND r.kind = 'session_summary' RETURN r.id LIMIT 1
@@ -186,21 +204,23 @@ RETURN {record_map("r")} AS memory
 
 
 def add_distilled(tx: Transaction, session: str, ids: Sequence[str]) -> None:
+    """Note that these memories were distilled from a session."""
     if ids:
         tx.rows(ADD_DISTILLED, id=session, ids=list(ids))
 
 
 def remove_distilled(tx: Transaction, session: str, memory: str) -> None:
+    """Stop counting a memory among those distilled from a session."""
     tx.rows(REMOVE_DISTILLED, id=session, memory=memory)
 
 
 def distilled_from(source: Source, session: str) -> list[Memory]:
-    """Those that still hold, oldest first. A repeat gives the memory that it repeats."""
+    """Return a session's distilled memories that still hold, oldest first. A duplicate gives its original."""
     return [to_memory(row["memory"]) for row in source.rows(DISTILLED_FROM, id=session)]
 
 
 def withdraw_distilled(tx: Transaction, session: str, messages: Sequence[str]) -> list[str]:
-    """Stop counting what came from these messages among the session's yield, and return its ids."""
+    """Detach from a session the memories that were distilled from these messages, and return their ids."""
     return [row["id"] for row in tx.rows(WITHDRAW_DISTILLED, id=session, messages=list(messages))] if messages else []
 
 
@@ -213,28 +233,28 @@ def personal_memories(
 
 
 def distilled_wordings(tx: Transaction, session: str) -> set[str]:
-    """Of what the session has yielded, even if it has since been closed or deleted."""
+    """Return the wording keys of a session's distilled memories, even those since closed or deleted."""
     return set(tx.rows(WORDINGS, id=session)[0]["wordings"])
 
 
 def ended_texts(source: Source, session: str) -> list[str]:
-    """The texts of what the session yielded that has been retired, closed or deleted."""
-    return list(source.rows(LAPSED, id=session)[0]["texts"])
+    """Return the texts of a session's distilled memories that have been retired, closed or deleted."""
+    return list(source.rows(ENDED_TEXTS, id=session)[0]["texts"])
 
 
 def sessions_of(tx: Transaction, ids: Sequence[str]) -> list[str]:
-    """The names of the sessions that yielded these memories."""
+    """Return the names of the sessions from which these memories were distilled."""
     return [row["name"] for row in tx.rows(SESSIONS_OF, ids=list(ids))]
 
 
 def all_distilled_ids(tx: Transaction, session: str, name: str) -> list[str]:
-    """The ids of all that it has yielded, summaries included."""
-    return [row["id"] for row in tx.rows(EVER_DISTILLED, id=session, name=name)]
+    """Return the ids of all memories ever distilled from a session, summaries included."""
+    return [row["id"] for row in tx.rows(ALL_DISTILLED, id=session, name=name)]
 
 
 def find_summary(tx: Transaction, wording: str, own: str | None) -> tuple[str | None, bool]:
     """The id of a current summary with this wording, and whether `own` is current and only one session's."""
-    (row,) = tx.rows(SUMMARIES, wording=wording, own=own)
+    (row,) = tx.rows(FIND_SUMMARY, wording=wording, own=own)
     return row["same"], bool(row["alone"])
 
 

@@ -15,8 +15,6 @@ from everwas_graph.cypher import END_OF_TIME, holds, projection, to_time, versio
 from everwas_graph.database import Row
 from everwas_graph.handles import Reader, Source, Transaction, visible, within
 
-# Sessions: their state and their events. Their messages are in `messages`.
-
 
 @dataclass
 class SessionState:
@@ -72,11 +70,13 @@ class SessionState:
         tokens: int | None = None,
         cause: str | None = None,
     ) -> SessionEvent:
+        """Return the session's next event. `save` stores it."""
         self.events += 1
         details = {"messages": messages, "tokens": tokens}
         return SessionEvent(number=self.events - 1, session=self.name, type=type, at=at, cause=cause, **details)
 
     def to_model(self) -> Session:
+        """Return the session as the API shows it."""
         times = {"created_at": self.created_at, "active_at": self.active_at}
         undistilled = self.distilled < self.length
         return Session(
@@ -84,7 +84,7 @@ class SessionState:
         )
 
 
-HEAD = (
+STATE = (
     "s {"
     + ", ".join(
         f"{f.name}: toString(s.{f.name})" if f.name.endswith("_at") else f".{f.name}" for f in fields(SessionState)
@@ -92,7 +92,7 @@ HEAD = (
     + "}"
 )
 
-GET = f"MATCH (s:Session {{owner: $owner, id: $id}}) WHERE {visible('s')} RETURN {HEAD} AS head"
+GET = f"MATCH (s:Session {{owner: $owner, id: $id}}) WHERE {visible('s')} RETURN {STATE} AS head"
 
 SAVE = """
 MERGE (s:Session {owner: $owner, id: $id})
@@ -113,7 +113,7 @@ CALL (scope) {{
     RETURN s ORDER BY s.owner DESC, s.scope DESC, s.active_at DESC, s.id DESC LIMIT $limit
 }}
 WITH s ORDER BY s.active_at DESC, s.id DESC LIMIT $limit
-RETURN {HEAD} AS head
+RETURN {STATE} AS head
 """
 
 EVENTS = f"""
@@ -145,28 +145,31 @@ def get_session(source: Source, id: str) -> SessionState | None:
 
 
 def get_or_new_session(tx: Transaction, name: str) -> SessionState:
+    """Return the session of this name, or a new one that has yet to be saved."""
     id = session_id(tx.scope, name)
     return get_session(tx, id) or SessionState(id, name, tx.scope, tx.now, tx.now)
 
 
 def save(
-    tx: Transaction, head: SessionState, events: Sequence[SessionEvent] = (), attached: Sequence[str] = ()
+    tx: Transaction, state: SessionState, events: Sequence[SessionEvent] = (), attached: Sequence[str] = ()
 ) -> None:
     """Store the state, with the events that it gave out and the ids of its new messages."""
-    tx.rows(SAVE, id=head.id, head=vars(head), events=[dict(each) for each in events], attached=list(attached))
+    tx.rows(SAVE, id=state.id, head=vars(state), events=[dict(each) for each in events], attached=list(attached))
 
 
 def list_sessions(reader: Reader, after: tuple[datetime, str] | None, limit: int) -> list[SessionState]:
-    """The most recently active first."""
+    """Return sessions, the most recently active first."""
     before, last = after or (END_OF_TIME, "")
     return [to_session_state(row["head"]) for row in reader.rows(LIST, before=before, last=last, limit=limit)]
 
 
 def list_events(reader: Reader, id: str, start: int, stop: int) -> list[SessionEvent]:
+    """Return the events numbered from `start` up to `stop`."""
     return [SessionEvent(**row["event"]) for row in reader.rows(EVENTS, id=id, start=start, stop=stop)]
 
 
 def add_speakers(tx: Transaction, speakers: Sequence[Speaker]) -> None:
+    """Store the names by which queries may ask about a session's authors."""
     if speakers:
         tx.rows(ADD_SPEAKERS, speakers=[speaker._asdict() for speaker in speakers])
 
@@ -189,22 +192,22 @@ CURRENT = "m.valid_to IS NULL AND m.retracted_at IS NULL"
 _OLDEST_FIRST = "ORDER BY m.owner, m.parent, m.position"
 _NEWEST_FIRST = "ORDER BY m.owner DESC, m.parent DESC, m.position DESC"
 _TURNS = f"{_FROM} AND {CURRENT} AND m.asks IS NOT NULL"
-_MARK = """[m.id, m.position, m.prints, m.source_id, m.asks, m.follows, m.valid_to IS NULL, toString(m.valid_from),
+_KEY = """[m.id, m.position, m.prints, m.source_id, m.asks, m.follows, m.valid_to IS NULL, toString(m.valid_from),
     toString(m.first_recorded_at)]"""
 
 BRANCH = f"""
-RETURN COLLECT {{ {_TURNS} RETURN {_MARK} {_NEWEST_FIRST} LIMIT $limit }} AS end,
-       COLLECT {{ {_TURNS} RETURN {_MARK} {_OLDEST_FIRST} LIMIT $opening }} AS opening
+RETURN COLLECT {{ {_TURNS} RETURN {_KEY} {_NEWEST_FIRST} LIMIT $limit }} AS end,
+       COLLECT {{ {_TURNS} RETURN {_KEY} {_OLDEST_FIRST} LIMIT $opening }} AS opening
 """
 
-MARKS = f"UNWIND $ids AS id MATCH (m:Record {{owner: $owner, id: id}}) RETURN {_MARK} AS mark"
+KEYS = f"UNWIND $ids AS id MATCH (m:Record {{owner: $owner, id: id}}) RETURN {_KEY} AS mark"
 
 TURN = f"""
 MATCH (m:Record {{owner: $owner, id: $turn}}) WHERE m.parent = $id AND m.asks IS NOT NULL AND m.retracted_at IS NULL
-RETURN {_MARK} AS mark
+RETURN {_KEY} AS mark
 """
 
-_SAID = """[m.id, m.position, m.payload, m.format, m.author, toString(m.valid_from),
+_LOGGED = """[m.id, m.position, m.payload, m.format, m.author, toString(m.valid_from),
     coalesce(m.redacted, size(m.prints) > 1, false), m.prompted, m.utc_offset]"""
 
 PROMPTED = """
@@ -212,19 +215,19 @@ MATCH (m:Record {owner: $owner, id: $id})
 SET m.prompted = CASE WHEN coalesce(m.prompted, $digest) = $digest THEN $digest ELSE '' END
 """
 
-SAID = f"""
-UNWIND $ids AS id MATCH (m:Record {{owner: $owner, id: id}}) WHERE {visible("m")} RETURN {_SAID} AS said
+BY_ID = f"""
+UNWIND $ids AS id MATCH (m:Record {{owner: $owner, id: id}}) WHERE {visible("m")} RETURN {_LOGGED} AS said
 """
 
-ONWARDS = f"{_FROM} AND {CURRENT} RETURN {_SAID} AS said {_OLDEST_FIRST} LIMIT $limit"
+MESSAGES_FROM = f"{_FROM} AND {CURRENT} RETURN {_LOGGED} AS said {_OLDEST_FIRST} LIMIT $limit"
 
-TURNS = f"{_TURNS} RETURN {_SAID} AS said {_OLDEST_FIRST}"
+TURNS = f"{_TURNS} RETURN {_LOGGED} AS said {_OLDEST_FIRST}"
 
-BEFORE = f"{_TURNS} AND m.position < $stop RETURN {_SAID} AS said {_NEWEST_FIRST} LIMIT 1"
+BEFORE = f"{_TURNS} AND m.position < $stop RETURN {_LOGGED} AS said {_NEWEST_FIRST} LIMIT 1"
 
 LATEST = f"""
 {_FROM} AND {CURRENT} AND ($results OR m.role <> 'tool' OR m.asks)
-RETURN {_SAID} AS said {_NEWEST_FIRST} LIMIT $limit
+RETURN {_LOGGED} AS said {_NEWEST_FIRST} LIMIT $limit
 """
 
 HISTORY = f"""
@@ -235,7 +238,7 @@ RETURN m.payload AS payload, {projection("v", LogEntry, position="m.position", c
 """
 
 _MISREAD = "m.text = '' AND m.format <> 'responses' AND m.payload CONTAINS 'put_text\"'"
-MISREAD = f"{_FROM} AND m.retracted_at IS NULL AND {_MISREAD} RETURN {_SAID} AS said {_OLDEST_FIRST}"
+MISREAD = f"{_FROM} AND m.retracted_at IS NULL AND {_MISREAD} RETURN {_LOGGED} AS said {_OLDEST_FIRST}"
 
 IDS = f"{_FROM} AND m.retracted_at IS NULL RETURN collect(m.id) AS ids"
 
@@ -255,7 +258,7 @@ DELETE branch
 
 
 class MessageKey(NamedTuple):
-    """What it takes to know a stored message again."""
+    """What it takes to recognise a stored message when it is sent again."""
 
     id: str
     position: int
@@ -271,6 +274,8 @@ class MessageKey(NamedTuple):
 
 
 class LoggedMessage(NamedTuple):
+    """A stored message with its content."""
+
     id: str
     position: int
     message: dict[str, JsonValue]
@@ -294,37 +299,39 @@ def branch(
 
 
 def message_keys(tx: Transaction, ids: Sequence[str]) -> dict[str, MessageKey]:
-    return {row["mark"][0]: MessageKey(*row["mark"]) for row in tx.rows(MARKS, ids=list(ids))} if ids else {}
+    """Return the keys of these messages, by id."""
+    return {row["mark"][0]: MessageKey(*row["mark"]) for row in tx.rows(KEYS, ids=list(ids))} if ids else {}
 
 
 def turn_key(tx: Transaction, session: str, id: str) -> MessageKey | None:
+    """Return the key of one of a session's turns, if it has it."""
     return next((MessageKey(*row["mark"]) for row in tx.rows(TURN, id=session, turn=id)), None)
 
 
 def turn_before(source: Source, session: str, start: int, stop: int) -> list[LoggedMessage]:
     """The current branch's last turn before a position, if there is one."""
-    return _said(source, BEFORE, id=session, start=start, stop=stop)
+    return _read_messages(source, BEFORE, id=session, start=start, stop=stop)
 
 
 def messages_by_id(source: Source, ids: Sequence[str]) -> dict[str, LoggedMessage]:
-    return {each.id: each for each in _said(source, SAID, ids=list(ids))} if ids else {}
+    return {each.id: each for each in _read_messages(source, BY_ID, ids=list(ids))} if ids else {}
 
 
 def messages_from(source: Source, session: str, start: int, limit: int) -> list[LoggedMessage]:
     """The current branch from a position, with the instructions given along it."""
-    return _said(source, ONWARDS, id=session, start=start, limit=limit)
+    return _read_messages(source, MESSAGES_FROM, id=session, start=start, limit=limit)
 
 
 def turns_from(source: Source, session: str, start: int) -> list[LoggedMessage]:
     """The current branch from a position to its end, without instructions."""
-    return _said(source, TURNS, id=session, start=start)
+    return _read_messages(source, TURNS, id=session, start=start)
 
 
 def latest_messages(
     source: Source, session: str, start: int, limit: int, *, results: bool = True
 ) -> list[LoggedMessage]:
-    """Like `onwards`, but the last of them, with or without tool results."""
-    return _said(source, LATEST, id=session, start=start, limit=limit, results=results)[::-1]
+    """Return the last messages of the current branch, oldest first, with or without tool results."""
+    return _read_messages(source, LATEST, id=session, start=start, limit=limit, results=results)[::-1]
 
 
 def history(source: Source, session: str, start: int, limit: int) -> list[tuple[dict[str, JsonValue], LogEntry]]:
@@ -335,11 +342,11 @@ def history(source: Source, session: str, start: int, limit: int) -> list[tuple[
 
 def misread_messages(source: Source, session: str) -> list[LoggedMessage]:
     """Those that may have `input_text` or `output_text` parts, though they are not of the Responses format."""
-    return _said(source, MISREAD, id=session, start=0)
+    return _read_messages(source, MISREAD, id=session, start=0)
 
 
 def message_ids_from(tx: Transaction, session: str, start: int) -> list[str]:
-    """Of the messages on all branches."""
+    """Return the ids of the messages on all branches from a position."""
     return list(tx.rows(IDS, id=session, start=start)[0]["ids"])
 
 
@@ -348,14 +355,14 @@ def note_prompt(tx: Transaction, id: str, digest: str) -> None:
     tx.rows(PROMPTED, id=id, digest=digest)
 
 
-def unlink_turns(tx: Transaction, run: Sequence[str]) -> None:
+def unlink_turns(tx: Transaction, ids: Sequence[str]) -> None:
     """Leave these turns with no NEXT, so that they can be chained anew."""
-    if run:
-        tx.rows(FORK, ids=list(run))
-        tx.rows(REJOIN, pairs=list(pairwise(run)))
+    if ids:
+        tx.rows(FORK, ids=list(ids))
+        tx.rows(REJOIN, pairs=list(pairwise(ids)))
 
 
-def _said(source: Source, statement: str, **parameters: object) -> list[LoggedMessage]:
+def _read_messages(source: Source, statement: str, **parameters: object) -> list[LoggedMessage]:
     rows = (row["said"] for row in source.rows(statement, **parameters))
     return [
         LoggedMessage(id, n, json.loads(payload), format, author, to_time(at), *more)
@@ -366,12 +373,12 @@ def _said(source: Source, statement: str, **parameters: object) -> list[LoggedMe
 # The summaries that stand in for a session's older messages. One counts while its last message is current.
 
 
-_STANDS = f"MATCH (m:Record {{owner: $owner, id: c.last}}) WHERE {CURRENT} AND m.position = c.through"
+_LAST_IS_CURRENT = f"MATCH (m:Record {{owner: $owner, id: c.last}}) WHERE {CURRENT} AND m.position = c.through"
 
 LATEST_CHECKPOINTS = f"""
 MATCH (c:Checkpoint) USING INDEX c:Checkpoint(owner, parent, through)
 WHERE c.owner = $owner AND c.parent = $id AND c.through >= $start AND {visible("c")}
-  AND (c.forced OR c.max_tokens >= $at_least) AND EXISTS {{ {_STANDS} }}
+  AND (c.forced OR c.max_tokens >= $at_least) AND EXISTS {{ {_LAST_IS_CURRENT} }}
 WITH c ORDER BY c.owner DESC, c.parent DESC, c.through DESC, c.created_at DESC LIMIT $limit
 RETURN {projection("c", Checkpoint)} AS checkpoint, c.ask AS ask
 """
@@ -392,12 +399,16 @@ class StoredCheckpoint(NamedTuple):
 def latest_checkpoints(
     reader: Reader, session: str, start: int, limit: int, *, at_least: float = 0
 ) -> list[StoredCheckpoint]:
-    """Those that cover most come first. One made unasked for a budget below `at_least` is passed over."""
+    """Return the checkpoints in force, those that cover most first.
+
+    One that was made unasked for a budget below `at_least` is passed over.
+    """
     rows = reader.rows(LATEST_CHECKPOINTS, id=session, start=start, limit=limit, at_least=at_least)
     return [StoredCheckpoint(Checkpoint(**row["checkpoint"]), row["ask"]) for row in rows]
 
 
 def add_checkpoint(tx: Transaction, session: str, stored: StoredCheckpoint, *, last: str, forced: bool) -> None:
+    """Store a checkpoint that covers the messages up to `last`."""
     tx.rows(
         ADD_CHECKPOINT, id=session, fields=dict(stored.checkpoint) | {"ask": stored.ask, "last": last, "forced": forced}
     )

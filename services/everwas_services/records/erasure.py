@@ -17,6 +17,7 @@ from everwas_graph.maintenance.erasure import Logged
 from everwas_graph.records import Draft
 from everwas_graph.sessions import handoffs, log
 from everwas_graph.sessions import log as sessions_log
+from everwas_graph.sessions.handoffs import loaded_note_ids
 from everwas_graph.sessions.log import SessionState
 from everwas_graph.verdicts import CONSOLIDATED, MERGED
 from everwas_pipelines import chat, distilling
@@ -27,7 +28,6 @@ from everwas_pipelines.erasure import MARK, Cutter, blanked, edited, likeness, q
 from everwas_services.jobs.judge import wording_key
 from everwas_services.memories.service import rejudge_around
 from everwas_services.records.validity import update_validity
-from everwas_services.sessions.handoffs import loaded_note_ids
 from everwas_services.sessions.outputs import store_summary
 
 # Erases memories together with the merges and consolidations that were made from them.

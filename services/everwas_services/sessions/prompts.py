@@ -42,52 +42,23 @@ from everwas_services.sessions import service
 from everwas_services.sessions.messages import IncomingMessage
 from everwas_services.telemetry import loggable
 
-# Finds the compacted turns and the memories that bear on a chat's latest question.
-
-
 _QUERY_CHARACTERS = 2000
-_SHORT_REPLY = 3
-_MEMORIES = 5
-
-
-def recalled(tenant: Tenant, recall: SearchPipeline, head: SessionState, view: chat.View) -> list[Record]:
-    """Best first. Nothing is brought back that the prompt has already."""
-    if not (query := _question(view)):
-        return []
-
-    def search(**filters: object) -> list[Hit]:
-        wanted = SearchInput.model_validate({"query": query, "scope": head.scope, **filters})
-        return cast(SearchReply, recall.search(tenant, wanted)).hits
-
-    shown = {each.id for each in (*view.tail, *filter(None, [view.ask]))}
-    turns = search(types=["message"], session=head.name, limit=100) if view.summary is not None else []
-    memories = search(types=["memory"], limit=_MEMORIES, only_relevant=True)
-    pairs = zip_longest(
-        (each for each in memories if each.id != head.summary), (each for each in turns if each.id not in shown)
-    )
-    return [each for pair in pairs for each in pair if each]
-
-
-def _question(view: chat.View) -> str:
-    """The latest user's turn. A short one, such as "yes", means little without the turn before it."""
-    entries = [*filter(None, [view.ask]), *view.tail]
-    texts = list[str]()
-    for entry in reversed(entries):
-        reading = chat.read(entry.message, entry.format)
-        if reading.asks or (texts and reading.role == "assistant"):
-            texts += [turn.text for turn in reading.turns if turn.role != "tool"]
-            if len(" ".join(texts).split()) >= _SHORT_REPLY:
-                break
-    return " ".join(texts)[:_QUERY_CHARACTERS].strip()
-
-
-# Writes checkpoints' summaries with the plug-in, else the LLM, else the rules, which also stand in for both.
+_SHORT_REPLY_WORDS = 3
+_MEMORIES_RECALLED = 5
 
 
 log = logging.getLogger(__name__)
 
 
+_CLOSE_BUDGET = 0.75
+"""A checkpoint made for a budget below this share of the one asked for would hide turns that now fit."""
+_RECALL_SHARE = 0.4
+_MOST_RECALL_TOKENS = 4000
+_SNAPSHOT_ITEMS = 1000
+
+
 def token_counter(counter: TokenCounter | None) -> Count:
+    """Return the function that counts tokens: the configured counter's, else the estimate."""
     if counter is None:
         return estimate_tokens
 
@@ -101,8 +72,8 @@ def token_counter(counter: TokenCounter | None) -> Count:
 
 
 @dataclass
-class Summarising:
-    """One compaction's summariser."""
+class _CheckpointWriter:
+    """Writes one compaction's summary with the plug-in, else the LLM, else the rules, which also stand in for both."""
 
     count: Count
     plugin: Summariser | None = None
@@ -136,18 +107,11 @@ class Summarising:
         return None
 
 
-_CLOSE_BUDGET = 0.75
-"""A checkpoint made for a budget below this share of the one asked for would hide turns that now fit."""
-_RECALL_SHARE = 0.4
-_MOST_RECALL_TOKENS = 4000
-_SNAPSHOT_ITEMS = 1000
-
-
 @dataclass(frozen=True)
-class _Chat:
+class _SessionView:
     """A session as a prompt for one budget sees it."""
 
-    head: SessionState
+    state: SessionState
     view: chat.View
     format: Format
     max_tokens: int
@@ -156,124 +120,162 @@ class _Chat:
 
 @dataclass(frozen=True)
 class PromptService:
+    """Builds prompts that fit a budget, and writes the checkpoints that let them."""
+
     recall: SearchPipeline
     count: chat.Count
     summariser: Summariser | None
     language_models: LanguageModels
 
-    def prompt(self, tenant: Tenant, session: str, wanted: PromptInput) -> Prompt:
-        events = list[SessionEvent]()
-        redacted = dict[str, int]()
-        own = list[IncomingMessage]()
-        if wanted.messages:
-            manner = sessions_messages.LogMode(wanted.sends, asking=True)
-            taken, own = sessions_messages.log_messages(tenant, session, wanted, wanted.messages, manner)
+    def prompt(self, tenant: Tenant, session: str, request: PromptInput) -> Prompt:
+        """Log the request's new messages, compact if need be, and return the prompt."""
+        events: list[SessionEvent] = []
+        redacted: dict[str, int] = {}
+        own: list[IncomingMessage] = []
+        if request.messages:
+            manner = sessions_messages.LogMode(request.sends, asking=True)
+            taken, own = sessions_messages.log_messages(tenant, session, request, request.messages, manner)
             events = taken.events
             redacted = taken.redacted
-        found = _open(tenant.one_scope(wanted.scope), session, wanted, own[0].format if own else wanted.format)
-        view = found.view
-        if wanted.compact and tenant.access.read_only:
-            view = self._unrecorded(found, wanted)
-        elif wanted.compact:
-            view, reply = self._compact(tenant, found, wanted, force=False, quiet=True)
+        loaded = _load_view(tenant.one_scope(request.scope), session, request, own[0].format if own else request.format)
+        view = loaded.view
+        if request.compact and tenant.access.read_only:
+            view = self._compact_unstored(loaded, request)
+        elif request.compact:
+            view, reply = self._compact(tenant, loaded, request, force=False, quiet=True)
             events += reply.events
-        more = recalled(tenant, self.recall, found.head, view) if found.recall_tokens else []
+        recalled = _recall(tenant, self.recall, loaded.state, view) if loaded.recall_tokens else []
         view = _with_own_copies(view, {each.id: each for each in own})
-        room = wanted.recall_tokens or _MOST_RECALL_TOKENS
-        built = chat.build(view, found.format, found.max_tokens, self.count, more, room)
+        room = request.recall_tokens or _MOST_RECALL_TOKENS
+        built = chat.build(view, loaded.format, loaded.max_tokens, self.count, recalled, room)
         last = view.tail[-1] if view.tail and not tenant.access.read_only else None
-        if last and last.prompted != built.digest and found.format != "responses":
-            tenant.writer(found.head.scope).transaction(
+        if last and last.prompted != built.digest and loaded.format != "responses":
+            tenant.writer(loaded.state.scope).transaction(
                 partial(sessions_log.note_prompt, id=last.id, digest=built.digest)
             )
-        return _prompt(built, found).model_copy(update={"events": events, "redacted": dict(redacted)})
+        return _to_prompt(built, loaded).model_copy(update={"events": events, "redacted": dict(redacted)})
 
-    def compact(self, tenant: Tenant, session: str, wanted: CompactInput) -> CompactReply:
-        found = _open(tenant.writer(wanted.scope).reader(), session, wanted)
-        return self._compact(tenant, found, wanted, force=not wanted.if_needed, quiet=False)[1]
+    def compact(self, tenant: Tenant, session: str, request: CompactInput) -> CompactReply:
+        """Summarise a session's older turns in a checkpoint."""
+        loaded = _load_view(tenant.writer(request.scope).reader(), session, request)
+        return self._compact(tenant, loaded, request, force=not request.if_needed, quiet=False)[1]
 
     def snapshot(self, tenant: Tenant, session: str, scope: str | None, max_tokens: int | None) -> Snapshot:
+        """Return a session's messages, prompt, checkpoints and events, and store nothing."""
         reader = tenant.one_scope(scope)
         budget = PromptLimits(max_tokens=max_tokens)
-        found = _open(reader, session, budget)
-        head = found.head
-        built = chat.build(self._unrecorded(found, budget), found.format, found.max_tokens, self.count)
-        stored = sessions_log.latest_checkpoints(reader, head.id, head.start, _SNAPSHOT_ITEMS)
+        loaded = _load_view(reader, session, budget)
+        state = loaded.state
+        built = chat.build(self._compact_unstored(loaded, budget), loaded.format, loaded.max_tokens, self.count)
+        stored = sessions_log.latest_checkpoints(reader, state.id, state.start, _SNAPSHOT_ITEMS)
         return Snapshot(
-            session=head.to_model(),
+            session=state.to_model(),
             messages=[
-                each.message for each in sessions_log.latest_messages(reader, head.id, head.start, _SNAPSHOT_ITEMS)
+                each.message for each in sessions_log.latest_messages(reader, state.id, state.start, _SNAPSHOT_ITEMS)
             ],
-            prompt=_prompt(built, found),
+            prompt=_to_prompt(built, loaded),
             tokens=built.tokens,
             checkpoints=[each.checkpoint for each in reversed(stored)],
-            events=sessions_log.list_events(reader, head.id, head.events - _SNAPSHOT_ITEMS, head.events),
+            events=sessions_log.list_events(reader, state.id, state.events - _SNAPSHOT_ITEMS, state.events),
         )
 
-    def _unrecorded(self, found: _Chat, limits: PromptLimits) -> chat.View:
+    def _compact_unstored(self, loaded: _SessionView, limits: PromptLimits) -> chat.View:
         """Compacted by the rules alone, as no model is paid for a summary that is not kept."""
-        outcome = self._attempt(found, limits, Summarising(self.count), force=False)
-        return outcome.view if isinstance(outcome, chat.Compacted) else found.view
+        outcome = self._try_compacting(loaded, limits, _CheckpointWriter(self.count), force=False)
+        return outcome.view if isinstance(outcome, chat.Compacted) else loaded.view
 
-    def _attempt(
-        self, found: _Chat, limits: PromptLimits, summarising: Summarising, *, force: bool
+    def _try_compacting(
+        self, loaded: _SessionView, limits: PromptLimits, summariser: _CheckpointWriter, *, force: bool
     ) -> chat.Compacted | chat.Skipped:
-        room = found.max_tokens - found.recall_tokens
-        return chat.compact(found.view, found.format, limits, room, self.count, summarising, force=force)
+        room = loaded.max_tokens - loaded.recall_tokens
+        return chat.compact(loaded.view, loaded.format, limits, room, self.count, summariser, force=force)
 
     def _compact(
-        self, tenant: Tenant, found: _Chat, limits: PromptLimits, *, force: bool, quiet: bool
+        self, tenant: Tenant, loaded: _SessionView, limits: PromptLimits, *, force: bool, quiet: bool
     ) -> tuple[chat.View, CompactReply]:
         """The summary is written with no lock held. If its branch is left meanwhile, it simply never counts."""
-        writer = tenant.writer(found.head.scope)
+        writer = tenant.writer(loaded.state.scope)
         usage = partial(writer.reader().count_usage, writer.scope)
-        summarising = Summarising(self.count, self.summariser, self.language_models.llm, usage)
-        outcome = self._attempt(found, limits, summarising, force=force)
+        summariser = _CheckpointWriter(self.count, self.summariser, self.language_models.llm, usage)
+        outcome = self._try_compacting(loaded, limits, summariser, force=force)
         if isinstance(outcome, chat.Skipped) and quiet and not outcome.needed:
-            return found.view, CompactReply(checkpoint=None, tokens=0)
-        view = outcome.view if isinstance(outcome, chat.Compacted) else found.view
-        before, after = (chat.measure(each, found.format, self.count) for each in (found.view, view))
+            return loaded.view, CompactReply(checkpoint=None, tokens=0)
+        view = outcome.view if isinstance(outcome, chat.Compacted) else loaded.view
+        before, after = (chat.measure(each, loaded.format, self.count) for each in (loaded.view, view))
 
         def record(tx: Transaction) -> CompactReply:
-            head = service.require_session(tx, found.head.name)
+            state = service.require_session(tx, loaded.state.name)
             checkpoint = None
-            if head.erased != found.head.erased:
+            if state.erased != loaded.state.erased:
                 # The summary may retell words that have been erased since it was begun.
                 return CompactReply(checkpoint=None, tokens=after)
             if isinstance(outcome, chat.Skipped):
-                events = [head.event(tx.now, "compaction_skipped", tokens=before, cause=outcome.cause)]
+                events = [state.event(tx.now, "compaction_skipped", tokens=before, cause=outcome.cause)]
             else:
-                checkpoint = _keep(tx, found, outcome, summarising, forced=force)
+                checkpoint = _store_checkpoint(tx, loaded, outcome, summariser, forced=force)
                 events = [
-                    head.event(tx.now, "compaction_started", tokens=before),
-                    head.event(
-                        tx.now, "compaction_applied", messages=outcome.messages, tokens=after, cause=summarising.fault
+                    state.event(tx.now, "compaction_started", tokens=before),
+                    state.event(
+                        tx.now, "compaction_applied", messages=outcome.messages, tokens=after, cause=summariser.fault
                     ),
                 ]
-            sessions_log.save(tx, head, events)
+            sessions_log.save(tx, state, events)
             return CompactReply(checkpoint=checkpoint, tokens=after, events=events)
 
         return view, writer.transaction(record)
 
 
-def _open(reader: Reader, session: str, budget: PromptLimits, format: Format | None = None) -> _Chat:
-    head = service.require_session(reader, session)
+def _recall(tenant: Tenant, recall: SearchPipeline, state: SessionState, view: chat.View) -> list[Record]:
+    """Return the compacted turns and the memories that bear on the latest question, best first.
+
+    Nothing is brought back that the prompt has already.
+    """
+    if not (query := _latest_question(view)):
+        return []
+
+    def search(**filters: object) -> list[Hit]:
+        request = SearchInput.model_validate({"query": query, "scope": state.scope, **filters})
+        return cast(SearchReply, recall.search(tenant, request)).hits
+
+    shown = {each.id for each in (*view.tail, *filter(None, [view.ask]))}
+    turns = search(types=["message"], session=state.name, limit=100) if view.summary is not None else []
+    memories = search(types=["memory"], limit=_MEMORIES_RECALLED, only_relevant=True)
+    pairs = zip_longest(
+        (each for each in memories if each.id != state.summary), (each for each in turns if each.id not in shown)
+    )
+    return [each for pair in pairs for each in pair if each]
+
+
+def _latest_question(view: chat.View) -> str:
+    """The latest user's turn. A short one, such as "yes", means little without the turn before it."""
+    entries = [*filter(None, [view.ask]), *view.tail]
+    texts: list[str] = []
+    for entry in reversed(entries):
+        reading = chat.read(entry.message, entry.format)
+        if reading.asks or (texts and reading.role == "assistant"):
+            texts += [turn.text for turn in reading.turns if turn.role != "tool"]
+            if len(" ".join(texts).split()) >= _SHORT_REPLY_WORDS:
+                break
+    return " ".join(texts)[:_QUERY_CHARACTERS].strip()
+
+
+def _load_view(reader: Reader, session: str, budget: PromptLimits, format: Format | None = None) -> _SessionView:
+    state = service.require_session(reader, session)
     stored = sessions_log.latest_checkpoints(
-        reader, head.id, head.start, 1, at_least=_CLOSE_BUDGET * (budget.max_tokens or 0)
+        reader, state.id, state.start, 1, at_least=_CLOSE_BUDGET * (budget.max_tokens or 0)
     )
     checkpoint, ask = stored[0] if stored else (None, None)
-    pinned = sessions_log.messages_by_id(reader, [*head.leading, *head.inline, *filter(None, [ask])])
+    pinned = sessions_log.messages_by_id(reader, [*state.leading, *state.inline, *filter(None, [ask])])
+    tail = sessions_log.turns_from(reader, state.id, checkpoint.through + 1 if checkpoint else state.start)
     view = chat.View(
-        leading=[_entry(pinned[id]) for id in head.leading],
-        inline=[_entry(pinned[id]) for id in head.inline],
+        leading=[_to_entry(pinned[id]) for id in state.leading],
+        inline=[_to_entry(pinned[id]) for id in state.inline],
         summary=checkpoint.summary if checkpoint else None,
-        ask=_entry(pinned[ask]) if ask else None,
-        tail=list(
-            map(_entry, sessions_log.turns_from(reader, head.id, checkpoint.through + 1 if checkpoint else head.start))
-        ),
+        ask=_to_entry(pinned[ask]) if ask else None,
+        tail=[_to_entry(logged) for logged in tail],
     )
     max_tokens = budget.max_tokens or DEFAULT_MAX_TOKENS
-    return _Chat(head, view, format or head.format, max_tokens, _recall_tokens(budget, max_tokens))
+    return _SessionView(state, view, format or state.format, max_tokens, _recall_tokens(budget, max_tokens))
 
 
 def _recall_tokens(budget: PromptLimits, max_tokens: int) -> int:
@@ -284,28 +286,30 @@ def _recall_tokens(budget: PromptLimits, max_tokens: int) -> int:
     return budget.recall_tokens or min(int(_RECALL_SHARE * max_tokens), _MOST_RECALL_TOKENS)
 
 
-def _entry(said: sessions_log.LoggedMessage) -> chat.Entry:
-    return chat.Entry(said.id, said.position, said.message, said.format, said.redacted, said.prompted)
+def _to_entry(logged: sessions_log.LoggedMessage) -> chat.Entry:
+    return chat.Entry(logged.id, logged.position, logged.message, logged.format, logged.redacted, logged.prompted)
 
 
-def _keep(tx: Transaction, found: _Chat, made: chat.Compacted, summarising: Summarising, *, forced: bool) -> Checkpoint:
+def _store_checkpoint(
+    tx: Transaction, loaded: _SessionView, compacted: chat.Compacted, summariser: _CheckpointWriter, *, forced: bool
+) -> Checkpoint:
     checkpoint = Checkpoint(
         id=secrets.token_hex(12),
-        summary=made.view.summary or "",
-        through=made.last.position,
-        max_tokens=found.max_tokens,
-        by=summarising.by,
+        summary=compacted.view.summary or "",
+        through=compacted.last.position,
+        max_tokens=loaded.max_tokens,
+        by=summariser.by,
         created_at=tx.now,
     )
-    stored = sessions_log.StoredCheckpoint(checkpoint, made.view.ask.id if made.view.ask else None)
-    sessions_log.add_checkpoint(tx, found.head.id, stored, last=made.last.id, forced=forced)
+    stored = sessions_log.StoredCheckpoint(checkpoint, compacted.view.ask.id if compacted.view.ask else None)
+    sessions_log.add_checkpoint(tx, loaded.state.id, stored, last=compacted.last.id, forced=forced)
     return checkpoint
 
 
 def _with_own_copies(view: chat.View, own: Mapping[str | None, IncomingMessage]) -> chat.View:
     """Redaction can break a link or a signature, so a client gets back the very messages that it sent."""
 
-    def swapped(entries: Sequence[chat.Entry]) -> list[chat.Entry]:
+    def with_sent(entries: Sequence[chat.Entry]) -> list[chat.Entry]:
         return [
             replace(each, message=own[each.id].given._sent, format=own[each.id].format, redacted=False, logged=each)
             if each.id in own
@@ -313,17 +317,19 @@ def _with_own_copies(view: chat.View, own: Mapping[str | None, IncomingMessage])
             for each in entries
         ]
 
-    ask = swapped([view.ask])[0] if view.ask else None
-    return replace(view, leading=swapped(view.leading), inline=swapped(view.inline), ask=ask, tail=swapped(view.tail))
+    ask = with_sent([view.ask])[0] if view.ask else None
+    return replace(
+        view, leading=with_sent(view.leading), inline=with_sent(view.inline), ask=ask, tail=with_sent(view.tail)
+    )
 
 
-def _prompt(built: chat.BuiltPrompt, found: _Chat) -> Prompt:
-    last = found.view.tail[-1].id if found.view.tail else None
+def _to_prompt(built: chat.BuiltPrompt, loaded: _SessionView) -> Prompt:
+    last = loaded.view.tail[-1].id if loaded.view.tail else None
     return Prompt(
         messages=built.messages,
         system=built.system,
         tokens=built.tokens,
         recalled=built.recalled,
-        format=found.format,
+        format=loaded.format,
         last=last,
     )

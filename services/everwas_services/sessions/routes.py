@@ -94,7 +94,7 @@ def compact_session(id: Name, body: CompactInput, caller: Caller, prompts: _Prom
 
 @routes.get("/sessions/{id:path}/events")
 def list_events(id: Name, caller: Caller, paging: Paged, scope: NameFilter = None) -> EventPage:
-    """Oldest first."""
+    """What has happened to a session, oldest first."""
     return service.list_events(caller, id, scope, paging)
 
 
@@ -143,6 +143,7 @@ def list_handoffs(caller: Caller, paging: Paged, scope: NameFilter = None, sessi
 
 @handoff_routes.get("/handoffs/latest")
 def latest_handoff(caller: Caller, scope: NameFilter = None) -> Handoff:
+    """The newest handoff."""
     return handoffs.latest_handoff(caller, scope)
 
 
@@ -165,6 +166,7 @@ def read_notes(
     scope: NameFilter = None,
     min_importance: Annotated[Share, Query()] = 0,
 ) -> WorkingMemory:
+    """A scope's notes, the most important first."""
     return working_memory.read(caller, scope, min_importance)
 
 

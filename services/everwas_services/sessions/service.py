@@ -26,35 +26,50 @@ from everwas_services.jobs.workers import Workers
 from everwas_services.paging import BAD_CURSOR, Paging, cursor_time_and_id
 from everwas_services.records.redaction import Redactor
 from everwas_services.records.validity import update_validity
+from everwas_services.records.write import Write, write
 from everwas_services.sessions.distiller import read_material
 from everwas_services.sessions.handoffs import redact_handoff, store_user_handoff
 from everwas_services.sessions.outputs import store_summary
 
-# Listing sessions, reading their messages and events, and clearing them.
+log = logging.getLogger(__name__)
+
+_DISTILLING_SECONDS = 60
+_LONGEST_PAUSE = 60
+_QUIET_BATCH = 500
+
+
+_UNDISTILLED_READ = 600
+_SESSIONS_READ = 100
+_PAGE = 20
+_SHORTEST_ITEM = 10
+_MAX_ARTIFACTS = 8
 
 
 def require_session(source: Source, name: str) -> SessionState:
-    if head := sessions_log.get_session(source, sessions_log.session_id(source.scope, name)):
-        return head
+    """Return the session of this name, or raise `NotFound`."""
+    if state := sessions_log.get_session(source, sessions_log.session_id(source.scope, name)):
+        return state
     raise NotFound(f"There is no such session in the scope {source.scope!r}.")
 
 
 def list_sessions(tenant: Tenant, scope: str | None, paging: Paging) -> SessionPage:
+    """Return a page of sessions, the most recently active first."""
     reader = tenant.reader(scope)
     found, cursor = paging.page(
         lambda after, limit: sessions_log.list_sessions(reader, cursor_time_and_id(after), limit),
-        lambda head: [head.active_at.isoformat(), head.id],
+        lambda state: [state.active_at.isoformat(), state.id],
     )
-    return SessionPage(sessions=[head.to_model() for head in found], next_cursor=cursor)
+    return SessionPage(sessions=[state.to_model() for state in found], next_cursor=cursor)
 
 
 def list_messages(tenant: Tenant, session: str, scope: str | None, paging: Paging, moment: Moment) -> MessagePage:
+    """Return a page of a session's messages as they stood at a moment, oldest first."""
     reader = tenant.one_scope(scope).at(moment)
-    start = _number(paging)
-    head = require_session(reader, session)
-    found = sessions_log.history(
-        reader, head.id, start if moment.known_at else max(start, head.start), paging.limit + 1
-    )
+    start = _position(paging)
+    state = require_session(reader, session)
+    if not moment.known_at:
+        start = max(start, state.start)
+    found = sessions_log.history(reader, state.id, start, paging.limit + 1)
     page = found[: paging.limit]
     rest = found[paging.limit :]
     return MessagePage(
@@ -65,95 +80,73 @@ def list_messages(tenant: Tenant, session: str, scope: str | None, paging: Pagin
 
 
 def list_events(tenant: Tenant, session: str, scope: str | None, paging: Paging) -> EventPage:
+    """Return a page of a session's events, oldest first."""
     reader = tenant.one_scope(scope)
-    start = _number(paging)
-    head = require_session(reader, session)
+    start = _position(paging)
+    state = require_session(reader, session)
     stop = start + paging.limit
-    found = sessions_log.list_events(reader, head.id, start, stop)
-    return EventPage(events=found, next_cursor=str(stop) if stop < head.events else None)
+    found = sessions_log.list_events(reader, state.id, start, stop)
+    return EventPage(events=found, next_cursor=str(stop) if stop < state.events else None)
 
 
 def clear_session(tenant: Tenant, session: str, scope: str | None) -> ReplyWithEvents:
-    """Its checkpoints lapse with its messages. What was distilled from it stays."""
+    """Empty a session. Its checkpoints lapse with its messages, and what was distilled from it stays."""
 
     def empty(tx: Transaction) -> ReplyWithEvents:
         old = require_session(tx, session)
         ids = sessions_log.message_ids_from(tx, old.id, old.start)
         records.retract(tx, ids, "bulk")
         update_validity(tx, ids)
-        head = SessionState(old.id, old.name, old.scope, old.created_at, old.active_at, old.format, events=old.events)
-        head.length = head.start = head.distilled = head.harvested = old.length
-        head.clears = old.clears + 1
-        head.personal = old.personal
-        head.summary = old.summary
-        head.erased = old.erased
-        event = head.event(tx.now, "session_cleared", messages=len(ids))
-        sessions_log.save(tx, head, [event])
+        state = SessionState(old.id, old.name, old.scope, old.created_at, old.active_at, old.format, events=old.events)
+        state.length = state.start = state.distilled = state.harvested = old.length
+        state.clears = old.clears + 1
+        state.personal = old.personal
+        state.summary = old.summary
+        state.erased = old.erased
+        event = state.event(tx.now, "session_cleared", messages=len(ids))
+        sessions_log.save(tx, state, [event])
         return ReplyWithEvents(events=[event])
 
     return tenant.writer(scope).transaction(empty)
 
 
-def _number(paging: Paging) -> int:
-    cursor = paging.cursor or "0"
-    if not (cursor.isdecimal() and len(cursor) < 15):
-        raise InvalidInput(BAD_CURSOR)
-    return int(cursor)
-
-
-# Ending a session: when asked, or once it has gone quiet.
-
-
-log = logging.getLogger(__name__)
-
-_DISTILLING_SECONDS = 60
-_LONGEST_PAUSE = 60
-_AT_ONCE = 500
-
-
-def end_session(tenant: Tenant, workers: Workers, session: str, wanted: EndInput) -> tuple[Distilled, bool]:
-    """Also return whether all is done. The session can go on afterwards, and be ended again."""
-    writer = tenant.writer(wanted.scope)
-    clean = Redactor()
+def end_session(tenant: Tenant, workers: Workers, session: str, request: EndInput) -> tuple[Distilled, bool]:
+    """Have a session distilled, and return the result and whether all is done. It can go on, and be ended again."""
+    writer = tenant.writer(request.scope)
+    redactor = Redactor()
     author = tenant.access.name
-    summary = clean(wanted.summary)
-    handoff = wanted.handoff and redact_handoff(wanted.handoff, clean)
+    summary = redactor(request.summary)
+    handoff = request.handoff and redact_handoff(request.handoff, redactor)
 
-    def begin(tx: Transaction) -> SessionState:
-        head = sessions_log.get_or_new_session(tx, session) if summary or handoff else require_session(tx, session)
+    def begin(tx: Write) -> SessionState:
+        state = sessions_log.get_or_new_session(tx, session) if summary or handoff else require_session(tx, session)
         if summary or handoff:
-            head.active_at = tx.now
-        _owe(tx, head, "live")
+            state.active_at = tx.now
+        _enqueue_distilling(tx, state, "live")
         if summary:
-            head.summarised_at = tx.now
-            store_summary(tx, head, summary, author)
-            sessions_log.save(tx, head)
+            state.summarised_at = tx.now
+            store_summary(tx, state, summary, author)
+            sessions_log.save(tx, state)
         if handoff:
-            store_user_handoff(tx, head, handoff, author)
-        return head
+            store_user_handoff(tx, state, handoff, author)
+        return state
 
-    head = writer.transaction(begin)
+    state = write(writer, begin, redactor)
     reader = writer.reader()
     done = False
-    if wanted.wait and not workers.wait_for(writer, [head.id], ["distil"], _DISTILLING_SECONDS):
-        ids = [each.id for each in handoffs.distilled_from(reader, head.id)]
+    if request.wait and not workers.wait_for(writer, [state.id], ["distil"], _DISTILLING_SECONDS):
+        ids = [memory.id for memory in handoffs.distilled_from(reader, state.id)]
         done = not workers.wait_for(writer, ids, ["judge", "index"], BATCH_SECONDS)
-    head, memories = require_session(reader, session), handoffs.distilled_from(reader, head.id)
+    state = require_session(reader, session)
+    memories = handoffs.distilled_from(reader, state.id)
     reply = Distilled(
-        session=head.to_model(),
-        summary=next((each for each in memories if each.id == head.summary), None),
-        handoff=handoffs.session_handoff(reader, head.id),
-        memories=[each for each in memories if each.kind != "session_summary"],
-        redacted=clean.found,
+        session=state.to_model(),
+        summary=next((memory for memory in memories if memory.id == state.summary), None),
+        handoff=handoffs.session_handoff(reader, state.id),
+        memories=[memory for memory in memories if memory.kind != "session_summary"],
+        redacted=redactor.found,
     )
     return reply, done
-
-
-def _owe(tx: Transaction, head: SessionState, priority: Priority) -> None:
-    head.written_at = None
-    sessions_log.save(tx, head)
-    if head.distilled < head.length:
-        jobs.enqueue(tx, [head.id], ["distil"], priority)
 
 
 class QuietSessions:
@@ -173,93 +166,107 @@ class QuietSessions:
         while not self._closed.is_set():
             found = []
             try:
-                found = self._system.quiet_sessions(self._seconds, _AT_ONCE)
+                found = self._system.quiet_sessions(self._seconds, _QUIET_BATCH)
                 for writer, id in found:
                     writer.transaction(partial(self._end, id))
             except Exception as error:
                 found = []
                 if not (isinstance(error, Unavailable) or self._closed.is_set()):
                     log.exception("Could not look for quiet sessions")
-            self._closed.wait(0 if len(found) == _AT_ONCE else min(_LONGEST_PAUSE, max(self._seconds / 4, 0.25)))
+            if len(found) < _QUIET_BATCH:
+                self._closed.wait(min(_LONGEST_PAUSE, max(self._seconds / 4, 0.25)))
 
     def _end(self, id: str, tx: Transaction) -> None:
-        head = sessions_log.get_session(tx, id)
-        if head and head.written_at and head.written_at <= tx.now - timedelta(seconds=self._seconds):
-            _owe(tx, head, "bulk")
+        state = sessions_log.get_session(tx, id)
+        if state and state.written_at and state.written_at <= tx.now - timedelta(seconds=self._seconds):
+            _enqueue_distilling(tx, state, "bulk")
 
 
-# The context that a new session starts with.
-
-
-_UNDISTILLED_READ = 600
-_SESSIONS_READ = 100
-_PAGE = 20
-_SHORTEST_ITEM = 10
-_ARTIFACTS = 8
-
-
-def start_context(tenant: Tenant, count: Count, wanted: StartInput) -> StartContext:
-    reader = tenant.reader(wanted.scope)
-    most = min(1000, wanted.max_tokens // _SHORTEST_ITEM)
+def start_context(tenant: Tenant, count: Count, request: StartInput) -> StartContext:
+    """Return what a new session should know: recent sessions, trusted knowledge and open items."""
+    reader = tenant.reader(request.scope)
+    limit = min(1000, request.max_tokens // _SHORTEST_ITEM)
     recaps: dict[str, Recap] = {}
-    for head in islice(_latest(reader), _SESSIONS_READ if wanted.sessions else 0):
+    for state in islice(_recent_sessions(reader), _SESSIONS_READ if request.sessions else 0):
         # Some have nothing to tell, or the same as another.
-        if recap := _recap(reader, head):
+        if recap := _recap(reader, state):
             recaps.setdefault(recap.summary, recap)
-        if len(recaps) == wanted.sessions:
+        if len(recaps) == request.sessions:
             break
-    sure = [
-        *handoffs.flagged_memories(reader, "pinned", most),
-        *(each for each in handoffs.flagged_memories(reader, "confirmed", most) if _trusted(each)),
-    ]
-    knowledge = list({each.id: each for each in sure if not each.open_item}.values())
-    items = handoffs.flagged_memories(reader, "open_item", most)
+    pinned = handoffs.flagged_memories(reader, "pinned", limit)
+    confirmed = filter(_is_trusted, handoffs.flagged_memories(reader, "confirmed", limit))
+    knowledge = list({memory.id: memory for memory in (*pinned, *confirmed) if not memory.open_item}.values())
+    items = handoffs.flagged_memories(reader, "open_item", limit)
     return briefing.build_start_context(
-        list(recaps.values()), knowledge, items, wanted.max_tokens, count, tenant.utc_offset
+        list(recaps.values()), knowledge, items, request.max_tokens, count, tenant.utc_offset
     )
 
 
-def _trusted(memory: Memory) -> bool:
+def _position(paging: Paging) -> int:
+    cursor = paging.cursor or "0"
+    if not (cursor.isdecimal() and len(cursor) < 15):
+        raise InvalidInput(BAD_CURSOR)
+    return int(cursor)
+
+
+def _enqueue_distilling(tx: Transaction, state: SessionState, priority: Priority) -> None:
+    state.written_at = None
+    sessions_log.save(tx, state)
+    if state.distilled < state.length:
+        jobs.enqueue(tx, [state.id], ["distil"], priority)
+
+
+def _is_trusted(memory: Memory) -> bool:
     return not memory.weakened and (memory.feedback or 0) >= 0
 
 
-def _latest(reader: Reader) -> Iterator[SessionState]:
+def _recent_sessions(reader: Reader) -> Iterator[SessionState]:
     after = None
     while page := sessions_log.list_sessions(reader, after, _PAGE):
         yield from page
         after = page[-1].active_at, page[-1].id
 
 
-def _recap(reader: Reader, head: SessionState) -> Recap | None:
-    """A session that crashed, or still runs, has no summary of its last turns yet. The rules give one on the spot."""
-    handoff = handoffs.session_handoff(reader, head.id)
-    found = None
-    if head.last and head.distilled < head.length:
-        said = sessions_log.latest_messages(reader, head.id, head.distilled, _UNDISTILLED_READ, results=False)
-        read = read_material(reader, head, said)
-        if read.turns and (head.summarised_at is None or read.asked_after(head.summarised_at)):
-            found = distilling.distil(read.turns, previous=read.previous, known=read.known)
-    stored = records.valid_by_id(reader, [head.summary]).get(head.summary) if head.summary else None
-    told = found.summary if found and found.summary else stored.text if stored else ""
-    adds = handoff and handoff.by == "user" and handoff.what.split() != told.split()
-    lines = [f"Handoff: {handoff.what}", told] if handoff and adds else [told]
-    if found:
-        lines += [f"Open: {each.text}" for each in (*found.blockers, *found.next) if each.text not in found.summary]
-    artifacts = list(dict.fromkeys([*(found.artifacts if found else ()), *(handoff.artifacts if handoff else ())]))
+def _recap(reader: Reader, state: SessionState) -> Recap | None:
+    """What a new session is told of an earlier one. None if there is nothing to tell."""
+    handoff = handoffs.session_handoff(reader, state.id)
+    draft = _distil_provisionally(reader, state)
+    stored = records.valid_by_id(reader, [state.summary]).get(state.summary) if state.summary else None
+    text = stored.text if stored else ""
+    if draft and draft.summary:
+        text = draft.summary
+    lines = [text]
+    artifacts = list(draft.artifacts) if draft else []
+    if handoff:
+        artifacts += handoff.artifacts
+        if handoff.by == "user" and handoff.what.split() != text.split():
+            lines.insert(0, f"Handoff: {handoff.what}")
+    if draft:
+        lines += [f"Open: {item.text}" for item in (*draft.blockers, *draft.next) if item.text not in draft.summary]
     if not any(lines):
         return None
-    summary = without(
-        "\n".join(filter(None, lines)), handoffs.ended_texts(reader, head.id) if head.harvested or handoff else []
-    )
+    ended = handoffs.ended_texts(reader, state.id) if state.harvested or handoff else []
+    summary = without("\n".join(filter(None, lines)), ended)
     if not summary:
         return None
     if artifacts:
-        summary += f"\nArtifacts: {', '.join(artifacts[:_ARTIFACTS])}"
+        summary += f"\nArtifacts: {', '.join(list(dict.fromkeys(artifacts))[:_MAX_ARTIFACTS])}"
     return Recap(
-        session=head.name,
-        scope=head.scope,
-        active_at=head.active_at,
-        utc_offset=head.utc_offset,
+        session=state.name,
+        scope=state.scope,
+        active_at=state.active_at,
+        utc_offset=state.utc_offset,
         summary=summary,
-        provisional=bool(found),
+        provisional=bool(draft),
     )
+
+
+def _distil_provisionally(reader: Reader, state: SessionState) -> distilling.Distillate | None:
+    """Distil the last turns of a session that crashed or still runs, by rules, and store nothing."""
+    if not state.last or state.distilled >= state.length:
+        return None
+    messages = sessions_log.latest_messages(reader, state.id, state.distilled, _UNDISTILLED_READ, results=False)
+    material = read_material(reader, state, messages)
+    if not material.turns or (state.summarised_at and not material.asked_after(state.summarised_at)):
+        return None
+    return distilling.distil(material.turns, previous=material.previous, known=material.known)
