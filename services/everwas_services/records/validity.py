@@ -13,7 +13,7 @@ from typing import NamedTuple
 from everwas.days import is_bare, local_time, own_offset
 from everwas.models.records import Record
 from everwas.selection import digest
-from everwas_graph import records, verdicts
+from everwas_graph import jobs, records, verdicts
 from everwas_graph.entities import facts
 from everwas_graph.entities.facts import Claim, Validity
 from everwas_graph.handles import Transaction
@@ -330,6 +330,20 @@ def update_validity(tx: Transaction, ids: Sequence[str]) -> list[str]:
     changed = apply(tx, verdicts.graph_around(tx, ids))
     update_fact_validity(tx, [*{*ids, *changed}])
     return changed
+
+
+def rejudge_around(tx: Transaction, ids: Sequence[str], skip: str | None = None) -> list[str]:
+    """Like `update_validity`, and enqueue the judging of their neighbours, except `skip`.
+
+    The statements on either side of one that has gone may never have been compared with each other.
+    """
+    changed = update_validity(tx, ids)
+    succession = [edge for edge in verdicts.edges_of(tx, ids) if edge.type in ("supersedes", "repeats")]
+    around = {*ids, *changed, *(id for edge in succession for id in edge.pair)} - {skip or ""}
+    found = records.by_id(tx, sorted(around)).values()
+    again = [each.id for each in found if each.type == "memory" and not each.retracted_at]
+    jobs.enqueue(tx, again, ["judge"], jobs.priority_for(len(again)))
+    return [*changed, *again]
 
 
 def apply(tx: Transaction, web: VerdictGraph) -> list[str]:
