@@ -56,6 +56,26 @@ class MemoryService:
     judging: MemoryJudge
     sorter: CategorySorter
 
+    def consolidate(self, writer: Writer, group: Sequence[Record], text: str) -> str | None:
+        """Make one memory of several that overlap, and return its id, or None if one of them has changed meanwhile."""
+
+        def work(tx: Transaction) -> str | None:
+            current, id = records.valid_by_id(tx, [each.id for each in group]), new_id()
+            if any(each.id not in current or current[each.id].version != each.version for each in group):
+                return None
+            sources = [Memory(**dict(each)) for each in group]
+            store(tx, self, id, text, sources, sources[0].author)
+            links = [each for each in inherited(tx, list(current), id) if each.type != "supersedes"]
+            origins = [MemoryEdge(id, "derived_from", each, "user", about=CONSOLIDATED) for each in current]
+            verdicts.add(tx, [*links, *origins])
+            merged = records.by_id(tx, [id])[id]
+            for each in sources:
+                overrule(tx, merged, each, "user", "It was consolidated into one memory with others that overlap it.")
+            verdicts.mark_judged(tx, id)
+            return id
+
+        return writer.transaction(work)
+
     def judged(
         self, writer: Writer, id: str, write: Callable[[Transaction], Sequence[str]], receipt: Receipt | None = None
     ) -> tuple[Outcome, bool]:

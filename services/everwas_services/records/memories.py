@@ -102,7 +102,7 @@ def store_summary(tx: Write, head: SessionState, text: str, author: str) -> list
     text = tx.redactor.ensure(text)
     key = wording_key(tx.scope, text)
     old = head.summary
-    same, old_is_unshared = handoffs.summaries(tx, key, old)
+    same, old_is_unshared = handoffs.find_summary(tx, key, old)
     if same and same == old:
         return []
     if old and old_is_unshared and not same:
