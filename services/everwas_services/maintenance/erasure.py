@@ -30,6 +30,7 @@ from everwas_services.records.erasure import (
     with_derived,
 )
 from everwas_services.records.validity import update_validity
+from everwas_services.records.write import Write, write
 from everwas_services.telemetry import operation
 
 _AT_ONCE, _ALL = 500, 2**31
@@ -44,7 +45,7 @@ def erase(tenant: Tenant, memory_service: MemoryService, wanted: EraseInput) -> 
             writer = tenant.writer(get_memory(tenant, wanted.id).scope)
             counts = Counter(memory=len(deletion.erased_with(writer.reader(), wanted.id)))
             if not wanted.dry_run:
-                deletion.forget(tenant, memory_service, wanted.id, erase=True)
+                deletion.erase_memory(tenant, memory_service.workers, wanted.id)
         case "message":
             counts = _message(tenant, memory_service, wanted.id, dry_run=wanted.dry_run)
         case "document":
@@ -75,7 +76,7 @@ def _message(tenant: Tenant, memory_service: MemoryService, id: str, *, dry_run:
         found = {scope: records.by_id(tenant.by_id(), ids).values() for scope, ids in given.items()}
         return {scope: [each for each in some if each.source_id == id] for scope, some in found.items()}
 
-    def erase_here(tx: Transaction) -> list[str]:
+    def erase_here(tx: Write) -> list[str]:
         own = erasure.distilled_from(tx, id)
         words = Words([*records.texts_ever(tx, own), *(each.text for each in elsewhere)], whole=[id])
         return erase_with_derived(tx, own) + erase_from_session(tx, name, words)
@@ -85,7 +86,7 @@ def _message(tenant: Tenant, memory_service: MemoryService, id: str, *, dry_run:
     counts = Counter(message=1, memory=len(with_derived(tenant.by_id(), yielded)))
     if not dry_run:
         erase_from_contexts(tenant, records.texts_ever(writer.reader(), [id, *yielded]))
-        memory_service.workers.write(writer, erase_here)
+        memory_service.workers.wait_for(writer, write(writer, erase_here), ("index", "link", "judge"))
         # It may have been distilled meanwhile.
         for scope, some in personal().items():
             memory_service.workers.write(

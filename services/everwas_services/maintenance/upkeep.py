@@ -28,7 +28,7 @@ from everwas.selection import JUDGED, Selection, digest
 from everwas.vector_index import Dense, Probe, VectorIndex
 from everwas_graph import memories, records, verdicts
 from everwas_graph.handles import Source, Tenant, Transaction, Writer
-from everwas_graph.verdicts import CONSOLIDATED, MemoryEdge
+from everwas_graph.verdicts import CONSOLIDATED
 from everwas_pipelines.commits import Deprecation, find_deprecation, headline, mentions_deprecated
 from everwas_pipelines.overlap import may_describe_event, merge_texts, overlaps
 from everwas_pipelines.pack import one_line
@@ -37,9 +37,6 @@ from everwas_pipelines.strength import strength as strength_of
 from everwas_services.agents.learning.git import GitLearner, deprecating_commits
 from everwas_services.code.folders import Folders, root_of
 from everwas_services.maintenance.batches import PAGE, Round
-from everwas_services.memories import service
-from everwas_services.memories.conflicts import overrule
-from everwas_services.memories.drafts import new_id
 from everwas_services.memories.queries import fetch_records
 from everwas_services.memories.service import MemoryService
 from everwas_services.models.embeddings import EmbeddingSpaces
@@ -108,7 +105,7 @@ def consolidate(
                 archive(round, writer, page, wanted)
             for group in finder.groups(page):
                 text = merge_texts([each.text for each in group])
-                id = None if round.dry_run else writer.transaction(partial(_merge, memory_service, group, text))
+                id = None if round.dry_run else memory_service.consolidate(writer, group, text)
                 if id or round.dry_run:
                     round.note("merged", writer.scope, id, text, [each.id for each in group])
         _list_conflicts(round, writer)
@@ -215,22 +212,6 @@ def _separate_events(one: Record, other: Record) -> bool:
 def _cosine(vectors: Mapping[str, Dense], one: str, other: str, unknown: float) -> float:
     """The index keeps its vectors at length 1."""
     return float(np.max(vectors[one].rows @ vectors[other].rows.T)) if one in vectors and other in vectors else unknown
-
-
-def _merge(memory_service: MemoryService, group: Sequence[Record], text: str, tx: Transaction) -> str | None:
-    """The sources are retired and not deleted, so that each still answers for the time before."""
-    current, id = records.valid_by_id(tx, [each.id for each in group]), new_id()
-    if any(each.id not in current or current[each.id].version != each.version for each in group):
-        return None
-    sources = [Memory(**dict(each)) for each in group]
-    service.store(tx, memory_service, id, text, sources, sources[0].author)
-    links = [each for each in service.inherited(tx, list(current), id) if each.type != "supersedes"]
-    verdicts.add(tx, [*links, *(MemoryEdge(id, "derived_from", each, "user", about=CONSOLIDATED) for each in current)])
-    merged = records.by_id(tx, [id])[id]
-    for each in sources:
-        overrule(tx, merged, each, "user", "It was consolidated into one memory with others that overlap it.")
-    verdicts.mark_judged(tx, id)
-    return id
 
 
 def _list_conflicts(round: Round, writer: Writer) -> None:

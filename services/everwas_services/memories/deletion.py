@@ -10,8 +10,9 @@ from everwas_graph.handles import Source, Tenant, Transaction
 from everwas_graph.maintenance import erasure
 from everwas_graph.sessions import handoffs
 from everwas_graph.verdicts import CONSOLIDATED, MERGED
+from everwas_services.jobs.workers import Workers
 from everwas_services.memories.queries import get_memory
-from everwas_services.memories.service import MemoryService, rejudge_around
+from everwas_services.memories.service import MemoryService
 from everwas_services.records.erasure import (
     Words,
     closure,
@@ -20,7 +21,8 @@ from everwas_services.records.erasure import (
     erase_with_derived,
     with_derived,
 )
-from everwas_services.records.validity import update_validity
+from everwas_services.records.validity import rejudge_around, update_validity
+from everwas_services.records.write import Write, write
 
 
 def forget(tenant: Tenant, memory_service: MemoryService, id: str, *, erase: bool) -> None:
@@ -30,14 +32,21 @@ def forget(tenant: Tenant, memory_service: MemoryService, id: str, *, erase: boo
         records.retract(tx, ids := _as_one(tx, id), "live")
         return rejudge_around(tx, ids)
 
-    writer = tenant.writer(get_memory(tenant, id).scope)
     if erase:
-        # The memory goes last, so that an erasure which is cut short can be repeated.
-        reader = writer.reader()
-        copies = _copies(reader, id)
-        erase_from_contexts(tenant, records.texts_ever(reader, _with_derived_and_duplicates(reader, copies)))
-        _erase_at_origins(tenant, memory_service, reader, copies)
-    memory_service.workers.write(writer, partial(_erase, id=id) if erase else delete)
+        erase_memory(tenant, memory_service.workers, id)
+    else:
+        memory_service.workers.write(tenant.writer(get_memory(tenant, id).scope), delete)
+
+
+def erase_memory(tenant: Tenant, workers: Workers, id: str) -> None:
+    """Erase a memory for good, with its copies, all that was made from it, and its words in sessions."""
+    writer = tenant.writer(get_memory(tenant, id).scope)
+    reader = writer.reader()
+    copies = _copies(reader, id)
+    erase_from_contexts(tenant, records.texts_ever(reader, _with_derived_and_duplicates(reader, copies)))
+    _erase_at_origins(tenant, workers, reader, copies)
+    # The memory goes last, so that an erasure which is cut short can be repeated.
+    workers.wait_for(writer, write(writer, partial(_erase, id=id)), ("index", "link", "judge"))
 
 
 def restore(tenant: Tenant, memory_service: MemoryService, id: str) -> tuple[MemoryReply, bool]:
@@ -63,7 +72,7 @@ def _with_derived_and_duplicates(source: Source, ids: Sequence[str]) -> list[str
     return closure(with_derived(source, ids), partial(verdicts.duplicates_of, source, erasing=True))
 
 
-def _erase(tx: Transaction, id: str) -> list[str]:
+def _erase(tx: Write, id: str) -> list[str]:
     copies = _copies(tx, id)
     said = [each for each in records.by_id(tx, copies).values() if each.kind != "session_summary"]
     names = {*handoffs.sessions_of(tx, [each.id for each in said])}
@@ -74,12 +83,14 @@ def _erase(tx: Transaction, id: str) -> list[str]:
     return changed + [each for name in sorted(names) for each in erase_from_session(tx, name, words)]
 
 
-def _erase_at_origins(tenant: Tenant, memory_service: MemoryService, source: Source, copies: Sequence[str]) -> None:
+def _erase_at_origins(tenant: Tenant, workers: Workers, source: Source, copies: Sequence[str]) -> None:
     """A personal memory comes from a session in another scope."""
     for scope, name in erasure.origins(source, copies):
         if tenant.access.may_use(scope):
             words = _words(source, list(records.by_id(source, copies).values()))
-            memory_service.workers.write(tenant.writer(scope), partial(erase_from_session, name=name, words=words))
+            writer = tenant.writer(scope)
+            changed = write(writer, partial(erase_from_session, name=name, words=words))
+            workers.wait_for(writer, changed, ("index", "link", "judge"))
 
 
 def _words(source: Source, memories: Sequence[Record]) -> Words:

@@ -25,10 +25,9 @@ from everwas_pipelines.distilling import Distillate
 from everwas_pipelines.distilling.memories import LONGEST_TEXT
 from everwas_pipelines.distilling.sentences import clip, terms_in
 from everwas_pipelines.erasure import MARK, Cutter, blanked, edited, likeness, quotable, sentences
-from everwas_services.jobs.judge import wording_key
-from everwas_services.memories.service import rejudge_around
-from everwas_services.records.validity import update_validity
-from everwas_services.sessions.outputs import store_summary
+from everwas_services.records.memories import store_summary, wording_key
+from everwas_services.records.validity import rejudge_around, update_validity
+from everwas_services.records.write import Write
 
 # Erases memories together with the merges and consolidations that were made from them.
 
@@ -118,7 +117,7 @@ def _unmerge(tx: Transaction, id: str, sources: dict[str, bool], going: Collecti
         correction = _correction(tx, source, merged.record, erased) if is_corrected and source.id not in going else {}
         changes |= {each: {"retracted_at": None} for each in verdicts.duplicates_of(tx, source.id)}
         changes[source.id] = correction | state | {"retracted_at": None}
-    records.amend(tx, changes)
+    records.rewrite(tx, changes)
     rulings = [t for t in verdicts.edges_of(tx, [id]) if (t.type, t.target) == ("supersedes", id) and t.by == "user"]
     verdicts.add(tx, [replace(tie, target=each.id, reason=None) for tie in rulings for each in found], replacing=True)
     return list(changes)
@@ -160,7 +159,7 @@ class Words:
     """False for a step of a caller's handoff, which no summary was made from."""
 
 
-def erase_from_session(tx: Transaction, name: str, words: Words) -> list[str]:
+def erase_from_session(tx: Write, name: str, words: Words) -> list[str]:
     """Return the ids of the records that change. The memories themselves must be gone already, or in another scope."""
     id = sessions_log.session_id(tx.scope, name)
     head, made = sessions_log.get_session(tx, id), records.by_id(tx, handoffs.all_distilled_ids(tx, id, name)).values()
@@ -272,7 +271,7 @@ def _distil(tx: Transaction, head: SessionState, remembered: str) -> Distillate:
     return found
 
 
-def _replace_summary(tx: Transaction, head: SessionState | None, summary: Record, text: str) -> list[str]:
+def _replace_summary(tx: Write, head: SessionState | None, summary: Record, text: str) -> list[str]:
     if head and set(handoffs.sessions_of(tx, [summary.id])) - {head.name}:
         # Another session said the same, and keeps it.
         handoffs.remove_distilled(tx, head.id, summary.id)
@@ -320,7 +319,7 @@ def _drop_notes(tx: Transaction, ids: Sequence[str]) -> None:
 def _reword(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> list[str]:
     """Their versions, facts and entities may all hold what is cut, so those go and the records are read anew."""
     ids, unread = list(changes), dict.fromkeys(("enrichment", "enriched_from"))
-    records.amend(tx, {id: {**change, **unread} for id, change in changes.items()})
+    records.rewrite(tx, {id: {**change, **unread} for id, change in changes.items()})
     records.unlink(tx, ids)
     changed = update_validity(tx, ids)
     records.scrub(tx, ids)
