@@ -24,12 +24,18 @@ class RowOptions:
     date_order: DateOrder | None = None
 
 
+class RowWithoutId(DocumentInput):
+    """A row that is named by a hash of its values, so that editing it changes its name."""
+
+
 @dataclass(frozen=True)
 class BadRow:
     """A row that could not be read. The rows after it still are."""
 
     line: int
     cause: str
+    unit: str = "line"
+    """What `line` counts, as a message names it: `line`, `item` or `sheet 'Sales', row`."""
 
 
 @dataclass(frozen=True)
