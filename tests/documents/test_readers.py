@@ -112,7 +112,9 @@ def test_too_long_missing_and_unsupported(results, tmp_path):
     with pytest.raises(InvalidInput, match="No such file"):
         list(read_file(tmp_path / "gone.md", "gone.md"))
     with pytest.raises(InvalidInput, match="not supported"):
-        results("a.xlsx", "x")
+        results("a.key", "x")
+    with pytest.raises(InvalidInput, match=r"save it as \.pptx"):
+        results("a.ppt", "x")
 
 
 @pytest.mark.parametrize(

@@ -62,8 +62,7 @@ def test_pdf_paragraphs_are_rejoined_across_lines_and_pages(read):
         "- Refunds take a day.",
         "- Fees are monthly.",
         "When the ledger is down, the invoices wait in a queue until it comes back.",
-        "Team | Port",
-        "core | 80",
+        "| Team | Port |\n| --- | --- |\n| core | 80 |",
         "Payments handbook",
     ]
     assert (document.title, document.source_type) == ("Billing", "pdf")

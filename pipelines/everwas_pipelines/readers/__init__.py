@@ -1,1 +1,1 @@
-"""Files in, documents out. `files.read_file` picks the reader."""
+"""Readers turn files into documents. `files.read_file` picks the one for a file's extension."""

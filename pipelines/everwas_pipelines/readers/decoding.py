@@ -81,6 +81,14 @@ def read_text(source: Path | bytes, encoding: Encoding, limit: int = MAX_DOCUMEN
     return without_noise(text)
 
 
+def decode_file(file: BinaryIO, limit: int = MAX_DOCUMENT_CHARACTERS) -> tuple[str, list[Note]]:
+    """The text of an open file, and a note if its encoding is a guess."""
+    # No character takes more than four bytes, so this much proves that a file is too long.
+    data = file.read(4 * (limit + 2))
+    encoding = detect_encoding(data)
+    return read_text(data, encoding, limit), list(encoding.notes())
+
+
 def decode_name(raw: bytes) -> str:
     """A file's name as text, even one that an old archive left in Windows-1252."""
     return raw.decode("utf-8", _STRAY_BYTES)

@@ -1,10 +1,18 @@
-"""Which reader a file gets. The heavy ones are imported when first needed."""
+"""Picks the reader for a file.
 
+To add a format, write a function from an open file to `Content`, and name it in `SOURCE_TYPES` and `_READERS`.
+"""
+
+import pkgutil
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import BinaryIO
 
 from everwas.errors import InvalidInput
-from everwas_pipelines.readers.results import Result, RowOptions
+from everwas_pipelines.readers.results import Content, Result, RowOptions
+
+READERS_VERSION = 3
+"""Part of each file's checksum. Raise it when a reader's output changes, so that stored files are read again."""
 
 SOURCE_TYPES = {
     ".md": "markdown",
@@ -17,14 +25,36 @@ SOURCE_TYPES = {
     ".xhtml": "html",
     ".pdf": "pdf",
     ".docx": "docx",
+    ".pptx": "pptx",
+    ".epub": "epub",
+    ".ipynb": "ipynb",
+    ".eml": "eml",
+    ".mbox": "mbox",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".csv": "csv",
     ".tsv": "tsv",
+    ".json": "json",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
+    ".xlsb": "xlsx",
+    ".xls": "xls",
+    ".ods": "ods",
 }
 
-# Raise this when a reader's output changes, so that files stored by the older one are read again.
-READERS_VERSION = 2
+# The readers of files that are one document. They are named, not imported, as their libraries are slow to load.
+_READERS = {
+    "markdown": "text:read_markdown",
+    "text": "text:read_plain",
+    "html": "html:read_html",
+    "pdf": "pdf:read_pdf",
+    "docx": "office:read_office",
+    "pptx": "office:read_office",
+    "epub": "epub:read_epub",
+    "ipynb": "notebook:read_notebook",
+    "eml": "mail:read_eml",
+}
+_NEWER_FORMATS = {".doc": ".docx", ".rtf": ".docx", ".odt": ".docx", ".ppt": ".pptx", ".odp": ".pptx", ".msg": ".eml"}
 
 
 def source_type(name: str) -> str | None:
@@ -33,8 +63,9 @@ def source_type(name: str) -> str | None:
 
 
 def has_rows(name: str) -> bool:
-    """Whether the file holds one document a row, rather than being one document."""
-    return source_type(name) in {"jsonl", "csv", "tsv"}
+    """Whether the file holds many documents, such as rows or mails, which are named `name#id`."""
+    kind = source_type(name)
+    return kind is not None and kind not in _READERS
 
 
 def read_file(path: Path, name: str, options: RowOptions | None = None) -> Iterator[Result]:
@@ -42,32 +73,29 @@ def read_file(path: Path, name: str, options: RowOptions | None = None) -> Itera
 
     Raises `InvalidInput` with the cause, perhaps after some rows, if the file cannot be read.
     """
+    kind = source_type(name)
+    if kind is None:
+        raise InvalidInput(f"this type of file is not supported; {_remedy(name)}")
     try:
-        yield from _results(path, name, options or RowOptions())
+        if kind in _READERS:
+            with path.open("rb") as file:
+                content = read_content(file, kind)
+            yield from content.notes
+            yield content.as_document(name, kind)
+        elif kind == "mbox":
+            yield from pkgutil.resolve_name(f"{__package__}.mail:read_mbox")(path, name)
+        else:
+            yield from pkgutil.resolve_name(f"{__package__}.rows:read_rows")(path, name, kind, options or RowOptions())
     except OSError as error:
         raise InvalidInput(f"it cannot be read ({error.strerror or error})") from None
 
 
-def _results(path: Path, name: str, options: RowOptions) -> Iterator[Result]:
-    kind = source_type(name)
-    if kind is None:
-        raise InvalidInput(f"this type of file is not supported; use one of {' '.join(SOURCE_TYPES)}")
-    if has_rows(name):
-        from everwas_pipelines.readers.rows import read_rows
+def read_content(file: BinaryIO, kind: str) -> Content:
+    """Read an open file of a source type that is one document."""
+    content: Content = pkgutil.resolve_name(f"{__package__}.{_READERS[kind]}")(file)
+    return content
 
-        return read_rows(path, name, kind, options)
-    if kind == "html":
-        from everwas_pipelines.readers.html import read_html
 
-        return read_html(path, name)
-    if kind == "pdf":
-        from everwas_pipelines.readers.pdf import read_pdf
-
-        return read_pdf(path, name)
-    if kind == "docx":
-        from everwas_pipelines.readers.docx import read_docx
-
-        return read_docx(path, name)
-    from everwas_pipelines.readers.text import read_plain
-
-    return read_plain(path, name, kind)
+def _remedy(name: str) -> str:
+    newer = _NEWER_FORMATS.get(PurePosixPath(name).suffix.lower())
+    return f"save it as {newer}" if newer else f"use one of {' '.join(SOURCE_TYPES)}"

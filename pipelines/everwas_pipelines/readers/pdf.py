@@ -1,104 +1,160 @@
-"""PDFs with a text layer."""
+"""PDFs with a text layer. pdfminer says where each letter is drawn; `pdf_lines` and `reflow` make text of that."""
 
+import codecs
 import logging
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import pairwise
-from pathlib import Path, PurePosixPath
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
-from pdfminer.converter import PDFPageAggregator
-from pdfminer.layout import LTChar, LTFigure, LTImage, LTItem, LTPage
+from pdfminer.converter import PDFLayoutAnalyzer
+from pdfminer.layout import LTCurve, LTFigure, LTImage, LTItem
 from pdfminer.pdfdocument import PDFDocument, PDFEncryptionError
-from pdfminer.pdfinterp import PDFPageInterpreter, PDFResourceManager
+from pdfminer.pdffont import PDFFont, PDFUnicodeNotDefined
+from pdfminer.pdfinterp import PDFPageInterpreter, PDFResourceManager, PDFTextState
 from pdfminer.pdfpage import PDFPage
 from pdfminer.pdfparser import PDFParser
-from pdfminer.pdftypes import resolve1
-from pdfminer.utils import decode_text
+from pdfminer.pdftypes import PDFStream, resolve1
+from pdfminer.psparser import PSLiteral
+from pdfminer.utils import Matrix, apply_matrix_rect, decode_text
 
 from everwas.errors import InvalidInput
 from everwas_pipelines.dates.written import read_date
 from everwas_pipelines.readers.decoding import signature, without_noise
-from everwas_pipelines.readers.reflow import CELL_BREAK, Line, reflow
-from everwas_pipelines.readers.results import Note, Result, document
+from everwas_pipelines.readers.notation import in_font, tick
+from everwas_pipelines.readers.pdf_lines import Field, Glyph, Line, page_lines
+from everwas_pipelines.readers.reflow import reflow
+from everwas_pipelines.readers.results import Content, Note
 from everwas_pipelines.readers.text import first_heading
 
 # With no handler, its complaints about fonts and colours would be printed among the user's results.
 logging.getLogger("pdfminer").addHandler(logging.NullHandler())
 
-# Gaps between letters, as multiples of the type size.
-_WORD_GAP = 0.15
-_CELL_GAP = 2.0
 _PLACEHOLDER_TITLE = re.compile(r"(?i)^(untitled|unknown|about:blank|microsoft \w+ - .*|.*\.[a-z]{3,4})?$")
-
-
-class _Box(NamedTuple):
-    start: float
-    end: float
-    baseline: float
-    size: float
+# A page is a scan if pictures cover this share of it, and it has no more text than a stamp has.
+_SCAN_COVERAGE = 0.4
+_STAMP_CHARACTERS = 250
+# Numbers from the PDF specification: a text rendering mode, and flags of annotations and of fields.
+_INVISIBLE = 3
+_HIDDEN = 1 << 1
+_PASSWORD = 1 << 13
+_PUSH_BUTTON = 1 << 16
 
 
 @dataclass(frozen=True)
 class _Page:
     lines: list[Line]
-    pictured: bool
+    scanned: bool
     unmapped: int
+    """Letters whose font does not say which they are."""
 
 
-def read_pdf(path: Path, name: str) -> Iterator[Result]:
-    """One document. Pages that are only pictures are named; a file of nothing else is refused."""
-    with path.open("rb") as file:
-        info, pages = _load(file)
+def read_pdf(file: BinaryIO) -> Content:
+    """The text, with what its forms hold. A note names the scanned pages; a file of nothing else is refused."""
+    info, pages = _load(file)
+    if not pages:
+        raise InvalidInput("it is damaged or cut short (no page can be found)")
+    if _is_scan(pages):
+        raise InvalidInput("it is scanned, with no text layer or only a stamp; run it through OCR")
     text = reflow([page.lines for page in pages])
-    _require_text(text, pages)
-    if scanned := [str(number) for number, page in enumerate(pages, 1) if page.pictured and not page.lines]:
-        yield Note(f"pages that are only pictures were left out: {', '.join(scanned)}")
-    title = "" if _PLACEHOLDER_TITLE.match(info.get("Title", "")) else info["Title"]
-    yield document(
-        source_id=name,
-        title=title or first_heading(text) or PurePosixPath(name).stem,
-        text=text,
-        occurred_at=_date(info.get("CreationDate", "")),
-        source_type="pdf",
-    )
+    if sum(page.unmapped for page in pages) > len(text):
+        raise InvalidInput("its fonts do not say which letters they draw; run it through OCR")
+    if not text:
+        raise InvalidInput("it has no text; run it through OCR")
+    scanned = ", ".join(str(number) for number, page in enumerate(pages, 1) if page.scanned)
+    notes = [Note(f"scanned pages or pictures need OCR, and were left out: {scanned}")] if scanned else []
+    title = info.get("Title", "")
+    if _PLACEHOLDER_TITLE.match(title):
+        title = first_heading(text)
+    return Content(text, title, _date(info.get("CreationDate", "")), notes=notes)
 
 
 def _load(file: BinaryIO) -> tuple[dict[str, str], list[_Page]]:
+    """The file's properties and its pages."""
     head = file.read(1024)
     if b"%PDF-" not in head:
         raise InvalidInput(f"it is {signature(head) or ('not a PDF' if head else 'empty')}")
     try:
         pdf = PDFDocument(PDFParser(file))
-        info = {key: resolve1(value) for entries in pdf.info for key, value in entries.items()}
-        texts = {key: decode_text(value).strip() for key, value in info.items() if isinstance(value, bytes)}
-        return texts, [_page(layout) for layout in _layouts(pdf)]
+        is_xfa = resolve1(pdf.catalog.get("NeedsRendering"))
+        info = {key: _text(value) for entries in pdf.info for key, value in entries.items()}
+        resources = PDFResourceManager()
+        pages = [_read_page(page, resources) for page in PDFPage.create_pages(pdf)]
     except PDFEncryptionError:
         raise InvalidInput("it is encrypted; save a copy without the password") from None
     except Exception as error:  # A damaged file can fail anywhere in the library.
-        raise InvalidInput(f"it is damaged ({str(error)[:100] or type(error).__name__})") from None
+        raise InvalidInput(f"it is damaged or cut short ({str(error)[:100] or type(error).__name__})") from None
+    if is_xfa:
+        raise InvalidInput("it is an XFA form, which only Adobe's programs can show; print it to a new PDF")
+    return info, pages
 
 
-def _require_text(text: str, pages: list[_Page]) -> None:
-    if not pages:
-        raise InvalidInput("it is damaged (no page can be found)")
-    if sum(page.unmapped for page in pages) > len(text):
-        raise InvalidInput("its fonts do not say which letters they draw; run it through OCR")
-    if not text:
-        cause = "is scanned, with no text layer" if any(page.pictured for page in pages) else "has no text"
-        raise InvalidInput(f"it {cause}; run it through OCR")
+def _is_scan(pages: list[_Page]) -> bool:
+    """Slides on a picture look like stamped scans, but a stamp says the same on each page, apart from its numbers."""
+    wordings = {re.sub(r"\d", "", " ".join(line.text for line in page.lines)) for page in pages if page.lines}
+    has_text_page = any(page.lines and not page.scanned for page in pages)
+    return any(page.scanned for page in pages) and not has_text_page and len(wordings) < max(3, len(pages) / 2)
 
 
-def _layouts(pdf: PDFDocument) -> Iterator[LTPage]:
-    resources = PDFResourceManager()
-    device = PDFPageAggregator(resources)
-    interpreter = PDFPageInterpreter(resources, device)
-    for page in PDFPage.create_pages(pdf):
-        interpreter.process_page(page)
-        yield device.get_result()
+def _read_page(source: PDFPage, resources: PDFResourceManager) -> _Page:
+    drawing = _Drawing(resources)
+    PDFPageInterpreter(resources, drawing).process_page(source)
+    layout = drawing.cur_item
+    items = list(_leaves(layout))
+    pictures = [item for item in items if isinstance(item, LTImage)]
+    covered = (
+        sum(picture.width * picture.height for picture in pictures) >= _SCAN_COVERAGE * layout.width * layout.height
+    )
+    # Over a picture, invisible text is what OCR has read. Elsewhere it is hidden.
+    glyphs = [glyph for glyph in drawing.glyphs if glyph.visible or pictures]
+    shapes = [item for item in items if isinstance(item, LTCurve)]
+    lines = page_lines(glyphs, shapes, list(_fields(source, drawing.page_matrix)), layout.height)
+    body = [line for line in lines if not line.in_margin]
+    sparse = sum(len(line.text) for line in body) <= _STAMP_CHARACTERS and all(glyph.visible for glyph in glyphs)
+    scanned = bool(pictures) and ((covered and sparse) or not lines)
+    return _Page(body if scanned else lines, scanned, drawing.unmapped)
+
+
+class _Drawing(PDFLayoutAnalyzer):
+    """Collects a page's letters as glyphs, in the order drawn. pdfminer's own lose the rise and the visibility."""
+
+    def __init__(self, resources: PDFResourceManager) -> None:
+        super().__init__(resources)
+        self.glyphs: list[Glyph] = []
+        self.unmapped = 0
+        self._visible = True
+
+    def begin_page(self, page: PDFPage, ctm: Matrix) -> None:
+        super().begin_page(page, ctm)
+        self.page_matrix = ctm
+
+    def render_string(self, textstate: PDFTextState, *arguments: Any) -> None:  # type: ignore[override]
+        self._visible = textstate.render != _INVISIBLE
+        super().render_string(textstate, *arguments)
+
+    def render_char(  # type: ignore[override]
+        self, matrix: Matrix, font: PDFFont, size: float, scaling: float, rise: float, code: int, *colours: Any
+    ) -> float:
+        advance = font.char_width(code) * size * scaling
+        try:
+            text = in_font(font.to_unichr(code), str(font.fontname))
+        except PDFUnicodeNotDefined:
+            self.unmapped += 1
+            return advance
+        bottom = rise + (advance if font.is_vertical() else 0)
+        width = size if font.is_vertical() else advance
+        x0, y0, x1, y1 = apply_matrix_rect(matrix, (0, bottom, width, bottom + size))
+        across, up, skew, height, x, y = matrix
+        # A line that runs up or down the page is measured as if the page were turned.
+        if abs(across) >= abs(up):
+            glyph = Glyph(text, x0, x1, y + rise * height, y1 - y0, self._visible)
+        elif up > 0:
+            glyph = Glyph(text, y0, y1, -x - rise * skew, x1 - x0, self._visible)
+        else:
+            glyph = Glyph(text, -y1, -y0, x + rise * skew, x1 - x0, self._visible)
+        self.glyphs.append(glyph)
+        return advance
 
 
 def _leaves(items: Iterable[LTItem]) -> Iterator[LTItem]:
@@ -109,52 +165,63 @@ def _leaves(items: Iterable[LTItem]) -> Iterator[LTItem]:
             yield item
 
 
-def _page(layout: LTPage) -> _Page:
-    leaves = list(_leaves(layout))
-    chars = [leaf for leaf in leaves if isinstance(leaf, LTChar)]
-    mapped = [char for char in chars if not char.get_text().startswith("(cid:")]
-    lines = [line for run in _runs(mapped) if (line := _line(run, layout.height))]
-    return _Page(lines, any(isinstance(leaf, LTImage) for leaf in leaves), len(chars) - len(mapped))
+def _fields(page: PDFPage, matrix: Matrix) -> Iterator[Field]:
+    """The page's filled form fields and checkboxes, and any text that was typed onto it."""
+    annotations = resolve1(page.annots)
+    for annotation in map(resolve1, annotations if isinstance(annotations, list) else []):
+        if not isinstance(annotation, dict) or "Rect" not in annotation or resolve1(annotation.get("F", 0)) & _HIDDEN:
+            continue
+        kind = _text(annotation.get("Subtype"))
+        entries = _with_inherited(annotation) if kind == "Widget" else {}
+        value = _text(annotation.get("Contents")) if kind == "FreeText" else _field_value(entries)
+        if value:
+            x0, y0, x1, y1 = map(resolve1, resolve1(annotation["Rect"]))
+            name = _text(entries.get("TU") or entries.get("T"))
+            yield Field(name, " ".join(value.split()), *apply_matrix_rect(matrix, (x0, y0, x1, y1)))
 
 
-def _box(char: LTChar) -> _Box:
-    """Where a letter stands along its line, even a line that runs up or down the page."""
-    across, up = char.matrix[:2]
-    if abs(across) >= abs(up):
-        return _Box(char.x0, char.x1, char.matrix[5], char.height)
-    if up > 0:
-        return _Box(char.y0, char.y1, -char.matrix[4], char.width)
-    return _Box(-char.y1, -char.y0, char.matrix[4], char.width)
+def _with_inherited(widget: dict[str, Any]) -> dict[str, Any]:
+    """A widget's entries, with those that it leaves to the fields above it."""
+    entries: dict[str, Any] = {}
+    field = widget
+    for _ in range(32):  # Parents may form a loop.
+        if not isinstance(field, dict):
+            break
+        entries = {key: resolve1(value) for key, value in field.items()} | entries
+        field = resolve1(field.get("Parent"))
+    return entries
 
 
-def _runs(chars: list[LTChar]) -> Iterator[list[tuple[str, _Box]]]:
-    """Lines in the order drawn, which follows columns and table rows better than their geometry does."""
-    run: list[tuple[str, _Box]] = []
-    for char in chars:
-        box = _box(char)
-        if run and abs(box.baseline - run[-1][1].baseline) > 0.6 * max(box.size, run[-1][1].size):
-            yield run
-            run = []
-        run.append((char.get_text(), box))
-    yield run
+def _field_value(field: dict[str, Any]) -> str:
+    if field.get("Ff", 0) & (_PASSWORD | _PUSH_BUTTON):
+        return ""
+    value = field.get("V")
+    if _text(field.get("FT")) == "Btn":
+        # A group of radio buttons has one value, which names the appearance of the button that is on.
+        appearances = resolve1(field.get("AP", {}).get("N"))
+        chosen = _text(value) if not isinstance(appearances, dict) or _text(value) in appearances else ""
+        return tick(bool({_text(field.get("AS")), chosen} - {"", "Off"}))
+    options = [resolve1(option) for option in field.get("Opt", [])]
+    labels = {_text(option[0]): _text(option[-1]) for option in options if isinstance(option, list) and option}
+    values = map(_text, value if isinstance(value, list) else [value])
+    return ", ".join(labels.get(text, text) for text in values)
 
 
-def _line(run: list[tuple[str, _Box]], page_height: float) -> Line | None:
-    boxes = [box for text, box in run if text.strip()]
-    if not boxes:
-        return None
-    size = Counter(round(box.size, 1) for box in boxes).most_common(1)[0][0] or 1.0
-    parts = [run[0][0]]
-    for (_, before), (text, box) in pairwise(run):
-        gap = box.start - before.end
-        parts += [CELL_BREAK if abs(gap) > _CELL_GAP * size else " " if gap > _WORD_GAP * size else "", text]
-    text = " ".join(without_noise("".join(parts)).split()).strip(CELL_BREAK)
-    baseline = boxes[len(boxes) // 2].baseline
-    in_margin = not 0.1 * page_height < baseline < 0.9 * page_height
-    return Line(text, boxes[0].start, boxes[-1].end, baseline, size, in_margin) if text else None
+def _text(value: object) -> str:
+    """A string or a name as text. Any other object is empty."""
+    value = resolve1(value)
+    if isinstance(value, PDFStream):
+        value = value.get_data()
+    if isinstance(value, PSLiteral):
+        value = value.name
+    if isinstance(value, bytes):
+        is_utf8 = value.startswith(codecs.BOM_UTF8)
+        value = value.decode("utf-8-sig", "replace") if is_utf8 else decode_text(value)
+    return without_noise(value).strip() if isinstance(value, str) else ""
 
 
 def _date(value: str) -> datetime | None:
+    """A date in PDF's own form, such as `D:20240325103000+01'00'`."""
     match = re.match(r"(?:D:)?(\d{8})(\d{6})?([+-]\d\d)?'?(\d\d)?", value)
     if not match:
         return None

@@ -1,6 +1,8 @@
 """What readers are given and what they yield."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import PurePosixPath
 from typing import Literal
 
 from pydantic import ValidationError
@@ -12,6 +14,7 @@ DateOrder = Literal["dmy", "mdy"]
 
 MAX_TITLE = 1024
 MAX_URL = 4096
+_MAX_AUTHOR = 256
 TOO_LONG = f"over the {MAX_DOCUMENT_CHARACTERS:,} characters that a document may have; split it"
 
 
@@ -46,6 +49,30 @@ class Note:
 
 
 Result = DocumentInput | BadRow | Note
+
+
+@dataclass
+class Content:
+    """What a reader finds in a file that is one document."""
+
+    text: str
+    title: str | None = ""
+    """Empty if the file's name must do. None if the text's front matter has one, which a title sent would override."""
+    date: datetime | None = None
+    author: str = ""
+    url: str | None = None
+    notes: list[Note] = field(default_factory=list)
+
+    def as_document(self, source_id: str, source_type: str) -> DocumentInput:
+        return document(
+            source_id=source_id,
+            title="" if self.title is None else self.title or PurePosixPath(source_id).stem,
+            text=self.text,
+            occurred_at=self.date,
+            author=" ".join(self.author.split())[:_MAX_AUTHOR] or None,
+            url=self.url,
+            source_type=source_type,
+        )
 
 
 def document(*, source_id: str, title: str, text: str, **fields: object) -> DocumentInput:
