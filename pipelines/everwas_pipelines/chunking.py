@@ -1,8 +1,14 @@
-"""Cut a document into chunks that follow its Markdown structure and fit an embedder's window."""
+"""Cut a document into chunks that follow its Markdown structure and fit an embedder's window.
+
+`chunk_markdown` reads the blocks, groups them into sections under their headings, splits the blocks that are too long
+and packs short neighbours together. Wherever there is a choice of cuts, the text next to them decides, so an edit
+changes only the chunks around it and the others keep their vectors.
+"""
 
 import math
 import re
 import zlib
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -12,157 +18,27 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from everwas.errors import InvalidInput
+from everwas_pipelines.text.sentences import Span, has_final_stop, sentence_spans
 
-# Cut a stretch of text that is too long into pieces of similar length.
-
-
-Span = tuple[int, int]
-
-# Each pattern ends where the next piece may begin.
+# Each of these ends where the next piece may begin.
 _BLANK_LINE = re.compile(r"(?:\n[ \t]*\r?\n|\r\r(?!\n))")
-_LINE = re.compile(r"\r\n?|\n")
-_WORD = re.compile(r"\s(?=\S)")
-_SENTENCE = re.compile(
-    r"""
-    (?: [!?…] | \. (?<!\b\w\.) (?<!\b\d\d\.) (?<!\b(?:Mr|Ms|Dr|St|vs|Nr|No|ca|Jr)\.)
-                   (?<!\b(?:Mrs|bzw|vgl|Fig|Inc)\.) (?<!\bProf\.) )
-    ["'”’“»«)\]*_]{0,3} \s++ (?=\S)
-    | [。！？।] [」』”）]? \s*+
-    """,
-    re.VERBOSE,
-)
-_PROSE = (_BLANK_LINE, _SENTENCE, _LINE, _WORD)
-_LINES = (_BLANK_LINE, _LINE, _WORD)
-
-
-def trim(source: str, start: int, end: int) -> Span:
-    """The span without the white space around it. The first line keeps an indentation of usual depth."""
-    text = source[start:end].rstrip()
-    blank = len(text) - len(text.lstrip())
-    line = max(text.rfind("\n", 0, blank), text.rfind("\r", 0, blank)) + 1
-    indented = blank - line <= 32 and (start + line == 0 or source[start + line - 1] in "\r\n")
-    return start + (line if indented else blank), start + len(text)
-
-
-def landmark(source: str, position: int) -> int:
-    """A rank for a possible cut that depends only on the text after it, so that edits elsewhere keep it."""
-    return zlib.crc32(source[position : position + 24].encode(errors="replace"))
-
-
-def split_span(source: str, span: Span, size: int, *, prose: bool, keep_until: int = 0) -> Iterator[Span]:
-    """Pieces of at most `size` characters. The first reaches beyond `keep_until` if it can.
-
-    Prose is cut between sentences, and a short sentence before a cut is repeated after it.
-    Anything else is cut between lines.
-    """
-    start, end = span
-    while end - start > size:
-        cut = _cut(source, (start, end), size, _PROSE if prose else _LINES, keep_until)
-        piece = trim(source, start, cut)
-        if piece[0] < piece[1]:
-            yield piece
-        start = _repeated_from(source, start, cut, size) if prose else cut
-    piece = trim(source, start, end)
-    if piece[0] < piece[1]:
-        yield piece
-
-
-def _cut(source: str, span: Span, size: int, patterns: tuple[re.Pattern[str], ...], keep_until: int) -> int:
-    start, end = span
-    # Far from the end the text itself picks the cut, so that cuts fall back into step after an edit.
-    far = end - start > 4 * size
-    even = start + (end - start) // math.ceil((end - start) / (0.9 * size))
-    highest = min(start + size, end - size // 4)
-    lowest = min(max(start + (size // 2 if far else size // 3), keep_until + 1, start + 1), highest)
-    for pattern in patterns:
-        found = pattern.finditer(source, max(start, lowest - 8), highest + 1)
-        if cuts := [match.end() for match in found if lowest <= match.end() <= highest]:
-            return min(cuts, key=lambda cut: (landmark(source, cut), -cut) if far else (abs(cut - even), 0))
-    return highest if far else min(max(even, lowest), highest)
-
-
-def _repeated_from(source: str, start: int, cut: int, size: int) -> int:
-    found = _SENTENCE.finditer(source, max(start, cut - size // 5), cut + 1)
-    ends = [match.end() for match in found]
-    return ends[-2] if len(ends) > 1 and ends[-1] == cut else cut
-
-
-# The block structure of Markdown, with offsets into the source.
-
+_NEWLINE = re.compile(r"\r\n?|\n")
+_SPACE = re.compile(r"\s(?=\S)")
+_DEEPEST_INDENT = 32
 
 # markdown-it needs a kilobyte for each list item, and quadratic time for some paragraphs.
-# Parsing a slab at a time bounds both.
-_SLAB = 32_000
-_NEWLINE = re.compile(r"\r\n?|\n")
-_PARSER = MarkdownIt("commonmark").disable(["inline", "text_join"])
+# Parsing this many characters at a time bounds both.
+_PARSED_AT_ONCE = 32_000
+_BLOCK_PARSER = MarkdownIt("commonmark").disable(["inline", "text_join"])
+_INLINE_PARSER = MarkdownIt("commonmark")
 # Tables are told by their second row. markdown-it's rule would make tokens for every cell, even absent ones.
 _TABLE_RULE = re.compile(r"\n(?=[ \t:-]*+\|)(?=[ \t:|]*+-)[ \t:|-]++(?:\n|\Z)")
-
-
-@dataclass(slots=True)
-class Block:
-    """Whole lines of the source. Blank lines and link definitions lie between blocks."""
-
-    kind: str
-    """markdown-it's name for it: `heading`, `paragraph`, `fence`, `table`, `list_item` and so on."""
-    start: int
-    end: int
-    content: str = ""
-    """Its own text, without the markers of the blocks around it."""
-    level: int = 0
-    """A heading's level, from 1."""
-    children: list["Block"] = field(default_factory=list)
-
-
-def read_blocks(source: str, start: int = 0, env: dict[str, Any] | None = None) -> Iterator[Block]:
-    """The top-level blocks, in order. `env` collects link definitions, as markdown-it keeps them."""
-    reach = _SLAB
-    while start < len(source):
-        newline = _NEWLINE.search(source, start + reach)
-        end = newline.end() if newline else len(source)
-        blocks = _parse(source[start:end], start, env)
-        if end < len(source) and blocks:
-            last = blocks[-1]
-            if last.start - start > reach // 2:
-                end = blocks.pop().start
-            elif last.end == end and last.kind in ("fence", "html_block"):
-                reach *= 2
-                continue
-            elif last.kind.endswith("_list") and last.children[-1].start - start > reach // 2:
-                end = last.end = last.children.pop().start
-        yield from blocks
-        start, reach = end, _SLAB
-
-
-def _parse(slab: str, offset: int, env: dict[str, Any] | None) -> list[Block]:
-    lines = [offset, *(offset + newline.end() for newline in _NEWLINE.finditer(slab)), offset + len(slab)]
-    open_blocks = [Block("root", offset, lines[-1])]
-    for token in _PARSER.parse(slab.removeprefix("\ufeff"), env):
-        parent = open_blocks[-1]
-        if token.nesting < 0:
-            open_blocks.pop()
-        elif token.type == "inline":
-            parent.content = token.content
-            if _TABLE_RULE.search(token.content):
-                parent.kind = "table"
-        else:
-            first, last = (lines[line] for line in token.map) if token.map else (parent.start, parent.end)
-            parent.children.append(_block(token, first, last))
-            if token.nesting > 0:
-                open_blocks.append(parent.children[-1])
-    return open_blocks[0].children
-
-
-def _block(token: Token, start: int, end: int) -> Block:
-    kind = token.type.removesuffix("_open")
-    return Block(kind, start, end, token.content, int(token.tag[1]) if kind == "heading" else 0)
-
+_INLINE_MARKUP = re.compile(r"[*_`\[<&\\]")
+_ONLY_RULES = re.compile(r"\ufeff?\s*+(?:[-*_]\s*+){3,}+")
 
 _KEPT_WHOLE = ("fence", "code_block", "table")
+_PROSE = ("paragraph", "heading", "html_block")
 _LONGEST_HEADING = 200
-_MARKUP = re.compile(r"[*_`\[<&\\]")
-_ONLY_RULES = re.compile(r"\ufeff?\s*+(?:[-*_]\s*+){3,}+")
-_INLINE = MarkdownIt("commonmark")
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,10 +53,18 @@ class Chunk:
 
 
 @dataclass(slots=True)
-class _Section:
+class Block:
+    """A Markdown block, as whole lines of the source. Blank lines and link definitions lie between blocks."""
+
+    kind: str
+    """markdown-it's name for it: `heading`, `paragraph`, `fence`, `table`, `list_item` and so on."""
     start: int
-    headings: tuple[str, ...] = ()
-    pieces: list[Span] = field(default_factory=list)
+    end: int
+    content: str = ""
+    """Its own text, without the markers of the blocks around it."""
+    level: int = 0
+    """A heading's level, from 1."""
+    children: list["Block"] = field(default_factory=list)
 
 
 def chunk_markdown(source: str, *, start: int = 0, size: int = 1000) -> list[Chunk]:
@@ -189,67 +73,100 @@ def chunk_markdown(source: str, *, start: int = 0, size: int = 1000) -> list[Chu
     None has more than `size` characters, but for a code block, a table or a horizontal rule that fits nowhere
     else, with which it may have twice as many.
     """
-    _check(size)
+    _check_size(size)
     chunks = [
         Chunk(source[first:last], section.headings, first, last)
         for section in _sections(source, start, size)
         for first, last in _pack(source, section.pieces, size)
     ]
-    return _join_rules(source, _join_rules(source, chunks, size), 2 * size)
+    chunks = _join_rules(source, chunks, size)
+    return _join_rules(source, chunks, 2 * size)
 
 
 def split_text(text: str, size: int = 1000) -> list[str]:
-    """A message or memory in pieces of at most `size` characters, one for each vector. Never empty."""
-    _check(size)
+    """Plain text in pieces of at most `size` characters, such as one for each vector of a message. Never empty."""
+    _check_size(size)
     if len(text) <= size:
         return [text]
     return [text[start:end] for start, end in split_span(text, (0, len(text)), size, prose=True)] or [text[:size]]
 
 
-def _check(size: int) -> None:
+def split_span(source: str, span: Span, size: int, *, prose: bool, keep_until: int = 0) -> Iterator[Span]:
+    """Yield pieces of similar length, of at most `size` characters. The first reaches beyond `keep_until` if it can.
+
+    Prose is cut between sentences, and a short sentence before a cut is repeated after it.
+    Anything else is cut between lines.
+    """
+    start, end = span
+    sentence_cuts = _sentence_cuts(source, span) if prose else []
+    while end - start > size:
+        cut = _choose_cut(source, (start, end), size, sentence_cuts, keep_until)
+        if piece := _trim(source, start, cut):
+            yield piece
+        repeated = _between(sentence_cuts, max(start, cut - size // 5) + 1, cut)
+        start = repeated[-2] if len(repeated) > 1 and repeated[-1] == cut else cut
+    if piece := _trim(source, start, end):
+        yield piece
+
+
+def read_blocks(source: str, start: int = 0, env: dict[str, Any] | None = None) -> Iterator[Block]:
+    """Yield the top-level blocks, in order. `env` collects link definitions, as markdown-it keeps them."""
+    reach = _PARSED_AT_ONCE
+    while start < len(source):
+        newline = _NEWLINE.search(source, start + reach)
+        end = newline.end() if newline else len(source)
+        blocks = _parse_blocks(source[start:end], start, env)
+        # The last block may go on beyond this part, so it is left to the next where that still makes progress.
+        if end < len(source) and blocks:
+            last = blocks[-1]
+            if last.start - start > reach // 2:
+                end = blocks.pop().start
+            elif last.end == end and last.kind in ("fence", "html_block"):
+                reach *= 2
+                continue
+            elif last.kind.endswith("_list") and last.children[-1].start - start > reach // 2:
+                end = last.children.pop().start
+                last.end = end
+        yield from blocks
+        start = end
+        reach = _PARSED_AT_ONCE
+
+
+def _check_size(size: int) -> None:
     if size < 1:
         raise InvalidInput(f"The chunk size is {size}. Give a positive number of characters.")
 
 
-def _join_rules(source: str, chunks: list[Chunk], limit: int) -> list[Chunk]:
-    """A horizontal rule says nothing by itself, so it joins the chunk before it, or else the one after."""
-    joined: list[Chunk] = []
-    for each in chunks:
-        if joined and each.end - (last := joined[-1]).start <= limit:
-            leads = _ONLY_RULES.fullmatch(last.text)
-            if leads or _ONLY_RULES.fullmatch(each.text):
-                joined[-1] = Chunk(
-                    source[last.start : each.end], (each if leads else last).headings, last.start, each.end
-                )
-                continue
-        joined.append(each)
-    return joined
+# Blocks
 
 
-def _sections(source: str, start: int, size: int) -> Iterator[_Section]:
-    """Each run of headings with the text under it, in pieces that are small enough."""
-    section, done = _Section(start), start
-    above: dict[int, str] = {}
-    for block in _with_gaps(source, start):
-        if block.kind == "heading" and len(block.content) <= 2 * _LONGEST_HEADING:
-            if section.pieces:
-                yield section
-                section = _Section(block.start)
-            elif block.end - done > size // 2:
-                section.pieces += split_span(source, (done, block.start), size, prose=False)
-                yield section
-                section, done = _Section(block.start), block.start
-            above = {level: text for level, text in above.items() if level < block.level}
-            above[block.level] = _plain(block.content)
-            section.headings = tuple(filter(None, above.values()))
+def _parse_blocks(part: str, offset: int, env: dict[str, Any] | None) -> list[Block]:
+    """The top-level blocks of a part of the source that begins at `offset`."""
+    line_starts = [offset, *(offset + newline.end() for newline in _NEWLINE.finditer(part)), offset + len(part)]
+    open_blocks = [Block("root", offset, line_starts[-1])]
+    for token in _BLOCK_PARSER.parse(part.removeprefix("\ufeff"), env):
+        parent = open_blocks[-1]
+        if token.nesting < 0:
+            open_blocks.pop()
+        elif token.type == "inline":
+            parent.content = token.content
+            if _TABLE_RULE.search(token.content):
+                parent.kind = "table"
         else:
-            section.pieces += _pieces(source, block, (done, block.end), size)
-            done = block.end
-    section.pieces += split_span(source, (done, len(source)), size, prose=False)
-    yield section
+            start, end = (line_starts[line] for line in token.map) if token.map else (parent.start, parent.end)
+            parent.children.append(_new_block(token, start, end))
+            if token.nesting > 0:
+                open_blocks.append(parent.children[-1])
+    return open_blocks[0].children
 
 
-def _with_gaps(source: str, start: int) -> Iterator[Block]:
+def _new_block(token: Token, start: int, end: int) -> Block:
+    kind = token.type.removesuffix("_open")
+    level = int(token.tag[1]) if kind == "heading" else 0
+    return Block(kind, start, end, token.content, level)
+
+
+def _blocks_and_gaps(source: str, start: int) -> Iterator[Block]:
     """The blocks, and as blocks too any text between them, such as link definitions."""
     for block in read_blocks(source, start):
         if source[start : block.start].strip():
@@ -261,26 +178,63 @@ def _with_gaps(source: str, start: int) -> Iterator[Block]:
         yield Block("gap", start, len(source))
 
 
-def _plain(heading: str) -> str:
-    if _MARKUP.search(heading):
-        tokens = _INLINE.parseInline(heading.replace("\n", " "))[0].children or []
+# Sections
+
+
+@dataclass(slots=True)
+class _Section:
+    """A run of headings and the text under it, in pieces that are small enough."""
+
+    headings: tuple[str, ...] = ()
+    pieces: list[Span] = field(default_factory=list)
+
+
+def _sections(source: str, start: int, size: int) -> Iterator[_Section]:
+    section = _Section()
+    headings: dict[int, str] = {}
+    # Where the text begins that is in no piece yet. Headings wait there for the block that follows them.
+    pending = start
+    for block in _blocks_and_gaps(source, start):
+        if block.kind != "heading" or len(block.content) > 2 * _LONGEST_HEADING:
+            section.pieces += _block_pieces(source, block, (pending, block.end), size)
+            pending = block.end
+            continue
+        if section.pieces:
+            yield section
+            section = _Section()
+        elif block.end - pending > size // 2:
+            section.pieces += split_span(source, (pending, block.start), size, prose=False)
+            yield section
+            section = _Section()
+            pending = block.start
+        headings = {level: text for level, text in headings.items() if level < block.level}
+        headings[block.level] = _plain_heading(block.content)
+        section.headings = tuple(filter(None, headings.values()))
+    section.pieces += split_span(source, (pending, len(source)), size, prose=False)
+    yield section
+
+
+def _plain_heading(heading: str) -> str:
+    if _INLINE_MARKUP.search(heading):
+        tokens = _INLINE_PARSER.parseInline(heading.replace("\n", " "))[0].children or []
         heading = "".join(token.content for token in tokens if token.type in ("text", "code_inline"))
     return " ".join(heading.split())[:_LONGEST_HEADING]
 
 
-def _pieces(source: str, block: Block, span: Span, size: int) -> Iterator[Span]:
+def _block_pieces(source: str, block: Block, span: Span, size: int) -> Iterator[Span]:
     """Cut a span that holds the block, and perhaps headings before it, no further than it must be."""
-    start, end = trim(source, *span)
-    if end - start <= (2 * size if block.kind in _KEPT_WHOLE else size):
-        if start < end:
-            yield start, end
+    trimmed = _trim(source, *span)
+    if not trimmed:
+        return
+    limit = 2 * size if block.kind in _KEPT_WHOLE else size
+    if trimmed[1] - trimmed[0] <= limit:
+        yield trimmed
     elif block.children:
         cuts = [span[0], *(child.start for child in block.children[1:]), span[1]]
         for child, part in zip(block.children, pairwise(cuts), strict=True):
-            yield from _pieces(source, child, part, size)
+            yield from _block_pieces(source, child, part, size)
     else:
-        prose = block.kind in ("paragraph", "heading", "html_block")
-        yield from split_span(source, (start, end), size, prose=prose, keep_until=block.start)
+        yield from split_span(source, trimmed, size, prose=block.kind in _PROSE, keep_until=block.start)
 
 
 def _pack(source: str, pieces: Sequence[Span], size: int) -> Iterator[Span]:
@@ -291,11 +245,85 @@ def _pack(source: str, pieces: Sequence[Span], size: int) -> Iterator[Span]:
     """
     # For a piece at either end of a joined run, the piece at the run's other end.
     other_end = list(range(len(pieces)))
-    for right in sorted(range(1, len(pieces)), key=lambda index: landmark(source, pieces[index][0])):
-        first, last = other_end[right - 1], other_end[right]
+    for right in sorted(range(1, len(pieces)), key=lambda index: _cut_rank(source, pieces[index][0])):
+        first = other_end[right - 1]
+        last = other_end[right]
         if pieces[last][1] - pieces[first][0] <= size:
-            other_end[first], other_end[last] = last, first
+            other_end[first] = last
+            other_end[last] = first
     first = 0
     while first < len(pieces):
         yield pieces[first][0], pieces[other_end[first]][1]
         first = other_end[first] + 1
+
+
+def _join_rules(source: str, chunks: list[Chunk], limit: int) -> list[Chunk]:
+    """A horizontal rule says nothing by itself, so it joins the chunk before it, or else the one after."""
+    joined = chunks[:1]
+    for chunk in chunks[1:]:
+        previous = joined[-1]
+        fits = chunk.end - previous.start <= limit
+        if fits and _ONLY_RULES.fullmatch(previous.text):
+            headings = chunk.headings
+        elif fits and _ONLY_RULES.fullmatch(chunk.text):
+            headings = previous.headings
+        else:
+            joined.append(chunk)
+            continue
+        joined[-1] = Chunk(source[previous.start : chunk.end], headings, previous.start, chunk.end)
+    return joined
+
+
+# Cuts
+
+
+def _sentence_cuts(source: str, span: Span) -> list[int]:
+    """Where a sentence begins after a final stop. A line without one, as in a list, makes a worse cut."""
+    text = source[span[0] : span[1]]
+    return [
+        span[0] + next_start
+        for (start, end), (next_start, _) in pairwise(sentence_spans(text))
+        if has_final_stop(text[start:end])
+    ]
+
+
+def _choose_cut(source: str, span: Span, size: int, sentence_cuts: list[int], keep_until: int) -> int:
+    """Where the span's first piece ends: at a blank line if possible, or else at a sentence, a line or a word."""
+    start, end = span
+    far_from_end = end - start > 4 * size
+    piece_count = math.ceil((end - start) / (0.9 * size))
+    even = start + (end - start) // piece_count
+    shortest = size // 2 if far_from_end else size // 3
+    highest = min(start + size, end - size // 4)
+    lowest = min(max(start + shortest, keep_until + 1, start + 1), highest)
+
+    def after(pattern: re.Pattern[str]) -> list[int]:
+        matches = pattern.finditer(source, max(start, lowest - 8), highest + 1)
+        return [match.end() for match in matches if lowest <= match.end() <= highest]
+
+    cuts = after(_BLANK_LINE) or _between(sentence_cuts, lowest, highest) or after(_NEWLINE) or after(_SPACE)
+    if far_from_end:
+        # Here the text itself picks the cut, so that cuts fall back into step after an edit.
+        return min(cuts, key=lambda cut: (_cut_rank(source, cut), -cut), default=highest)
+    return min(cuts, key=lambda cut: abs(cut - even), default=min(max(even, lowest), highest))
+
+
+def _between(positions: list[int], lowest: int, highest: int) -> list[int]:
+    return positions[bisect_left(positions, lowest) : bisect_right(positions, highest)]
+
+
+def _cut_rank(source: str, position: int) -> int:
+    """A rank for a possible cut that depends only on the text after it, so that edits elsewhere keep it."""
+    return zlib.crc32(source[position : position + 24].encode(errors="replace"))
+
+
+def _trim(source: str, start: int, end: int) -> Span | None:
+    """The span without the white space around it, or None if it is blank. Its first line keeps a usual indentation."""
+    text = source[start:end].rstrip()
+    if not text:
+        return None
+    first_letter = len(text) - len(text.lstrip())
+    first_line = max(text.rfind("\n", 0, first_letter), text.rfind("\r", 0, first_letter)) + 1
+    begins_line = start + first_line == 0 or source[start + first_line - 1] in "\r\n"
+    indented = begins_line and first_letter - first_line <= _DEEPEST_INDENT
+    return start + (first_line if indented else first_letter), start + len(text)

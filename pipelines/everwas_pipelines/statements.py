@@ -6,6 +6,10 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
+from everwas.text import split_words
+from everwas_pipelines.text.numbers import leading_number, multiplier, number_value
+from everwas_pipelines.text.sentences import has_several_sentences
+
 # In a statement, "I" and "ich" mean its author.
 
 
@@ -40,7 +44,7 @@ def is_first_person(text: str) -> bool:
 
 def spelling_in(text: str, author: str) -> str | None:
     """The author's name, or else its first part, as the text writes it. None if the text does not name them."""
-    if not (parts := re.findall(r"[^\W_]+", author)):
+    if not (parts := split_words(author)):
         return None
     for name in (r"[\W_]+".join(parts), parts[0] + r"(?! (?-i:[A-Z]))"):
         if found := re.search(rf"\b((?:the )?{name})s?\b", text, re.IGNORECASE):
@@ -114,6 +118,7 @@ def _exact_spellings(text: str) -> dict[str, set[str]]:
 
 _WORD = re.compile(r"[^\W_]+(?:\+\+|#)?|[:.!?=\"“„]")
 _CODE = re.compile(r"[^\W_]+(?:[_/@.-]+[^\W_]+)*")
+# Any sign of German counts here. `detect_language` weighs them, and finds none in "Teamgröße: 7 Personen".
 _GERMAN_TEXT = re.compile(
     r"""[äöüß] | \b(?: der | die | das | den | dem | des | ein\w{0,2} | ist | sind | hat | haben | wird | und | nicht
       | kein\w{0,2} | ich | wir | mein\w{0,2} | unser\w{0,2} | mit | bei | von | vom | zu[mr]? | im | auf | aus | um
@@ -217,27 +222,8 @@ def _exceeds(one: str, other: str) -> bool:
     return negations > len(_NOT.findall(other)) + len(stand_ins)
 
 
-# Reads numbers that are written out in English or German.
+# Whether two statements give the same numbers, however they are written.
 
-
-_ENGLISH = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
-    seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety"""
-_ORDINALS = """zeroth first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth
-    fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth thirtieth fortieth fiftieth sixtieth
-    seventieth eightieth ninetieth"""
-_GERMAN = """null ein zwei drei vier fünf sechs sieben acht neun zehn elf zwölf dreizehn vierzehn fünfzehn sechzehn
-    siebzehn achtzehn neunzehn zwanzig dreissig vierzig fünfzig sechzig siebzig achtzig neunzig"""
-_SMALL = [*range(20), *range(20, 100, 10)]
-_ENGLISH_VALUES: dict[str, int] = dict(zip(_ENGLISH.split() + _ORDINALS.split(), _SMALL * 2, strict=True))
-_ENGLISH_VALUES |= {"once": 1, "twice": 2, "thrice": 3}
-_GERMAN_VALUES = dict(zip(_GERMAN.split(), _SMALL, strict=True))
-_GERMAN_VALUES |= {"eins": 1, "ers": 1, "drit": 3, "sieb": 7, "ach": 8}
-SCALES = {"dozen": 12, "dutzend": 12, "hundred": 100, "hundert": 100, "thousand": 1000, "tausend": 1000}
-SCALES |= dict.fromkeys(("million", "millionen", "mio"), 10**6)
-SCALES |= dict.fromkeys(("billion", "milliarde", "milliarden", "mrd", "bn"), 10**9)
-_GERMAN_PART = "|".join([*sorted(_GERMAN_VALUES, key=len, reverse=True), "hundert", "tausend"])
-_GERMAN_WORD = re.compile(rf"((?:(?:{_GERMAN_PART})(?:und)?){{1,8}}?)(?:mal|s?te[mnrs]?)?")
-_NO_NUMBERS = frozenset({"ers", "drit", "sieb", "ach", "achte", "achten"})
 
 _IDIOMS = {
     r"three[ -]quarters of an hour|dreiviertelstunde": "45 minutes",
@@ -250,7 +236,7 @@ _SPOKEN_TIME = re.compile(r"\b(half past|quarter past|quarter to|halb|viertel na
 _MINUTES = {"half past": 30, "quarter past": 15, "quarter to": -15, "halb": -30, "viertel nach": 15, "viertel vor": -15}
 
 
-def without_idioms(text: str) -> str:
+def _without_idioms(text: str) -> str:
     """A case-folded text with digits for such phrases as "half past six" and "an hour and a half"."""
     for idiom, digits in _IDIOMS.items():
         text = re.sub(rf"\b(?:{idiom})\b", digits, text)
@@ -258,50 +244,11 @@ def without_idioms(text: str) -> str:
 
 
 def _clock(match: re.Match[str]) -> str:
-    hour = int(match[2]) if re.fullmatch(r"\d\d?", match[2]) else _value(match[2])
+    hour = int(match[2]) if re.fullmatch(r"\d\d?", match[2]) else number_value(match[2])
     if not hour:
         return match[0]
     hour, minute = divmod(60 * hour + _MINUTES[match[1]], 60)
     return f"{hour or 12}:{minute}"
-
-
-def spelled(tokens: list[str], start: int) -> tuple[int, int]:
-    """The value of the number words from `start` on, and where they end."""
-    total = group = 0
-    end = start
-    for token in tokens[start : start + 12]:
-        if token in SCALES:
-            scaled = (group or 1) * SCALES[token]
-            total, group = (total + scaled, 0) if SCALES[token] >= 1000 else (total, scaled)
-        elif token == "and" and end > start and tokens[end - 1] in SCALES:
-            pass
-        elif (value := _value(token)) is not None and (end == start or _continues(total + group, value)):
-            group += value
-        else:
-            break
-        end += 1
-    return total + group, end
-
-
-def _continues(sum_so_far: int, value: int) -> bool:
-    return sum_so_far >= 20 and sum_so_far % (10 if value < 10 else 100) == 0
-
-
-def _value(word: str) -> int | None:
-    if word in _ENGLISH_VALUES:
-        return _ENGLISH_VALUES[word]
-    if word in _NO_NUMBERS or not (match := _GERMAN_WORD.fullmatch(word)):
-        return None
-    total = group = 0
-    for part in re.findall(_GERMAN_PART, match[1]):
-        if part == "tausend":
-            total, group = (group or 1) * 1000, 0
-        else:
-            group = (group or 1) * 100 if part == "hundert" else group + _GERMAN_VALUES[part]
-    return total + group
-
-
-# Whether two statements give the same numbers, however they are written.
 
 
 # These can stand for a number, but as often do not: they match one and need no match themselves.
@@ -372,18 +319,20 @@ def _has_more(these: list[_Number], those: list[_Number]) -> bool:
 
 
 def _numbers(text: str) -> Iterator[_Number]:
-    tokens = _TOKEN.findall(without_idioms(text.casefold()))
+    tokens = _TOKEN.findall(_without_idioms(text.casefold()))
     start = 0
     while start < len(tokens):
         token = tokens[start]
-        value, end = spelled(tokens, start)
+        value, end = leading_number(tokens, start) or (0, start)
         if token in _LOOSE and end <= start + 1:
             end = start + 1 + (tokens[start : start + 2] in (["half", "a"], ["half", "an"]))
             yield _measured({_LOOSE[token]}, tokens[end : end + 3], firm=False)
         elif end > start:
-            yield _measured({str(value)}, tokens[end : end + 3], firm=True)
+            scale = multiplier("".join(tokens[end : end + 1]))
+            end += scale > 1
+            yield _measured({str(value * scale)}, tokens[end : end + 3], firm=True)
         elif re.fullmatch(r"[-−$€£.]*\d[\d.,:]*k?", token):
-            scale = SCALES.get("".join(tokens[start + 1 : start + 2]), 1)
+            scale = multiplier("".join(tokens[start + 1 : start + 2]))
             end = start + 1 + (scale > 1)
             yield _measured(_readings(token, scale), tokens[end : end + 3], firm=True)
         start = max(end, start + 1)
@@ -424,15 +373,6 @@ def _measured(readings: set[str], following: list[str], *, firm: bool) -> _Numbe
 
 
 _APOSTROPHES = str.maketrans("’‘", "''")
-_ABBREVIATION = re.compile(
-    r"\W*(?:(?:[^\W\d]\.)*[^\W\d]|mrs?|ms|dr|prof|st|vs|nr|no|ca|jr|sr|bzw|vgl|fig|approx|hr|fr|str|tel|inkl|zzgl|mt"
-    r"|min|max|mind|incl|excl|dept|ggf|evtl)",
-    re.IGNORECASE,
-)
-_BEFORE_ORDINAL = frozenset({"am", "im", "vom", "zum", "zur", "ab", "bis", "der", "die", "das", "den", "dem", "jeden"})
-_AFTER_ORDINAL = re.compile(
-    r"(?:Jan|Feb|Mär|Apr|Mai|Jun|Jul|Aug|Sep|Okt|Nov|Dez|OG|Stock|Etage|Klasse|Quartal|Geburtstag)"
-)
 
 
 def normalise_wording(text: str) -> str:
@@ -441,21 +381,4 @@ def normalise_wording(text: str) -> str:
     return " ".join(folded.split()).rstrip(" .!,;:…。！")
 
 
-def several_sentences(text: str) -> bool:
-    """Whether there is a second sentence or line."""
-    text = text.strip()
-    if len(text.splitlines()) > 1 or re.search(r"[。！？।]\s*\w", text):
-        return True
-    words = text.split()
-    return any(map(_ends_sentence, ["", *words], words, words[1:]))
-
-
-def _ends_sentence(before: str, word: str, after: str) -> bool:
-    word = word.rstrip("\"'”’“»«)]*_")
-    if not word.endswith("."):
-        return word.endswith(("!", "?", "…"))
-    if _ABBREVIATION.fullmatch(word[:-1]):
-        return False
-    if re.fullmatch(r"(?:\d\d?\.)+", word):
-        return not (before.casefold() in _BEFORE_ORDINAL or _AFTER_ORDINAL.match(after) or after[0].islower())
-    return True
+several_sentences = has_several_sentences

@@ -1,14 +1,15 @@
 """What the wording of a turn, or of a query, says about its part in a chat. English and German."""
 
 import re
+from functools import partial
 from typing import NamedTuple
+
+from everwas.text import whole_words
 
 _READ = 2000
 
 
-def _words(alternatives: str) -> re.Pattern[str]:
-    return re.compile(rf"\b(?:{alternatives})\b", re.IGNORECASE)
-
+_words = partial(whole_words, flags=re.IGNORECASE)
 
 _SELF = _words("i|my|me|we|our|ich|mein\\w{0,2}|mir|mich|wir|unser\\w{0,2}")
 _OTHER = _words("you|your|du|dein\\w{0,2}|dir|dich")

@@ -1,9 +1,21 @@
-"""Tell English from German by their function words, which works on five words and costs microseconds."""
+"""Words and language: the base of the text layer, which the vector index and the hooks need too.
+
+It uses only the standard library. `everwas_pipelines.text` adds sentences, number words and token counts.
+Stored search terms and entity keys are made with these functions, so a change in what they return needs a rebuild.
+"""
 
 import re
+import unicodedata
 from typing import Literal
 
 Language = Literal["en", "de"]
+
+CJK = "\u3040-\u30ff\u3400-\u9fff"
+"""Japanese and Chinese letters, as ranges for a character class."""
+UNSPACED = f"\u0e00-\u0e7f{CJK}"
+"""The letters of scripts that put no spaces between words: those, and Thai."""
+ACCENTS = "\u0300-\u036f"
+"""Combining accents, which are no word characters to `re`."""
 
 _ENGLISH = """
     a about above after again against all also am an and any are as at be because been before being below
@@ -28,19 +40,62 @@ FUNCTION_WORDS: dict[Language, frozenset[str]] = {
     "en": frozenset(_ENGLISH.split()),
     "de": frozenset(_GERMAN.split()),
 }
+STOP_WORDS = FUNCTION_WORDS["en"] | FUNCTION_WORDS["de"]
 
-_WORD = re.compile(r"[^\W\d_]{2,}")
+_ONLY_ENGLISH = FUNCTION_WORDS["en"] - FUNCTION_WORDS["de"]
+_ONLY_GERMAN = FUNCTION_WORDS["de"] - FUNCTION_WORDS["en"]
+# English texts use these too, as words or in names, so they say less than the other German ones.
+_WEAKLY_GERMAN = frozenset(["die", "hat", "man", "war", "bin", "den", "der", "des", "dir", "du", "mit", "um", "von"])
+_DETECTED_CHARACTERS = 4000
+
+_WORD = re.compile(r"[^\W_]+")
+_LETTERS = re.compile(r"[^\W\d_]{2,}")
 _UMLAUT = re.compile("[äöüß]")
-# German function words that English texts use too, as words or in names, say less than the others.
-_WEAK = frozenset(["die", "hat", "man", "war", "bin", "den", "der", "des", "dir", "du", "mit", "um", "von"])
+_ACCENT = re.compile(f"[{ACCENTS}]")
+
+
+def split_words(text: str) -> list[str]:
+    """The runs of letters and digits. An underscore, a hyphen or an apostrophe divides two."""
+    return _WORD.findall(text)
+
+
+def word_set(words: str) -> frozenset[str]:
+    """A set from a list that is written with spaces between its words."""
+    return frozenset(words.split())
+
+
+def whole_words(pattern: str, flags: int = 0) -> re.Pattern[str]:
+    """Compile a pattern so that it matches only from the start of a word to the end of one."""
+    return re.compile(rf"\b(?:{pattern})\b", flags)
+
+
+def fold_case(text: str) -> str:
+    """The text without differences of case, spacing and width, or ligatures. Accents stay."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def strip_accents(text: str) -> str:
+    """The text with plain letters for accented ones, and for ligatures and other variant forms."""
+    return text if text.isascii() else _ACCENT.sub("", unicodedata.normalize("NFKD", text))
+
+
+def plain_lower(text: str) -> str:
+    """The text as word patterns expect it: in lower case, with single spaces, plain apostrophes and hyphens."""
+    return " ".join(text.lower().replace("–", "-").replace("’", "'").split())
 
 
 def detect_language(text: str) -> Language | None:
-    """The text's language, or None if nothing in it tells."""
+    """English or German, by function words and umlauts, or None if nothing tells. Five words are often enough."""
     german = 0.0
-    for word in _WORD.findall(text[:4000]):
+    for word in _LETTERS.findall(text[:_DETECTED_CHARACTERS]):
         lower = word.lower()
-        german += (lower in FUNCTION_WORDS["de"] and lower not in FUNCTION_WORDS["en"]) * (0.6 if lower in _WEAK else 1)
-        german -= lower in FUNCTION_WORDS["en"] and lower not in FUNCTION_WORDS["de"]
-        german += 0.5 * (word == lower and bool(_UMLAUT.search(word)))
-    return None if german == 0 else "de" if german > 0 else "en"
+        if lower in _ONLY_GERMAN:
+            german += 0.6 if lower in _WEAKLY_GERMAN else 1
+        elif lower in _ONLY_ENGLISH:
+            german -= 1
+        # A capitalised word may be a name in an English text.
+        if word == lower and _UMLAUT.search(word):
+            german += 0.5
+    if german == 0:
+        return None
+    return "de" if german > 0 else "en"

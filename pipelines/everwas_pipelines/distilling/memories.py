@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from everwas.models.base import Kind
+from everwas.text import word_set
 from everwas_pipelines.distilling.cues import Cue
-from everwas_pipelines.distilling.sentences import Known, Pool, Sentence, stance_of, term_of, word_set, words_of
+from everwas_pipelines.distilling.sentences import Known, Pool, Sentence, stance_of, term_of, words_of
 
 # What distilling gives.
 

@@ -8,20 +8,15 @@ from functools import lru_cache
 from itertools import zip_longest
 
 from everwas.protocols import Turn
-from everwas.text import FUNCTION_WORDS
+from everwas.text import STOP_WORDS, UNSPACED, word_set
 from everwas_pipelines.distilling.cues import Cue, cues_in
-from everwas_pipelines.statements import several_sentences
+from everwas_pipelines.text.sentences import partition_sentences, split_sentences
 
 # A sentence's words, and those among them that say what it is about.
 
 
-def word_set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
 # Thai, Japanese and Chinese put no spaces between words, so pairs of letters stand in for them.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"\d+(?:[.,:]\d+)+|[^\W_{_UNSPACED}]+(?:'[a-z]+)?|[{_UNSPACED}]{{1,2}}|[,:]")
+_WORD = re.compile(rf"\d+(?:[.,:]\d+)+|[^\W_{UNSPACED}]+(?:'[a-z]+)?|[{UNSPACED}]{{1,2}}|[,:]")
 _CONTRACTIONS = {"can't": "can not", "won't": "will not", "let's": "let us", "n't": " not", "'m ": " am "}
 _CONTRACTIONS |= {"'re ": " are ", "'ve ": " have ", "'ll ": " will ", "'d ": " would "}
 _CONTRACTIONS |= {f"{word}'s ": f"{word} is " for word in ("it", "that", "here", "what")}
@@ -35,7 +30,7 @@ _FILLER = """
     nutzt verwende verwenden verwendet nutzer müssen morgen später schon bereits ja danke gut ab sofort künftig zukunft
     erledigt fertig abgeschlossen offen heute hallo mal mehr lass , :
 """
-_EMPTY = FUNCTION_WORDS["en"] | FUNCTION_WORDS["de"] | word_set(_FILLER)
+_EMPTY = STOP_WORDS | word_set(_FILLER)
 _ENDING = re.compile(
     r"(?<=\w{3})(?:'s|(?<=t)ions?|ments?|(?<=[vw])als?|ung(?:en)?|ings?|ie[sd]|e[dnst]|(?<!s)s|[ey]|(?<=ier)t)$"
 )
@@ -139,7 +134,6 @@ _PREAMBLE = re.compile(
           | (?:and|also|so|but|please|und|aber)\b,? ) \s+""",
     re.IGNORECASE | re.VERBOSE,
 )
-_SENTENCE_END = re.compile(r"""[.!?]["'”“»)*]{0,3}\s+(?=\S)|[。！？।]""")
 # Most of a long answer is lists of general advice, which would take most of the time and never be chosen.
 _NOTABLE = re.compile(r"[\d`]|^\W*\w+(?:ed|ote)\b|\b(?:I|[Ww]e|[Ii]ch|[Ww]ir|still|noch|yet|TODO|[Bb]lock\w+)\b")
 _QUOTE_MARK = re.compile('["“”„«»]')
@@ -259,7 +253,7 @@ def _parts(line: str) -> Iterator[tuple[Sentence, bool]]:
     """Each sentence, and whether it starts inside a quotation."""
     block = line.startswith(">")
     marks = 0
-    for text in split(line.lstrip("> ")):
+    for text in split_sentences(line.lstrip("> ")):
         if (said := sentence(text)).words:
             yield said, block or marks % 2 == 1
         marks += len(_QUOTE_MARK.findall(text))
@@ -304,16 +298,7 @@ def _is_code(raw: str, line: str) -> bool:
     return indented or line.endswith(("{", "}", ");")) or _CODE.match(line) is not None
 
 
-def split(line: str) -> Iterator[str]:
-    """The line's sentences."""
-    start = 0
-    for end in _SENTENCE_END.finditer(line):
-        before = line[max(start, end.start() - 30) : end.end()].split()[-2:]
-        plain = not end[0].startswith(".") or (len(before[-1]) > 7 and before[-1][-2].isalpha())
-        if plain or several_sentences(" ".join([*before, line[end.end() : end.end() + 3]])):
-            yield line[start : end.end()]
-            start = end.end()
-    yield line[start:]
+split = partition_sentences
 
 
 # Tells what only repeats something that was already known.
@@ -324,7 +309,7 @@ class Known:
 
     def __init__(self, texts: Iterable[str]) -> None:
         lines = (line for text in texts for line in text.splitlines())
-        parts = [words_of(part) for part in dict.fromkeys(part for line in lines for part in split(line))]
+        parts = [words_of(part) for part in dict.fromkeys(part for line in lines for part in split_sentences(line))]
         self._terms = Pool(map(terms_of, parts))
         self._stances = Pool(frozenset(stance_of(words)) for words in parts)
         self._all = frozenset().union(*self._terms.sets)
@@ -334,7 +319,7 @@ class Known:
         if not self._all or not (terms := terms_in(text)):
             return False
         if role == "user":
-            stances = filter(None, (frozenset(stance_of(words_of(part))) for part in split(text)))
+            stances = filter(None, (frozenset(stance_of(words_of(part))) for part in split_sentences(text)))
             return terms <= self._all and all(self._stances.closest(stance) >= stance for stance in stances)
         if any(map(is_number, terms - self._all)):
             return False
@@ -347,7 +332,6 @@ class Known:
 # Takes statements out of a summary that retells them.
 
 
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+(?=[^\Wa-z])")
 _LABEL = re.compile(r"^(?:- )?(?:[^\W\d][\w ()]{0,30}: )*")
 _RETOLD = 0.75
 
@@ -358,7 +342,7 @@ def without(summary: str, statements: Sequence[str]) -> str:
         return summary
     lines = []
     for line in summary.splitlines():
-        kept = [each for each in _SENTENCE_BREAK.split(line) if _is_heading(each) or not _retells(each, gone)]
+        kept = [each for each in split_sentences(line) or [line] if _is_heading(each) or not _retells(each, gone)]
         lines += [" ".join(kept)] if kept else []
     pairs = zip_longest(lines, lines[1:], fillvalue=":")
     return "\n".join(line for line, following in pairs if not (_is_heading(line) and _is_heading(following)))

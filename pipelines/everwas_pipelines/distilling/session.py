@@ -8,6 +8,7 @@ from everwas_pipelines.distilling.memories import MOST_ITEMS, SUMMARY_TOKENS, Di
 from everwas_pipelines.distilling.sentences import Known, clip, sentence
 from everwas_pipelines.distilling.summary import SECTIONS, Line, Reading, fit
 from everwas_pipelines.distilling.work import PLAN, Item, artifacts, follow
+from everwas_pipelines.text.sentences import has_final_stop
 from everwas_pipelines.text.tokens import estimate_tokens
 
 _GREETING = re.compile(
@@ -91,7 +92,7 @@ def _what(lines: list[Line], unanswered: int | None) -> str:
     }
     found = (f"{label}: {line.said.text}" for label, some in states.items() for line in some if line is not task)
     text = clip(task.text, 300).removeprefix("User: ")
-    return f"{text}{'' if text[-1:] in '.!?…。？！' else '.'} {clip(next(found, ''), 300)}".rstrip()
+    return f"{text}{'' if has_final_stop(text) or not text else '.'} {clip(next(found, ''), 300)}".rstrip()
 
 
 def _of_last_turn(lines: list[Line]) -> list[Line]:

@@ -4,14 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from itertools import chain, pairwise, takewhile
 from typing import Literal
 
 from everwas.protocols import Turn
 from everwas_pipelines.distilling.cues import cues_in
 from everwas_pipelines.distilling.memories import is_standing
-from everwas_pipelines.distilling.sentences import Pool, Sentence, clip, is_number, read, sentence, split, words_of
+from everwas_pipelines.distilling.sentences import Pool, Sentence, clip, is_number, read, sentence, words_of
 from everwas_pipelines.distilling.work import Item, follow, is_done, reports_work
+from everwas_pipelines.text.sentences import split_sentences
 from everwas_pipelines.text.tokens import estimate_tokens
 
 # A summary as lines under headings: how it is written, and how it is read back.
@@ -62,7 +63,7 @@ def parse(summary: str) -> Iterator[Line]:
             yield _read(section, clip(row[bullet.end() :], _LONGEST_LINE))
         else:
             section = section if bullet else "Earlier"
-            yield from (_read(section, text) for part in split(row) for text in _pieces(part))
+            yield from (_read(section, text) for part in split_sentences(row) for text in _pieces(part))
 
 
 def _pieces(text: str) -> Iterator[str]:
@@ -259,7 +260,8 @@ def _accepted(reply: Turn, before: list[Sentence]) -> Sentence | None:
     # "Yes" to several proposals does not say to which.
     if len(proposals) != 1 or len(before) > 12:
         return None
-    answer = re.split(r"(?<=[.!?])\s(?!but|aber)", reply.text[:300].lower())[0]
+    first, *rest = split_sentences(reply.text[:300].lower()) or [""]
+    answer = " ".join([first, *takewhile(lambda text: text.startswith(("but", "aber")), rest)])
     cues = cues_in(words_of(answer))
     if "accepts" not in cues or "objects" in cues or "?" in answer:
         return None

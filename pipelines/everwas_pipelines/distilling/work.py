@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from everwas.protocols import Turn
+from everwas.text import word_set
 from everwas_pipelines.distilling.cues import Cue
 from everwas_pipelines.distilling.memories import MOST_ARTIFACTS
-from everwas_pipelines.distilling.sentences import Pool, Sentence, is_number, sentence, term_of, terms_of, word_set
+from everwas_pipelines.distilling.sentences import Pool, Sentence, is_number, sentence, term_of, terms_of
 
 # What tool calls show of the work: the plan, and what was written. Tools are told by the shape of their arguments.
 

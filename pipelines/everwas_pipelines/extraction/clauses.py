@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from everwas.text import Language
+from everwas.text import Language, word_set
 from everwas_pipelines.extraction.lexicon import (
     GERMAN_FORMS,
     KINDS,
@@ -15,15 +15,14 @@ from everwas_pipelines.extraction.lexicon import (
     VERBS,
     Relation,
     verb_relation,
-    words,
 )
 from everwas_pipelines.extraction.parsing import Mention, Node, Sentence
 
 # English verbs: their forms, and whether a clause asserts its verb, in which voice and tense.
 
 
-NEGATIONS = words("not n't never no longer nor neither hardly rarely almost nearly barely instead once")
-FORMER = words("former formerly previously originally ex late then")
+NEGATIONS = word_set("not n't never no longer nor neither hardly rarely almost nearly barely instead once")
+FORMER = word_set("former formerly previously originally ex late then")
 
 _IRREGULAR = {
     **dict.fromkeys(["is", "are", "am", "was", "were", "been", "'s", "'m", "'re"], "be"),
@@ -46,8 +45,8 @@ _IRREGULAR = {
     "bears": "",
 }
 _BASES = frozenset(wording.removeprefix("be ").split()[0] for wording in VERBS["en"]) - {"from"}
-_MODALS = words("will 'll wo would 'd could should might may must can ca shall to")
-_INTRANSITIVE = words("died grew moved lived worked studied graduated played resided")
+_MODALS = word_set("will 'll wo would 'd could should might may must can ca shall to")
+_INTRANSITIVE = word_set("died grew moved lived worked studied graduated played resided")
 
 
 def verb_base(word: str) -> str:
@@ -163,10 +162,10 @@ _STAND_INS = {
     "en": {"person": "John", "place": "London", "": "Microsoft"},
     "de": {"person": "Peter", "place": "Berlin", "": "Siemens"},
 }
-_QUOTES = words('" “ ” „ « »')
-_AND = words("and und sowie &")
-_OR = words("or oder nor /")
-_HEDGES = words("""
+_QUOTES = word_set('" “ ” „ « »')
+_AND = word_set("and und sowie &")
+_OR = word_set("or oder nor /")
+_HEDGES = word_set("""
     ? if unless whether suppose supposing assume assuming imagine pretend hypothetically maybe perhaps
     probably possibly presumably allegedly reportedly supposedly apparently purportedly according rumor rumour
     rumored rumoured think thinks thought believe believes believed guess doubt say says said claim claims
@@ -175,7 +174,7 @@ _HEDGES = words("""
     wenn falls ob angenommen vielleicht wahrscheinlich vermutlich angeblich laut zufolge glaube glaubt denke
     denkt sagt sagte behauptet morgen bald demnächst künftig nächste nächsten nächstes weder
 """)
-_FUTURE = words("week month year spring summer autumn fall winter quarter sprint monday friday")
+_FUTURE = word_set("week month year spring summer autumn fall winter quarter sprint monday friday")
 
 
 @dataclass(frozen=True, slots=True)
@@ -307,11 +306,11 @@ class Reader:
 # Which entities an English noun phrase stands for.
 
 
-_CLASSIFIERS = words("""
+_CLASSIFIERS = word_set("""
     service library package database cluster framework project company module film novel license licence
 """)
-_PLACE_NOUNS = words("city town village state province county district island municipality")
-_APPOSED = PROFESSIONS | words("""
+_PLACE_NOUNS = word_set("city town village state province county district island municipality")
+_APPOSED = PROFESSIONS | word_set("""
     band group duo company studio publisher label friend colleague brother sister wife husband son daughter
     father mother manager boss novel book play
 """)
@@ -479,11 +478,11 @@ def _conjuncts(noun: Node) -> Iterator[Node]:
 
 
 # Any other modifier may change the role: a vice president, an assistant manager, the alleged founder.
-_HARMLESS = words("""
+_HARMLESS = word_set("""
     the a an new current eldest oldest youngest elder older younger only second third fourth first little big
     founding sole chief left right integral twin
 """)
-_BETWEEN = words("back last year month week yesterday full-time part-time")
+_BETWEEN = word_set("back last year month week yesterday full-time part-time")
 _CHANGED_BY_PHRASES = ("leads", "joined", "replaces", "blocks", "depends_on", "met")
 
 
@@ -614,12 +613,12 @@ class EnglishReader(EnglishPhrases):
 # Read claims from the main clauses of a German dependency tree.
 
 
-_NEGATIONS = words("nicht nie niemals kein keine keinen keiner kaum fast beinahe")
-_FORMER = words("früher ehemals ehemalige ehemaliger frühere früherer damals einst")
+_NEGATIONS = word_set("nicht nie niemals kein keine keinen keiner kaum fast beinahe")
+_FORMER = word_set("früher ehemals ehemalige ehemaliger frühere früherer damals einst")
 _CONTRACTIONS = {"im": "in", "beim": "bei", "vom": "von", "zum": "zu", "zur": "zu", "am": "an"}
 _PRONOUNS = {"ich": "i", "er": "he", "sie": "she", "es": "it"}
 _POSSESSIVES = {"mein": "my", "sein": "its", "ihr": "its"}
-_SEATS = words("sitz hauptsitz")
+_SEATS = word_set("sitz hauptsitz")
 _PHRASES = ("mo", "op", "sbp", "mnr", "pg")
 
 

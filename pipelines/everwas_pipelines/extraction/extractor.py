@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from everwas import ExtractedEntity, ExtractedFact, Extraction, Passage
-from everwas.text import Language, detect_language
+from everwas.text import Language, detect_language, word_set
 from everwas_pipelines.extraction import facts
-from everwas_pipelines.extraction.lexicon import GERMAN_FORMS, HEADS, NAMESAKES, PARTICLES, TITLE_LINKS, TOOLS, words
+from everwas_pipelines.extraction.lexicon import GERMAN_FORMS, HEADS, NAMESAKES, PARTICLES, TITLE_LINKS, TOOLS
 from everwas_pipelines.extraction.names import (
     EnglishNames,
     GermanNames,
@@ -17,7 +17,7 @@ from everwas_pipelines.extraction.names import (
     mark_software,
     title_name,
 )
-from everwas_pipelines.extraction.parsing import Mention, Model, Node, Sentence, split_sentences
+from everwas_pipelines.extraction.parsing import Mention, Model, Node, Sentence, read_sentences
 
 # Turn a passage's mentions into entities: one name and one type for each, and its safe aliases.
 
@@ -35,10 +35,10 @@ _ALSO_KNOWN = (
     ),
     *("known professionally as", "professionally known as", "auch bekannt als", "auch genannt"),
 )
-_FILLERS = words(', ( ; " “ ” „ * the is was')
-_PLACE_MARKERS = words("in near nach aus")
-_BIRTH_MARKERS = words("( , was is war ist")
-_SUFFIXES = words("jr. sr. jr sr ii iii iv")
+_FILLERS = word_set(', ( ; " “ ” „ * the is was')
+_PLACE_MARKERS = word_set("in near nach aus")
+_BIRTH_MARKERS = word_set("( , was is war ist")
+_SUFFIXES = word_set("jr. sr. jr sr ii iii iv")
 
 
 def resolve(sentences: Sequence[Sentence], title: str, is_ordinary: Callable[[str], bool]) -> dict[str, list[str]]:
@@ -245,7 +245,7 @@ class _Reading:
         self._language = language
         self._author = " ".join((passage.author or "").split()) or None
         self._title = title_name(passage.title)
-        self.sentences = list(split_sentences(passage.text, ordinals=language == "de"))
+        self.sentences = list(read_sentences(passage.text))
         self.finder = _FINDERS[language](model, self.sentences, self._title)
         self._aliases: dict[str, list[str]] = {}
         self._types: dict[str, str] = {}

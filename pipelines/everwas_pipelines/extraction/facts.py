@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from everwas import ExtractedFact
-from everwas.text import Language
+from everwas.text import Language, word_set
 from everwas_pipelines.extraction.clauses import Claim, EnglishReader, GermanReader, Masked, is_hedged, mask, verb_base
-from everwas_pipelines.extraction.lexicon import GERMAN_FORMS, KINDS, ROLES, VERBS, words
+from everwas_pipelines.extraction.lexicon import GERMAN_FORMS, KINDS, ROLES, VERBS
 from everwas_pipelines.extraction.names import follow, head_type
 from everwas_pipelines.extraction.parsing import Mention, Node, Sentence
 
 _LONGEST = 70
 _MOST_CLAIMS = 24
 _NOUNS = {language: frozenset(role.split()[-1] for role in ROLES[language]) for language in ROLES}
-_EARLIER = words("""
+_EARLIER = word_set("""
     as when then later before after ago until once first originally eventually subsequently where but als dann
     später danach vor
 """)

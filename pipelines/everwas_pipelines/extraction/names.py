@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from everwas.text import FUNCTION_WORDS
+from everwas.text import FUNCTION_WORDS, word_set
 from everwas_pipelines.extraction.clauses import verb_base
 from everwas_pipelines.extraction.lexicon import (
     CAPITALISED_TOOLS,
@@ -28,9 +28,8 @@ from everwas_pipelines.extraction.lexicon import (
     TIMES,
     TITLE_LINKS,
     TOOLS,
-    words,
 )
-from everwas_pipelines.extraction.parsing import Mention, Model, Sentence, Word, split_words
+from everwas_pipelines.extraction.parsing import Mention, Model, Sentence, Word, tokenise
 
 # Recognise names that their spelling gives away: identifiers, paths, product codes and inline code.
 
@@ -42,9 +41,9 @@ _CODE = re.compile(r"[A-Za-z]+-?\d[\w.-]*")
 _NUMBERING = re.compile(r"(?:v|x|top-?|mid-|pre-|post-|under-|early-|late-)\d[\w.-]*|[0-9a-f]{7,}|[0-9a-f-]{36}")
 _DOTTED = re.compile(r"[\w-]{2,}(?:\.[a-z_]\w+)+")
 _LITERALS = frozenset(["true", "false", "none", "null", "nil", "self", "str", "int", "bool", "float"])
-_BEFORE_A_NAME = words("uses calls owns maintains deploy deployed deploys restart restarted restarts nutzt")
-_BEFORE_ON = words("depends depend relies runs")
-_AFTER_A_NAME = words("depends relies runs uses calls listens reads writes crashed nutzt läuft")
+_BEFORE_A_NAME = word_set("uses calls owns maintains deploy deployed deploys restart restarted restarts nutzt")
+_BEFORE_ON = word_set("depends depend relies runs")
+_AFTER_A_NAME = word_set("depends relies runs uses calls listens reads writes crashed nutzt läuft")
 
 
 def marked_name(word: Word) -> str | None:
@@ -126,9 +125,9 @@ _TYPES = {
 }
 _QUOTES = {'"': '"', "“": "”", "„": "“", "«": "»", "»": "«", "*": "*", "‘": "’"}
 _VERSION = re.compile(r"v?\d{1,3}(?:\.(?:\d{1,3}|x)){0,3}")
-_AFTER_VERSION = words("is was has uses runs supports needs requires depends and or und oder ist ein hat für als")
-_SURNAMES = words("forest park lake castle street bay beach mount")
-_NOUNS_OF_KIND = (HEADS["organisation"] | HEADS["place"] | words("act award battle war festival league")) - _SURNAMES
+_AFTER_VERSION = word_set("is was has uses runs supports needs requires depends and or und oder ist ein hat für als")
+_SURNAMES = word_set("forest park lake castle street bay beach mount")
+_NOUNS_OF_KIND = (HEADS["organisation"] | HEADS["place"] | word_set("act award battle war festival league")) - _SURNAMES
 _MOST_WORDS = 12
 
 
@@ -152,7 +151,7 @@ class NameFinder:
 
     def __init__(self, model: Model, sentences: Sequence[Sentence], title: str) -> None:
         self.model = model
-        self.title = [word.text for word in split_words(title)]
+        self.title = [word.text for word in tokenise(title)]
         self.midsentence = {
             word.text
             for sentence in sentences
@@ -317,13 +316,13 @@ def _is_version(sentence: Sentence, index: int, kind: str) -> bool:
 
 
 _GENDERS = {"he": "m", "his": "m", "er": "m", "she": "f", "her": "f", "sie": "f"}
-_THINGS = words("it its es sein seine ihr ihre")
+_THINGS = word_set("it its es sein seine ihr ihre")
 
-_COPULAS = words("is was ist war")
-_ARTICLES = words("a an the ein eine")
-_OURS = words("our my their unser unsere")
-_INTRODUCTIONS = words("in on at after before during from since between by later today however currently as")
-_RELATIVES = words("""
+_COPULAS = word_set("is was ist war")
+_ARTICLES = word_set("a an the ein eine")
+_OURS = word_set("our my their unser unsere")
+_INTRODUCTIONS = word_set("in on at after before during from since between by later today however currently as")
+_RELATIVES = word_set("""
     father mother brother sister son daughter wife husband uncle aunt friend grandfather grandmother boss
     manager colleague partner cousin
 """)
@@ -458,36 +457,36 @@ def kind_phrase(sentence: Sentence, subject: Mention, *, owned: bool) -> list[st
 
 
 # Nouns that mean software wherever they stand, and those that do so only in a technical sentence or phrase.
-_KINDS = words("""
+_KINDS = word_set("""
     database datastore microservice api sdk cli daemon compiler debugger linter app plugin webserver balancer
     runtime middleware backend frontend datenbank
 """)
-_LIKELY_KINDS = words("""
+_LIKELY_KINDS = word_set("""
     service server proxy gateway broker queue cache store library framework tool platform engine system package
     module client cluster scheduler worker pipeline dashboard language application
 """)
-_TECHNICAL = _KINDS | words("""
+_TECHNICAL = _KINDS | word_set("""
     software open-source message caching logging monitoring tracing metrics logs queue cache proxy key-value http
     dns ci deployment orchestration programming web billing authentication auth search reverse command-line
 """)
-_SETTING = _KINDS | words("""
+_SETTING = _KINDS | word_set("""
     metrics logs cache cached caches queue proxy latency timeout timeouts endpoint config staging backups
     deployment deploys queries dashboards alerts schema pods cluster
 """)
 # What follows the name of software, as in "the Marlowe pods". "The Porto server" may well stand in Porto.
-_PARTS = words("pod pods container containers replica replicas config plugin daemon sidecar cli sdk api")
-_LIKELY_PARTS = words("cluster database instance logs dashboard dashboards queue cache broker service")
-_OPERATIONS = words("""
+_PARTS = word_set("pod pods container containers replica replicas config plugin daemon sidecar cli sdk api")
+_LIKELY_PARTS = word_set("cluster database instance logs dashboard dashboards queue cache broker service")
+_OPERATIONS = word_set("""
     install installed installing uninstall uninstalled reinstall reinstalled restart restarted restarting
     reboot rebooted configure configured configuring redeploy redeployed debug debugged
 """)
-_LIKELY_OPERATIONS = words("deploy deployed deploys upgrade upgraded downgrade downgraded patched query queries")
-_KEEPING = words("cached indexed persisted queued logged")
-_RUNNING = words("run runs ran running hosted deployed")
-_NEEDING = words("depends relies uses requires calls queries nutzt verwendet benötigt")
+_LIKELY_OPERATIONS = word_set("deploy deployed deploys upgrade upgraded downgrade downgraded patched query queries")
+_KEEPING = word_set("cached indexed persisted queued logged")
+_RUNNING = word_set("run runs ran running hosted deployed")
+_NEEDING = word_set("depends relies uses requires calls queries nutzt verwendet benötigt")
 _FAULTS = ("timed out", "times out", "listens on", "returns 5", "returned 5", "ran out of memory", "restarted")
-_VENDORS = words("apache aws azure hashicorp")
-_LICENCES = words("apache gpl lgpl agpl mpl epl cc")
+_VENDORS = word_set("apache aws azure hashicorp")
+_LICENCES = word_set("apache gpl lgpl agpl mpl epl cc")
 _SPELLING = re.compile(r"\w*[a-z](?:DB|SQL|MQ|CI|CD|JS|OS|FS|QL)|\S+ v?\d+\.[\dx.]+")
 
 
@@ -589,15 +588,15 @@ def _goes_with_tools(sentence: Sentence, mention: Mention, familiar: bool) -> bo
 # Names in English, where a capital letter inside a sentence nearly always marks one.
 
 
-_AFTER_SUBJECT = words("is was has had does did will 's ( also now still currently")
-_ORDERS = words("use run start stop restart install configure upgrade check open deploy")
+_AFTER_SUBJECT = word_set("is was has had does did will 's ( also now still currently")
+_ORDERS = word_set("use run start stop restart install configure upgrade check open deploy")
 _SURE_LABELS = ("PERSON", "GPE", "LOC")
 _WHOLE_LABELS = ("WORK_OF_ART", "EVENT", "LAW")
-_INNER_WORDS = words("of the a an and in on at to for from with 's")
+_INNER_WORDS = word_set("of the a an and in on at to for from with 's")
 _ALL_TOOLS = TOOLS | CAPITALISED_TOOLS
 _ALL_HEADS = frozenset().union(*HEADS.values())
-_REALMS = words("king queen emperor prince princess duke duchess count countess earl lord lady bishop archbishop")
-_MODERN = words("""
+_REALMS = word_set("king queen emperor prince princess duke duchess count countess earl lord lady bishop archbishop")
+_MODERN = word_set("""
     app apps blog online email website internet download upload login config async auth runtime workflow
     dataset metadata changelog repo backend frontend namespace plugin plugins podcast readme refactor timeline
     roadmap quickstart setup bugfix bugfixes docs info url urls args params runbook
@@ -846,12 +845,12 @@ _SKIPPED = FUNCTION_WORDS["de"] | INTERJECTIONS | TIMES | OFFICES | (frozenset(R
 _DETERMINERS = ("ART", "APPRART", "ADJA", "PPOSAT", "PIAT", "PDAT", "CARD", "PWAT")
 _NOUN_ENDINGS = ("ung", "ungen", "heit", "keit", "schaft", "ismus", "tät", "tion", "tionen", "isch", "ische")
 # The model takes any bare noun after "in" for a place.
-_NO_PLACES = words("""
+_NO_PLACES = word_set("""
     frieden armut ruhe hause angst sicherheit zukunft gefahr betrieb teilzeit vollzeit rente urlaub bezug höhe
     form kraft frage wahrheit sachen folge kürze eile angaben ansicht absprache bedarf feierabend plan saus
     luxus
 """)
-_LINKS = (PARTICLES - {"der", "den", "des", "zu", "bin", "da", "du"}) | words("of the")
+_LINKS = (PARTICLES - {"der", "den", "des", "zu", "bin", "da", "du"}) | word_set("of the")
 
 
 class GermanNames(NameFinder):

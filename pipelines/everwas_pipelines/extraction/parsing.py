@@ -12,6 +12,7 @@ from markdown_it.token import Token
 from spacy.tokens import Doc
 
 from everwas.errors import Unavailable
+from everwas_pipelines.text.sentences import sentence_starts
 
 # Reduce Markdown to its runs of prose. Inline code, wiki links and emphasis keep their marks.
 
@@ -115,10 +116,6 @@ _WORD = re.compile(
     """,
     re.VERBOSE,
 )
-_ENDS = frozenset(".!?…")
-_CLOSERS = frozenset("\"”“»«'’)*")
-_FIRM = frozenset(["Inc.", "Ltd.", "Corp.", "Co.", "Jr.", "Sr."])
-_OPENER = re.compile("The|He|She|Its?|His|Her|They|Their|We|I|In|This|Er|Sie|Es|Der|Die|Das|Ich|Wir")
 _LONGEST = 150
 
 
@@ -183,36 +180,23 @@ class Sentence:
         return self.words[index].lower if 0 <= index < len(self.words) else ""
 
 
-def split_words(text: str) -> list[Word]:
+def tokenise(text: str) -> list[Word]:
     """The words and punctuation marks of plain text."""
     return [Word(match[0], match.start(), match.lastgroup or "") for match in _WORD.finditer(text)]
 
 
-def split_sentences(text: str, *, ordinals: bool = False) -> Iterator[Sentence]:
-    """Yield the sentences of Markdown. With `ordinals`, as in German, "3." ends none."""
+def read_sentences(text: str) -> Iterator[Sentence]:
+    """Yield the sentences of Markdown, with their words. One that runs on is cut."""
     for paragraph in paragraphs(unicodedata.normalize("NFC", text)):
-        words = split_words(paragraph)
-        start = 0
-        for index in range(1, len(words)):
-            if index - start >= _LONGEST or _starts_sentence(words, index, ordinals):
-                yield Sentence(paragraph, words[start:index])
-                start = index
+        starts = set(sentence_starts(paragraph))
+        words: list[Word] = []
+        for word in tokenise(paragraph):
+            if words and (word.start in starts or len(words) >= _LONGEST):
+                yield Sentence(paragraph, words)
+                words = []
+            words.append(word)
         if words:
-            yield Sentence(paragraph, words[start:])
-
-
-def _starts_sentence(words: list[Word], index: int, ordinals: bool) -> bool:
-    word = words[index]
-    last = words[index - 1]
-    if word.start == last.end or word.text in _ENDS or word.text in "(),;":
-        return False
-    if last.text in _CLOSERS and index > 1:
-        return words[index - 2].text in _ENDS and word.capitalised
-    if last.text == "." and index > 1 and ordinals and words[index - 2].text.isdigit():
-        return len(words[index - 2].text) > 2 or bool(_OPENER.fullmatch(word.text))
-    if last.text.endswith(".") and len(last.text) > 1:
-        return bool(_OPENER.fullmatch(word.text)) and (last.text in _FIRM or last.text[-2].isupper())
-    return last.text in _ENDS
+            yield Sentence(paragraph, words)
 
 
 # The one module that touches spaCy. Results are copied out, so that its vocabulary can forget each batch.

@@ -30,7 +30,7 @@ from everwas_pipelines.llm.prompts import (
     trimmed,
 )
 from everwas_pipelines.names import NameMatcher, name_key
-from everwas_pipelines.statements import spelled
+from everwas_pipelines.text.numbers import number_value
 
 # Checks a date that a model gives against the words that it took the date from.
 
@@ -306,5 +306,5 @@ def _numbers(text: str, *, words: bool = False) -> set[str]:
     """Without separators, so that 1,500 is 1500. With `words`, "three" is 3 too."""
     found = {re.sub(r"\D", "", number).lstrip("0") for number in _DIGITS.findall(text)}
     if words:
-        found |= {str(spelled([word], 0)[0]) for word in set(re.findall(r"[^\W\d]{3,30}", text[:200_000].lower()))}
+        found |= {str(number_value(word) or 0) for word in set(re.findall(r"[^\W\d]{3,30}", text[:200_000].lower()))}
     return found - {""}

@@ -1,1 +1,1 @@
-"""The text layer: sentences, words and tokens."""
+"""The text layer: sentences, number words and token counts. Words and language are in `everwas.text`."""
