@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
+from everwas.client.calls import body
+from everwas.models.memories import MemoriesInput, NewMemory
 from harness import everwas, found, put
 
 WEST, EAST = timezone(timedelta(hours=-8)), timezone(timedelta(hours=12))
@@ -207,3 +209,9 @@ def test_since_and_until_take_a_bare_date_for_the_askers_whole_day(client, http,
     assert between(f"2025-02-11T23:00{offset}", f"2025-02-11T23:45{offset}") == {"2025-02-11", "2025-02-11T23:30"}
     assert between(f"2025-02-11T00:15{offset}", f"2025-02-11T01:00{offset}") == {"2025-02-11", "2025-02-11T00:30"}
     assert len(between("0001-01-01", "9999-12-31")) == len(times)
+
+
+def test_a_bare_date_inside_a_model_is_sent_as_a_bare_date():
+    memory = NewMemory(text="The kiln was fired.", occurred_at="2025-03-01")
+    sent = json.loads(body(MemoriesInput, memories=[memory]))
+    assert sent["memories"][0]["occurred_at"] == "2025-03-01"

@@ -8,7 +8,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, datetime
 from functools import update_wrapper
 from pathlib import Path
 from types import EllipsisType, MethodType
@@ -18,6 +18,7 @@ from urllib.parse import quote
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from everwas.days import is_bare
 from everwas.errors import EverwasError, Forbidden, InvalidInput, NotFound, Unauthorized, Unavailable
 from everwas.idempotency import is_write
 from everwas.models.base import Page
@@ -169,6 +170,8 @@ def _plain(value: object) -> object:
         return None
     if isinstance(value, BaseModel):
         return value.model_dump(exclude_unset=True)
+    if isinstance(value, datetime) and is_bare(value):
+        return value.date().isoformat()
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, Mapping):
