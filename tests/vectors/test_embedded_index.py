@@ -113,7 +113,8 @@ def test_optimising_keeps_what_is_written_meanwhile(tmp_path, monkeypatch):
     rows = np.random.default_rng(0).normal(size=(700, 1, 4096))
     with closing(EmbeddedIndex(tmp_path, "first")) as index:
         index.upsert([entry(str(n), rows=each, terms={n: 1.0}) for n, each in enumerate(rows[2:], 2)])
-        build, openings = Optimiser._build, index.openings()
+        build = Optimiser._build
+        openings = index.openings()
 
         def build_while_writing(optimiser):
             index.upsert([entry("1", rows=rows[1]), entry("2", rows=rows[0], terms={9999: 1.0})])
@@ -128,7 +129,8 @@ def test_optimising_keeps_what_is_written_meanwhile(tmp_path, monkeypatch):
         monkeypatch.setattr(Optimiser, "_build", lambda optimiser: index.drop_older(0) or True)
         assert not index.optimise()
         index.delete("acme", ["60"])
-        (second := index.for_model("second")).upsert([entry("50")])
+        second = index.for_model("second")
+        second.upsert([entry("50")])
         index.drop_model("first")
         assert (list(scores(second, near(1, 0, 0))), second.count(HOME)) == (["50"], 697)
     with closing(EmbeddedIndex(tmp_path, "second")) as reopened:
@@ -194,7 +196,8 @@ def test_a_purge_leaves_nothing_of_deleted_or_replaced_points(index, tmp_path, m
     index.upsert([entry(str(n), terms={n: 1.0}) for n in range(100)])
     index.delete("acme", ["deleted"])
     assert traces(tmp_path, *marks) == marks
-    take_over, openings = Optimiser._take_over, index.openings()
+    take_over = Optimiser._take_over
+    openings = index.openings()
 
     def write_meanwhile(optimiser):
         index.upsert([entry(str(n), terms={n: 1.0}, rows=[(0, 0, 1)]) for n in range(90, 140)])

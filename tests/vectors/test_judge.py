@@ -51,7 +51,7 @@ def test_batch_mates_change_nothing(judge):
 
 def test_results_are_those_of_the_plain_cross_encoder(judge):
     with LazyModel("CrossEncoder", BASE_MODEL, "").use() as plain:
-        model.merge(model.SHIPPED, plain.model)
+        model.merge_adapter(model.SHIPPED_ADAPTER, plain.model)
         for pair in (MOVE, (LONG[0], "It was calm."), LONG):
             expected = plain.predict([pair], apply_softmax=True, show_progress_bar=False)[0]
             assert np.log(judge.compare([pair])[0]) == pytest.approx(np.log(expected), abs=1e-3)

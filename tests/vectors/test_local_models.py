@@ -57,7 +57,8 @@ def cache_with(onnx, original, tmp_path, monkeypatch):
         whole = ModelFiles(model, "").folder
         repository = tmp_path / "hub" / whole.parents[1].name
         for name in names:
-            (link := repository / "snapshots" / (commit or whole.name) / name).parent.mkdir(parents=True, exist_ok=True)
+            link = repository / "snapshots" / (commit or whole.name) / name
+            link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to((whole / name).resolve())
         (repository / "refs").mkdir()
         (repository / "refs/main").write_text(commit or whole.name)
@@ -78,7 +79,8 @@ def run(script, **environment):
 
 
 def test_the_default_matches_sentence_transformers(onnx, original):
-    ours, theirs = np.array(onnx.embed(TEXTS)), np.array(original.embed(TEXTS))
+    ours = np.array(onnx.embed(TEXTS))
+    theirs = np.array(original.embed(TEXTS))
     assert np.linalg.norm([*ours, *theirs], axis=1) == pytest.approx(1, abs=1e-5)
     assert (ours * theirs).sum(axis=1).min() > 0.97
 
@@ -162,7 +164,8 @@ def test_an_onnx_export_gets_its_models_prompts_window_and_layers(original, copy
     prompts = {"query": "A question about sailing: ", "document": "A recipe for bread: "}
     model = SentenceTransformer(modules=[transformer, Pooling(384, "max"), Dense(384, 48)], prompts=prompts)
     model.max_seq_length = 100
-    model.save(str(saved := tmp_path_factory.mktemp("saved")), create_model_card=False)
+    saved = tmp_path_factory.mktemp("saved")
+    model.save(str(saved), create_model_card=False)
     shutil.copytree(saved, copy, ignore=shutil.ignore_patterns("tokenizer.json"), dirs_exist_ok=True)
     ours = OnnxEmbedder(str(copy))
     for query, encode in [(True, model.encode_query), (False, model.encode_document)]:

@@ -32,7 +32,8 @@ def replica(client, prefix):
 
 
 def record_calls(monkeypatch, client, method):
-    calls, real = [], getattr(client, method)
+    calls = []
+    real = getattr(client, method)
     monkeypatch.setattr(client, method, lambda *a, **k: calls.append((a, k)) or real(*a, **k))
     return calls
 
@@ -137,7 +138,8 @@ def test_vectors_are_sharded_and_keywords_are_not_so_that_idf_is_whole(client, p
 def test_every_filter_names_only_indexed_fields_as_strict_mode_demands(client, replica, monkeypatch):
     indexed = record_calls(monkeypatch, client, "create_payload_index")
     calls = [record_calls(monkeypatch, client, name) for name in ("query_batch_points", "scroll", "count", "delete")]
-    index, then = replica(), datetime(2020, 1, 1, tzinfo=UTC)
+    index = replica()
+    then = datetime(2020, 1, 1, tzinfo=UTC)
     index.upsert([entry("a")])
     narrow = Selection("acme", None, ("memory",), ("c",), ("s",), ("t",), ("f",), then, then, (("trait",),))
     for selection in (HOME, replace(narrow, moment=Moment(as_of=then)), replace(HOME, moment=Moment(known_at=then))):
@@ -170,7 +172,8 @@ def test_each_graph_is_searched_alone_and_a_filtered_search_is_exact(client, rep
 
 
 def test_a_model_has_a_collection_of_its_own_and_a_deletion_reaches_each(client, replica, prefix):
-    unaware, second = replica(), RemoteIndex(client, "second", prefix=prefix)
+    unaware = replica()
+    second = RemoteIndex(client, "second", prefix=prefix)
     unaware.upsert([entry("a")])
     second.upsert([entry("a", outgoing=("first", entry("a").dense))])
     unaware.delete("acme", ["a"])
@@ -192,7 +195,9 @@ def test_an_earlier_releases_collection_answers_until_a_rebuild_has_filled_the_n
             id=str(layout.point_id("acme", id)), vector=vectors, payload=layout.payload(entry(id))
         )
         client.upsert(f"{prefix}_records", [point])
-    index, other, began = replica(), replica(), time.time()
+    index = replica()
+    other = replica()
+    began = time.time()
     index.upsert([entry("new")])
     index.delete("acme", ["erased"])
     assert set(scores(other, near(1, 0, 0))) == set(scores(other, having(1))) == {"old", "new"}
@@ -204,7 +209,8 @@ def test_an_earlier_releases_collection_answers_until_a_rebuild_has_filled_the_n
 
 
 def test_a_deleted_collection_is_made_again(client, replica, prefix):
-    writer, reader = replica(), replica()
+    writer = replica()
+    reader = replica()
     writer.upsert([entry("a")])
     assert list(scores(reader, near(1, 0, 0))) == ["a"]
     wipe(client, prefix)

@@ -13,24 +13,26 @@ from everwas_vectors.embedders.onnx import OnnxEmbedder
 NAMES = ("Aiko", "Bram", "Carmen", "Dmitri", "Esi", "Felix", "Gita", "Hugo", "Imani", "Jan", "Kira", "Luis", "Maren")
 
 
-def epoch_of(pairs: Sequence[Pair], strangers: Sequence[Pair], random: Random) -> list[Pair]:
+def epoch_of(pairs: Sequence[Pair], unrelated: Sequence[Pair], random: Random) -> list[Pair]:
+    """One epoch's pairs: variations of all the labelled ones, and a sample of the unrelated ones."""
     varied = [variation for pair in pairs for variation in _variations(pair, random)]
-    varied += random.sample(strangers, len(pairs) // 14)
+    varied += random.sample(unrelated, len(pairs) // 14)
     return [Pair(label, _roughen(older, random), _roughen(newer, random)) for label, older, newer in varied]
 
 
-def near_strangers(files: Mapping[str, Sequence[Pair]]) -> list[Pair]:
+def near_unrelated_pairs(files: Mapping[str, Sequence[Pair]]) -> list[Pair]:
     """Each statement with the nearest from another file, unless the two could be about the same matter."""
     origin = {text: name for name, pairs in files.items() for pair in pairs for text in pair[1:]}
-    texts, origins = list(origin), np.array(list(origin.values()))
+    texts = list(origin)
+    origins = np.array(list(origin.values()))
     personal = np.array([is_first_person(text) or bool(re.search(r"(?i)user|nutzer", text)) for text in texts])
     vectors = np.array(OnnxEmbedder().embed(texts), dtype=np.float32)
-    strangers = []
+    unrelated = []
     for index, text in enumerate(texts):
         cosines = np.where((origins == origins[index]) | (personal & personal[index]), -1, vectors @ vectors[index])
         if cosines.max() < 0.55:
-            strangers.append(Pair("coexists", text, texts[cosines.argmax()]))
-    return strangers
+            unrelated.append(Pair("coexists", text, texts[cosines.argmax()]))
+    return unrelated
 
 
 def _variations(pair: Pair, random: Random) -> Iterator[Pair]:
@@ -52,7 +54,8 @@ def _variations(pair: Pair, random: Random) -> Iterator[Pair]:
 
 
 def _only_a_value_differs(older: str, newer: str) -> bool:
-    one, other = older.split(), newer.split()
+    one = older.split()
+    other = newer.split()
     if len(one) != len(other) or one[0] != other[0]:
         return False
     changed = [word for words in zip(one, other, strict=True) if words[0] != words[1] for word in words]
@@ -60,6 +63,7 @@ def _only_a_value_differs(older: str, newer: str) -> bool:
 
 
 def _roughen(text: str, random: Random) -> str:
+    """Now and then drop the full stop or the capitals, as people do."""
     if random.random() < 0.15:
         text = text.removesuffix(".")
     return text.lower() if random.random() < 0.04 else text

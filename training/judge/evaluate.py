@@ -10,7 +10,7 @@ from labelled import HERE, Pair, read_pairs
 from everwas import Judge
 from everwas_pipelines.verdicts import AuthoredText, decide_verdicts
 from everwas_vectors.embedders.onnx import OnnxEmbedder
-from everwas_vectors.judge.model import SHIPPED, TrainedJudge
+from everwas_vectors.judge.model import SHIPPED_ADAPTER, TrainedJudge
 
 NEIGHBOURS = 4
 
@@ -23,25 +23,29 @@ def main() -> None:
         type=Path,
         default=[*sorted(HERE.glob("held-out*.tsv")), *sorted(HERE.glob("unrelated*.txt"))],
     )
-    parser.add_argument("--adapter", type=Path, default=SHIPPED)
+    parser.add_argument("--adapter", type=Path, default=SHIPPED_ADAPTER)
     parser.add_argument("--mistakes", action="store_true", help="list the pairs that were judged wrongly")
     options = parser.parse_args()
     judge = TrainedJudge(weights=options.adapter)
     for path in options.files:
         unrelated = path.suffix == ".txt"
         pairs = nearest_pairs(path) if unrelated else read_pairs(path)
-        judged = list(zip(pairs, relations(pairs, judge), strict=True))
+        judged = list(zip(pairs, judge_pairs(pairs, judge), strict=True))
         print(f"{path.name}: {len(pairs)} pairs")
-        (report_unrelated if unrelated else report_labelled)(judged)
+        if unrelated:
+            report_unrelated(judged)
+        else:
+            report_labelled(judged)
         for pair, relation in judged:
             if options.mistakes and relation != pair.label:
                 print(f"    {pair.label} as {relation}: {pair.older} | {pair.newer}")
 
 
-def relations(pairs: list[Pair], judge: Judge) -> list[str]:
-    said = [(AuthoredText(pair.older, "user"), AuthoredText(pair.newer, "user")) for pair in pairs]
+def judge_pairs(pairs: list[Pair], judge: Judge) -> list[str]:
+    """What the judge and its guards make of each pair."""
+    statements = [(AuthoredText(pair.older, "user"), AuthoredText(pair.newer, "user")) for pair in pairs]
     embedder = OnnxEmbedder()
-    verdicts = decide_verdicts(said, judge, lambda *texts: float(np.dot(*embedder.embed(texts))))
+    verdicts = decide_verdicts(statements, judge, lambda *texts: float(np.dot(*embedder.embed(texts))))
     return [verdict.relation for verdict in verdicts]
 
 
@@ -66,18 +70,19 @@ def report_labelled(judged: list[tuple[Pair, str]]) -> None:
         ("true facts reported as conflicts", "coexists", ["conflict"]),
         ("duplicates reported as conflicts", "duplicate", ["conflict"]),
     ):
-        share(title, sum(counts[label, relation] for relation in found), sum(pair.label == label for pair, _ in judged))
-    share("all conflicts", sum(relation == "conflict" for _, relation in judged), len(judged))
+        total = sum(pair.label == label for pair, _ in judged)
+        print_share(title, sum(counts[label, relation] for relation in found), total)
+    print_share("all conflicts", sum(relation == "conflict" for _, relation in judged), len(judged))
 
 
 def report_unrelated(judged: list[tuple[Pair, str]]) -> None:
     memories = len({pair.newer for pair, _ in judged})
     for title, found in (("memories retired", "replaces"), ("memories merged", "duplicate")):
-        share(title, len({pair.older for pair, relation in judged if relation == found}), memories)
-    share("all conflicts", sum(relation == "conflict" for _, relation in judged), len(judged))
+        print_share(title, len({pair.older for pair, relation in judged if relation == found}), memories)
+    print_share("all conflicts", sum(relation == "conflict" for _, relation in judged), len(judged))
 
 
-def share(title: str, count: int, total: int) -> None:
+def print_share(title: str, count: int, total: int) -> None:
     if total:
         print(f"  {title:34}{count / total:7.1%}  {count}/{total}")
 

@@ -9,7 +9,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 import torch
-from augment import epoch_of, near_strangers
+from augment import epoch_of, near_unrelated_pairs
 from labelled import HERE, LABELS, Pair, read_pairs
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
@@ -28,6 +28,8 @@ MAX_TOKENS = 96
 
 
 class Stage(NamedTuple):
+    """One run of training. The second goes on from the first."""
+
     name: str
     epochs: int
     decay_epochs: int
@@ -45,7 +47,7 @@ STAGES = (
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--output", type=Path, default=adapter.SHIPPED)
+    parser.add_argument("--output", type=Path, default=adapter.SHIPPED_ADAPTER)
     parser.add_argument("--checkpoints", type=Path, help="a folder for each epoch's adapter")
     parser.add_argument("--resume", type=Path, help="a checkpoint to take in place of the first stage")
     options = parser.parse_args()
@@ -62,14 +64,15 @@ def main() -> None:
 
 
 def train(stage: Stage, start: Path | None, folder: Path) -> dict[Path, float]:
-    """Each epoch's checkpoint, with the cost of its mistakes on the held-out pairs."""
+    """Train one stage. Return each epoch's checkpoint, with the cost of its mistakes on the held-out pairs."""
     torch.manual_seed(SEED)
     random = Random(SEED if start is None else SEED + 1)
     paths = sorted((HERE / "pairs").glob("*.tsv"))
     files = {path.stem: read_pairs(path) * stage.repeats.get(path.stem, 1) for path in paths}
-    pairs, strangers = [pair for file in files.values() for pair in file], near_strangers(files)
+    pairs = [pair for file in files.values() for pair in file]
+    unrelated = near_unrelated_pairs(files)
     tokenizer = AutoTokenizer.from_pretrained(BASE_MODEL, revision=PINNED[BASE_MODEL])
-    plan = [batches(epoch_of(pairs, strangers, random), tokenizer, random) for _ in range(stage.decay_epochs)]
+    plan = [batches(epoch_of(pairs, unrelated, random), tokenizer, random) for _ in range(stage.decay_epochs)]
     held_out = batches(read_pairs(HERE / "held-out.tsv"), tokenizer, random)
 
     model, base = adaptable_model(start)
@@ -80,7 +83,8 @@ def train(stage: Stage, start: Path | None, folder: Path) -> dict[Path, float]:
 
     costs = {}
     for number, epoch in enumerate(plan[: stage.epochs], 1):
-        started, total = time.monotonic(), 0.0
+        started = time.monotonic()
+        total_loss = 0.0
         model.train()
         for inputs, labels in epoch:
             loss = torch.nn.functional.cross_entropy(model(**inputs).logits, labels)
@@ -89,15 +93,15 @@ def train(stage: Stage, start: Path | None, folder: Path) -> dict[Path, float]:
             optimizer.step()
             schedule.step()
             optimizer.zero_grad()
-            total += loss.item()
+            total_loss += loss.item()
         path = folder / f"{stage.name}-{number}.safetensors"
         saved = {name: weights * scale for name, weights, scale in adapter_weights(model)}
-        adapter.save(path, saved, base)
+        adapter.save_adapter(path, saved, base)
         missed, lost = errors(model, held_out)
         # Retiring a true fact is far worse than keeping a stale one.
         costs[path] = missed + 4 * lost
         print(
-            f"{path.stem}: loss {total / len(epoch):.3f}, updates missed {missed:.1%}, "
+            f"{path.stem}: loss {total_loss / len(epoch):.3f}, updates missed {missed:.1%}, "
             f"true facts retired {lost:.1%}, {time.monotonic() - started:.0f} s",
             flush=True,
         )
@@ -124,13 +128,13 @@ def adaptable_model(start: Path | None) -> tuple[Any, str]:
 def batches(pairs: Sequence[Pair], tokenizer: Any, random: Random) -> list[tuple[Any, torch.Tensor]]:
     """Batches of pairs of about one length, so that little is padding, in random order."""
     ordered = sorted(pairs, key=lambda pair: len(tokenizer(pair.older, pair.newer).input_ids) + 3 * random.random())
-    made = []
+    result = []
     for start in range(0, len(ordered), BATCH):
         labels, older, newer = map(list, zip(*ordered[start : start + BATCH], strict=True))
         inputs = tokenizer(older, newer, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt")
-        made.append((inputs, torch.tensor([LABELS.index(label) for label in labels])))
-    random.shuffle(made)
-    return made
+        result.append((inputs, torch.tensor([LABELS.index(label) for label in labels])))
+    random.shuffle(result)
+    return result
 
 
 def errors(model: Any, held_out: Sequence[tuple[Any, torch.Tensor]]) -> tuple[float, float]:

@@ -1,1 +1,1 @@
-"""Qdrant, embedders, sparse terms and the reranker."""
+"""The vector index on Qdrant, embedded or on a server, and the models around it: embedders, reranker and judge."""

@@ -14,7 +14,7 @@ from everwas_vectors import layout
 from everwas_vectors.optimising import Optimiser
 from everwas_vectors.shard import Shard
 
-_POINTS_A_TURN = 16
+_POINTS_PER_TURN = 16
 """A few milliseconds of writing, after which a waiting search gets in."""
 _CARDS_KEPT = 32_768
 
@@ -24,34 +24,35 @@ class EmbeddedIndex:
 
     def __init__(self, folder: Path, model: str | None) -> None:
         self._shard = Shard(folder)
-        self._dense, self._optimiser = layout.dense_name(model), Optimiser(self._shard)
+        self._optimiser = Optimiser(self._shard)
+        self._dense = layout.dense_name(model)
+        """The name of the dense vectors that this view of the index sees."""
         self._cards = self._shard.cards
 
-    @property
-    def _size(self) -> int | None:
-        return self._shard.sizes.get(self._dense or "")
-
     def upsert(self, entries: Sequence[Entry]) -> None:
-        size = self._size or layout.dense_size(entries)
-        points = [self._point(entry, size) for entry in entries]
-        if self._dense and size and not self._size:
-            self._add_dense(self._dense, size)
-        for start in range(0, len(points), _POINTS_A_TURN):
-            some = points[start : start + _POINTS_A_TURN]
-            self._update(edge.UpdateOperation.upsert_points(some), [point.id for point in some])
+        sizes = dict(self._shard.sizes)
+        first_size = None if self.dense_size() else layout.dense_size(entries)
+        if self._dense and first_size:
+            sizes[self._dense] = first_size
+        points = [self._point(entry, sizes) for entry in entries]
+        if self._dense and first_size:
+            self._add_dense(self._dense, first_size)
+        for start in range(0, len(points), _POINTS_PER_TURN):
+            batch = points[start : start + _POINTS_PER_TURN]
+            self._update(edge.UpdateOperation.upsert_points(batch), [point.id for point in batch])
         if points:
             self._flush()
 
     def delete(self, owner: str, ids: Sequence[str]) -> None:
         points: list[Any] = layout.point_ids(owner, ids)
-        for start in range(0, len(points), _POINTS_A_TURN):
-            some = points[start : start + _POINTS_A_TURN]
-            self._update(edge.UpdateOperation.delete_points(some), some)
+        for start in range(0, len(points), _POINTS_PER_TURN):
+            batch = points[start : start + _POINTS_PER_TURN]
+            self._update(edge.UpdateOperation.delete_points(batch), batch)
         if points:
             self._flush()
 
     def embeddings(self, owner: str, ids: Sequence[str]) -> dict[str, Dense]:
-        if not (self._dense and self._size):
+        if not (self._dense and self.dense_size()):
             return {}
         points: list[Any] = layout.point_ids(owner, ids)
         with self._shard.turn() as engine:
@@ -59,12 +60,13 @@ class EmbeddedIndex:
         return layout.read_embeddings(found, self._dense)
 
     def search(self, selection: Selection, probes: Sequence[Probe]) -> list[list[Match]]:
-        requests = list(self._requests(selection, probes))
-        if not requests:
+        placed_requests = list(self._requests(selection, probes))
+        if not placed_requests:
             return [[] for _ in probes]
+        places, requests = zip(*placed_requests, strict=True)
         with self._shard.turn() as engine:
-            replies = engine.query_batch(edge.QueryBatchRequest([request for _, request in requests]))
-            best = layout.best_points(probes, zip((place for place, _ in requests), replies, strict=True))
+            replies = engine.query_batch(edge.QueryBatchRequest(list(requests)))
+            best = layout.best_points(probes, zip(places, replies, strict=True))
             return [
                 [Match(card, point.score) for card, point in zip(self._cards_of(engine, points), points, strict=True)]
                 for points in best
@@ -76,7 +78,8 @@ class EmbeddedIndex:
         admitted = edge.Filter(must=[_has_id(selection.owner, ids), *_conditions(selection)])
         request = edge.ScrollRequest(limit=len(ids), filter=admitted, with_payload=False, with_vector=False)
         with self._shard.turn() as engine:
-            return self._cards_of(engine, engine.scroll(request)[0])
+            points, _ = engine.scroll(request)
+            return self._cards_of(engine, points)
 
     def count(self, selection: Selection) -> int:
         if selection.scopes == ():
@@ -86,13 +89,13 @@ class EmbeddedIndex:
             requests = [edge.CountRequest(exact=True, filter=edge.Filter(must=_conditions(selection)))]
         else:
             # For one keyword the estimate is the length of its list of points, which is exact and instant.
-            each = [_condition(layout.AnyOf(corpus.key, (value,))) for value in corpus.values]
-            requests = [edge.CountRequest(exact=False, filter=edge.Filter(must=[one])) for one in each]
+            filters = [_filter(layout.AnyOf(corpus.key, (value,))) for value in corpus.values]
+            requests = [edge.CountRequest(exact=False, filter=filter) for filter in filters]
         with self._shard.turn() as engine:
             return sum(map(engine.count, requests))
 
     def dense_size(self) -> int | None:
-        return self._size
+        return self._shard.sizes.get(self._dense or "")
 
     def is_empty(self) -> bool:
         with self._shard.turn() as engine:
@@ -105,7 +108,8 @@ class EmbeddedIndex:
 
     def drop_model(self, model: str) -> None:
         # Qdrant's own deletion of a vector name can lose points at the next load, or bring the vectors back.
-        if (name := layout.dense_name(model)) in self._shard.sizes:
+        name = layout.dense_name(model)
+        if name in self._shard.sizes:
             self._optimiser.rewrite(without=name)
 
     def drop_older(self, than: float) -> None:
@@ -135,19 +139,17 @@ class EmbeddedIndex:
         self._optimiser.close()
         self._shard.close()
 
-    def _point(self, entry: Entry, size: int | None) -> edge.Point:
-        vectors: dict[str, Any] = {"terms": _sparse(entry.terms), "context": _sparse(entry.context)}
-        vectors |= layout.outgoing_rows(entry, self._shard.sizes.get)
-        if entry.dense and self._dense:
-            vectors[self._dense] = layout.dense_rows(entry.dense.rows, size)
+    def _point(self, entry: Entry, sizes: Mapping[str, int]) -> edge.Point:
+        vectors = layout.vectors(entry, self._dense, sizes, _sparse)
         return edge.Point(layout.point_id(entry.owner, entry.card.id), vectors, layout.payload(entry))
 
     def _add_dense(self, name: str, size: int) -> None:
         nearest_row = edge.MultiVectorConfig(edge.MultiVectorComparator.MaxSim)
         with self._shard.turn(writing=True) as engine:
-            if self._size is None:
+            if self.dense_size() is None:
                 engine.update(edge.UpdateOperation.create_dense_vector(name, size, edge.Distance.Cosine, nearest_row))
-                self._shard.sizes[name], self._shard.journal = size, None
+                self._shard.sizes[name] = size
+                self._shard.journal = None
 
     def _update(self, operation: edge.UpdateOperation, points: Sequence[Any]) -> None:
         with self._shard.turn(writing=True) as engine:
@@ -155,7 +157,7 @@ class EmbeddedIndex:
                 self._cards.pop(point.int, None)
             if self._shard.journal is not None:
                 self._shard.journal.update(points)
-            self._shard.written += len(points)
+            self._shard.points_written += len(points)
             engine.update(operation)
 
     def _flush(self) -> None:
@@ -165,27 +167,31 @@ class EmbeddedIndex:
     def _requests(self, selection: Selection, probes: Sequence[Probe]) -> Iterator[tuple[int, edge.QueryRequest]]:
         """The requests for each probe that can match anything, each with its probe's place."""
         admitted = _conditions(selection)
-        idf = edge.SearchParams(idf=edge.IdfParams(edge.Filter(must=[_condition(layout.corpus(selection))])))
+        idf = edge.SearchParams(idf=edge.IdfParams(_filter(layout.corpus(selection))))
+        size = self.dense_size()
 
         @cache
-        def narrowed(among: tuple[str, ...] | None) -> edge.Filter:
-            return edge.Filter(must=[_has_id(selection.owner, among), *admitted] if among else admitted)
+        def admitted_among(ids: tuple[str, ...]) -> edge.Filter:
+            return edge.Filter(must=[_has_id(selection.owner, ids), *admitted] if ids else admitted)
 
         for place, probe in enumerate(probes):
-            dense = probe.field == "dense"
-            if not layout.can_match(selection, probe) or (dense and not self._size):
+            if not layout.can_match(selection, probe):
                 continue
-            graphs = layout.graphs(selection, probe) if dense and self._shard.has_graphs else []
-            filters = [edge.Filter(must=[_condition(graph)]) for graph in graphs]
-            params = edge.SearchParams(layout.BEAM, exact=not graphs) if dense else idf
-            query = self._query(probe)
-            for each in filters or [narrowed(tuple(probe.among) if probe.among else None)]:
-                yield place, edge.QueryRequest(probe.limit, query=query, filter=each, params=params, with_payload=False)
-
-    def _query(self, probe: Probe) -> edge.Query:
-        if isinstance(probe.query, Mapping):
-            return edge.Query.Nearest(_sparse(probe.query), using=probe.field)
-        return edge.Query.Nearest(layout.dense_rows(probe.query, self._size), using=self._dense)
+            graphs = []
+            if isinstance(probe.query, Mapping):
+                query = edge.Query.Nearest(_sparse(probe.query), using=probe.field)
+                params = idf
+            elif size:
+                query = edge.Query.Nearest(layout.dense_rows(probe.query, size), using=self._dense)
+                graphs = layout.hnsw_filters(selection, probe) if self._shard.has_graphs else []
+                params = edge.SearchParams(layout.HNSW_EF, exact=not graphs)
+            else:
+                continue
+            for filter in [_filter(graph) for graph in graphs] or [admitted_among(tuple(probe.among or ()))]:
+                yield (
+                    place,
+                    edge.QueryRequest(probe.limit, query=query, filter=filter, params=params, with_payload=False),
+                )
 
     def _cards_of(self, engine: edge.EdgeShard, points: Sequence[Any]) -> list[Card]:
         if len(self._cards) > _CARDS_KEPT:
@@ -205,13 +211,17 @@ def _has_id(owner: str, ids: Sequence[str]) -> edge.HasIdCondition:
     return edge.HasIdCondition(set(layout.point_ids(owner, ids)))
 
 
+def _filter(condition: layout.Condition) -> edge.Filter:
+    return edge.Filter(must=[_condition(condition)])
+
+
 def _conditions(selection: Selection) -> list[Any]:
     return [_condition(condition) for condition in layout.conditions(selection)]
 
 
 def _condition(condition: layout.Condition) -> edge.FieldCondition | edge.Filter:
     if isinstance(condition, layout.Either):
-        return edge.Filter(should=[_condition(each) for each in condition.ranges])
+        return edge.Filter(should=[_condition(within) for within in condition.ranges])
     if isinstance(condition, layout.Within):
         return edge.FieldCondition(condition.key, range=edge.RangeFloat(gte=condition.low, lt=condition.high))
     if len(condition.values) == 1:

@@ -1,4 +1,8 @@
-"""Finding a model's files, and loading a PyTorch model when it is first used."""
+"""Finds a model's files, and loads a PyTorch model when it is first used.
+
+The files come from a folder, the Hugging Face cache or the hub, in that order. Other programs share the cache and
+fetch only what they need, so a file that it lacks may yet be part of the model.
+"""
 
 import json
 import threading
@@ -27,11 +31,6 @@ from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from everwas.errors import InvalidInput, Unavailable
 
-# A model's files, from a folder, the Hugging Face cache or the hub, in that order.
-#
-# Other programs share the cache and fetch only what they need, so a file that it lacks may yet be part of the model.
-
-
 PINNED = {
     "Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9",
     "cross-encoder/nli-deberta-v3-xsmall": "a150876415327c80daeff35ca6f68f5ed8cf5c24",
@@ -40,11 +39,8 @@ PINNED = {
 """The commit of each default model. None of them has sentence-transformers' configuration files."""
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model"]
-
-
-def hide_progress_bars() -> None:
-    """Stop transformers and the hub from drawing bars in the service's log. It imports transformers, which is slow."""
-    import_module("transformers.utils.logging").disable_progress_bar()
+_TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json")
+_MODULE_FILES = {"Transformer": (*_TOKENIZER_FILES, "sentence_bert_config.json"), "Pooling": ("config.json",)}
 
 
 class ModelFiles:
@@ -81,8 +77,8 @@ class ModelFiles:
 
     def modules(self) -> list[tuple[str, Path]]:
         """The class and the subfolder of each of its sentence-transformers modules, if it lists any."""
-        listed = () if self.pinned else self.read("modules.json")
-        return [(module["type"].rpartition(".")[2], Path(module["path"])) for module in listed]
+        modules = () if self.pinned else self.read("modules.json")
+        return [(module["type"].rpartition(".")[2], Path(module["path"])) for module in modules]
 
     def reach_hub(self) -> None:
         """Raise at once if the hub does not answer. A download would retry aloud for half a minute first."""
@@ -91,14 +87,16 @@ class ModelFiles:
 
     def _snapshot(self, repository: str, revision: str | None) -> Path:
         try:
-            return _cached(repository, revision) or self._download(repository, revision)
+            return _cached_snapshot(repository, revision) or self._download(repository, revision)
         except Unavailable:
             # An earlier release fetched whatever commit was the latest.
-            if self.pinned and (earlier := _cached(repository, None)):
-                return earlier
-            raise
+            earlier = _cached_snapshot(repository, None) if self.pinned else None
+            if earlier is None:
+                raise
+            return earlier
 
     def _may_have(self, repository: str, name: str) -> bool:
+        """False if the cache knows that the model has no such file."""
         commit = self.folder.name
         try:
             return any(file.path == name for file in get_cached_repo_tree(repository, revision=commit))
@@ -124,26 +122,13 @@ class ModelFiles:
             ) from error
 
 
-def _cached(repository: str, revision: str | None) -> Path | None:
-    """The cache's folder for a revision, however few of its files that holds."""
-    try:
-        return Path(snapshot_download(repository, revision=revision, local_files_only=True, allow_patterns=[]))
-    except (LocalEntryNotFoundError, HFValidationError):
-        return None
-
-
-# A PyTorch model that is loaded when first used, as importing and loading it takes seconds.
-
-
-_TOKENIZER = ("tokenizer_config.json", "tokenizer.json")
-_MODULE_FILES = {"Transformer": (*_TOKENIZER, "sentence_bert_config.json"), "Pooling": ("config.json",)}
-
-
 class LazyModel:
     """One of sentence-transformers' models, by name or folder. A failed load is tried again next time."""
 
     def __init__(self, kind: Literal["SentenceTransformer", "CrossEncoder"], name: str, setting: str) -> None:
-        self._kind, self._name, self._setting = kind, name, setting
+        self._kind = kind
+        self._name = name
+        self._setting = setting
         self._model: Any = None
         self._lock = threading.Lock()
 
@@ -161,10 +146,11 @@ class LazyModel:
 
     def _load(self) -> Any:
         load = getattr(import_module("sentence_transformers"), self._kind)
-        hide_progress_bars()
+        # Progress bars would clutter the service's log.
+        import_module("transformers.utils.logging").disable_progress_bar()
         try:
             files = ModelFiles(self._name, self._setting)
-            _complete(files)
+            _fetch_optional_files(files)
             if files.repository is None:
                 return load(str(files.folder), local_files_only=True)
             try:
@@ -182,17 +168,26 @@ class LazyModel:
             ) from error
 
 
-def _complete(files: ModelFiles) -> None:
-    """Fetch the files without which the model would load all the same, and give other results."""
-    modules = files.modules()
-    needed = [folder / name for kind, folder in modules for name in _MODULE_FILES.get(kind, ())]
-    for path in [*needed, Path("config_sentence_transformers.json")] if modules else map(Path, _TOKENIZER):
-        files.find(path.as_posix())
-
-
-# Text as models can take it.
-
-
 def well_formed(text: str) -> str:
     """Replace half emoji (lone surrogates), which tokenizers and UTF-8 refuse."""
     return text.encode(errors="replace").decode()
+
+
+def _cached_snapshot(repository: str, revision: str | None) -> Path | None:
+    """The cache's folder for a revision, however few of its files that holds."""
+    try:
+        return Path(snapshot_download(repository, revision=revision, local_files_only=True, allow_patterns=[]))
+    except (LocalEntryNotFoundError, HFValidationError):
+        return None
+
+
+def _fetch_optional_files(files: ModelFiles) -> None:
+    """Fetch the files without which the model would load all the same, and give other results."""
+    modules = files.modules()
+    if modules:
+        paths = [folder / name for kind, folder in modules for name in _MODULE_FILES.get(kind, ())]
+        paths.append(Path("config_sentence_transformers.json"))
+    else:
+        paths = [Path(name) for name in _TOKENIZER_FILES]
+    for path in paths:
+        files.find(path.as_posix())

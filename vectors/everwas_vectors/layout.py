@@ -1,4 +1,8 @@
-"""How a record is laid out as a Qdrant point, and how a selection finds it. Both engines follow this."""
+"""How a record is laid out as a Qdrant point, and how a selection finds it. `embedded` and `remote` follow this.
+
+A point has two sparse vectors, the dense vectors of each embedder, and a payload to filter by. Its state is current,
+ended, retracted or code. Filters are built here as `Condition`s, which each engine turns into its own.
+"""
 
 import json
 import math
@@ -17,22 +21,28 @@ import numpy as np
 from everwas.days import BARE
 from everwas.errors import InvalidInput
 from everwas.selection import Selection, digest
-from everwas.vector_index import Card, Dense, Entry, Probe
+from everwas.vector_index import Card, Dense, Entry, Probe, Terms
 
 SPARSE_FIELDS = ("terms", "context")
 
+# The fields of a payload.
 TENANT = "tenant"
+"""One keyword for a point's state, owner and scope, so that one look-up yields a scope's current points."""
 OWNER = "owner"
+"""The same without the scope."""
 LABELS = "labels"
 """Type, collection, session, tags, facets and traits. They share one index, as each index slows every flush."""
 WHEN = "when"
-VALID_FROM, VALID_TO, FIRST_RECORDED = "valid_from", "valid_to", "first_recorded"
+VALID_FROM = "valid_from"
+VALID_TO = "valid_to"
+FIRST_RECORDED = "first_recorded"
 TIMES = (WHEN, VALID_FROM, VALID_TO, FIRST_RECORDED)
 CARD = "card"
 FINGERPRINT = "fingerprint"
 WRITTEN = "written"
-BEAM = 256
-"""How many candidates a walk through a graph keeps."""
+
+HNSW_EF = 256
+"""How many candidates a walk through an HNSW graph keeps."""
 
 _CODE = "code"
 """Code is filed as a state of its own, so that it has no part in the IDF of other records, nor they in its."""
@@ -69,7 +79,7 @@ Condition = AnyOf | Within | Either
 
 @lru_cache(maxsize=32_768)
 def point_id(owner: str, record_id: str) -> UUID:
-    """Derived from both, so that one owner cannot overwrite another's point."""
+    """The id of a record's point. It depends on the owner, so that one owner cannot overwrite another's point."""
     return uuid5(_NAMESPACE, f"{len(owner)}:{owner}{record_id}")
 
 
@@ -78,7 +88,7 @@ def point_ids(owner: str, record_ids: Iterable[str]) -> list[UUID]:
 
 
 def dense_name(model: str | None) -> str | None:
-    """Each model's vectors have a name of their own, so that two spaces are never compared."""
+    """The name of a model's dense vectors. Each has its own, so that two spaces are never compared."""
     return None if model is None else f"dense-{digest(model)}"
 
 
@@ -101,16 +111,26 @@ def dense_size(entries: Iterable[Entry]) -> int | None:
     return next((entry.dense.rows.shape[-1] for entry in entries if entry.dense), None)
 
 
-def outgoing_rows(entry: Entry, size_of: Callable[[str], int | None]) -> dict[str, list[list[float]]]:
-    """By name, its vectors from the model before, unless that has been dropped."""
-    if entry.outgoing and (name := dense_name(entry.outgoing[0])) and (size := size_of(name)):
-        return {name: dense_rows(entry.outgoing[1].rows, size)}
-    return {}
+def vectors(
+    entry: Entry, dense: str | None, sizes: Mapping[str, int], to_sparse: Callable[[Terms], object]
+) -> dict[str, Any]:
+    """An entry's vectors, by name. `dense` names the current model's, and `sizes` has the lengths of those stored."""
+    by_name = {"terms": to_sparse(entry.terms), "context": to_sparse(entry.context)}
+    if entry.outgoing:
+        model, embedding = entry.outgoing
+        name = dense_name(model)
+        # That model's vectors may have been dropped meanwhile.
+        if name and name in sizes:
+            by_name[name] = dense_rows(embedding.rows, sizes[name])
+    if entry.dense and dense:
+        by_name[dense] = dense_rows(entry.dense.rows, sizes.get(dense))
+    return by_name
 
 
 def payload(entry: Entry) -> dict[str, Any]:
-    card, state = entry.card, "retracted" if not entry.current else "ended" if entry.ended else "current"
-    state = _CODE if card.type == _CODE else state
+    """The fields that an entry is filtered by, with its card and the fingerprint of what was embedded."""
+    card = entry.card
+    state = _state(entry)
     dense = entry.dense or (entry.outgoing[1] if entry.outgoing else None)
     return {
         TENANT: _key(state, entry.owner, entry.scope),
@@ -135,31 +155,27 @@ def payload(entry: Entry) -> dict[str, Any]:
 
 def read_card(stored: Mapping[str, Any]) -> Card:
     """The card in a payload. It is one string, as that leaves the engine faster than ten fields."""
-    return Card(*(tuple(each) if isinstance(each, list) else each for each in json.loads(stored[CARD])))  # type: ignore[arg-type]
+    values: list[Any] = [tuple(value) if isinstance(value, list) else value for value in json.loads(stored[CARD])]
+    return Card(*values)
 
 
 def read_embeddings(points: Iterable[Any], name: str) -> dict[str, Dense]:
     """The embeddings, by record, of those of the retrieved points that have a vector of this name."""
     return {
-        read_card(point.payload).id: Dense(point.payload[FINGERPRINT], np.asarray(rows, dtype=np.float32))
+        read_card(point.payload).id: Dense(point.payload[FINGERPRINT], np.asarray(point.vector[name], dtype=np.float32))
         for point in points
-        if (rows := (point.vector or {}).get(name))
+        if point.vector and point.vector.get(name)
     }
 
 
 def corpus(selection: Selection) -> AnyOf:
     """The records of the selection's owner and scopes that could be seen at its moment. IDF is counted over them."""
-    moment, owner = selection.moment, selection.owner
-    states = ["current", "ended", "retracted"][: 3 if moment.known_at else 2 if moment.as_of or moment.retired else 1]
-    if set(selection.types) == {_CODE}:
-        states = [_CODE]
-    elif _CODE in selection.types or not selection.types:
-        states.append(_CODE)
+    owner = selection.owner
+    states = _visible_states(selection)
     if selection.scopes is None:
         return AnyOf(OWNER, tuple(_key(state, owner) for state in states))
-    return AnyOf(
-        TENANT, tuple(_key(state, owner, scope) for state in states for scope in dict.fromkeys(selection.scopes))
-    )
+    scopes = dict.fromkeys(selection.scopes)
+    return AnyOf(TENANT, tuple(_key(state, owner, scope) for state in states for scope in scopes))
 
 
 def conditions(selection: Selection) -> Iterator[Condition]:
@@ -185,23 +201,11 @@ def conditions(selection: Selection) -> Iterator[Condition]:
         yield AnyOf(LABELS, (label,))
     if selection.since or selection.until:
         between = Within(WHEN, _seconds(selection.since), _seconds(selection.until))
-        dates = [Within(WHEN, each, math.nextafter(each, math.inf)) for each in _straddling(selection)]
+        dates = [Within(WHEN, date, math.nextafter(date, math.inf)) for date in _straddling_dates(selection)]
         yield Either((between, *dates)) if dates else between
 
 
-def _straddling(selection: Selection) -> set[float]:
-    """The bare dates whose days reach into the selection's range, though their midnights in UTC are outside it."""
-    found = set()
-    for bound in filter(None, (selection.since, selection.until)):
-        for days in (-1, 0, 1):
-            with suppress(OverflowError):
-                date = datetime.combine(bound.date() + timedelta(days), datetime.min.time(), BARE)
-                if selection.spans(date) and not selection.spans(date.replace(tzinfo=UTC)):
-                    found.add(date.timestamp())
-    return found
-
-
-def graphs(selection: Selection, probe: Probe) -> list[AnyOf]:
+def hnsw_filters(selection: Selection, probe: Probe) -> list[AnyOf]:
     """The HNSW graphs to search for a dense probe, each by its filter. With none, the search must be exact.
 
     Each key of the corpus has a graph of its own, and a walk never leaves the one that it starts in. Any further
@@ -218,18 +222,50 @@ def best_points(probes: Sequence[Probe], replies: Iterable[tuple[int, Iterable[A
     found: list[list[Any]] = [[] for _ in probes]
     for place, points in replies:
         found[place] += points
-    return [nlargest(probe.limit, each, attrgetter("score")) for probe, each in zip(probes, found, strict=True)]
+    return [nlargest(probe.limit, points, attrgetter("score")) for probe, points in zip(probes, found, strict=True)]
 
 
 def can_match(selection: Selection, probe: Probe) -> bool:
     """False when a probe's list is empty whatever the index holds."""
-    nobody = selection.scopes == () or (probe.among is not None and len(probe.among) == 0)
-    return not nobody and probe.limit > 0 and len(probe.query) > 0
+    admits_nothing = selection.scopes == () or (probe.among is not None and len(probe.among) == 0)
+    return not admits_nothing and probe.limit > 0 and len(probe.query) > 0
+
+
+def _state(entry: Entry) -> str:
+    if entry.card.type == _CODE:
+        return _CODE
+    if not entry.current:
+        return "retracted"
+    return "ended" if entry.ended else "current"
+
+
+def _visible_states(selection: Selection) -> list[str]:
+    if set(selection.types) == {_CODE}:
+        return [_CODE]
+    states = ["current"]
+    if selection.moment.past or selection.moment.retired:
+        states.append("ended")
+    if selection.moment.known_at:
+        states.append("retracted")
+    if _CODE in selection.types or not selection.types:
+        states.append(_CODE)
+    return states
+
+
+def _straddling_dates(selection: Selection) -> set[float]:
+    """The bare dates whose days reach into the selection's range, though their midnights in UTC are outside it."""
+    found = set()
+    for bound in filter(None, (selection.since, selection.until)):
+        for days in (-1, 0, 1):
+            with suppress(OverflowError):
+                date = datetime.combine(bound.date() + timedelta(days), datetime.min.time(), BARE)
+                if selection.spans(date) and not selection.spans(date.replace(tzinfo=UTC)):
+                    found.add(date.timestamp())
+    return found
 
 
 @lru_cache(maxsize=32_768)
 def _key(state: str, *names: str) -> str:
-    # Each state is filed under a key of its own, so one index look-up yields a tenant's current entries.
     return digest(state, *names)
 
 

@@ -14,8 +14,8 @@ from everwas_vectors.hub import well_formed
 DEFAULT_BASE_URL = "https://api.openai.com/v1"
 QUERY_TIMEOUT = httpx.Timeout(4, connect=2)
 RECORD_TIMEOUT = httpx.Timeout(120, connect=10)
-_TEXTS_A_REQUEST = 32
-_CHARACTERS_A_REQUEST = 60_000
+_TEXTS_PER_REQUEST = 32
+_CHARACTERS_PER_REQUEST = 60_000
 
 _REFUSALS = (400, 413, 422)
 _REMEDIES = {
@@ -53,10 +53,13 @@ class OpenAIEmbedder:
             raise InvalidInput("The openai embedder needs a model. Set EVERWAS_EMBEDDER_MODEL.")
         if dimensions is not None and dimensions < 1:
             raise InvalidInput(f"EVERWAS_EMBEDDER_DIMENSIONS must be at least 1, not {dimensions}.")
-        self._model, self._dimensions, self._credential = model, dimensions, credential
+        self._model = model
+        self._dimensions = dimensions
+        self._credential = credential
         self._url = _embeddings_url(base_url or DEFAULT_BASE_URL)
-        self._who = f"The embedding endpoint at {self._url.netloc.decode()}"
-        self._length = dimensions
+        self._endpoint = f"The embedding endpoint at {self._url.netloc.decode()}"
+        """How errors name it."""
+        self._vector_length = dimensions
         self._client = httpx.Client()
 
     @property
@@ -74,14 +77,16 @@ class OpenAIEmbedder:
         response = self._post(texts, key, timeout)
         if response.is_success:
             return self._vectors(response, len(texts))
-        status, said = response.status_code, _complaint(response, key)
+        status = response.status_code
+        message = _error_message(response, key)
         if status not in _REFUSALS:
-            raise Unavailable(f"{self._who} answered {status} ({said}). {_REMEDIES.get(status, '')}".strip())
+            raise Unavailable(f"{self._endpoint} answered {status} ({message}). {_REMEDIES.get(status, '')}".strip())
         # The same statuses answer a wrong model or size. A text is to blame only if a plain one passes.
         if self._post(["hello"], key, timeout).is_success:
-            raise InvalidInput(f"{self._who} refused a text ({said}).")
+            raise InvalidInput(f"{self._endpoint} refused a text ({message}).")
         raise Unavailable(
-            f"{self._who} answered {status} ({said}). Check EVERWAS_EMBEDDER_MODEL and EVERWAS_EMBEDDER_DIMENSIONS."
+            f"{self._endpoint} answered {status} ({message}). "
+            "Check EVERWAS_EMBEDDER_MODEL and EVERWAS_EMBEDDER_DIMENSIONS."
         )
 
     def _key(self) -> str | None:
@@ -104,7 +109,7 @@ class OpenAIEmbedder:
         except httpx.HTTPError as error:
             # The cause is dropped, as it holds the request and its headers.
             raise Unavailable(
-                f"{self._who} does not answer ({type(error).__name__}). "
+                f"{self._endpoint} does not answer ({type(error).__name__}). "
                 "Check the network and EVERWAS_EMBEDDER_BASE_URL."
             ) from None
 
@@ -112,19 +117,21 @@ class OpenAIEmbedder:
         try:
             items = sorted(_Reply.model_validate_json(response.content).data, key=lambda item: item.index)
         except ValidationError:
-            raise Unavailable(f"{self._who} did not reply with embeddings. Check EVERWAS_EMBEDDER_BASE_URL.") from None
+            raise Unavailable(
+                f"{self._endpoint} did not reply with embeddings. Check EVERWAS_EMBEDDER_BASE_URL."
+            ) from None
         if [item.index for item in items] != list(range(count)):
-            raise Unavailable(f"{self._who} did not reply with one embedding for each of {count} texts.")
-        length = self._length or len(items[0].embedding)
+            raise Unavailable(f"{self._endpoint} did not reply with one embedding for each of {count} texts.")
+        length = self._vector_length or len(items[0].embedding)
         for item in items:
             if not any(item.embedding):
-                raise Unavailable(f"{self._who} replied with an empty embedding.")
+                raise Unavailable(f"{self._endpoint} replied with an empty embedding.")
             if len(item.embedding) != length:
                 raise Unavailable(
-                    f"{self._who} gave {len(item.embedding)} dimensions where {length} were expected. "
+                    f"{self._endpoint} gave {len(item.embedding)} dimensions where {length} were expected. "
                     "Check EVERWAS_EMBEDDER_DIMENSIONS."
                 )
-        self._length = length
+        self._vector_length = length
         return [item.embedding for item in items]
 
 
@@ -145,7 +152,8 @@ def _embeddings_url(base_url: str) -> httpx.URL:
 def _batches(texts: Sequence[str]) -> Iterator[list[str]]:
     batch: list[str] = []
     for text in texts:
-        if batch and (len(batch) == _TEXTS_A_REQUEST or sum(map(len, batch)) + len(text) > _CHARACTERS_A_REQUEST):
+        is_full = len(batch) == _TEXTS_PER_REQUEST or sum(map(len, batch)) + len(text) > _CHARACTERS_PER_REQUEST
+        if batch and is_full:
             yield batch
             batch = []
         batch.append(text)
@@ -153,15 +161,15 @@ def _batches(texts: Sequence[str]) -> Iterator[list[str]]:
         yield batch
 
 
-def _complaint(response: httpx.Response, key: str | None) -> str:
+def _error_message(response: httpx.Response, key: str | None) -> str:
     """What the endpoint said, on one line, less every word that shares a stretch with the key."""
     try:
         error = response.json()["error"]
-        said = str(error["message"] if isinstance(error, dict) else error)
+        message = str(error["message"] if isinstance(error, dict) else error)
     except (ValueError, KeyError, TypeError):
-        said = httpx.codes.get_reason_phrase(response.status_code)
+        message = httpx.codes.get_reason_phrase(response.status_code)
     # Endpoints echo keys whole, cut short, or as their ends around a mask.
     stretches = {key[start : start + 6] for start in range(max(1, len(key) - 5))} if key else set()
-    words = "".join(c if c.isprintable() else " " for c in said[:1000]).split()
-    hidden = ["[key]" if "***" in word or any(s in word for s in stretches) else word for word in words]
+    words = "".join(char if char.isprintable() else " " for char in message[:1000]).split()
+    hidden = ["[key]" if "***" in word or any(part in word for part in stretches) else word for word in words]
     return " ".join(hidden)[:300].rstrip(".")

@@ -12,12 +12,8 @@ class SentenceTransformerEmbedder:
     def __init__(self, model: str) -> None:
         if not model.strip():
             raise InvalidInput("The sentence-transformers embedder needs a model. Set EVERWAS_EMBEDDER_MODEL.")
-        self._name = f"sentence-transformers:{model}"
+        self.name = f"sentence-transformers:{model}"
         self._model = LazyModel("SentenceTransformer", model, "EVERWAS_EMBEDDER_MODEL")
-
-    @property
-    def name(self) -> str:
-        return self._name
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> list[list[float]]:
         if not texts:
