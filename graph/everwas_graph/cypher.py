@@ -1,4 +1,7 @@
-"""Pieces of Cypher that many statements share: the two time axes, and the maps that become models."""
+"""Pieces of Cypher that many statements share: conditions on the two time axes, and the maps that become models.
+
+The pieces use `$as_of`, `$known_at` and `$retired`, which every handle binds. `variable` names a node or an edge.
+"""
 
 import json
 from collections.abc import Iterable
@@ -10,9 +13,6 @@ from everwas.models.entities import Entity, Relation
 from everwas.models.memories import Memory
 from everwas.models.records import Record
 from everwas_graph.database import Row
-
-# Cypher for the two time axes. Every handle binds `$as_of`, `$known_at` and `$retired`.
-
 
 END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
@@ -28,6 +28,7 @@ def believed(variable: str) -> str:
 
 
 def ended(variable: str) -> str:
+    """A condition: its validity had ended by the moment."""
     return f"({variable}.valid_to IS NOT NULL AND {variable}.valid_to <= {_VALID_AT})"
 
 
@@ -56,39 +57,25 @@ def record_holds(variable: str) -> str:
     return f"any(state IN [{version_at(variable)}] WHERE {holds('state')})"
 
 
-def naming(edge: str) -> str:
+def was_edge(edge: str) -> str:
     """A condition on an edge `m`, matched as `edge|MENTIONED`: it was such an edge at the time."""
     return f"coalesce(m.edge, type(m)) = '{edge}' AND {believed('m')}"
 
 
-# How nodes and edges become models: a Cypher map for each, and the function that reads it.
-
-
 def projection(variable: str, model: type[BaseModel], *, skip: Iterable[str] = (), **computed: str) -> str:
-    """A map with the model's fields. Times travel as text, which decodes many times faster."""
+    """A map of the model's fields. Each is the property of its name, unless it is `computed` by an expression."""
     fields = _fields(variable, model, skip, computed)
     return "{" + ", ".join(f"`{name}`: {value}" for name, value in fields.items()) + "}"
 
 
-def _fields(variable: str, model: type[BaseModel], skip: Iterable[str], computed: dict[str, str]) -> dict[str, str]:
-    fields = dict.fromkeys((name for name in model.model_fields if name not in skip), "") | computed
-    if "retracted_at" in fields:
-        # Nobody knew then that it would be retracted.
-        retracted = f"{variable}.retracted_at"
-        fields["retracted_at"] = f"toString(CASE WHEN {retracted} > $known_at THEN null ELSE {retracted} END)"
-    for name in fields:
-        is_time = name.endswith("_at") or name.startswith("valid_")
-        fields[name] = fields[name] or (f"toString({variable}.{name})" if is_time else f"{variable}.{name}")
-    return fields
-
-
 def decode_row(row: Row) -> Row:
-    """A projected map, ready for its model. Metadata may nest, so it is stored as JSON."""
+    """A projected map as its model's fields: with no nulls, and with its metadata, which is stored as JSON, parsed."""
     fields = {name: value for name, value in row.items() if value is not None}
     return fields | {"metadata": json.loads(fields.get("metadata", "{}"))}
 
 
 def to_time(text: str) -> datetime:
+    """A time that Cypher sent as text, in UTC."""
     return datetime.fromisoformat(text).astimezone(UTC)
 
 
@@ -101,39 +88,39 @@ def to_record(row: Row) -> Record:
 
 
 def record_map(variable: str) -> str:
+    """A map that `to_record` reads."""
     return projection(variable, Record, document_id=_document_id(variable))
 
 
 def record_values(variable: str) -> str:
     """Like `record_map` without the keys, which are half of what many records cost to send."""
-    return f"[{', '.join(_fields(variable, Record, (), {'document_id': _document_id(variable)}).values())}]"
+    fields = _fields(variable, Record, (), {"document_id": _document_id(variable)})
+    return f"[{', '.join(fields.values())}]"
 
 
 def record_from_values(values: Iterable[object]) -> Record:
+    """Read what `record_values` gives."""
     return to_record(dict(zip(Record.model_fields, values, strict=True)))
 
 
-def _document_id(variable: str) -> str:
-    return f"CASE {variable}.type WHEN 'chunk' THEN {variable}.parent END"
-
-
-def mentioning(entity: str) -> str:
-    """A pattern: the records that name the entity and hold at the moment."""
-    return f"MATCH ({entity})<-[m:MENTIONS|MENTIONED]-(r) WHERE {naming('MENTIONS')} AND {record_holds('r')}"
+def match_mentions(entity: str) -> str:
+    """A MATCH of the records `r` that name the entity and hold at the moment."""
+    return f"MATCH ({entity})<-[m:MENTIONS|MENTIONED]-(r) WHERE {was_edge('MENTIONS')} AND {record_holds('r')}"
 
 
 def entity_map(variable: str, *, past: bool = False) -> str:
-    """Counting mentions at another time than now takes a look at each."""
+    """A map of an `Entity`'s fields. Counting mentions in the `past` takes a look at each."""
     return projection(
         variable,
         Entity,
         aliases=f"COLLECT {{ MATCH ({variable})<-[:ALIAS_OF]-(alias) WHERE alias.key <> {variable}.key "
         f"AND ($known_at IS NULL OR alias.recorded_at <= $known_at) RETURN alias.name ORDER BY alias.key }}",
-        mentions=f"COUNT {{ {mentioning(variable)} }}" if past else f"COUNT {{ ({variable})<-[:MENTIONS]-() }}",
+        mentions=f"COUNT {{ {match_mentions(variable)} }}" if past else f"COUNT {{ ({variable})<-[:MENTIONS]-() }}",
     )
 
 
 def relation_map(variable: str) -> str:
+    """A map of a `Relation`'s fields, for a FACT edge."""
     return projection(
         variable,
         Relation,
@@ -142,3 +129,23 @@ def relation_map(variable: str) -> str:
         object=f"endNode({variable}).name",
         object_id=f"endNode({variable}).id",
     )
+
+
+def _fields(variable: str, model: type[BaseModel], skip: Iterable[str], computed: dict[str, str]) -> dict[str, str]:
+    """The expression for each of a model's fields."""
+    fields = {name: _property(variable, name) for name in model.model_fields if name not in skip} | computed
+    if "retracted_at" in fields:
+        # Nobody knew then that it would be retracted.
+        retracted = f"{variable}.retracted_at"
+        fields["retracted_at"] = f"toString(CASE WHEN {retracted} > $known_at THEN null ELSE {retracted} END)"
+    return fields
+
+
+def _property(variable: str, name: str) -> str:
+    # Times travel as text, which decodes many times faster.
+    is_time = name.endswith("_at") or name.startswith("valid_")
+    return f"toString({variable}.{name})" if is_time else f"{variable}.{name}"
+
+
+def _document_id(variable: str) -> str:
+    return f"CASE {variable}.type WHEN 'chunk' THEN {variable}.parent END"

@@ -1,4 +1,11 @@
-"""The outbox: jobs are enqueued in the transaction of their record, and leased by workers."""
+"""The job queue, an outbox: jobs are enqueued in the transaction of their record, and leased by workers.
+
+- There is at most one job for a record and step. A further write raises its revision, so whoever holds the job
+  cannot clear it, and it is done again.
+- After three attempts a job counts as failed, and waits for a retry. If the cause was an outage it also goes on
+  trying by itself, at most two minutes apart.
+- A process that starts again frees its own leases at once. Those of any other run out when it stops renewing them.
+"""
 
 import secrets
 from collections.abc import Callable, Iterable, Sequence
@@ -9,14 +16,10 @@ from everwas_graph import scopes
 from everwas_graph.database import Database
 from everwas_graph.handles import Reader, Transaction, Writer, within
 
-# The work still owed for a record, written in the same transaction as the record.
-#
-# There is at most one job for a record and step. A further write raises its revision, so whoever holds
-# the job cannot clear it, and it is done again.
-
-
 StepName = Literal["index", "link", "judge", "sort", "enrich", "settle", "distil"]
 Priority = Literal["live", "bulk", "rebuild"]
+
+_MOST_LIVE_RECORDS = 16
 
 FAILED_AFTER = 3
 """Attempts after which a job counts as failed rather than pending."""
@@ -33,7 +36,7 @@ SET j.revision = coalesce(j.revision, 0) + 1, j.scope = $scope, {RESET_ATTEMPTS}
     j.queue = coalesce(CASE $priority WHEN 'rebuild' THEN j.queue END, step + ':' + $priority)
 """
 
-UNOWED = """
+WITHOUT_JOB = """
 UNWIND $ids AS id
 WITH id WHERE NOT EXISTS { (:Job {owner: $owner, record: id, step: $step}) }
 RETURN collect(id) AS ids
@@ -64,63 +67,12 @@ SET j.revision = j.revision + 1, {RESET_ATTEMPTS}
 RETURN count(j) AS retried
 """
 
-ATTEMPTS = """
+UNFINISHED_STEPS = """
 UNWIND $ids AS id
 UNWIND $steps AS step
 MATCH (j:Job {owner: $owner, record: id, step: step})
 RETURN step, min(j.attempts) AS attempts
 """
-
-
-class Backlog(NamedTuple):
-    pending: int
-    failed: int
-    errors: list[str]
-    scopes: list[str]
-    """Those with failed work."""
-    unindexed: int
-    """Records whose `index` step has failed."""
-
-
-def enqueue(tx: Transaction, ids: Sequence[str], steps: Sequence[StepName], priority: Priority) -> None:
-    if ids:
-        tx.rows(ENQUEUE, ids=list(ids), steps=list(steps), priority=priority)
-        tx.queues.update(f"{step}:{priority}" for step in steps)
-
-
-def unowed(reader: Reader, ids: Sequence[str], step: StepName) -> list[str]:
-    """Those of the records that have no job for this step."""
-    return list(reader.rows(UNOWED, ids=list(ids), step=step)[0]["ids"])
-
-
-def cancel(tx: Transaction, ids: Sequence[str], steps: Sequence[StepName]) -> None:
-    tx.rows(CANCEL, ids=list(ids), steps=list(steps))
-
-
-def backlog(reader: Reader) -> Backlog:
-    return Backlog(**reader.rows(BACKLOG)[0])
-
-
-def any_pending(reader: Reader) -> bool:
-    return bool(reader.rows(ANY_PENDING))
-
-
-def retry_failed(tx: Transaction) -> int:
-    return int(tx.rows(RETRY)[0]["retried"])
-
-
-def unfinished_steps(reader: Reader, ids: Sequence[str], steps: Sequence[StepName]) -> dict[StepName, int]:
-    """Those of the steps that are still owed for any of the records, each with its fewest failed attempts."""
-    return {row["step"]: row["attempts"] for row in reader.rows(ATTEMPTS, ids=list(ids), steps=list(steps))}
-
-
-def priority_for(records: int) -> Priority:
-    """Someone is likely waiting on a small write, so it does not queue behind large ones."""
-    return "live" if records <= 16 else "bulk"
-
-
-# The workers' side of the outbox. It spans owners, so no request is ever given it.
-
 
 # The first SET takes the job's lock; only then is it safe to see whether it is still free.
 TAKE = """
@@ -157,11 +109,11 @@ RETURN held, EXISTS {{
 
 FAIL = f"""
 {_HELD}
-WITH j, CASE WHEN $final THEN {FAILED_AFTER} ELSE j.attempts + 1 END AS attempts
+WITH j, CASE WHEN $is_final THEN {FAILED_AFTER} ELSE j.attempts + 1 END AS attempts
 SET j.lease = null, j.holder = null, j.attempts = attempts, j.error = $error,
     j.due = CASE
         WHEN attempts < {FAILED_AFTER} THEN timestamp() + 1000 * attempts
-        WHEN $passing THEN timestamp() + 5000 * CASE WHEN attempts < 24 THEN attempts ELSE 24 END
+        WHEN $is_outage THEN timestamp() + 5000 * CASE WHEN attempts < 24 THEN attempts ELSE 24 END
     END
 """
 
@@ -179,6 +131,8 @@ MATCH (j:Job {holder: $holder}) SET j.lease = null, j.holder = null, j.due = tim
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """A step to do for a record, as a worker has leased it."""
+
     owner: str
     scope: str
     record: str
@@ -187,16 +141,32 @@ class Job:
     lease: str
 
 
+class Backlog(NamedTuple):
+    """The jobs of some scopes that are not done."""
+
+    pending: int
+    failed: int
+    errors: list[str]
+    scopes: list[str]
+    """Those with failed work."""
+    unindexed: int
+    """Records whose `index` step has failed."""
+
+
 class Leases:
-    """Hands out jobs to one process. `holder` stays the same when that process is started again."""
+    """Hands out jobs to one process. It spans owners, so no request is ever given it."""
 
     def __init__(self, database: Database, holder: str, seconds: float = 60) -> None:
-        self._database, self._holder, self._millis = database, holder, int(seconds * 1000)
+        """`holder` stays the same when the process is started again. A lease lasts `seconds` unless it is renewed."""
         self.seconds = seconds
+        self._database = database
+        self._holder = holder
+        self._millis = int(seconds * 1000)
 
     def take(self, step: StepName, priority: Priority, limit: int) -> list[Job]:
+        """Lease up to `limit` of a queue's jobs that are due, all under one new lease."""
         lease = {"lease": secrets.token_hex(8), "holder": self._holder, "millis": self._millis}
-        rows = self._database.write(TAKE, lease | {"queue": f"{step}:{priority}", "limit": limit})
+        rows = self._database.write(TAKE, lease | {"queue": queue_name(step, priority), "limit": limit})
         return [Job(**row) for row in rows]
 
     def renew(self, leases: Sequence[str]) -> None:
@@ -207,6 +177,7 @@ class Leases:
         return [row["queue"] for row in self._database.read(DUE, {"queues": list(queues)})]
 
     def listen(self, on_enqueued: Callable[[Iterable[str]], None]) -> None:
+        """Have this called with the names of the queues that a write of this process adds to, once it commits."""
         self._database.on_enqueued = on_enqueued
 
     def release_all(self) -> None:
@@ -214,7 +185,51 @@ class Leases:
         self._database.write(RELEASE, {"holder": self._holder})
 
     def writer(self, job: Job) -> Writer:
+        """A writer for the job's scope."""
         return Writer(self._database, job.owner, job.scope)
+
+
+def queue_name(step: StepName, priority: Priority) -> str:
+    return f"{step}:{priority}"
+
+
+def enqueue(tx: Transaction, ids: Sequence[str], steps: Sequence[StepName], priority: Priority) -> None:
+    """Add a job for each record and step, or have the one that exists done again."""
+    if ids:
+        tx.rows(ENQUEUE, ids=list(ids), steps=list(steps), priority=priority)
+        tx.queues.update(queue_name(step, priority) for step in steps)
+
+
+def without_job(reader: Reader, ids: Sequence[str], step: StepName) -> list[str]:
+    """Those of the records that have no job for this step."""
+    return list(reader.rows(WITHOUT_JOB, ids=list(ids), step=step)[0]["ids"])
+
+
+def cancel(tx: Transaction, ids: Sequence[str], steps: Sequence[StepName]) -> None:
+    tx.rows(CANCEL, ids=list(ids), steps=list(steps))
+
+
+def backlog(reader: Reader) -> Backlog:
+    return Backlog(**reader.rows(BACKLOG)[0])
+
+
+def any_pending(reader: Reader) -> bool:
+    return bool(reader.rows(ANY_PENDING))
+
+
+def retry_failed(tx: Transaction) -> int:
+    """Give the scope's failed jobs fresh attempts, and return how many there are."""
+    return int(tx.rows(RETRY)[0]["retried"])
+
+
+def unfinished_steps(reader: Reader, ids: Sequence[str], steps: Sequence[StepName]) -> dict[StepName, int]:
+    """Those of the steps that any of the records has a job for, each with its fewest failed attempts."""
+    return {row["step"]: row["attempts"] for row in reader.rows(UNFINISHED_STEPS, ids=list(ids), steps=list(steps))}
+
+
+def priority_for(records: int) -> Priority:
+    """The priority for a write of this many records. Someone is likely to be waiting on a small one."""
+    return "live" if records <= _MOST_LIVE_RECORDS else "bulk"
 
 
 def clear(tx: Transaction, jobs: Sequence[Job]) -> None:
@@ -227,9 +242,6 @@ def clear(tx: Transaction, jobs: Sequence[Job]) -> None:
         scopes.drop_if_empty(tx)
 
 
-def fail(tx: Transaction, jobs: Sequence[Job], error: str, *, passing: bool, final: bool = False) -> None:
-    """Count an attempt. After a passing fault, such as an outage, the jobs are tried again indefinitely.
-
-    After a `final` one they wait for a retry at once.
-    """
-    tx.rows(FAIL, jobs=[asdict(job) for job in jobs], error=error, passing=passing, final=final)
+def fail(tx: Transaction, jobs: Sequence[Job], error: str, *, is_outage: bool, is_final: bool) -> None:
+    """Count a failed attempt. After an outage the jobs are tried indefinitely; after a final one, only on a retry."""
+    tx.rows(FAIL, jobs=[asdict(job) for job in jobs], error=error, is_outage=is_outage, is_final=is_final)

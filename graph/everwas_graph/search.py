@@ -1,4 +1,10 @@
-"""What a search asks of the graph. Walks go hop by hop, with a limit at every node, so hubs cost little."""
+"""What a search asks of the graph: the names in a query, one hop from some records, and what surrounds the hits.
+
+A hop has a limit at every node, so hubs cost little. Each of those statements has a form for the present and a
+slower one for the past, and is a dict keyed by `moment.past`.
+
+Neo4j's own text index is here too. It finds earlier wordings, and stands in while the vector index is down.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -9,39 +15,41 @@ from everwas_graph.cypher import (
     believed,
     entity_map,
     holds,
-    naming,
     record_holds,
     record_map,
     relation_map,
     to_record,
     version_at,
+    was_edge,
 )
 from everwas_graph.handles import Reader, space, visible, within
 from everwas_graph.verdicts import FOLLOWED
 
+_MAX_CLAUSES = 400
+"""Of words, and of scopes, in a Lucene query."""
 
-def _edge(pattern: str, edge: str, past: bool) -> str:
+
+def _match_edge(pattern: str, edge: str, past: bool) -> str:
     """A MATCH of a MENTIONS or ABOUT edge, up to its WHERE. Only the past needs a look at each edge."""
     if past:
-        return f"MATCH {pattern.format(f'm:{edge}|MENTIONED')} WHERE {naming(edge)}"
+        return f"MATCH {pattern.format(f'm:{edge}|MENTIONED')} WHERE {was_edge(edge)}"
     return f"MATCH {pattern.format(f':{edge}')} WHERE true"
 
 
-def _records(edge: str, past: bool) -> str:
-    """The records `r` with such an edge to the entity `e`."""
+def _match_records(edge: str, past: bool) -> str:
+    """A MATCH of the valid records `r` that have such an edge to the entity `e`."""
     valid = record_holds("r") if past else "($retired OR r.superseded_by IS NULL)"
-    return f"{_edge('(e)<-[{}]-(r)', edge, past)} AND {valid}"
+    return f"{_match_edge('(e)<-[{}]-(r)', edge, past)} AND {valid}"
 
 
-def _about(past: bool) -> str:
-    return f"COLLECT {{ {_records('ABOUT', past)} RETURN r.id LIMIT $per_node }}"
+def _ids_about(past: bool) -> str:
+    return f"COLLECT {{ {_match_records('ABOUT', past)} RETURN r.id LIMIT $per_node }}"
 
 
-def _mentions(past: bool) -> str:
+def _mention_count(past: bool) -> str:
     return f"COUNT {{ (e)<-[:MENTIONS{'|MENTIONED' * past}]-() }}"
 
 
-# Each statement has a form for the present and one for the past.
 NAMES = {
     past: f"""
 CALL () {{
@@ -56,7 +64,7 @@ CALL () {{
     }}
     WITH e, n WHERE $words CONTAINS n.key
     WITH e, n LIMIT 500
-    RETURN collect([n.key, n.name, e.id, {_mentions(past)}, {_about(past)}]) AS entities
+    RETURN collect([n.key, n.name, e.id, {_mention_count(past)}, {_ids_about(past)}]) AS entities
 }}
 RETURN entities, COLLECT {{
     UNWIND $heads AS head
@@ -73,19 +81,19 @@ UNWIND $seeds AS seed
 MATCH (s:Record {{owner: $owner, id: seed}}) WHERE {visible("s")} AND {record_holds("s") if past else holds("s")}
 RETURN seed, coalesce(s.title, '') AS title, s.text AS text,
 COLLECT {{
-    {_edge("(s)-[{}]->(e)", "MENTIONS", past)}
-    WITH e, {_mentions(past)} AS mentions WHERE mentions > 1
+    {_match_edge("(s)-[{}]->(e)", "MENTIONS", past)}
+    WITH e, {_mention_count(past)} AS mentions WHERE mentions > 1
     WITH e, mentions ORDER BY mentions LIMIT $per_node
-    RETURN [e.id, e.name, mentions, {_about(past)}, COLLECT {{
+    RETURN [e.id, e.name, mentions, {_ids_about(past)}, COLLECT {{
         WITH e, mentions WHERE mentions <= $hub
-        {_records("MENTIONS", past)} RETURN r.id
+        {_match_records("MENTIONS", past)} RETURN r.id
     }}]
 }} AS entities,
 COLLECT {{
-    {_edge("(s)-[{}]->(subject)", "ABOUT", past)} AND COUNT {{ (subject)-[:FACT]-() }} <= 10 * $hub
+    {_match_edge("(s)-[{}]->(subject)", "ABOUT", past)} AND COUNT {{ (subject)-[:FACT]-() }} <= 10 * $hub
     MATCH (subject)-[f:FACT]-(e) WHERE {holds("f")} AND f.source <> seed
-    WITH subject, f, e, {_about(past)} AS about WHERE about <> []
-    RETURN [subject.id, subject.name, f.predicate, endNode(f) = subject, e.id, e.name, {_mentions(past)}, about]
+    WITH subject, f, e, {_ids_about(past)} AS about WHERE about <> []
+    RETURN [subject.id, subject.name, f.predicate, endNode(f) = subject, e.id, e.name, {_mention_count(past)}, about]
     LIMIT $per_node
 }} AS facts,
 COLLECT {{
@@ -111,7 +119,7 @@ SURROUNDINGS = {
 CALL () {{
     UNWIND range(0, size($ids) - 1) AS rank
     MATCH (r:Record {{owner: $owner, id: $ids[rank]}}) WHERE {visible("r")}
-    {_edge("(r)-[{}]->(e)", "MENTIONS", past)}
+    {_match_edge("(r)-[{}]->(e)", "MENTIONS", past)}
     WITH e, sum(1.0 / (2 + rank)) AS weight ORDER BY weight DESC, e.name LIMIT $limit
     RETURN collect(e) AS named
 }}
@@ -124,8 +132,8 @@ COLLECT {{
 COLLECT {{
     CALL (named) {{
         UNWIND named AS e
-        WITH e, {_mentions(past)} AS mentions WHERE mentions <= $hub
-        {_edge("(e)<-[{}]-(r:Memory)", "MENTIONS", past)}
+        WITH e, {_mention_count(past)} AS mentions WHERE mentions <= $hub
+        {_match_edge("(e)<-[{}]-(r:Memory)", "MENTIONS", past)}
         RETURN r, 1.0 / mentions AS weight
         UNION ALL
         UNWIND $ids AS id
@@ -141,6 +149,18 @@ COLLECT {{
     for past in (False, True)
 }
 
+FULLTEXT_SEARCH = f"""
+CALL db.index.fulltext.queryNodes('everwas_record_text', $query, {{limit: 2000}}) YIELD node AS r, score
+WHERE r.owner = $owner AND {visible("r")} AND r.searchable AND {record_holds("r")}
+RETURN r.id AS id, score LIMIT $limit
+"""
+
+EARLIER_WORDINGS = f"""
+CALL db.index.fulltext.queryNodes('everwas_earlier_text', $query, {{limit: 2000}}) YIELD node AS v, score
+WHERE v.owner = $owner AND {visible("v")} AND {holds("v")} AND EXISTS {{ (r)-[:WAS]->(v) WHERE r.text <> v.text }}
+RETURN v.id AS id, score LIMIT $limit
+"""
+
 
 class NamedEntity(NamedTuple):
     """An entity, under one of its names."""
@@ -154,6 +174,8 @@ class NamedEntity(NamedTuple):
 
 
 class ViaEntity(NamedTuple):
+    """Through an entity that the seed names, to the records that are about it or mention it."""
+
     id: str
     name: str
     mentions: int
@@ -176,14 +198,18 @@ class ViaFact(NamedTuple):
 
 
 class ViaLink(NamedTuple):
+    """Along a link to or from the seed's document, to the chunks of the other one."""
+
     backwards: bool
     links: int
     """How many links the other document has, either way."""
     chunks: list[str]
 
 
-class ViaTie(NamedTuple):
-    edge: str
+class ViaEdge(NamedTuple):
+    """Straight to another record, as along a link between two memories."""
+
+    type: str
     backwards: bool
     weight: float
     id: str
@@ -198,10 +224,12 @@ class Hop(NamedTuple):
     entities: list[ViaEntity]
     facts: list[ViaFact]
     links: list[ViaLink]
-    ties: list[ViaTie]
+    edges: list[ViaEdge]
 
 
 class Surroundings(NamedTuple):
+    """What a reply has beside its hits."""
+
     entities: list[Entity]
     relations: list[Relation]
     memories: list[Record]
@@ -211,57 +239,41 @@ def find_names(
     reader: Reader, heads: Iterable[str], words: str, per_node: int
 ) -> tuple[list[NamedEntity], list[list[str]]]:
     """The entities, and the speakers as (key, name), whose names may be among a query's normalised words."""
-    row = reader.rows(NAMES[reader.selection.moment.past], heads=list(heads), words=words, per_node=per_node)[0]
-    return [NamedEntity(*each) for each in row["entities"]], row["speakers"]
+    (row,) = reader.rows(NAMES[reader.selection.moment.past], heads=list(heads), words=words, per_node=per_node)
+    return [NamedEntity(*values) for values in row["entities"]], row["speakers"]
 
 
 def one_hop(reader: Reader, seeds: Sequence[str], *, hub: int, per_node: int) -> list[Hop]:
+    """What lies one hop from each seed that holds. An entity with more mentions than `hub` is a hub."""
+    rows = reader.rows(HOP[reader.selection.moment.past], seeds=list(seeds), hub=hub, per_node=per_node)
     return [
         Hop(
-            row["seed"],
-            row["title"],
-            row["text"],
-            [ViaEntity(*each) for each in row["entities"]],
-            [ViaFact(*each) for each in row["facts"]],
-            [ViaLink(*each) for each in row["documents"]],
-            [ViaTie(*each) for each in row["memories"]],
+            seed=row["seed"],
+            title=row["title"],
+            text=row["text"],
+            entities=[ViaEntity(*values) for values in row["entities"]],
+            facts=[ViaFact(*values) for values in row["facts"]],
+            links=[ViaLink(*values) for values in row["documents"]],
+            edges=[ViaEdge(*values) for values in row["memories"]],
         )
-        for row in reader.rows(HOP[reader.selection.moment.past], seeds=list(seeds), hub=hub, per_node=per_node)
+        for row in rows
     ]
 
 
 def surroundings(reader: Reader, ids: Sequence[str], *, limit: int, memories: int, hub: int) -> Surroundings:
     """The entities that the hits name, the facts that they state, and other memories about those entities."""
-    row = reader.rows(
-        SURROUNDINGS[reader.selection.moment.past], ids=list(ids), limit=limit, memories=memories, hub=hub
-    )[0]
+    statement = SURROUNDINGS[reader.selection.moment.past]
+    (row,) = reader.rows(statement, ids=list(ids), limit=limit, memories=memories, hub=hub)
     return Surroundings(
-        [Entity(**each) for each in row["entities"]],
-        [Relation(**each) for each in row["relations"]],
-        [to_record(each) for each in row["memories"]],
+        entities=[Entity(**fields) for fields in row["entities"]],
+        relations=[Relation(**fields) for fields in row["relations"]],
+        memories=[to_record(fields) for fields in row["memories"]],
     )
 
 
-# Neo4j's own text index. It finds earlier mentions of a new name, and stands in while Qdrant is down.
-
-
-_MAX_CLAUSES = 400
-
-FULLTEXT_SEARCH = f"""
-CALL db.index.fulltext.queryNodes('everwas_record_text', $query, {{limit: 2000}}) YIELD node AS r, score
-WHERE r.owner = $owner AND {visible("r")} AND r.searchable AND {record_holds("r")}
-RETURN r.id AS id, score LIMIT $limit
-"""
-
-EARLIER = f"""
-CALL db.index.fulltext.queryNodes('everwas_earlier_text', $query, {{limit: 2000}}) YIELD node AS v, score
-WHERE v.owner = $owner AND {visible("v")} AND {holds("v")} AND EXISTS {{ (r)-[:WAS]->(v) WHERE r.text <> v.text }}
-RETURN v.id AS id, score LIMIT $limit
-"""
-
-
 def lucene_query(spaces: Sequence[str], phrases: Sequence[str]) -> str:
-    """A Lucene query. Inside quotes only a quote and a backslash have a meaning, so those are dropped."""
+    """A Lucene query for any of the phrases, in any of the spaces that `handles.space` names."""
+    # Inside quotes only a quote and a backslash have a meaning, so those are dropped.
     quoted = " ".join('"' + phrase.replace("\\", " ").replace('"', " ") + '"' for phrase in phrases)
     return f"+text:({quoted}) +space:({' '.join(spaces)})"
 
@@ -273,9 +285,9 @@ def fulltext_search(reader: Reader, words: Sequence[str], limit: int, *, earlier
     """
     if not words:
         return {}
-    owner, scopes = reader.selection.owner, reader.selection.scopes or ()
+    owner = reader.selection.owner
+    scopes = reader.selection.scopes or ()
     spaces = [space(owner, scope) for scope in scopes] if 0 < len(scopes) <= _MAX_CLAUSES else [space(owner)]
-    rows = reader.rows(
-        EARLIER if earlier else FULLTEXT_SEARCH, query=lucene_query(spaces, words[:_MAX_CLAUSES]), limit=limit
-    )
+    query = lucene_query(spaces, words[:_MAX_CLAUSES])
+    rows = reader.rows(EARLIER_WORDINGS if earlier else FULLTEXT_SEARCH, query=query, limit=limit)
     return {row["id"]: row["score"] for row in rows}

@@ -1,7 +1,6 @@
 """A search's reply in the two forms that spare tokens: text for a prompt, and an index of one-liners."""
 
 import re
-from collections.abc import Sequence
 
 from everwas.days import local_day
 from everwas.models.records import Record
@@ -21,21 +20,19 @@ def escape_tags(text: str) -> str:
 
 
 def one_line(text: str, characters: int = _LINE_CHARACTERS) -> str:
+    """The text on one line, cut to this many characters with an ellipsis."""
     line = " ".join(text[: 20 * characters].split())
     return line if len(line) <= characters else line[: characters - 1].rstrip() + "…"
 
 
 def short_name(record: Record) -> str:
+    """A few words to know a record by."""
     return one_line(record.title or record.text, 60)
 
 
 def code_place(record: Record) -> str:
-    """Such as `src/cart.py:10-24 Cart.total`."""
+    """Where a chunk of code is, such as `src/cart.py:10-24 Cart.total`."""
     return one_line(f"{record.source_id}:{record.start_line}-{record.end_line} {record.symbol or ''}", 1200)
-
-
-def missing_note(files: Sequence[str]) -> str:
-    return one_line(f"no longer in the code: {', '.join(files)}", 300)
 
 
 def labelled_text(record: Record) -> str:
@@ -50,28 +47,15 @@ def source_line(record: Record, utc_offset: int) -> str:
     """Where a record comes from, and when. Days are its writer's, else the reader's, whose offset is given."""
     if record.type == "code":
         return f"code, {one_line(record.collection or '')}, {code_place(record)}"
-    if record.type == "chunk":
-        source = " > ".join(dict.fromkeys([record.title or record.source_id or "", *record.headings]))
-    else:
-        source = record.author if record.role in (None, "user") else f"{record.author} ({record.role})"
-    day = record.occurred_at or (None if record.type == "chunk" else record.valid_from)
-    parts = [record.type, one_line(source), *([str(local_day(day, record.utc_offset, utc_offset))] if day else [])]
-    zone = record.utc_offset or utc_offset
-    if record.valid_to:
-        parts.append(f"held until {local_day(record.valid_to, default=zone)}")
-    elif isinstance(record, Hit) and (fact := next(iter(record.outdated), None)) and fact.valid_to:
-        stated = one_line(f"{fact.subject} {fact.predicate} {fact.object}")
-        parts.append(f"outdated: {stated} held until {local_day(fact.valid_to, default=zone)}")
-    if record.weakened:
-        parts.append(f"deprecated: {one_line(record.weakened)}")
-    if record.archived_at:
-        parts.append("archived")
-    if isinstance(record, Hit) and record.missing_files:
-        parts.append(missing_note(record.missing_files))
-    return ", ".join(parts)
+    parts = [record.type, one_line(_source(record))]
+    # When a chunk was stored says nothing of when it was written.
+    if day := record.occurred_at or (None if record.type == "chunk" else record.valid_from):
+        parts.append(str(local_day(day, record.utc_offset, utc_offset)))
+    return ", ".join(parts + _warnings(record, record.utc_offset or utc_offset))
 
 
 def index_line(hit: Hit) -> IndexLine:
+    """A hit as a line of an index."""
     return IndexLine(
         id=hit.id,
         type=hit.type,
@@ -97,26 +81,54 @@ def as_text(reply: SearchReply, max_tokens: int, utc_offset: int = 0) -> SearchR
         if budget.add_record(f"[{len(hits) + 1}]", hit):
             hits.append(hit)
     shown = {hit.id for hit in hits}
-    facts = {(r.subject, r.predicate, r.object): r for r in reply.relations if r.source in shown}
-    relations = [r for fact, r in facts.items() if budget.add("Fact: " + one_line(" ".join(fact), 500))]
+    facts = {(fact.subject, fact.predicate, fact.object): fact for fact in reply.relations if fact.source in shown}
+    relations = [fact for words, fact in facts.items() if budget.add("Fact: " + one_line(" ".join(words), 500))]
     memories = [memory for memory in reply.memories if budget.add_record("[related]", memory)]
     text = "\n".join([_OPEN, *budget.lines, _CLOSE]) if budget.lines else ""
     fitted = {"hits": hits, "relations": relations, "memories": memories}
     return reply.model_copy(update=fitted | {"text": text, "tokens": estimate_tokens(text)})
 
 
+def _source(record: Record) -> str:
+    if record.type == "chunk":
+        return " > ".join(dict.fromkeys([record.title or record.source_id or "", *record.headings]))
+    return record.author if record.role in (None, "user") else f"{record.author} ({record.role})"
+
+
+def _warnings(record: Record, utc_offset: int) -> list[str]:
+    """The reasons not to take a record as current."""
+    warnings = []
+    outdated = record.outdated[0] if isinstance(record, Hit) and record.outdated else None
+    if record.valid_to:
+        warnings.append(f"held until {local_day(record.valid_to, default=utc_offset)}")
+    elif outdated and outdated.valid_to:
+        fact = one_line(f"{outdated.subject} {outdated.predicate} {outdated.object}")
+        warnings.append(f"outdated: {fact} held until {local_day(outdated.valid_to, default=utc_offset)}")
+    if record.weakened:
+        warnings.append(f"deprecated: {one_line(record.weakened)}")
+    if record.archived_at:
+        warnings.append("archived")
+    if isinstance(record, Hit) and record.missing_files:
+        warnings.append(one_line(f"no longer in the code: {', '.join(record.missing_files)}", 300))
+    return warnings
+
+
 class _Budget:
+    """Collects the lines that fit a number of tokens. Each method returns whether it added anything."""
+
     def __init__(self, tokens: int, utc_offset: int) -> None:
-        self._left, self.lines = tokens, list[str]()
+        self.lines: list[str] = []
+        self._left = tokens
         self._utc_offset = utc_offset
 
     def add(self, line: str) -> bool:
         line = escape_tags(line)
         cost = estimate_tokens(line) + 1
-        if fits := cost <= self._left:
-            self._left -= cost
-            self.lines.append(line)
-        return fits
+        if cost > self._left:
+            return False
+        self._left -= cost
+        self.lines.append(line)
+        return True
 
     def add_record(self, mark: str, record: Record) -> bool:
         """One long record must not crowd out the rest, so it gets at most half of what is left, if that is much."""

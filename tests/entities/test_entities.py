@@ -96,7 +96,8 @@ def test_an_alias_of_two_entities_stands_for_neither(client):
 def test_the_list_of_entities_pages_across_scopes(client, http):
     for scope in "ba":
         put(client, *((name, name, "A page.") for name in ("Zinc", "Argon", "Neon")), scope=scope)
-    seen, params = [], {"limit": 2}
+    seen = []
+    params = {"limit": 2}
     while params.get("cursor", "") is not None:
         reply = http.get("/v1/entities", params=params).json()
         seen += [(each["scope"], each["name"]) for each in reply["entities"]]
@@ -112,7 +113,9 @@ def facts_of(client, id, **when):
 def test_entities_can_be_merged_and_parted_again(client):
     client.assert_fact("Robert Lind", "works_at", "Tolvex")
     client.assert_fact("Bob", "lives_in", "Porto")
-    robert, bob, before = entity(client, "Robert Lind"), entity(client, "Bob"), moment()
+    robert = entity(client, "Robert Lind")
+    bob = entity(client, "Bob")
+    before = moment()
     assert client.merge_entity(bob.id, into=robert.id).aliases == ["Bob"]
     client.assert_fact("Bob", "likes", "Jazz")
     assert facts_of(client, robert.id) == ["Jazz", "Porto", "Tolvex"] and entity(client, "Bob").id == robert.id

@@ -1,9 +1,11 @@
+"""The job queue: leases, revisions, and waiting for a step."""
+
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from everwas.selection import Access
-from everwas_graph import jobs as leases
+from everwas_graph import jobs
 from everwas_graph.handles import Tenant
 from everwas_graph.jobs import Leases
 from everwas_graph.maintenance.instance import ScheduledRun, ScheduleStore
@@ -17,47 +19,49 @@ def writer(spare):
     return Tenant(spare, Access("owner", "name")).writer("s")
 
 
-def owe(writer, *ids, priority="live"):
-    writer.transaction(lambda tx: leases.enqueue(tx, ids, ["index"], priority))
+def enqueue(writer, *ids, priority="live"):
+    writer.transaction(lambda tx: jobs.enqueue(tx, ids, ["index"], priority))
 
 
 def take(queue, priority="live"):
     return queue.take("index", priority, 10)
 
 
-def clear(writer, jobs):
-    writer.transaction(lambda tx: leases.clear(tx, jobs))
-    return leases.backlog(writer.reader()).pending
+def clear(writer, taken):
+    """Finish the jobs, and return how many are then pending."""
+    writer.transaction(lambda tx: jobs.clear(tx, taken))
+    return jobs.backlog(writer.reader()).pending
 
 
 def test_no_job_is_given_to_two_workers(spare, writer):
-    owe(writer, *map(str, range(60)), priority="bulk")
+    enqueue(writer, *map(str, range(60)), priority="bulk")
 
     def drain(name):
-        queue, taken = Leases(spare, name), []
-        while jobs := take(queue, "bulk"):
-            taken += jobs
+        queue = Leases(spare, name)
+        taken = []
+        while batch := take(queue, "bulk"):
+            taken += batch
         return taken
 
     assert take(Leases(spare, "live lane")) == []
     with ThreadPoolExecutor(4) as pool:
-        jobs = [job for taken in pool.map(drain, "abcd") for job in taken] + drain("last")
-    assert sorted(int(job.record) for job in jobs) == list(range(60))
-    assert clear(writer, jobs) == 0
+        all_taken = [job for taken in pool.map(drain, "abcd") for job in taken] + drain("last")
+    assert sorted(int(job.record) for job in all_taken) == list(range(60))
+    assert clear(writer, all_taken) == 0
 
 
 def test_a_write_during_the_work_means_it_is_done_again(spare, writer):
     queue = Leases(spare, "a")
-    owe(writer, "r")
+    enqueue(writer, "r")
     first = take(queue)
-    owe(writer, "r")
+    enqueue(writer, "r")
     assert take(queue) == []
     assert clear(writer, first) == 1
     assert clear(writer, take(queue)) == 0
 
 
 def test_a_worker_that_outlasts_its_lease_has_its_work_done_again(spare, writer):
-    owe(writer, "r")
+    enqueue(writer, "r")
     slow = take(Leases(spare, "slow", seconds=0))
     assert clear(writer, take(Leases(spare, "quick"))) == 0
     assert clear(writer, slow) == 1
@@ -65,7 +69,7 @@ def test_a_worker_that_outlasts_its_lease_has_its_work_done_again(spare, writer)
 
 def test_a_restart_frees_only_its_own_leases(spare, writer):
     for name in ("a", "b"):
-        owe(writer, name)
+        enqueue(writer, name)
         take(Leases(spare, name))
     restarted = Leases(spare, "a")
     restarted.release_all()
@@ -79,20 +83,23 @@ def test_a_tenants_statement_must_name_the_owner(writer):
 
 
 def test_a_run_reports_nothing_for_a_schedule_that_was_replaced_meanwhile(spare):
-    timetable, due = ScheduleStore(spare), ScheduledRun("ana", "nightly", "decay", "{}", "key")
-    timetable.put(due, 24)
-    running = timetable.claim()
-    timetable.delete("ana", "nightly")
-    timetable.put(due, 24)
-    timetable.finish(running, {"archived": 1}, None, again=False)
-    assert timetable.listed("ana", None, 1)[0]["counts"] is None and timetable.claim().name == "nightly"
+    schedules = ScheduleStore(spare)
+    due = ScheduledRun("ana", "nightly", "decay", "{}", "key")
+    schedules.put(due, 24)
+    running = schedules.claim()
+    schedules.delete("ana", "nightly")
+    schedules.put(due, 24)
+    schedules.finish(running, {"archived": 1}, None, again=False)
+    assert schedules.listed("ana", None, 1)[0]["counts"] is None and schedules.claim().name == "nightly"
 
 
 def test_waiting_for_a_large_batch_does_not_ask_after_each_of_its_records(spare, writer, monkeypatch):
-    ids, looks, attempts = [str(n) for n in range(2000)], [], leases.unfinished_steps
-    monkeypatch.setattr(leases, "attempts", lambda *asked: looks.append(1) or attempts(*asked))
-    owe(writer, *ids)
-    one_by_one = Step(lambda *_: None, batch=1)
+    ids = [str(n) for n in range(2000)]
+    looks = []
+    unfinished_steps = jobs.unfinished_steps
+    monkeypatch.setattr(jobs, "unfinished_steps", lambda *asked: looks.append(1) or unfinished_steps(*asked))
+    enqueue(writer, *ids)
+    one_by_one = Step(lambda *_: None, batch_size=1)
     workers = Workers(Leases(spare, "a"), {"index": one_by_one}, one_by_one, bulk=False)
     workers.start()
     try:

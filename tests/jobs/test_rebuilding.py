@@ -15,13 +15,19 @@ from everwas_vectors.embedded import EmbeddedIndex
 from harness import eventually, everwas, found
 from openai_standin import embedding
 
-PUPPY, KITTEN = "The puppy barks at night.", "The kitten sleeps all day."
+PUPPY = "The puppy barks at night."
+KITTEN = "The kitten sleeps all day."
 
 
-def whole(client):
+def is_whole(client):
     eventually(lambda: client.health().status == "ok")
     status = client.wait()
     return status.indexed == status.records and not status.failed
+
+
+def state_once(read, condition):
+    """The first state that `read` gives and that meets the condition."""
+    return eventually(lambda: next(filter(condition, [read()]), None))
 
 
 def test_search_goes_on_with_the_old_model_until_the_new_index_is_whole(configured, endpoint, spare):
@@ -32,7 +38,7 @@ def test_search_goes_on_with_the_old_model_until_the_new_index_is_whole(configur
         assert (found(client, "dog"), client.search("puppy").degraded, client.health().status) == ([], ["dense"], "ok")
         service.stop()
         service.start(embedder="onnx", reindex_hours=24)
-        assert whole(client) and found(client, "dog")[0] == PUPPY
+        assert is_whole(client) and found(client, "dog")[0] == PUPPY
         assert "changed from none to onnx" in service.log.read_text()
         eventually(lambda: spare.read("MATCH (s:Schedule {job: 'reindex'}) WHERE s.counts IS NOT NULL RETURN s.name"))
         assert [(each.name, each.error, bool(each.last_at)) for each in admin.chores()] == [("reindex", None, True)]
@@ -46,14 +52,15 @@ def test_search_goes_on_with_the_old_model_until_the_new_index_is_whole(configur
         service.process.wait()
         endpoint.requests.clear()
         service.start(**endpoint.settings, reindex_batch=2)
-        state, reply = admin.index_state(), client.search("dog")
+        state = admin.index_state()
+        reply = client.search("dog")
         assert state.rebuilding and state.pending >= 7 and "MiniLM" in state.serving and endpoint.model in state.model
         assert (reply.hits[0].text, reply.degraded, client.health().status) == (PUPPY, [], "ok")
         assert f"changed from {state.serving} to {state.model}" in service.log.read_text()
 
         endpoint.gate.set()
         eventually(lambda: not admin.index_state().rebuilding)
-        assert whole(client) and admin.index_state().serving == state.model
+        assert is_whole(client) and admin.index_state().serving == state.model
         assert client.search("kitten", explain=True).hits[0].explanation.ranks.keys() >= {"dense", "keywords"}
         assert max(len(each.body["input"]) for each in endpoint.requests) == 2
 
@@ -68,13 +75,14 @@ def test_a_change_of_embedder_waits_for_records_that_failed(configured, endpoint
     long = "The puppy barks at the postman, at the neighbours and at the moon."
     with configured() as service, Client(service.url, service.admin_key) as admin, service.client() as client:
         client.remember_many([long, KITTEN])
-        assert whole(client)
-        endpoint.key, endpoint.longest_text = None, 40
+        assert is_whole(client)
+        endpoint.key = None
+        endpoint.longest_text = 40
         admin.choose_model("embedding", "openai", endpoint.model, base_url=endpoint.base_url)
         # A write takes the failed job out of the rebuild's queue.
         for disturb in (lambda: None, lambda: client.update(client.search("dog").hits[0].id, tags=["loud"])):
             disturb()
-            state = eventually(lambda: (state := admin.index_state()).stalled and state)
+            state = state_once(admin.index_state, lambda state: state.stalled)
             assert (state.rebuilding, state.pending, state.failed) == (True, 1, 1)
             assert "MiniLM" in state.serving and "maximum context length" in state.errors[0]
             status = client.status()
@@ -83,9 +91,9 @@ def test_a_change_of_embedder_waits_for_records_that_failed(configured, endpoint
 
         endpoint.longest_text = 1000
         admin.rebuild_index()
-        state = eventually(lambda: not (state := admin.index_state()).rebuilding and state)
+        state = state_once(admin.index_state, lambda state: not state.rebuilding)
         assert (state.serving, state.failed, state.errors, state.stalled) == (state.model, 0, [], False)
-        assert whole(client) and client.search("postman", explain=True).hits[0].explanation.ranks["dense"] == 1
+        assert is_whole(client) and client.search("postman", explain=True).hits[0].explanation.ranks["dense"] == 1
 
         # An index from an earlier release gets its entries again, and no text is embedded for it.
         service.stop()
@@ -121,10 +129,10 @@ def test_a_rebuild_whose_last_step_is_refused_says_why_and_ends_once_it_can(spar
         audit.start()
         try:
             audit.rebuild(dry_run=False)
-            state = eventually(lambda: (state := audit.state()).stalled and state)
+            state = state_once(audit.state, lambda state: state.stalled)
             assert (state.rebuilding, state.errors) == (True, ["The Qdrant server answered 400."])
             monkeypatch.undo()
-            eventually(lambda: not (state := audit.state()).rebuilding and not state.errors)
+            state_once(audit.state, lambda state: not (state.rebuilding or state.errors))
         finally:
             audit.stop()
 
@@ -142,7 +150,7 @@ def test_an_index_that_is_deleted_damaged_or_outdated_comes_back_by_itself(confi
         reply = client.search("kitten", types=["memory"])
         assert reply.hits[0].text == KITTEN and "index" in reply.degraded
         endpoint.gate.set()
-        assert whole(client) and client.remember(PUPPY).outcome == "duplicate"
+        assert is_whole(client) and client.remember(PUPPY).outcome == "duplicate"
 
         # Out of reach for a while, as on a volume that has come loose.
         vectors.rename(tmp_path / "loose")
@@ -154,7 +162,7 @@ def test_an_index_that_is_deleted_damaged_or_outdated_comes_back_by_itself(confi
             vectors.unlink()
             (tmp_path / "loose").rename(vectors)
             eventually(lambda: http.get("/v1/status").json()["indexed"] == 1)
-            assert whole(client) and http.post("/v1/search", json={"query": "kitten"}).json()["degraded"] == []
+            assert is_whole(client) and http.post("/v1/search", json={"query": "kitten"}).json()["degraded"] == []
             http.post("/v1/erase", json={"type": "scope", "id": "default"}).raise_for_status()
 
         def garble():
@@ -165,5 +173,5 @@ def test_an_index_that_is_deleted_damaged_or_outdated_comes_back_by_itself(confi
             service.stop()
             harm()
             service.start()
-            assert whole(client) and sorted(found(client, "puppy kitten")) == [KITTEN, PUPPY]
+            assert is_whole(client) and sorted(found(client, "puppy kitten")) == [KITTEN, PUPPY]
             assert f"lacks {lacking} records" in service.log.read_text()

@@ -22,15 +22,18 @@ def test_only_what_differs_is_embedded_and_never_a_secret(configured, endpoint):
 
 def test_search_goes_on_by_keywords_while_the_embedder_fails_and_then_catches_up(configured, endpoint, tmp_path):
     endpoint.reply = error(500, "overloaded")
-    with configured(**endpoint.settings) as service, service.http(key := service.new_key()) as http:
+    with configured(**endpoint.settings) as service:
+        key = service.new_key()
         client = Client(service.url, key)
-        assert http.post("/v1/memories", json={"text": "The pilot boat needs fenders."}).status_code == 202
+        with service.http(key) as http:
+            assert http.post("/v1/memories", json={"text": "The pilot boat needs fenders."}).status_code == 202
         reply = client.search("fender")
         assert (len(reply.hits), reply.degraded, client.health().status) == (1, ["dense"], "degraded")
         assert "500" in eventually(lambda: client.status().errors)[0]
 
         (tmp_path / "credential").write_text("second-credential")
-        endpoint.key, endpoint.reply = "second-credential", None
+        endpoint.key = "second-credential"
+        endpoint.reply = None
         eventually(lambda: (status := client.status()).pending + status.failed == 0)
         reply = client.search("fenders", explain=True)
         assert (reply.hits[0].explanation.ranks["dense"], reply.degraded, client.health().status) == (1, [], "ok")
@@ -38,7 +41,8 @@ def test_search_goes_on_by_keywords_while_the_embedder_fails_and_then_catches_up
 
 
 def test_an_embedder_that_changes_its_size_counts_as_down(configured, tmp_path, monkeypatch):
-    (size := tmp_path / "size").write_text("4")
+    size = tmp_path / "size"
+    size.write_text("4")
     monkeypatch.setenv("SIZE", str(size))
     with configured(embedder="replacements:Resizable") as service, service.client() as client:
         client.remember("The pilot boat needs fenders.")

@@ -103,7 +103,8 @@ def test_a_question_is_answered_with_citations_or_falls_back(client, llm):
     memory = client.remember("The spare key is under the mat.").memory
     client.wait()
     llm.script({"answer": "Under the mat.", "cited": [1, 7]}, Status(500))
-    answered, fallback = client.ask("Where is the key?"), client.ask("Where is the key?")
+    answered = client.ask("Where is the key?")
+    fallback = client.ask("Where is the key?")
     assert (answered.answer, answered.answered_by, answered.citations) == ("Under the mat.", "llm", [memory.id])
     assert (fallback.answer, fallback.answered_by) == (memory.text, "evidence") and "500" in fallback.notice
 
@@ -124,7 +125,8 @@ def test_the_llm_summarises_and_distils_and_the_rules_stand_in_when_it_fails(cli
     lesson = {"text": "The yard is painted green, because grey shows the rust.", "turn": 0, "kind": "decision"}
     debrief = {"summary": "The yard goes green.", "what": "Painting the yard.", "memories": [lesson]}
     llm.script({"summary": "Green it is."}, debrief | {"next": [], "blockers": [], "artifacts": [], "closed": []})
-    checkpoint, ended = client.compact("a").checkpoint, client.end_session("a")
+    checkpoint = client.compact("a").checkpoint
+    ended = client.end_session("a")
     assert (checkpoint.by, checkpoint.summary) == ("llm", "Green it is.")
     assert (ended.handoff.by, ended.summary.text, ended.memories[0].text) == ("llm", debrief["summary"], lesson["text"])
     client.wait()

@@ -3,7 +3,7 @@
 import hashlib
 
 from everwas.models.code import CodeOptions
-from everwas_services.cli import code_index
+from everwas_services.cli.code import index_folder, index_request
 from harness import found, put
 
 VERSIONS = {"v2.7.31": "printing", "2.31.7": "sorting", "app-v7.2.31": "paging", "2.7.3": "saving", "v2.7": "zooming"}
@@ -84,7 +84,7 @@ def test_a_search_of_one_session_brings_no_memory_of_another(client):
 def test_code_is_found_by_its_id(client, tmp_path):
     for name in ("paint", "plaster", "polish"):
         (tmp_path / f"{name}.py").write_text(f"def {name}(wall):\n    return wall.{name}ed()\n")
-    assert code_index.send(client, tmp_path, code_index.request(tmp_path, "s", None, CodeOptions(), False))
+    assert index_folder(client, tmp_path, index_request(tmp_path, "s", None, CodeOptions(), False))
     (id,) = found(client, "plaster", "id", types=["code"], limit=1)
     for query in (id, f"Show me {id}."):
         assert found(client, query, "id", types=["code"])[0] == id

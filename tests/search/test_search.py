@@ -87,6 +87,13 @@ def test_the_pack_holds_entities_relations_and_linked_memories(wiki):
     assert pack.hits[0].explanation is None
 
 
+@pytest.mark.parametrize("types", [["chunk"], ["code"]])
+def test_a_trace_times_the_five_stages_in_their_order(wiki, types):
+    stages = [name for name in wiki.trace("Skerry Light", types=types).milliseconds if name.startswith("search.")]
+    expected = ["search.parse", "search.retrieve", "search.expand", "search.rank", "search.present"]
+    assert [name for name in stages if name.count(".") == 1] == expected
+
+
 def test_text_for_a_prompt_keeps_to_its_budget(wiki):
     small, large = (wiki.search("Skerry Light", format="text", max_tokens=n) for n in (100, 2000))
     assert small.tokens == estimate_tokens(small.text) <= 100 < large.tokens

@@ -148,7 +148,7 @@ def test_retrieval_shows_what_an_agent_gets_and_why(page, show, client):
     assert page.get_by_label("What the agent gets").text_content() == pack.text
     expect(hits.get_by_role("listitem").filter(has_text="Bergen").get_by_label("Path")).to_contain_text("mentions")
     expect(page.get_by_label("Channel keywords", exact=True)).to_contain_text("Tidewatch")
-    expect(page.get_by_role("group", name="Timings")).to_contain_text("search.rank.expand")
+    expect(page.get_by_role("group", name="Timings")).to_contain_text("search.expand")
     page.get_by_label("Hops").select_option("0")
     expect(page.get_by_label("Channel dense", exact=True)).to_be_visible()
     expect(page.get_by_role("group", name="Path")).to_have_count(0)

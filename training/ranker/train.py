@@ -1,4 +1,4 @@
-"""Fits the weights in everwas_services/recall/weights.json. docs/benchmarks.md says which sets were used.
+"""Fits the weights in everwas_services/search/weights.json. docs/benchmarks.md says which sets were used.
 
 It learns from every other haystack of each set, or every other question if there is only one, and reports both halves.
 """
@@ -6,7 +6,7 @@ It learns from every other haystack of each set, or every other question if ther
 import argparse
 import json
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -21,8 +21,9 @@ from everwas_pipelines import question_sets
 from everwas_services.app import wire
 from everwas_services.cli.evaluation import store_haystack
 from everwas_services.local.neo4j import SupervisedNeo4j
-from everwas_services.search import scoring as fitted
-from everwas_services.search.pipeline import Searched
+from everwas_services.search import rankers
+from everwas_services.search.pipeline import SearchResult
+from everwas_services.search.retrieval import RecordLoader
 from everwas_services.search.scoring import best_first
 from everwas_services.settings import load_settings
 
@@ -36,66 +37,90 @@ SET_SIZE = 700
 
 
 class Example(NamedTuple):
+    """A question that has gold sources, and where to ask it."""
+
     set: str
     learned_from: bool
     scope: str
     question: question_sets.Question
 
 
-def examples(file: Path) -> Iterator[Example]:
-    name, haystacks = file.name.split(".")[0], list(question_sets.read_haystacks(file))
-    for number, haystack in enumerate(haystacks):
-        for n, question in enumerate(each for each in haystack.questions if each.gold):
-            yield Example(name, (number if haystacks[1:] else n) % 2 == 0, f"{name}{number}", question)
+Search = Callable[[Example], SearchResult]
+
+
+def set_name(file: Path) -> str:
+    return file.name.split(".")[0]
+
+
+def read_examples(file: Path) -> Iterator[Example]:
+    haystacks = list(question_sets.read_haystacks(file))
+    for haystack_number, haystack in enumerate(haystacks):
+        answerable = [question for question in haystack.questions if question.gold]
+        for question_number, question in enumerate(answerable):
+            number = haystack_number if len(haystacks) > 1 else question_number
+            yield Example(set_name(file), number % 2 == 0, f"{set_name(file)}{haystack_number}", question)
 
 
 def fit(lists: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """Each list has its candidates' signals, and a weight for each gold one. Each of those is to beat all the rest."""
-    signals = np.concatenate([each - each.mean(axis=0) for each, _ in lists])
-    gold, spread = np.concatenate([each for _, each in lists]), signals.std(axis=0) + 1e-6
-    owner = np.repeat(np.arange(len(lists)), [len(each) for _, each in lists])
-    signals /= spread
+    """The weights by which each gold candidate best beats all of its list that are not gold.
 
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        odds = np.exp(np.clip(signals @ weights, -60, 60))
-        rivals = np.bincount(owner, odds * (gold == 0))[owner]
+    A list has its candidates' features, and a label for each: a weight if it is gold, and otherwise 0.
+    """
+    features = np.concatenate([rows - rows.mean(axis=0) for rows, _ in lists])
+    gold = np.concatenate([labels for _, labels in lists])
+    list_of = np.repeat(np.arange(len(lists)), [len(labels) for _, labels in lists])
+    deviations = features.std(axis=0) + 1e-6
+    features /= deviations
+
+    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        odds = np.exp(np.clip(features @ weights, -60, 60))
+        rivals = np.bincount(list_of, odds * (gold == 0))[list_of]
         chance = odds / (odds + rivals)
-        slope = gold * (chance - 1) + (gold == 0) * odds * np.bincount(owner, gold / (odds + rivals))[owner]
-        return SHRINKAGE * weights @ weights - gold @ np.log(chance), 2 * SHRINKAGE * weights + slope @ signals
+        slope = gold * (chance - 1) + (gold == 0) * odds * np.bincount(list_of, gold / (odds + rivals))[list_of]
+        loss = SHRINKAGE * weights @ weights - gold @ np.log(chance)
+        return loss, 2 * SHRINKAGE * weights + slope @ features
 
-    return minimize(loss, np.zeros(len(spread)), jac=True, method="L-BFGS-B").x / spread
-
-
-def train(asked: list[Example], search: Callable[[Example], Searched]) -> None:
-    lists, names = defaultdict(list), {}
-    learning = [each for each in asked if each.learned_from]
-    for example in learning:
-        size, gold = sum(each.set == example.set for each in learning), set(example.question.gold)
-        _, ranking, admitted = search(example)
-        best = best_first(ranking.scores)[0]
-        for model, signals in ranking.signals.items():
-            records, names[model] = admitted([best, *signals]), list(next(iter(signals.values())))
-            # A source counts once, however many chunks it has.
-            firsts = {records[id].source_id: id for id in reversed([best, *signals])}
-            weight = (SET_SIZE / size) ** 0.25 / len(gold)
-            marks = np.array([weight * (id in map(firsts.get, gold)) for id in signals])
-            lists[model].append((np.array([list(each.values()) for each in signals.values()], dtype=float), marks))
-    for model, each in lists.items():
-        fitted.WEIGHTS[model] = dict(zip(names[model], fit(each).round(3).tolist(), strict=True))
-    Path(fitted.__file__).with_name("weights.json").write_text(json.dumps(fitted.WEIGHTS, indent=2) + "\n")
+    return minimize(loss_and_gradient, np.zeros(len(deviations)), jac=True, method="L-BFGS-B").x / deviations
 
 
-def report(asked: list[Example], search: Callable[[Example], Searched]) -> None:
-    shares = defaultdict(list)
-    for example in asked:
-        sources, gold = (
-            list(dict.fromkeys(hit.source_id for hit in search(example).reply.hits)),
-            set(example.question.gold),
-        )
+def gold_labels(example: Example, result: SearchResult, ids: list[str], set_size: int) -> np.ndarray:
+    """The label of each of these candidates. A gold source counts once, by its best record."""
+    ranked = [best_first(result.ranking.scores)[0], *ids]
+    records = RecordLoader(result.search).load(ranked)
+    best_of_source = {records[id].source_id: id for id in reversed(ranked)}
+    gold = set(example.question.gold)
+    gold_ids = {best_of_source.get(source) for source in gold}
+    weight = (SET_SIZE / set_size) ** 0.25 / len(gold)
+    return np.array([weight * (id in gold_ids) for id in ids])
+
+
+def train(examples: list[Example], search: Search) -> None:
+    """Fit each model that the searches use, put its weights to use, and write them all to the weights' file."""
+    set_sizes = Counter(example.set for example in examples)
+    lists = defaultdict(list)
+    feature_names = {}
+    for example in examples:
+        result = search(example)
+        for model, features in result.ranking.features.items():
+            feature_names[model] = list(next(iter(features.values())))
+            rows = np.array([list(values.values()) for values in features.values()], dtype=float)
+            lists[model].append((rows, gold_labels(example, result, list(features), set_sizes[example.set])))
+    for model, model_lists in lists.items():
+        rankers.WEIGHTS[model] = dict(zip(feature_names[model], fit(model_lists).round(3).tolist(), strict=True))
+    rankers.WEIGHTS_FILE.write_text(json.dumps(rankers.WEIGHTS, indent=2) + "\n")
+
+
+def report(examples: list[Example], search: Search) -> None:
+    """Print recall for each half of each set."""
+    recalls = defaultdict(list)
+    for example in examples:
+        sources = list(dict.fromkeys(hit.source_id for hit in search(example).reply.hits))
+        gold = set(example.question.gold)
         for k in (5, 10):
-            shares[example.set, k, example.learned_from].append(len(gold.intersection(sources[:k])) / len(gold))
-    for (name, k, learned_from), each in sorted(shares.items()):
-        print(f"{name}, {'learned from' if learned_from else 'held out'}: recall@{k} {fmean(each):.3f} of {len(each)}")
+            recalls[example.set, k, example.learned_from].append(len(gold.intersection(sources[:k])) / len(gold))
+    for (name, k, learned_from), values in sorted(recalls.items()):
+        half = "learned from" if learned_from else "held out"
+        print(f"{name}, {half}: recall@{k} {fmean(values):.3f} of {len(values)}")
 
 
 def main() -> None:
@@ -106,7 +131,8 @@ def main() -> None:
     with running(options.data, distil_after="0") as (client, _):
         for file in options.files:
             for number, haystack in enumerate(question_sets.read_haystacks(file)):
-                if client.wait(scope := f"{file.name.split('.')[0]}{number}").records < haystack.size * 0.99:
+                scope = f"{set_name(file)}{number}"
+                if client.wait(scope).records < haystack.size * 0.99:
                     store_haystack(client, scope, haystack)
     settings = load_settings(data=options.data, distil_after=0)
     with ExitStack() as stack:
@@ -115,13 +141,16 @@ def main() -> None:
         )
         tenant = services.keys.tenant((settings.data / "local.key").read_text().strip())
 
-        def search(example: Example) -> Searched:
-            about = {"query": example.question.text, "asked_at": example.question.asked_at, "scope": example.scope}
-            return services.search.searched(tenant, SearchInput(**about, limit=20, format="index"), is_use=False)
+        def search(example: Example) -> SearchResult:
+            question = example.question
+            request = SearchInput(
+                query=question.text, asked_at=question.asked_at, scope=example.scope, limit=20, format="index"
+            )
+            return services.search.run(tenant, request, count_use=False)
 
-        asked = [each for file in options.files for each in examples(file)]
-        train(asked, search)
-        report(asked, search)
+        examples = [example for file in options.files for example in read_examples(file)]
+        train([example for example in examples if example.learned_from], search)
+        report(examples, search)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,8 @@
-"""Aliases. One lasts while a record states it, unless given by hand. Its coming or going relinks what it bears on."""
+"""Entities' aliases, and the corrections that people make to what a name stands for.
+
+An alias lasts while a record states it, unless it was set by hand. When one comes or goes, the records whose names
+it bears on are linked again.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +10,8 @@ from dataclasses import dataclass
 from everwas_graph import jobs
 from everwas_graph.handles import Transaction
 
-# Alias `a` of entity `e` decides what its own key stands for, and makes e's key stand for e.
-_SWAYED = """
+# The entities that alias `a` of entity `e` bears on. It decides what its key stands for, and makes e's key mean e.
+_AFFECTED_ENTITIES = """
 COLLECT {
     MATCH (same:Entity {owner: $owner, head: a.head, scope: $scope}) USING INDEX same:Entity(owner, head, scope)
     WHERE same.key = a.key
@@ -21,7 +25,7 @@ COLLECT {
 }
 """
 
-STATE = f"""
+ADD_STATED = f"""
 UNWIND $aliases AS alias
 MATCH (e:Entity {{owner: $owner, id: alias.entity}})
 MATCH (r:Record {{owner: $owner, id: alias.source}})
@@ -29,12 +33,12 @@ MERGE (e)<-[:ALIAS_OF]-(a:Alias {{owner: $owner, scope: $scope, key: alias.key}}
 ON CREATE SET a.name = alias.name, a.head = alias.head, a.recorded_at = $now
 MERGE (r)-[:STATES]->(a)
 WITH DISTINCT a, e WHERE a.recorded_at = $now
-UNWIND {_SWAYED} AS other
+UNWIND {_AFFECTED_ENTITIES} AS other
 MATCH (other)<-[:MENTIONS]-(r)
-RETURN collect(DISTINCT r.id) AS swayed
+RETURN collect(DISTINCT r.id) AS affected
 """
 
-WITHDRAW = f"""
+WITHDRAW_STATED = f"""
 UNWIND $ids AS id
 MATCH (:Record {{owner: $owner, id: id}})-[states:STATES]->(a)-[:ALIAS_OF]->(e)
 WHERE NOT [id, e.id, a.key] IN $keep
@@ -42,32 +46,32 @@ DELETE states
 WITH collect(DISTINCT [a, e]) AS pairs
 UNWIND pairs AS pair
 WITH pair[0] AS a, pair[1] AS e WHERE a.by_hand IS NULL AND NOT EXISTS {{ (a)<-[:STATES]-() }}
-WITH collect([a, {_SWAYED} + e]) AS gone
+WITH collect([a, {_AFFECTED_ENTITIES} + e]) AS gone
 FOREACH (a IN [each IN gone | each[0]] | DETACH DELETE a)
 WITH gone UNWIND gone AS each UNWIND each[1] AS other
 MATCH (other)<-[:MENTIONS]-(r)
-RETURN collect(DISTINCT r.id) AS swayed
+RETURN collect(DISTINCT r.id) AS affected
 """
 
-# A ruling on a name replaces all that was said of it before.
-UNRULE = """
+# Setting a name by hand replaces all that was said of it before.
+CLEAR_NAME = """
 MATCH (a:Alias {owner: $owner, head: $head, scope: $scope})-[:ALIAS_OF]->(e) USING INDEX a:Alias(owner, head, scope)
 WHERE a.key = $key
 DETACH DELETE a
 WITH DISTINCT e MATCH (e)<-[:MENTIONS]-(r)
-RETURN collect(DISTINCT r.id) AS swayed
+RETURN collect(DISTINCT r.id) AS affected
 """
 
-RULE = f"""
+SET_BY_HAND = f"""
 MATCH (e:Entity {{owner: $owner, id: $entity}})
 CREATE (e)<-[:ALIAS_OF]-(a:Alias {{owner: $owner, scope: $scope, key: $key, name: $name, head: $head,
                                   by_hand: true, merged: $merged, recorded_at: $now}})
-WITH a, e UNWIND {_SWAYED} AS other
+WITH a, e UNWIND {_AFFECTED_ENTITIES} AS other
 MATCH (other)<-[:MENTIONS]-(r)
-RETURN collect(DISTINCT r.id) AS swayed
+RETURN collect(DISTINCT r.id) AS affected
 """
 
-HAND_OVER = """
+MOVE_CORRECTIONS = """
 MATCH (old:Entity {owner: $owner, id: $old}), (new:Entity {owner: $owner, id: $new})
 CALL (old, new) {
     MATCH (a)-[edge:ALIAS_OF]->(old) WHERE a.by_hand
@@ -79,7 +83,7 @@ CALL (old, new) {
 }
 """
 
-MEAN = """
+REDIRECT_MENTIONS = """
 MATCH (old:Entity {owner: $owner, id: $old}), (new:Entity {owner: $owner, id: $new})
 UNWIND $ids AS id
 MATCH (r:Record {owner: $owner, id: id}) USING INDEX r:Record(owner, id) WHERE EXISTS { (r)-[:MENTIONS]->(old) }
@@ -92,6 +96,8 @@ RETURN collect(r.id) AS moved
 
 @dataclass(frozen=True)
 class NewAlias:
+    """An alias for the entity with this id, which the record `source` states."""
+
     entity: str
     name: str
     key: str
@@ -99,35 +105,39 @@ class NewAlias:
     source: str
 
 
-def state(tx: Transaction, aliases: Sequence[NewAlias]) -> None:
+def add_aliases(tx: Transaction, aliases: Sequence[NewAlias]) -> None:
     """Note that records state these aliases. Call it before writing those records' mentions."""
     if aliases:
-        relink(tx, tx.rows(STATE, aliases=[vars(alias) for alias in aliases])[0]["swayed"])
+        (row,) = tx.rows(ADD_STATED, aliases=[vars(alias) for alias in aliases])
+        relink(tx, row["affected"])
 
 
 def withdraw_aliases(tx: Transaction, records: Sequence[str], keep: Sequence[NewAlias] = ()) -> None:
-    """These records no longer state their aliases, but for those in `keep`."""
+    """Note that these records no longer state their aliases, but for those in `keep`."""
     kept = [[alias.source, alias.entity, alias.key] for alias in keep]
-    relink(tx, tx.rows(WITHDRAW, ids=list(records), keep=kept)[0]["swayed"])
+    (row,) = tx.rows(WITHDRAW_STATED, ids=list(records), keep=kept)
+    relink(tx, row["affected"])
 
 
-def rule(tx: Transaction, entity: str, name: str, key: str, head: str, *, merged: bool = False) -> list[str]:
+def set_by_hand(tx: Transaction, entity: str, name: str, key: str, head: str, *, merged: bool = False) -> list[str]:
     """Have a name stand for an entity, whatever records say. Return the ids of the records that this relinks."""
-    (before,) = tx.rows(UNRULE, key=key, head=head)
-    (after,) = tx.rows(RULE, entity=entity, name=name, key=key, head=head, merged=merged or None)
-    return relink(tx, sorted({*before["swayed"], *after["swayed"]}))
+    (before,) = tx.rows(CLEAR_NAME, key=key, head=head)
+    (after,) = tx.rows(SET_BY_HAND, entity=entity, name=name, key=key, head=head, merged=merged or None)
+    return relink(tx, sorted({*before["affected"], *after["affected"]}))
 
 
-def hand_over(tx: Transaction, old: str, new: str) -> None:
+def move_corrections(tx: Transaction, old: str, new: str) -> None:
     """Move what was said of one entity by hand to another."""
-    tx.rows(HAND_OVER, old=old, new=new)
+    tx.rows(MOVE_CORRECTIONS, old=old, new=new)
 
 
-def mean(tx: Transaction, records: Sequence[str], old: str, new: str) -> list[str]:
+def redirect_mentions(tx: Transaction, records: Sequence[str], old: str, new: str) -> list[str]:
     """Have these records mean one entity where they name another. Return those that do name it."""
-    return relink(tx, tx.rows(MEAN, ids=list(records), old=old, new=new)[0]["moved"])
+    (row,) = tx.rows(REDIRECT_MENTIONS, ids=list(records), old=old, new=new)
+    return relink(tx, row["moved"])
 
 
 def relink(tx: Transaction, records: Sequence[str]) -> list[str]:
+    """Enqueue the `link` step for these records, and return their ids."""
     jobs.enqueue(tx, records, ["link"], jobs.priority_for(len(records)))
     return list(records)

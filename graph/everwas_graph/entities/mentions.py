@@ -12,12 +12,21 @@ from everwas_graph.records import END_MENTION
 from everwas_graph.search import lucene_query
 
 ENTITY_TYPES = (
-    *("person", "organisation", "place", "event", "tool", "concept"),
-    *("goal", "obstacle", "domain", "strategy", "emotion"),
+    "person",
+    "organisation",
+    "place",
+    "event",
+    "tool",
+    "concept",
+    "goal",
+    "obstacle",
+    "domain",
+    "strategy",
+    "emotion",
 )
 _PHRASES_PER_QUERY = 200
 
-KNOWN = """
+KNOWN_NAMES = """
 UNWIND $heads AS head
 CALL (head) {
     MATCH (e:Entity {owner: $owner, head: head, scope: $scope}) USING INDEX e:Entity(owner, head, scope)
@@ -30,7 +39,7 @@ CALL (head) {
 RETURN collect(name) AS names
 """
 
-LINKED = """
+LINK_STATES = """
 UNWIND $ids AS id
 MATCH (r:Record {owner: $owner, id: id}) WHERE r.live
 RETURN id, r.linked IS NOT NULL AS linked, coalesce(r.auto_retire, true) AS auto_retire,
@@ -40,9 +49,9 @@ RETURN id, r.linked IS NOT NULL AS linked, coalesce(r.auto_retire, true) AS auto
 
 ENRICHED_FROM = "MATCH (r:Record {owner: $owner, id: $id}) RETURN r.enriched_from AS source"
 
-ENRICH = "MATCH (r:Record {owner: $owner, id: $id}) SET r.enriched_from = $source, r.enrichment = $enrichment"
+SAVE_ENRICHMENT = "MATCH (r:Record {owner: $owner, id: $id}) SET r.enriched_from = $source, r.enrichment = $enrichment"
 
-EARLIER = """
+TEXTS_NAMING = """
 CALL db.index.fulltext.queryNodes('everwas_record_text', $query, {limit: 5000}) YIELD node AS r
 WHERE r.owner = $owner AND r.scope = $scope AND r.linked
   AND ($verbatim IS NULL OR any(name IN $verbatim WHERE r.text CONTAINS name))
@@ -76,7 +85,7 @@ CALL (r) {{
 }}
 """
 
-MENTION = """
+PUT_MENTIONS = """
 UNWIND $rows AS row
 MATCH (r:Record {owner: $owner, id: row.record})
 SET r.linked = true
@@ -116,7 +125,7 @@ class KnownName(NamedTuple):
     by_hand: bool = False
 
 
-class Linkable(NamedTuple):
+class LinkState(NamedTuple):
     """What the graph already holds about a record that is to be linked."""
 
     linked: bool
@@ -129,22 +138,31 @@ class Linkable(NamedTuple):
 
 
 class Mention(NamedTuple):
+    """How a record names an entity."""
+
     about: bool
+    """Whether the entity is what the record is about."""
     by_alias: bool
     """Whether the record never uses the entity's own name."""
 
 
 @dataclass(frozen=True)
 class NewEntity:
+    """An entity to store."""
+
     id: str
     name: str
     key: str
+    """Its name, normalised."""
     head: str
+    """The start of its key, by which it is looked up."""
     type: str
 
 
 @dataclass(frozen=True)
 class NewFact:
+    """A FACT edge to store. `subject` and `object` are entities' ids, and `source` is a record's."""
+
     id: str
     subject: str
     predicate: str
@@ -152,9 +170,11 @@ class NewFact:
     source: str
     evidence: str
     retires: bool
+    """Whether it may end an earlier fact."""
     since: datetime | None
     until: datetime | None
     vouched_at: datetime | None
+    """The latest time at which its text shows that it held. None follows the record."""
     state: str
     """A fingerprint of all that would call for a new version."""
 
@@ -170,30 +190,34 @@ class Links:
 
 
 def known_names(tx: Transaction, heads: Iterable[str]) -> list[KnownName]:
-    return [KnownName(*name) for name in tx.rows(KNOWN, heads=list(heads))[0]["names"]]
+    """The scope's names and aliases that have one of these heads."""
+    (row,) = tx.rows(KNOWN_NAMES, heads=list(heads))
+    return [KnownName(*values) for values in row["names"]]
 
 
-def link_states(tx: Transaction, ids: Sequence[str]) -> dict[str, Linkable]:
-    """Those of the records that are neither deleted nor duplicates."""
-    return {row.pop("id"): Linkable(**row) for row in tx.rows(LINKED, ids=list(ids))}
+def link_states(tx: Transaction, ids: Sequence[str]) -> dict[str, LinkState]:
+    """By id, the state of those of the records that are neither deleted nor duplicates."""
+    return {row.pop("id"): LinkState(**row) for row in tx.rows(LINK_STATES, ids=list(ids))}
 
 
 def enriched_from(source: Source, id: str) -> str | None:
+    """The fingerprint of the passage that the LLM last read of this record, if it has."""
     return next((row["source"] for row in source.rows(ENRICHED_FROM, id=id)), None)
 
 
 def save_enrichment(tx: Transaction, id: str, source: str, enrichment: str) -> None:
     """Keep what the LLM found, so that linking the record again costs no call."""
-    tx.rows(ENRICH, id=id, source=source, enrichment=enrichment)
+    tx.rows(SAVE_ENRICHMENT, id=id, source=source, enrichment=enrichment)
 
 
-def earlier_texts(tx: Transaction, names: Sequence[str], *, verbatim: bool) -> dict[str, tuple[str, list[str]]]:
+def texts_naming(tx: Transaction, names: Sequence[str], *, verbatim: bool) -> dict[str, tuple[str, list[str]]]:
     """The text and headings, by id, of linked records that may hold one of the names. Call it before writing any."""
     found: dict[str, tuple[str, list[str]]] = {}
     for start in range(0, len(names), _PHRASES_PER_QUERY):
-        part = list(names[start : start + _PHRASES_PER_QUERY])
-        query = lucene_query([space(tx.owner, tx.scope)], [*part, *(f"{name}'s" for name in part)])
-        rows = tx.rows(EARLIER, query=query, verbatim=part if verbatim else None)
+        batch = list(names[start : start + _PHRASES_PER_QUERY])
+        possessives = [f"{name}'s" for name in batch]
+        query = lucene_query([space(tx.owner, tx.scope)], batch + possessives)
+        rows = tx.rows(TEXTS_NAMING, query=query, verbatim=batch if verbatim else None)
         found |= {row["id"]: (row["text"], row["headings"]) for row in rows}
     return found
 
@@ -203,7 +227,7 @@ def put_entities(tx: Transaction, entities: Sequence[NewEntity]) -> None:
         tx.rows(PUT_ENTITIES, entities=[vars(entity) for entity in entities])
 
 
-def put(tx: Transaction, links: Links, *, replacing: Sequence[str]) -> None:
+def put_links(tx: Transaction, links: Links, *, replacing: Sequence[str]) -> None:
     """Write a batch. `replacing` lists the records whose earlier links give way to these, where they differ."""
     rows = {
         record: {
@@ -218,7 +242,7 @@ def put(tx: Transaction, links: Links, *, replacing: Sequence[str]) -> None:
         aliases.withdraw_aliases(tx, replacing, keep=links.aliases)
         tx.rows(UNLINK, rows=[rows[record] for record in replacing], keep=[fact.state for fact in links.facts.values()])
     put_entities(tx, list(links.entities.values()))
-    aliases.state(tx, links.aliases)
-    tx.rows(MENTION, rows=list(rows.values()))
+    aliases.add_aliases(tx, links.aliases)
+    tx.rows(PUT_MENTIONS, rows=list(rows.values()))
     if links.facts:
         tx.rows(PUT_FACTS, facts=[vars(fact) for fact in links.facts.values()])

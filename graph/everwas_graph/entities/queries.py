@@ -1,46 +1,39 @@
 """Reading entities, the facts between them, and bounded pieces of the graph for drawing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 from everwas.models.entities import Entity, MapEdge, MapNode, Relation
-from everwas_graph.cypher import entity_map, holds, mentioning, relation_map
+from everwas_graph.cypher import entity_map, holds, match_mentions, relation_map
 from everwas_graph.handles import Reader, visible, within
 from everwas_graph.verdicts import FOLLOWED
 
-# Reading entities and the facts between them, at any moment.
+_MATCH_ENTITY = f"MATCH (e:Entity {{owner: $owner, id: $id}}) WHERE {visible('e')}"
+_ON_PAGE = f"($after IS NULL OR [e.scope, e.name, e.id] > $after) AND EXISTS {{ {match_mentions('e')} }}"
 
 
-_ONE = f"MATCH (e:Entity {{owner: $owner, id: $id}}) WHERE {visible('e')}"
-_LISTED = f"($after IS NULL OR [e.scope, e.name, e.id] > $after) AND EXISTS {{ {mentioning('e')} }}"
+_ENTITY_MAPS = {past: entity_map("e", past=past) for past in (False, True)}
+"""By whether a read is of the past, as are the statements made from it."""
 
-
-def _both(statement: Callable[[str], str]) -> dict[bool, str]:
-    """A statement that returns an entity `e`, by whether it reads the past."""
-    return {past: statement(entity_map("e", past=past)) for past in (False, True)}
-
-
-GET = _both(lambda entity: f"{_ONE} RETURN {entity} AS entity")
+GET = {past: f"{_MATCH_ENTITY} RETURN {entity} AS entity" for past, entity in _ENTITY_MAPS.items()}
 
 # A page is read in the index's order, from its cursor on, so it costs the same however long the list is.
-LIST = _both(
-    lambda entity: (
-        f"""
+LIST = {
+    past: f"""
 MATCH (s:Scope) USING INDEX s:Scope(owner, scope) WHERE {within("s")} AND s.scope >= coalesce($after[0], '')
 WITH s.scope AS scope, CASE s.scope WHEN $after[0] THEN $after[1] ELSE '' END AS first ORDER BY scope
 CALL (scope, first) {{
     MATCH (e:Entity) USING INDEX e:Entity(owner, scope, name)
-    WHERE e.owner = $owner AND e.scope = scope AND e.name >= first AND {_LISTED}
+    WHERE e.owner = $owner AND e.scope = scope AND e.name >= first AND {_ON_PAGE}
     RETURN e ORDER BY e.owner, e.scope, e.name, e.id LIMIT $limit
 }}
 RETURN {entity} AS entity LIMIT $limit
 """
-    )
-)
+    for past, entity in _ENTITY_MAPS.items()
+}
 
-NAMED = _both(
-    lambda entity: (
-        f"""
+FIND_BY_NAME = {
+    past: f"""
 CALL () {{
     MATCH (e:Entity) USING INDEX e:Entity(owner, head, scope)
     WHERE {within("e")} AND e.head = $head AND e.key = $key
@@ -50,58 +43,59 @@ CALL () {{
     WHERE {within("a")} AND a.head = $head AND a.key = $key
     RETURN e
 }}
-WITH e WHERE {_LISTED}
+WITH e WHERE {_ON_PAGE}
 WITH e ORDER BY e.scope, e.name, e.id LIMIT $limit
 RETURN {entity} AS entity
 """
-    )
-)
+    for past, entity in _ENTITY_MAPS.items()
+}
 
 RELATIONS = f"""
-{_ONE}
+{_MATCH_ENTITY}
 MATCH (e)-[f:FACT]-() WHERE {holds("f")} AND ($after IS NULL OR [f.predicate, f.id] > $after)
 WITH f ORDER BY f.predicate, f.id LIMIT $limit
 RETURN {relation_map("f")} AS relation
 """
 
 TIMELINE = f"""
-{_ONE}
+{_MATCH_ENTITY}
 MATCH (e)-[f:FACT]-() WHERE {holds("f")} AND ($predicate IS NULL OR f.predicate = $predicate)
     AND ($after IS NULL OR f.valid_from > $after[0] OR (f.valid_from >= $after[0] AND f.id > $after[1]))
 WITH f ORDER BY f.valid_from.epochSeconds, f.valid_from.nanosecond, f.id LIMIT $limit
 RETURN {relation_map("f")} AS relation
 """
 
-NEXT_RING = _both(
-    lambda entity: (
-        f"""
+NEXT_RING = {
+    past: f"""
 UNWIND $ring AS id
 MATCH (from:Entity {{owner: $owner, id: id}}) WHERE {visible("from")}
 MATCH (from)-[f:FACT]-(e) WHERE {holds("f")} AND NOT e.id IN $seen
 WITH e, collect(f) AS facts ORDER BY size(facts) DESC, e.name LIMIT $limit
 RETURN {entity} AS entity, [f IN facts[..10] | {relation_map("f")}] AS relations
 """
-    )
-)
+    for past, entity in _ENTITY_MAPS.items()
+}
 
 
-def get(reader: Reader, entity: str) -> Entity | None:
+def get_entity(reader: Reader, entity: str) -> Entity | None:
     rows = reader.rows(GET[reader.selection.moment.past], id=entity)
     return Entity(**rows[0]["entity"]) if rows else None
 
 
-def listed(reader: Reader, after: list[str] | None, limit: int) -> list[Entity]:
-    return [
-        Entity(**row["entity"]) for row in reader.rows(LIST[reader.selection.moment.past], after=after, limit=limit)
-    ]
-
-
-def named(reader: Reader, head: str, key: str, after: list[str] | None, limit: int) -> list[Entity]:
-    rows = reader.rows(NAMED[reader.selection.moment.past], head=head, key=key, after=after, limit=limit)
+def list_entities(reader: Reader, after: list[str] | None, limit: int) -> list[Entity]:
+    """The entities that some record mentions, by scope, name and id. `after` is those three of the last one seen."""
+    rows = reader.rows(LIST[reader.selection.moment.past], after=after, limit=limit)
     return [Entity(**row["entity"]) for row in rows]
 
 
-def relations(reader: Reader, entity: str, after: list[str] | None, limit: int) -> list[Relation]:
+def find_by_name(reader: Reader, head: str, key: str, after: list[str] | None, limit: int) -> list[Entity]:
+    """Like `list_entities`, for those that have a name or an alias with this key."""
+    rows = reader.rows(FIND_BY_NAME[reader.selection.moment.past], head=head, key=key, after=after, limit=limit)
+    return [Entity(**row["entity"]) for row in rows]
+
+
+def list_relations(reader: Reader, entity: str, after: list[str] | None, limit: int) -> list[Relation]:
+    """The facts that hold of an entity, by predicate and id. `after` is those two of the last one seen."""
     return [Relation(**row["relation"]) for row in reader.rows(RELATIONS, id=entity, after=after, limit=limit)]
 
 
@@ -118,18 +112,17 @@ def next_ring(
 ) -> list[tuple[Entity, list[Relation]]]:
     """The unseen entities one fact away from the ring, best connected first, with the facts that lead there."""
     rows = reader.rows(NEXT_RING[reader.selection.moment.past], ring=list(ring), seen=list(seen), limit=limit)
-    return [(Entity(**row["entity"]), [Relation(**each) for each in row["relations"]]) for row in rows]
+    return [(Entity(**row["entity"]), [Relation(**fields) for fields in row["relations"]]) for row in rows]
 
 
-# Pieces of the graph for drawing. Every read is bounded, so that its cost does not grow with the store.
-
+# Maps: pieces of the graph for drawing. Every read is bounded, so that its cost does not grow with the store.
 
 _SAMPLE = 2000
 """The best connected entities are chosen among this many."""
 
 
-def _either(id: str) -> str:
-    """Binds `n`. A record that is deleted, or only repeats another, is not drawn."""
+def _match_node(id: str) -> str:
+    """A subquery that binds `n` to the entity or record with this id. Code, duplicates and deletions are not drawn."""
     return f"""CALL ({id}) {{
     MATCH (n:Record {{owner: $owner, id: {id}}}) WHERE {visible("n")} AND n.live AND NOT n:Code RETURN n
     UNION ALL
@@ -137,7 +130,7 @@ def _either(id: str) -> str:
 }}"""
 
 
-STARTS = f"""
+MAP_STARTS = f"""
 RETURN COLLECT {{
     MATCH (s:Scope) USING INDEX s:Scope(owner, scope) WHERE {within("s")}
     WITH s LIMIT 200
@@ -163,9 +156,9 @@ COLLECT {{
 }} AS entities
 """
 
-AROUND = f"""
+MAP_AROUND = f"""
 WITH $id AS id
-{_either("id")}
+{_match_node("id")}
 RETURN COLLECT {{
     MATCH (n)-[t:FACT|MENTIONS|{FOLLOWED}]-(m)
     WHERE t.retracted_at IS NULL AND NOT m.id IN $shown AND (m:Entity OR m.live)
@@ -175,9 +168,9 @@ RETURN COLLECT {{
 }} AS ids
 """
 
-DRAW = f"""
+DRAW_MAP = f"""
 UNWIND $ids AS id
-{_either("id")}
+{_match_node("id")}
 WITH n, id IN $new AS new
 RETURN CASE WHEN new THEN {{
     id: n.id, owner: n.owner, scope: n.scope, kind: CASE WHEN n:Entity THEN 'entity' ELSE n.type END,
@@ -207,18 +200,18 @@ COLLECT {{
 
 def map_starts(reader: Reader, until: datetime, limit: int) -> list[list[list[str]]]:
     """The latest memories, some facts and the most named entities, each as a few ids that belong together."""
-    return list(reader.rows(STARTS, until=until, limit=limit)[0].values())
+    return list(reader.rows(MAP_STARTS, until=until, limit=limit)[0].values())
 
 
 def map_around(reader: Reader, id: str, shown: Sequence[str], until: datetime, limit: int) -> list[str] | None:
-    """Entities first, then memories. None if there is no such node."""
-    rows = reader.rows(AROUND, id=id, shown=list(shown), until=until, limit=limit)
+    """The ids of a node's neighbours that are not shown yet: entities first, then memories. None if it is not found."""
+    rows = reader.rows(MAP_AROUND, id=id, shown=list(shown), until=until, limit=limit)
     return rows[0]["ids"] if rows else None
 
 
 def draw_map(reader: Reader, new: Sequence[str], shown: Sequence[str]) -> tuple[list[MapNode], list[MapEdge]]:
     """The new nodes, and their edges to each other and to those already shown."""
-    rows = reader.rows(DRAW, ids=list({*new, *shown}), new=list(new))
+    rows = reader.rows(DRAW_MAP, ids=list({*new, *shown}), new=list(new))
     nodes = [MapNode(**row["node"]) for row in rows if row["node"]]
     drawn = {node.id for node in nodes}.union(shown)
     return nodes, [MapEdge(**edge) for row in rows for edge in row["edges"] if edge["target"] in drawn]

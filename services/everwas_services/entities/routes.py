@@ -10,6 +10,8 @@ from everwas.models.entities import (
     EntityMergeInput,
     EntityPage,
     EntitySplitInput,
+    Map,
+    MapInput,
     Neighbourhood,
     RelationPage,
 )
@@ -27,24 +29,25 @@ def list_entities(
     caller: Caller, paging: Paged, moment: AtMoment, scope: NameFilter = None, name: NameFilter = None
 ) -> EntityPage:
     """List entities, or find those with a name or alias. Case, accents and punctuation do not matter."""
-    return service.listed(caller, scope, name, paging, moment)
+    return service.list_entities(caller, scope, name, paging, moment)
 
 
 @routes.get("/entities/{id}")
 def get_entity(id: str, caller: Caller, moment: AtMoment) -> Entity:
-    return service.get(caller, id, moment)
+    """Read an entity, with its aliases and how many records mention it."""
+    return service.get_entity(caller, id, moment)
 
 
 @routes.get("/entities/{id}/relations")
 def list_relations(id: str, caller: Caller, paging: Paged, moment: AtMoment) -> RelationPage:
-    """The facts that have the entity as their subject or object."""
-    return service.relations(caller, id, paging, moment)
+    """List the facts that have the entity as their subject or object."""
+    return service.list_relations(caller, id, paging, moment)
 
 
 @routes.get("/entities/{id}/timeline")
 def get_timeline(id: str, caller: Caller, paging: Paged, moment: KnownAt, predicate: NameFilter = None) -> RelationPage:
-    """Its facts, ended or not, in the order in which they began."""
-    return service.timeline(caller, id, predicate, paging, moment)
+    """List the entity's facts, ended or not, in the order in which they began."""
+    return service.get_timeline(caller, id, predicate, paging, moment)
 
 
 @routes.get("/entities/{id}/neighbours")
@@ -55,8 +58,8 @@ def list_neighbours(
     hops: Annotated[int, Query(ge=1, le=5)] = 1,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Neighbourhood:
-    """The entities within some facts of this one."""
-    return service.neighbourhood(caller, id, hops, limit, moment)
+    """List the entities within `hops` facts of this one, nearest first."""
+    return service.get_neighbourhood(caller, id, hops, limit, moment)
 
 
 @routes.post("/entities/{id}/aliases", status_code=202)
@@ -68,10 +71,16 @@ def add_alias(id: str, body: AliasInput, caller: Caller, workers: _Workers) -> E
 @routes.post("/entities/{id}/merge", status_code=202)
 def merge_entity(id: str, body: EntityMergeInput, caller: Caller, workers: _Workers) -> Entity:
     """Make this entity an alias of another, which is returned. Splitting its name off undoes it."""
-    return service.merge(caller, workers, id, body)
+    return service.merge_entity(caller, workers, id, body)
 
 
 @routes.post("/entities/{id}/split", status_code=202)
 def split_entity(id: str, body: EntitySplitInput, caller: Caller, workers: _Workers) -> Entity:
     """Make a new entity of one of its aliases, or of what some records mean by it. The new one is returned."""
-    return service.split(caller, workers, id, body)
+    return service.split_entity(caller, workers, id, body)
+
+
+@routes.post("/map")
+def get_map(body: MapInput, caller: Caller) -> Map:
+    """Get nodes and edges to draw: an overview of the graph, or one node's neighbours."""
+    return service.get_map(caller, body)

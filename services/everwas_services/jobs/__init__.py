@@ -1,1 +1,1 @@
-"""The workers, and the steps that they run for a stored record."""
+"""Background work: the workers that lease jobs, and the steps that they run for a stored record."""

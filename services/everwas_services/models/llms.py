@@ -1,4 +1,4 @@
-"""Makes the LLMs that the settings name. No SDK is imported unless one is named."""
+"""Makes the LLMs that the settings name. No provider's SDK is imported unless it is named."""
 
 import inspect
 import pkgutil
@@ -12,22 +12,50 @@ from everwas_pipelines.llm.tasks import LARGE_CONTEXT, Llm
 from everwas_services.settings import Settings
 from everwas_vectors import credentials
 
-# For each provider, its class and its SDK. An SDK that is optional is the extra of the provider's name.
 _PROVIDERS = {
     "openai": ("everwas_pipelines.llm.providers.openai:OpenAIProvider", "openai"),
     "anthropic": ("everwas_pipelines.llm.providers.anthropic:AnthropicProvider", "anthropic"),
     "bedrock": ("everwas_pipelines.llm.providers.bedrock:BedrockProvider", "boto3"),
 }
-_HOSTED = (".openai.com", ".azure.com", ".anthropic.com", ".amazonaws.com", ".googleapis.com", ".openrouter.ai")
+"""For each provider, its class and its SDK. An SDK that is optional is the extra of the provider's name."""
+_HOSTED_DOMAINS = (".openai.com", ".azure.com", ".anthropic.com", ".amazonaws.com", ".googleapis.com", ".openrouter.ai")
 _OLLAMA_CONTEXT = 4096
 _SCHEMA_TOKENS = 1000
-"""What the other modes add to a prompt, by putting the reply's schema in it."""
+"""What the modes other than `json_schema` add to a prompt, by putting the reply's schema in it."""
+
+
+@dataclass
+class LanguageModels:
+    """The LLMs in use. Take one once for each piece of work, since the admin may change it at any time."""
+
+    llm: Llm | None
+    categoriser: Llm | None
+    extracts: bool
+    settles: bool
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> "LanguageModels":
+        return cls(make_llm(settings), make_categoriser(settings), settings.llm_extracts, settings.llm_settles)
+
+    @property
+    def enriching(self) -> bool:
+        """Whether an LLM adds to the entities and facts that the extractor finds."""
+        return bool(self.llm and self.extracts)
+
+    @property
+    def settling(self) -> bool:
+        """Whether an LLM settles the conflicts that the judge is unsure of."""
+        return bool(self.llm and self.settles)
 
 
 @dataclass(frozen=True, repr=False)
 class _Choice:
+    """The settings of one role for an LLM."""
+
     setting: str
-    off: str
+    """The variable that names the provider, and that the names of the others begin with."""
+    off_value: str
+    """The provider that means no LLM."""
     provider: str
     model: str | None
     base_url: str | None
@@ -36,24 +64,37 @@ class _Choice:
 
 
 def make_llm(settings: Settings) -> Llm | None:
-    details = settings.llm_model, settings.llm_base_url, settings.llm_credential, settings.llm_mode
-    return _made(_Choice("EVERWAS_LLM", "none", settings.llm, *details), settings)
+    """The LLM that answers, extracts and sums up, or None if the settings name none."""
+    choice = _Choice(
+        setting="EVERWAS_LLM",
+        off_value="none",
+        provider=settings.llm,
+        model=settings.llm_model,
+        base_url=settings.llm_base_url,
+        credential=settings.llm_credential,
+        mode=settings.llm_mode,
+    )
+    return _make(choice, settings)
 
 
 def make_categoriser(settings: Settings) -> Llm | None:
-    details = (
-        settings.categoriser_model,
-        settings.categoriser_base_url,
-        settings.categoriser_credential,
-        settings.categoriser_mode,
+    """The LLM that sorts memories into categories, or None if that is left to the embedder."""
+    choice = _Choice(
+        setting="EVERWAS_CATEGORISER",
+        off_value="embedding",
+        provider=settings.categoriser,
+        model=settings.categoriser_model,
+        base_url=settings.categoriser_base_url,
+        credential=settings.categoriser_credential,
+        mode=settings.categoriser_mode,
     )
-    return _made(_Choice("EVERWAS_CATEGORISER", "embedding", settings.categoriser, *details), settings)
+    return _make(choice, settings)
 
 
-def _made(choice: _Choice, settings: Settings) -> Llm | None:
-    if choice.provider == choice.off:
+def _make(choice: _Choice, settings: Settings) -> Llm | None:
+    if choice.provider == choice.off_value:
         return None
-    provider = _built_in(choice, settings) if choice.provider in _PROVIDERS else _users_own(choice)
+    provider = _built_in_provider(choice, settings) if choice.provider in _PROVIDERS else _function_provider(choice)
     context = settings.llm_context or _default_context(choice)
     if choice.mode not in (None, "json_schema"):
         context -= _SCHEMA_TOKENS
@@ -63,12 +104,14 @@ def _made(choice: _Choice, settings: Settings) -> Llm | None:
 def _default_context(choice: _Choice) -> int:
     """Any server that is not known to be hosted may be Ollama, which cannot be asked for more through these APIs."""
     host = urlsplit(choice.base_url).hostname if choice.base_url and choice.provider in _PROVIDERS else None
-    return _OLLAMA_CONTEXT if host and not f".{host}".endswith(_HOSTED) else LARGE_CONTEXT
+    return _OLLAMA_CONTEXT if host and not f".{host}".endswith(_HOSTED_DOMAINS) else LARGE_CONTEXT
 
 
-def _built_in(choice: _Choice, settings: Settings) -> Provider:
-    chosen, (reference, sdk) = f"{choice.setting}={choice.provider}", _PROVIDERS[choice.provider]
-    if not (model := (choice.model or "").strip()):
+def _built_in_provider(choice: _Choice, settings: Settings) -> Provider:
+    chosen = f"{choice.setting}={choice.provider}"
+    provider_class, sdk = _PROVIDERS[choice.provider]
+    model = (choice.model or "").strip()
+    if not model:
         raise InvalidInput(f"{chosen} needs a model's name in {choice.setting}_MODEL.")
     if choice.provider == "bedrock" and choice.credential:
         raise InvalidInput(f"{chosen} uses the AWS credentials that boto3 finds. Unset {choice.setting}_CREDENTIAL.")
@@ -83,14 +126,15 @@ def _built_in(choice: _Choice, settings: Settings) -> Provider:
         timeout=settings.llm_timeout,
         setting=choice.setting,
     )
-    provider: Provider = pkgutil.resolve_name(reference)(endpoint)
+    provider: Provider = pkgutil.resolve_name(provider_class)(endpoint)
     return provider
 
 
-def _users_own(choice: _Choice) -> Provider:
+def _function_provider(choice: _Choice) -> Provider:
+    """The provider that calls the user's own `package.module:function`."""
     chosen = f"{choice.setting}={choice.provider}"
     if ":" not in choice.provider:
-        known = ", ".join([choice.off, *_PROVIDERS])
+        known = ", ".join([choice.off_value, *_PROVIDERS])
         raise InvalidInput(f"{choice.setting} is {choice.provider!r}, but must be {known} or package.module:function.")
     try:
         function = pkgutil.resolve_name(choice.provider)
@@ -102,28 +146,3 @@ def _users_own(choice: _Choice) -> Provider:
     if inspect.iscoroutinefunction(function):
         raise InvalidInput(f"{chosen} is async. Name a plain function: it is called in a thread of its own.")
     return FunctionProvider(choice.provider, function, choice.setting)
-
-
-# The language models in use.
-
-
-@dataclass
-class LanguageModels:
-    """Take a model once for each piece of work, since the admin may change it at any time."""
-
-    llm: Llm | None
-    categoriser: Llm | None
-    extracts: bool
-    settles: bool
-
-    @classmethod
-    def from_settings(cls, settings: Settings) -> "LanguageModels":
-        return cls(make_llm(settings), make_categoriser(settings), settings.llm_extracts, settings.llm_settles)
-
-    @property
-    def enriching(self) -> bool:
-        return bool(self.llm and self.extracts)
-
-    @property
-    def settling(self) -> bool:
-        return bool(self.llm and self.settles)

@@ -1,10 +1,13 @@
-"""Makes the replaceable parts that the settings name."""
+"""Makes the replaceable parts that the settings name: a built-in one, or the user's `package.module:factory`.
+
+Each `make_` function returns None for a part that is switched off, and leaves any child process to `stack` to close.
+"""
 
 import pkgutil
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from pydantic.alias_generators import to_snake
 
@@ -30,44 +33,10 @@ from everwas_vectors.embedders.onnx import OnnxEmbedder
 from everwas_vectors.embedders.openai import OpenAIEmbedder
 from everwas_vectors.embedders.sentence_transformer import SentenceTransformerEmbedder
 
-# A child does one call at a time, so long batches go in slices that a waiting caller can get between.
+T = TypeVar("T")
+
 _SLICE = 16
 _DOWNLOAD_SECONDS = 1800
-
-
-class _HostedEmbedder:
-    def __init__(self, child: ChildProcess, name: str) -> None:
-        self._child, self.name = child, name
-
-    def embed(self, texts: Sequence[str], *, query: bool = False) -> Sequence[Sequence[float]]:
-        return [
-            row
-            for start in range(0, len(texts), _SLICE)
-            for row in self._child.call("embed", texts[start : start + _SLICE], query=query, seconds=_DOWNLOAD_SECONDS)
-        ]
-
-
-class _HostedExtractor:
-    def __init__(self, child: ChildProcess) -> None:
-        self._child = child
-        threading.Thread(target=self._load, name="extractor-load", daemon=True).start()
-
-    def extract(self, passages: Sequence[Passage]) -> Sequence[Extraction]:
-        slices = (passages[start : start + _SLICE] for start in range(0, len(passages), _SLICE))
-        return [extraction for some in slices for extraction in self._child.call("extract", some)]
-
-    def _load(self) -> None:
-        # A fault shows again on the first real job, where it is recorded.
-        with suppress(EverwasError):
-            self._child.call("extract", [])
-
-
-class _HostedReranker:
-    def __init__(self, child: ChildProcess) -> None:
-        self._child = child
-
-    def score(self, query: str, texts: Sequence[str]) -> Sequence[float]:
-        return cast(Sequence[float], self._child.call("score", query, texts, seconds=_DOWNLOAD_SECONDS))
 
 
 def make_embedder(settings: Settings, stack: ExitStack) -> Embedder | None:
@@ -79,7 +48,7 @@ def make_embedder(settings: Settings, stack: ExitStack) -> Embedder | None:
         case "sentence-transformers":
             model = _required_model(settings)
             child = ChildProcess("everwas_vectors.embedders.sentence_transformer:SentenceTransformerEmbedder", [model])
-            return _HostedEmbedder(stack.enter_context(closing(child)), SentenceTransformerEmbedder(model).name)
+            return _ChildEmbedder(stack.enter_context(closing(child)), SentenceTransformerEmbedder(model).name)
         case "openai":
             return OpenAIEmbedder(
                 _required_model(settings),
@@ -88,7 +57,7 @@ def make_embedder(settings: Settings, stack: ExitStack) -> Embedder | None:
                 credential=credentials.resolver(settings.embedder_credential),
             )
         case other:
-            return cast(Embedder, _users_own(other, Embedder, "onnx, sentence-transformers, openai, none"))
+            return cast(Embedder, _load_plugin(other, Embedder, "onnx, sentence-transformers, openai, none"))
 
 
 def make_extractor(settings: Settings, stack: ExitStack) -> Extractor | None:
@@ -103,9 +72,9 @@ def make_extractor(settings: Settings, stack: ExitStack) -> Extractor | None:
                 hide=["torch"],
                 niceness=5,
             )
-            return _HostedExtractor(stack.enter_context(closing(child)))
+            return _ChildExtractor(stack.enter_context(closing(child)))
         case other:
-            return cast(Extractor, _users_own(other, Extractor, "spacy, none"))
+            return cast(Extractor, _load_plugin(other, Extractor, "spacy, none"))
 
 
 def make_reranker(settings: Settings, stack: ExitStack) -> Reranker | None:
@@ -114,9 +83,9 @@ def make_reranker(settings: Settings, stack: ExitStack) -> Reranker | None:
             return None
         case "cross-encoder":
             child = ChildProcess("everwas_vectors.reranker:CrossEncoderReranker", [settings.reranker_model])
-            return _HostedReranker(stack.enter_context(closing(child)))
+            return _ChildReranker(stack.enter_context(closing(child)))
         case other:
-            return cast(Reranker, _users_own(other, Reranker, "cross-encoder, none"))
+            return cast(Reranker, _load_plugin(other, Reranker, "cross-encoder, none"))
 
 
 def make_judge(settings: Settings, stack: ExitStack) -> Judge | ChildProcess | None:
@@ -127,12 +96,13 @@ def make_judge(settings: Settings, stack: ExitStack) -> Judge | ChildProcess | N
             child = ChildProcess("everwas_vectors.judge.model:TrainedJudge", [settings.judge_base_model])
             return stack.enter_context(closing(child))
         case other:
-            return cast(Judge, _users_own(other, Judge, "built-in, none"))
+            return cast(Judge, _load_plugin(other, Judge, "built-in, none"))
 
 
 def make_vector_index(settings: Settings) -> VectorIndex:
+    """The user's own index, else the Qdrant server that the settings name, else the embedded engine."""
     if settings.vector_index:
-        return cast(VectorIndex, _users_own(settings.vector_index, VectorIndex, "unset"))
+        return cast(VectorIndex, _load_plugin(settings.vector_index, VectorIndex, "unset"))
     if settings.qdrant_url is None:
         return EmbeddedIndex(settings.data / "vectors", None)
     from everwas_vectors import remote  # Importing qdrant-client takes a second.
@@ -149,18 +119,58 @@ def make_vector_index(settings: Settings) -> VectorIndex:
 
 def make_graph_expander(settings: Settings) -> GraphExpander | None:
     chosen = settings.graph_expander
-    return cast(GraphExpander, _users_own(chosen, GraphExpander, "unset")) if chosen else None
+    return cast(GraphExpander, _load_plugin(chosen, GraphExpander, "unset")) if chosen else None
 
 
 def make_token_counter(settings: Settings) -> TokenCounter | None:
+    """None leaves it to the built-in estimate."""
     chosen = settings.token_counter
-    return None if chosen == "estimate" else cast(TokenCounter, _users_own(chosen, TokenCounter, "estimate"))
+    return None if chosen == "estimate" else cast(TokenCounter, _load_plugin(chosen, TokenCounter, "estimate"))
 
 
 def make_summariser(settings: Settings) -> Summariser | None:
     """None leaves it to the LLM if there is one, and otherwise to the rules."""
     chosen = settings.summariser
-    return None if chosen == "built-in" else cast(Summariser, _users_own(chosen, Summariser, "built-in"))
+    return None if chosen == "built-in" else cast(Summariser, _load_plugin(chosen, Summariser, "built-in"))
+
+
+class _ChildEmbedder:
+    def __init__(self, child: ChildProcess, name: str) -> None:
+        self.name = name
+        self._child = child
+
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Sequence[Sequence[float]]:
+        rows = []
+        for some in _slices(texts):
+            rows += self._child.call("embed", some, query=query, seconds=_DOWNLOAD_SECONDS)
+        return rows
+
+
+class _ChildExtractor:
+    def __init__(self, child: ChildProcess) -> None:
+        self._child = child
+        threading.Thread(target=self._load, name="extractor-load", daemon=True).start()
+
+    def extract(self, passages: Sequence[Passage]) -> Sequence[Extraction]:
+        return [extraction for some in _slices(passages) for extraction in self._child.call("extract", some)]
+
+    def _load(self) -> None:
+        # A fault shows again on the first real job, where it is recorded.
+        with suppress(EverwasError):
+            self._child.call("extract", [])
+
+
+class _ChildReranker:
+    def __init__(self, child: ChildProcess) -> None:
+        self._child = child
+
+    def score(self, query: str, texts: Sequence[str]) -> Sequence[float]:
+        return cast(Sequence[float], self._child.call("score", query, texts, seconds=_DOWNLOAD_SECONDS))
+
+
+def _slices(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    """A child does one call at a time, so a long batch goes in slices that a waiting caller can get between."""
+    return (items[start : start + _SLICE] for start in range(0, len(items), _SLICE))
 
 
 def _required_model(settings: Settings) -> str:
@@ -169,14 +179,15 @@ def _required_model(settings: Settings) -> str:
     return settings.embedder_model
 
 
-def _users_own(reference: str, protocol: type[Any], built_in: str) -> object:
+def _load_plugin(reference: str, protocol: type[Any], built_in: str) -> object:
+    """Call the user's factory, and check what it returns. `built_in` lists the setting's other values for errors."""
     setting = f"EVERWAS_{to_snake(protocol.__name__).upper()}"
     if ":" not in reference:
         raise InvalidInput(f"{setting} is {reference!r}, but must be {built_in} or package.module:factory.")
     try:
-        made = pkgutil.resolve_name(reference)()
+        plugin = pkgutil.resolve_name(reference)()
     except Exception as error:
         raise InvalidInput(f"{setting}={reference} could not be made: {type(error).__name__}: {error}") from error
-    if not isinstance(made, protocol):
+    if not isinstance(plugin, protocol):
         raise InvalidInput(f"{setting}={reference} returned something that is not an everwas.{protocol.__name__}.")
-    return made
+    return plugin

@@ -1,1 +1,1 @@
-"""Search: one engine for every type of record."""
+"""Search over memories, messages, document chunks and code. Start reading at `pipeline.py`."""

@@ -1,138 +1,192 @@
-"""The second half of a search: walk the graph from the best hits, to what they left unanswered."""
+"""Stage 3, expand: walk the graph from the best candidates to records of other sessions and documents.
+
+A hop goes through shared entities, facts, and links between documents or memories. The walk takes one hop at a time,
+since a variable-length match would drown in hubs. Each record reached is scored by what its seed left unanswered:
+the query's words that the seed lacks, and its cosine. Those scores make the `graph` list.
+"""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from everwas.protocols import GraphExpander
 from everwas.vector_index import Probe
-from everwas_graph import search
-from everwas_graph.handles import Reader
-from everwas_graph.search import Hop, ViaTie
-from everwas_services.search.config import SearchConfig
-from everwas_services.search.query import Question
-from everwas_services.search.retrieval import Pool
-from everwas_services.search.scoring import Ranking, Step, best_first, ranks_of
+from everwas_graph.search import Hop, ViaEdge, one_hop
+from everwas_services.search.parsing import ParsedQuery, Search
+from everwas_services.search.retrieval import Candidates, IndexReader
+from everwas_services.search.scoring import PathNode, Scores, best_first, ranks_of
 from everwas_services.telemetry import loggable, operation
 from everwas_vectors.terms import count_terms
 
 log = logging.getLogger(__name__)
 
 
+@operation("search.expand")
+def expand(search: Search, candidates: Candidates, expander: GraphExpander | None) -> Candidates:
+    """Add the `graph` list to the prose. Its weight follows its best evidence, so a weak walk displaces nothing."""
+    if not (search.prose and candidates.index):
+        return candidates
+    config = search.config
+    retrieved = candidates.prose
+    walk = _Walk(search, search.prose, candidates.index, expander)
+    paths = walk.run(retrieved.scores)
+
+    evidence = {id: path.evidence for id, path in paths.items()}
+    ranks = ranks_of(evidence, config.list_depth)
+    weight = config.graph_weight * max(evidence.values(), default=0)
+    lifted = {id: retrieved.scores.get(id, 0) + weight / (config.graph_k + rank) for id, rank in ranks.items()}
+    expanded = replace(
+        retrieved,
+        scores=retrieved.scores | lifted,
+        ranks=retrieved.ranks | {"graph": ranks},
+        paths={id: paths[id].nodes for id in ranks},
+        retrieved_scores=retrieved.scores,
+    )
+    degraded = candidates.degraded | {"graph"} if walk.expander_failed else candidates.degraded
+    return replace(candidates, prose=expanded, degraded=degraded)
+
+
 @dataclass(frozen=True)
-class Trail:
-    """How a record was reached, how strongly, and the terms of the records on the way."""
+class _Path:
+    """How the walk reached a record."""
 
-    strength: float
-    steps: tuple[Step, ...]
-    answered: frozenset[int] = frozenset()
+    evidence: float
+    nodes: tuple[PathNode, ...]
+    terms_passed: frozenset[int] = frozenset()
+    """The terms of the records before it."""
 
 
-@dataclass
-class Walker:
-    """Takes one search's hops, with the operator's expander if there is one."""
+class _Route(NamedTuple):
+    """One way out of a seed, to some records."""
 
-    reader: Reader
-    expander: GraphExpander | None
-    failed: bool = False
+    weight: float
+    entities: tuple[PathNode, ...]
+    """Those that it passes through."""
+    last_edge: str
+    backwards: bool
+    records: Sequence[str]
 
-    def hop(self, seeds: Sequence[str], recipe: SearchConfig) -> list[Hop]:
-        hops = {hop.seed: hop for hop in search.one_hop(self.reader, seeds, hub=recipe.hub, per_node=recipe.per_node)}
+
+class _Link(NamedTuple):
+    """The strongest route from a seed to one record."""
+
+    weight: float
+    nodes: tuple[PathNode, ...]
+
+
+class _Walk:
+    """One search's walk through the graph."""
+
+    def __init__(self, search: Search, query: ParsedQuery, index: IndexReader, expander: GraphExpander | None) -> None:
+        self._search = search
+        self._config = search.config
+        self._query = query
+        self._asked_entities = {entity.id for entity in query.entities}
+        self._index = index
+        self._expander = expander
+        self.expander_failed = False
+
+    def run(self, scores: Scores) -> dict[str, _Path]:
+        """The records within the request's hops of the best-scored ones, each with its strongest path."""
+        seeds = self._config.seeds
+        frontier = {id: _Path(scores[id], (PathNode(None, False, "record", id),)) for id in best_first(scores)[:seeds]}
+        reached: dict[str, _Path] = {}
+        visited: set[str] = set()
+        for _ in range(self._search.request.hops):
+            if not frontier:
+                break
+            visited |= frontier.keys()
+            found = self._hop(frontier)
+            for id, path in found.items():
+                _keep_strongest(reached, id, path)
+            onward = best_first({id: path.evidence for id, path in found.items() if id not in visited})
+            frontier = {id: replace(found[id], evidence=min(1, found[id].evidence)) for id in onward[:seeds]}
+        return reached
+
+    def _hop(self, frontier: Mapping[str, _Path]) -> dict[str, _Path]:
+        """The records one hop from the frontier, each with its strongest path."""
+        hops = self._read_hops(list(frontier))
+        links = {hop.seed: self._strongest_links(hop) for hop in hops}
+        self._index.look_up(id for seed_links in links.values() for id in seed_links)
+
+        terms_passed = {}
+        probes = {}
+        for hop in hops:
+            terms_passed[hop.seed] = frontier[hop.seed].terms_passed.union(count_terms(f"{hop.title}\n{hop.text}"))
+            if ids := list(links[hop.seed]):
+                probes[hop.seed] = Probe("terms", self._query.terms(without=terms_passed[hop.seed]), len(ids), ids)
+        scores_of_missing_words = self._index.search(probes)
+
+        cards = self._index.cards
+        found: dict[str, _Path] = {}
+        for seed, seed_links in links.items():
+            path = frontier[seed]
+            parents_passed = {cards[node.id].parent for node in path.nodes if node.kind == "record"}
+            for id, link in seed_links.items():
+                if id not in cards or cards[id].parent in parents_passed:
+                    continue
+                evidence = path.evidence * link.weight * self._fit(id, scores_of_missing_words[seed])
+                if cards[id].type == cards[seed].type == "message":
+                    evidence *= self._config.between_chats
+                _keep_strongest(found, id, _Path(evidence, path.nodes + link.nodes, terms_passed[seed]))
+        return found
+
+    def _fit(self, id: str, scores_of_missing_words: Scores) -> float:
+        """How well a record answers what its seed does not."""
+        cosine = max(0, self._index.cosines.get(id, 0))
+        keywords = scores_of_missing_words.get(id, 0) / (self._index.best_keyword_score or 1)
+        return self._config.evidence_floor + (cosine + keywords)
+
+    def _read_hops(self, seeds: Sequence[str]) -> list[Hop]:
+        """What lies one hop from each seed, with the leads of the operator's expander if there is one."""
+        reader = self._search.reader
+        hops = one_hop(reader, seeds, hub=self._config.hub_mentions, per_node=self._config.edges_per_node)
+        if self._expander is None:
+            return hops
+        by_seed = {hop.seed: hop for hop in hops}
         try:
-            for lead in self.expander.expand(list(hops), self.reader.rows) if self.expander else ():
+            for lead in self._expander.expand(list(by_seed), reader.rows):
                 if not (isinstance(lead.record, str) and isinstance(lead.edge, str) and 0 <= lead.weight <= 1):
                     raise ValueError("a lead needs a record's id, an edge's name, and a weight from 0 to 1")
-                hops[lead.seed].ties.append(ViaTie(lead.edge, False, lead.weight, lead.record))
+                by_seed[lead.seed].edges.append(ViaEdge(lead.edge, False, lead.weight, lead.record))
         except Exception as error:
             log.warning("Searching without the graph expander. %s", loggable(error))
-            self.failed = True
-        return list(hops.values())
+            self.expander_failed = True
+        return hops
+
+    def _strongest_links(self, hop: Hop) -> dict[str, _Link]:
+        links: dict[str, _Link] = {}
+        for route in sorted(self._routes(hop), key=lambda route: -route.weight):
+            for id in route.records:
+                if id != hop.seed and id not in links and len(links) < self._config.links_per_seed:
+                    last_node = PathNode(route.last_edge, route.backwards, "record", id)
+                    links[id] = _Link(route.weight, (*route.entities, last_node))
+        return links
+
+    def _routes(self, hop: Hop) -> Iterator[_Route]:
+        config = self._config
+        for entity in hop.entities:
+            through = (PathNode("MENTIONS", False, "entity", entity.id, entity.name),)
+            novelty = self._novelty(entity.id)
+            yield _Route(novelty * entity.mentions**-config.about_decay, through, "ABOUT", True, entity.about)
+            weight = novelty * config.mention_weight * entity.mentions**-config.mention_decay
+            yield _Route(weight, through, "MENTIONS", True, entity.mentioning)
+        for fact in hop.facts:
+            subject = PathNode("ABOUT", False, "entity", fact.subject_id, fact.subject)
+            other_end = PathNode(fact.predicate, fact.backwards, "entity", fact.id, fact.name)
+            weight = self._novelty(fact.id) * config.fact_weight * fact.mentions**-config.about_decay
+            yield _Route(weight, (subject, other_end), "ABOUT", True, fact.about)
+        for edge in hop.edges:
+            yield _Route(edge.weight, (), edge.type, edge.backwards, [edge.id])
+        for link in hop.links:
+            weight = (config.backlink_weight if link.backwards else 1) * (1 + link.links) ** -config.about_decay
+            yield _Route(weight, (), "LINKS_TO", link.backwards, link.chunks)
+
+    def _novelty(self, entity_id: str) -> float:
+        return self._config.asked_entity if entity_id in self._asked_entities else 1
 
 
-@operation("search.rank.expand")
-def expand(seeded: Ranking, pool: Pool, walker: Walker, question: Question, hops: int, recipe: SearchConfig) -> Ranking:
-    """Fuse the graph's list in, weighted by its best evidence: a weak walk must not displace good hits."""
-    frontier = {
-        id: Trail(seeded.scores[id], (Step(None, False, "record", id),))
-        for id in best_first(seeded.scores)[: recipe.seeds]
-    }
-    reached: dict[str, Trail] = {}
-    walked: set[str] = set()
-    for _ in range(hops):
-        walked |= frontier.keys()
-        found = _hop(frontier, pool, walker, question, recipe) if frontier else {}
-        reached |= {id: t for id, t in found.items() if id not in reached or t.strength > reached[id].strength}
-        onward = best_first({id: trail.strength for id, trail in found.items() if id not in walked})
-        frontier = {id: replace(found[id], strength=min(1, found[id].strength)) for id in onward[: recipe.seeds]}
-
-    evidence = {id: trail.strength for id, trail in reached.items()}
-    ranks, weight = ranks_of(evidence, recipe.depth), recipe.graph * max(evidence.values(), default=0)
-    lifted = {id: seeded.scores.get(id, 0) + weight / (recipe.graph_k + rank) for id, rank in ranks.items()}
-    paths = {id: reached[id].steps for id in ranks}
-    lists = seeded.ranks | {"graph": ranks}
-    return replace(seeded, scores=seeded.scores | lifted, ranks=lists, paths=paths, seeded=seeded.scores)
-
-
-def _hop(
-    frontier: Mapping[str, Trail], pool: Pool, walker: Walker, question: Question, recipe: SearchConfig
-) -> dict[str, Trail]:
-    """The records one hop from the frontier, each with its best trail. A trail's strength is its evidence."""
-    hops = walker.hop(list(frontier), recipe)
-    asked = {entity.id for entity in question.entities}
-    links = {hop.seed: _strongest_links(hop, asked, recipe) for hop in hops}
-    pool.look_up(id for each in links.values() for id in each)
-    answered = {hop.seed: frontier[hop.seed].answered.union(count_terms(f"{hop.title}\n{hop.text}")) for hop in hops}
-    missing = pool.search(
-        {
-            seed: Probe("terms", question.terms(without=answered[seed]), len(each), list(each))
-            for seed, each in links.items()
-            if each
-        }
-    )
-    found: dict[str, Trail] = {}
-    for seed, each in links.items():
-        trail = frontier[seed]
-        passed = {pool.cards[step.id].parent for step in trail.steps if step.kind == "record"}
-        for id, (weight, steps) in each.items():
-            if id in pool.cards and pool.cards[id].parent not in passed:
-                fit = max(0, pool.cosines.get(id, 0)) + missing[seed].get(id, 0) / (pool.best_keywords or 1)
-                evidence = trail.strength * weight * (recipe.evidence_floor + fit)
-                if pool.cards[id].type == pool.cards[seed].type == "message":
-                    evidence *= recipe.between_chats
-                if id not in found or evidence > found[id].strength:
-                    found[id] = Trail(evidence, trail.steps + steps, answered[seed])
-    return found
-
-
-def _strongest_links(hop: Hop, asked: Set[str], recipe: SearchConfig) -> dict[str, tuple[float, tuple[Step, ...]]]:
-    best: dict[str, tuple[float, tuple[Step, ...]]] = {}
-    for weight, way, edge, backwards, ids in sorted(_ways(hop, asked, recipe), key=lambda each: -each[0]):
-        for id in ids:
-            if id != hop.seed and id not in best and len(best) < recipe.candidates:
-                best[id] = weight, (*way, Step(edge, backwards, "record", id))
-    return best
-
-
-def _ways(
-    hop: Hop, asked: Set[str], recipe: SearchConfig
-) -> Iterator[tuple[float, tuple[Step, ...], str, bool, Sequence[str]]]:
-    """Each way out of a seed: its weight, the entities on it, its last edge, and the records at its end."""
-    for entity in hop.entities:
-        way = (Step("MENTIONS", False, "entity", entity.id, entity.name),)
-        # What the query names was already searched for, so it leads to little that is new.
-        novelty = recipe.asked_entity if entity.id in asked else 1
-        yield novelty * entity.mentions**-recipe.about_decay, way, "ABOUT", True, entity.about
-        weight = novelty * recipe.mention * entity.mentions**-recipe.mention_decay
-        yield weight, way, "MENTIONS", True, entity.mentioning
-    for fact in hop.facts:
-        through = (
-            Step("ABOUT", False, "entity", fact.subject_id, fact.subject),
-            Step(fact.predicate, fact.backwards, "entity", fact.id, fact.name),
-        )
-        novelty = recipe.asked_entity if fact.id in asked else 1
-        yield novelty * recipe.fact * fact.mentions**-recipe.about_decay, through, "ABOUT", True, fact.about
-    for tie in hop.ties:
-        yield tie.weight, (), tie.edge, tie.backwards, [tie.id]
-    for link in hop.links:
-        weight = (recipe.backlink if link.backwards else 1) * (1 + link.links) ** -recipe.about_decay
-        yield weight, (), "LINKS_TO", link.backwards, link.chunks
+def _keep_strongest(paths: dict[str, _Path], id: str, path: _Path) -> None:
+    if id not in paths or path.evidence > paths[id].evidence:
+        paths[id] = path

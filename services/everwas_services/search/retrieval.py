@@ -1,147 +1,281 @@
-"""The first half of a search: ask the index for its lists, and rank what they hold."""
+"""Stage 2, retrieve: ask the vector index for several ranked lists, and fuse them into one ranking.
+
+`config.LIST_WEIGHTS` describes the lists. Where the index is down or incomplete, Neo4j's text index stands in.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from everwas.selection import Selection
-from everwas.vector_index import Card, Match, Probe, VectorIndex
+from everwas.models.entities import Relation
+from everwas.models.records import Record
+from everwas.vector_index import Card, Match, Probe
+from everwas_graph import code
+from everwas_graph.entities import facts
+from everwas_graph.search import fulltext_search
 from everwas_services.search import scoring
 from everwas_services.search.config import SearchConfig
-from everwas_services.search.query import DAY, NamedPeriod, Question
-from everwas_services.search.scoring import Ranking, Scores
+from everwas_services.search.parsing import DAY_SECONDS, NamedPeriod, ParsedQuery, Search
+from everwas_services.search.rankers import reorder_turns
+from everwas_services.search.scoring import Ranking, Ranks, Scores, best_first, fuse, ranks_of
 from everwas_services.telemetry import operation
-from everwas_vectors.terms import count_terms
+from everwas_vectors.terms import count_terms, name_terms
 
-Confirm = Callable[[Sequence[str]], Iterable[str]]
-_DEEPEST = 25_600
+_DEEPEST_PROBE = 25_600
+_FULLTEXT_DEPTH = 1000
 
 
-class Pool:
-    """What one search has learned from the index, so that nothing is asked twice."""
+class RecordLoader:
+    """Reads records from Neo4j for one search. The index may lag behind, so no hit is taken on its word."""
 
-    def __init__(self, index: VectorIndex, selection: Selection, question: Question, confirm: Confirm | None) -> None:
-        """`confirm` picks out the records that the selection really admits, where the index cannot tell."""
-        self._index, self._selection, self._question, self._confirm = index, selection, question, confirm
-        self._admitted: dict[str, bool] = {}
+    def __init__(self, search: Search) -> None:
+        self._search = search
+        self.outdated = defaultdict[str, dict[str, Relation]](dict)
+        """By the id of a record that has been read, and then by their own, its facts that a later record has ended."""
+
+    def load(self, ids: Sequence[str]) -> dict[str, Record]:
+        """By id, those of the records that held at the search's moment and pass its filters."""
+        records, outdated = facts.holding_with_outdated(self._search.reader, ids)
+        for fact in outdated:
+            self.outdated[fact.source][fact.id] = fact
+        return {record.id: record for record in records if self._search.selection.admits(record)}
+
+    @operation("search.rank.load")
+    def load_first(self, ids: Sequence[str], limit: int, keep: Callable[[Record], bool] = bool) -> list[Record]:
+        """The first `limit` of the records that can be loaded and that `keep` accepts, in the order of `ids`."""
+        found: list[Record] = []
+        start = 0
+        page_size = limit
+        while len(found) < limit and start < len(ids):
+            page = ids[start : start + page_size]
+            loaded = self.load(page)
+            found += [loaded[id] for id in page if id in loaded and keep(loaded[id])]
+            start += page_size
+            page_size *= 2
+        return found[:limit]
+
+
+class IndexReader:
+    """Reads the vector index for one query, and keeps the cards and cosines that it sees, so as to ask only once."""
+
+    def __init__(self, search: Search, query: ParsedQuery, *, verify: bool = False) -> None:
+        """With `verify`, each match is checked in Neo4j. That is for `known_at`, since the index knows only today."""
+        self._index = search.space.index
+        self._query = query
+        self._loader = RecordLoader(search) if verify else None
+        self._verified: dict[str, bool] = {}
         self.cards: dict[str, Card] = {}
         self.cosines: Scores = {}
-        self.best_keywords = 0.0
+        self.best_keyword_score = 0.0
 
     def search(self, probes: Mapping[str, Probe]) -> dict[str, Scores]:
+        """Each probe's list, under the probe's name."""
         lists = {}
         for (name, probe), matches in zip(probes.items(), self._matches(list(probes.values())), strict=True):
-            lists[name] = {match.card.id: match.score for match in matches}
+            scores = lists[name] = {match.card.id: match.score for match in matches}
             if probe.field == "dense":
-                self.cosines |= lists[name]
+                self.cosines |= scores
             elif probe.field == "terms":
-                self.best_keywords = max([self.best_keywords, *lists[name].values()])
+                self.best_keyword_score = max([self.best_keyword_score, *scores.values()])
         return lists
-
-    def nearest_in(self, period: NamedPeriod, limit: int) -> Scores:
-        """A vague question about a time may match nothing well enough to be in another list."""
-        start, end = period.anywhere()
-        since, until = self._selection.since, self._selection.until
-        narrowed = replace(self._selection, since=max(start, since or start), until=min(end, until or end))
-        if self._question.vector is None or self._confirm:
-            return {}
-        (matches,) = self._index.search(narrowed, [Probe("dense", self._question.vector, limit)])
-        self.cards |= {match.card.id: match.card for match in matches}
-        self.cosines |= (found := {match.card.id: match.score for match in matches if period.covers(match.card)})
-        return found
-
-    def named(self, limit: int) -> Scores:
-        """For the records that have identifiers of the query, the share of the query that those are."""
-        identifiers, shares = self._question.identifiers, defaultdict[str, float](float)
-        probes = [Probe("terms", each.terms, limit) for each in identifiers]
-        for identifier, matches in zip(identifiers, self._matches(probes), strict=True):
-            # In a longer query, what many sessions or documents have may be there by the way.
-            spread = 1 if identifier.share == 1 else math.sqrt(len({match.card.parent for match in matches}))
-            for match in matches:
-                shares[match.card.id] += identifier.share * match.score / matches[0].score / spread
-        return dict(shares)
-
-    def naming_speakers(self, ids: Sequence[str]) -> Scores:
-        """Those of the records that name a speaker whom the query asks about."""
-        if not (ids and (names := count_terms(" ".join(self._question.speakers)))):
-            return {}
-        (matches,) = self._index.search(self._selection, [Probe("context", dict.fromkeys(names, 1.0), len(ids), ids)])
-        return {match.card.id: match.score for match in matches}
 
     def look_up(self, ids: Iterable[str]) -> None:
         """Learn the cards and cosines of those of the records that pass the search's filters."""
-        wanted = self._confirmed(list(set(ids) - self.cosines.keys()))
-        if wanted and self._question.vector is not None:
-            self.search({"cosines": Probe("dense", self._question.vector, len(wanted), wanted)})
-        if unknown := [id for id in wanted if id not in self.cards]:
-            self.cards |= {card.id: card for card in self._index.cards(self._selection, unknown)}
+        unscored = self._only_verified(list(set(ids) - self.cosines.keys()))
+        if unscored and self._query.vector is not None:
+            self.search({"cosines": Probe("dense", self._query.vector, len(unscored), unscored)})
+        if unknown := [id for id in unscored if id not in self.cards]:
+            self.cards |= {card.id: card for card in self._index.cards(self._query.selection, unknown)}
+
+    def nearest_in_period(self, period: NamedPeriod, limit: int) -> Scores:
+        """The cosines of the period's nearest records. A vague question about a time may match nothing otherwise."""
+        if self._query.vector is None or self._loader:
+            return {}
+        selection = self._query.selection
+        start, end = period.widest_range()
+        since = max(start, selection.since or start)
+        until = min(end, selection.until or end)
+        probe = Probe("dense", self._query.vector, limit)
+        (matches,) = self._index.search(replace(selection, since=since, until=until), [probe])
+        cosines = {match.card.id: match.score for match in matches if period.covers(match.card)}
+        self.cards |= {match.card.id: match.card for match in matches}
+        self.cosines |= cosines
+        return cosines
+
+    def identifier_shares(self, limit: int) -> Scores:
+        """For the records that have identifiers of the query, the share of the query that those are."""
+        identifiers = self._query.identifiers
+        probes = [Probe("terms", identifier.terms, limit) for identifier in identifiers]
+        shares = defaultdict[str, float](float)
+        for identifier, matches in zip(identifiers, self._matches(probes), strict=True):
+            # In a longer query, what many sessions or documents have may be there by the way.
+            parents = {match.card.parent for match in matches}
+            commonness = 1 if identifier.share == 1 else math.sqrt(len(parents))
+            for match in matches:
+                shares[match.card.id] += identifier.share * match.score / matches[0].score / commonness
+        return dict(shares)
+
+    def naming_a_speaker(self, ids: Sequence[str]) -> set[str]:
+        """Those of the records that name a speaker whom the query asks about."""
+        if not ids:
+            return set()
+        names = dict.fromkeys(count_terms(" ".join(self._query.speakers)), 1.0)
+        if not names:
+            return set()
+        (matches,) = self._index.search(self._query.selection, [Probe("context", names, len(ids), ids)])
+        return {match.card.id for match in matches}
 
     def _matches(self, probes: Sequence[Probe]) -> list[list[Match]]:
-        found = self._index.search(self._selection, probes)
-        if self._confirm:
-            found = [self._survivors(*each) for each in zip(probes, found, strict=True)]
-        self.cards |= {match.card.id: match.card for matches in found for match in matches}
-        return found
+        lists = self._index.search(self._query.selection, probes)
+        if self._loader:
+            lists = [self._verified_matches(probe, matches) for probe, matches in zip(probes, lists, strict=True)]
+        self.cards |= {match.card.id: match.card for matches in lists for match in matches}
+        return lists
 
-    def _survivors(self, probe: Probe, matches: list[Match]) -> list[Match]:
-        """Go deeper until the list is full again, or the index has no more."""
+    def _verified_matches(self, probe: Probe, matches: list[Match]) -> list[Match]:
+        """Drop the matches that Neo4j rejects, and read deeper until the list is full or the index has no more."""
         depth = probe.limit
         while True:
-            admitted = set(self._confirmed([match.card.id for match in matches]))
-            if len(admitted) >= probe.limit or len(matches) < depth or probe.among or depth >= _DEEPEST:
-                return [match for match in matches if match.card.id in admitted][: probe.limit]
+            verified = set(self._only_verified([match.card.id for match in matches]))
+            is_exhausted = len(matches) < depth or probe.among or depth >= _DEEPEST_PROBE
+            if len(verified) >= probe.limit or is_exhausted:
+                return [match for match in matches if match.card.id in verified][: probe.limit]
             depth *= 4
-            (matches,) = self._index.search(self._selection, [replace(probe, limit=depth)])
+            (matches,) = self._index.search(self._query.selection, [replace(probe, limit=depth)])
 
-    def _confirmed(self, ids: list[str]) -> list[str]:
-        if self._confirm is None:
+    def _only_verified(self, ids: list[str]) -> list[str]:
+        if self._loader is None:
             return ids
-        if unknown := [id for id in ids if id not in self._admitted]:
-            self._admitted |= dict.fromkeys(unknown, False) | dict.fromkeys(self._confirm(unknown), True)
-        return [id for id in ids if self._admitted[id]]
+        if unknown := [id for id in ids if id not in self._verified]:
+            loaded = self._loader.load(unknown)
+            self._verified |= {id: id in loaded for id in unknown}
+        return [id for id in ids if self._verified[id]]
 
 
-@operation("search.rank.seed")
-def seed(pool: Pool, question: Question, recipe: SearchConfig, reworded: Scores) -> Ranking:
-    """`reworded` scores the records whose text at the moment is not the one in the index."""
-    terms = question.terms()
-    probes = {
-        "keywords": Probe("terms", terms, recipe.depth),
-        "keywords_context": Probe("context", terms, recipe.depth),
+@dataclass
+class Candidates:
+    """The records that may become hits, as ids with scores. None has been read from Neo4j yet."""
+
+    prose: Ranking = field(default_factory=Ranking)
+    code: Ranking = field(default_factory=Ranking)
+    index: IndexReader | None = None
+    """The reader that found the prose, with which expansion goes on."""
+    degraded: set[str] = field(default_factory=set)
+    """What they were found without, as in `SearchReply.degraded`."""
+
+
+@operation("search.retrieve")
+def retrieve(search: Search) -> Candidates:
+    """Find the candidates in the vector index. Raises `Unavailable` if that cannot be reached."""
+    candidates = Candidates()
+    if search.prose:
+        candidates.index = IndexReader(search, search.prose, verify=bool(search.request.known_at))
+        candidates.prose = _retrieve_prose(candidates.index, search.prose, _earlier_wordings(search), search.config)
+    if search.code:
+        candidates.code = _retrieve_code(IndexReader(search, search.code), search.code, search.config)
+    if any(query and query.vector is None for query in (search.prose, search.code)):
+        candidates.degraded.add("dense")
+    return candidates
+
+
+@operation("search.retrieve")
+def retrieve_without_index(search: Search) -> Candidates:
+    """Find the candidates in Neo4j's text index, which has no stemming."""
+    words = search.text.split()
+    candidates = Candidates(degraded={"dense", "sparse"})
+    if search.prose:
+        scores = _earlier_wordings(search) | fulltext_search(search.reader, words, _FULLTEXT_DEPTH)
+        candidates.prose = Ranking(scores, {"fulltext": ranks_of(scores)})
+    if search.code:
+        scores = code.search_text(search.reader, words, _FULLTEXT_DEPTH)
+        candidates.code = Ranking(scores, {"fulltext": ranks_of(scores)})
+    return candidates
+
+
+def add_unindexed(search: Search, candidates: Candidates) -> Candidates:
+    """While the vector index is being refilled, add what Neo4j's text index finds, which may be the best of all."""
+    if not (search.prose and search.spaces.gaps):
+        return candidates
+    config = search.config
+    ranks = ranks_of(fulltext_search(search.reader, search.text.split(), config.list_depth))
+    scores = {
+        id: max(candidates.prose.scores.get(id, 0), config.fusion_k / (config.fusion_k + rank))
+        for id, rank in ranks.items()
     }
-    if question.vector is not None:
-        probes["dense"] = Probe("dense", question.vector, recipe.depth)
-    lists = pool.search(probes)
-    ranks = {name: scoring.ranks_of(scores, recipe.depth) for name, scores in lists.items()}
-    if question.period:
-        nearest = pool.nearest_in(question.period, recipe.spreading)
-        if not any(map(question.covers, pool.cards.values())):
-            lengthened = replace(question.period, grace=recipe.told_within_days * DAY)
-            question = replace(question, period=lengthened)
-            nearest = pool.nearest_in(lengthened, recipe.spreading)
-        ranks["dense_period"] = scoring.ranks_of(nearest, recipe.depth)
-    if reworded:
-        pool.look_up(reworded)
-        known = {id: score for id, score in reworded.items() if id in pool.cards}
-        ranks["earlier_wording"] = scoring.ranks_of(known, recipe.depth)
+    return replace(candidates, prose=candidates.prose.merged_with(Ranking(scores, {"fulltext": ranks})))
 
-    first = scoring.fuse(ranks, recipe)
-    leaders = [pool.cards[id] for id in scoring.best_first(first)[: recipe.spreading]]
-    nearby = [id for card in leaders for id in (card.id, *card.before, *card.after)]
-    pool.look_up([*nearby, *(id for entity in question.entities for id in entity.about)])
-    ranks["dense_context"] = scoring.ranks_of(scoring.with_previous(pool.cosines, pool.cards, recipe), recipe.depth)
-    ranks["about"] = scoring.ranks_of(scoring.about_scores(question, pool.cards, first), recipe.depth)
 
-    scores = scoring.spread(scoring.fuse(ranks, recipe), pool.cards, recipe)
-    parents = scoring.parent_scores(lists["keywords_context"], pool.cards)
-    naming = pool.naming_speakers([id for id in scores if pool.cards[id].type == "chunk"])
-    factors = {id: scoring.priors(pool.cards[id], question, parents, naming, recipe) for id in scores}
-    seeded = Ranking(scores := scoring.scaled(scores, factors), ranks, factors, cosines=pool.cosines, cards=pool.cards)
-    if said := [id for id in scoring.best_first(scores) if pool.cards[id].type == "message"][: recipe.turns]:
-        signals = scoring.turn_signals(said, pool.cards, scores, lists | {"dense": pool.cosines}, question)
-        if said[1:] and scores[said[0]] >= recipe.clear_lead * scores[said[1]]:
-            del signals[said[0]]
-        scoring.reorder(seeded, "turn", signals)
-    named = pool.named(recipe.depth)
-    return scoring.with_named(seeded, named, recipe) if named else seeded
+def _retrieve_prose(index: IndexReader, query: ParsedQuery, earlier_wordings: Scores, config: SearchConfig) -> Ranking:
+    depth = config.list_depth
+    terms = query.terms()
+    probes = {"keywords": Probe("terms", terms, depth), "keywords_context": Probe("context", terms, depth)}
+    if query.vector is not None:
+        probes["dense"] = Probe("dense", query.vector, depth)
+    lists = index.search(probes)
+    ranks = {name: ranks_of(scores, depth) for name, scores in lists.items()}
+
+    if query.period:
+        period, cosines = _search_period(index, query.period, config)
+        query = replace(query, period=period)
+        ranks["dense_period"] = ranks_of(cosines, depth)
+    if earlier_wordings:
+        index.look_up(earlier_wordings)
+        admitted = {id: score for id, score in earlier_wordings.items() if id in index.cards}
+        ranks["earlier_wording"] = ranks_of(admitted, depth)
+    ranks |= _context_lists(index, query, fuse(ranks, config), config)
+
+    scores = scoring.spread_to_neighbours(fuse(ranks, config), index.cards, config)
+    parent_scores = scoring.best_by_parent(scoring.relative_to_best(lists["keywords_context"]), index.cards)
+    naming_speaker = index.naming_a_speaker([id for id in scores if index.cards[id].type == "chunk"])
+    factors = {
+        id: scoring.prior_factors(index.cards[id], query, parent_scores, naming_speaker, config) for id in scores
+    }
+    ranking = Ranking(scoring.apply_factors(scores, factors), ranks, factors, cosines=index.cosines, cards=index.cards)
+
+    reorder_turns(ranking, query, lists["keywords"], lists["keywords_context"], config)
+    shares = index.identifier_shares(depth)
+    return scoring.boost_identifiers(ranking, shares, config) if shares else ranking
+
+
+def _search_period(index: IndexReader, period: NamedPeriod, config: SearchConfig) -> tuple[NamedPeriod, Scores]:
+    """The period, lengthened if it holds no record, and the cosines of its nearest records."""
+    cosines = index.nearest_in_period(period, config.neighbours_of)
+    if any(map(period.covers, index.cards.values())):
+        return period, cosines
+    lengthened = replace(period, grace_seconds=config.told_within_days * DAY_SECONDS)
+    return lengthened, index.nearest_in_period(lengthened, config.neighbours_of)
+
+
+def _context_lists(index: IndexReader, query: ParsedQuery, fused: Scores, config: SearchConfig) -> dict[str, Ranks]:
+    """The two lists that build on the others: on the neighbours of their best records, and on the query's entities."""
+    best_cards = [index.cards[id] for id in best_first(fused)[: config.neighbours_of]]
+    with_neighbours = [id for card in best_cards for id in (card.id, *card.before, *card.after)]
+    about_entities = [id for entity in query.entities for id in entity.about]
+    index.look_up(with_neighbours + about_entities)
+    return {
+        "dense_context": ranks_of(scoring.context_cosines(index.cosines, index.cards, config), config.list_depth),
+        "about": ranks_of(scoring.about_scores(query, index.cards, fused), config.list_depth),
+    }
+
+
+def _earlier_wordings(search: Search) -> Scores:
+    """The matches among the texts that records had at `known_at`, where the index has a later text."""
+    if not search.request.known_at:
+        return {}
+    return fulltext_search(search.reader, search.text.split(), search.config.list_depth, earlier=True)
+
+
+def _retrieve_code(index: IndexReader, query: ParsedQuery, config: SearchConfig) -> Ranking:
+    depth = config.list_depth
+    probes = {
+        "keywords": Probe("terms", query.terms(), depth),
+        "symbol": Probe("context", name_terms(query.symbols), depth),
+    }
+    if query.vector is not None:
+        probes["dense"] = Probe("dense", query.vector, depth)
+    ranks = {name: ranks_of(scores, depth) for name, scores in index.search(probes).items()}
+    scores = fuse(ranks, config)
+    index.look_up(scores)
+    factors = scoring.file_factors(scores, index.cards, config)
+    return Ranking(scoring.apply_factors(scores, factors), ranks, factors, cosines=index.cosines)

@@ -2,12 +2,10 @@
 
 from typing import Annotated
 
-from everwas.models.entities import Map, MapInput
 from everwas.models.records import FetchInput, FetchReply
 from everwas.models.search import Answer, Query, SearchIndex, SearchInput, SearchReply, Trace
 from everwas.selection import Moment
 from everwas_services.access.gate import Caller, part, router
-from everwas_services.memories import queries
 from everwas_services.models.llms import LanguageModels
 from everwas_services.search import service
 from everwas_services.search.pipeline import SearchPipeline
@@ -30,12 +28,6 @@ def trace_search(body: Query, caller: Caller, pipeline: _SearchPipeline) -> Trac
     return service.trace(caller, pipeline, body)
 
 
-@routes.post("/map")
-def get_map(body: MapInput, caller: Caller) -> Map:
-    """An overview of the graph, or one node's neighbours."""
-    return service.draw(caller, body)
-
-
 @routes.post("/ask")
 def ask(body: Query, caller: Caller, pipeline: _SearchPipeline, llms: _LanguageModels) -> Answer:
     """Have the LLM answer from what a search finds. With no LLM, get the best evidence."""
@@ -45,4 +37,4 @@ def ask(body: Query, caller: Caller, pipeline: _SearchPipeline, llms: _LanguageM
 @routes.post("/records/fetch")
 def fetch_records(body: FetchInput, caller: Caller) -> FetchReply:
     """Read whole records by id, such as those picked from a search with `format: index`."""
-    return queries.fetch_records(caller, body.ids, Moment(known_at=body.known_at))
+    return service.fetch_records(caller, body.ids, Moment(known_at=body.known_at))

@@ -1,4 +1,4 @@
-"""Notes what searches return, without making a search wait for a write."""
+"""Records what searches return, for feedback and for memories' strength, without making a search wait for a write."""
 
 import logging
 import threading
@@ -15,40 +15,53 @@ from everwas_pipelines.strength import HALF_LIFE, RECALL_DAYS
 
 log = logging.getLogger(__name__)
 
-_EVERY_SECONDS = 2
-_MOST_HELD = 100_000
+_FLUSH_SECONDS = 2
+_MOST_BUFFERED = 100_000
+"""Searches beyond these, as while Neo4j is down, go unrecorded."""
 
 
 class UsageRecorder:
-    def __init__(self, ledger: UsageStore, *, shared: bool) -> None:
-        """`shared` says that other processes may be noting searches too."""
-        self.lag = _EVERY_SECONDS + 1 if shared else 0
-        self._ledger, self._closed = ledger, threading.Event()
-        self._lock, self._writing = threading.Lock(), threading.Lock()
-        self._counts, self._searches = Counter[tuple[str, str]](), dict[str, Search]()
-        threading.Thread(target=self._watch, name="uses", daemon=True).start()
+    """Buffers searches and the uses of memories, and writes them to Neo4j every few seconds."""
 
-    def note(self, access: Access, hits: Sequence[Record]) -> str:
-        """Return the search's id. The same hits for the same key give the same one."""
+    def __init__(self, store: UsageStore, *, shared: bool) -> None:
+        """`shared` says that other processes may be recording searches too."""
+        self.lag = _FLUSH_SECONDS + 1 if shared else 0
+        """The seconds after which a search that another process answered is in Neo4j."""
+        self._store = store
+        self._uses = Counter[tuple[str, str]]()
+        """By owner and memory id."""
+        self._searches: dict[str, Search] = {}
+        self._buffer_lock = threading.Lock()
+        self._flush_lock = threading.Lock()
+        self._closed = threading.Event()
+        threading.Thread(target=self._flush_regularly, name="usage", daemon=True).start()
+
+    def record(self, access: Access, hits: Sequence[Record]) -> str:
+        """Buffer a search, and return its id. The same hits for the same key give the same id."""
         ids = [hit.id for hit in hits]
         search = Search(access.owner, digest(access.owner, access.key, ids), access.key, ids, datetime.now(UTC))
-        with self._lock:
-            if len(self._searches) < _MOST_HELD:
-                self._counts.update((access.owner, hit.id) for hit in hits if hit.type == "memory")
+        with self._buffer_lock:
+            if len(self._searches) < _MOST_BUFFERED:
+                self._uses.update((access.owner, hit.id) for hit in hits if hit.type == "memory")
                 self._searches[search.id] = search
         return search.id
 
     def flush(self) -> None:
-        """Once it returns, all that was noted before is in the graph."""
-        with self._writing:
-            with self._lock:
-                counts, searches, self._counts, self._searches = self._counts, self._searches, Counter(), {}
+        """Write all that was recorded before this call. If Neo4j is down, keep it and raise `Unavailable`."""
+        with self._flush_lock:
+            with self._buffer_lock:
+                uses = self._uses
+                searches = self._searches
+                self._uses = Counter()
+                self._searches = {}
+            if not searches:
+                return
             try:
-                if searches:
-                    self._ledger.write(counts, list(searches.values()), half_life=HALF_LIFE, gain=RECALL_DAYS)
+                self._store.write(uses, list(searches.values()), half_life=HALF_LIFE, gain=RECALL_DAYS)
             except Unavailable:
-                with self._lock:
-                    self._counts, self._searches = counts + self._counts, searches | self._searches
+                with self._buffer_lock:
+                    self._uses += uses
+                    self._searches = searches | self._searches
                 raise
 
     def close(self) -> None:
@@ -56,10 +69,10 @@ class UsageRecorder:
         with suppress(Unavailable):
             self.flush()
 
-    def _watch(self) -> None:
-        while not self._closed.wait(_EVERY_SECONDS):
+    def _flush_regularly(self) -> None:
+        while not self._closed.wait(_FLUSH_SECONDS):
             try:
-                self.flush()
-            except Exception as error:
-                if not isinstance(error, Unavailable):
-                    log.exception("Could not count uses")
+                with suppress(Unavailable):
+                    self.flush()
+            except Exception:
+                log.exception("Could not count uses")

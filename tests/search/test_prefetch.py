@@ -2,12 +2,13 @@ from threading import Event, get_ident
 
 import pytest
 
-from everwas_services.search.query import Ahead
+from everwas_services.search.parsing import Prefetch
 
 
 class Doubler:
     def __init__(self):
-        self.begun, self.calls = Event(), []
+        self.begun = Event()
+        self.calls = []
 
     def __call__(self, number):
         self.calls.append((number, get_ident()))
@@ -17,27 +18,28 @@ class Doubler:
         return 2 * number
 
 
-def expecting(number):
-    ahead = Ahead(double := Doubler())
-    ahead.expect(number)
+def started(number):
+    double = Doubler()
+    prefetch = Prefetch(double)
+    prefetch.start(number)
     assert double.begun.wait(30)
-    return ahead, double
+    return prefetch, double
 
 
 def test_a_right_guess_is_worked_out_once_and_in_another_thread():
-    ahead, double = expecting(2)
-    assert ahead(2) == 4
+    prefetch, double = started(2)
+    assert prefetch.result(2) == 4
     [(_, thread)] = double.calls
     assert thread != get_ident()
 
 
 @pytest.mark.parametrize("guess", [2, -1], ids=["that gave a result", "that failed"])
 def test_a_wrong_guess_changes_nothing(guess):
-    ahead, _ = expecting(guess)
-    assert ahead(3) == 6
+    prefetch, _ = started(guess)
+    assert prefetch.result(3) == 6
 
 
 def test_the_error_of_a_right_guess_reaches_the_caller():
-    ahead, _ = expecting(-1)
+    prefetch, _ = started(-1)
     with pytest.raises(ValueError, match="-1"):
-        ahead(-1)
+        prefetch.result(-1)
