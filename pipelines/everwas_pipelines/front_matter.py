@@ -12,7 +12,7 @@ from typing import TypeVar
 import yaml
 from pydantic import JsonValue
 
-from everwas_pipelines.dates.written import read_date
+from everwas_pipelines.dates.fields import parse_date
 
 _T = TypeVar("_T")
 
@@ -102,7 +102,7 @@ def _line(value: JsonValue, longest: int) -> str | None:
 
 
 def _date(value: JsonValue) -> datetime | None:
-    return read_date(str(value)) if isinstance(value, str | int) else None
+    return parse_date(str(value)) if isinstance(value, str | int) else None
 
 
 def _author(value: JsonValue) -> str | None:

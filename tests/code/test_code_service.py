@@ -4,7 +4,7 @@ import pytest
 
 from everwas import Client, InvalidInput, NotFound
 from everwas.models.code import CodeOptions
-from everwas_services.cli import code_index
+from everwas_services.cli.code import describe_repository, index_folder, index_request
 from harness import eventually
 
 RETRY = 'def retry_later(call):\n    """Wait twice as long after each failed attempt."""\n    return call()\n'
@@ -25,7 +25,7 @@ def shop(tmp_path, monkeypatch):
 
 
 def index(client, root, full=False, **options):
-    assert code_index.send(client, root, code_index.request(root, "s", None, CodeOptions(**options), full))
+    assert index_folder(client, root, index_request(root, "s", None, CodeOptions(**options), full))
     return next(client.repositories("s"))
 
 
@@ -39,7 +39,7 @@ def test_the_commands_index_search_report_and_remove(cli, client, shop, monkeypa
     assert found.startswith("1. src/net/backoff.py:1-3 retry_later\n")
     (shop / "src/cart.js").unlink()
     monkeypatch.chdir(shop)
-    described = code_index.describe(client, next(client.repositories()))
+    described = describe_repository(client, next(client.repositories()))
     assert "3 files, 4 chunks, indexed" in described and "stale: 1 changed" in described and "MiniLM" in described
     assert cli("code", "remove", "shop").returncode == 0
     assert json.loads(cli("code", "status", "--json").stdout) == {"repositories": []}

@@ -117,6 +117,58 @@ def test_a_second_run_reads_and_sends_only_what_changed(client, ingest, folder, 
     assert counts(ingest(folder, tags=["new"]).out) == {"updated": 6}
 
 
+def texts(client):
+    return sorted(client.document(each.id).text for each in stored(client).values())
+
+
+def test_an_edited_row_with_no_id_replaces_the_old_one(client, ingest, folder):
+    write(folder, {"t.csv": "text\nThe zeppelin flies.\nTea.\nMilk.\n", "other.csv": "text\nBread.\n"})
+    ingest(folder)
+    write(folder, {"t.csv": "text\nThe ferry sails.\nTea.\nMilk.\n"})
+    assert counts(ingest(folder, dry_run=True).out) == {"created": 1, "unchanged": 3, "pruned": 1}
+    assert counts(ingest(folder).out) == {"created": 1, "unchanged": 3, "pruned": 1}
+    assert texts(client) == ["Bread.", "Milk.", "Tea.", "The ferry sails."]
+    assert not any("zeppelin" in hit.text for hit in client.search("zeppelin", scope="s").hits)
+
+    write(folder, {"t.csv": 'text\nThe bus leaves.\nTea.\nMilk.\n"Broken\n'})
+    assert counts(ingest(folder).out) == {"created": 1, "unchanged": 3, "pruned": 1, "failed": 1}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("text\na\nb\n", "text\na\n"),
+        ("text\na\nb\nc\n", "text\nd\n"),
+        ("text\na\nb\n", 'text\n"a\nc\n'),
+        ("id,text\n00000000000000aa,a\n", "id,text\n00000000000000bb,b\n"),
+    ],
+    ids=["only removed", "another export", "unreadable", "ids of its own"],
+)
+def test_rows_that_were_not_edited_wait_for_prune(ingest, folder, before, after):
+    write(folder, {"t.csv": before})
+    ingest(folder)
+    write(folder, {"t.csv": after})
+    assert "pruned" not in counts(ingest(folder).out)
+
+
+def test_rows_that_an_earlier_release_misread_are_replaced(client, ingest, folder):
+    write(folder, {"t.csv": ",sales\nnorth,12\nsouth,15\n"})
+    misread = {"source_id": "t.csv#0123456789abcdef", "text": "north: south\n12: 15", "origin": "t.csv"}
+    client.add_documents([misread], scope="s", collection="docs")
+    ingest(folder, collection="docs")
+    assert texts(client) == ["column 1: north\nsales: 12", "column 1: south\nsales: 15"]
+
+
+def test_memories_add_reads_the_dates_that_ingest_does(cli, client, tmp_path):
+    dates = {"Bees swarm.": "05/Mar/24 2:30 PM", "The pier opens.": "01/02/2024", "Tea is served.": 1711362600}
+    lines = [json.dumps({"text": text, "occurred_at": written}) for text, written in dates.items()]
+    write(tmp_path, {"m.jsonl": "\n".join(lines)})
+    assert "line 2: the date '01/02/2024' is ambiguous" in cli("memories", "add", tmp_path / "m.jsonl").stderr
+    assert cli("memories", "add", tmp_path / "m.jsonl", "--date-order", "dmy").returncode == 0
+    stored_dates = sorted(memory.occurred_at.isoformat()[:16] for memory in client.memories())
+    assert stored_dates == ["2024-02-01T00:00", "2024-03-05T14:30", "2024-03-25T10:30"]
+
+
 def test_a_dry_run_lists_what_a_real_one_does(cli, client, ingest, folder):
     write(folder, {"same.md": "One.", "edited.md": "Two.", "gone.md": "Three."})
     ingest(folder)
@@ -249,7 +301,7 @@ def test_an_interrupted_run_is_finished_by_the_next(client, ingest, folder, monk
 def test_a_run_with_nothing_to_send_waits_for_earlier_work(client, ingest, folder, monkeypatch):
     write(folder, {f"{n}.md": f"Service {n} depends on the ledger and is run from Lisbon." for n in range(60)})
     with monkeypatch.context() as patch:
-        patch.setattr(sync.waiting, "wait", lambda *_, **__: None)
+        patch.setattr(sync, "wait", lambda *_, **__: None)
         ingest(folder)
     assert counts(ingest(folder).out) == {"unchanged": 60}
     status = client.status("s")
@@ -268,7 +320,7 @@ class BrokenExtractor:
 def test_failed_work_fails_the_command_and_the_next_run_retries_it(configured, folder, tmp_path, monkeypatch):
     write(folder, {"a.md": "The ledger is run from Lisbon."})
     monkeypatch.setenv("MENDED", str(tmp_path / "mended"))
-    with configured(extractor="cli.test_ingest:BrokenExtractor", embedder="none") as service:
+    with configured(extractor="documents.test_ingest:BrokenExtractor", embedder="none") as service:
         key = service.new_key()
         first = everwas("ingest", folder, url=service.url, key=key)
         (tmp_path / "mended").touch()

@@ -1,11 +1,13 @@
-"""CSV, TSV and JSON Lines: one document a row."""
+"""CSV, JSON, JSON Lines and workbooks: one document a row."""
 
 import csv
 import io
 import json
 import tracemalloc
-from datetime import UTC
+import zipfile
+from datetime import UTC, date, datetime
 
+import openpyxl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -70,6 +72,8 @@ SAVED = {
     "padded cells": CLEAN.replace(',"', ', "').replace('",', '" , '),
     "repeated header": CLEAN.replace("core\n", "core\nid,title,text,date,team\n"),
     "row numbers": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
+    "grouped columns": "Ticket,Ticket,Ticket,When,Who\n" + CLEAN,
+    "title with a comma": "Tickets, March\n" + SEMICOLONS,
     "fenced": f"```csv\n{CLEAN}```\n",
 }
 
@@ -81,7 +85,9 @@ def test_saved_forms_read_like_the_clean_one(read, form):
     assert (saved.documents, saved.bad) == (clean.documents, {})
 
 
-@pytest.mark.parametrize("above", ["", "Stock list\n", "Stock;;\n", "Details;;Values\n", "As of;2024-01-01\n"])
+@pytest.mark.parametrize(
+    "above", ["", "Stock list\n", "Summary\n", "Stock;;\n", "Details;;Values\n", "As of;2024-01-01\n"]
+)
 def test_without_a_text_column_the_row_is_rendered(read, above):
     rows = read(above + "product;city;amount\nKäse;Zürich;3,5\nTea;;5\n")
     assert rows.texts == ["product: Käse\ncity: Zürich\namount: 3,5", "product: Tea\namount: 5"]
@@ -92,6 +98,11 @@ def test_without_a_text_column_the_row_is_rendered(read, above):
 def test_one_column_may_hold_commas(read, header):
     rows = read(f"{header}\nFast, cheap, good\nFine\nSlow, sadly\n", text_column=header)
     assert rows.texts == ["Fast, cheap, good", "Fine", "Slow, sadly"]
+
+
+def test_one_column_may_hold_a_comma_now_and_then(read):
+    rows = read("Feedback\nFine\nGood\nLate\nGreat\nSlow, sadly\n")
+    assert (rows.texts[-1], rows.bad) == ("Feedback: Slow, sadly", {})
 
 
 def test_columns_with_one_name_or_none_are_kept(read):
@@ -111,17 +122,59 @@ def test_other_columns_follow_a_text_column_that_was_not_named(read):
     assert (named.texts, named.notes) == (["It never came."], "")
 
 
-def test_long_and_nested_values_stay_out_of_the_text_with_a_note(read):
-    row = {"text": "Hi", "log": "x" * 201, "vector": [0.25] * 99, "user": {"a": 1}, "metadata": {"city": "Porto"}}
+def test_long_and_nested_values_are_in_the_text_and_vectors_are_not(read):
+    answer = "Rinse the filter.\n" + "Then dry it. " * 30 + "Done."
+    row = {"text": "Hi", "answer": answer, "vector": [0.25] * 99, "replies": [{"by": "Ana"}], "metadata": {"n": 2}}
     rows = read(json.dumps(row), "t.jsonl")
-    assert rows.texts == ["Hi\n\ncity: Porto"]
-    assert rows.notes.endswith("not searched: 'log', 'vector', 'user'")
+    assert rows.texts == [f"Hi\n\nn: 2\nreplies.by: Ana\n\nanswer: {answer}"]
+    assert rows.documents[0].metadata["answer"] == answer
+    assert rows.notes.endswith("not searched: 'vector'")
 
 
-def test_a_wide_row_does_not_drown_its_text(read):
+@pytest.mark.parametrize("column", ["answer", "summary", "link", "key"])
+@pytest.mark.parametrize("text", ["Hi", ""])
+def test_no_column_goes_unsearched(read, column, text):
+    words = "word " * (240 if column == "summary" else 100) + "zeppelin"
+    assert "zeppelin" in read(f"text,{column}\n{text},{words}\n").texts[0]
+
+
+def test_a_wide_row_or_a_huge_cell_is_searched_whole(read):
     rows = read(json.dumps({"text": "Hi"} | {f"c{n}": "value " * 20 for n in range(90)}), "t.jsonl")
-    assert 1000 < len(rows.texts[0]) < 2500
+    assert rows.texts[0].startswith("Hi\n") and "c89: value" in rows.texts[0]
     assert "'c7' and" in rows.notes
+    [row] = read("text,team,log\nHi,core," + "line " * 20_000 + "end").documents
+    assert row.text.endswith("line end") and row.metadata == {"team": "core"}
+
+
+@pytest.mark.parametrize("text", [{"text": "Hi"}, {}])
+def test_nested_secrets_do_not_reach_the_text(read, text):
+    nested = {"db": {"password": "sesame"}, "env": [{"name": "DB_PASSWORD", "value": "walrus"}], "host": "heron"}
+    row = text | {"config": nested}
+    for name in ("t.jsonl", "t.json"):
+        [stored] = read(json.dumps(row), name).texts
+        assert "heron" in stored and "sesame" not in stored and "walrus" not in stored
+
+
+@pytest.mark.parametrize(
+    ("table", "first"),
+    [
+        (",sales\nnorth,12\nsouth,15\n", "column 1: north\nsales: 12"),
+        ('"","sales"\n"1",12\n"2",15\n', "sales: 12"),
+        (",sales\n0,12\n1,15\n", "sales: 12"),
+        (",sales\n2023,12\n2024,15\n", "column 1: 2023\nsales: 12"),
+        (",owner\nnorth,Ana\nsouth,Ben\n", "column 1: north\nowner: Ana"),
+        (";2023;2024\nnorth;1;2\nsouth;3;4\n", "column 1: north\n2023: 1\n2024: 2"),
+        (",,sales\nnorth,Q1,12\nnorth,Q2,15\n", "column 1: north\ncolumn 2: Q1\nsales: 12"),
+        ("Sales by region\n\n,sales\nnorth,12\nsouth,15\n", "column 1: north\nsales: 12"),
+    ],
+)
+def test_a_header_may_leave_its_first_columns_unnamed(read, table, first):
+    rows = read(table)
+    assert (rows.texts[0], len(rows.texts)) == (first, 2)
+
+
+def test_a_row_with_no_id_keeps_the_name_that_it_was_stored_under(read):
+    assert read("text,team\na,x\n").ids == ["t.csv#297a1d52ddee9618"]
 
 
 def test_a_password_column_does_not_reach_the_stored_text(read):
@@ -172,6 +225,7 @@ def test_long_cells_and_bare_quotes(read):
         ("03/03/2024", "2024-03-03T00:00"),
         ("2024/03/05", "2024-03-05T00:00"),
         ("5-Mar-24", "2024-03-05T00:00"),
+        ("05/Mar/24 2:30 PM", "2024-03-05T14:30"),
         ("25. März 2024", "2024-03-25T00:00"),
         ("Mon Mar 25 2024 10:30:00 GMT+0100 (Central European Time)", "2024-03-25T09:30"),
         ("1711362600", "2024-03-25T10:30"),
@@ -226,6 +280,137 @@ def test_jsonl(read):
 def test_json_is_not_mistaken_for_jsonl(read, value):
     with pytest.raises(InvalidInput, match="not JSON Lines"):
         read(json.dumps(value, indent=2), "t.jsonl")
+
+
+ITEMS = [{"id": 1, "text": "Café"}, {"id": 2, "text": "Bye"}]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps(ITEMS, indent=2),
+        json.dumps({"count": 2, "items": ITEMS}),
+        json.dumps({"data": {"items": ITEMS}}).encode("utf-16"),
+        "\n".join(map(json.dumps, ITEMS)),
+    ],
+    ids=["array", "wrapped", "wrapped twice", "lines"],
+)
+def test_json_rows(read, content):
+    rows = read(content, "t.json")
+    assert (rows.ids, rows.texts, rows.bad) == (["t.json#1", "t.json#2"], ["Café", "Bye"], {})
+
+
+def test_words_beside_json_rows_are_a_document_too(read):
+    assert "left out: 'count'" in read(json.dumps({"count": 2, "items": ITEMS}), "t.json").notes
+    rows = read(json.dumps({"about": "Our greetings", "items": ITEMS}), "t.json")
+    assert (rows.ids[-1], rows.texts[-1]) == ("t.json", "about: Our greetings")
+
+
+@pytest.mark.parametrize(
+    ("value", "title", "text"),
+    [
+        ({"name": "shop", "db": {"host": "Zürich\nWest"}}, "shop", "name: shop\ndb.host: Zürich\nWest"),
+        ({"a": [{"x": 1}], "b": [{"y": 2}]}, "t", "a.x: 1\nb.y: 2"),
+        (["tea", "milk"], "t", "tea, milk"),
+        ("Just words", "t", "Just words"),
+    ],
+)
+def test_other_json_is_one_document(read, value, title, text):
+    [found] = read(json.dumps(value), "t.json").documents
+    assert (found.source_id, found.title, found.text) == ("t.json", title, text)
+
+
+def test_bad_json_is_named_by_its_place(read):
+    assert list(read(json.dumps([*ITEMS, 7]), "t.json").bad) == [3]
+    with pytest.raises(InvalidInput, match=r"not valid JSON .* line 2, column 3"):
+        read('[{"a": 1},\n  oops]', "t.json")
+    with pytest.raises(InvalidInput, match="nested too deeply"):
+        read("[" * 5000 + "]" * 5000, "t.json")
+
+
+def workbook(sheets, merged=(), hidden=()):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        sheet.sheet_state = "hidden" if name in hidden else "visible"
+        for row in rows:
+            sheet.append(row)
+    for cells in merged:
+        book.worksheets[0].merge_cells(cells)
+    saved = io.BytesIO()
+    book.save(saved)
+    return saved.getvalue()
+
+
+def test_a_sheet_reads_like_its_csv(read):
+    table = [
+        [None, "Tickets, March"],
+        [],
+        [None, "id", "title", "text", "date", "team"],
+        [None, 1, "Café", "Runs billing-api, mostly", date(2024, 3, 25), "core"],
+        [None, 2, "Two", "Bye", date(2024, 2, 1), "web"],
+    ]
+    rows = read(workbook({"Tickets": table}, merged=["B1:F1"]), "t.xlsx")
+    assert (rows.ids, rows.texts, rows.dates) == (["t.xlsx#1", "t.xlsx#2"], read(CLEAN).texts, read(CLEAN).dates)
+    assert "sheet 'Tickets', row 3 is read as the header" in rows.notes
+
+
+def test_every_visible_sheet_is_read(read):
+    sheets = {
+        "Porto": [["id", "date", "share", "open"], [1, datetime(2024, 2, 1, 9, 30), 0.1 + 0.2, True]],  # noqa: DTZ001
+        "Empty": [],
+        "Lisbon": [["id", "text"], [1, "Closed"], [1, "Open"]],
+        "Remark": [["Ask Ana before you change these figures."]],
+        "Old": [["text"], ["Stale"]],
+    }
+    rows = read(workbook(sheets, hidden=["Old"]), "t.xlsx")
+    assert (rows.ids[:2], rows.dates[0]) == (["t.xlsx#1", "t.xlsx#Lisbon!1"], "2024-02-01T09:30")
+    assert rows.texts == [
+        "id: 1\ndate: 2024-02-01 09:30:00\nshare: 0.3\nopen: TRUE\nsheet: Porto",
+        "Closed\n\nsheet: Lisbon",
+        "Ask Ana before you change these figures.\n\nsheet: Remark",
+    ]
+    assert "sheet 'Lisbon', row 2 has the id '1'" in rows.bad[3]
+    assert "hidden sheets are left out: 'Old'" in rows.notes
+
+
+def test_merged_cells_hold_for_each_row_and_column(read):
+    table = [["Region", "City", "Q1", None], [None, None, "Jan", "Feb"], ["North", "Porto", 1, 2], [None, "Braga", 3]]
+    rows = read(workbook({"Sales": table}, merged=["A1:A2", "B1:B2", "C1:D1", "A3:A4", "C4:D4"]), "t.xlsx")
+    assert rows.texts == [
+        "Region: North\nCity: Porto\nQ1 Jan: 1\nQ1 Feb: 2",
+        "Region: North\nCity: Braga\nQ1 Jan: 3\nQ1 Feb: 3",
+    ]
+    one_row = workbook({"People": [["Name", None, "City"], ["Ana", "Voss", "Porto"]]}, merged=["A1:B1"])
+    assert read(one_row, "t.xlsx").texts == ["Name: Ana\nName 2: Voss\nCity: Porto"]
+
+
+def test_a_formula_is_its_saved_value(read):
+    unsolved = workbook({"Sums": [["item", "total"], ["tea", "=6*7"]]})
+    assert "formulas were saved without their values" in read(unsolved, "t.xlsx").notes
+    solved = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(unsolved)) as source, zipfile.ZipFile(solved, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(b"<v></v>", b"<v>42</v>"))
+    rows = read(solved.getvalue(), "t.xlsx")
+    assert rows.texts == ["item: tea\ntotal: 42"] and "formulas" not in rows.notes
+
+
+def test_opendocument(read):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(f"<table:table-row>{cell.format(each)}</table:table-row>" for each in ("text", "Café"))
+    saved = io.BytesIO()
+    with zipfile.ZipFile(saved, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", f'<body><table:table table:name="One">{rows}</table:table></body>')
+    assert read(saved.getvalue(), "t.ods").texts == ["Café"]
+
+
+def test_what_is_no_workbook_is_refused(read):
+    with pytest.raises(InvalidInput, match="not a workbook"):
+        read(CLEAN, "t.xlsx")
 
 
 def test_rows_are_streamed(tmp_path):

@@ -36,7 +36,7 @@ def evaluate(
         raise InvalidInput(
             "Give either `documents` or `sessions` with the questions, or --scope to ask a scope of yours."
         )
-    with Client() as client:
+    with Client(local_days=True) as client:
         if scope and not client.status(scope).records:
             raise NotFound("That scope has no records.")
         for number, haystack in enumerate(haystacks, 1):

@@ -8,7 +8,7 @@ import typer
 from everwas_services.cli.interrupts import importing
 from everwas_services.cli.options import OneScope, scope_or_workspace
 
-_ROWS = "CSV and JSON Lines"
+_ROWS = "Rows of CSV, JSON and workbooks"
 
 
 class DateOrder(StrEnum):
@@ -42,7 +42,7 @@ def ingest(
         typer.Option(metavar="dmy|mdy", help="How to read a date such as 01/02/2024.", rich_help_panel=_ROWS),
     ] = None,
 ) -> None:
-    """Store Markdown, text, HTML, PDF, DOCX, CSV and JSON Lines files. Run again, it skips what is done."""
+    """Store text, HTML, PDF, Office, mail, CSV and JSON files. Run again, it skips what is done."""
     with importing():
         from everwas import Client
         from everwas_pipelines.readers.results import RowOptions
@@ -59,7 +59,7 @@ def ingest(
         dry_run=dry_run,
         prune=prune,
     )
-    with Client() as client:
+    with Client(local_days=True) as client:
         report = documents_ingest.ingest(client, options)
     if report.failed:
         raise typer.Exit(1)

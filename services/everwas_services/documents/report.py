@@ -57,6 +57,7 @@ class Report:
             self._bar.remove_task(task)
 
     def progress(self, done: int, total: int, unit: str, detail: str = "") -> None:
+        """Say how far the current stage is."""
         title = f"{self._stage} ({detail})" if detail else self._stage
         self._bar.update(self._bar.task_ids[0], completed=done, total=total, description=title, unit=unit)
         if not self._console.is_interactive and time.monotonic() - self._logged >= _LOG_EVERY_SECONDS:
@@ -70,6 +71,7 @@ class Report:
             _print(f"would {_VERBS[outcome]} {collection}/{source_id}")
 
     def note(self, text: str) -> None:
+        """Tell the user of a guess, or of something left out. It is no failure."""
         self._console.print(printable(f"note: {text}"), style="yellow")
 
     def failure(self, place: Path | str, cause: str, part: str = "") -> None:
@@ -78,29 +80,31 @@ class Report:
         self._failures_by_place[str(place)] += 1
         count = self._failures_by_place[str(place)]
         if count <= _FAILURES_SHOWN_PER_FILE or not part:
-            self._console.print(printable(f"failed: {place}{part and f', {part}'}: {cause}"), style="red")
+            where = f"{place}, {part}" if part else place
+            self._console.print(printable(f"failed: {where}: {cause}"), style="red")
         elif count == _FAILURES_SHOWN_PER_FILE + 1:
             self.note(f"{place}: further failures are only counted")
 
     def summarise(self) -> None:
+        """Print the counts on standard output."""
         counts = [f"{self.outcomes[name]:,} {name}" for name in ("created", "updated", "unchanged", "pruned")]
         counts += [f"{self.skipped.total():,} skipped", f"{self.failed:,} failed"]
         _print(("Dry run, so nothing was changed: " if self._dry_run else "") + ", ".join(counts))
         if self.skipped:
-            _print(f"Skipped: {_listed(self.skipped)}")
+            _print(f"Skipped: {_format_counts(self.skipped)}")
         if self.redacted:
-            _print(f"Secrets redacted: {_listed(self.redacted)}")
-
-
-def _listed(counts: Counter[str]) -> str:
-    shown = [f"{count:,} {name}" for name, count in counts.most_common(_SKIPS_SHOWN)]
-    rest = sum(count for _, count in counts.most_common()[_SKIPS_SHOWN:])
-    return ", ".join([*shown, f"{rest:,} other"] if rest else shown)
+            _print(f"Secrets redacted: {_format_counts(self.redacted)}")
 
 
 def printable(text: str) -> str:
-    """File names and cells may hold what a terminal would obey."""
+    """Escape the control characters in a file's name or a cell, which a terminal would obey."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _format_counts(counts: Counter[str]) -> str:
+    shown = [f"{count:,} {name}" for name, count in counts.most_common(_SKIPS_SHOWN)]
+    rest = sum(count for _, count in counts.most_common()[_SKIPS_SHOWN:])
+    return ", ".join([*shown, f"{rest:,} other"] if rest else shown)
 
 
 def _print(text: str) -> None:

@@ -1,34 +1,25 @@
-"""From the paths and globs that a user gave to the files to read, and the names they get."""
+"""From the paths and globs that a user gave to the files to read, and the names that they get."""
 
-import hashlib
-import json
 import os
 import re
 import socket
 import stat
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from itertools import islice, pairwise
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-from everwas import Client
 from everwas.errors import InvalidInput
-from everwas.models.documents import DocumentInput
 from everwas.selection import digest
 from everwas_pipelines.readers.decoding import decode_name
-from everwas_pipelines.readers.files import READERS_VERSION, has_rows, read_file, source_type
-from everwas_pipelines.readers.results import RowOptions
+from everwas_pipelines.readers.files import source_type
 
 # The functions of os.path answer False where those of pathlib raise, as when permission is denied.
 # ruff: noqa: PTH100, PTH110, PTH111, PTH112
-
 
 _WILDCARD = re.compile(r"[*?\[]")
 _CLUTTER = re.compile(r"\..*|~\$.*|node_modules|__MACOSX", re.DOTALL)
@@ -48,7 +39,8 @@ class Globs:
 
     def __init__(self, patterns: Sequence[str]) -> None:
         try:
-            self._spec = GitIgnoreSpec.from_lines(_text(glob).lower().removeprefix("./") for glob in patterns)
+            lines = [portable_name(glob).lower().removeprefix("./") for glob in patterns]
+            self._spec = GitIgnoreSpec.from_lines(lines)
         except (ValueError, re.error):
             raise InvalidInput(f"One of the globs {', '.join(patterns)} is not valid.") from None
 
@@ -62,6 +54,7 @@ class Source:
 
     collection: str
     place: str
+    """A hash of the machine and the folder, as in `File`."""
     include: list[Globs]
     exclude: Globs
     is_folder: bool
@@ -70,8 +63,10 @@ class Source:
     skipped: Counter[str] = field(default_factory=Counter)
     failures: list[tuple[Path, str]] = field(default_factory=list)
     seen: set[str] = field(default_factory=set)
+    """The origins of all that was found, whether or not it is to be read."""
 
     def selects(self, origin: str) -> bool:
+        """Whether the globs let this file through."""
         return all(globs.match(origin) for globs in self.include) and not self.exclude.match(origin)
 
     def covers(self, origin: str) -> bool:
@@ -83,6 +78,7 @@ class Source:
         return origin in self.seen or any(str(parent) in self.seen for parent in PurePosixPath(origin).parents)
 
     def walk(self, root: Path) -> None:
+        """Add the files below a folder. Links to folders are not followed."""
         folders = [(root, "")]
         while folders:
             folder, prefix = folders.pop()
@@ -94,7 +90,7 @@ class Source:
                 self.failures.append((folder, f"it cannot be listed ({error.strerror})"))
                 continue
             for entry in entries:
-                origin = prefix + _text(entry.name)
+                origin = prefix + portable_name(entry.name)
                 if _CLUTTER.fullmatch(entry.name):
                     self._skip(origin, "hidden")
                 elif not entry.is_dir(follow_symlinks=False):
@@ -108,30 +104,34 @@ class Source:
         """Take a file, or note why not. What is merely skipped in a folder is a failure if it was named."""
         self.seen.add(origin)
         if not self.selects(origin):
-            return self._skip(origin, "excluded")
+            self._skip(origin, "excluded")
+            return
         if self.is_folder and source_type(origin) is None:
-            linked = os.path.isdir(path)
-            suffix = PurePosixPath(origin).suffix.lower()
-            return self._skip(origin, "linked folder" if linked else f"unsupported {suffix or 'type'}")
+            suffix = PurePosixPath(origin).suffix.lower() or "type"
+            self._skip(origin, "linked folder" if os.path.isdir(path) else f"unsupported {suffix}")
+            return
         try:
             mode = path.stat().st_mode
         except OSError as error:
-            return self.failures.append((path, f"it cannot be read ({error.strerror})"))
+            self.failures.append((path, f"it cannot be read ({error.strerror})"))
+            return
         if stat.S_ISREG(mode):
-            return self.files.append(File(path, origin, self.place))
-        if self.is_folder:
-            return self._skip(origin, "not a regular file")
-        return self.failures.append((path, "it is not a regular file; save its content to one first"))
+            self.files.append(File(path, origin, self.place))
+        elif self.is_folder:
+            self._skip(origin, "not a regular file")
+        else:
+            self.failures.append((path, "it is not a regular file; save its content to one first"))
 
     def _skip(self, origin: str, reason: str) -> None:
         self.seen.add(origin)
         self.skipped[reason] += 1
 
     def _enters(self, origin: str) -> bool:
+        """Whether the globs could select anything in this folder."""
         for name, pattern in zip(origin.lower().split("/"), self.glob_parts, strict=False):
             if "**" in pattern:
                 break
-            if not fnmatchcase(name, _text(pattern).lower()):
+            if not fnmatchcase(name, portable_name(pattern).lower()):
                 return False
         return not self.exclude.match(origin + "/")
 
@@ -139,21 +139,22 @@ class Source:
 def find_sources(
     paths: Sequence[str], collection: str | None, include: Sequence[str], exclude: Sequence[str]
 ) -> list[Source]:
-    """Look at every path before anything is stored, so that a mistyped one changes nothing."""
-    included, excluded = [Globs(include)] if include else [], Globs(exclude)
+    """List the files under each path. A mistyped one raises `InvalidInput`, before anything is stored."""
+    included = [Globs(include)] if include else []
+    excluded = Globs(exclude)
     sources = []
     for given in paths:
         path, parts = _split_glob(given)
         is_folder = path.is_dir()
         folder = Path(os.path.abspath(path if is_folder else path.parent))
-        name = collection or _text(folder.name)
+        name = collection or portable_name(folder.name)
         place = digest(socket.gethostname(), os.path.realpath(folder))[:8]
         glob = [Globs(["/" + "/".join(parts)])] if parts else []
         source = Source(name.strip() or "default", place, included + glob, excluded, is_folder, parts)
         if is_folder:
             source.walk(path)
         else:
-            source.add(path, _text(path.name))
+            source.add(path, portable_name(path.name))
         if parts and not source.files and not source.failures:
             raise InvalidInput(f"No supported file matches {given}.")
         sources.append(source)
@@ -174,6 +175,16 @@ def distinct_files(sources: Sequence[Source]) -> list[File]:
     return list(files.values())
 
 
+def portable_name(name: str) -> str:
+    """A file's name as the same text on every system. macOS may store é as two characters."""
+    return unicodedata.normalize("NFC", decode_name(os.fsencode(name)))
+
+
+def is_gone(origin: str, sources: Sequence[Source]) -> bool:
+    """Whether one of the paths would have found this file, and none has."""
+    return any(source.covers(origin) for source in sources) and not any(source.may_hold(origin) for source in sources)
+
+
 def _split_glob(given: str) -> tuple[Path, Sequence[str]]:
     """The part that exists, and the rest if that is a glob. A real `[draft].md` is no glob."""
     path = Path(os.path.expanduser(given))
@@ -181,129 +192,8 @@ def _split_glob(given: str) -> tuple[Path, Sequence[str]]:
         return path, ()
     for index, part in enumerate(path.parts):
         if _WILDCARD.search(part) and not os.path.isdir(Path(*path.parts[: index + 1])):
-            if os.path.isdir(root := Path(*path.parts[:index])):
+            root = Path(*path.parts[:index])
+            if os.path.isdir(root):
                 return root, path.parts[index:]
             break
     raise InvalidInput(f"There is no file or folder at {given!r} that can be read. Nothing was changed.")
-
-
-def _text(name: str) -> str:
-    """The same name on every system: macOS may store é as two characters."""
-    return unicodedata.normalize("NFC", decode_name(os.fsencode(name)))
-
-
-# What a collection holds, and the checksums by which its files are known again.
-#
-# A checksum is `content@place`. Only the content decides whether a file has changed. The place stands for the
-# folder that it was read from, and only helps to tell two folders of one name apart.
-
-
-REDACTED = "[REDACTED:"
-
-
-class Stored(NamedTuple):
-    id: str
-    origin: str | None
-    content: str
-    place: str
-    scope: str
-
-
-def list_stored(client: Client, scope: str, collection: str) -> dict[str, Stored]:
-    """The collection's documents by `source_id`. One with a secret taken out may fit several, so the id is added."""
-    stored = {}
-    for document in client.documents(scope=scope, collection=collection):
-        content, _, place = (document.checksum or "").partition("@")
-        name = f"{document.source_id} ({document.id})" if REDACTED in document.source_id else document.source_id
-        stored[name] = Stored(document.id, document.origin, content, place, document.scope)
-    return stored
-
-
-def checksum(content: str, file: File) -> str:
-    return f"{content}@{file.place}"
-
-
-def file_content(file: File, tags: Sequence[str]) -> str:
-    with file.path.open("rb") as content:
-        digest = hashlib.file_digest(content, "sha256")
-    digest.update(json.dumps([READERS_VERSION, sorted(set(tags))]).encode())
-    return digest.hexdigest()[:32]
-
-
-def row_content(row: DocumentInput) -> str:
-    return hashlib.sha256(row.model_dump_json().encode()).hexdigest()[:32]
-
-
-# Tells a collection's own folder, wherever it has moved, from another that only has the same name.
-
-
-_ROWS_READ, _ROWS_COMPARED = 1000, 3
-_WORD = re.compile(r"[\u3040-\u9fff]|\w+")
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Holds what a collection has stored against the files that are about to go into it."""
-
-    client: Client
-    stored: Mapping[str, Stored]
-    tags: Sequence[str]
-    rows: RowOptions
-
-    def refuse_namesake(self, sources: Sequence[Source], files: Sequence[File]) -> None:
-        """Raise if more of the collection's files would be replaced or taken for gone than these files share."""
-        places, given = {source.place for source in sources}, {file.origin: file for file in files}
-        held = {each.origin or name: each for name, each in self.stored.items()}
-        own = {each.origin for each in self.stored.values() if each.place in places}
-        others = {origin: each for origin, each in held.items() if origin not in own}
-        doubtful = [given[origin] for origin in others if origin in given]
-        missing = sum(
-            1
-            for origin, each in others.items()
-            if each.origin
-            and any(source.covers(origin) for source in sources)
-            and not any(source.may_hold(origin) for source in sources)
-        )
-        shared, replaced = len(own), list[str]()
-        for number, file in enumerate(doubtful):
-            if shared >= missing + len(replaced) + len(doubtful) - number:
-                return
-            if self._is_version_of(file, held[file.origin]):
-                shared += 1
-            else:
-                replaced.append(file.origin)
-        if shared < missing + len(replaced):
-            raise InvalidInput(_refusal(sources[0].collection, replaced, missing))
-
-    def _is_version_of(self, file: File, stored: Stored) -> bool:
-        with suppress(OSError):
-            if not has_rows(file.origin) and file_content(file, self.tags) == stored.content:
-                return True
-        known = (each for each in islice(self._documents(file), _ROWS_READ) if each.source_id in self.stored)
-        return any(
-            _alike(each.text, self.client.document(self.stored[each.source_id].id).text)
-            for each in islice(known, _ROWS_COMPARED)
-        )
-
-    def _documents(self, file: File) -> Iterator[DocumentInput]:
-        # What is wrong with a file is reported when it is read to be stored.
-        with suppress(Exception):
-            yield from (
-                each for each in read_file(file.path, file.origin, self.rows) if isinstance(each, DocumentInput)
-            )
-
-
-def _alike(one: str, other: str) -> bool:
-    """Whether most pairs of words in the shorter text are in the longer one."""
-    shorter, longer = sorted((set(pairwise(["", *_WORD.findall(text.lower())])) for text in (one, other)), key=len)
-    return one == other or 2 * len(shorter & longer) > len(shorter)
-
-
-def _refusal(collection: str, replaced: Sequence[str], missing: int) -> str:
-    harms = [f"overwrite {len(replaced):,} (such as {replaced[0]!r})"] if replaced else []
-    harms += [f"take {missing:,} for gone"] if missing else []
-    return (
-        f"The collection {collection!r} seems to hold another folder's files: this would {' and '.join(harms)}. "
-        f"Nothing was changed. Pass --collection with a new name to keep the two apart, or with {collection!r} "
-        "if you do mean that one."
-    )
