@@ -60,7 +60,7 @@ class MessageInput(Request):
         return message
 
 
-History = Annotated[list[MessageInput], Field(min_length=1, max_length=20_000)]
+MessageList = Annotated[list[MessageInput], Field(min_length=1, max_length=20_000)]
 
 
 class MessageOptions(Request):
@@ -81,7 +81,7 @@ class MessagesInput(MessageOptions):
 
     model_config = example(scope="team", messages=[{"role": "user", "content": "We ship on Fridays."}])
 
-    messages: History
+    messages: MessageList
 
 
 class AppendInput(MessagesInput):
@@ -243,7 +243,7 @@ class PromptInput(MessageOptions, PromptLimits):
 
     model_config = example(scope="team", max_tokens=8000)
 
-    messages: History | None = None
+    messages: MessageList | None = None
     """Synced first. The prompt then has these copies of them, with nothing redacted."""
     sends: Sends = "auto"
     """As for a sync: whether `messages` is always `all` of the history, or only what is `new`."""
