@@ -14,7 +14,7 @@ HAS_NPM := $(shell command -v npm)
 # The tests start hundreds of processes, each of which would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help run test check format install constraints typescript
+.PHONY: help run test check format docs install constraints typescript
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1|\2/p' Makefile | awk -F'|' '{printf "%-18s%s\n", $$1, $$2}'
@@ -35,6 +35,9 @@ check: $(READY) typescript ## Check style, types and import layers, changing not
 format: $(READY) ## Fix what ruff can
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+
+docs: $(READY) ## Write docs/reference from the descriptions in the code
+	$(BIN)/python scripts/reference.py
 
 install: $(READY) ## Only set up .venv
 

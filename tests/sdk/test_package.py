@@ -14,7 +14,6 @@ from everwas.models.timeline import CheckInput, RulesUpdate
 from harness import environment
 
 ROOT = Path(__file__).parents[2]
-MANUAL = (ROOT / "docs/python.md").read_text()
 
 
 def python(*arguments, **settings):
@@ -58,22 +57,13 @@ def test_update_offers_every_field():
     assert set(inspect.signature(everwas.Client().update).parameters) == {"id", *MemoryUpdate.model_fields}
 
 
-def test_the_manual_names_every_method():
-    methods = [name for name, _ in inspect.getmembers(everwas.Client, callable) if not name.startswith("_")]
-    assert "search" in methods
-    assert [name for name in methods if f"{name}(" not in MANUAL] == []
-
-
 def test_the_manuals_code_runs(service, key):
-    printed = python("-c", "\n".join(re.findall(r"```python\n(.*?)```", MANUAL, re.S)), url=service.url, key=key)
-    for expected in (
-        "rebuilt every Monday",
-        "done ['created']",
-        "00:00 Our invoices",
-        "\nledger-db.md",
-        "then: Ana lives in Porto.",
-    ):
-        assert expected in printed
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text("utf-8"), re.DOTALL)
+    assert python("-c", "\n".join(blocks), url=service.url, key=key).splitlines() == [
+        "done",
+        "The staging environment is rebuilt every Monday.",
+        "ledger-db.md",
+    ]
 
 
 def test_the_quickstart_runs_twice_alike(service, key):
