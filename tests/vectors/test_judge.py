@@ -1,4 +1,3 @@
-import pickle
 from pathlib import Path
 
 import numpy as np
@@ -55,13 +54,6 @@ def test_results_are_those_of_the_plain_cross_encoder(judge):
         for pair in (MOVE, (LONG[0], "It was calm."), LONG):
             expected = plain.predict([pair], apply_softmax=True, show_progress_bar=False)[0]
             assert np.log(judge.compare([pair])[0]) == pytest.approx(np.log(expected), abs=1e-3)
-
-
-def test_a_loaded_judge_is_sent_to_another_process_without_its_model(judge):
-    expected = judge.compare([MOVE])[0]
-    sent = pickle.dumps(judge)
-    assert len(sent) < 2000
-    assert pickle.loads(sent).compare([MOVE])[0] == pytest.approx(expected)
 
 
 def test_no_pairs_load_the_model(judge, tmp_path):

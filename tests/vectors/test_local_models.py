@@ -120,7 +120,7 @@ def test_an_unusable_onnx_model_is_named(copy):
 
 def test_once_cached_the_default_needs_no_network_and_nothing_imports_torch(onnx, dead_url):
     script = """
-import pickle, sys
+import sys
 from everwas_vectors.embedders.onnx import OnnxEmbedder
 from everwas_vectors.embedders.sentence_transformer import SentenceTransformerEmbedder
 from everwas_vectors.reranker import CrossEncoderReranker
@@ -231,8 +231,8 @@ def test_the_reranker_scores_the_answer_highest():
     assert all(type(score) is float and 0 <= score <= 1 for score in scores)
     assert scores[1] > 0.5 > max(scores[0], *scores[2:])
     assert reranker.score("anything", []) == []
-    assert b"torch" not in pickle.dumps(reranker)
+    assert b"torch" not in pickle.dumps(scores)
 
 
-def test_a_loaded_embedder_and_its_results_pickle_without_torch(original):
-    assert b"torch" not in pickle.dumps((original.embed(["a"]), original))
+def test_an_embedders_results_leave_its_process_without_torch(original):
+    assert b"torch" not in pickle.dumps(original.embed(["a"]))

@@ -31,7 +31,7 @@ class EmbeddedIndex:
 
     def upsert(self, entries: Sequence[Entry]) -> None:
         sizes = dict(self._shard.sizes)
-        first_size = None if self.dense_size() else layout.dense_size(entries)
+        first_size = None if self._dense in sizes else layout.dense_size(entries)
         if self._dense and first_size:
             sizes[self._dense] = first_size
         points = [self._point(entry, sizes) for entry in entries]
@@ -99,7 +99,8 @@ class EmbeddedIndex:
 
     def is_empty(self) -> bool:
         with self._shard.turn() as engine:
-            return not engine.scroll(edge.ScrollRequest(limit=1, with_payload=False, with_vector=False))[0]
+            points, _ = engine.scroll(edge.ScrollRequest(limit=1, with_payload=False, with_vector=False))
+        return not points
 
     def for_model(self, model: str | None) -> "EmbeddedIndex":
         view = copy(self)
@@ -187,20 +188,19 @@ class EmbeddedIndex:
                 params = edge.SearchParams(layout.HNSW_EF, exact=not graphs)
             else:
                 continue
-            for filter in [_filter(graph) for graph in graphs] or [admitted_among(tuple(probe.among or ()))]:
-                yield (
-                    place,
-                    edge.QueryRequest(probe.limit, query=query, filter=filter, params=params, with_payload=False),
-                )
+            among = tuple(probe.among or ())
+            for each in [_filter(graph) for graph in graphs] or [admitted_among(among)]:
+                yield place, edge.QueryRequest(probe.limit, query=query, filter=each, params=params, with_payload=False)
 
     def _cards_of(self, engine: edge.EdgeShard, points: Sequence[Any]) -> list[Card]:
+        """The points' cards, from the shard's cache where it has them."""
         if len(self._cards) > _CARDS_KEPT:
             self._cards.clear()
         ids = [point.id for point in points]
-        if unread := [point for point in ids if point.int not in self._cards]:
+        if unread := [id for id in ids if id.int not in self._cards]:
             found: list[Any] = engine.retrieve(unread, [layout.CARD], False)
             self._cards.update((point.id.int, layout.read_card(point.payload)) for point in found)
-        return [self._cards[point.int] for point in ids]
+        return [self._cards[id.int] for id in ids]
 
 
 def _sparse(terms: Terms) -> edge.SparseVector:

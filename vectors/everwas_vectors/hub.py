@@ -132,10 +132,6 @@ class LazyModel:
         self._model: Any = None
         self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickles unloaded, so that it can be sent to a child process."""
-        return type(self), (self._kind, self._name, self._setting)
-
     @contextmanager
     def use(self) -> Iterator[Any]:
         """The model, for one thread at a time: its tokenizer is reconfigured by every call."""

@@ -39,7 +39,8 @@ _FARTHEST = -0.5
 _LEADERS = 5
 _PASSAGE_CHARACTERS = 2000
 _QUERY_WORDS = 32
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?;])\s+")
+_CLAUSE_BREAK = re.compile(r"(?<=[.!?;])\s+")
+"""Rougher than the text layer's sentences, but what the weights were fitted on. Fit them again to change it."""
 _CAPITALISED = re.compile(r"\b[A-ZÄÖÜ]\w+")
 _BRACKETED = re.compile(r"\(.*\)")
 
@@ -303,7 +304,7 @@ def _split_into_terms(title: str, text: str) -> tuple[frozenset[int], _Terms, Se
     """The terms of a chunk's title, of all of it, and of each of its sentences."""
     title_terms = _term_set(_BRACKETED.sub("", title))
     sentences = []
-    for sentence in _SENTENCE_BREAK.split(text):
+    for sentence in _CLAUSE_BREAK.split(text):
         names = " ".join(_CAPITALISED.findall(sentence))
         sentences.append(_Terms(_term_set(sentence) | title_terms, _term_set(names) | title_terms))
     whole = _Terms(

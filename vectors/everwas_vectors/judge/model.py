@@ -93,9 +93,6 @@ class _AdaptedModel(LazyModel):
         super().__init__("CrossEncoder", name, _SETTING)
         self._weights = weights
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._name, self._weights)
-
     def _load(self) -> Any:
         # Threads that spin while they wait for each other are far slower than one if a core is busy.
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")
