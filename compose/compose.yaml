@@ -1,4 +1,4 @@
-# Everwas for a team. docs/compose.md tells how to run it.
+# Everwas for a team. docs/deployment.md tells how to run it.
 name: everwas
 
 services:

@@ -208,7 +208,9 @@ if not TYPE_CHECKING:  # Seeing `__getattr__`, a type checker would accept any m
 
     def __getattr__(name: str) -> object:
         for module in _LAZY_MODULES if name in __all__ else ():
-            if found := getattr(importlib.import_module(f"everwas.{module}"), name, None):
+            found = getattr(importlib.import_module(f"everwas.{module}"), name, None)
+            # A module may use the name for an alias of its own.
+            if getattr(found, "__name__", None) == name:
                 globals()[name] = found
                 return found
         raise AttributeError(f"module 'everwas' has no attribute {name!r}")

@@ -7,6 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, runtime_checkable
 
 
+if TYPE_CHECKING:
+    from everwas.models.memories import NewMemory
+
+Item = TypeVar("Item")
+
+
 @runtime_checkable
 class Embedder(Protocol):
     """Turns texts into vectors that are compared by cosine."""
@@ -145,15 +151,6 @@ class Summariser(Protocol):
         """Fold the turns into the summary of those before them. There may be any number, or none."""
 
 
-# What `everwas learn` asks of a learner. It runs in the command, so it may read the user's files.
-
-
-if TYPE_CHECKING:
-    from everwas.models.memories import NewMemory
-
-Item = TypeVar("Item")
-
-
 @dataclass(frozen=True, slots=True)
 class Pattern:
     """Something seen repeatedly. It is stored as one observation, linked to its cases."""
@@ -167,7 +164,10 @@ class Pattern:
 
 @runtime_checkable
 class Learner(Protocol[Item]):
-    """Turns what happened somewhere into memories. Items are whatever suits it, such as commits or files."""
+    """Turns what happened somewhere into memories. Items are whatever suits it, such as commits or files.
+
+    It runs in `everwas learn`, so it may read the user's files.
+    """
 
     @property
     def source(self) -> str:
