@@ -1,6 +1,7 @@
-"""Markdown, text and HTML, however they were saved."""
+"""Markdown, text, HTML and notebooks, however they were saved."""
 
 import codecs
+import json
 import random
 
 import pytest
@@ -192,3 +193,62 @@ def test_html_charset(read, declared, actual, text):
 
 def test_html_leaves_out_an_ambiguous_date(read):
     assert read("a.html", '<meta name="date" content="01/02/2024"><p>x</p>').occurred_at is None
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("10<sup>3</sup>, 2<sup>k+1</sup>, H<sub>2</sub>O, 1<sup>st</sup>", "10³, 2^(k+1), H₂O, 1st"),
+        ("<style>.c3{vertical-align:super}</style>10<span class=c3>-6</span>", "10⁻⁶"),
+        ("<math><mfrac><msup><mn>10</mn><mn>3</mn></msup><mi>n</mi></mfrac></math>", "(10³)/(n)"),
+        ("<ul><li><input type=checkbox checked> Done<li><input type=checkbox>Open</ul>", "- [x] Done\n- [ ] Open"),
+        ("<ul class=inline-task-list><li class=checked>Done<li>Open</ul>", "- [x] Done\n- [ ] Open"),
+        ("<p role=checkbox aria-checked=true>Done", "[x] Done"),
+        ("Team:<select><option>Web<option selected>Core</select>", "Team: Core"),
+        ("Name:<input value=Ana><input type=password value=x><input type=hidden value=y>", "Name: Ana"),
+        ("<style>.off{display:none}</style>a<b hidden>b</b><i style='display: none'>c</i><p class=off>d", "a"),
+        ("<style>@media print{.x{display:none}}</style><p class=x>a<div role=tabpanel hidden>b", "a\n\nb"),
+        (
+            "<table><caption>Sales</caption><tr><td><th>Q1<th>Q2<tr><td><h3>North</h3><td><td>7<tr><td>South</table>",
+            "Sales\n\n|  | Q1 | Q2 |\n| --- | --- | --- |\n| North |  | 7 |\n| South |  |  |",
+        ),
+        (
+            "<table><tr><th>A<th>B<tr><td><td><table><tr><td>1<td>2</table></table>",
+            "| A | B |\n| --- | --- |\n|  | 1, 2 |",
+        ),
+    ],
+    ids=range(12),
+)
+def test_html_says_what_a_browser_shows(read, markup, text):
+    assert read("a.html", markup).text == text
+
+
+def test_notebook_keeps_prose_code_and_what_it_printed(read):
+    outputs = [
+        {"output_type": "stream", "text": ["10%\r100%\n", "\x1b[32mdone\x1b[0m\n"]},
+        {"output_type": "display_data", "data": {"image/png": "AAAA", "text/plain": "<Figure size 640x480>"}},
+        {"output_type": "execute_result", "data": {"text/html": "<table><tr><th><th>n<tr><th>a<td>1</table>"}},
+        {"output_type": "error", "ename": "KeyError", "evalue": "'b'", "traceback": ["long"]},
+    ]
+    cells = [
+        {"cell_type": "markdown", "source": ["# Churn\n", "![plot](data:image/png;base64,AAAA)"]},
+        {"cell_type": "code", "source": "fit()", "outputs": outputs},
+    ]
+    document = read("a.ipynb", json.dumps({"cells": cells, "metadata": {"language_info": {"name": "python"}}}))
+    assert document.text.split("\n\n") == [
+        "# Churn\n![plot]()",
+        "```python\nfit()\n```",
+        "```\n100%\ndone\n```",
+        "|  | n |\n| --- | --- |\n| a | 1 |",
+        "```\nKeyError: 'b'\n```",
+    ]
+    assert (document.title, document.source_type) == ("Churn", "ipynb")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [('{"cells": [{"cell', "cut short"), ("[1]", "not a Jupyter notebook"), ('{"worksheets": []}', "save it again")],
+)
+def test_unreadable_notebook(read, content, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        read("a.ipynb", content)

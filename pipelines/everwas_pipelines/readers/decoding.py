@@ -28,7 +28,7 @@ _NOISE = re.compile("[\x00\x1a\ufeff]")
 _SIGNATURES = {
     b"%PDF-": "a PDF",
     b"PK\x03\x04": "a ZIP archive or an Office file",
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file",
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file (save it in the current format, unencrypted)",
     b"{\\rtf": "RTF",
     b"\x1f\x8b": "a gzip archive",
     b"\x89PNG": "a PNG image",
@@ -116,7 +116,9 @@ def _sample(file: BinaryIO) -> bytes:
     sample = bytearray(file.read(_HEAD_BYTES) + file.readline(_LINE_BYTES))
     # Leaving out a line of UTF-16 or UTF-32 would cut characters in two.
     keep_all = b"\x00" in sample
-    while len(sample) < _SAMPLE_BYTES and (line := file.readline(_LINE_BYTES)):
+    while line := file.readline(_LINE_BYTES):
+        if len(sample) >= _SAMPLE_BYTES:
+            break
         if keep_all or not line.isascii() or b"charset=" in line:
             sample += line
     # A log's colour codes and DOS's end-of-file mark would pass for binary data.

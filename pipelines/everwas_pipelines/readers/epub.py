@@ -9,7 +9,7 @@ from zipfile import ZipFile
 from lxml import etree
 
 from everwas.errors import InvalidInput
-from everwas_pipelines.dates.written import read_date
+from everwas_pipelines.dates.fields import parse_date
 from everwas_pipelines.readers.archives import check_unpacked_size, find_text, open_archive, parse_part
 from everwas_pipelines.readers.decoding import detect_encoding, read_text
 from everwas_pipelines.readers.markup import html_to_markdown
@@ -37,7 +37,7 @@ def read_epub(file: BinaryIO) -> Content:
     if not text:
         raise InvalidInput("it has no text; if its pages are pictures, run it through OCR")
     title = find_text(package, "title") or first_heading(text)
-    return Content(text, title, read_date(find_text(package, "date")), author=find_text(package, "creator"))
+    return Content(text, title, parse_date(find_text(package, "date")), author=find_text(package, "creator"))
 
 
 def _chapter_names(package: etree._Element, folder: str) -> list[str]:

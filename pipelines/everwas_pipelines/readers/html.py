@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from bs4 import Tag
 
-from everwas_pipelines.readers.dates import read_cell_date
+from everwas_pipelines.dates.fields import parse_date
 from everwas_pipelines.readers.decoding import decode_file
 from everwas_pipelines.readers.markup import apply_styles, parse_html, to_markdown
 from everwas_pipelines.readers.results import MAX_URL, Content
@@ -60,7 +60,7 @@ def _publication_date(page: Tag, meta: dict[str, str]) -> datetime | None:
         values += re.findall(r'"datePublished"\s*:\s*"([^"]+)"', script.get_text())
     if time := page.select_one("time[pubdate][datetime], time[itemprop=datePublished], article header time[datetime]"):
         values.append(str(time.get("datetime", "")))
-    return next(filter(None, map(read_cell_date, values)), None)
+    return next(filter(None, map(parse_date, values)), None)
 
 
 def _main_content(page: Tag) -> Tag:

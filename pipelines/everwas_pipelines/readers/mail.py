@@ -2,12 +2,11 @@
 
 import email
 import email.policy
-import email.utils
 import io
 import re
-from collections.abc import Iterator
+from collections import OrderedDict
+from collections.abc import Iterator, Set
 from contextlib import suppress
-from datetime import UTC, datetime
 from email.errors import CloseBoundaryNotFoundDefect
 from email.message import EmailMessage
 from pathlib import Path
@@ -16,7 +15,7 @@ from typing import BinaryIO
 from everwas.errors import InvalidInput
 from everwas.models.documents import MAX_DOCUMENT_CHARACTERS
 from everwas.selection import digest
-from everwas_pipelines.dates.written import read_date
+from everwas_pipelines.dates.fields import parse_date
 from everwas_pipelines.readers.decoding import decode_name, detect_encoding, read_text, signature, without_noise
 from everwas_pipelines.readers.files import has_rows, read_content, source_type
 from everwas_pipelines.readers.markup import html_to_markdown
@@ -24,9 +23,11 @@ from everwas_pipelines.readers.results import TOO_LONG, BadRow, Content, Note, R
 
 _SHOWN_HEADERS = ["From", "To", "Cc", "Date", "Subject"]
 _ENCRYPTED_TYPES = {"multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime"}
+_ENCRYPTED = "it is encrypted; save a decrypted copy"
 _TEXT_ROWS = {"csv", "tsv", "json", "jsonl"}
 _MAX_ID = 200
 _MAX_DEPTH = 10
+_RECENT_MESSAGES = 2000
 # The standard library's `mailbox` would also split at a sentence that starts with "From", and counts no lines.
 _SEPARATOR = re.compile(rb"From (?:\S.* \d\d?:\d\d(?::\d\d)? (?:\S+ ){0,2}\d{4}\b.*|\S+@\S+ *|- *)\r?\n")
 _ESCAPED_FROM = re.compile(rb"^>(>*From )")
@@ -40,21 +41,26 @@ def read_eml(file: BinaryIO) -> Content:
 def read_mbox(path: Path, name: str) -> Iterator[Result]:
     """A document for each message, named `name#Message-ID`. A message that is there twice is read once.
 
-    A reply loses the quotation at its end if the message that it answers came earlier in the file.
+    A reply loses the quotation at its end if that only repeats the message that it answers, earlier in the file.
     """
-    read: dict[str, set[str]] = {}
+    fingerprints: dict[str, set[str]] = {}
+    recent_words: OrderedDict[str, set[str]] = OrderedDict()
     for line, data in _split_mbox(path):
         try:
             message = _parse(data)
-            content = _content(message, keep_quotation=_message_id(message, "In-Reply-To") not in read)
+            answered = recent_words.get(_message_id(message, "In-Reply-To"), set())
+            content = _content(message, answered)
             fingerprint = digest(content.text)[:16]
             message_id = _message_id(message, "Message-ID") or fingerprint
-            versions = read.setdefault(message_id, set())
+            versions = fingerprints.setdefault(message_id, set())
             if fingerprint in versions:
                 continue
             # Some programs give different messages one id.
             source_id = f"{name}#{message_id}-{fingerprint}" if versions else f"{name}#{message_id}"
             versions.add(fingerprint)
+            recent_words[message_id] = answered | _words(content.text)
+            if len(recent_words) > _RECENT_MESSAGES:
+                recent_words.popitem(last=False)
             content.title = content.title or "(no subject)"
             yield from (Note(f"line {line}: {note.text}") for note in content.notes)
             yield content.as_document(source_id, "mbox")
@@ -96,7 +102,8 @@ def _parse(data: bytes) -> EmailMessage:
     return message
 
 
-def _content(message: EmailMessage, *, keep_quotation: bool = True, depth: int = 0) -> Content:
+def _content(message: EmailMessage, known_words: Set[str] = frozenset(), *, depth: int = 0) -> Content:
+    """A message as one text. `known_words` are those of the messages that it answers."""
     headers = {name: _header(message, name) for name in _SHOWN_HEADERS}
     notes: list[Note] = []
     if any(isinstance(defect, CloseBoundaryNotFoundDefect) for defect in message.defects):
@@ -109,15 +116,17 @@ def _content(message: EmailMessage, *, keep_quotation: bool = True, depth: int =
         else:
             attachments.append(_attachment(part, notes, depth))
     body = "\n\n".join(filter(None, bodies))
+    if body.startswith("-----BEGIN PGP MESSAGE-----"):
+        raise InvalidInput(_ENCRYPTED)
     blocks = [
         "\n".join(f"{name}: {value}" for name, value in headers.items() if value),
-        body if keep_quotation else _without_quotation(body),
+        _without_quotation(body, known_words),
         *attachments,
     ]
     text = "\n\n".join(filter(None, blocks))
     if len(text) > MAX_DOCUMENT_CHARACTERS:
         raise InvalidInput(f"with its attachments it is {TOO_LONG}")
-    return Content(text, headers["Subject"], _date(headers["Date"]), author=headers["From"], notes=notes)
+    return Content(text, headers["Subject"], parse_date(headers["Date"]), author=headers["From"], notes=notes)
 
 
 def _header(message: EmailMessage, name: str) -> str:
@@ -134,18 +143,12 @@ def _message_id(message: EmailMessage, header: str) -> str:
     return (bracketed[1] if bracketed else value)[:_MAX_ID]
 
 
-def _date(value: str) -> datetime | None:
-    try:
-        date = email.utils.parsedate_to_datetime(value)
-    except (ValueError, OverflowError):
-        return read_date(value)
-    return date if date.tzinfo else date.replace(tzinfo=UTC)
-
-
 def _parts(message: EmailMessage) -> Iterator[EmailMessage]:
     """The bodies and attachments in order. Of alternatives only the richest is taken, as only HTML has tables."""
+    if message.get_param("smime-type") == "signed-data":
+        raise InvalidInput("it is wrapped in an S/MIME signature; save its text from a mail program")
     if message.get_content_type() in _ENCRYPTED_TYPES:
-        raise InvalidInput("it is encrypted; save a decrypted copy")
+        raise InvalidInput(_ENCRYPTED)
     if message.get_content_maintype() != "multipart" or not message.is_multipart():
         yield message
         return
@@ -216,11 +219,24 @@ def _decode(data: bytes, charset: str | None = None) -> str:
     return read_text(data, detect_encoding(data), limit=len(data))
 
 
-def _without_quotation(body: str) -> str:
-    """A reply without the quoted lines at its end, and without the line that introduces them."""
+def _without_quotation(body: str, known_words: Set[str]) -> str:
+    """A reply without the quoted lines at its end and the line that introduces them, unless they say more."""
     lines = body.splitlines()
+    quoted = []
     while lines and (lines[-1].startswith(">") or not lines[-1].strip()):
-        lines.pop()
-    if len(lines) < len(body.splitlines()) and lines and re.search(r"[\d@].*:\s*$", lines[-1][-300:]):
+        quoted.append(lines.pop())
+    words = _words(" ".join(line for line in quoted if not _is_attribution(line)))
+    if not words or not words <= known_words:
+        return body
+    if lines and _is_attribution(lines[-1]):
         lines.pop()
     return "\n".join(lines).strip()
+
+
+def _is_attribution(line: str) -> bool:
+    """Whether a line is like `On 25 March, Ana wrote:`, in any language."""
+    return len(line) < 300 and line.rstrip().endswith(":") and re.search(r"\d.*,|@", line) is not None
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text))

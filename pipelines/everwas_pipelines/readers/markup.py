@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections import Counter
+from collections.abc import Collection, Iterator
 from itertools import count
 from urllib.parse import quote
 
@@ -18,6 +19,7 @@ _BLOCKS = {
     *("footer", "form", "header", "legend", "summary"),
 }
 _TABLE_PARTS = ["thead", "tbody", "tfoot", "tr", "th", "td"]
+_MAX_CELL = 400
 _VALUELESS_INPUTS = {"button", "file", "hidden", "image", "password", "reset", "search", "submit"}
 # How exports from Notion and Confluence mark the items of a checklist.
 _TICK_CLASSES = {"checkbox-on": True, "checkbox-off": False}
@@ -118,18 +120,42 @@ def _mark_checkbox(tag: Tag) -> None:
 
 
 def _lays_out_page(table: Tag) -> bool:
-    return table.get("role") == "presentation" or table.find(["table", "pre", "h1", "h2", "h3"]) is not None
+    """Whether a table only arranges things, as in old pages and most mail, so that its columns mean nothing."""
+    rows = _rows(table)
+    if table.get("role") == "presentation" or all(len(row) < 2 for row in rows):
+        return True
+    if not table.find(["table", "pre", "h1", "h2", "h3"]):
+        return False
+    cells = [cell for row in rows for cell in row]
+    has_header = any(cell.name == "th" for cell in cells)
+    return len(rows) < 2 or not (has_header or all(len(cell.get_text()) <= _MAX_CELL for cell in cells))
 
 
 def _dissolve_table(table: Tag) -> None:
     """Turn a table into plain blocks, since a Markdown cell holds only one line."""
-    own_parts = [part for part in table.find_all(_TABLE_PARTS) if part.find_parent("table") is table]
-    for part in [table, *own_parts]:
+    for part in [table, *_own(table, _TABLE_PARTS)]:
         part.name = "div"
 
 
-def _cells(row: Tag) -> list[Tag]:
-    return [child for child in row.children if isinstance(child, Tag) and child.name in {"td", "th"}]
+def _rows(table: Tag) -> list[list[Tag]]:
+    """Each row's cells. Like a browser, it gives a row to cells that have none."""
+    rows = []
+    for parent in [table, *_own(table, ["thead", "tbody", "tfoot", "tr", "form", "div"])]:
+        cells = [child for child in parent.children if isinstance(child, Tag) and child.name in {"td", "th"}]
+        if cells or parent.name == "tr":
+            rows.append(cells)
+    return rows
+
+
+def _own(parent: Tag, names: Collection[str]) -> Iterator[Tag]:
+    """The elements of these names inside a table, but not inside a table within it."""
+    stack = list(reversed(parent.contents))
+    while stack:
+        node = stack.pop()
+        if isinstance(node, Tag) and node.name != "table":
+            if node.name in names:
+                yield node
+            stack += reversed(node.contents)
 
 
 def _span(cell: Tag, attribute: str) -> int:
@@ -181,6 +207,8 @@ class _Converter(MarkdownConverter):
     def convert_pre(self, el: Tag, text: str, parent_tags: set[str]) -> str:
         if not text.strip():
             return ""
+        if "_inline" in parent_tags:
+            return f" `{text.strip()}` "
         near = [el.find("code"), el, el.parent, el.parent and el.parent.parent]
         classes = " ".join(name for tag in near if isinstance(tag, Tag) for name in tag.get_attribute_list("class"))
         language = _LANGUAGE.search(classes)
@@ -209,7 +237,7 @@ class _Converter(MarkdownConverter):
         return chosen and f" {chosen} "
 
     def convert_td(self, el: Tag, text: str, parent_tags: set[str]) -> str:
-        self._cell_texts[id(el)] = text
+        self._cell_texts[id(el)] = text.strip()
         return "" if "table" in parent_tags else f"{text} "
 
     convert_th = convert_td
@@ -219,13 +247,12 @@ class _Converter(MarkdownConverter):
 
     def convert_table(self, el: Tag, text: str, parent_tags: set[str]) -> str:
         """A cell is repeated in each row that it spans. `text` is what stands outside the cells, such as a caption."""
-        blocks = [text.strip(), markdown_table(self._grid(el))]
-        return "\n\n" + "\n\n".join(filter(None, blocks)) + "\n\n"
+        grid = self._grid(_rows(el))
+        if "_inline" in parent_tags:
+            return f" {text} " + "; ".join(", ".join(row[column] for column in sorted(row)) for row in grid) + " "
+        return "\n\n" + "\n\n".join(filter(None, [text.strip(), markdown_table(grid)])) + "\n\n"
 
-    def _grid(self, table: Tag) -> list[dict[int, str]]:
-        # Browsers give a row to cells that have none.
-        parents = [tag for tag in [table, *table.find_all()] if tag.name == "tr" or _cells(tag)]
-        rows = [_cells(parent) for parent in parents]
+    def _grid(self, rows: list[list[Tag]]) -> list[dict[int, str]]:
         grid: list[dict[int, str]] = [{} for _ in rows]
         for number, row in enumerate(rows):
             free_columns = (column for column in count() if column not in grid[number])

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import anydoc
 
 from everwas.errors import InvalidInput
-from everwas_pipelines.dates.written import read_date
+from everwas_pipelines.dates.fields import parse_date
 from everwas_pipelines.readers.archives import find_text, open_archive, parse_part
 from everwas_pipelines.readers.markup import parse_html, to_markdown
 from everwas_pipelines.readers.notation import tick
@@ -36,7 +36,7 @@ def read_office(file: BinaryIO) -> Content:
         raise InvalidInput("it holds only pictures; run it through OCR")
     if not title or title in _TEMPLATE_TITLES:
         title = first_heading(text)
-    return Content(text, title, read_date(modified), notes=notes)
+    return Content(text, title, parse_date(modified), notes=notes)
 
 
 def _parse(package: bytes) -> anydoc.Document:

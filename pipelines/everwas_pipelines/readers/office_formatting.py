@@ -105,9 +105,8 @@ def _spell_out_run(run: Element, properties: dict[str, Element]) -> None:
     font = _attribute(properties.get("rFonts"), "ascii")
     alignment = _attribute(properties.get("vertAlign"))
     # Text can also be raised by some points. That is done for looks too, so it only counts for a number.
-    if re.match("[1-9]", _attribute(properties.get("position"))) and re.fullmatch(
-        r"[-−]?\d{1,3}", run.findtext("{*}t") or ""
-    ):
+    is_raised = re.match("[1-9]", _attribute(properties.get("position")))
+    if is_raised and re.fullmatch(r"[-−]?\d{1,3}", run.findtext("{*}t") or ""):
         alignment = "superscript"
     for child in list(run.iterchildren("{*}t", "{*}sym", "{*}noBreakHyphen", "{*}fldChar")):
         match etree.QName(child).localname:

@@ -20,7 +20,7 @@ from pdfminer.psparser import PSLiteral
 from pdfminer.utils import Matrix, apply_matrix_rect, decode_text
 
 from everwas.errors import InvalidInput
-from everwas_pipelines.dates.written import read_date
+from everwas_pipelines.dates.fields import parse_date
 from everwas_pipelines.readers.decoding import signature, without_noise
 from everwas_pipelines.readers.notation import in_font, tick
 from everwas_pipelines.readers.pdf_lines import Field, Glyph, Line, page_lines
@@ -35,6 +35,7 @@ _PLACEHOLDER_TITLE = re.compile(r"(?i)^(untitled|unknown|about:blank|microsoft \
 # A page is a scan if pictures cover this share of it, and it has no more text than a stamp has.
 _SCAN_COVERAGE = 0.4
 _STAMP_CHARACTERS = 250
+_STAMP_SIZE = 16
 # Numbers from the PDF specification: a text rendering mode, and flags of annotations and of fields.
 _INVISIBLE = 3
 _HIDDEN = 1 << 1
@@ -103,17 +104,18 @@ def _read_page(source: PDFPage, resources: PDFResourceManager) -> _Page:
     layout = drawing.cur_item
     items = list(_leaves(layout))
     pictures = [item for item in items if isinstance(item, LTImage)]
-    covered = (
-        sum(picture.width * picture.height for picture in pictures) >= _SCAN_COVERAGE * layout.width * layout.height
-    )
     # Over a picture, invisible text is what OCR has read. Elsewhere it is hidden.
     glyphs = [glyph for glyph in drawing.glyphs if glyph.visible or pictures]
     shapes = [item for item in items if isinstance(item, LTCurve)]
     lines = page_lines(glyphs, shapes, list(_fields(source, drawing.page_matrix)), layout.height)
-    body = [line for line in lines if not line.in_margin]
-    sparse = sum(len(line.text) for line in body) <= _STAMP_CHARACTERS and all(glyph.visible for glyph in glyphs)
-    scanned = bool(pictures) and ((covered and sparse) or not lines)
-    return _Page(body if scanned else lines, scanned, drawing.unmapped)
+    # Stamps are mostly small and in the margin.
+    unstamped = [line for line in lines if not line.in_margin or line.size > _STAMP_SIZE]
+    picture_area = sum(picture.width * picture.height for picture in pictures)
+    is_picture = picture_area >= _SCAN_COVERAGE * layout.width * layout.height
+    has_ocr = not all(glyph.visible for glyph in glyphs)
+    is_sparse = sum(len(line.text) for line in unstamped) <= _STAMP_CHARACTERS
+    scanned = bool(pictures) and not has_ocr and ((is_picture and is_sparse) or not lines)
+    return _Page(unstamped if scanned else lines, scanned, drawing.unmapped)
 
 
 class _Drawing(PDFLayoutAnalyzer):
@@ -129,11 +131,11 @@ class _Drawing(PDFLayoutAnalyzer):
         super().begin_page(page, ctm)
         self.page_matrix = ctm
 
-    def render_string(self, textstate: PDFTextState, *arguments: Any) -> None:  # type: ignore[override]
+    def render_string(self, textstate: PDFTextState, *arguments: Any) -> None:
         self._visible = textstate.render != _INVISIBLE
         super().render_string(textstate, *arguments)
 
-    def render_char(  # type: ignore[override]
+    def render_char(
         self, matrix: Matrix, font: PDFFont, size: float, scaling: float, rise: float, code: int, *colours: Any
     ) -> float:
         advance = font.char_width(code) * size * scaling
@@ -225,4 +227,4 @@ def _date(value: str) -> datetime | None:
     match = re.match(r"(?:D:)?(\d{8})(\d{6})?([+-]\d\d)?'?(\d\d)?", value)
     if not match:
         return None
-    return read_date(f"{match[1]}T{match[2] or '000000'}{match[3] or '+00'}:{match[4] or '00'}")
+    return parse_date(f"{match[1]}T{match[2] or '000000'}{match[3] or '+00'}:{match[4] or '00'}")

@@ -5,13 +5,14 @@ All places are in points, from the bottom left of the page.
 
 import math
 import re
+import statistics
 import unicodedata
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 from pdfminer.layout import LTCurve, LTLine, LTRect
@@ -21,17 +22,24 @@ from everwas_pipelines.readers.notation import TICKS, subscript, superscript, ti
 
 # Distances as multiples of the type size.
 _WORD_GAP = 0.15
-_CELL_GAP = 0.9
+_CELL_GAP = 0.8
 _WIDE_GAP = 2.0
 _LINE_SHIFT = 0.6
 _SCRIPT_SHIFT = 0.12
+_EXPONENT_SHIFT = 0.25
+_ITEM_GAP = 5
+_ROW_HEIGHT = 15
 
 _MARGIN = 0.1
 _RULE_WIDTH = 2.5
+_FIELD_SIZE = 10
 _CHECKBOX_SIDES = (6, 20)
 # A page with more shapes than this shows a chart or a map, which is not worth searching for rules and checkboxes.
 _MAX_SHAPES = 5000
-_MARKER = re.compile(rf"[•◦▪●■‣→\uf0b7\uf0a7*–{''.join(TICKS)}-]|\[[x ]\]|\(?\w{{1,2}}[.)]")
+# Two vertical rules may only frame the page.
+_MIN_BORDERS = 3
+_BULLET = re.compile(rf"[•◦▪●■‣→\uf0b7\uf0a7*–{''.join(TICKS)}-]|\[[x ]\]")
+_NUMBERING = re.compile(r"\(?\w{1,3}[.)]|\d*(?:\.\d{1,2})+\.?")
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u065f\u066e-\u06ef\ufb1d-\ufdff\ufe70-\ufefc]")
 
 
@@ -123,7 +131,7 @@ class _Rules:
         self._grid_bottoms = []
         reach = -math.inf
         for _, bottom, top in sorted(self._vertical, key=lambda rule: rule[1]):
-            if bottom > reach + _RULE_WIDTH:
+            if bottom > reach + 2 * _RULE_WIDTH:
                 self._grid_bottoms.append(bottom)
             reach = max(reach, top)
 
@@ -135,14 +143,18 @@ class _Rules:
         """Where vertical rules cross a line of text, from left to right."""
         places: list[float] = []
         for x, bottom, top in self._vertical:
-            if bottom < baseline and baseline + size / 2 < top and (not places or x - places[-1] > size / 2):
+            if bottom - 1 < baseline + size / 3 < top + 1 and (not places or x - places[-1] > size / 2):
                 places.append(x)
         return places
 
-    def above(self, x: float, y: float) -> float | None:
-        """The height of the nearest horizontal rule above a point."""
-        higher = self._horizontal[bisect_left(self._horizontal, (y,)) :]
-        return next((height for height, left, right in higher if left <= x <= right), None)
+    def row_top(self, places: list[float], baseline: float, size: float) -> float | None:
+        """The height of the nearest horizontal rule above any of these places on a line, unless it is far away."""
+        first = bisect_left(self._horizontal, (baseline + size / 2,))
+        last = bisect_left(self._horizontal, (baseline + _ROW_HEIGHT * size,))
+        for height, left, right in self._horizontal[first:last]:
+            if any(left <= x + 1 <= right for x in places):
+                return height
+        return None
 
 
 def _runs(glyphs: list[Glyph]) -> Iterator[list[Glyph]]:
@@ -162,49 +174,67 @@ def _share_line(first: Glyph, second: Glyph) -> bool:
 
 
 def _drawn_checkboxes(shapes: Sequence[LTCurve], runs: list[list[Glyph]]) -> list[Field]:
-    """The small squares that stand before lines of text, if a stroke inside at least one shows them to be boxes."""
+    """The small squares that stand before words, if a mark inside at least one shows them to be checkboxes."""
     smallest, largest = _CHECKBOX_SIDES
     squares = [shape for shape in shapes if smallest <= shape.width <= largest and abs(shape.width - shape.height) < 1]
-    strokes = [shape for shape in shapes if not isinstance(shape, LTRect) and 2 < shape.height <= largest]
-    boxes: dict[int, Field] = {}
-    for square in squares:
-        for number, (first, *_) in enumerate(runs):
-            beside = square.y0 - 3 <= first.baseline < square.y1 and 0 <= first.left - square.x1 < 3 * first.size
-            if beside and number not in boxes and not isinstance(square, LTLine):
-                checked = any(_is_inside(stroke, square) for stroke in strokes)
-                boxes[number] = Field("", tick(checked), *square.bbox)
-    return list(boxes.values()) if any(box.value == tick(True) for box in boxes.values()) else []
+    strokes = [shape for shape in shapes if shape.stroke and not isinstance(shape, LTRect) and shape.height <= largest]
+    boxes: dict[Glyph, Field] = {}
+    has_empty_or_plain = False
+    for square in squares if strokes else []:
+        label = _label_of(square, runs)
+        if label and label not in boxes and not isinstance(square, LTLine):
+            checked = any(_is_mark(stroke, square) for stroke in strokes)
+            boxes[label] = Field("", tick(checked), *square.bbox)
+            has_empty_or_plain |= not checked or isinstance(square, LTRect)
+    # Rounded shapes that all have something inside are more likely icons.
+    return list(boxes.values()) if has_empty_or_plain and tick(True) in {box.value for box in boxes.values()} else []
 
 
-def _is_inside(stroke: LTCurve, square: LTCurve) -> bool:
-    x, y = (stroke.x0 + stroke.x1) / 2, (stroke.y0 + stroke.y1) / 2
-    is_outline = (
-        not isinstance(stroke, LTLine) and abs(stroke.width - square.width) + abs(stroke.height - square.height) < 2.5
-    )
-    return square.x0 + 1 < x < square.x1 - 1 and square.y0 + 1 < y < square.y1 - 1 and not is_outline
+def _label_of(square: LTCurve, runs: list[list[Glyph]]) -> Glyph | None:
+    """The letter just to the right of a square that holds none itself."""
+    level = (glyph for run in runs if square.y0 - 3 <= run[0].baseline < square.y1 for glyph in run)
+    letters = [glyph for glyph in level if glyph.right > square.x0 + 1 and glyph.text.strip()]
+    nearest = min(letters, key=lambda glyph: glyph.left, default=None)
+    return nearest if nearest and -1 <= nearest.left - square.x1 < 3 * nearest.size else None
+
+
+def _is_mark(stroke: LTCurve, square: LTCurve) -> bool:
+    """Whether a stroke is a tick or a cross inside a square, and not one more outline of it."""
+    x = (stroke.x0 + stroke.x1) / 2
+    y = (stroke.y0 + stroke.y1) / 2
+    inside = square.x0 + 1 < x < square.x1 - 1 and square.y0 + 1 < y < square.y1 - 1
+    same_size = abs(stroke.width - square.width) + abs(stroke.height - square.height) < 2.5
+    return inside and min(stroke.width, stroke.height) > 1 and (isinstance(stroke, LTLine) or not same_size)
 
 
 def _insert_field(runs: list[list[Glyph]], field: Field) -> None:
     """Put a value into the line that it stands on, or with its name on a line of its own."""
-    level = [run for run in runs if field.bottom - 2 <= run[0].baseline <= field.top - 3]
+    middle = (field.bottom + field.top) / 2
+    reach = max(field.top - middle, _FIELD_SIZE / 2)
+    level = [run for run in runs if abs(run[0].baseline + run[0].size / 3 - middle) <= reach]
     if level:
-        run = min(level, key=lambda run: min(_distance(glyph, field) for glyph in run))
-        # The blank that a form leaves for the value gives way to it.
-        run[:] = [
-            glyph for glyph in run if glyph.text not in "_. " or not field.left <= glyph.left < field.right
-        ] or run
-        place = sum(glyph.left < field.left for glyph in run)
-        # A value that is far from its label is still no cell of a table.
-        labelled = "".join(glyph.text for glyph in run[:place]).rstrip().endswith(":")
-        left = run[place - 1].right if labelled else field.left
-        right = min(field.right, field.left + len(field.value) * run[0].size / 2)
-        run.insert(place, Glyph(f" {field.value} ", left, right, run[0].baseline, run[0].size))
+        _insert_into_run(min(level, key=lambda run: min(_distance(glyph, field) for glyph in run)), field)
         return
-    text = f"{field.name}: {field.value}" if field.name else field.value
     above = [number for number, run in enumerate(runs) if run[0].baseline > field.bottom]
     label = min(above, key=lambda number: _distance(runs[number][0], field), default=-1)
-    size = min(runs[label][0].size, 10) if runs else 10
+    size = min(runs[label][0].size, _FIELD_SIZE) if runs else _FIELD_SIZE
+    text = f"{field.name}: {field.value}" if field.name else field.value
     runs.insert(label + 1, [Glyph(text, field.left, field.right, field.top - size, size)])
+
+
+def _insert_into_run(run: list[Glyph], field: Field) -> None:
+    first = run[0]
+    beneath = [glyph for glyph in run if field.left <= glyph.left < field.right]
+    if field.value.replace(" ", "") == "".join(glyph.text.strip() for glyph in beneath):
+        return  # The page itself shows the value too.
+    # The blank that a form leaves for the value gives way to it.
+    run[:] = [glyph for glyph in run if glyph.text not in "_. " or glyph not in beneath]
+    place = sum(glyph.left < field.left for glyph in run)
+    # A value that is far from its label is still no cell of a table.
+    labelled = "".join(glyph.text for glyph in run[:place]).rstrip().endswith(":")
+    left = run[place - 1].right if labelled else field.left
+    right = min(field.right, field.left + len(field.value) * first.size)
+    run.insert(place, Glyph(f" {field.value} ", left, right, first.baseline, first.size))
 
 
 def _distance(glyph: Glyph, field: Field) -> float:
@@ -215,42 +245,65 @@ def _line(run: list[Glyph], rules: _Rules, page_height: float) -> Line | None:
     letters = [glyph for glyph in run if glyph.text.strip()]
     if not letters:
         return None
-    size = Counter(round(glyph.size, 1) for glyph in letters).most_common(1)[0][0] or 1.0
-    baseline = next((glyph.baseline for glyph in letters if round(glyph.size, 1) == size), letters[0].baseline)
+    sizes = [round(glyph.size, 1) for glyph in letters]
+    size = statistics.mode(sizes)
+    baseline = letters[sizes.index(size)].baseline
+    size = size or 1.0
     borders = rules.crossing(baseline, size)
-    rule_above = None
-    # Two rules may only frame the page, and a tall row may be a column of it.
-    if len(borders) >= 3 and borders[0] <= letters[0].left + 1 and letters[-1].left <= borders[-1]:
-        tops = [rules.above(glyph.left + 1, baseline + size / 2) for glyph in (letters[0], letters[-1])]
-        rule_above = min((top for top in tops if top is not None and top - baseline < 15 * size), default=None)
-    cells = []
-    for glyphs in _split_cells(run, borders, size, at_gaps=rule_above is None):
-        text = _cell_text(glyphs)
-        left = min(glyph.left for glyph in glyphs if glyph.text.strip())
-        right = max(glyph.right for glyph in glyphs if glyph.text.strip())
-        column = bisect_left(borders, left + 1)
-        if rule_above is not None and 0 < column < len(borders):
-            left, right = borders[column - 1] + 1, borders[column] - 1
-        if text:
-            cells.append(Cell(text, left, right))
-    if len(cells) == 2 and rule_above is None and _MARKER.fullmatch(cells[0].text):
+    rule_above = (
+        rules.row_top([letters[0].left, letters[-1].left], baseline, size) if len(borders) >= _MIN_BORDERS else None
+    )
+    is_ruled = rule_above is not None
+    groups = _split_cells(run, borders, size, at_gaps=not is_ruled)
+    cells = [_cell(glyphs, borders if is_ruled else []) for glyphs in groups]
+    cells = [cell for cell in cells if cell.text]
+    if not cells:
+        return None
+    if not is_ruled and _is_list_item(cells, size):
         cells = [Cell(f"{cells[0].text} {cells[1].text}", cells[0].left, cells[1].right)]
     in_margin = not _MARGIN * page_height < abs(baseline) < (1 - _MARGIN) * page_height
-    grid = None if rule_above is None else rules.grid(baseline)
-    return Line(cells, baseline, size, in_margin, rule_above, grid) if cells else None
+    return Line(cells, baseline, size, in_margin, rule_above, rules.grid(baseline) if is_ruled else None)
+
+
+def _is_list_item(cells: list[Cell], size: float) -> bool:
+    """Whether a line is a bullet or a number with its text, and not a row of two cells."""
+    if len(cells) != 2 or cells[1].left - cells[0].right > _ITEM_GAP * size:
+        return False
+    marker, text = (cell.text for cell in cells)
+    if _BULLET.fullmatch(marker):
+        return any(map(str.isalpha, text))
+    return _NUMBERING.fullmatch(marker) is not None and len(text.split()) > 2
+
+
+def _cell(glyphs: list[Glyph], borders: list[float]) -> Cell:
+    letters = [glyph for glyph in glyphs if glyph.text.strip()]
+    left = min(glyph.left for glyph in letters)
+    right = max(glyph.right for glyph in letters)
+    column = bisect_left(borders, left + 1)
+    if 0 < column < len(borders):
+        left = borders[column - 1] + 1
+        right = borders[column] - 1
+    return Cell(_cell_text(glyphs), left, right)
 
 
 def _split_cells(run: list[Glyph], borders: list[float], size: float, *, at_gaps: bool) -> list[list[Glyph]]:
-    """Split a line at vertical rules, and if asked at gaps that are wider than a space."""
+    """Split a line at gaps that are wider than a space, or else at its vertical rules."""
+
+    def is_apart(before: Glyph, after: Glyph) -> bool:
+        if not at_gaps:
+            return bisect_left(borders, before.left + 1) != bisect_left(borders, after.left + 1)
+        # A checkbox keeps its label.
+        is_label = before.text.endswith("] ") and after.text.isalpha()
+        gap = _WIDE_GAP * size if is_label else _CELL_GAP * size
+        return after.left - before.right > gap or before.left - after.right > gap
+
     cells: list[list[Glyph]] = []
-    last = None
+    last_letter = None
     for glyph in run:
         if glyph.text.strip():
-            apart = last is not None and max(glyph.left - last.right, last.left - glyph.right) > _CELL_GAP * size
-            ruled = last is not None and bisect_left(borders, last.left + 1) != bisect_left(borders, glyph.left + 1)
-            if last is None or (apart and at_gaps) or (ruled and (apart or not at_gaps)):
+            if last_letter is None or is_apart(last_letter, glyph):
                 cells.append([])
-            last = glyph
+            last_letter = glyph
         if cells:
             cells[-1].append(glyph)
     return cells
@@ -258,30 +311,32 @@ def _split_cells(run: list[Glyph], borders: list[float], size: float, *, at_gaps
 
 def _cell_text(glyphs: list[Glyph]) -> str:
     """The words of a cell, with raised and lowered letters written as such."""
-    if len(_RIGHT_TO_LEFT.findall("".join(glyph.text for glyph in glyphs))) > len(glyphs) / 3:
+    if len(_RIGHT_TO_LEFT.findall("".join([glyph.text for glyph in glyphs]))) > len(glyphs) / 3:
         return _right_to_left_text(glyphs)
-    parts: list[tuple[int, str]] = []
+    parts: list[tuple[Callable[[str], str], str]] = []
     base = glyphs[0]
     for before, glyph in pairwise([base, *glyphs]):
-        shift = _shift(glyph, base)
-        if not shift and glyph.text.strip():
+        script = _script(glyph, base)
+        if script is str and glyph.text.strip():
             base = glyph
         if glyph.left - before.right > _WORD_GAP * base.size:
-            parts.append((0, " "))
-        parts.append((shift, glyph.text))
-    styles = {0: str, 1: superscript, -1: subscript}
-    words = (styles[shift]("".join(text for _, text in group)) for shift, group in groupby(parts, lambda part: part[0]))
+            parts.append((str, " "))
+        parts.append((script, glyph.text))
+    words = (script("".join([text for _, text in group])) for script, group in groupby(parts, itemgetter(0)))
     return " ".join(without_noise("".join(words)).split())
 
 
-def _shift(glyph: Glyph, base: Glyph) -> int:
-    """1 for a superscript, -1 for a subscript and 0 for ordinary text, judged by the letter that it follows."""
+def _script(glyph: Glyph, base: Glyph) -> Callable[[str], str]:
+    """`superscript`, `subscript` or `str`, by the glyph's size and height beside the letter that it follows."""
     rise = glyph.baseline - base.baseline
-    if abs(rise) < _SCRIPT_SHIFT * base.size or glyph.size > 0.9 * base.size or not base.text[-1:].strip():
-        return 0
-    if base.text in TICKS or _MARKER.fullmatch(base.text):
-        return 0
-    return 1 if rise > 0 else -1
+    if abs(rise) < _SCRIPT_SHIFT * base.size or _BULLET.fullmatch(base.text.strip()):
+        return str
+    is_smaller = glyph.size < 0.9 * base.size
+    # Letters of one size may only be uneven, as OCR's are.
+    is_exponent = glyph.visible and rise > _EXPONENT_SHIFT * base.size and glyph.text in "0123456789-−"
+    if is_smaller or is_exponent:
+        return superscript if rise > 0 else subscript
+    return str
 
 
 def _right_to_left_text(glyphs: list[Glyph]) -> str:

@@ -1,9 +1,8 @@
-"""Finds tables among the lines of a PDF page. A cell's place gives its column, so an empty cell stays empty."""
+"""Finds tables among the lines of a PDF. A cell's place gives its column, so an empty cell stays empty."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice
 
 from everwas_pipelines.readers.notation import markdown_table
 from everwas_pipelines.readers.pdf_lines import Cell, Line
@@ -16,7 +15,7 @@ _MAX_DROP = 4
 _MAX_RISE = 8
 # The share of a table's cells that may span columns. Prose with wide gaps has more.
 _MAX_MISFITS = 0.25
-_NUMBER = re.compile(r"[-−+(]?[$€£]?\d[\d.,]*[%)]?")
+_NUMBERS = re.compile(r"[-−+($€£\d.,%) ]+")
 
 
 @dataclass
@@ -34,62 +33,94 @@ class _Row:
     texts: dict[int, str] = field(default_factory=dict)
 
 
-def find_tables(lines: list[Line]) -> Iterator[Line | str]:
-    """A page's lines, with the Markdown of each table in place of its lines."""
-    start = 0
-    while start < len(lines):
-        block = _block(lines, start)
-        table = _table(block)
-        yield from [table] if table else block
-        start += len(block)
+@dataclass
+class Table:
+    """A table's columns, and each row's texts by column."""
+
+    columns: list[_Column]
+    rows: list[dict[int, str]]
+
+    def markdown(self) -> str:
+        return markdown_table(_with_headings_aligned(self.rows))
+
+    def carry_on(self, block: list[Line]) -> bool:
+        """Add the first lines of the next page, less a repeated header, if each of their cells is in one column."""
+        fits = all(sum(column.overlaps(cell) for column in self.columns) == 1 for line in block for cell in line.cells)
+        if not fits or not _is_tabular(block[0]):
+            return False
+        rows = _rows(block, self.columns)
+        self.rows += rows[1:] if rows[0] == self.rows[0] else rows
+        return True
+
+
+def find_tables(pages: list[list[Line]]) -> list[Line | Table]:
+    """The lines of all pages, with each table in place of its lines."""
+    items: list[Line | Table] = []
+    for lines in pages:
+        start = 0
+        while start < len(lines):
+            block = _block(lines, start)
+            previous = items[-1] if items and start == 0 else None
+            if not (isinstance(previous, Table) and previous.carry_on(block)):
+                table = _table(block)
+                items += [table] if table else block
+            start += len(block)
+    return items
 
 
 def _block(lines: list[Line], start: int) -> list[Line]:
     """The lines from `start` on that may be one table, or just the first."""
-    block = [lines[start]]
-    if not _is_tabular(block[0]):
-        return block
-    widest = block[0]
-    for line in lines[start + 1 :]:
-        if not _continues(block[-1], line, widest):
+    first = lines[start]
+    # A page's running head has two cells too.
+    is_numbered = len(first.cells) == 2 and any(cell.text.isdigit() for cell in first.cells)
+    if not _is_tabular(first) or (start == 0 and is_numbered and not all(map(_is_tabular, lines[:2]))):
+        return [first]
+    block = [first]
+    widest = first
+    lowest = first.baseline
+    pitch = 0.0
+    for line in islice(lines, start + 1, None):
+        drop = (lowest - line.baseline) / line.size
+        if line.grid != first.grid or (line.grid is None and not _continues(line, widest, drop, pitch)):
             break
         block.append(line)
         widest = max(widest, line, key=lambda line: len(line.cells))
-    # A line that only has a first cell is more likely the text after the table.
+        lowest = min(lowest, line.baseline)
+        pitch = max(pitch, drop)
+    # A last line that has only a first cell is more likely the text after the table.
     while not _is_tabular(block[-1]) and block[-1].left < widest.cells[0].right:
         block.pop()
     return block
 
 
 def _is_tabular(line: Line) -> bool:
-    return line.rule_above is not None or (len(line.cells) > 1 and not LEADER.search(line.text))
+    return line.grid is not None or (len(line.cells) > 1 and not LEADER.search(line.text))
 
 
-def _continues(last: Line, line: Line, widest: Line) -> bool:
-    drop = (last.baseline - line.baseline) / line.size
-    if last.rule_above is not None or line.rule_above is not None:
-        return line.grid == last.grid
-    if not -_MAX_RISE < drop < _MAX_DROP or line.size > 1.2 * widest.size:
+def _continues(line: Line, widest: Line, drop: float, pitch: float) -> bool:
+    """Whether a line carries on a table without rules, whose lines have so far been at most `pitch` apart."""
+    if not -_MAX_RISE < drop < _MAX_DROP or line.size > 1.2 * widest.size or LEADER.search(line.text):
         return False
     if _is_tabular(line):
-        return True
-    # One cell alone must keep to one column.
+        return pitch < 1 or drop < 2 * pitch
+    # One cell alone must keep to one column, and to the table's spacing.
     touched = sum(cell.left < line.right and line.left < cell.right for cell in widest.cells)
-    return touched <= 1 and line.left < widest.right + line.size and not LEADER.search(line.text)
+    return touched <= 1 and line.left < widest.right + line.size and (pitch < 1 or drop < 1.2 * pitch)
 
 
-def _table(block: list[Line]) -> str:
-    """The lines as a Markdown table. Empty if their cells do not line up in columns."""
-    is_ruled = block[0].rule_above is not None
+def _table(block: list[Line]) -> Table | None:
+    """The lines as a table, if their cells line up in columns."""
+    is_ruled = block[0].grid is not None
     split = [line for line in block if len(line.cells) > 1]
-    is_plain = len(split) >= 3 or any(" | " in line.text for line in split)
-    if len(block) < 2 or not (is_ruled or (is_plain and 2 * len(split) >= min(len(block), 4))):
-        return ""
+    # Justified prose has a stretched space here and there, but few wide gaps.
+    has_gaps = len(split) >= 3 or (len(split) == 2 and any(" | " in line.text for line in split))
+    if len(block) < 2 or not (is_ruled or has_gaps):
+        return None
     columns, misfits = _columns(block)
     if len(columns) < 2 or (not is_ruled and misfits > _MAX_MISFITS * sum(len(line.cells) for line in block)):
-        return ""
-    rows = _rows(sorted(block, key=lambda line: -round(line.rule_above or 0)), columns)
-    return markdown_table(_with_headings_aligned(rows)) if len(rows) > 1 else ""
+        return None
+    rows = _rows(block, columns)
+    return Table(columns, rows) if len(rows) > 1 else None
 
 
 def _columns(block: list[Line]) -> tuple[list[_Column], int]:
@@ -119,12 +150,13 @@ def _columns(block: list[Line]) -> tuple[list[_Column], int]:
 def _rows(block: list[Line], columns: list[_Column]) -> list[dict[int, str]]:
     """Each row's texts by column. The lines of a wrapped cell are joined."""
     rows: list[_Row] = []
-    for line in block:
+    # A ruled table may be drawn column by column.
+    for line in sorted(block, key=lambda line: -round(line.rule_above or 0)):
         row = _Row([line])
         for cell in line.cells:
             number = next((number for number, column in enumerate(columns) if column.overlaps(cell)), 0)
             _add_text(row, number, cell.text)
-        while rows and _is_one_row(rows[-1], row):
+        while rows and _is_one_row(rows, row):
             earlier = rows.pop()
             earlier.lines += row.lines
             for number, text in row.texts.items():
@@ -139,26 +171,53 @@ def _add_text(row: _Row, column: int, text: str) -> None:
     row.texts[column] = before + text if not before or re.search(r"\w-$", before[-2:]) else f"{before} {text}"
 
 
-def _is_one_row(upper: _Row, lower: _Row) -> bool:
-    first = lower.lines[0]
-    if first.rule_above is None:
-        if max(line.baseline for line in lower.lines) > min(line.baseline for line in upper.lines) - first.size / 2:
-            return True  # Drawing has gone back up, for the row's next cell.
-        text = first.cells[0].text
-        is_close = upper.lines[-1].baseline - first.baseline < 1.3 * first.size
-        return is_close and len(lower.texts) == 1 and lower.texts.keys() <= upper.texts.keys() and text[0].islower()
-    # Some tables rule off only every few rows. Numbers do not wrap, so a second one in a column starts a row.
-    stacked = any(
-        _NUMBER.fullmatch(text) and _NUMBER.fullmatch(upper.texts.get(n, "")) for n, text in lower.texts.items()
-    )
-    return abs(first.rule_above - (upper.lines[0].rule_above or 0)) < 1 and not stacked
+def _is_one_row(earlier: list[_Row], lower: _Row) -> bool:
+    """Whether a row and the last of the earlier ones are parts of one, whose cells wrap."""
+    upper = earlier[-1]
+    if lower.lines[0].grid is None:
+        return _goes_back_up(upper, lower) or _continues_words(upper, lower)
+    if not _share_rule(upper, lower) or _starts_row(upper, lower):
+        return False
+    # Where rules have left two rows unparted, they say nothing about the third.
+    rules_part_rows = len(earlier) < 2 or not _share_rule(earlier[-2], upper)
+    return rules_part_rows or _goes_back_up(upper, lower) or _continues_words(upper, lower)
+
+
+def _share_rule(upper: _Row, lower: _Row) -> bool:
+    return abs((upper.lines[0].rule_above or 0) - (lower.lines[0].rule_above or 0)) < 1
+
+
+def _starts_row(upper: _Row, lower: _Row) -> bool:
+    """Whether a row starts though no rule shows it: drawing is back at the left, or a number stands below another."""
+    first = min(lower.texts)
+    if first in upper.texts and first < max(upper.texts) and not lower.texts[first][0].islower():
+        return True
+    numbers = [column for column, text in lower.texts.items() if _NUMBERS.fullmatch(text)]
+    return any(_NUMBERS.fullmatch(upper.texts.get(column, "")) for column in numbers)
+
+
+def _goes_back_up(upper: _Row, lower: _Row) -> bool:
+    """After the last line of a wrapped cell, drawing returns to the top of the row for the next cell."""
+    highest = max(line.baseline for line in lower.lines)
+    return highest > min(line.baseline for line in upper.lines) - lower.lines[0].size / 2
+
+
+def _continues_words(upper: _Row, lower: _Row) -> bool:
+    """Whether one column's words run on from a row into the next, and one of the two holds nothing else."""
+    shared = upper.texts.keys() & lower.texts.keys()
+    if len(shared) != 1 or min(len(upper.texts), len(lower.texts)) > 1:
+        return False
+    column = shared.pop()
+    return lower.texts[column][0].islower() and " " in upper.texts[column]
 
 
 def _with_headings_aligned(rows: list[dict[int, str]]) -> list[dict[int, str]]:
-    """Move a heading that has nothing below it to the next column if that has none, as over right-aligned numbers."""
+    """Move a heading with nothing below it over a neighbour that has none, as over right-aligned numbers."""
     header, *body = rows
     filled = {column for row in body for column in row}
-    for column, following in pairwise(sorted(filled | header.keys())):
-        if column in header and column not in filled and following not in header:
-            header[following] = header.pop(column)
+    for column in sorted(header.keys() - filled):
+        # The first column often has no heading on purpose.
+        neighbours = ({column - 1, column + 1} & filled) - header.keys() - {0}
+        if neighbours:
+            header[min(neighbours)] = header.pop(column)
     return rows

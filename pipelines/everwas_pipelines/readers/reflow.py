@@ -7,11 +7,11 @@ from itertools import pairwise
 
 from everwas_pipelines.readers.notation import TICKS
 from everwas_pipelines.readers.pdf_lines import Line
-from everwas_pipelines.readers.pdf_tables import LEADER, find_tables
+from everwas_pipelines.readers.pdf_tables import LEADER, Table, find_tables
+from everwas_pipelines.text.sentences import has_final_stop
 
 _BULLET = re.compile(r"[•◦▪●■‣\uf0b7\uf0a7][\s|]*")
 _ITEM = re.compile(rf"{_BULLET.pattern}|[-–*] |\d\d?[.)] |\[[x ]\]|[{''.join(TICKS)}]")
-_SENTENCE_END = re.compile(r"[.!?:。][\"'”’)\]]*$")
 _PAGE_NUMBER = re.compile(r"(?i)[-– ]*(?:page |seite )?(?:\d{1,4}|[ivx]{1,5})(?: ?(?:/|of|von) ?\d+)?[-– ]*")
 _UNSPACED_SCRIPT = re.compile("[\u3000-\u30ff\u4e00-\u9fff\uff00-\uffef]")
 _HEADING_SCALE = 1.12
@@ -45,14 +45,13 @@ def reflow(pages: list[list[Line]]) -> str:
 def _blocks(pages: list[list[Line]], pitch: float) -> list[list[Line] | str]:
     """The lines of each paragraph, and the Markdown of each table."""
     blocks: list[list[Line] | str] = []
-    for page in pages:
-        for item in find_tables(page):
-            if isinstance(item, str):
-                blocks.append(item)
-            elif blocks and isinstance(blocks[-1], list) and _continues(blocks[-1], item, pitch):
-                blocks[-1].append(item)
-            else:
-                blocks.append([item])
+    for item in find_tables(pages):
+        if isinstance(item, Table):
+            blocks.append(item.markdown())
+        elif blocks and isinstance(blocks[-1], list) and _continues(blocks[-1], item, pitch):
+            blocks[-1].append(item)
+        else:
+            blocks.append([item])
     return blocks
 
 
@@ -101,7 +100,7 @@ def _usual_pitch(lines: list[Line], body_size: float) -> float:
     steps = Counter(
         round((above.baseline - below.baseline) / body_size, 1)
         for above, below in pairwise(lines)
-        if above.size == body_size and not _SENTENCE_END.search(above.text) and below.text[0].islower()
+        if above.size == body_size and not _ends_sentence(above) and below.text[0].islower()
     )
     return next((step for step, _ in steps.most_common() if 0.8 <= step <= 2.6), 1.3)
 
@@ -115,7 +114,7 @@ def _continues(paragraph: list[Line], line: Line, pitch: float) -> bool:
         return False
     if _is_row(last) or _is_row(line):
         return False
-    ended = _SENTENCE_END.search(last.text) is not None
+    ended = _ends_sentence(last)
     drop = last.baseline - line.baseline
     if not 0 < drop <= (pitch + 0.2) * line.size:
         # After a gap, or in the next column or page, only a broken sentence carries on.
@@ -126,6 +125,10 @@ def _continues(paragraph: list[Line], line: Line, pitch: float) -> bool:
     word = (len(line.text.split()[0]) + 1) * (line.right - line.left) / len(line.text)
     room = max(paragraph[0].right, line.right) - last.right
     return room < word + 2 * line.size or (not ended and (line.text[0].islower() or len(last.text) > 60))
+
+
+def _ends_sentence(line: Line) -> bool:
+    return has_final_stop(line.text) or line.text.endswith(":")
 
 
 def _is_row(line: Line) -> bool:
