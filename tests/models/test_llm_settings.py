@@ -33,11 +33,11 @@ def test_by_default_there_is_no_llm_and_no_sdk_is_imported():
     script = (
         "import sys; from everwas_services import settings; from everwas_services.models import llms;"
         "default = settings.Settings();"
-        "print(llms.llm(default), llms.categoriser(default), *sys.modules)"
+        "print(llms.make_llm(default), llms.make_categoriser(default), *sys.modules)"
     )
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert printed[:2] == ["None", "None"]
-    assert not {"instructor", "openai", "anthropic", "boto3", "spacy", "torch"} & set(printed)
+    assert not {"instructor", "openai", "anthropic", "boto3", "botocore", "spacy", "torch"} & set(printed)
 
 
 @pytest.mark.parametrize(

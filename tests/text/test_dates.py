@@ -145,3 +145,18 @@ since of early May february 29 31 0 999 2023 1500 2023-05-07 ٣ summer Friday vo
 def test_any_query_gives_a_range_or_none(query, asked_at):
     period = named_period(query, asked_at)
     assert period is None or (period[0] < period[1] and period[0].utcoffset() == timedelta(0))
+
+
+@pytest.mark.parametrize(
+    ("in_words", "in_digits"),
+    [
+        ("What broke twenty-one days ago?", "21 days ago"),
+        ("about a hundred and twenty days ago", "120 days ago"),
+        ("in the last thirty days", "in the last 30 days"),
+        ("Was war vor einundzwanzig Tagen?", "vor 21 Tagen"),
+        ("what I planned in May one day", "in May"),
+        ("what I planned in May ten days early", "in May"),
+    ],
+)
+def test_a_count_may_be_any_number_in_words(in_words, in_digits):
+    assert named_period(in_words, WEDNESDAY) == named_period(in_digits, WEDNESDAY) is not None

@@ -2,7 +2,7 @@ import pytest
 
 from everwas.text import detect_language, fold_case, split_words, strip_accents
 from everwas_pipelines.statements import numbers_differ
-from everwas_pipelines.text.numbers import leading_number, number_value
+from everwas_pipelines.text.numbers import leading_number, number_value, spelled_numbers
 
 
 def test_words_are_split_and_folded():
@@ -41,6 +41,7 @@ def test_the_longest_number_is_read():
     words = ["about", "two", "hundred", "and", "five", "and", "six"]
     assert leading_number(words) is None
     assert leading_number(words, 1) == (205, 5)
+    assert spelled_numbers("Twenty-one runs, 7 days, zwölf Tage") == {21, 20, 1, 12}
 
 
 @pytest.mark.parametrize(

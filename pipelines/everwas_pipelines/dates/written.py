@@ -1,34 +1,43 @@
-"""Calendar periods, and the dates that a text writes out, in English and German."""
+"""Find the dates that an English or German text writes out.
+
+A rule is a pattern, and a reader that turns its match into a period. `ABSOLUTE_RULES` are for dates such as "3 May" or
+"Q2 2021", and `RELATIVE_RULES` for those that count from today, such as "last week". `find_mentions` applies them.
+"""
 
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from email.utils import parsedate_to_datetime
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from everwas.models.base import parse_time
+from everwas.text import plain_lower
+from everwas_pipelines.dates.periods import (
+    DAY,
+    LENGTHS,
+    Period,
+    Unit,
+    day_period,
+    latest_yearly,
+    month_period,
+    period_around,
+    whole_days,
+)
+from everwas_pipelines.text.numbers import number_value
 
-# Calendar periods, and their English and German names. Their times are a wall clock's, labelled as UTC.
+DateReader = Callable[[re.Match[str], datetime], Period]
+"""Gives the period that a match names at some time. Raises `ValueError` if it names none."""
+Rule = tuple[str, DateReader]
+CompiledRule = tuple[re.Pattern[str], DateReader]
 
 
-Unit = Literal["day", "weekend", "week", "month", "quarter", "year"]
-DAY = timedelta(days=1)
+class DateMention(NamedTuple):
+    """The offsets of a date in a text, and the period that it names."""
 
-
-class Period(NamedTuple):
-    """From `start` up to `end`, which is excluded."""
-
-    start: datetime
-    end: datetime
-
-    def widened(self, slack: timedelta) -> "Period":
-        return Period(self.start - slack, self.end + slack)
-
-
-def numbered(names: str, first: int) -> dict[str, int]:
-    """Number comma-separated groups of synonyms."""
-    return {name: number for number, group in enumerate(names.split(","), first) for name in group.split()}
+    start: int
+    end: int
+    period: Period
 
 
 def any_of(words: Iterable[str]) -> str:
@@ -36,13 +45,23 @@ def any_of(words: Iterable[str]) -> str:
     return f"(?:{'|'.join(sorted(words, key=len, reverse=True))})"
 
 
-MONTHS = numbered(
+def after_any(*words: str) -> str:
+    """A pattern for the position after any of the words and a space or a hyphen."""
+    return "(?:" + "|".join(rf"(?<=\b{word}[ -])" for word in words) + ")"
+
+
+def _numbered(names: str, first: int) -> dict[str, int]:
+    """Number comma-separated groups of synonyms."""
+    return {name: number for number, group in enumerate(names.split(","), first) for name in group.split()}
+
+
+MONTHS = _numbered(
     """january januar jänner jan, february februar feb, march märz maerz mar mär mrz, april apr, may mai,
     june juni jun, july juli jul, august aug, september sept sep, october oktober oct okt, november nov,
     december dezember dec dez""",
     1,
 )
-WEEKDAYS = numbered(
+WEEKDAYS = _numbered(
     """monday montag, tuesday dienstag, wednesday mittwoch, thursday donnerstag, friday freitag,
     saturday samstag sonnabend, sunday sonntag""",
     0,
@@ -50,9 +69,9 @@ WEEKDAYS = numbered(
 # The first month of each, in the northern hemisphere.
 SEASONS = {
     name: 3 * number
-    for name, number in numbered("spring frühling frühjahr, summer sommer, autumn fall herbst, winter", 1).items()
+    for name, number in _numbered("spring frühling frühjahr, summer sommer, autumn fall herbst, winter", 1).items()
 }
-ORDINALS = numbered("first 1st erste, second 2nd zweite, third 3rd dritte, fourth 4th vierte, fifth 5th", 1)
+ORDINALS = _numbered("first 1st erste, second 2nd zweite, third 3rd dritte, fourth 4th vierte, fifth 5th", 1)
 _UNIT_NAMES: dict[Unit, str] = {
     "day": "day days night tag tage tagen nacht",
     "weekend": "weekend weekends wochenende wochenenden",
@@ -62,70 +81,30 @@ _UNIT_NAMES: dict[Unit, str] = {
     "year": "year years jahr jahre jahren jahres",
 }
 UNITS = {name: unit for unit, names in _UNIT_NAMES.items() for name in names.split()}
-COUNTS = numbered(
-    """a an one ein eine einem einen einer, two zwei, three drei, four vier, five fünf, six sechs,
-    seven sieben, eight acht, nine neun, ten zehn, eleven elf, twelve zwölf, thirteen, fourteen vierzehn""",
-    1,
+
+MONTH = any_of(MONTHS)
+WEEKDAY = any_of(WEEKDAYS)
+SEASON = any_of(SEASONS)
+UNIT = any_of(UNITS)
+_ONE = r"an?|one|ein(?:e[mnr]?)?"
+_VAGUE_COUNT = r"(?:a )?(?:couple(?: of)?|few)|several|some|(?:ein )?paar|einige[nr]?|wenige[nr]?"
+COUNT = rf"(?:{_VAGUE_COUNT}|\d{{1,3}}|{_ONE})"
+"""Other number words have become digits by the time that this is matched."""
+SEASON_SLACK = 10 * DAY
+"""People disagree on when a season begins."""
+
+# A text without any of these has no date, and is spared the rules.
+HINT = re.compile(
+    rf"\d|\b(?:{MONTH}|{WEEKDAY}|{SEASON}|{UNIT}|yesterday|(?:vor)?gestern|to(?:day|night|morrow)|heute"
+    r"|morning|afternoon|evening|hours?|stunden?)\b"
 )
-LENGTHS: dict[Unit, timedelta] = {
-    "day": DAY,
-    "weekend": 7 * DAY,
-    "week": 7 * DAY,
-    "month": 30.44 * DAY,
-    "quarter": 91.3 * DAY,
-    "year": 365.25 * DAY,
-}
-
-MONTH, WEEKDAY, SEASON, UNIT = any_of(MONTHS), any_of(WEEKDAYS), any_of(SEASONS), any_of(UNITS)
-VAGUE_COUNT = r"(?:(?:a )?(?:couple(?: of)?|few)|several|some|(?:ein )?paar|einige[nr]?|wenige[nr]?)"
-COUNT = rf"(?:{VAGUE_COUNT}|\d{{1,3}}|{any_of(COUNTS)})"
-
-
-def count_range(text: str) -> tuple[int, int]:
-    """The least and the most that a count can mean."""
-    exact = int(text) if text.isdecimal() else COUNTS.get(text)
-    return (exact, exact) if exact is not None else (2, 3) if "couple" in text else (2, 5)
-
-
-def day(year: int, month: int, number: int) -> Period:
-    start = datetime(year, month, number, tzinfo=UTC)
-    return Period(start, start + DAY)
-
-
-def months(year: int, month: int, count: int = 1) -> Period:
-    """Whole months. `month` may lie outside 1 to 12, and then counts on into other years."""
-    first, last = (divmod(12 * year + month - 1 + offset, 12) for offset in (0, count))
-    return Period(day(first[0], first[1] + 1, 1).start, day(last[0], last[1] + 1, 1).start)
-
-
-def containing(moment: datetime, unit: Unit, shift: int = 0) -> Period:
-    """The calendar unit around a moment, or one `shift` units later. A weekend is that of its week."""
-    if unit in ("month", "quarter", "year"):
-        count = {"month": 1, "quarter": 3, "year": 12}[unit]
-        return months(moment.year, moment.month - (moment.month - 1) % count + shift * count, count)
-    today = day(moment.year, moment.month, moment.day).start
-    if unit == "day":
-        return Period(today + shift * DAY, today + (shift + 1) * DAY)
-    monday = today + (7 * shift - today.weekday()) * DAY
-    return Period(monday + (5 if unit == "weekend" else 0) * DAY, monday + 7 * DAY)
-
-
-def latest(in_year: Callable[[int], Period], now: datetime) -> Period:
-    """The last time that a yearly period began. Raises `ValueError` if it never does, as 30 February."""
-    for year in range(now.year, now.year - 9, -1):
-        try:
-            if (period := in_year(year)).start <= now:
-                return period
-        except ValueError:
-            continue
-    raise ValueError("no such date")
-
-
-# Dates that are written out: days, months, seasons, quarters and years.
-
-
-Reader = Callable[[re.Match[str], datetime], Period]
-"""Gives the period that a match names at some time. Raises `ValueError` if it names none."""
+RANGE_JOINER = re.compile(r",? ?(?:-|to|and|or|through|until|till|bis|und|oder) ?(?:the |zum |dem |in |im |on )?")
+# The start of a range that is only a month's name: "from May to" June 2021.
+FROM_MONTH = re.compile(rf"\b(?:from|between|in|von|zwischen|im) ({MONTH}){RANGE_JOINER.pattern}$")
+_VERSION = re.compile(r"\b(?:version|v|release|build|port) $")
+_WORDS_BEFORE_UNIT = re.compile(
+    rf"(?<![\w-])(?:[^\W\d_]{{1,30}}[ -]){{0,4}}?[^\W\d_]{{1,30}}(?= (?:{UNIT}|hours?|stunden?|minute[sn]?)\b)"
+)
 
 _YEAR = r"(?P<year>(?:1[5-9]|20)\d\d)"
 _MONTH = rf"(?P<month>{MONTH})\b\.?"
@@ -137,7 +116,7 @@ _OF_YEAR = rf"(?:,? ?| of ){_YEAR}"
 _NO_AMOUNT = (
     r"(?![.,:/-]\d| ?%| (?:ms|[kmg]b|px|rpm|(?:milli)?seconds|bytes|characters|chars|words|lines|rows|files|"
     r"steps|tokens|pixels|records|requests|users|items|cases|times|dollars|euros?|people|miles|met(?:er|re)s|"
-    r"sekunden|zeichen|zeilen|dateien|schritten?|fällen)\b)"
+    r"days|weeks|months|years|sekunden|zeichen|zeilen|dateien|schritten?|fällen)\b)"
 )
 _LEADS = (
     *("in", "during", "since", "until", "till", "before", "after", "throughout", "early", "late", "mid"),
@@ -145,115 +124,331 @@ _LEADS = (
     *("start of", "beginning of", "middle of", "half of", "as of", "week of", "weekend of", "month of"),
 )
 
+_LAST = r"(?:last|previous|(?:this )?past|letzte[mnrs]?|vergangene[mnrs]?|vorige[mnrs]?)"
+_WHICH = (
+    rf"(?:(?P<last>{_LAST})|(?P<second_last>vorletzte[mnrs]?)|(?P<next>next|nächste[mnrs]?|kommende[mnrs]?)"
+    r"|this|diese[mnrs]?)"
+)
+_SHIFTS = {"last": -1, "second_last": -2, "next": 1}
+_OF_WHICH_YEAR = rf"(?:of )?{_WHICH} (?:year|jahr(?:es)?)"
+# "The last day of the trip" does not count from today.
+_NOT_OF = r"(?! (?:of|des|der|seines|ihres|meines|before|after)\b)"
+_DAYS_AGO = {"day before yesterday": 2, "vorgestern": 2, "yesterday": 1, "gestern": 1, "tomorrow": -1}
 
-def _after(*words: str) -> str:
-    return "(?:" + "|".join(rf"(?<=\b{word}[ -])" for word in words) + ")"
+
+def normalise_for_rules(text: str) -> str:
+    """The text as the rules expect it: plain, in lower case, and with digits for a count of days or the like."""
+    return _WORDS_BEFORE_UNIT.sub(_with_digits, plain_lower(text))
 
 
-def _dated(match: re.Match[str], now: datetime, in_year: Callable[[int], Period]) -> Period:
-    return in_year(int(match["year"])) if match["year"] else latest(in_year, now)
+def compile_rules(rules: Iterable[Rule]) -> list[CompiledRule]:
+    """Compile rules so that they match only whole words, outside paths and amounts."""
+    return [(re.compile(rf"(?<![\w./#$€])(?:{pattern})(?!\w)"), read) for pattern, read in rules]
 
 
-def _days(match: re.Match[str], now: datetime) -> Period:
-    name, first = match["month"], int(match["day"])
-    month, last = MONTHS.get(name) or int(name), int(match.groupdict().get("last") or first)
+def find_mentions(text: str, now: datetime, rules: list[CompiledRule]) -> list[DateMention]:
+    """The dates in the text, in order. Of two that overlap, the longer is kept, and then the earlier rule's."""
+    found: list[DateMention] = []
+    for pattern, read in rules:
+        for match in pattern.finditer(text):
+            if not _VERSION.search(text, max(0, match.start() - 9), match.start()):
+                with suppress(ValueError, OverflowError):
+                    found.append(DateMention(match.start(), match.end(), read(match, now)))
+    kept: list[DateMention] = []
+    for mention in sorted(found, key=lambda mention: mention.start - mention.end):
+        if all(mention.end <= other.start or other.end <= mention.start for other in kept):
+            kept.append(mention)
+    return sorted(kept)
+
+
+def has_year(text: str) -> bool:
+    return bool(re.search(r"\d{4}", text))
+
+
+def count_range(count: str) -> tuple[int, int]:
+    """The least and the most that a match of `COUNT` can mean."""
+    if count.isdecimal():
+        return int(count), int(count)
+    if re.fullmatch(_ONE, count):
+        return 1, 1
+    return (2, 3) if "couple" in count else (2, 5)
+
+
+def date_range(first: Period, last: Period, first_has_year: bool, last_text: str) -> Period:
+    """The period from one date to another. In "from 3 May to 9 June 2021" the first takes its year from the second."""
+
+    def first_in(year: int) -> Period:
+        start = first.start.replace(year=year)
+        return Period(start, start + first.length)
+
+    out_of_order = first.start > last.start and re.search(rf"\b{MONTH}\b", last_text)
+    if not first_has_year and (has_year(last_text) or out_of_order):
+        first = latest_yearly(first_in, last.start)
+    return Period(min(first.start, last.start), max(first.end, last.end))
+
+
+def _with_digits(match: re.Match[str]) -> str:
+    """The matched words, with digits for the longest number that they end with."""
+    words = match[0].split(" ")
+    for start in range(len(words)):
+        value = number_value(" ".join(words[start:]), ordinals=False)
+        # "In May one day" names no first of May.
+        if value is not None and value > 1:
+            return " ".join([*words[:start], str(value)])
+    return match[0]
+
+
+# Absolute dates
+
+
+def _month_number(match: re.Match[str]) -> int:
+    return MONTHS.get(match["month"]) or int(match["month"])
+
+
+def _in_given_or_latest_year(match: re.Match[str], now: datetime, in_year: Callable[[int], Period]) -> Period:
+    return in_year(int(match["year"])) if match["year"] else latest_yearly(in_year, now)
+
+
+def _read_days(match: re.Match[str], now: datetime) -> Period:
+    month = _month_number(match)
+    first = int(match["day"])
+    last = int(match.groupdict().get("last") or first)
     if last < first:
         raise ValueError("not a range")
-    return _dated(match, now, lambda year: Period(day(year, month, first).start, day(year, month, last).end))
+
+    def in_year(year: int) -> Period:
+        return Period(day_period(year, month, first).start, day_period(year, month, last).end)
+
+    return _in_given_or_latest_year(match, now, in_year)
 
 
-def _days_in_words(match: re.Match[str], now: datetime) -> Period:
-    """In "step 3 may fail" and "we march 20 miles" a verb stands beside a number."""
+def _read_days_in_words(match: re.Match[str], now: datetime) -> Period:
+    # In "step 3 may fail" and "we march 20 miles" a verb stands beside a number.
     if match["month"] in ("may", "march", "mar", "jan") and not match["year"]:
         before = match.string[max(0, match.start() - 12) : match.start()]
-        led = re.search(r"\b(?:on|by|from|since|until|before|after|between|and|to|of|am|vom|seit) $", before)
-        ends = match[0][-1].isdecimal() and re.match(r"[?.!,]|$", match.string[match.end() : match.end() + 1])
-        if not (led or ends or re.search(rf"\d{_TH}", match[0])):
+        after_preposition = re.search(
+            r"\b(?:on|by|from|since|until|before|after|between|and|to|of|am|vom|seit) $", before
+        )
+        ends_clause = match[0][-1].isdecimal() and re.match(r"[?.!,]|$", match.string[match.end() : match.end() + 1])
+        if not (after_preposition or ends_clause or re.search(rf"\d{_TH}", match[0])):
             raise ValueError("not a month")
-    return _days(match, now)
+    return _read_days(match, now)
 
 
-def _day_of_month(match: re.Match[str], now: datetime) -> Period:
+def _read_day_of_month(match: re.Match[str], now: datetime) -> Period:
     number = int(match["day"])
     for back in range(3):
-        month = months(now.year, now.month - back)
+        month = month_period(now.year, now.month - back)
         start = month.start + (number - 1) * DAY
         if month.start <= start < month.end and start <= now:
             return Period(start, start + DAY)
     raise ValueError("not a day")
 
 
-def _slashed(match: re.Match[str], _now: datetime) -> Period:
-    first, second = int(match["first"]), int(match["second"])
+def _read_slashed(match: re.Match[str], _now: datetime) -> Period:
+    first = int(match["first"])
+    second = int(match["second"])
     if first != second and max(first, second) <= 12:
         raise ValueError("day and month could be either way round")
-    return day(int(match["year"]), min(first, second), max(first, second))
+    return day_period(int(match["year"]), min(first, second), max(first, second))
 
 
-def _month(match: re.Match[str], now: datetime) -> Period:
-    month = MONTHS.get(match["month"]) or int(match["month"])
-    return _dated(match, now, lambda year: months(year, month))
+def _read_month(match: re.Match[str], now: datetime) -> Period:
+    month = _month_number(match)
+    return _in_given_or_latest_year(match, now, lambda year: month_period(year, month))
 
 
-def _season(match: re.Match[str], now: datetime) -> Period:
+def _read_season(match: re.Match[str], now: datetime) -> Period:
     first = SEASONS[match["season"]]
     if first == 12 and match["year"] and not match["next"]:
         # "Winter 2021" may be either end of that year.
-        return months(int(match["year"]), 0, 15)
-    return _dated(match, now, lambda year: months(year, first, 3)).widened(10 * DAY)
+        return month_period(int(match["year"]), 0, 15)
+    return _in_given_or_latest_year(match, now, lambda year: month_period(year, first, 3)).widened(SEASON_SLACK)
 
 
-def _quarter(match: re.Match[str], _now: datetime) -> Period:
-    return months(int(match["year"]), 3 * (ORDINALS.get(match["nth"]) or int(match["q"])) - 2, 3)
+def _read_quarter(match: re.Match[str], _now: datetime) -> Period:
+    quarter = ORDINALS.get(match["nth"]) or int(match["q"])
+    return month_period(int(match["year"]), 3 * quarter - 2, 3)
 
 
-def _years(match: re.Match[str], _now: datetime) -> Period:
+def _read_years(match: re.Match[str], _now: datetime) -> Period:
     first = int(match["year"])
     last = int(match.groupdict().get("last") or first)
     if last < first:
         raise ValueError("not a range")
-    return months(first, 1, 12 * (last - first + 1))
+    return month_period(first, 1, 12 * (last - first + 1))
 
 
-_FULL_DAYS: list[tuple[str, Reader]] = [
-    (rf"{_YEAR}(?P<mark>[-/])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)(?:t\d\d:[\d:.]+z?)?", _days),
-    (rf"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?{_YEAR}(?!\.\d)", _days),
-    (rf"(?P<first>\d\d?)(?P<mark>[-/])(?P<second>\d\d?)(?P=mark){_YEAR}", _slashed),
+_FULL_DAYS: list[Rule] = [
+    (rf"{_YEAR}(?P<mark>[-/])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)(?:t\d\d:[\d:.]+z?)?", _read_days),
+    (rf"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?{_YEAR}(?!\.\d)", _read_days),
+    (rf"(?P<first>\d\d?)(?P<mark>[-/])(?P<second>\d\d?)(?P=mark){_YEAR}", _read_slashed),
     (
         rf"{_DAY}(?:{_THROUGH}(?P<last>\d\d?){_TH}?)?(?:[ -]?| of ){_MONTH}(?:-?{_OF_YEAR})?",
-        _days_in_words,
+        _read_days_in_words,
     ),
     (
         rf"{_MONTH} ?(?:the )?{_DAY}(?:{_THROUGH}(?P<last>\d\d?){_TH}?(?! {MONTH}\b))?\b"
         rf"(?:{_OF_YEAR})?{_NO_AMOUNT}",
-        _days_in_words,
+        _read_days_in_words,
     ),
 ]
-DAY_OF_MONTH: tuple[str, Reader] = (
-    rf"{_after('on the', 'since the', 'am', 'seit dem')}(?P<day>\d\d?){_TH}(?=[?,]|$| about\b)",
-    _day_of_month,
+DAY_OF_MONTH_RULE: Rule = (
+    rf"{after_any('on the', 'since the', 'am', 'seit dem')}(?P<day>\d\d?){_TH}(?=[?,]|$| about\b)",
+    _read_day_of_month,
 )
 """For questions, in which "on the 9th" is the latest such day. In a statement it may be the next."""
-WRITTEN: list[tuple[str, Reader]] = [
+ABSOLUTE_RULES: list[Rule] = [
     *_FULL_DAYS,
-    (rf"{_after('am', 'vom', 'dem', 'zum')}(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?!\d)(?P<year>)", _days),
-    (rf"{_MONTH}{_OF_YEAR}{_NO_AMOUNT}", _month),
-    (rf"{_after(*_LEADS, 'from', 'for')}{_YEAR}-(?P<month>0[1-9]|1[0-2])(?![.-]\d)", _month),
-    (rf"{_after(*_LEADS)}(?P<month>{MONTH})(?<!\bjan)(?<!\bmar)(?!'s|-\w)(?P<year>)", _month),
-    (rf"(?P<season>{SEASON}){_OF_YEAR}(?P<next>[/-](?:20)?\d\d)?{_NO_AMOUNT}", _season),
+    (rf"{after_any('am', 'vom', 'dem', 'zum')}(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?!\d)(?P<year>)", _read_days),
+    (rf"{_MONTH}{_OF_YEAR}{_NO_AMOUNT}", _read_month),
+    (rf"{after_any(*_LEADS, 'from', 'for')}{_YEAR}-(?P<month>0[1-9]|1[0-2])(?![.-]\d)", _read_month),
+    (rf"{after_any(*_LEADS)}(?P<month>{MONTH})(?<!\bjan)(?<!\bmar)(?!'s|-\w)(?P<year>)", _read_month),
+    (rf"(?P<season>{SEASON}){_OF_YEAR}(?P<next>[/-](?:20)?\d\d)?{_NO_AMOUNT}", _read_season),
     (
-        rf"{_after('in the', 'during the', 'over the', 'im')}(?P<season>{SEASON})(?<!fall)"
+        rf"{after_any('in the', 'during the', 'over the', 'im')}(?P<season>{SEASON})(?<!fall)"
         r"(?=[?.!,]|$)(?P<year>)(?P<next>)",
-        _season,
+        _read_season,
     ),
-    (rf"(?:q(?P<q>[1-4])|(?P<nth>{any_of(ORDINALS)})[ns]? (?:quarter|quartal)){_OF_YEAR}", _quarter),
+    (rf"(?:q(?P<q>[1-4])|(?P<nth>{any_of(ORDINALS)})[ns]? (?:quarter|quartal)){_OF_YEAR}", _read_quarter),
     (
-        rf"{_after('in', 'from', 'between', 'during', 'von', 'zwischen')}{_YEAR}{_THROUGH}"
+        rf"{after_any('in', 'from', 'between', 'during', 'von', 'zwischen')}{_YEAR}{_THROUGH}"
         rf"(?P<last>(?:1[5-9]|20)\d\d){_NO_AMOUNT}",
-        _years,
+        _read_years,
     ),
-    (rf"{_after(*_LEADS, 'year', 'jahr', 'jahre', 'jahres')}{_YEAR}{_NO_AMOUNT}", _years),
+    (rf"{after_any(*_LEADS, 'year', 'jahr', 'jahre', 'jahres')}{_YEAR}{_NO_AMOUNT}", _read_years),
 ]
+
+
+# Relative dates
+
+
+def _shift(match: re.Match[str]) -> int:
+    """How many units from now a match of `_WHICH` points: -1 for "last", 0 for "this"."""
+    return next((shift for group, shift in _SHIFTS.items() if match[group]), 0)
+
+
+def _read_named_day(match: re.Match[str], now: datetime) -> Period:
+    return period_around(now, "day", -_DAYS_AGO.get(match[0], 0))
+
+
+def _read_calendar_unit(match: re.Match[str], now: datetime) -> Period:
+    unit = UNITS[match["unit"]]
+    shift = _shift(match)
+    if match["unit"] in ("night", "nacht") and shift == -1:
+        return whole_days(now - DAY, now)
+    if unit == "day":
+        raise ValueError('"the next day" counts from some other day')
+    period = period_around(now, unit, shift)
+    if unit == "weekend" and shift == 0 and period.start > now:
+        return Period(period_around(now, unit, -1).start, period.end)
+    return period
+
+
+def _read_recent_units(match: re.Match[str], now: datetime) -> Period:
+    is_plural = match["unit"].endswith(("s", "n"))
+    _, count = count_range(match["count"] or ("few" if is_plural else "1"))
+    today = period_around(now, "day")
+    return whole_days(today.start - count * LENGTHS[UNITS[match["unit"]]], now)
+
+
+def _read_recent_hours(match: re.Match[str], now: datetime) -> Period:
+    _, hours = count_range(match["count"] or "1")
+    return whole_days(now - hours * DAY / 24, now)
+
+
+def _read_ago(match: re.Match[str], now: datetime) -> Period:
+    unit = UNITS[match["unit"]]
+    least, most = count_range(match["count"])
+    if unit == "weekend":
+        return Period(period_around(now, unit, -most).start, period_around(now, unit, -least).end)
+    slack = LENGTHS[unit] * (1 if unit == "day" else 0.5)
+    return whole_days(now - most * LENGTHS[unit] - slack, now - least * LENGTHS[unit] + slack)
+
+
+def _read_weekday(match: re.Match[str], now: datetime) -> Period:
+    shift = _shift(match)
+    days_ahead = WEEKDAYS[match["weekday"]] - now.weekday()
+    # Said on a Monday, neither "last Monday" nor "next Monday" is today.
+    if shift < 0:
+        days_back = -days_ahead % 7 or 7
+        return period_around(now, "day", 7 * (shift + 1) - days_back)
+    if shift > 0:
+        return period_around(now, "day", days_ahead % 7 or 7)
+    return period_around(now, "day", days_ahead)
+
+
+def read_latest_weekday(match: re.Match[str], now: datetime) -> Period:
+    """The last day with the name in the group `weekday`, which may be today."""
+    days_back = (now.weekday() - WEEKDAYS[match["weekday"]]) % 7
+    return period_around(now, "day", -days_back)
+
+
+def _read_weekday_of_week(match: re.Match[str], now: datetime) -> Period:
+    monday = period_around(now, "week", _shift(match)).start
+    return period_around(monday, "day", WEEKDAYS[match["weekday"]])
+
+
+def _month_or_season_in(name: str, year: int) -> Period:
+    return month_period(year, MONTHS[name]) if name in MONTHS else month_period(year, SEASONS[name], 3)
+
+
+def _with_slack(name: str, period: Period) -> Period:
+    return period.widened(SEASON_SLACK) if name in SEASONS else period
+
+
+def _read_month_or_season(match: re.Match[str], now: datetime) -> Period:
+    name = match["name"]
+    shift = _shift(match)
+    following = match.string[match.end() : match.end() + 2]
+    if name in ("jan", "mar") or (name == "may" and following[1:].isalpha() and not match["last"]):
+        raise ValueError('"this may help" names no month')
+    if name == "fall" and match[0].startswith(("diese", "letzte", "nächste", "vor")):
+        raise ValueError('"in diesem Fall" names no season')
+    begun = latest_yearly(lambda year: _month_or_season_in(name, year), now)
+    running = now < begun.end
+    if shift == 0:
+        return _with_slack(name, begun if running else _month_or_season_in(name, now.year))
+    # Once it is over, "last May" is the May that began last.
+    if shift < 0 and not running:
+        shift += 1
+    return _with_slack(name, _month_or_season_in(name, begun.start.year + shift))
+
+
+def _read_part_of_year(match: re.Match[str], now: datetime) -> Period:
+    return _with_slack(match["name"], _month_or_season_in(match["name"], now.year + _shift(match)))
+
+
+def _read_day_of_year(match: re.Match[str], now: datetime) -> Period:
+    return day_period(now.year + _shift(match), MONTHS[match["name"]], int(match["day"]))
+
+
+RELATIVE_RULES: list[Rule] = [
+    (
+        r"day before yesterday|(?:vor)?gestern|yesterday|tomorrow|today|tonight|heute"
+        r"|this (?:morning|afternoon|evening)",
+        _read_named_day,
+    ),
+    (rf"(?<!\bthe )(?<!\bmy )(?<!\bhis )(?<!\bher ){_WHICH} (?P<unit>{UNIT})\b{_NOT_OF}", _read_calendar_unit),
+    (
+        rf"(?:(?:the|den) {_LAST}|{_LAST}(?= {COUNT} )|past(?! weekend)) (?:(?P<count>{COUNT}) )?"
+        rf"(?P<unit>{UNIT})\b{_NOT_OF}",
+        _read_recent_units,
+    ),
+    (rf"{_LAST} (?:(?P<count>{COUNT}) )?(?:hours?|stunden?)\b{_NOT_OF}", _read_recent_hours),
+    (rf"(?P<count>{COUNT}) (?P<unit>{UNIT}) ago", _read_ago),
+    (rf"vor (?:etwa |ungefähr |ca\. )?(?P<count>{COUNT}) (?P<unit>{UNIT})", _read_ago),
+    (rf"{_WHICH} (?P<weekday>{WEEKDAY})\b{_NOT_OF}", _read_weekday),
+    (rf"(?:(?<=\bon )|(?<=\bam )|(?<=\bsince )|(?<=\bseit ))(?P<weekday>{WEEKDAY})", read_latest_weekday),
+    (rf"(?P<weekday>{WEEKDAY}) (?:of )?{_WHICH} (?:week|woche)", _read_weekday_of_week),
+    (rf"{_WHICH} (?:week|woche) (?:on |am )?(?P<weekday>{WEEKDAY})", _read_weekday_of_week),
+    (rf"{_WHICH} (?P<name>{MONTH}|{SEASON})\b(?!,? \d)", _read_month_or_season),
+    (rf"(?P<name>{MONTH}|{SEASON}) {_OF_WHICH_YEAR}", _read_part_of_year),
+    (rf"{_DAY} (?:of )?(?P<name>{MONTH}) {_OF_WHICH_YEAR}", _read_day_of_year),
+    (rf"(?P<name>{MONTH}) {_DAY},? {_OF_WHICH_YEAR}", _read_day_of_year),
+    (rf"{_WHICH} (?:year|jahr) i[nm] (?P<name>{MONTH}|{SEASON})", _read_part_of_year),
+]
+
 
 _TIME = re.compile(
     r"(?:,? (?:at |um )?|(?<=\d)t)(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d+)?)?) ?(?P<half>[ap]m)?"
@@ -287,70 +482,15 @@ def _mail_date(text: str) -> datetime:
 
 
 def _written_date(text: str) -> str:
-    text, clock = text.lower(), ""
+    text = text.lower()
+    clock = ""
     if time := _TIME.search(text):
         hour = int(time["hour"]) % 12 + 12 * (time["half"] == "pm") if time["half"] else int(time["hour"])
         offset = f"{time['sign']}{int(time['hours']):02}:{time['minutes'] or '00'}" if time["sign"] else ""
-        text, clock = text[: time.start()], f"T{hour:02}{time['rest']}{offset}"
+        text = text[: time.start()]
+        clock = f"T{hour:02}{time['rest']}{offset}"
     for pattern, read in _FULL_DAYS:
         match = re.fullmatch(rf"(?:[a-z]+(?:day|tag|woch),? )?{pattern}", text)
         if match and match["year"] and not match.groupdict().get("last"):
-            return read(match, months(int(match["year"]), 1).start).start.date().isoformat() + clock
+            return read(match, month_period(int(match["year"]), 1).start).start.date().isoformat() + clock
     raise ValueError("not a written date")
-
-
-# Where the dates stand in a text, and which of them form a range.
-
-
-Rules = list[tuple[re.Pattern[str], Reader]]
-
-HINT = re.compile(
-    rf"\d|\b(?:{MONTH}|{WEEKDAY}|{SEASON}|{UNIT}|yesterday|(?:vor)?gestern|to(?:day|night|morrow)|heute"
-    r"|morning|afternoon|evening|hours?|stunden?)\b"
-)
-JOINED = re.compile(r",? ?(?:-|to|and|or|through|until|till|bis|und|oder) ?(?:the |zum |dem |in |im |on )?")
-FROM_MONTH = re.compile(rf"\b(?:from|between|in|von|zwischen|im) ({MONTH}){JOINED.pattern}$")
-_VERSION = re.compile(r"\b(?:version|v|release|build|port) $")
-
-
-class Mention(NamedTuple):
-    start: int
-    end: int
-    period: Period
-
-
-def compiled(rules: Iterable[tuple[str, Reader]]) -> Rules:
-    return [(re.compile(rf"(?<![\w./#$€])(?:{pattern})(?!\w)"), read) for pattern, read in rules]
-
-
-def plain(text: str) -> str:
-    """The text as the rules expect it."""
-    return " ".join(text.lower().replace("–", "-").replace("’", "'").split())
-
-
-def find_mentions(text: str, now: datetime, rules: Rules) -> list[Mention]:
-    """The dates in the text, in order. Of two that overlap, the longer is kept, and then the earlier rule's."""
-    found: list[Mention] = []
-    for pattern, read in rules:
-        for match in pattern.finditer(text):
-            if not _VERSION.search(text, max(0, match.start() - 9), match.start()):
-                with suppress(ValueError, OverflowError):
-                    found.append(Mention(match.start(), match.end(), read(match, now)))
-    kept: list[Mention] = []
-    for mention in sorted(found, key=lambda mention: mention.start - mention.end):
-        if all(mention.end <= other.start or other.end <= mention.start for other in kept):
-            kept.append(mention)
-    return sorted(kept)
-
-
-def has_year(text: str) -> bool:
-    return bool(re.search(r"\d{4}", text))
-
-
-def date_range(first: Period, last: Period, first_has_year: bool, last_text: str) -> Period:
-    """In "from 3 May to 9 June 2021" the first date takes its year from the second."""
-    if not first_has_year and (has_year(last_text) or first.start > last.start):
-        length, start = first.end - first.start, first.start
-        if has_year(last_text) or re.search(rf"\b{MONTH}\b", last_text):
-            first = latest(lambda year: Period(at := start.replace(year=year), at + length), last.start)
-    return Period(min(first.start, last.start), max(first.end, last.end))

@@ -1,4 +1,8 @@
-"""Where a model is, the limits on calls to it, and what to say when one fails."""
+"""Calling a model: where it is, the limits on calls to it, and what to say when one fails.
+
+Nothing that an endpoint, an SDK or a validator says is passed on, as any of them may echo the prompt or the key.
+Throughout, `setting` is the variable that chose the model, such as EVERWAS_LLM. Those of its details start with it.
+"""
 
 import math
 import os
@@ -17,16 +21,161 @@ from pydantic import BaseModel, ValidationError
 
 from everwas.errors import EverwasError, InvalidInput, Unavailable
 
-# What to say when a call fails.
-#
-# Nothing that an endpoint, an SDK or a validator says is passed on, as any of them may echo the prompt or the key.
-# `setting` is the variable that chose the model, such as EVERWAS_LLM. Those of its details start with it.
-
+Messages = list[dict[str, str]]
+Reply = TypeVar("Reply", bound=BaseModel)
+UsageCounter = Callable[[int, int], None]
+"""Takes the input and output tokens of one call."""
 
 _LONGEST_PAUSE = 3600
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """Where a model is, and how to call it."""
+
+    model: str
+    base_url: str | None = None
+    """None for the provider's own."""
+    credential: Callable[[], str | None] = field(default=lambda: None, repr=False)
+    mode: str | None = None
+    """How instructor asks for JSON. None for the provider's default."""
+    max_tokens: int = 4096
+    timeout: float = 60
+    setting: str = "EVERWAS_LLM"
+
+    def __post_init__(self) -> None:
+        if self.base_url is not None and not _is_plain_url(self.base_url):
+            raise InvalidInput(
+                f"{self.setting}_BASE_URL must look like https://host/path, with no password or query. "
+                f"Give the key through {self.setting}_CREDENTIAL."
+            )
+
+    def key(self, own_url: str, variable: str) -> str | None:
+        """The key as it is now. Without a credential, the provider's usual variable serves for its own address only."""
+        key = self.credential()
+        if key is None and urlsplit(self.base_url or own_url)[:2] == urlsplit(own_url)[:2]:
+            key = os.environ.get(variable, "").strip()
+            if not key:
+                raise Unavailable(f"The LLM needs a key. Set {variable} or {self.setting}_CREDENTIAL.")
+        if key and not re.fullmatch(r"[!-~]+", key):
+            raise Unavailable(f"What {self.setting}_CREDENTIAL names holds more than a key. Remove any other text.")
+        return key or None
+
+
+class Meter:
+    """What one call has used. Its provider writes to it while its caller may be giving up."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._closed = False
+        self._tokens: tuple[int, int] | None = None
+
+    def start(self) -> None:
+        """To be called just before the request is sent, which it prevents if the caller has given up."""
+        with self._lock:
+            if self._closed:
+                raise too_slow()
+            self._tokens = (0, 0)
+
+    def used(self, input_tokens: object, output_tokens: object) -> None:
+        """Note what the endpoint reported, which may be anything."""
+        self._tokens = (_token_count(input_tokens), _token_count(output_tokens))
+
+    def close(self) -> tuple[int, int] | None:
+        """The tokens, or None if nothing was sent."""
+        with self._lock:
+            self._closed = True
+            return self._tokens
+
+
+class Provider(Protocol):
+    """One way to reach a model."""
+
+    name: str
+    setting: str
+    """The variable that chose it, for messages."""
+
+    def complete(self, messages: Messages, response_model: type[Reply], meter: Meter) -> Reply:
+        """Make one call. Raises `Unavailable` or `InvalidInput`."""
+
+
+class FunctionProvider:
+    """A user's own function in place of an SDK. It returns the response model, or a dict or JSON that fits it."""
+
+    def __init__(
+        self, name: str, function: Callable[[Messages, type[BaseModel]], object], setting: str = "EVERWAS_LLM"
+    ) -> None:
+        self.name = name
+        self.setting = setting
+        self._function = function
+
+    def complete(self, messages: Messages, response_model: type[Reply], meter: Meter) -> Reply:
+        meter.start()
+        try:
+            return _parse_reply(self._function(messages, response_model), response_model)
+        except (InvalidInput, Unavailable):
+            raise
+        except ValidationError:
+            raise InvalidInput(
+                f"The reply of {self.name} is malformed. Return the response model, or a dict or JSON that fits it."
+            ) from None
+        except Exception as error:
+            # Only the kind of error is passed on, as its text may hold the prompt or a key.
+            raise Unavailable(
+                f"{self.name} failed with {type(error).__name__}. Log the error inside the function to see more."
+            ) from None
+
+
+class Caller:
+    """Calls a provider within limits: so many at once, so long each, and none while it has asked for a pause."""
+
+    def __init__(self, provider: Provider, timeout: float, concurrency: int) -> None:
+        self._provider = provider
+        self._timeout = timeout
+        self._slots = threading.BoundedSemaphore(concurrency)
+        self._lock = threading.Lock()
+        self._paused_until = -math.inf
+
+    def __call__(self, messages: Messages, response_model: type[Reply], count: UsageCounter) -> Reply:
+        deadline = monotonic() + self._timeout
+        self._check_pause()
+        if not self._slots.acquire(timeout=self._timeout):
+            raise Unavailable("The LLM is busy with other calls. Try again later, or raise EVERWAS_LLM_CONCURRENCY.")
+        meter = Meter()
+        outcome = Future[Reply]()
+        # An SDK's time-out applies to each read, and a user's function has none. Only a thread bounds the total.
+        arguments = (messages, response_model, meter, outcome)
+        threading.Thread(target=self._run, args=arguments, name="llm", daemon=True).start()
+        finished = wait([outcome], deadline - monotonic()).done
+        if tokens := meter.close():
+            count(*tokens)
+        if not finished:
+            raise too_slow()
+        return outcome.result()
+
+    def _run(self, messages: Messages, response_model: type[Reply], meter: Meter, outcome: Future[Reply]) -> None:
+        try:
+            self._check_pause()
+            outcome.set_result(self._provider.complete(messages, response_model, meter))
+        except RateLimited as error:
+            with self._lock:
+                self._paused_until = max(self._paused_until, monotonic() + error.seconds)
+            outcome.set_exception(error)
+        except Exception as error:
+            outcome.set_exception(error)
+        finally:
+            self._slots.release()
+
+    def _check_pause(self) -> None:
+        left = self._paused_until - monotonic()
+        if left > 0:
+            raise Unavailable(f"The LLM answered 429 and asked for a pause. Try again in {math.ceil(left)} s.")
 
 
 class RateLimited(Unavailable):
+    """The endpoint asked for a pause of so many `seconds`."""
+
     def __init__(self, message: str, seconds: float) -> None:
         super().__init__(message)
         self.seconds = seconds
@@ -34,22 +183,23 @@ class RateLimited(Unavailable):
 
 def refused(setting: str, status: int, retry_after: str | None = None, *, key: str = "") -> EverwasError:
     """The error for an HTTP status. `key` says where the credential comes from, if not from its setting."""
-    said = f"The LLM answered {status}"
+    answered = f"The LLM answered {status}"
     match status:
         case 429:
             remedy = "Check the account's quota, or lower EVERWAS_LLM_CONCURRENCY."
-            return RateLimited(f"{said}: too many requests. {remedy}", _seconds(retry_after or ""))
+            return RateLimited(f"{answered}: too many requests. {remedy}", _pause_seconds(retry_after or ""))
         case _ if status in (408, 409, 424) or status >= 500:
-            return Unavailable(f"{said}: it is overloaded or has a fault. Try again later.")
+            return Unavailable(f"{answered}: it is overloaded or has a fault. Try again later.")
         case 401 | 403:
-            return InvalidInput(f"{said}: access is denied. Check {key or f'{setting}_CREDENTIAL'} and its rights.")
+            credential = key or f"{setting}_CREDENTIAL"
+            return InvalidInput(f"{answered}: access is denied. Check {credential} and its rights.")
         case 402:
-            return InvalidInput(f"{said}: payment is required. Check the account's credit.")
+            return InvalidInput(f"{answered}: payment is required. Check the account's credit.")
         case _ if status in (404, 405) or status < 400:
-            return InvalidInput(f"{said}: no such model or address. Check {setting}_MODEL and {setting}_BASE_URL.")
+            return InvalidInput(f"{answered}: no such model or address. Check {setting}_MODEL and {setting}_BASE_URL.")
         case _:
             return InvalidInput(
-                f"{said}: it refused the request. Check {setting}_MODEL, that the model supports {setting}_MODE, "
+                f"{answered}: it refused the request. Check {setting}_MODEL, that the model supports {setting}_MODE, "
                 "and that its context holds the text and EVERWAS_LLM_MAX_TOKENS."
             )
 
@@ -84,7 +234,8 @@ def nonsense(setting: str, why: str) -> InvalidInput:
     return InvalidInput(f"The LLM's reply is nonsense: {why}. Use a stronger model for {setting}.")
 
 
-def _seconds(retry_after: str) -> float:
+def _pause_seconds(retry_after: str) -> float:
+    """The pause that a Retry-After header asks for, in seconds or up to a date."""
     try:
         seconds = float(retry_after)
     except ValueError:
@@ -96,124 +247,8 @@ def _seconds(retry_after: str) -> float:
     return min(seconds, _LONGEST_PAUSE) if seconds > 0 else 0
 
 
-# The limits on calls to a model: how many at once, how long each, and none while it has asked for a pause.
-
-
-UsageCounter = Callable[[int, int], None]
-"""Takes the input and output tokens of one call."""
-Messages = list[dict[str, str]]
-R = TypeVar("R", bound=BaseModel)
-
-
-class Meter:
-    """What one call has used. Its provider writes to it while its caller may be giving up."""
-
-    def __init__(self) -> None:
-        self._lock, self._closed = threading.Lock(), False
-        self._tokens: tuple[int, int] | None = None
-
-    def start(self) -> None:
-        """To be called just before the request is sent, which it prevents if the caller has given up."""
-        with self._lock:
-            if self._closed:
-                raise too_slow()
-            self._tokens = (0, 0)
-
-    def used(self, input_tokens: object, output_tokens: object) -> None:
-        """Note what the endpoint reported, which may be anything."""
-        self._tokens = (_amount(input_tokens), _amount(output_tokens))
-
-    def close(self) -> tuple[int, int] | None:
-        """The tokens, or None if nothing was sent."""
-        with self._lock:
-            self._closed = True
-            return self._tokens
-
-
-class Provider(Protocol):
-    name: str
-    setting: str
-    """The variable that chose it, for messages."""
-
-    def complete(self, messages: Messages, shape: type[R], meter: Meter) -> R:
-        """Make one call. Raises `Unavailable` or `InvalidInput`."""
-
-
-class Caller:
-    def __init__(self, provider: Provider, timeout: float, concurrency: int) -> None:
-        self._provider, self._timeout = provider, timeout
-        self._slots = threading.BoundedSemaphore(concurrency)
-        self._lock, self._paused_until = threading.Lock(), -math.inf
-
-    def __call__(self, messages: Messages, shape: type[R], count: UsageCounter) -> R:
-        deadline = monotonic() + self._timeout
-        self._check_pause()
-        if not self._slots.acquire(timeout=self._timeout):
-            raise Unavailable("The LLM is busy with other calls. Try again later, or raise EVERWAS_LLM_CONCURRENCY.")
-        meter, outcome = Meter(), Future[R]()
-        # An SDK's time-out applies to each read, and a user's function has none. Only a thread bounds the total.
-        threading.Thread(target=self._run, args=(messages, shape, meter, outcome), name="llm", daemon=True).start()
-        finished = wait([outcome], deadline - monotonic()).done
-        if tokens := meter.close():
-            count(*tokens)
-        if not finished:
-            raise too_slow()
-        return outcome.result()
-
-    def _run(self, messages: Messages, shape: type[R], meter: Meter, outcome: Future[R]) -> None:
-        try:
-            self._check_pause()
-            outcome.set_result(self._provider.complete(messages, shape, meter))
-        except RateLimited as error:
-            with self._lock:
-                self._paused_until = max(self._paused_until, monotonic() + error.seconds)
-            outcome.set_exception(error)
-        except Exception as error:
-            outcome.set_exception(error)
-        finally:
-            self._slots.release()
-
-    def _check_pause(self) -> None:
-        if (left := self._paused_until - monotonic()) > 0:
-            raise Unavailable(f"The LLM answered 429 and asked for a pause. Try again in {math.ceil(left)} s.")
-
-
-def _amount(tokens: object) -> int:
+def _token_count(tokens: object) -> int:
     return tokens if isinstance(tokens, int) and 0 < tokens < 2**31 else 0
-
-
-# Where a model is, and how to call it.
-
-
-@dataclass(frozen=True, slots=True)
-class Endpoint:
-    model: str
-    base_url: str | None = None
-    """None for the provider's own."""
-    credential: Callable[[], str | None] = field(default=lambda: None, repr=False)
-    mode: str | None = None
-    """How instructor asks for JSON. None for the provider's default."""
-    max_tokens: int = 4096
-    timeout: float = 60
-    setting: str = "EVERWAS_LLM"
-
-    def __post_init__(self) -> None:
-        if self.base_url is not None and not _is_plain_url(self.base_url):
-            raise InvalidInput(
-                f"{self.setting}_BASE_URL must look like https://host/path, with no password or query. "
-                f"Give the key through {self.setting}_CREDENTIAL."
-            )
-
-    def key(self, own_url: str, variable: str) -> str | None:
-        """The key as it is now. Without a credential, the provider's usual variable serves for its own address only."""
-        key = self.credential()
-        if key is None and urlsplit(self.base_url or own_url)[:2] == urlsplit(own_url)[:2]:
-            key = os.environ.get(variable, "").strip()
-            if not key:
-                raise Unavailable(f"The LLM needs a key. Set {variable} or {self.setting}_CREDENTIAL.")
-        if key and not re.fullmatch(r"[!-~]+", key):
-            raise Unavailable(f"What {self.setting}_CREDENTIAL names holds more than a key. Remove any other text.")
-        return key or None
 
 
 def _is_plain_url(text: str) -> bool:
@@ -226,37 +261,8 @@ def _is_plain_url(text: str) -> bool:
     return bool(usable) and "@" not in url.netloc and not re.search(r"[?#\s]", text)
 
 
-# A user's own function in place of an SDK.
-
-
-Complete = Callable[[Messages, type[BaseModel]], object]
-
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
-
-
-class FunctionProvider:
-    def __init__(self, name: str, function: Complete, setting: str = "EVERWAS_LLM") -> None:
-        self.name, self.setting, self._function = name, setting, function
-
-    def complete(self, messages: Messages, shape: type[R], meter: Meter) -> R:
-        meter.start()
-        try:
-            return _parsed(self._function(messages, shape), shape)
-        except (InvalidInput, Unavailable):
-            raise
-        except ValidationError:
-            raise InvalidInput(
-                f"The reply of {self.name} is malformed. Return the response model, or a dict or JSON that fits it."
-            ) from None
-        except Exception as error:
-            # Only the kind of error is passed on, as its text may hold the prompt or a key.
-            raise Unavailable(
-                f"{self.name} failed with {type(error).__name__}. Log the error inside the function to see more."
-            ) from None
-
-
-def _parsed(reply: object, shape: type[R]) -> R:
+def _parse_reply(reply: object, response_model: type[Reply]) -> Reply:
     if not isinstance(reply, str):
-        return shape.model_validate(reply.model_dump() if isinstance(reply, BaseModel) else reply)
+        return response_model.model_validate(reply.model_dump() if isinstance(reply, BaseModel) else reply)
     fenced = None if reply.lstrip().startswith("{") else _FENCED.search(reply)
-    return shape.model_validate_json(fenced[1] if fenced else reply)
+    return response_model.model_validate_json(fenced[1] if fenced else reply)

@@ -1,4 +1,4 @@
-"""What Everwas asks of an LLM."""
+"""What Everwas asks of an LLM: to extract, settle a conflict, categorise, answer, summarise and distil."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from everwas.protocols import Extraction, Passage, Turn
 from everwas_pipelines import distilling
 from everwas_pipelines.llm import prompts
-from everwas_pipelines.llm.calls import Caller, Messages, Provider, R, UsageCounter, nonsense, too_long
-from everwas_pipelines.llm.grounding import Debriefing, grounded, without_invented_numbers
-from everwas_pipelines.llm.prompts import SLICE_TOKENS, Verdict, pieces, slices, trimmed
+from everwas_pipelines.llm.calls import Caller, Messages, Provider, Reply, UsageCounter, nonsense, too_long
+from everwas_pipelines.llm.grounding import SessionNotes, ground_extraction, without_invented_numbers
+from everwas_pipelines.llm.prompts import SLICE_TOKENS, Verdict, cut_middle, slice_turns, split_to_fit
 
 # After a word or a call, as in rows[0], brackets are an index.
 _CITATION = re.compile(r" ?(?<![\w)])\[(\d{1,3}(?:, ?\d{1,3})*)\]")
@@ -29,17 +29,19 @@ _MOST_WORDS = 1000
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """A model's answer to a question, with its citations checked."""
+
     text: str
     cited: list[int]
     """The numbers of the hits that it rests on, each once."""
 
 
 class Llm:
-    """Thread-safe. `extract`, `summarise` and `distil` take a long input in several model calls. The rest make one.
+    """A language model, with one method for each task. It is thread-safe.
 
+    `extract`, `summarise` and `distil` take a long input in several model calls. The rest make one.
     No call is sent that would overflow `context`, the model's window in tokens: some servers cut it without a word.
-    Each call's input and output tokens go to `count`.
-    `count` is called in the caller's thread, for failed calls too, but not when nothing was sent.
+    Each call's input and output tokens go to `count`, in the caller's thread, even if it failed after it was sent.
     Tasks raise `Unavailable` for a failure that may pass, and `InvalidInput` for one that will not.
     """
 
@@ -51,15 +53,6 @@ class Llm:
         self._caller = Caller(provider, timeout, concurrency)
         self._context = context
 
-    def _room(self, messages: Messages) -> int:
-        """The tokens that can be added to these, with a quarter of the context left for the reply."""
-        return self._context * 3 // 4 - prompts.size(messages)
-
-    def _call(self, messages: Messages, shape: type[R], count: UsageCounter) -> R:
-        if (tokens := prompts.size(messages)) > self._context * 7 // 8:
-            raise too_long(tokens, self._context)
-        return self._caller(messages, shape, count)
-
     def extract(self, passage: Passage, said_at: datetime, count: UsageCounter) -> Extraction:
         """The entities and facts that the model finds and the passage bears out."""
         if not passage.text.strip():
@@ -67,11 +60,11 @@ class Llm:
         found = prompts.Findings(entities=[], facts=[])
         # The reply quotes the text, so it can be as long.
         room = min(self._room(prompts.extract(replace(passage, text=""), said_at)) * 2 // 3, _EXTRACTED_TOKENS)
-        for text in pieces(passage.text, max(room, _LEAST_ROOM)):
+        for text in split_to_fit(passage.text, max(room, _LEAST_ROOM)):
             reply = self._call(prompts.extract(replace(passage, text=text), said_at), prompts.Findings, count)
             found.entities += reply.entities
             found.facts += reply.facts
-        extraction = grounded(found, passage, said_at)
+        extraction = ground_extraction(found, passage, said_at)
         if (found.entities or found.facts) and not extraction.entities:
             raise nonsense(self._setting, "nothing that it extracted is in the text")
         return extraction
@@ -86,12 +79,14 @@ class Llm:
         if not categories:
             return None
         room = self._room(prompts.categorise("", categories)) * 3 // 4
-        text = trimmed(text, max(min(room, _EXTRACTED_TOKENS), _LEAST_ROOM))
-        chosen = self._call(prompts.categorise(text, categories), prompts.choice_of(tuple(categories)), count).category
+        text = cut_middle(text, max(min(room, _EXTRACTED_TOKENS), _LEAST_ROOM))
+        choice = prompts.choice_of(tuple(categories))
+        chosen = self._call(prompts.categorise(text, categories), choice, count).category
         if chosen is None or chosen in categories:
             return chosen
         known = {"none": None, "null": None} | {name.casefold(): name for name in categories}
-        if (folded := chosen.strip().casefold()) not in known:
+        folded = chosen.strip().casefold()
+        if folded not in known:
             raise nonsense(self._setting, "it chose a category that was not offered")
         return known[folded]
 
@@ -104,26 +99,28 @@ class Llm:
         reply = self._call(prompts.answer(question, context, today), prompts.CitedAnswer, count)
         cited = [number for number in reply.cited if 1 <= number <= sources]
 
-        def checked(citation: re.Match[str]) -> str:
+        def keep_valid(citation: re.Match[str]) -> str:
             numbers = [number for number in map(int, citation[1].split(",")) if 1 <= number <= sources]
             cited.extend(numbers)
             return citation[0].replace(citation[1], ", ".join(map(str, numbers))) if numbers else ""
 
-        if not (text := _CITATION.sub(checked, prompts.well_formed(reply.answer)).strip()):
+        text = _CITATION.sub(keep_valid, prompts.well_formed(reply.answer)).strip()
+        if not text:
             raise nonsense(self._setting, "its answer is empty")
         return Answer(text, list(dict.fromkeys(cited)))
 
     def summarise(self, previous: str | None, turns: Sequence[Turn], max_tokens: int, count: UsageCounter) -> str:
         """Fold the turns into the previous summary, within `max_tokens` as estimated. Rules take the oldest of many."""
         room = max(self._room(prompts.summarise(None, (), 0)), _LEAST_ROOM)
-        carried = min(max_tokens, room * 2 // 5)
-        excess, parts = slices(turns, min(room * 3 // 5, SLICE_TOKENS), _SUMMARISED_TOKENS)
+        summary_room = room * 2 // 5
+        max_words = max(min(max_tokens // 2, summary_room // 2, _MOST_WORDS), 1)
+        excess, parts = slice_turns(turns, min(room * 3 // 5, SLICE_TOKENS), _SUMMARISED_TOKENS)
         summary = distilling.summarise(previous, turns[:excess], max_tokens) if excess else previous
         for part in parts:
-            so_far = distilling.summarise(summary, (), room * 2 // 5) or None
-            messages = prompts.summarise(so_far, part.shown, max(min(carried // 2, _MOST_WORDS), 1))
-            reply = self._call(messages, prompts.Checkpoint, count)
-            if not (summary := without_invented_numbers(reply.summary, f"{summary or ''} {part.text}")):
+            so_far = distilling.summarise(summary, (), summary_room) or None
+            reply = self._call(prompts.summarise(so_far, part.shown, max_words), prompts.Checkpoint, count)
+            summary = without_invented_numbers(reply.summary, f"{summary or ''} {part.text}")
+            if not summary:
                 raise nonsense(self._setting, "its summary is empty, or has numbers that nobody gave")
         return distilling.summarise(summary, (), max_tokens)
 
@@ -137,11 +134,21 @@ class Llm:
     ) -> distilling.Distillate:
         """What `distilling.distil` gives, as far as the model finds it and the turns bear it out."""
         room = max(self._room(prompts.distil(None, (), "", {})), _LEAST_ROOM)
-        sliced = min(room * 3 // 5, SLICE_TOKENS)
-        excess, parts = slices(turns, sliced, _DISTILLED_TOKENS)
-        debriefing = Debriefing(turns, excess, previous, known, open_items)
+        slice_room = min(room * 3 // 5, SLICE_TOKENS)
+        excess, parts = slice_turns(turns, slice_room, _DISTILLED_TOKENS)
+        notes = SessionNotes(turns, excess, previous, known, open_items)
         for part in parts:
-            reply = self._call(debriefing.prompt(part, room - sliced), prompts.Debrief, count)
-            if not debriefing.take(reply, part):
+            reply = self._call(notes.prompt(part, room - slice_room), prompts.Debrief, count)
+            if not notes.add_reply(reply, part):
                 raise nonsense(self._setting, "its summary is empty, or is not of this session")
-        return debriefing.result()
+        return notes.result()
+
+    def _room(self, messages: Messages) -> int:
+        """The tokens that can be added to these, with a quarter of the context left for the reply."""
+        return self._context * 3 // 4 - prompts.message_tokens(messages)
+
+    def _call(self, messages: Messages, response_model: type[Reply], count: UsageCounter) -> Reply:
+        tokens = prompts.message_tokens(messages)
+        if tokens > self._context * 7 // 8:
+            raise too_long(tokens, self._context)
+        return self._caller(messages, response_model, count)

@@ -6,6 +6,8 @@ from functools import lru_cache
 
 from text_to_num import alpha2digit  # type: ignore[import-untyped]
 
+from everwas.text import split_words
+
 _LONGEST_NUMBER = 12
 """In words. The library's time grows with the square of their count."""
 _DIGITS = re.compile(r"(\d+)(st|nd|rd|th|\.)?")
@@ -13,22 +15,27 @@ _DIGITS = re.compile(r"(\d+)(st|nd|rd|th|\.)?")
 _NO_NUMBER = {"en": re.compile(r"s\Z"), "de": re.compile(r"\Aachten?\Z")}
 
 # The library does not know these.
-_TIMES = {"once": 1, "twice": 2, "thrice": 3}
+_TIMES = {"once": "one", "twice": "two", "thrice": "three"}
 _MULTIPLIERS = {"dozen": 12, "dutzend": 12, "mio": 10**6, "mrd": 10**9, "bn": 10**9}
 
 
 @lru_cache(maxsize=10_000)
 def number_value(words: str, *, ordinals: bool = True) -> int | None:
-    """The whole number that these lower-case words spell, or None. "Third" and "dreimal" are 3."""
+    """The whole number that these lower-case words spell, or None.
+
+    With `ordinals`, words of order and repetition count too: "third", "thrice" and "dreimal" are 3.
+    """
     if not words.replace(" ", "").replace("-", "").isalpha():
         return None
-    if known := _TIMES.get(words) or _MULTIPLIERS.get(words):
-        return known
+    if words in _MULTIPLIERS:
+        return _MULTIPLIERS[words]
+    if ordinals:
+        words = _TIMES.get(words) or words.removesuffix("mal")
     # English comes first, as a German "Billion" is a thousand English ones.
     for language in ("en", "de"):
         if _NO_NUMBER[language].search(words):
             continue
-        digits = _DIGITS.fullmatch(alpha2digit(words.removesuffix("mal"), language, 0))
+        digits = _DIGITS.fullmatch(alpha2digit(words, language, 0))
         if digits and (ordinals or not digits[2]):
             return int(digits[1])
     return None
@@ -42,6 +49,14 @@ def leading_number(words: Sequence[str], start: int = 0) -> tuple[int, int] | No
         if (value := number_value(" ".join(words[start:end]))) is not None:
             return value, end
     return None
+
+
+def spelled_numbers(text: str) -> set[int]:
+    """Every number that the text may spell. For "twenty-one" these are 21, 20 and 1."""
+    words = split_words(text.lower())
+    longest = (leading_number(words, start) for start in range(len(words)))
+    values = {number[0] for number in longest if number} | set(map(number_value, words))
+    return {value for value in values if value is not None}
 
 
 def multiplier(word: str) -> int:

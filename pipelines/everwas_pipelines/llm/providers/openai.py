@@ -7,16 +7,15 @@ import openai
 
 from everwas.errors import EverwasError
 from everwas_pipelines.llm import calls
-from everwas_pipelines.llm.calls import Endpoint, Messages, Meter, R
-from everwas_pipelines.llm.providers.structured import UNUSED_KEY, ask, http_client, mode_of
+from everwas_pipelines.llm.calls import Endpoint
+from everwas_pipelines.llm.providers.structured import UNUSED_KEY, InstructorProvider, http_client
 
 OWN_URL = "https://api.openai.com/v1"
 
 
-class OpenAIProvider:
+class OpenAIProvider(InstructorProvider):
     def __init__(self, endpoint: Endpoint) -> None:
-        self.name, self.setting, self._endpoint = f"openai:{endpoint.model}", endpoint.setting, endpoint
-        mode = mode_of(endpoint, ("json_schema", "tools", "json", "md_json"))
+        super().__init__("openai", endpoint, ("json_schema", "tools", "json", "md_json"))
         sdk = openai.OpenAI(
             api_key=UNUSED_KEY,
             base_url=(endpoint.base_url or OWN_URL).rstrip("/").removesuffix("/chat/completions"),
@@ -24,15 +23,19 @@ class OpenAIProvider:
             max_retries=0,
             http_client=http_client(),
         )
-        self._client = instructor.from_openai(sdk, mode=mode)
+        self._client = instructor.from_openai(sdk, mode=self._mode)
         # OpenAI's newer models refuse the older name, which is the only one that some other servers know.
         hosts_openai = sdk.base_url.host.endswith((".openai.com", ".azure.com"))
         self._limit = {"max_completion_tokens" if hosts_openai else "max_tokens": endpoint.max_tokens}
 
-    def complete(self, messages: Messages, shape: type[R], meter: Meter) -> R:
+    def _prepare(self) -> tuple[instructor.Instructor, dict[str, Any]]:
         key = self._endpoint.key(OWN_URL, "OPENAI_API_KEY")
-        options = {"extra_headers": {"Authorization": f"Bearer {key}" if key else openai.omit}, **self._limit}
-        return ask(self._client, self._endpoint, messages, shape, meter, usage=_usage, explain=self._explain, **options)
+        headers = {"Authorization": f"Bearer {key}" if key else openai.omit}
+        return self._client, {"extra_headers": headers, **self._limit}
+
+    def _usage(self, response: Any) -> tuple[object, object]:
+        usage = getattr(response, "usage", None)
+        return getattr(usage, "prompt_tokens", 0), getattr(usage, "completion_tokens", 0)
 
     def _explain(self, error: BaseException, response: Any) -> EverwasError | None:
         if isinstance(error, openai.APIStatusError):
@@ -45,8 +48,3 @@ class OpenAIProvider:
             case {"code": int(status)} if 400 <= status < 600:
                 return calls.refused(self.setting, status)
         return None
-
-
-def _usage(response: Any) -> tuple[object, object]:
-    usage = getattr(response, "usage", None)
-    return getattr(usage, "prompt_tokens", 0), getattr(usage, "completion_tokens", 0)
