@@ -1,4 +1,7 @@
-"""What can be told about a short English or German statement without a model."""
+"""What can be told about short English or German statements without a model.
+
+The judge's verdicts are held back where two differ in case, names, negation or numbers.
+"""
 
 import re
 import unicodedata
@@ -75,7 +78,8 @@ _SHORTEST_SHOUT = 3
 
 def case_differs(one: str, other: str) -> bool:
     """Whether both have a unit, an identifier, a path or a flag, and spell it differently: Mb and MB, -r and -R."""
-    these, those = _exact_spellings(one), _exact_spellings(other)
+    these = _exact_spellings(one)
+    those = _exact_spellings(other)
     return any(spellings != those.get(word, spellings) for word, spellings in these.items())
 
 
@@ -144,7 +148,8 @@ def names_differ(one: str, other: str) -> bool:
     A capital proves little at the start of a sentence, in an abbreviation or in German. Such a word counts only
     if the other statement has one of its own in the same place.
     """
-    (sure, places), (other_sure, other_places) = _unmatched(one, other), _unmatched(other, one)
+    (sure, places) = _unmatched(one, other)
+    (other_sure, other_places) = _unmatched(other, one)
     return sure or other_sure or not places.isdisjoint(other_places) or bool(_codes(one, other) and _codes(other, one))
 
 
@@ -153,7 +158,8 @@ def _unmatched(text: str, other: str) -> tuple[bool, set[tuple[str, str]]]:
     known = {_key(word) for word in _WORD.findall(other)}
     german = _GERMAN_TEXT.search(text) is not None
     words = [".", *_WORD.findall(text.rstrip(".!? ")), "."]
-    sure, places = False, set()
+    sure = False
+    places = set()
     for before, word, after in zip(words, words[1:], words[2:], strict=False):
         if word == word.lower() or _key(word) in known or _COMMON.fullmatch(word.casefold()):
             continue
@@ -310,7 +316,8 @@ def set_apart(older: str, newer: str) -> str:
 
 def numbers_differ(one: str, other: str) -> bool:
     """Whether either gives a number that the other lacks. "Three" is 3, "8,080" is 8080, and an hour is 60 minutes."""
-    these, those = list(_numbers(one)), list(_numbers(other))
+    these = list(_numbers(one))
+    those = list(_numbers(other))
     return _has_more(these, those) or _has_more(those, these)
 
 
