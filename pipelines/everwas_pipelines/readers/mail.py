@@ -26,6 +26,7 @@ _ENCRYPTED_TYPES = {"multipart/encrypted", "application/pkcs7-mime", "applicatio
 _ENCRYPTED = "it is encrypted; save a decrypted copy"
 _TEXT_ROWS = {"csv", "tsv", "json", "jsonl"}
 _MAX_ID = 200
+_MAX_HEADER = 20_000
 _MAX_DEPTH = 10
 _RECENT_MESSAGES = 2000
 # The standard library's `mailbox` would also split at a sentence that starts with "From", and counts no lines.
@@ -133,7 +134,7 @@ def _header(message: EmailMessage, name: str) -> str:
     """A header's value on one line. It is read as free text, since the parser of addresses fails on odd ones."""
     values = [value for key, value in message.raw_items() if key.lower() == name.lower()]
     unfolded = " ".join(decode_name(", ".join(values).encode(errors="surrogateescape")).split())
-    decoded = str(email.policy.default.header_factory("Comments", unfolded))
+    decoded = str(email.policy.default.header_factory("Comments", unfolded[:_MAX_HEADER]))
     return " ".join(without_noise(decoded).split())
 
 

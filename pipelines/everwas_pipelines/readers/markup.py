@@ -4,7 +4,6 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator
-from itertools import count
 from urllib.parse import quote
 
 from bs4 import BeautifulSoup, CData, Declaration, ProcessingInstruction, Tag
@@ -85,7 +84,10 @@ def _class_styles(css: str) -> dict[str, str]:
 
 def _apply_style(tag: Tag, style: str) -> None:
     if tag.name in _NOT_TEXT or _is_hidden(tag, style):
-        tag.extract()
+        # Taking the tag out would search its siblings each time. A hidden cell must not hold a column either.
+        tag.clear()
+        tag.name = "span"
+        tag.attrs = {}
     elif tag.name in {"span", "font"}:
         shift = _SHIFT.search(style)
         font = _FONT.search(style)
@@ -253,14 +255,20 @@ class _Converter(MarkdownConverter):
         return "\n\n" + "\n\n".join(filter(None, [text.strip(), markdown_table(grid)])) + "\n\n"
 
     def _grid(self, rows: list[list[Tag]]) -> list[dict[int, str]]:
+        """Each row's texts by column."""
         grid: list[dict[int, str]] = [{} for _ in rows]
+        free_from_row: dict[int, int] = {}
         for number, row in enumerate(rows):
-            free_columns = (column for column in count() if column not in grid[number])
+            column = 0
             for cell in row:
-                first = next(free_columns)
-                for spanned in grid[number : number + _span(cell, "rowspan")]:
-                    spanned.update(dict.fromkeys(range(first, first + _span(cell, "colspan")), ""))
-                    spanned[first] = self._cell_texts.get(id(cell), "")
+                while free_from_row.get(column, 0) > number:
+                    column += 1
+                end = number + _span(cell, "rowspan")
+                for spanned in grid[number:end]:
+                    spanned[column] = self._cell_texts.get(id(cell), "")
+                columns = range(column, column + _span(cell, "colspan"))
+                free_from_row.update(dict.fromkeys(columns, end))
+                column = columns.stop
         return grid
 
 

@@ -4,6 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 
+from everwas.errors import InvalidInput
+from everwas.models.documents import MAX_DOCUMENT_CHARACTERS
+from everwas_pipelines.readers.results import TOO_LONG
+
 TICKS = frozenset("☐☑☒✓✔✕✖✗✘❏❑✅❌")
 
 _SUPERSCRIPTS = str.maketrans("0123456789+-−–=()n", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽⁾ⁿ")
@@ -57,6 +61,8 @@ def code_block(code: str, language: str = "") -> str:
 def markdown_table(rows: Sequence[Mapping[int, str]]) -> str:
     """A table from each row's texts by column. The first row is the header; empty rows and columns are left out."""
     columns = sorted({column for row in rows for column, text in row.items() if text.strip()})
+    if len(rows) * len(columns) * len(" | ") > MAX_DOCUMENT_CHARACTERS:
+        raise InvalidInput(f"one of its tables is {TOO_LONG}")
     lines = []
     for row in rows:
         cells = [" ".join(row.get(column, "").replace("|", r"\|").split()) for column in columns]
