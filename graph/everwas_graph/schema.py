@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 
 from everwas.errors import InvalidInput
+from everwas_graph import nodes
 from everwas_graph.database import Database
 
 
 def _unique(name: str, label: str, *fields: str) -> str:
-    listed = ", ".join(f"n.{field}" for field in fields)
-    return f"CREATE CONSTRAINT everwas_{name} IF NOT EXISTS FOR (n:{label}) REQUIRE ({listed}) IS UNIQUE"
+    properties = ", ".join(f"n.{field}" for field in fields)
+    return f"CREATE CONSTRAINT everwas_{name} IF NOT EXISTS FOR (n:{label}) REQUIRE ({properties}) IS UNIQUE"
 
 
 def _index(name: str, pattern: str, *fields: str) -> str:
-    listed = ", ".join(f"n.{field}" for field in fields)
-    return f"CREATE INDEX everwas_{name} IF NOT EXISTS FOR {pattern} ON ({listed})"
+    properties = ", ".join(f"n.{field}" for field in fields)
+    return f"CREATE INDEX everwas_{name} IF NOT EXISTS FOR {pattern} ON ({properties})"
 
 
 # Migration n takes the schema from version n - 1 to n. Never change a released one: append another.
@@ -118,12 +119,17 @@ _ANY_NODE = "MATCH (n) WHERE NOT n:Everwas RETURN labels(n) AS labels LIMIT 1"
 _FOREIGN_INDEX = """
 SHOW INDEXES YIELD name, type WHERE type <> 'LOOKUP' AND NOT name STARTS WITH 'everwas_' RETURN name LIMIT 1
 """
+_INDEXES = "SHOW RANGE INDEXES YIELD labelsOrTypes, properties"
+_AWAIT_INDEXES = "CALL db.awaitIndexes(3600)"
 _CLAIM = "MERGE (m:Everwas {id: 'everwas'}) ON CREATE SET m.schema_version = 0"
 _ADVANCE = "MATCH (m:Everwas {id: 'everwas'}) WHERE m.schema_version < $to SET m.schema_version = $to"
 
 
 def migrate(database: Database, migrations: Sequence[Sequence[str]] = MIGRATIONS) -> None:
-    """Apply what is missing. Someone else's data, or a newer release's, is refused before any write."""
+    """Apply the migrations and indexes that are missing.
+
+    Someone else's data, or a newer release's, is refused before any write.
+    """
     rows = database.read(_VERSION)
     if not rows:
         _refuse_foreign_data(database)
@@ -136,9 +142,24 @@ def migrate(database: Database, migrations: Sequence[Sequence[str]] = MIGRATIONS
             f"{len(migrations)}, so it was left untouched: upgrade Everwas."
         )
     for number, statements in enumerate(migrations[version:], version + 1):
-        for statement in (*statements, "CALL db.awaitIndexes(3600)"):
+        for statement in (*statements, _AWAIT_INDEXES):
             database.write_at_length(statement)
         database.write(_ADVANCE, {"to": number})
+    if statements := _missing_indexes(database):
+        for statement in (*statements, _AWAIT_INDEXES):
+            database.write_at_length(statement)
+
+
+def _missing_indexes(database: Database) -> list[str]:
+    """Return the statements for the indexes that the declared kinds of node need, and that no migration has made."""
+    needed = {
+        (label, fields): _index(f"{label.lower()}_in_scope", f"(n:{label})", *fields)
+        for label, fields in nodes.scope_indexes().items()
+    }
+    for label in nodes.lookup_labels():
+        needed[label, ("owner", "id")] = _unique(f"{label.lower()}_by_id", label, "owner", "id")
+    present = {(row["labelsOrTypes"][0], tuple(row["properties"])) for row in database.read(_INDEXES)}
+    return [statement for index, statement in needed.items() if index not in present]
 
 
 def _refuse_foreign_data(database: Database) -> None:

@@ -13,7 +13,7 @@ from everwas_graph.access import Grants
 from everwas_graph.cypher import END_OF_TIME, projection
 from everwas_graph.database import Database, Row
 from everwas_graph.entities import facts, queries
-from everwas_graph.handles import Tenant, Writer
+from everwas_graph.handles import Reader, Tenant, Writer
 from everwas_graph.jobs import FAILED_AFTER, RESET_ATTEMPTS, StepName
 from everwas_graph.receipts import Receipts
 from everwas_graph.sessions import handoffs, log
@@ -32,6 +32,7 @@ WHERE k.revoked_at IS NULL
 RETURN k.owner AS owner, k.name AS name, k.scopes AS scopes, k.read_only AS read_only,
        k.scope_required AS scope_required, k.id AS key
 """
+
 FIND_KEY = f"MATCH (k:Key {{hash: $hash}}) {_ACCESS}"
 FIND_KEY_BY_ID = f"MATCH (k:Key {{id: $id}}) {_ACCESS}"
 
@@ -50,6 +51,7 @@ RETURN m {.embedder, .outgoing, .rebuild_began, .sample, queued: coalesce(m.queu
           gaps: coalesce(m.gaps, false), keeping: coalesce(m.keeping, false),
           indexing_version: coalesce(m.indexing_version, 0)} AS plan
 """
+
 SET_MARKER = "MATCH (m:Everwas {id: 'everwas'}) SET m += $fields"
 
 CHOICES = "MATCH (m:Everwas {id: 'everwas'}) RETURN m {.embedding, .extraction, .categorisation} AS choices"
@@ -59,7 +61,7 @@ ANY_MEMORY = "MATCH (r:Memory) RETURN r.id LIMIT 1"
 _FAILED = f"MATCH (j:Job) USING INDEX j:Job(error) WHERE j.error IS NOT NULL AND j.attempts >= {FAILED_AFTER}"
 
 BACKLOG = f"""
-RETURN COUNT {{ (:Job) }} AS owed,
+RETURN COUNT {{ (:Job) }} AS total,
        COUNT {{ {_FAILED} }} AS failed
 """
 
@@ -107,6 +109,7 @@ RETURN s.owner AS owner, sum(COUNT {
     MATCH (r:Record {owner: s.owner, scope: s.scope, live: true}) USING INDEX r:Record(owner, scope, live)
 }) AS records
 """
+
 SCOPES_OF = "MATCH (s:Scope {owner: $owner}) WHERE s.scope IS NOT NULL RETURN s.scope AS scope"
 SEARCHABLE = """
 MATCH (r:Record) USING INDEX r:Record(owner, scope, id)
@@ -137,6 +140,8 @@ class IndexPlan:
 
 
 class System:
+    """Keys, the index's plan, the admin's choices, and work across all owners."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self.grants = Grants(database)
@@ -144,7 +149,7 @@ class System:
 
     def warm_up(self) -> None:
         """Have a search's statements planned now, rather than during the first search."""
-        nobody = Tenant(self._database, Access(owner="", name="")).reader("none")
+        nobody = self._empty_reader()
         with ThreadPoolExecutor() as pool:
             for planning in (
                 pool.submit(search.find_names, nobody, ["none"], "none", 1),
@@ -155,8 +160,8 @@ class System:
                 planning.result()
 
     def warm_up_agents(self) -> None:
-        """Likewise for what a coding agent's hooks ask first, since they cannot wait for it."""
-        nobody = Tenant(self._database, Access(owner="", name="")).reader("none")
+        """Plan the statements for what a coding agent's hooks ask first, since they cannot wait for it."""
+        nobody = self._empty_reader()
         self.tenant("none")
         records.valid_by_id(nobody, ["none"])
         log.list_sessions(nobody, None, 1)
@@ -170,41 +175,46 @@ class System:
         code.look_up(nobody, [("none", "none", "none")])
 
     def warm_up_page(self) -> None:
-        """And for the memory page's first views."""
-        nobody = Tenant(self._database, Access(owner="", name="")).reader("none")
+        """Plan the statements for the memory page's first views."""
+        nobody = self._empty_reader()
         flags = dict.fromkeys(("unsorted", "deleted", "open_items", "archived"), False)
         memories.list_memories(nobody, None, 1, kind=None, category=None, words=(), **flags)
-        scopes.scopes(nobody, None, 1)
+        scopes.list_scopes(nobody, None, 1)
         memories.list_categories(nobody, None, 1)
         verdicts.conflicts(nobody, None, None, 1)
         queries.map_starts(nobody, END_OF_TIME, 1)
         queries.draw_map(nobody, [], [])
 
     def tenant(self, key_hash: str) -> Tenant | None:
-        """The handle for a key, unless it is unknown or revoked. The request then sees all earlier writes."""
+        """Return the handle for a key, unless it is unknown or revoked. The request then sees all earlier writes."""
         return self._tenant(self._database.read(FIND_KEY, {"hash": key_hash}, catching_up=True))
 
     def tenant_by_id(self, key_id: str) -> Tenant | None:
         return self._tenant(self._database.read(FIND_KEY_BY_ID, {"id": key_id}, catching_up=True))
 
-    def _tenant(self, rows: list[Row]) -> Tenant | None:
-        for row in rows:
-            scopes = row.pop("scopes")
-            return Tenant(self._database, Access(**row, scopes=None if scopes is None else tuple(scopes)))
-        return None
+    def _empty_reader(self) -> Reader:
+        return Tenant(self._database, Access(owner="", name="")).reader("none")
 
-    def add_key(self, key_id: str, key_hash: str, wanted: KeyInput) -> Key:
+    def _tenant(self, rows: list[Row]) -> Tenant | None:
+        if not rows:
+            return None
+        names = rows[0].pop("scopes")
+        return Tenant(self._database, Access(**rows[0], scopes=None if names is None else tuple(names)))
+
+    def add_key(self, key_id: str, key_hash: str, request: KeyInput) -> Key:
         """Store a key. One that is already there stays as it is, even if revoked."""
-        fields = wanted.model_dump() | {"name": wanted.name or wanted.owner}
-        owner = Tenant(self._database, Access(wanted.owner, fields["name"]))
-        fields["scopes"] = wanted.scopes and list(dict.fromkeys(map(owner.scope_named, wanted.scopes)))
-        return Key(**self._database.write(ADD_KEY, {"id": key_id, "hash": key_hash, "fields": fields})[0]["key"])
+        fields = request.model_dump() | {"name": request.name or request.owner}
+        owner = Tenant(self._database, Access(request.owner, fields["name"]))
+        fields["scopes"] = request.scopes and list(dict.fromkeys(map(owner.scope_named, request.scopes)))
+        (row,) = self._database.write(ADD_KEY, {"id": key_id, "hash": key_hash, "fields": fields})
+        return Key(**row["key"])
 
     def keys(self, owner: str | None, after: list[str] | None, limit: int) -> list[Key]:
         rows = self._database.read(LIST_KEYS, {"owner": owner, "after": after, "limit": limit})
         return [Key(**row["key"]) for row in rows]
 
     def revoke_key(self, key_id: str) -> bool:
+        """Revoke a key, and tell whether there is one with this id."""
         return bool(self._database.write(REVOKE_KEY, {"id": key_id}))
 
     def index_plan(self) -> IndexPlan:
@@ -214,6 +224,7 @@ class System:
         self._database.write(SET_MARKER, {"fields": vars(plan)})
 
     def model_choices(self) -> dict[Role, str | None]:
+        """Return the admin's choice for each role, as JSON."""
         return dict(self._database.read(CHOICES)[0]["choices"])
 
     def choose_model(self, role: Role, choice: str | None) -> None:
@@ -223,9 +234,9 @@ class System:
         return bool(self._database.read(ANY_MEMORY))
 
     def backlog(self) -> tuple[int, int]:
-        """How many steps are pending, and how many have failed."""
+        """Count the steps that are pending, and those that have failed."""
         (row,) = self._database.read(BACKLOG)
-        return max(0, row["owed"] - row["failed"]), row["failed"]
+        return max(0, row["total"] - row["failed"]), row["failed"]
 
     def write_backlog(self, owner: str) -> int:
         """Count the pending steps that an owner's writes have caused. A rebuild of the index is not its doing."""
@@ -233,12 +244,12 @@ class System:
         return int(self._database.read(WRITE_BACKLOG, {"owner": owner, "queues": queues})[0]["pending"])
 
     def rebuild_backlog(self) -> tuple[int, int]:
-        """How many records a rebuild must still index, failed ones included, and how many have failed."""
+        """Count the records that a rebuild must still index, failed ones included, and those that have failed."""
         (row,) = self._database.read(REBUILD_BACKLOG)
         return row["pending"], row["failed"]
 
     def indexing_errors(self) -> list[str]:
-        """Some of the reasons why records could not be indexed."""
+        """Return some of the reasons why records could not be indexed."""
         return [row["error"] for row in self._database.read(INDEXING_ERRORS)]
 
     def retry_indexing(self) -> None:
@@ -247,21 +258,22 @@ class System:
             self._database.write(RETRY_INDEXING)
 
     def rebuilding(self) -> bool:
+        """Tell whether a rebuild of the index has jobs left to try."""
         return bool(self._database.read(REBUILDING)[0]["any"])
 
     def quiet_sessions(self, seconds: float, limit: int) -> list[tuple[Writer, str]]:
-        """The ids of sessions with undistilled turns and none for this long, each with the writer of its scope."""
+        """Return the sessions with undistilled turns and none for this long, each as its scope's writer and its id."""
         rows = self._database.read(QUIET_SESSIONS, {"seconds": seconds, "limit": limit})
         return [(Writer(self._database, row["owner"], row["scope"]), row["id"]) for row in rows]
 
     def owners(self) -> dict[str, int]:
-        """Every owner, with its number of current records."""
+        """Return every owner, with its number of current records."""
         return {row["owner"]: row["records"] for row in self._database.read(OWNERS)}
 
     def searchable(self, owner: str, *, live: bool) -> Iterator[tuple[Writer, list[str]]]:
-        """The ids of the records that belong in the index, in batches, each with the writer of its scope."""
+        """Yield the ids of the records that belong in the index, in batches, each with the writer of its scope."""
         for scope in self._database.read(SCOPES_OF, {"owner": owner}):
-            wanted = {"owner": owner, "live": live, "limit": _BATCH, "after": ""} | scope
-            while ids := [row["id"] for row in self._database.read(SEARCHABLE, wanted)]:
+            parameters = {"owner": owner, "live": live, "limit": _BATCH, "after": ""} | scope
+            while ids := [row["id"] for row in self._database.read(SEARCHABLE, parameters)]:
                 yield Writer(self._database, owner, scope["scope"]), ids
-                wanted["after"] = ids[-1]
+                parameters["after"] = ids[-1]

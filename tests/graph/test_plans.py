@@ -1,15 +1,13 @@
 """No statement may cost more as other owners' data grows."""
 
-import importlib
-import pkgutil
 import re
 from contextlib import closing
 
 import pytest
 
-import everwas_graph
 from everwas_graph.database import Database, prepare_statement
 from everwas_graph.schema import migrate
+from statements import graph_statements
 
 INDEXED = """
 SHOW INDEXES YIELD type, entityType, labelsOrTypes, properties WHERE type = 'RANGE' AND labelsOrTypes <> ['Everwas']
@@ -33,11 +31,9 @@ def nearly_empty(spare_neo4j):
 
 
 def statements():
-    for module in pkgutil.iter_modules(everwas_graph.__path__):
-        for name, value in vars(importlib.import_module(f"everwas_graph.{module.name}")).items():
-            for each in value.values() if isinstance(value, dict) and name.isupper() else [value]:
-                if re.fullmatch("[A-Z][A-Z_]*", name) and isinstance(each, str) and KEPT.search(each):
-                    yield pytest.param(each, id=f"{module.name}.{name}")
+    """Those that a request or a worker runs. One that several modules import counts once."""
+    names = {statement: name for name, statement in graph_statements() if KEPT.search(statement)}
+    return [pytest.param(statement, id=name.removeprefix("everwas_graph.")) for statement, name in names.items()]
 
 
 def operators(plan):
@@ -46,7 +42,7 @@ def operators(plan):
         yield from operators(child)
 
 
-@pytest.mark.parametrize("statement", list(statements()))
+@pytest.mark.parametrize("statement", statements())
 def test_every_plan_starts_from_an_index_seek(nearly_empty, statement):
     with nearly_empty._driver.session() as session:
         plan = session.run(f"EXPLAIN {prepare_statement(statement)[0]}", p={}).consume().plan

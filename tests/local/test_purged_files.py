@@ -16,7 +16,8 @@ from folders import holding
 
 ALPHABETS = [string.digits, "0123456789-:", string.ascii_uppercase, string.ascii_lowercase, "ab@.", "aZ/%~:"]
 ALPHABETS += ["aZ09 ", "aZ_;'", "aZéß9", "0123abcdef", "0123ABCDEF", "a{é¿", "a蜂🐝", "0", " "]
-SHORT, PACKED = "d" * 39 + "1", b"\xee" * 8
+SHORT = "d" * 39 + "1"
+PACKED = b"\xee" * 8
 """Neo4j packs such a string into its property's record, at four bits a character."""
 
 
@@ -40,7 +41,8 @@ def values(rng):
 
 
 def test_a_purge_leaves_no_deleted_byte_and_loses_no_other_whatever_cuts_it_short(tmp_path, runtime, monkeypatch):
-    rng, server = random.Random(5), LocalNeo4j(tmp_path, runtime)
+    rng = random.Random(5)
+    server = LocalNeo4j(tmp_path, runtime)
     rows = [{f"p{n}": each for n, each in enumerate(rng.sample([*values(rng)], 6))} for _ in range(3000)]
     store = tmp_path / "data/databases/neo4j"
     server.start()

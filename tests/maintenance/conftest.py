@@ -7,7 +7,8 @@ from everything import fill
 @pytest.fixture(scope="package")
 def full(service):
     """The client of an owner who has one of everything, and that owner's export. Tests only read it."""
-    with Client(service.url, key := service.new_key(owner="everything")) as client, service.http(key) as http:
+    key = service.new_key(owner="everything")
+    with Client(service.url, key) as client, service.http(key) as http:
         fill(client)
         yield client, http.get("/v1/export").text
 

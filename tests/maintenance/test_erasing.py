@@ -174,7 +174,8 @@ def test_a_reworded_merge_is_withdrawn_through_every_level(client, stored):
 @pytest.mark.parametrize("since", ["deleted", "invalidated", "superseded", "corrected"])
 def test_the_sources_that_remain_are_as_their_merge_was_left(client, stored, since):
     gone, kept, merged = merged_pair(client)
-    later, corrected = "All of that has changed.", "The stand-up with Bob is at 10."
+    later = "All of that has changed."
+    corrected = "The stand-up with Bob is at 10."
     if since == "superseded":
         client.supersede(merged, by=client.remember(later).memory.id)
     elif since == "corrected":

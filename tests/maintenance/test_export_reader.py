@@ -11,7 +11,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from everwas import InvalidInput
-from everwas_pipelines.exports.lines import Export, line
+from everwas_services.maintenance.export_format import ExportReader, encode
 
 SAMPLE = (Path(__file__).parent / "formats/1.jsonl").read_bytes()
 LINES = SAMPLE.split(b"\n")[:-1]
@@ -24,7 +24,7 @@ QUICK = settings(max_examples=60, deadline=None, database=None)
 
 
 def read(content):
-    return list(Export(io.BytesIO(content), backup=False))
+    return list(ExportReader(io.BytesIO(content), backup=False))
 
 
 def storable(value):
@@ -36,7 +36,7 @@ def test_line_ends_and_a_byte_order_mark_make_no_difference():
 
 
 def test_what_is_read_is_written_as_it_was():
-    assert [json.loads(line(each.kind, each.fields)) for each in read(SAMPLE)] == list(map(json.loads, LINES[1:-1]))
+    assert [json.loads(encode(each)) for each in read(SAMPLE)] == list(map(json.loads, LINES[1:-1]))
 
 
 @seed(7)
@@ -52,14 +52,11 @@ def test_a_file_that_is_cut_anywhere_is_refused(length):
 @given(st.integers(0, len(LINES) - 1), st.data(), JUNK)
 def test_any_value_anywhere_is_storable_or_named_by_its_line(number, data, junk):
     holder = record = json.loads(LINES[number])
-    while (
-        isinstance(
-            inner := holder[key := data.draw(st.sampled_from([*holder] if isinstance(holder, dict) else [0]))],
-            dict | list,
-        )
-        and inner
-        and data.draw(st.integers(0, 9))
-    ):
+    while True:
+        key = data.draw(st.sampled_from([*holder] if isinstance(holder, dict) else [0]))
+        inner = holder[key]
+        if not (isinstance(inner, dict | list) and inner and data.draw(st.integers(0, 9))):
+            break
         holder = inner
     holder[key] = junk
     try:
@@ -69,5 +66,6 @@ def test_any_value_anywhere_is_storable_or_named_by_its_line(number, data, junk)
         return
     for item in items:
         fields = dict(item.fields)
+        json.dumps(fields.pop("metadata", {}), allow_nan=False)
         parts = [*fields.pop("links", ()), *fields.pop("facts", ()), fields]
         assert all(storable(value) for part in parts for value in part.values())

@@ -8,9 +8,8 @@ import pytest
 
 from chats import assistant, user
 from everwas import AsyncClient, InvalidInput
-from everwas_pipelines.exports import FORMAT
-from everwas_pipelines.exports.fields import KINDS
-from everwas_pipelines.exports.lines import BACKUP_ONLY
+from everwas_graph import nodes
+from everwas_services.maintenance.export_format import FORMAT
 from everything import content
 from harness import found
 
@@ -23,7 +22,7 @@ def kinds(text):
 
 def test_an_import_gives_the_same_graph_and_the_same_export(full, copy, http, stored):
     original, exported = full
-    assert kinds(exported) >= KINDS - {*BACKUP_ONLY, "usage"}
+    assert kinds(exported) >= {path[-1].name for path in nodes.paths()} - {"usage"}
     assert content(http.get("/v1/export").text) == content(exported)
     assert stored() == stored("everything")
     again = http.post("/v1/import", content=exported).json()
@@ -114,7 +113,8 @@ def test_files_are_private_whole_and_checked(full, service, key, client, tmp_pat
     assert full[0].export_to(file) == len(gzip.decompress(file.read_bytes()).splitlines())
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     assert client.import_from(file, dry_run=True).added["session"] == 3 and list(client.scopes()) == []
-    (cut := tmp_path / "cut.gz").write_bytes(file.read_bytes()[:-20])
+    cut = tmp_path / "cut.gz"
+    cut.write_bytes(file.read_bytes()[:-20])
     for path, scope, cause in [
         (cut, None, "cut short"),
         (tmp_path / "no", None, "cannot be read"),

@@ -16,6 +16,10 @@ from everything import content
 from harness import Service, eventually, everwas, found
 
 PRIVATE = "Quillberry poison"
+REBUILD_UNDER_WAY = """
+CREATE (:Job {owner: $owner, scope: 'old', record: 'a', step: 'index', queue: 'index:rebuild', revision: 1, attempts: 0,
+              due: timestamp() + 3600000})
+"""
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 
 
@@ -25,7 +29,8 @@ def test_a_backup_brings_back_every_owner_with_their_keys(configured, spare, tmp
         (first,) = eventually(lambda: list(service.data.glob("backups/*.gz")))
         ana, bob, gone = (admin.create_key(name) for name in ("ana", "bob", "bob"))
         admin.revoke_key(gone.id)
-        (folder := tmp_path / "shop").mkdir()
+        folder = tmp_path / "shop"
+        folder.mkdir()
         admin.register_folder(str(folder), owner="ana", scope="shop")
         clients = {each.owner: Client(service.url, each.key) for each in (ana, bob)}
         for name, client in clients.items():
@@ -38,7 +43,8 @@ def test_a_backup_brings_back_every_owner_with_their_keys(configured, spare, tmp
         def run(*arguments):
             return everwas(*arguments, url=service.url, admin_key=service.admin_key)
 
-        assert run("backup", file := tmp_path / "all.jsonl").returncode == 0 and ana.key not in file.read_text()
+        file = tmp_path / "all.jsonl"
+        assert run("backup", file).returncode == 0 and ana.key not in file.read_text()
         assert "use `everwas restore`" in everwas("import", file, url=service.url, key=ana.key).stderr
         assert run("erase", "owner", "bob").returncode == 1, "it asks first"
         assert "2 keys" in run("erase", "owner", "bob", "--yes").stdout
@@ -77,7 +83,11 @@ def collector():
         server.shutdown()
 
 
-def test_telemetry_tells_all_but_what_users_wrote_and_limits_are_named(configured, monkeypatch):
+def refusal(reply):
+    return reply if reply.status_code == 429 else None
+
+
+def test_telemetry_tells_all_but_what_users_wrote_and_limits_are_named(configured, spare, monkeypatch):
     limits = {"rate_limit": 15, "max_backlog": 1, "max_import_bytes": 1000}
     settings = {"log_format": "json", "log_requests": True, "extractor": "replacements:Quoting", **limits}
     with collector() as (address, spans):
@@ -86,10 +96,11 @@ def test_telemetry_tells_all_but_what_users_wrote_and_limits_are_named(configure
         with configured(**settings) as service, service.http(service.new_key()) as http:
             http.post(f"/v1/sessions/{PRIVATE}/messages", json={"scope": PRIVATE, "messages": [user(PRIVATE)]})
             # The backlog is counted once a second, and the work on that message is pending for three.
-            busy = eventually(lambda: (e := http.post("/v1/sessions/a/messages", json={})).status_code == 429 and e)
+            busy = eventually(lambda: refusal(http.post("/v1/sessions/a/messages", json={})))
             assert http.post("/v1/sessions/a/prompt", json={"messages": [user("More.")]}).status_code == 429
             assert busy.headers["Retry-After"] == "1" and "MAX_BACKLOG" in busy.text
-            assert service.client().remember("Another owner is not held up.").outcome == "created"
+            spare.write(REBUILD_UNDER_WAY, {"owner": "bob"})
+            assert service.client(owner="bob").remember("Neither others nor a rebuild hold it up.").outcome == "created"
             eventually(lambda: http.get("/health").json()["failed"] == 1)
             assert PRIVATE in http.get("/v1/status", params={"scope": PRIVATE}).json()["errors"][0]
             headers = {"X-Request-Id": "mine-1", "traceparent": f"00-{TRACE}-b7ad6b7169203331-01"}
@@ -97,9 +108,7 @@ def test_telemetry_tells_all_but_what_users_wrote_and_limits_are_named(configure
             assert len(http.get(f"/{PRIVATE}", headers={"X-Request-Id": "a b"}).headers["X-Request-Id"]) == 16
             for body in (b"x" * 1001, iter([b"x" * 1001])):
                 assert "EVERWAS_MAX_IMPORT_BYTES" in http.post("/v1/import", content=body).json()["detail"]
-            hasty = eventually(
-                lambda: next((e for _ in range(99) if (e := http.get("/v1/rules?x")).status_code == 429), 0)
-            )
+            hasty = eventually(lambda: next(filter(refusal, (http.get("/v1/rules?x") for _ in range(99))), None))
             assert "EVERWAS_RATE_LIMIT" in hasty.text and service.client().status().records == 0
             with service.http(service.admin_key) as admin:
                 metrics = admin.get("/metrics").text
@@ -118,7 +127,8 @@ def test_telemetry_tells_all_but_what_users_wrote_and_limits_are_named(configure
 
 @pytest.fixture
 def small_disk(tmp_path):
-    (disk := tmp_path / "disk").mkdir()
+    disk = tmp_path / "disk"
+    disk.mkdir()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=300m", "tmpfs", disk], capture_output=True).returncode:
         pytest.skip("filling a disk needs the right to mount a small one")
     yield disk

@@ -80,13 +80,16 @@ def test_the_services_backups_keep_all_but_what_is_erased(configured, spare, tmp
         merge = "One is in arrears, and the other is fit."
         merged = client.merge([rent, rows], text=merge).memory.id
         service.client(owner="Quorrel").remember("The shop is shut.")
-        app, key = App(service.http(None)), service.new_key(owner="ana")
-        grant, revoked = app.sign_in(key), app.sign_in(key)
+        app = App(service.http(None))
+        key = service.new_key(owner="ana")
+        grant = app.sign_in(key)
+        revoked = app.sign_in(key)
         admin.choose_model("embedding", provider="none")
         choices = System(spare).model_choices()
         file = backed_up()
         app.web.post("/revoke", data={"token": revoked["access_token"]} | app.credentials).raise_for_status()
-        (early_copy := tmp_path / "copy.gz").write_bytes(file.read_bytes())
+        early_copy = tmp_path / "copy.gz"
+        early_copy.write_bytes(file.read_bytes())
         client.remember("This came after the backup.")
 
         client.erase("memory", asthma)
@@ -125,3 +128,12 @@ def test_a_saved_export_loses_the_reason_why_an_erased_memory_was_retired(servic
     file = service.data / "backups" / client.save_export().items[0].text
     client.erase("memory", old)
     assert holding(file.parent, b"Skarnholm") == [] and holding(file.parent, b"The barge is ready.")
+
+
+def test_a_saved_export_has_lost_an_expired_session_by_the_reply(service, client):
+    client.add_messages("a", [user("The barge is at Skarnholm.")])
+    client.wait()
+    file = service.data / "backups" / client.save_export().items[0].text
+    assert holding(file.parent, b"Skarnholm")
+    client.expire(0, keep_memories=False)
+    assert holding(file.parent, b"Skarnholm") == []

@@ -4,7 +4,7 @@ import pytest
 
 from chats import assistant, call, result, user
 from everwas_pipelines import chat
-from everwas_pipelines.erasure import MARK, Cutter, blanked, edited
+from everwas_pipelines.erasure import MARK, Cutter, blank_message, edit_message
 
 ALLERGY = "The user is allergic to sloeberries."
 
@@ -83,15 +83,17 @@ MESSAGES = [
 
 @pytest.mark.parametrize(("format", "message"), MESSAGES)
 def test_a_message_stays_valid_and_keeps_its_part_in_a_tool_call(format, message):
-    before, sent = chat.read(message, format), json.dumps(message)
-    cut = edited(message, format, Cutter([ALLERGY]).cut, drop_reasoning=False)
-    for new in (cut, blanked(message, format)):
+    before = chat.read(message, format)
+    sent = json.dumps(message)
+    cut = edit_message(message, format, Cutter([ALLERGY]).cut, drop_reasoning=False)
+    for new in (cut, blank_message(message, format)):
         chat.check(new, format)
-        after, stored = chat.read(new, format), json.dumps(new)
+        after = chat.read(new, format)
+        stored = json.dumps(new)
         assert "sloeberries" not in stored and "throat" not in stored
         assert (after.role, after.asks, "call_1" in stored) == (before.role, before.asks, "call_1" in sent)
     assert all(word in json.dumps(cut) for word in ("Book a table.", "seats", "x.test") if word in sent)
-    assert chat.read(blanked(message, format), format).text.replace(MARK, "").strip() == ""
+    assert chat.read(blank_message(message, format), format).text.replace(MARK, "").strip() == ""
 
 
 def test_a_line_that_loses_its_last_sentence_still_ends():
@@ -102,6 +104,7 @@ def test_a_line_that_loses_its_last_sentence_still_ends():
 def test_an_answer_loses_its_echo_although_each_word_is_used_elsewhere():
     erased, stays = (f"We run {each} on Postgres 15, because it is cheap." for each in ("staging", "production"))
     cutter = Cutter([erased], [stays])
-    echo, rest = "Staging goes on Postgres 15.", "Production goes on Postgres 15. Staging has two users."
-    assert cutter.cut(f"{echo} {rest}", cutter.telling_terms([stays, "Is staging up?"])) == rest
+    echo = "Staging goes on Postgres 15."
+    rest = "Production goes on Postgres 15. Staging has two users."
+    assert cutter.cut(f"{echo} {rest}", cutter.revealing_terms([stays, "Is staging up?"])) == rest
     assert cutter.cut(echo) == echo

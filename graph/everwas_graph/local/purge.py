@@ -18,9 +18,24 @@ from everwas_graph.local.home import sync_folder
 
 _PAGE = 8192
 _PAGES_AT_ONCE = 1024
-_PROPERTY_RECORD, _PROPERTY_HEADER, _BLOCKS = 41, 9, 4
-_DYNAMIC_HEADER, _IN_USE = 8, 0x10
-_LONG, _DOUBLE, _SHORT_STRING, _SHORT_ARRAY, _POINT, _TEMPORAL = 6, 8, 11, 12, 13, 14
+
+# Sizes in bytes, of a property record and its parts, and of the header of a piece of a long string or array.
+_PROPERTY_RECORD = 41
+_PROPERTY_HEADER = 9
+_BLOCK = 8
+_DYNAMIC_HEADER = 8
+
+_BLOCKS = 4
+_IN_USE = 0x10
+
+# The types of value that can take more than one block.
+_LONG = 6
+_DOUBLE = 8
+_SHORT_STRING = 11
+_SHORT_ARRAY = 12
+_POINT = 13
+_TEMPORAL = 14
+
 # By a short string's encoding, and by a temporal value's kind. An unknown one is taken to fill its record.
 _CHARACTER_BITS = np.array([8, 4, 4, 5, 5, 5, 6, 6, 6, 7, 8, 4, 4, *[256] * 19])
 _TEMPORAL_BLOCKS = np.array([_BLOCKS, 2, 2, 2, 2, 3, *[_BLOCKS] * 10])
@@ -30,6 +45,7 @@ Numbers = NDArray[np.int64]
 
 
 def purge(home: Path) -> None:
+    """Purge the files of the stopped server whose folder is `home`."""
     store = home / "data/databases/neo4j"
     _zero_unused(store / "neostore.propertystore.db", _PROPERTY_RECORD, _property_bytes)
     for name in ("strings", "arrays"):
@@ -58,8 +74,10 @@ def _zero_unused(path: Path, record_size: int, used: Callable[[Records], Numbers
             lengths = used(records)
             lengths[:reserved] = record_size
             reserved = 0
-            pages[:, : per_page * record_size] *= (np.arange(record_size) < lengths[:, None]).reshape(len(pages), -1)
-            if (cleaned := pages.tobytes()) != piece:
+            is_used = np.arange(record_size) < lengths[:, None]
+            pages[:, : per_page * record_size] *= is_used.reshape(len(pages), -1)
+            cleaned = pages.tobytes()
+            if cleaned != piece:
                 file.seek(-len(piece), os.SEEK_CUR)
                 file.write(cleaned)
         file.flush()
@@ -79,12 +97,13 @@ def _property_bytes(records: Records) -> Numbers:
     used = np.zeros(len(records), np.int64)
     for place in range(_BLOCKS):
         used += np.where(used == place, _blocks_of_value(blocks[:, place]), 0)
-    return _PROPERTY_HEADER + 8 * used
+    return _PROPERTY_HEADER + _BLOCK * used
 
 
 def _blocks_of_value(first: Numbers) -> Numbers:
     """From a value's first block. The lowest 24 bits are its key, and the next four its type."""
-    kind, detail = first >> 24 & 15, first >> 28 & 15
+    kind = first >> 24 & 15
+    detail = first >> 28 & 15
     string_bits = 39 + (first >> 33 & 63) * _CHARACTER_BITS[first >> 28 & 31]
     item_bits = ((first >> 38) - 1 & 63) + 1
     array_bits = 44 + (first >> 32 & 63) * item_bits

@@ -1,1 +1,1 @@
-"""Exports, erasure, and what belongs to the instance as a whole."""
+"""Exports, imports, erasure, and what belongs to the instance as a whole."""

@@ -1,4 +1,7 @@
-"""What belongs to no scope: owners, their keys and folders, and schedules."""
+"""What belongs to no scope: owners with their keys and folders, the admin's choices, and schedules.
+
+These handles span owners, so only the admin's routes and the scheduler are given them.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -6,16 +9,16 @@ from typing import NamedTuple
 
 from everwas.models.maintenance import Schedule
 from everwas.selection import Access
+from everwas_graph import nodes
 from everwas_graph.cypher import projection
 from everwas_graph.database import Database, Row
 from everwas_graph.handles import Tenant
-from everwas_graph.maintenance.erasure import Erasures
-from everwas_graph.maintenance.exports import ExportItem, plain
+from everwas_graph.maintenance.erasure_log import ErasureLog
+from everwas_graph.maintenance.exports import Line, to_fields
+from everwas_graph.nodes import Fields, NodeKind
 
-# What belongs to no scope, for backups and for erasing an owner. Only the admin's routes are given this.
-
-
-_OWNED = {"key": ("Key", "hash"), "folder": ("Folder", "id"), "schedule": ("Schedule", "name")}
+INSTANCE = ""
+"""Stands for the owner of the operator's own schedules. No key can have it."""
 
 OWNERS = """
 CALL () {
@@ -26,29 +29,31 @@ CALL () {
 RETURN owner ORDER BY owner
 """
 
-_EACH = {
-    kind: f"MATCH (n:{label}) USING INDEX n:{label}(owner) WHERE n.owner = $owner"
-    if kind != "schedule"
-    else "MATCH (n:Schedule) USING INDEX n:Schedule(owner, name) WHERE n.owner = $owner AND n.name IS NOT NULL"
-    for kind, (label, _) in _OWNED.items()
-}
-
-_TOKENS = f"""
-{_EACH["key"]} WITH collect(n.hash) AS keys
+# A token has no owner but its key's.
+_MATCH_TOKENS = """
+MATCH (k:Key) USING INDEX k:Key(owner) WHERE k.owner = $owner
+WITH collect(k.hash) AS keys
 MATCH (n:OAuthToken) WHERE n.expires_at > datetime.realtime() AND n.key IN keys
 """
 
-# Tokens come first, as a restore takes them only for a key that it is about to add.
-READ = {"token": f"{_TOKENS} RETURN properties(n) AS fields ORDER BY n.hash"} | {
-    kind: f"{_EACH[kind]} RETURN properties(n) AS fields ORDER BY n.{key}" for kind, (_, key) in _OWNED.items()
+
+def _match_owned(kind: NodeKind) -> str:
+    if kind.index is None:
+        return _MATCH_TOKENS
+    present = "".join(f" AND n.{name} IS NOT NULL" for name in kind.index)
+    index = ", ".join(("owner", *kind.index))
+    return f"MATCH (n:{kind.label}) USING INDEX n:{kind.label}({index}) WHERE n.owner = $owner{present}"
+
+
+READ_OWNED = {
+    kind.name: f"{_match_owned(kind)} RETURN properties(n) AS fields ORDER BY n.{kind.key[0]}"
+    for kind in nodes.OWNER_KINDS
+    if kind.exported
 }
 
-DROP = {kind: f"{each} DELETE n" for kind, each in {"token": _TOKENS, **_EACH}.items()} | {
-    label: f"MATCH (n:{label}) USING INDEX n:{label}(owner, id) WHERE n.owner = $owner AND n.id IS NOT NULL DELETE n"
-    for label in ("Search", "Receipt")
-}
+DROP_OWNED = {kind.name: f"{_match_owned(kind)} DELETE n" for kind in nodes.OWNER_KINDS}
 
-SHARED = {
+READ_INSTANCE = {
     "model": """
 MATCH (m:Everwas {id: 'everwas'})
 UNWIND ['embedding', 'extraction', 'categorisation'] AS role
@@ -57,62 +62,31 @@ WITH role, m[role] AS choice WHERE choice IS NOT NULL RETURN {role: role, choice
     "client": "MATCH (n:OAuthClient) WHERE n.used_at IS NOT NULL RETURN properties(n) AS fields ORDER BY n.id",
 }
 
-_ADD = "SET n = $fields, n.owner = $owner RETURN 1"
-ADD = {
-    "key": f"WITH 1 AS one WHERE NOT EXISTS {{ (:Key {{hash: $fields.hash}}) }} "
-    f"AND NOT EXISTS {{ (:Key {{id: $fields.id}}) }} CREATE (n:Key) {_ADD}",
-    "folder": f"WITH 1 AS one WHERE NOT EXISTS {{ (:Folder {{id: $fields.id}}) }} CREATE (n:Folder) {_ADD}",
-    "schedule": "WITH 1 AS one WHERE NOT EXISTS { (:Schedule {owner: $owner, name: $fields.name}) } "
-    f"CREATE (n:Schedule) {_ADD}",
+
+def _create_unless(label: str, *existing: str, owned: bool = True) -> str:
+    absent = " AND ".join(f"NOT EXISTS {{ {pattern} }}" for pattern in existing)
+    owner = ", n.owner = $owner" if owned else ""
+    return f"WITH 1 AS one WHERE {absent} CREATE (n:{label}) SET n = $fields{owner} RETURN 1"
+
+
+RESTORE = {
+    "key": _create_unless("Key", "(:Key {hash: $fields.hash})", "(:Key {id: $fields.id})"),
+    "folder": _create_unless("Folder", "(:Folder {id: $fields.id})"),
+    "schedule": _create_unless("Schedule", "(:Schedule {owner: $owner, name: $fields.name})"),
     # Where the key is known, a grant that is missing has been revoked or has expired.
-    "token": "WITH 1 AS one WHERE NOT EXISTS { (:OAuthToken {hash: $fields.hash}) } "
-    "AND NOT EXISTS { (:Key {hash: $fields.key}) } CREATE (n:OAuthToken) SET n = $fields RETURN 1",
-    "client": "WITH 1 AS one WHERE NOT EXISTS { (:OAuthClient {id: $fields.id}) } "
-    "CREATE (n:OAuthClient) SET n = $fields RETURN 1",
-    "model": "MATCH (m:Everwas {id: 'everwas'}) WHERE m[$fields.role] IS NULL "
-    "SET m[$fields.role] = $fields.choice RETURN 1",
+    "token": _create_unless(
+        "OAuthToken", "(:OAuthToken {hash: $fields.hash})", "(:Key {hash: $fields.key})", owned=False
+    ),
+    "client": _create_unless("OAuthClient", "(:OAuthClient {id: $fields.id})", owned=False),
+    "model": """
+MATCH (m:Everwas {id: 'everwas'}) WHERE m[$fields.role] IS NULL
+SET m[$fields.role] = $fields.choice RETURN 1
+""",
 }
-
-
-class Owners:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self.erasures = Erasures(database)
-
-    def names(self) -> list[str]:
-        return [row["owner"] for row in self._database.read(OWNERS)]
-
-    def tenant(self, owner: str) -> Tenant:
-        return Tenant(self._database, Access(owner, "everwas"))
-
-    def shared(self) -> Iterator[ExportItem]:
-        """The admin's choices of models, and the OAuth clients that someone has approved."""
-        for kind, statement in SHARED.items():
-            yield from ((kind, plain(row["fields"])) for row in self._database.read(statement))
-
-    def belongings(self, owner: str) -> Iterator[ExportItem]:
-        """Its keys and their OAuth tokens, as hashes, its registered folders and its schedules."""
-        for kind, statement in READ.items():
-            yield from ((kind, plain(row["fields"])) for row in self._database.read(statement, {"owner": owner}))
-
-    def add(self, owner: str, kind: str, fields: Row) -> bool:
-        """False if it is there already."""
-        return bool(self._database.write(ADD[kind], {"owner": owner, "fields": fields}))
-
-    def drop_belongings(self, owner: str) -> None:
-        for statement in DROP.values():
-            self._database.write(statement, {"owner": owner})
-
-
-# Jobs that run by themselves. Whichever process claims a run first does it.
-
-
-INSTANCE = ""
-"""Stands for the owner of the operator's own schedules. No key can have it."""
 
 _SCHEDULE = projection("s", Schedule)
 
-PUT = f"""
+PUT_SCHEDULE = f"""
 MERGE (s:Schedule {{owner: $owner, name: $name}})
 FOREACH (_ IN CASE WHEN [s.job, s.options, s.key] <> [$fields.job, $fields.options, $fields.key] THEN [1] ELSE [] END |
     SET s.every_hours = null, s.last_at = null, s.counts = null, s.error = null)
@@ -122,17 +96,17 @@ SET s += $fields
 RETURN {_SCHEDULE} AS schedule
 """
 
-LIST = f"""
+LIST_SCHEDULES = f"""
 MATCH (s:Schedule) USING INDEX s:Schedule(owner, name) WHERE s.owner = $owner AND s.name > coalesce($after[0], '')
 RETURN {_SCHEDULE} AS schedule ORDER BY s.name LIMIT $limit
 """
 
-DELETE = "MATCH (s:Schedule {owner: $owner, name: $name}) DELETE s RETURN 1"
+DELETE_SCHEDULE = "MATCH (s:Schedule {owner: $owner, name: $name}) DELETE s RETURN 1"
 
 # The first SET takes the lock. A run that never reports its end is made again within the hour.
-CLAIM = """
+CLAIM_SCHEDULE = """
 MATCH (s:Schedule) USING INDEX s:Schedule(next_at)
-WHERE s.next_at <= datetime.realtime() AND (s.owner <> '' OR s.job IN $chores)
+WHERE s.next_at <= datetime.realtime() AND (s.owner <> '' OR s.job IN $instance_jobs)
 WITH s ORDER BY s.next_at LIMIT 1
 SET s.job = s.job
 WITH s WHERE s.next_at <= datetime.realtime()
@@ -142,14 +116,51 @@ RETURN s.owner AS owner, s.name AS name, s.job AS job, s.options AS options, s.k
        s.last_at.epochMillis AS claim
 """
 
-FINISH = """
+FINISH_SCHEDULE = """
 MATCH (s:Schedule {owner: $owner, name: $name}) WHERE s.last_at.epochMillis = $claim
 SET s.counts = $counts, s.error = $error,
     s.next_at = CASE WHEN $again THEN s.next_at ELSE s.last_at + duration({seconds: 3600 * s.every_hours}) END
 """
 
 
+class Owners:
+    """Every owner, for backups, restores and erasing one."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.erasures = ErasureLog(database)
+
+    def names(self) -> list[str]:
+        return [row["owner"] for row in self._database.read(OWNERS)]
+
+    def tenant(self, owner: str) -> Tenant:
+        """Return a handle that may do anything with this owner's data."""
+        return Tenant(self._database, Access(owner, "everwas"))
+
+    def instance_lines(self) -> Iterator[Line]:
+        """Yield the admin's choices of models, and the OAuth clients that someone has approved."""
+        for kind, statement in READ_INSTANCE.items():
+            yield from (Line(kind, to_fields(row["fields"])) for row in self._database.read(statement))
+
+    def belongings(self, owner: str) -> Iterator[Line]:
+        """Yield an owner's keys and their OAuth tokens, as hashes, its registered folders and its schedules."""
+        for kind, statement in READ_OWNED.items():
+            rows = self._database.read(statement, {"owner": owner})
+            yield from (Line(kind, to_fields(row["fields"])) for row in rows)
+
+    def restore(self, owner: str, kind: str, fields: Fields) -> bool:
+        """Add a line of a backup that belongs to no scope. Return False if it is there already."""
+        return bool(self._database.write(RESTORE[kind], {"owner": owner, "fields": fields}))
+
+    def drop_belongings(self, owner: str) -> None:
+        """Remove all that an owner has outside its scopes."""
+        for statement in DROP_OWNED.values():
+            self._database.write(statement, {"owner": owner})
+
+
 class ScheduledRun(NamedTuple):
+    """A schedule's job, with all that is needed to run it."""
+
     owner: str
     name: str
     job: str
@@ -162,31 +173,38 @@ class ScheduledRun(NamedTuple):
 
 
 class ScheduleStore:
-    """It spans owners, so a route must name the owner of its own key."""
+    """Every owner's schedules. Whichever process claims a run first does it."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def put(self, due: ScheduledRun, every_hours: float) -> Row:
-        fields = {"job": due.job, "options": due.options, "key": due.key, "every_hours": every_hours}
-        return _decoded(self._database.write(PUT, {"owner": due.owner, "name": due.name, "fields": fields})[0])
+    def put(self, run: ScheduledRun, every_hours: float) -> Row:
+        """Store a schedule, and return it. A new or changed one is due at once."""
+        fields = {"job": run.job, "options": run.options, "key": run.key, "every_hours": every_hours}
+        (row,) = self._database.write(PUT_SCHEDULE, {"owner": run.owner, "name": run.name, "fields": fields})
+        return _decode_schedule(row)
 
-    def listed(self, owner: str, after: list[str] | None, limit: int) -> list[Row]:
-        return list(map(_decoded, self._database.read(LIST, {"owner": owner, "after": after, "limit": limit})))
+    def list_schedules(self, owner: str, after: list[str] | None, limit: int) -> list[Row]:
+        rows = self._database.read(LIST_SCHEDULES, {"owner": owner, "after": after, "limit": limit})
+        return [_decode_schedule(row) for row in rows]
 
     def delete(self, owner: str, name: str) -> bool:
-        return bool(self._database.write(DELETE, {"owner": owner, "name": name}))
+        """Delete a schedule, and tell whether there was one."""
+        return bool(self._database.write(DELETE_SCHEDULE, {"owner": owner, "name": name}))
 
-    def claim(self, chores: Sequence[str] = ()) -> ScheduledRun | None:
-        """Of the operator's own, only those among `chores`."""
-        return next((ScheduledRun(**row) for row in self._database.write(CLAIM, {"chores": list(chores)})), None)
+    def claim(self, instance_jobs: Sequence[str] = ()) -> ScheduledRun | None:
+        """Take the run that has been due longest. Of the operator's own, only `instance_jobs` count."""
+        rows = self._database.write(CLAIM_SCHEDULE, {"instance_jobs": list(instance_jobs)})
+        return ScheduledRun(**rows[0]) if rows else None
 
-    def finish(self, due: ScheduledRun, counts: object, error: str | None, *, again: bool) -> None:
-        """With `again`, it is tried once more within the hour."""
-        outcome = {"counts": None if error else json.dumps(counts), "error": error, "again": again, "claim": due.claim}
-        self._database.write(FINISH, {"owner": due.owner, "name": due.name} | outcome)
+    def finish(self, run: ScheduledRun, counts: object, error: str | None, *, again: bool) -> None:
+        """Store how a run went. With `again`, it is tried once more within the hour."""
+        outcome = {"counts": None if error else json.dumps(counts), "error": error, "again": again}
+        self._database.write(FINISH_SCHEDULE, {"owner": run.owner, "name": run.name, "claim": run.claim} | outcome)
+
+    listed = list_schedules
 
 
-def _decoded(row: Row) -> Row:
+def _decode_schedule(row: Row) -> Row:
     schedule: Row = row["schedule"]
     return schedule | {name: json.loads(schedule[name] or "null") for name in ("options", "counts")}

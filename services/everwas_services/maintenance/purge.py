@@ -11,34 +11,24 @@ from everwas.errors import EverwasError, Unavailable
 from everwas.models.maintenance import Purged
 from everwas_graph.maintenance import erasure
 from everwas_graph.maintenance.instance import Owners
+from everwas_graph.scopes import scope_names
 from everwas_services.maintenance.backups import Backups
-from everwas_services.maintenance.batches import scopes_of
 from everwas_services.models.embeddings import EmbeddingSpaces
 from everwas_services.records.erasure import erase_with_derived
 from everwas_services.telemetry import loggable, operation
 from everwas_vectors.embedded import EmbeddedIndex
 
-# Finishes the erasures of schema version 1, which left merges behind.
-
-
-def catch_up(owners: Owners) -> None:
-    """It runs once, and leaves backups as they are: what the database lacks may have been lost, and not erased."""
-    if not owners.erasures.any_untracked():
-        return
-    for tenant in map(owners.tenant, owners.names()):
-        for writer in (tenant.writer(scope, exact=True) for scope in scopes_of(tenant.by_id())):
-            if ids := erasure.half_erased(writer.reader()):
-                writer.transaction(partial(erase_with_derived, ids=ids, from_backups=False))
-    owners.erasures.mark_tracked()
-
-
 log = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS, _PATIENCE_AT_A_STOP = 120, 3
-_LOOK_EVERY_SECONDS, _RETRY_SECONDS = 60, 900
+_INDEX_WAIT_SECONDS = 120
+_INDEX_WAIT_SECONDS_AT_A_STOP = 3
+_POLL_SECONDS = 60
+_RETRY_SECONDS = 900
 
 
 class ManagedNeo4j(Protocol):
+    """A server that the service runs itself, and so can purge."""
+
     def owe_purge(self) -> None:
         """Have it purged at its next clean stop."""
 
@@ -50,9 +40,15 @@ class ManagedNeo4j(Protocol):
 
 
 class Purger:
+    """Purges on request, a while after an erasure, and as the service stops."""
+
     def __init__(self, owners: Owners, backups: Backups, spaces: EmbeddingSpaces, neo4j: ManagedNeo4j | None) -> None:
-        self._owners, self._backups, self._spaces, self._neo4j = owners, backups, spaces, neo4j
-        self._purging, self._closed = threading.Lock(), threading.Event()
+        self._owners = owners
+        self._backups = backups
+        self._spaces = spaces
+        self._neo4j = neo4j
+        self._purging = threading.Lock()
+        self._closed = threading.Event()
 
     def start(self, delay: timedelta) -> None:
         """Purge whenever an erasure has waited this long, so that those of a day cost few restarts."""
@@ -62,17 +58,18 @@ class Purger:
     def purge(self) -> Purged:
         """Purge all that was erased before this call. With nothing to purge, nothing is touched."""
         with self._purging:
-            catch_up(self._owners)
-            owed = self._owners.erasures.unpurged()
-            done = self._prepare(owed, _PATIENCE_SECONDS)
-            restarts = self._is_neo4j_owed()
+            _finish_untracked_erasures(self._owners)
+            erasures = self._owners.erasures.unpurged()
+            purged = self._purge_index(erasures, _INDEX_WAIT_SECONDS)
+            restarts = self._neo4j_needs_purge()
             if self._neo4j and restarts:
                 self._neo4j.purge()
             self._backups.scrub()
-        if done < len(owed):
+        if purged < len(erasures):
             raise Unavailable("The vector index has yet to drop some of what was erased. Purge again once it has.")
         managed = {"neo4j": self._neo4j is not None, "vectors": isinstance(self._spaces.new.index, EmbeddedIndex)}
-        return Purged(purged=bool(done or restarts), unmanaged=[name for name, own in managed.items() if not own])
+        unmanaged = [store for store, is_managed in managed.items() if not is_managed]
+        return Purged(purged=bool(purged or restarts), unmanaged=unmanaged)
 
     def close(self) -> None:
         """Purge as the service stops, as it may stay stopped. Neo4j's part comes when that stops in turn."""
@@ -80,7 +77,7 @@ class Purger:
         if not self._purging.acquire(blocking=False):
             return
         try:
-            self._prepare(self._owners.erasures.unpurged(), _PATIENCE_AT_A_STOP)
+            self._purge_index(self._owners.erasures.unpurged(), _INDEX_WAIT_SECONDS_AT_A_STOP)
             self._backups.scrub()
         except EverwasError as error:
             log.warning("What was erased will be purged after the next start. %s", error)
@@ -88,29 +85,49 @@ class Purger:
     def _watch(self, delay: timedelta) -> None:
         pause = 0.0
         while not self._closed.wait(pause):
-            pause = min(max(delay.total_seconds() / 2, 1), _LOOK_EVERY_SECONDS)
+            pause = min(max(delay.total_seconds() / 2, 1), _POLL_SECONDS)
             try:
-                if self._owners.erasures.any_due(delay) or self._is_neo4j_owed():
+                if self._owners.erasures.any_due(delay) or self._neo4j_needs_purge():
                     self.purge()
             except Exception as error:
                 pause = _RETRY_SECONDS
                 if not self._closed.is_set():
                     log.warning("Could not purge what was erased. %s", loggable(error))
 
-    def _is_neo4j_owed(self) -> bool:
+    def _neo4j_needs_purge(self) -> bool:
         return self._neo4j is not None and self._neo4j.purge_owed
 
-    def _prepare(self, owed: dict[str, bool], seconds: float) -> int:
-        """Purge the vector index, and pass the erasures on to Neo4j. Return how many of them the index had dropped."""
-        deadline = time.monotonic() + seconds
-        while not all(owed.values()) and time.monotonic() < deadline:
+    def _purge_index(self, erasures: dict[str, bool], wait_seconds: float) -> int:
+        """Purge the vector index, and pass the erasures on to Neo4j. Return how many of them the index had dropped.
+
+        `erasures` says of each whether it has so far.
+        """
+        deadline = time.monotonic() + wait_seconds
+        while not all(erasures.values()) and time.monotonic() < deadline:
             time.sleep(0.2)
-            owed = {id: ready for id, ready in self._owners.erasures.unpurged().items() if id in owed}
-        if not owed:
+            erasures = {id: is_ready for id, is_ready in self._owners.erasures.unpurged().items() if id in erasures}
+        if not erasures:
             return 0
         if self._neo4j:
             self._neo4j.owe_purge()
-        if isinstance(index := self._spaces.new.index, EmbeddedIndex):
+        index = self._spaces.new.index
+        if isinstance(index, EmbeddedIndex):
             index.purge()
-        self._owners.erasures.mark_purged(ready := [id for id in owed if owed[id]])
+        ready = [id for id, is_ready in erasures.items() if is_ready]
+        self._owners.erasures.mark_purged(ready)
         return len(ready)
+
+
+def _finish_untracked_erasures(owners: Owners) -> None:
+    """Erase, once, the merges that the erasures of schema version 1 left behind.
+
+    Backups stay as they are: what the database lacks may have been lost, and not erased.
+    """
+    if not owners.erasures.any_untracked():
+        return
+    for tenant in map(owners.tenant, owners.names()):
+        for scope in scope_names(tenant.by_id()):
+            writer = tenant.writer(scope, exact=True)
+            if ids := erasure.half_erased_memories(writer.reader()):
+                writer.transaction(partial(erase_with_derived, ids=ids, from_backups=False))
+    owners.erasures.mark_tracked()

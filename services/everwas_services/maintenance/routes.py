@@ -1,4 +1,4 @@
-"""The routes for exports, backups, erasure, upkeep, models and status."""
+"""The routes for exports, backups, erasure, upkeep, schedules, models and status."""
 
 import tempfile
 from collections.abc import AsyncIterator
@@ -36,20 +36,19 @@ from everwas.models.maintenance import (
     WeakenInput,
 )
 from everwas.models.status import ModelChoice, Models, ModelState, Retried, Role, ScopePage, Status
-from everwas_graph.maintenance.erasure import watch_for_erasures
+from everwas_graph.maintenance.erasure_log import watch_for_erasures
 from everwas_graph.maintenance.instance import Owners
 from everwas_services.access.gate import Caller, IsAdmin, NameFilter, Paged, part, router
 from everwas_services.code.folders import Folders
 from everwas_services.jobs.rebuild import IndexAuditor
 from everwas_services.jobs.workers import Workers
 from everwas_services.limits import require_disk_space
-from everwas_services.maintenance import erasure, exports, status, upkeep
+from everwas_services.maintenance import erasure, exports, feedback, imports, status
 from everwas_services.maintenance.backups import Backups
 from everwas_services.maintenance.models import ModelChecker, ModelSwitcher
 from everwas_services.maintenance.purge import Purger
 from everwas_services.maintenance.schedules import Scheduler
 from everwas_services.maintenance.status import StatusService
-from everwas_services.memories.service import MemoryService
 from everwas_services.models.embeddings import EmbeddingSpaces
 from everwas_services.search.usage import UsageRecorder
 from everwas_services.settings import Settings
@@ -57,7 +56,6 @@ from everwas_services.settings import Settings
 _Backups = Annotated[Backups, part(Backups)]
 _Folders = Annotated[Folders, part(Folders)]
 _IndexAuditor = Annotated[IndexAuditor, part(IndexAuditor)]
-_MemoryService = Annotated[MemoryService, part(MemoryService)]
 _ModelChecker = Annotated[ModelChecker, part(ModelChecker)]
 _ModelSwitcher = Annotated[ModelSwitcher, part(ModelSwitcher)]
 _Owners = Annotated[Owners, part(Owners)]
@@ -69,35 +67,18 @@ _StatusService = Annotated[StatusService, part(StatusService)]
 _UsageRecorder = Annotated[UsageRecorder, part(UsageRecorder)]
 _Workers = Annotated[Workers, part(Workers)]
 
-# Bodies that are too large to hold in memory. They wait in the data folder, in a file with no name.
-
-
-TAKES_A_FILE: dict[str, Any] = {
+_TAKES_A_FILE: dict[str, Any] = {
     "requestBody": {"required": True, "content": {JSON_LINES: {"schema": {"type": "string", "format": "binary"}}}}
 }
+_SENDS_LINES: dict[int | str, dict[str, Any]] = {
+    200: {"description": "It is whole only if its last line is `end`.", "content": {JSON_LINES: {}}}
+}
 
-
-@asynccontextmanager
-async def received(request: Request, settings: Settings) -> AsyncIterator[BinaryIO]:
-    def keep(piece: bytes) -> None:
-        require_disk_space(settings.data)
-        file.write(piece)
-
-    declared, most = request.headers.get("content-length", ""), settings.max_import_bytes
-    too_large = HTTPException(413, f"The file is over EVERWAS_MAX_IMPORT_BYTES, {most:,}. Export one scope at a time.")
-    if declared.isdecimal() and int(declared) > most:
-        raise too_large
-    with tempfile.TemporaryFile(dir=settings.data) as file:
-        try:
-            async for piece in request.stream():
-                if file.tell() + len(piece) > most:
-                    raise too_large
-                await run_in_threadpool(keep, piece)
-        except ClientDisconnect:
-            raise HTTPException(400, "The file did not arrive whole. Nothing was changed.") from None
-        except OSError as error:
-            raise Unavailable(f"The service cannot hold the file ({error.strerror}). Nothing was changed.") from error
-        yield file
+routes = router("export, import and erase")
+admin_routes = router("the whole instance (admin)", admin=True)
+upkeep_routes = router("upkeep")
+model_routes = router("status", admin=None)
+status_routes = router("status")
 
 
 async def scrub_after_erasure(backups: _Backups) -> AsyncIterator[None]:
@@ -108,15 +89,7 @@ async def scrub_after_erasure(backups: _Backups) -> AsyncIterator[None]:
         await run_in_threadpool(backups.scrub_soon)
 
 
-routes = router("export, import and erase")
-admin_routes = router("the whole instance (admin)", admin=True)
-
-_LINES: dict[int | str, dict[str, Any]] = {
-    200: {"description": "It is whole only if its last line is `end`.", "content": {JSON_LINES: {}}}
-}
-
-
-@routes.get("/export", response_class=StreamingResponse, responses=_LINES)
+@routes.get("/export", response_class=StreamingResponse, responses=_SENDS_LINES)
 def export(
     caller: Caller, settings: _Settings, scope: NameFilter = None, kind: ExportKind | None = None
 ) -> StreamingResponse:
@@ -124,38 +97,35 @@ def export(
     return StreamingResponse(exports.export(caller, scope, kind, settings.data), media_type=JSON_LINES)
 
 
-@routes.post("/import", openapi_extra=TAKES_A_FILE)
+@routes.post("/import", openapi_extra=_TAKES_A_FILE)
 async def load(
     request: Request, caller: Caller, settings: _Settings, scope: NameFilter = None, dry_run: bool = False
 ) -> Imported:
     """Add what an export holds and this owner lacks. It can be searched for once `pending` is 0."""
-    exports.check_key(caller, scope)
-    async with received(request, settings) as file:
-        return await run_in_threadpool(exports.load, caller, file, scope, settings.data, dry_run=dry_run)
+    imports.check_key(caller, scope)
+    async with _received_file(request, settings) as file:
+        return await run_in_threadpool(imports.import_file, caller, file, scope, settings.data, dry_run=dry_run)
 
 
 @routes.post("/erase")
-def erase(body: EraseInput, caller: Caller, memories: _MemoryService, backups: _Backups) -> Erased:
+def erase(body: EraseInput, caller: Caller, workers: _Workers) -> Erased:
     """Remove a memory, message, document, session or scope for good, with all that was derived from it."""
-    erased = erasure.erase(caller, memories, body)
-    if not body.dry_run:
-        backups.scrub_soon()
-    return erased
+    return erasure.erase(caller, workers, body)
 
 
-@admin_routes.get("/backup", response_class=StreamingResponse, responses=_LINES)
+@admin_routes.get("/backup", response_class=StreamingResponse, responses=_SENDS_LINES)
 def backup(owners: _Owners, settings: _Settings) -> StreamingResponse:
     """Every owner's data, keys, grants, schedules and folders, and the choices of models, as JSON Lines."""
     return StreamingResponse(exports.backup(owners, settings.data), media_type=JSON_LINES)
 
 
-@admin_routes.post("/restore", openapi_extra=TAKES_A_FILE)
+@admin_routes.post("/restore", openapi_extra=_TAKES_A_FILE)
 async def restore_backup(
     request: Request, settings: _Settings, owners: _Owners, folders: _Folders, dry_run: bool = False
 ) -> Imported:
     """Add what a backup holds and this instance lacks."""
-    async with received(request, settings) as file:
-        restored = await run_in_threadpool(exports.restore, owners, file, settings.data, dry_run=dry_run)
+    async with _received_file(request, settings) as file:
+        restored = await run_in_threadpool(imports.restore_backup, owners, file, settings.data, dry_run=dry_run)
     await run_in_threadpool(folders.resume)
     return restored
 
@@ -163,10 +133,7 @@ async def restore_backup(
 @admin_routes.delete("/owners/{id:path}")
 def erase_owner(id: Name, owners: _Owners, folders: _Folders, backups: _Backups, dry_run: bool = False) -> Erased:
     """Remove an owner for good, with its keys."""
-    erased = erasure.owner(owners, folders, backups, id, dry_run=dry_run)
-    if not dry_run:
-        backups.scrub_soon()
-    return erased
+    return erasure.erase_owner(owners, folders, backups, id, dry_run=dry_run)
 
 
 @admin_routes.post("/purge")
@@ -178,11 +145,12 @@ def purge(purger: _Purger) -> Purged:
 @admin_routes.get("/chores")
 def list_chores(scheduler: _Scheduler) -> Chores:
     """How the backups, reindexing and retention that the settings schedule last went."""
-    return scheduler.chores()
+    return scheduler.list_instance_jobs()
 
 
 @admin_routes.get("/index")
 def get_index(auditor: _IndexAuditor) -> IndexState:
+    """Which embedder the vector index is built for, and how far a rebuild has come."""
     return auditor.state()
 
 
@@ -194,13 +162,10 @@ def rebuild_index(body: RebuildInput, workers: _Workers, auditor: _IndexAuditor)
     return auditor.rebuild(dry_run=body.dry_run)
 
 
-upkeep_routes = router("upkeep")
-
-
 @upkeep_routes.post("/feedback")
 def give_feedback(body: FeedbackInput, caller: Caller, usage: _UsageRecorder) -> Feedback:
     """Say that a search's hits, or some records, were good or bad. Later searches rank them higher or lower."""
-    return upkeep.give(caller, usage, body)
+    return feedback.give_feedback(caller, usage, body)
 
 
 @upkeep_routes.post("/upkeep/decay")
@@ -235,7 +200,8 @@ def save_export(body: SaveInput, caller: Caller, scheduler: _Scheduler) -> Upkee
 
 @upkeep_routes.get("/schedules")
 def list_schedules(caller: Caller, scheduler: _Scheduler, paging: Paged) -> SchedulePage:
-    return scheduler.listed(caller, paging)
+    """The owner's schedules, each with its last run's counts or error."""
+    return scheduler.list_schedules(caller, paging)
 
 
 @upkeep_routes.put("/schedules/{id:path}")
@@ -246,10 +212,8 @@ def set_schedule(id: Name, body: ScheduleInput, caller: Caller, scheduler: _Sche
 
 @upkeep_routes.delete("/schedules/{id:path}", status_code=204)
 def delete_schedule(id: Name, caller: Caller, scheduler: _Scheduler) -> None:
+    """Stop running a scheduled job."""
     scheduler.delete(caller, id)
-
-
-model_routes = router("status", admin=None)
 
 
 @model_routes.get("/models")
@@ -274,25 +238,22 @@ def reset_model(role: Role, model_switcher: _ModelSwitcher, model_checker: _Mode
     return model_checker.state(role, admin=True)
 
 
-status_routes = router("status")
-
-
 @status_routes.get("/status")
 def get_status(caller: Caller, spaces: _Spaces, status_service: _StatusService, scope: NameFilter = None) -> Status:
     """Count the caller's records, entities and facts, and the work still owed for them."""
-    return status.status(caller, spaces.new.index, status_service, scope)
+    return status_service.status(caller, spaces.new.index, scope)
 
 
 @status_routes.post("/retry")
 def retry_failed(caller: Caller, workers: _Workers, scope: NameFilter = None) -> Retried:
     """Try all failed work again."""
-    return status.retry(caller, workers, scope)
+    return status.retry_failed(caller, workers, scope)
 
 
 @status_routes.get("/scopes")
 def list_scopes(caller: Caller, paging: Paged) -> ScopePage:
     """The scopes that the key may read and that have been written to."""
-    return status.scopes(caller, paging)
+    return status.list_scopes(caller, paging)
 
 
 @status_routes.get("/access")
@@ -307,3 +268,30 @@ def get_access(caller: Caller) -> KeyLimits:
         read_only=access.read_only,
         scope_required=access.scope_required,
     )
+
+
+@asynccontextmanager
+async def _received_file(request: Request, settings: Settings) -> AsyncIterator[BinaryIO]:
+    """Yield a body that is too large to hold in memory. It waits in the data folder, in a file with no name."""
+
+    def append(piece: bytes) -> None:
+        require_disk_space(settings.data)
+        file.write(piece)
+
+    limit = settings.max_import_bytes
+    too_large = HTTPException(413, f"The file is over EVERWAS_MAX_IMPORT_BYTES, {limit:,}. Export one scope at a time.")
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > limit:
+        raise too_large
+    with tempfile.TemporaryFile(dir=settings.data) as file:
+        try:
+            async for piece in request.stream():
+                if file.tell() + len(piece) > limit:
+                    raise too_large
+                await run_in_threadpool(append, piece)
+        except ClientDisconnect:
+            raise HTTPException(400, "The file did not arrive whole. Nothing was changed.") from None
+        except OSError as error:
+            raise Unavailable(f"The service cannot hold the file ({error.strerror}). Nothing was changed.") from error
+        file.seek(0)
+        yield file

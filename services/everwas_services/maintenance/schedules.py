@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -21,19 +22,22 @@ from everwas_services.telemetry import loggable
 
 log = logging.getLogger(__name__)
 
-_PAUSE_SECONDS = 5
-_MOST, _LONGEST_OPTIONS = 100, 20_000
+_POLL_SECONDS = 5
+_MOST_SCHEDULES = 100
+_LONGEST_OPTIONS = 20_000
 
 
 @dataclass(frozen=True)
 class UpkeepJob:
+    """A job that an owner can run or schedule."""
+
     options: type[UpkeepInput]
     run: Callable[[Tenant, Any], UpkeepReport]
 
 
 @dataclass(frozen=True)
 class InstanceJob:
-    """One that the settings ask for."""
+    """A job that the operator's settings schedule. The API calls these chores."""
 
     every_hours: float
     """0 is never."""
@@ -41,91 +45,109 @@ class InstanceJob:
 
 
 class Scheduler:
-    def __init__(
-        self, timetable: ScheduleStore, system: System, jobs: Mapping[str, UpkeepJob], chores: Mapping[str, InstanceJob]
-    ) -> None:
-        self._timetable, self._system, self.jobs, self._chores = timetable, system, jobs, chores
-        self._bell, self._closed = threading.Event(), False
+    """Keeps the schedules, and once started runs each job as it falls due."""
 
-    def schedule_instance_jobs(self) -> None:
-        for name, chore in self._chores.items():
-            if chore.every_hours:
-                self._timetable.put(ScheduledRun(INSTANCE, name, name, "{}", None), chore.every_hours)
-            else:
-                self._timetable.delete(INSTANCE, name)
+    def __init__(
+        self,
+        store: ScheduleStore,
+        system: System,
+        jobs: Mapping[str, UpkeepJob],
+        instance_jobs: Mapping[str, InstanceJob],
+    ) -> None:
+        self.jobs = jobs
+        self._store = store
+        self._system = system
+        self._instance_jobs = instance_jobs
+        self._wake = threading.Event()
+        self._closed = False
 
     def start(self) -> None:
         threading.Thread(target=self._watch, name="schedules", daemon=True).start()
 
-    def put(self, tenant: Tenant, name: str, wanted: ScheduleInput) -> Schedule:
-        """A new or changed one runs at once."""
-        owner, options = _owner(tenant, writing=True), json.dumps(Redactor()(wanted.options))
-        tenant.reader(self._options(wanted.job, options).scope)
-        others = [each for each in self._timetable.listed(owner, None, _MOST) if each["name"] != name]
-        if len(others) >= _MOST or len(options) > _LONGEST_OPTIONS:
-            raise InvalidInput(
-                f"An owner may have {_MOST} schedules, with {_LONGEST_OPTIONS:,} characters of options each."
-            )
-        stored = self._timetable.put(
-            ScheduledRun(owner, name, wanted.job, options, tenant.access.key), wanted.every_hours
-        )
-        self._bell.set()
-        return Schedule(**stored)
-
-    def listed(self, tenant: Tenant, paging: Paging) -> SchedulePage:
-        owner = _owner(tenant, writing=False)
-        rows, cursor = paging.page(lambda after, n: self._timetable.listed(owner, after, n), lambda row: [row["name"]])
-        return SchedulePage(schedules=[Schedule(**row) for row in rows], next_cursor=cursor)
-
-    def chores(self) -> Chores:
-        return Chores.model_validate({"chores": self._timetable.listed(INSTANCE, None, _MOST)})
-
-    def delete(self, tenant: Tenant, name: str) -> None:
-        if not self._timetable.delete(_owner(tenant, writing=True), name):
-            raise NotFound("There is no schedule of this name. List them with `everwas schedules list`.")
-
     def close(self) -> None:
         self._closed = True
-        self._bell.set()
+        self._wake.set()
 
-    def _options(self, job: str, options: str) -> UpkeepInput:
+    def schedule_instance_jobs(self) -> None:
+        """Bring the operator's schedules into line with the settings."""
+        for name, job in self._instance_jobs.items():
+            if job.every_hours:
+                self._store.put(ScheduledRun(INSTANCE, name, name, "{}", None), job.every_hours)
+            else:
+                self._store.delete(INSTANCE, name)
+
+    def list_instance_jobs(self) -> Chores:
+        return Chores.model_validate({"chores": self._store.list_schedules(INSTANCE, None, _MOST_SCHEDULES)})
+
+    def put(self, tenant: Tenant, name: str, request: ScheduleInput) -> Schedule:
+        """Store a schedule that runs as this key. A new or changed one runs at once."""
+        owner = _owner(tenant, writing=True)
+        options = json.dumps(Redactor()(request.options))
+        # Refuses a scope that the key may not use.
+        tenant.reader(self._parse_options(request.job, options).scope)
+        others = [row for row in self._store.list_schedules(owner, None, _MOST_SCHEDULES) if row["name"] != name]
+        if len(others) >= _MOST_SCHEDULES or len(options) > _LONGEST_OPTIONS:
+            raise InvalidInput(
+                f"An owner may have {_MOST_SCHEDULES} schedules, with {_LONGEST_OPTIONS:,} characters of options each."
+            )
+        run = ScheduledRun(owner, name, request.job, options, tenant.access.key)
+        stored = self._store.put(run, request.every_hours)
+        self._wake.set()
+        return Schedule(**stored)
+
+    def list_schedules(self, tenant: Tenant, paging: Paging) -> SchedulePage:
+        owner = _owner(tenant, writing=False)
+        rows, cursor = paging.page(partial(self._store.list_schedules, owner), lambda row: [row["name"]])
+        return SchedulePage(schedules=[Schedule(**row) for row in rows], next_cursor=cursor)
+
+    def delete(self, tenant: Tenant, name: str) -> None:
+        if not self._store.delete(_owner(tenant, writing=True), name):
+            raise NotFound("There is no schedule of this name. List them with `everwas schedules list`.")
+
+    def _parse_options(self, job: str, options: str) -> UpkeepInput:
         try:
             return self.jobs[job].options.model_validate(json.loads(options))
         except ValidationError as error:
             fault = error.errors()[0]
-            raise InvalidInput(f"{'.'.join(map(str, ['options', *fault['loc']]))[:200]}: {fault['msg']}.") from None
+            path = ".".join(map(str, ["options", *fault["loc"]]))
+            raise InvalidInput(f"{path[:200]}: {fault['msg']}.") from None
 
     def _watch(self) -> None:
-        chores = [name for name, chore in self._chores.items() if chore.every_hours]
+        instance_jobs = [name for name, job in self._instance_jobs.items() if job.every_hours]
         while not self._closed:
-            self._bell.clear()
+            self._wake.clear()
             try:
-                while not self._closed and (due := self._timetable.claim(chores)):
-                    self._attempt(due)
+                while not self._closed:
+                    run = self._store.claim(instance_jobs)
+                    if run is None:
+                        break
+                    self._run_and_report(run)
             except Exception as error:
                 if not (isinstance(error, Unavailable) or self._closed):
                     log.exception("Could not look for scheduled jobs")
-            self._bell.wait(_PAUSE_SECONDS)
+            self._wake.wait(_POLL_SECONDS)
 
-    def _attempt(self, due: ScheduledRun) -> None:
+    def _run_and_report(self, run: ScheduledRun) -> None:
         try:
-            counts = self._run(due)
+            counts = self._run(run)
         except Exception as error:
-            log.warning("The scheduled %s failed. %s", due.job, loggable(error))
-            passing = isinstance(error, Unavailable) or not isinstance(error, EverwasError)
-            self._timetable.finish(due, None, describe_failure(error), again=passing)
+            log.warning("The scheduled %s failed. %s", run.job, loggable(error))
+            is_transient = isinstance(error, Unavailable) or not isinstance(error, EverwasError)
+            self._store.finish(run, None, describe_failure(error), again=is_transient)
         else:
-            self._timetable.finish(due, counts, None, again=False)
+            self._store.finish(run, counts, None, again=False)
 
-    def _run(self, due: ScheduledRun) -> object:
-        if due.owner == INSTANCE:
-            return self._chores[due.job].run()
-        if (tenant := self._system.tenant_by_id(due.key or "")) is None:
+    def _run(self, run: ScheduledRun) -> object:
+        if run.owner == INSTANCE:
+            return self._instance_jobs[run.job].run()
+        tenant = self._system.tenant_by_id(run.key or "")
+        if tenant is None:
             raise Forbidden("The key that set this schedule has been revoked. Set it again with another.")
-        return self.jobs[due.job].run(tenant, self._options(due.job, due.options)).counts
+        return self.jobs[run.job].run(tenant, self._parse_options(run.job, run.options)).counts
 
 
 def _owner(tenant: Tenant, *, writing: bool) -> str:
+    """Return the key's owner, if the key may read or write its schedules."""
     if writing:
         tenant.access.require_write()
     tenant.access.require_every_scope("Schedules belong to the owner as a whole")

@@ -14,7 +14,7 @@ from everwas_services.jobs.workers import Workers
 from everwas_services.memories.queries import get_memory
 from everwas_services.memories.service import MemoryService
 from everwas_services.records.erasure import (
-    Words,
+    ErasedWords,
     closure,
     erase_from_contexts,
     erase_from_session,
@@ -22,7 +22,7 @@ from everwas_services.records.erasure import (
     with_derived,
 )
 from everwas_services.records.validity import rejudge_around, update_validity
-from everwas_services.records.write import Write, write
+from everwas_services.records.write import Write
 
 
 def forget(tenant: Tenant, memory_service: MemoryService, id: str, *, erase: bool) -> None:
@@ -46,14 +46,15 @@ def erase_memory(tenant: Tenant, workers: Workers, id: str) -> None:
     erase_from_contexts(tenant, records.texts_ever(reader, _with_derived_and_duplicates(reader, copies)))
     _erase_at_origins(tenant, workers, reader, copies)
     # The memory goes last, so that an erasure which is cut short can be repeated.
-    workers.wait_for(writer, write(writer, partial(_erase, id=id)), ("index", "link", "judge"))
+    workers.write(writer, partial(_erase, id=id))
 
 
 def restore(tenant: Tenant, memory_service: MemoryService, id: str) -> tuple[MemoryReply, bool]:
     """From deletion, or from the archive."""
 
     def bring_back(tx: Transaction) -> list[str]:
-        ids, names = _as_one(tx, id), memories.category_descriptions(tx)
+        ids = _as_one(tx, id)
+        names = memories.category_descriptions(tx)
         hidden = [each for each in records.by_id(tx, ids).values() if each.retracted_at or each.archived_at]
         back = {"retracted_at": None, "archived_at": None, "used_at": tx.now}
         records.amend(tx, {e.id: back | {"category": e.category if e.category in names else None} for e in hidden})
@@ -64,7 +65,7 @@ def restore(tenant: Tenant, memory_service: MemoryService, id: str) -> tuple[Mem
 
 
 def erased_with(source: Source, id: str) -> list[str]:
-    """The ids of all that erasing a memory removes: its copies, what was made from them, and the duplicates of that."""
+    """Return the ids of all that erasing a memory removes: its copies, what was made from them, and its duplicates."""
     return _with_derived_and_duplicates(source, _copies(source, id))
 
 
@@ -74,46 +75,52 @@ def _with_derived_and_duplicates(source: Source, ids: Sequence[str]) -> list[str
 
 def _erase(tx: Write, id: str) -> list[str]:
     copies = _copies(tx, id)
-    said = [each for each in records.by_id(tx, copies).values() if each.kind != "session_summary"]
-    names = {*handoffs.sessions_of(tx, [each.id for each in said])}
-    elsewhere = {name for _, name in erasure.origins(tx, [each.id for each in said])}
-    names |= {each.session for each in said if each.session and each.session not in elsewhere}
-    words = _words(tx, said)
+    # Erasing a session's summary cuts nothing from its messages.
+    statements = [memory for memory in records.by_id(tx, copies).values() if memory.kind != "session_summary"]
+    sessions = _sessions_in_scope(tx, statements)
+    words = _words_of(tx, statements)
     changed = erase_with_derived(tx, _with_derived_and_duplicates(tx, copies))
-    return changed + [each for name in sorted(names) for each in erase_from_session(tx, name, words)]
+    for name in sessions:
+        changed += erase_from_session(tx, name, words)
+    return changed
+
+
+def _sessions_in_scope(tx: Transaction, memories: Sequence[Record]) -> list[str]:
+    """Return the names of the scope's sessions that these memories came from, even if they have expired."""
+    ids = [memory.id for memory in memories]
+    in_other_scopes = {name for _, name in erasure.origin_sessions(tx, ids)}
+    named = {memory.session for memory in memories if memory.session} - in_other_scopes
+    return sorted(named.union(handoffs.sessions_of(tx, ids)))
 
 
 def _erase_at_origins(tenant: Tenant, workers: Workers, source: Source, copies: Sequence[str]) -> None:
     """A personal memory comes from a session in another scope."""
-    for scope, name in erasure.origins(source, copies):
+    for scope, name in erasure.origin_sessions(source, copies):
         if tenant.access.may_use(scope):
-            words = _words(source, list(records.by_id(source, copies).values()))
-            writer = tenant.writer(scope)
-            changed = write(writer, partial(erase_from_session, name=name, words=words))
-            workers.wait_for(writer, changed, ("index", "link", "judge"))
+            words = _words_of(source, list(records.by_id(source, copies).values()))
+            workers.write(tenant.writer(scope), partial(erase_from_session, name=name, words=words))
 
 
-def _words(source: Source, memories: Sequence[Record]) -> Words:
-    ids = [each.id for each in memories]
+def _words_of(source: Source, memories: Sequence[Record]) -> ErasedWords:
+    ids = [memory.id for memory in memories]
     sources = erasure.source_messages(source, ids)
-    distilled = bool(sources) or not all(each.open_item for each in memories)
-    return Words(records.texts_ever(source, ids), sources, distilled=distilled)
+    distilled = bool(sources) or not all(memory.open_item for memory in memories)
+    return ErasedWords(records.texts_ever(source, ids), sources, distilled=distilled)
 
 
 def _copies(source: Source, id: str) -> list[str]:
-    """A memory, those that say the same, and the sources that it hides if it is a merge or a consolidation."""
+    """Return a memory, those that say the same, and the sources that it hides if it is a merge or a consolidation."""
 
-    def beside(id: str) -> list[str]:
-        merged = [each.id for each in _made_from(source, id, MERGED) if each.retracted_at]
-        return [*verdicts.duplicates_of(source, id, erasing=True), *merged, *_consolidated(source, id), *twins(id)]
-
-    def twins(id: str) -> Iterator[str]:
-        """One sentence can yield two memories, such as a decision and an open item."""
+    def same_as(id: str) -> Iterator[str]:
+        yield from verdicts.duplicates_of(source, id, erasing=True)
+        yield from (memory.id for memory in _made_from(source, id, MERGED) if memory.retracted_at)
+        yield from (memory.id for memory in _made_from(source, id, CONSOLIDATED) if memory.valid_to)
+        # One sentence can yield two memories, such as a decision and an open item.
         for message, wording in erasure.source_messages(source, [id]):
             others = records.by_id(source, erasure.distilled_from(source, message)).values()
-            yield from (each.id for each in others if each.text in wording or wording in each.text)
+            yield from (other.id for other in others if other.text in wording or wording in other.text)
 
-    return closure([id], beside)
+    return closure([id], same_as)
 
 
 def _as_one(tx: Transaction, id: str) -> list[str]:
@@ -128,6 +135,6 @@ def _consolidated(source: Source, id: str, *, together: bool = False) -> list[st
     return [each.id for each in found if not own or each.retracted_at == own.retracted_at]
 
 
-def _made_from(source: Source, id: str, *hows: str) -> list[Record]:
-    ids = [tie.target for tie in verdicts.edges_of(source, [id]) if tie.about in hows and tie.source == id]
+def _made_from(source: Source, id: str, how: str) -> list[Record]:
+    ids = [edge.target for edge in verdicts.edges_of(source, [id]) if edge.about == how and edge.source == id]
     return list(records.by_id(source, ids).values()) if ids else []
