@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from everwas_services.local import conda
+from everwas_services.local.downloads import install_conda_package
 
 COMPOSE = Path(__file__).resolve().parents[1] / "compose"
 SECRETS = ("EVERWAS_ADMIN_KEY", "EVERWAS_NEO4J_PASSWORD", "EVERWAS_QDRANT_API_KEY")
@@ -18,7 +18,7 @@ def find_compose(scratch: Path) -> list[str]:
     plugin = ["docker", "compose"]
     if shutil.which("docker") and subprocess.run([*plugin, "version"], capture_output=True).returncode == 0:
         return plugin
-    prefix = conda.install("docker-compose", scratch, destination=scratch / "prefix")
+    prefix = install_conda_package("docker-compose", scratch, destination=scratch / "prefix")
     return [str(next(path for path in prefix.rglob("docker-compose") if path.is_file()))]
 
 

@@ -43,6 +43,8 @@ SWEEP = "MATCH (t:OAuthToken) WHERE t.expires_at <= datetime.realtime() WITH t L
 
 @dataclass(frozen=True)
 class Token:
+    """A stored code, access token or refresh token."""
+
     hash: str
     kind: TokenKind
     grant: str
@@ -56,19 +58,22 @@ class Token:
 
 
 class Grants:
+    """Stores OAuth clients and their tokens."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def add_client(self, id: str, registration: str, *, unused_kept: int) -> None:
-        """Of the clients that nobody has approved, only the newest stay."""
+        """Register a client. Of those that nobody has approved, only the newest stay."""
         self._database.write(ADD_CLIENT, {"id": id, "registration": registration})
         self._database.write(DROP_UNUSED_CLIENTS, {"keep": unused_kept})
 
     def client(self, id: str) -> str | None:
+        """Return a client's registration."""
         return next((row["registration"] for row in self._database.read(FIND_CLIENT, {"id": id})), None)
 
     def token(self, hash: str, kind: TokenKind) -> Token | None:
-        """Spent or not, unless it has expired or its key is revoked."""
+        """Return a token, spent or not, unless it has expired or its key is revoked."""
         for row in self._database.read(FIND_TOKEN, {"hash": hash, "kind": kind}):
             return Token(hash, kind, **row | {"expires_at": row["expires_at"].to_native()})
         return None

@@ -20,10 +20,12 @@ _MINUTE = timedelta(minutes=1)
 
 
 def is_bare(moment: datetime) -> bool:
+    """Whether a time stands for a date that came with no time of day."""
     return moment.tzname() == BARE.tzname(None)
 
 
 def own_offset(moment: datetime | None, default: int = 0) -> int:
+    """A time's offset from UTC in minutes, or `default` if that is 0."""
     return ((moment and moment.utcoffset()) or timedelta(0)) // _MINUTE or default
 
 
@@ -44,6 +46,7 @@ def local_time(moment: datetime, utc_offset: int | None, default: int = 0) -> da
 
 
 def local_day(moment: datetime, utc_offset: int | None = None, default: int = 0) -> date:
+    """The day of a stored time, as its writer saw it."""
     return local_time(moment, utc_offset, default).date()
 
 
@@ -78,6 +81,7 @@ def offset_header() -> dict[str, str]:
 
 def read_offset(header: str | None) -> int:
     """The minutes in the header's value."""
-    if not (found := re.fullmatch(r"([-+])([01]\d|2[0-3]):?([0-5]\d)", header or "+00:00")):
+    found = re.fullmatch(r"([-+])([01]\d|2[0-3]):?([0-5]\d)", header or "+00:00")
+    if not found:
         raise InvalidInput(f"The header {OFFSET_HEADER} must be an offset from UTC, such as +02:00 or -07:00.")
     return int(found[1] + "1") * (60 * int(found[2]) + int(found[3]))

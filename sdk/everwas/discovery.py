@@ -14,15 +14,17 @@ import platformdirs
 from everwas.errors import InvalidInput, Unauthorized, Unavailable
 from everwas.user_files import config_folder, damaged, read_settings, state_folder, write_settings
 
-# A remote service's address and key, kept once for the user, so that no client's settings need hold the key.
+ADMIN_KEY_FILE = "admin.key"
+LOCAL_KEY_FILE = "local.key"
 
 
 def connection_path() -> Path:
+    """The file with a remote service's address and key. It is kept once, so that no client's settings need the key."""
     return config_folder() / "connection.json"
 
 
 def load_connection() -> dict[str, str]:
-    """`url` and `key`, or nothing if none are saved."""
+    """Return the saved `url` and `key`, or nothing if none are saved."""
     if not (saved := read_settings(connection_path())):
         return {}
     if not all(isinstance(saved.get(name), str) and saved[name].strip() for name in ("url", "key")):
@@ -36,10 +38,6 @@ def save_connection(url: str, key: str) -> None:
 
 def forget_connection() -> None:
     connection_path().unlink(missing_ok=True)
-
-
-ADMIN_KEY_FILE = "admin.key"
-LOCAL_KEY_FILE = "local.key"
 
 
 class Instance(NamedTuple):
@@ -76,38 +74,12 @@ _Announced = TypeVar("_Announced", Instance, Starting)
 
 
 def as_json(announced: Instance | Starting) -> str:
+    """Return the text of an announcement."""
     return json.dumps(announced._asdict(), default=str)
 
 
 def default_data_folder() -> Path:
     return platformdirs.user_data_path("everwas")
-
-
-def _announcements() -> Path:
-    return state_folder() / "instances"
-
-
-def _alive(kind: type[_Announced], pattern: str) -> Iterator[_Announced]:
-    for path in sorted(_announcements().glob(pattern)):
-        try:
-            stored = json.loads(path.read_bytes())
-            values = {name: stored[name] for name in kind._fields}
-            values |= {name: Path(values[name]) for name in ("data", "neo4j_password_file") if values.get(name)}
-            announced = kind(**values)
-            os.kill(announced.pid, 0)
-        except (OSError, ValueError, LookupError, TypeError, OverflowError):
-            continue
-        yield announced
-
-
-def _running() -> list[Instance]:
-    return [instance for instance in _alive(Instance, "*.json") if instance.data.is_dir()]
-
-
-def _still_starting(starting: Starting) -> Unavailable:
-    return Unavailable(
-        f"Everwas is still starting on {starting.data}. Try again when `everwas serve` says that it is serving."
-    )
 
 
 def refuse_if_starting(url: str) -> None:
@@ -162,6 +134,33 @@ def find_service(url: str | None, key: str | None, *, admin: bool = False) -> tu
     if saved and not admin:
         return saved["url"], saved["key"]
     return _local_service(url or saved.get("url", ""), admin=admin)
+
+
+def _announcements() -> Path:
+    return state_folder() / "instances"
+
+
+def _alive(kind: type[_Announced], pattern: str) -> Iterator[_Announced]:
+    for path in sorted(_announcements().glob(pattern)):
+        try:
+            stored = json.loads(path.read_bytes())
+            values = {name: stored[name] for name in kind._fields}
+            values |= {name: Path(values[name]) for name in ("data", "neo4j_password_file") if values.get(name)}
+            announced = kind(**values)
+            os.kill(announced.pid, 0)
+        except (OSError, ValueError, LookupError, TypeError, OverflowError):
+            continue
+        yield announced
+
+
+def _running() -> list[Instance]:
+    return [instance for instance in _alive(Instance, "*.json") if instance.data.is_dir()]
+
+
+def _still_starting(starting: Starting) -> Unavailable:
+    return Unavailable(
+        f"Everwas is still starting on {starting.data}. Try again when `everwas serve` says that it is serving."
+    )
 
 
 def _local_service(url: str, *, admin: bool) -> tuple[str, str]:

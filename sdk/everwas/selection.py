@@ -58,6 +58,7 @@ def traits(record: Record) -> set[str]:
 
 
 def trait(name: str, value: object) -> str:
+    """The keyword for one value of a memory's field."""
     return f"{name}={str(value).casefold()}"
 
 
@@ -154,6 +155,7 @@ class Access:
         return Selection(self.owner, scopes)
 
     def everything(self) -> Selection:
+        """The selection of all that the key may read."""
         return Selection(self.owner, self.scopes and tuple(map(self.resolved, self.scopes)))
 
     def writing(self, scope: str | None) -> str:
@@ -162,10 +164,12 @@ class Access:
         if scope is None:
             self._allow_no_scope()
             scope = DEFAULT_SCOPE
-        self._allow([scope := self.resolved(scope)])
+        scope = self.resolved(scope)
+        self._allow([scope])
         return scope
 
     def resolved(self, scope: str) -> str:
+        """The scope's stored name, which differs only for `@me`."""
         return f"{PERSONAL_PREFIX}{self.name}"[:256] if scope == PERSONAL_SCOPE else scope
 
     def may_use(self, scope: str) -> bool:
@@ -176,6 +180,7 @@ class Access:
             raise Forbidden("This key is read-only. Use a key that may write.")
 
     def require_every_scope(self, why: str) -> None:
+        """Raise if the key is limited to some scopes. `why` begins the message."""
         if self.scopes is not None:
             raise Forbidden(f"{why}, so it takes a key that is not limited to some scopes.")
 

@@ -2,6 +2,9 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import BufferedWriter
 from pathlib import Path
 from typing import Any
 
@@ -18,24 +21,39 @@ def state_folder() -> Path:
     return platformdirs.user_state_path("everwas")
 
 
-def write_private(path: Path, value: object) -> None:
-    """Write JSON that only the user may read. A reader sees all of it or none."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BufferedWriter]:
+    """Give a file that only the user may read, which replaces `path` whole if the block ends well."""
+    # Not `tempfile`, which would slow each hook by being imported.
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
     try:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
-            file.write(json.dumps(value) + "\n")
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def write_private_text(path: Path, text: str) -> None:
+    """Replace a file, and make its folder if need be."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with atomic_write(path) as file:
+        file.write(text.encode())
+
+
+def write_private(path: Path, value: object) -> None:
+    """Like `write_private_text`, for a JSON value."""
+    write_private_text(path, json.dumps(value) + "\n")
 
 
 def read_settings(path: Path) -> dict[str, Any]:
     """A JSON object, or an empty one if there is no such file. A damaged file is an error, never a default."""
     try:
-        value = json.loads(content) if (content := path.read_bytes()).strip() else {}
+        content = path.read_bytes()
+        value = json.loads(content) if content.strip() else {}
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:
@@ -51,6 +69,7 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 
 def write_settings(path: Path, value: object) -> None:
+    """Write a JSON file of settings, or raise an error that names it."""
     try:
         write_private(path, value)
     except OSError as error:
@@ -58,4 +77,5 @@ def write_settings(path: Path, value: object) -> None:
 
 
 def damaged(path: Path, cause: str) -> InvalidInput:
+    """Return the error for a file of settings that cannot be used."""
     return InvalidInput(f"{path} cannot be used: {cause}. Mend it or delete it.")

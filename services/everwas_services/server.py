@@ -1,19 +1,17 @@
 """The processes: `everwas serve` and `everwas worker` start everything, run until told to stop, and stop it all."""
 
-import errno
 import getpass
 import logging
 import os
 import secrets
 import signal
-import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
 
 from everwas.discovery import ADMIN_KEY_FILE, LOCAL_KEY_FILE, Instance
-from everwas.errors import InvalidInput, Unavailable
+from everwas.errors import InvalidInput
 from everwas.models.access import KeyInput
 from everwas_services.access.origins import STYLESHEET_PATH, is_loopback
 from everwas_services.access.service import new_token
@@ -32,7 +30,8 @@ def serve(settings: Settings, on_ready: Callable[[Instance], None]) -> None:
     """Run the service until a signal stops it. `on_ready` is called on a thread of its own, and may use the API."""
     with until_signalled() as stack:
         stack.enter_context(folder.locked(settings.data))
-        listener = stack.enter_context(_listen(settings.host, settings.port))
+        # A busy port is reported at once, and early callers wait in its queue.
+        listener = stack.enter_context(folder.listen(settings.host, settings.port))
         url = _local_url(settings)
         admin_key = _admin_key(settings)
         export_spans(stack, VERSION)
@@ -128,21 +127,6 @@ def _leave(_: int, __: FrameType | None) -> None:
     for number in _SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     raise _Stopped
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    """Take the port first, so that a busy one is reported at once. Early callers wait in its queue."""
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise Unavailable(f"Port {port} is in use: stop what is using it, or choose another with --port.") from None
-        cause = (error.strerror or str(error)).split(" (while")[0]
-        raise InvalidInput(f"Cannot listen on {host}:{port} ({cause}): check --host and --port.") from None
-    # Accepted sockets inherit this. Without it every reply on a kept-alive connection is 40 ms late.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def _local_url(settings: Settings) -> str:

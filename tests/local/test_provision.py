@@ -153,9 +153,9 @@ def test_without_a_network_it_says_how_to_supply_the_jars(tmp_path, runtime, mon
 
 def test_java_reads_the_trust_store_made_from_pythons_authorities(tmp_path, runtime, monkeypatch):
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", certifi.where())
-    java.write_truststore(tmp_path / "trust.jks")
+    java.write_truststore(tmp_path / "trust.p12")
     keytool = find_java(tmp_path, runtime.java).home / "bin/keytool"
-    options = ["-list", "-rfc", "-keystore", tmp_path / "trust.jks", "-storepass", java.PASSWORD]
+    options = ["-list", "-rfc", "-keystore", tmp_path / "trust.p12", "-storepass", java.PASSWORD]
     listing = subprocess.check_output([keytool, *options], encoding="ascii", errors="ignore")
     read = ssl.create_default_context(cadata=listing).get_ca_certs(binary_form=True)
     given = ssl.create_default_context(cafile=certifi.where()).get_ca_certs(binary_form=True)

@@ -189,7 +189,7 @@ def test_a_turn_that_was_missed_in_an_outage_is_logged_by_the_next_call(local, s
     standin.script.extend(({"content": text, **thought}, "stop") for text in ("One.", "Two."))
     local.say(HELLO)
     with monkeypatch.context() as patch:
-        patch.setattr("everwas.middleware.exchange._once", down)
+        patch.setattr("everwas.middleware.exchange._retry_once", down)
         local.say({"role": "user", "content": "The kiln is in the shed."})
     assert isinstance(local.errors.pop(), Unavailable)
     local.say({"role": "user", "content": "Where is it?"})

@@ -10,53 +10,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from everwas.errors import Unavailable
-
-# Choosing loopback ports that stay ours during the seconds that Java needs to bind them.
-
+from everwas.user_files import write_private_text
 
 HOST = "127.0.0.1"
 _SPAN = 200
-
-
-class PortClaim:
-    """A free TCP port, which no other instance takes until it is released.
-
-    The claim is a UDP socket on the same number. It does not stand in the server's way, it excludes the
-    instances of every user, and the system drops it when the process dies.
-    """
-
-    def __init__(self, usual: int, remembered: int | None = None) -> None:
-        # Counting up from the usual port keeps clear of the range that outgoing connections draw from.
-        for port in chain([remembered] if remembered else [], range(usual, usual + _SPAN)):
-            self.port = port
-            self._token = socket.socket(type=socket.SOCK_DGRAM)
-            if _binds(self._token, port) and is_free(port):
-                return
-            self.release()
-        raise Unavailable(f"Neo4j needs a port from {usual} to {usual + _SPAN - 1}, and none is free.")
-
-    def release(self) -> None:
-        self._token.close()
-
-
-def is_free(port: int) -> bool:
-    with socket.socket() as probe:
-        # The server sets this too, so connections that are still closing do not count.
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        if not _binds(probe, port):
-            return False
-    # On macOS the bind succeeds even when another program listens on every address.
-    with socket.socket() as caller:
-        caller.settimeout(1)
-        return caller.connect_ex((HOST, port)) != 0
-
-
-def _binds(candidate: socket.socket, port: int) -> bool:
-    try:
-        candidate.bind((HOST, port))
-    except (OSError, OverflowError):
-        return False
-    return True
 
 
 USER = "neo4j"
@@ -83,6 +40,41 @@ _FIXED_SETTINGS = {
 }
 
 
+class PortClaim:
+    """A free TCP port, which no other instance takes during the seconds that Java needs to bind it.
+
+    The claim is a UDP socket on the same number. It does not stand in the server's way, it excludes the
+    instances of every user, and the system drops it when the process dies.
+    """
+
+    def __init__(self, usual: int, remembered: int | None = None) -> None:
+        # Counting up from the usual port keeps clear of the range that outgoing connections draw from.
+        for port in chain([remembered] if remembered else [], range(usual, usual + _SPAN)):
+            self.port = port
+            self._token = socket.socket(type=socket.SOCK_DGRAM)
+            if _binds(self._token, port) and is_free(port):
+                return
+            self.release()
+        raise Unavailable(f"Neo4j needs a port from {usual} to {usual + _SPAN - 1}, and none is free.")
+
+    def release(self) -> None:
+        """Let other instances take the port."""
+        self._token.close()
+
+
+def is_free(port: int) -> bool:
+    """Whether a server could listen on this loopback port."""
+    with socket.socket() as probe:
+        # The server sets this too, so connections that are still closing do not count.
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if not _binds(probe, port):
+            return False
+    # On macOS the bind succeeds even when another program listens on every address.
+    with socket.socket() as caller:
+        caller.settimeout(1)
+        return caller.connect_ex((HOST, port)) != 0
+
+
 def ensure_password(home: Path) -> str:
     """Return the home's password. A new home gets one, which the server takes as its first."""
     path = home / "password"
@@ -92,18 +84,10 @@ def ensure_password(home: Path) -> str:
         raise Unavailable(f"Neo4j's password file {path} is missing: restore it from a backup of its folder.")
     else:
         password = secrets.token_hex(16)
-        _write(path, password + "\n")
+        write_private_text(path, password + "\n")
     # What `neo4j-admin dbms set-initial-password` writes. With it, the well-known default never works.
-    _write(home / "data/dbms/auth.ini", f"{USER}:{_credential(password)}:\n")
+    write_private_text(home / "data/dbms/auth.ini", f"{USER}:{_credential(password)}:\n")
     return password
-
-
-def _credential(password: str) -> str:
-    salt = secrets.token_bytes(32)
-    digest = salt + password.encode()
-    for _ in range(_HASH_ROUNDS):
-        digest = hashlib.sha256(digest).digest()
-    return f"SHA-256,{digest.hex()},{salt.hex()},{_HASH_ROUNDS}"
 
 
 def remembered_port(home: Path, connector: str) -> int | None:
@@ -117,6 +101,7 @@ def remembered_port(home: Path, connector: str) -> int | None:
 
 
 def configure(home: Path, *, bolt: int, http: int, page_cache: str, stylesheet_url: str | None) -> None:
+    """Write the server's neo4j.conf."""
     settings = _FIXED_SETTINGS | _browser_settings(bolt, stylesheet_url)
     settings["server.memory.pagecache.size"] = page_cache
     if (home / HALTED).exists():
@@ -128,23 +113,7 @@ def configure(home: Path, *, bolt: int, http: int, page_cache: str, stylesheet_u
         settings[f"server.{connector}.listen_address"] = f":{port}"
         settings[f"server.{connector}.advertised_address"] = f"{HOST}:{port}"
     lines = ["# Everwas writes this file anew at every start.", *map("=".join, settings.items())]
-    _write(home / "conf/neo4j.conf", "\n".join(lines) + "\n")
-
-
-def _browser_settings(bolt: int, stylesheet_url: str | None) -> dict[str, str]:
-    settings = {}
-    reachable = ["'self'", f"ws://{HOST}:{bolt}", f"ws://localhost:{bolt}"]
-    if stylesheet_url:
-        address = urlsplit(stylesheet_url)
-        reachable.append(f"{address.scheme}://{address.netloc}")
-        settings["browser.post_connect_cmd"] = f"style {stylesheet_url}"
-        settings["browser.remote_content_hostname_whitelist"] = address.hostname or HOST
-    # Browser loads analytics and fonts from other hosts even with telemetry off, unless this forbids it.
-    settings["dbms.security.http_static_content_security_policy_header"] = (
-        "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; "
-        f"connect-src {' '.join(reachable)}; frame-ancestors 'none'"
-    )
-    return settings
+    write_private_text(home / "conf/neo4j.conf", "\n".join(lines) + "\n")
 
 
 def last_checkpoint(home: Path) -> bytes:
@@ -162,12 +131,33 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def _write(path: Path, text: str) -> None:
-    """Replace a file whole or not at all, readable by its owner alone."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(path.name + ".new")
-    with open(draft, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+def _binds(candidate: socket.socket, port: int) -> bool:
+    try:
+        candidate.bind((HOST, port))
+    except (OSError, OverflowError):
+        return False
+    return True
+
+
+def _credential(password: str) -> str:
+    salt = secrets.token_bytes(32)
+    digest = salt + password.encode()
+    for _ in range(_HASH_ROUNDS):
+        digest = hashlib.sha256(digest).digest()
+    return f"SHA-256,{digest.hex()},{salt.hex()},{_HASH_ROUNDS}"
+
+
+def _browser_settings(bolt: int, stylesheet_url: str | None) -> dict[str, str]:
+    settings = {}
+    reachable = ["'self'", f"ws://{HOST}:{bolt}", f"ws://localhost:{bolt}"]
+    if stylesheet_url:
+        address = urlsplit(stylesheet_url)
+        reachable.append(f"{address.scheme}://{address.netloc}")
+        settings["browser.post_connect_cmd"] = f"style {stylesheet_url}"
+        settings["browser.remote_content_hostname_whitelist"] = address.hostname or HOST
+    # Browser loads analytics and fonts from other hosts even with telemetry off, unless this forbids it.
+    settings["dbms.security.http_static_content_security_policy_header"] = (
+        "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; "
+        f"connect-src {' '.join(reachable)}; frame-ancestors 'none'"
+    )
+    return settings

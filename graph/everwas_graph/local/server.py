@@ -31,9 +31,6 @@ from everwas_graph.local.home import (
 )
 from everwas_graph.local.supervisor import GRACE_SECONDS
 
-# The programs that make up a server, and the command that starts them.
-
-
 ENTRY_POINT = "org.neo4j.server.CommunityEntryPoint"
 
 _JVM_FLAGS = (
@@ -55,6 +52,13 @@ _FEW_CORES = 2
 _QUICK_COMPILER_ONLY = ("-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=128m")
 
 
+# Recovery after a crash replays the transaction log, which can take minutes on a large store.
+_PATIENCE_SECONDS = 600
+_PORT_ATTEMPTS = 3
+_FIT_TO_PURGE = re.compile(rb'(?s)record\x07aligned\x01\x01.*"Database shutdown"')
+_POPULATING = "SHOW INDEXES YIELD state WHERE state = 'POPULATING' RETURN state"
+
+
 @dataclass(frozen=True)
 class Neo4jRuntime:
     """A Java 17 or 21 executable, and the folder of Neo4j's jars."""
@@ -68,6 +72,7 @@ def home_argument(home: Path) -> str:
 
 
 def server_command(runtime: Neo4jRuntime, home: Path, heap: str) -> list[str]:
+    """Return the command that starts a server."""
     return [
         str(runtime.java.absolute()),
         f"-Xmx{heap}",
@@ -81,13 +86,6 @@ def server_command(runtime: Neo4jRuntime, home: Path, heap: str) -> list[str]:
     ]
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-# Ending a server that outlived its supervisor.
-
-
 def end_survivors(home: Path, *, gently: bool = True) -> None:
     """Stop every server of this home. The caller holds the home's lock, so none of them has an owner.
 
@@ -95,28 +93,13 @@ def end_survivors(home: Path, *, gently: bool = True) -> None:
     """
     marks = {ENTRY_POINT, home_argument(home)}
     found = [p for p in psutil.process_iter(["cmdline"]) if marks.issubset(p.info["cmdline"] or ())]
-    for end in (psutil.Process.terminate, psutil.Process.kill)[not gently :]:
+    for end in (psutil.Process.terminate, psutil.Process.kill) if gently else (psutil.Process.kill,):
         for process in found:
             with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
                 end(process)
         deadline = time.monotonic() + GRACE_SECONDS
-        while (found := list(filter(_running, found))) and time.monotonic() < deadline:
+        while any(map(_running, found)) and time.monotonic() < deadline:
             time.sleep(0.05)
-
-
-def _running(process: psutil.Process) -> bool:
-    try:
-        # A zombie's other threads can still hold its files and ports.
-        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
-    except psutil.NoSuchProcess:
-        return False
-
-
-# Recovery after a crash replays the transaction log, which can take minutes on a large store.
-_PATIENCE_SECONDS = 600
-_PORT_ATTEMPTS = 3
-_FIT_TO_PURGE = re.compile(rb'(?s)record\x07aligned\x01\x01.*"Database shutdown"')
-_POPULATING = "SHOW INDEXES YIELD state WHERE state = 'POPULATING' RETURN state"
 
 
 class LocalNeo4j:
@@ -188,7 +171,7 @@ class LocalNeo4j:
         return process is not None and process.poll() is None
 
     def kill(self) -> None:
-        """For a server that has halted. Stopping it cleanly would flush a half-written commit, and garble its log."""
+        """Kill a server that has halted. A clean stop would flush a half-written commit, and garble its log."""
         with suppress(OSError):
             (self._home / HALTED).touch()
         end_survivors(self._home, gently=False)
@@ -230,8 +213,11 @@ class LocalNeo4j:
             process.wait(supervisor.GRACE_SECONDS + 5)
         end_survivors(self._home)
         process.poll()
+        if before is None:
+            return
         # Only a checkpoint made by this very stop shows that the store holds all that the logs do.
-        if before is not None and (last := last_checkpoint(self._home)) != before and _FIT_TO_PURGE.search(last):
+        last = last_checkpoint(self._home)
+        if last != before and _FIT_TO_PURGE.search(last):
             self._advance(PURGE_OWED, PURGING)
 
     def _finish_purge(self) -> None:
@@ -335,6 +321,18 @@ class LocalNeo4j:
             if found := re.findall(rf"^{opening}(.+)", output, re.MULTILINE):
                 return re.sub(r"^[\w.$]+Exception: ", "", found[-1])[:300].rstrip(". ")
         return f"exit status {self._process.returncode}" if self._process else "it was told to stop"
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _running(process: psutil.Process) -> bool:
+    try:
+        # A zombie's other threads can still hold its files and ports.
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _environment() -> dict[str, str]:

@@ -22,6 +22,8 @@ _PLACES_TRIED = 200
 
 
 class Sent(NamedTuple):
+    """What aligning needs to know of a turn that a client sent."""
+
     print: str
     source_id: str | None
     asks: bool
@@ -32,6 +34,8 @@ class Sent(NamedTuple):
 
 
 class Stored(Protocol):
+    """What it needs to know of a logged turn."""
+
     @property
     def prints(self) -> Sequence[str]: ...
     @property
@@ -51,6 +55,7 @@ class Alignment(NamedTuple):
 
 
 def same(sent: Sent, stored: Stored) -> bool:
+    """Whether a turn that was sent can be this logged one."""
     return sent.print in stored.prints and (
         sent.source_id == stored.source_id or not (sent.source_id and stored.source_id)
     )
@@ -65,8 +70,9 @@ def align(
     asking: bool = False,
     sent_history: bool = False,
 ) -> Alignment:
-    """`branch` is the current branch, or if not `whole` its end. With `asking`, a model is to go on from `sent`.
+    """Return where the turns sent belong on the branch.
 
+    `branch` is the current branch, or if not `whole` its end. With `asking`, a model is to go on from `sent`.
     `sent_history` is what `is_history` said of the last sync that brought a user's turn.
     """
     if not (branch and sent):

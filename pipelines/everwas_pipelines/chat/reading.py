@@ -42,6 +42,8 @@ _UNIQUE_ID = 10
 
 @dataclass(frozen=True, slots=True)
 class Reading:
+    """What the log needs to know of a message."""
+
     role: Role
     """`tool` for any message that holds tool results and is not the assistant's."""
     asks: bool
@@ -59,6 +61,7 @@ class Reading:
 
 
 def parse(message: JSON, format: Format, id: str = "") -> Message:
+    """Return a provider's message as parts."""
     parts = tuple(DIALECTS[format].parts(message))
     role = _ROLES.get(as_string(message.get("role")) or responses.role_of(message), "user")
     asks = role == "user" and bool(speech(parts))
@@ -75,6 +78,7 @@ def speech(parts: Sequence[Part]) -> str:
 
 
 def read(message: JSON, format: Format) -> Reading:
+    """Return the reading of a provider's message."""
     return reading_of(parse(message, format))
 
 
@@ -92,6 +96,46 @@ def reading_of(message: Message) -> Reading:
         turns=() if message.role == "instructions" else _turns(message, parts),
         fingerprint=_fingerprint(message, parts),
     )
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A logged message."""
+
+    id: str
+    position: int
+    message: JSON
+    format: Format
+    redacted: bool = False
+    """Whether it no longer says all that it did when it was sent."""
+    prompted: str | None = None
+    """The digest of the prompt that ended in it. Empty if there were several."""
+    logged: "Entry | None" = None
+    """The log's copy, if this one is the client's own."""
+
+    @cached_property
+    def parsed(self) -> Message:
+        return parse(self.message, self.format, self.id)
+
+    @cached_property
+    def reading(self) -> Reading:
+        return reading_of(self.parsed)
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """The part of a session's log that a prompt is made from."""
+
+    leading: Sequence[Entry] = ()
+    """Instructions that go on top."""
+    inline: Sequence[Entry] = ()
+    """Instructions that stay at their position while that is within the tail, and otherwise go on top."""
+    summary: str | None = None
+    """That of the last checkpoint."""
+    ask: Entry | None = None
+    """The last user turn that the checkpoint covers. It is shown only if the tail has none."""
+    tail: Sequence[Entry] = ()
+    """The other messages since the checkpoint, oldest first."""
 
 
 def _searched(part: Part) -> str:
@@ -136,44 +180,3 @@ def _words(parts: Sequence[Part]) -> str:
 
 def _files(parts: Sequence[Part]) -> list[str]:
     return [part.data or part.link for part in parts if isinstance(part, File)]
-
-
-# The part of a session's log that a prompt is made from.
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A logged message."""
-
-    id: str
-    position: int
-    message: JSON
-    format: Format
-    redacted: bool = False
-    """Whether it no longer says all that it did when it was sent."""
-    prompted: str | None = None
-    """The digest of the prompt that ended in it. Empty if there were several."""
-    logged: "Entry | None" = None
-    """The log's copy, if this one is the client's own."""
-
-    @cached_property
-    def parsed(self) -> Message:
-        return parse(self.message, self.format, self.id)
-
-    @cached_property
-    def reading(self) -> Reading:
-        return reading_of(self.parsed)
-
-
-@dataclass(frozen=True, slots=True)
-class View:
-    leading: Sequence[Entry] = ()
-    """Instructions that go on top."""
-    inline: Sequence[Entry] = ()
-    """Instructions that stay at their position while that is within the tail, and otherwise go on top."""
-    summary: str | None = None
-    """That of the last checkpoint."""
-    ask: Entry | None = None
-    """The last user turn that the checkpoint covers. It is shown only if the tail has none."""
-    tail: Sequence[Entry] = ()
-    """The other messages since the checkpoint, oldest first."""

@@ -7,7 +7,7 @@ from copy import deepcopy
 
 from pydantic import JsonValue
 
-from everwas_pipelines.chat.parts import JSON, as_object, as_objects, as_string
+from everwas_pipelines.chat.parts import JSON, as_object, as_string
 from everwas_pipelines.redaction import redact_base64, redact_json
 
 _Path = tuple[str | int, ...]
@@ -90,11 +90,14 @@ def _in_part(block: JSON, path: _Path) -> Iterator[tuple[_Path, str]]:
         yield from _opaque(block, path, "id")
     elif kind.endswith("tool_result"):
         yield from _opaque(block, path, "tool_use_id")
-        yield from _in_parts(content, (*path, "content")) if as_objects(content) else ()
-        yield from _in_part(content, (*path, "content")) if isinstance(content, dict) else ()
+        if isinstance(content, dict):
+            yield from _in_part(content, (*path, "content"))
+        else:
+            yield from _in_parts(content, (*path, "content"))
     elif as_object(block.get("source")).get("type") != "text":
         yield from _opaque(block, path, f"{_IN_PART.get(kind, '')} {_SEALS}")
-    if kind == "tool-result" and (output := as_object(block.get("output"))).get("type") == "content":
+    output = as_object(block.get("output"))
+    if kind == "tool-result" and output.get("type") == "content":
         yield from _in_parts(output.get("value"), (*path, "output", "value"))
 
 
@@ -107,7 +110,8 @@ def _opaque(holder: JSON, path: _Path, places: str) -> Iterator[tuple[_Path, str
 
 def _find(value: JsonValue, path: _Path, steps: list[str]) -> Iterator[tuple[_Path, str]]:
     if not steps:
-        yield from [(path, value)] if isinstance(value, str) else []
+        if isinstance(value, str):
+            yield path, value
     elif isinstance(value, list) and steps[0] == "*":
         for index, item in enumerate(value):
             yield from _find(item, (*path, index), steps[1:])

@@ -29,6 +29,8 @@ from everwas_pipelines.chat.reading import Entry, View
 
 
 class Thinking:
+    """Knows, for each of a view's replies, which prompt its thinking is bound to."""
+
     def __init__(self, view: View) -> None:
         entries = sorted([*view.leading, *view.inline, *view.tail], key=lambda entry: entry.position)
         shown = [*entries, *filter(None, [view.ask])]
@@ -68,6 +70,7 @@ class Thinking:
 
 
 def thinks(message: Message) -> bool:
+    """Whether a message has thinking that is bound to its prompt."""
     return any(map(_is_bound, message.parts))
 
 

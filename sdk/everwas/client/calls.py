@@ -1,4 +1,4 @@
-"""One exchange with the service, free of I/O: the request, retries, and the reply or error."""
+"""One exchange with the service, free of I/O, and the decorators that make it a method of both clients."""
 
 import base64
 import inspect
@@ -47,6 +47,10 @@ _ERRORS: dict[int, type[EverwasError]] = {
     404: NotFound,
     **dict.fromkeys((429, 502, 503, 504), Unavailable),
 }
+
+
+P = ParamSpec("P")
+_R = TypeVar("_R")
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,16 +109,21 @@ def moment(
 
 
 def as_list(ids: Iterable[str] | None) -> list[str] | None:
-    """A lone id is a list of one, not of its letters."""
-    return None if ids is None else [ids] if isinstance(ids, str) else list(ids)
+    """Return ids as a list. A lone id is a list of one, not of its letters."""
+    if ids is None:
+        return None
+    return [ids] if isinstance(ids, str) else list(ids)
 
 
 def clearable(value: str | EllipsisType | None) -> object:
     """For `body`, a field that None sets to null and `...` leaves alone."""
-    return None if value is ... else _NULL if value is None else value
+    if value is ...:
+        return None
+    return _NULL if value is None else value
 
 
 def deadline_after(timeout: float | None) -> float:
+    """Return the time on the monotonic clock at which a wait ends."""
     return math.inf if timeout is None else time.monotonic() + timeout
 
 
@@ -123,22 +132,138 @@ def body(model: type[BaseModel], /, *, blobs: object = False, **fields: object) 
 
     With `blobs`, bytes travel as base64.
     """
-    given = {name: value for name, value in fields.items() if value is not None}
+    sent = {name: value for name, value in fields.items() if value is not None}
     try:
         encoded = json.dumps(
-            given, default=_plain_or_base64 if blobs else _plain, allow_nan=False, ensure_ascii=False
+            sent, default=_plain_or_base64 if blobs else _plain, allow_nan=False, ensure_ascii=False
         ).encode()
         model.model_validate(json.loads(encoded))
     except ValidationError as error:
-        raise InvalidInput(_faults(error, json.loads(encoded))) from None
+        raise InvalidInput(_describe_faults(error, json.loads(encoded))) from None
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"The request cannot be written as JSON: {error}") from None
     return encoded
 
 
-def _faults(error: ValidationError, given: object) -> str:
+def send(call: Call) -> Steps[httpx.Response]:
+    """The successful response. While the service is busy, or its answer is lost, ask again for a few seconds.
+
+    Every attempt at a write has the same idempotency key, so the service carries it out once.
+    """
+    if is_write(call.method, call.path) and call.idempotency_key is None:
+        call = replace(call, idempotency_key=secrets.token_hex(16))
+    response: httpx.Response = yield call
+    left = _SECONDS_OF_RETRYING
+    for attempt in range(_RETRIES):
+        after = response.headers.get("retry-after", "")
+        pause = float(after) if after.isdecimal() else 0.5 * 2**attempt
+        # A time-out has kept the caller waiting for long enough to be tried only once more.
+        hopeless = call.key == "none" or (attempt and response.status_code == 504)
+        if _ERRORS.get(response.status_code) is not Unavailable or pause > left or hopeless:
+            break
+        left -= pause
+        yield pause
+        response = yield call
+    if not response.is_success:
+        raise _to_error(response)
+    return response
+
+
+def fetch_reply(model: type[_Model], call: Call) -> Steps[_Model]:
+    """Send a call, and return its reply as a model."""
+    response = yield from send(call)
+    try:
+        return model.model_validate(response.json())
+    except ValueError as error:
+        raise EverwasError(
+            f"The reply from {_origin(response)} is not a valid {model.__name__}. "
+            "Check that the URL is that of an Everwas service."
+        ) from error
+
+
+class Blocking(Protocol):
+    def _run(self, steps: Steps[_R]) -> _R: ...
+
+
+class Awaiting(Protocol):
+    async def _run(self, steps: Steps[_R]) -> _R: ...
+    async def close(self) -> None: ...
+
+
+class _SyncAndAsync:
+    """Holds both forms of a method, and hands each client its own."""
+
+    def __init__(self, steps_of: Callable[..., Any], plain: Callable[..., Any], awaited: Callable[..., Any]):
+        signature = inspect.signature(steps_of).replace(return_annotation=inspect.Signature.empty)
+        self._forms = [update_wrapper(form, steps_of) for form in (plain, awaited)]
+        for form in self._forms:
+            form.__dict__["__signature__"] = signature
+
+    def _bind(self, client: object, owner: type | None) -> Any:
+        form = self._forms[inspect.iscoroutinefunction(getattr(owner or type(client), "_run", None))]
+        return form if client is None else MethodType(form, client)
+
+
+class action(_SyncAndAsync, Generic[P, T]):
+    """Makes a generator of steps a plain method on `Client` and a coroutine on `AsyncClient`."""
+
+    def __init__(self, steps_of: Callable[Concatenate[Any, P], Steps[T]]) -> None:
+        def plain(client: Blocking, /, *args: P.args, **kwargs: P.kwargs) -> T:
+            return client._run(steps_of(client, *args, **kwargs))
+
+        async def awaited(client: Awaiting, /, *args: P.args, **kwargs: P.kwargs) -> T:
+            return await client._run(steps_of(client, *args, **kwargs))
+
+        super().__init__(steps_of, plain, awaited)
+
+    @overload
+    def __get__(self, client: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, client: Awaiting, owner: type | None = None) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    @overload
+    def __get__(self, client: Blocking, owner: type | None = None) -> Callable[P, T]: ...
+    def __get__(self, client: object, owner: type | None = None) -> Any:
+        return self._bind(client, owner)
+
+
+class listing(_SyncAndAsync, Generic[P, T]):
+    """Like `action`, for a method that gives an iterator, which fetches each page when it is reached."""
+
+    def __init__(self, steps_of: Callable[Concatenate[Any, P], Pages[T]]) -> None:
+        def plain(client: Blocking, /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
+            pages = steps_of(client, *args, **kwargs)
+            cursor = None
+            while True:
+                items, cursor = client._run(pages.page(cursor))
+                yield from items
+                if cursor is None:
+                    return
+
+        async def awaited(client: Awaiting, /, *args: P.args, **kwargs: P.kwargs) -> AsyncIterator[T]:
+            pages = steps_of(client, *args, **kwargs)
+            cursor = None
+            while True:
+                items, cursor = await client._run(pages.page(cursor))
+                for item in items:
+                    yield item
+                if cursor is None:
+                    return
+
+        super().__init__(steps_of, plain, awaited)
+
+    @overload
+    def __get__(self, client: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, client: Awaiting, owner: type | None = None) -> Callable[P, AsyncIterator[T]]: ...
+    @overload
+    def __get__(self, client: Blocking, owner: type | None = None) -> Callable[P, Iterator[T]]: ...
+    def __get__(self, client: object, owner: type | None = None) -> Any:
+        return self._bind(client, owner)
+
+
+def _describe_faults(error: ValidationError, sent: object) -> str:
     """Each field at fault, once. Where several types would do, only those that the value resembles are heard."""
-    faults = [(_field(fault["loc"], given, fault["type"]), fault) for fault in error.errors()]
+    faults = [(_field_path(fault["loc"], sent, fault["type"]), fault) for fault in error.errors()]
     resembled = {
         path[:depth] for path, fault in faults for depth in range(len(path) + (not fault["type"].endswith("_type")))
     }
@@ -151,7 +276,7 @@ def _faults(error: ValidationError, given: object) -> str:
     return "; ".join(lines[:_FAULTS_SHOWN]).replace(" or Input should be ", " or ")
 
 
-def _field(location: Sequence[str | int], value: Any, kind: str) -> tuple[str, ...]:
+def _field_path(location: Sequence[str | int], value: Any, kind: str) -> tuple[str, ...]:
     """The parts of a location that lead through the caller's data. The others name a union's branches."""
     path = []
     for part in location:
@@ -181,43 +306,7 @@ def _plain(value: object) -> object:
     raise TypeError(f"it holds a {type(value).__name__}. Use strings, numbers, dates, lists and dicts.")
 
 
-def send(call: Call) -> Steps[httpx.Response]:
-    """The successful response. While the service is busy, or its answer is lost, ask again for a few seconds.
-
-    Every attempt at a write has the same idempotency key, so the service carries it out once.
-    """
-    if is_write(call.method, call.path) and call.idempotency_key is None:
-        call = replace(call, idempotency_key=secrets.token_hex(16))
-    response: httpx.Response = yield call
-    left = _SECONDS_OF_RETRYING
-    for attempt in range(_RETRIES):
-        after = response.headers.get("retry-after", "")
-        pause = float(after) if after.isdecimal() else 0.5 * 2**attempt
-        # A time-out has kept the caller waiting for long enough to be tried only once more.
-        hopeless = call.key == "none" or (attempt and response.status_code == 504)
-        if _ERRORS.get(response.status_code) is not Unavailable or pause > left or hopeless:
-            break
-        left -= pause
-        yield pause
-        response = yield call
-    if not response.is_success:
-        raise _error(response)
-    return response
-
-
-def fetch_reply(model: type[_Model], call: Call) -> Steps[_Model]:
-    """The reply to a call."""
-    response = yield from send(call)
-    try:
-        return model.model_validate(response.json())
-    except ValueError as error:
-        raise EverwasError(
-            f"The reply from {_origin(response)} is not a valid {model.__name__}. "
-            "Check that the URL is that of an Everwas service."
-        ) from error
-
-
-def _error(response: httpx.Response) -> EverwasError:
+def _to_error(response: httpx.Response) -> EverwasError:
     try:
         detail = response.json()["detail"]
     except (ValueError, LookupError, TypeError):
@@ -231,90 +320,3 @@ def _error(response: httpx.Response) -> EverwasError:
 
 def _origin(response: httpx.Response) -> str:
     return f"{response.url.scheme}://{response.url.netloc.decode()}"
-
-
-# Decorators that make one generator a plain method on `Client` and a coroutine on `AsyncClient`.
-
-
-P = ParamSpec("P")
-_R = TypeVar("_R")
-
-
-class Blocking(Protocol):
-    def _run(self, steps: Steps[_R]) -> _R: ...
-
-
-class Awaiting(Protocol):
-    async def _run(self, steps: Steps[_R]) -> _R: ...
-    async def close(self) -> None: ...
-
-
-class _Twins:
-    """Holds both forms of a method, and hands each client its own."""
-
-    def __init__(self, written: Callable[..., Any], plain: Callable[..., Any], awaited: Callable[..., Any]):
-        signature = inspect.signature(written).replace(return_annotation=inspect.Signature.empty)
-        self._forms = [update_wrapper(form, written) for form in (plain, awaited)]
-        for form in self._forms:
-            form.__dict__["__signature__"] = signature
-
-    def _bind(self, client: object, owner: type | None) -> Any:
-        form = self._forms[inspect.iscoroutinefunction(getattr(owner or type(client), "_run", None))]
-        return form if client is None else MethodType(form, client)
-
-
-class action(_Twins, Generic[P, T]):
-    """A method with one result."""
-
-    def __init__(self, written: Callable[Concatenate[Any, P], Steps[T]]) -> None:
-        def plain(client: Blocking, /, *args: P.args, **kwargs: P.kwargs) -> T:
-            return client._run(written(client, *args, **kwargs))
-
-        async def awaited(client: Awaiting, /, *args: P.args, **kwargs: P.kwargs) -> T:
-            return await client._run(written(client, *args, **kwargs))
-
-        super().__init__(written, plain, awaited)
-
-    @overload
-    def __get__(self, client: None, owner: type | None = None) -> Self: ...
-    @overload
-    def __get__(self, client: Awaiting, owner: type | None = None) -> Callable[P, Coroutine[Any, Any, T]]: ...
-    @overload
-    def __get__(self, client: Blocking, owner: type | None = None) -> Callable[P, T]: ...
-    def __get__(self, client: object, owner: type | None = None) -> Any:
-        return self._bind(client, owner)
-
-
-class listing(_Twins, Generic[P, T]):
-    """A method that gives an iterator, which fetches each page when it is reached."""
-
-    def __init__(self, written: Callable[Concatenate[Any, P], Pages[T]]) -> None:
-        def plain(client: Blocking, /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
-            pages = written(client, *args, **kwargs)
-            cursor = None
-            while True:
-                items, cursor = client._run(pages.page(cursor))
-                yield from items
-                if cursor is None:
-                    return
-
-        async def awaited(client: Awaiting, /, *args: P.args, **kwargs: P.kwargs) -> AsyncIterator[T]:
-            pages = written(client, *args, **kwargs)
-            cursor = None
-            while True:
-                items, cursor = await client._run(pages.page(cursor))
-                for item in items:
-                    yield item
-                if cursor is None:
-                    return
-
-        super().__init__(written, plain, awaited)
-
-    @overload
-    def __get__(self, client: None, owner: type | None = None) -> Self: ...
-    @overload
-    def __get__(self, client: Awaiting, owner: type | None = None) -> Callable[P, AsyncIterator[T]]: ...
-    @overload
-    def __get__(self, client: Blocking, owner: type | None = None) -> Callable[P, Iterator[T]]: ...
-    def __get__(self, client: object, owner: type | None = None) -> Any:
-        return self._bind(client, owner)

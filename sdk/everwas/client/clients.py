@@ -27,32 +27,17 @@ from everwas.client.code import Code
 from everwas.client.connection import FAILURES, Connection
 from everwas.client.documents import Documents
 from everwas.client.entities import Entities
-from everwas.client.maintenance import Custody, Upkeep, pieces
-from everwas.client.memories import Categories, Memories, Timeline
-from everwas.client.search import Inspection, Searches
-from everwas.client.sessions import Continuity, Sessions
+from everwas.client.maintenance import Maintenance, pieces
+from everwas.client.memories import Memories
+from everwas.client.search import Searches
+from everwas.client.sessions import Sessions
 from everwas.errors import Unavailable
 from everwas.models.access import Key, KeyInput, KeyPage, NewKey
 from everwas.models.sessions import SessionEvent
 from everwas.models.status import Health, Retried, Scope, ScopePage, Status
 
-# What a client can do: a method for each route. Those for status and keys are here.
 
-
-class Methods(
-    Memories,
-    Timeline,
-    Categories,
-    Searches,
-    Documents,
-    Code,
-    Entities,
-    Sessions,
-    Continuity,
-    Upkeep,
-    Custody,
-    Inspection,
-):
+class Methods(Memories, Searches, Documents, Code, Entities, Sessions, Maintenance):
     """The methods of both clients. A time is an ISO 8601 string, a date or a datetime; UTC unless it says."""
 
     @action
@@ -70,12 +55,14 @@ class Methods(
         """Wait until no background work is pending. Raises `Unavailable` after `timeout` seconds."""
         deadline = deadline_after(timeout)
         pause = 0.05
-        while (status := (yield from fetch_reply(Status, Call("GET", "/v1/status", {"scope": scope})))).pending:
+        while True:
+            status = yield from fetch_reply(Status, Call("GET", "/v1/status", {"scope": scope}))
+            if not status.pending:
+                return status
             if (left := deadline - time.monotonic()) <= 0:
                 raise Unavailable(f"{status.pending} steps are still pending after {timeout} s. Wait longer.")
             yield min(pause, left)
             pause = min(1.5 * pause, 1)
-        return status
 
     @action
     def retry(self, scope: str | None = None) -> Steps[Retried]:
@@ -117,9 +104,6 @@ class Methods(
     def revoke_key(self, id: str) -> Steps[None]:
         """Stop a key from working. Needs the admin key."""
         yield from send(Call("DELETE", f"/v1/keys/{segment(id)}", key="admin"))
-
-
-# The two clients. They differ only in how they send and sleep.
 
 
 class _Base(Methods):

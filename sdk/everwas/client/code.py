@@ -96,6 +96,6 @@ class Code:
     @action
     def reindex(self, folder_or_name: str | None = None, *, full: bool = False) -> Steps[list[Reindexed]]:
         """Have the service read one registered folder now, or all. Needs the admin key."""
-        wanted = {"folder": folder_or_name, "full": full or None}
-        call = Call("POST", "/v1/reindex", wanted, key="admin", held=_READING_SECONDS)
+        request = {"folder": folder_or_name, "full": full or None}
+        call = Call("POST", "/v1/reindex", request, key="admin", held=_READING_SECONDS)
         return (yield from fetch_reply(ReindexReply, call)).folders

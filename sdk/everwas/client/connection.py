@@ -102,7 +102,8 @@ class Connection:
 
     def _given_url(self) -> str | None:
         address = self._url or os.environ.get("EVERWAS_URL")
-        if address and (remedy := _remedy(address)):
+        remedy = address and _remedy(address)
+        if remedy:
             named = repr(address) if self._url else f"EVERWAS_URL, {address!r},"
             raise InvalidInput(f"{named} is not a service's address. {remedy}")
         return address

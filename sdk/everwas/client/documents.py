@@ -88,16 +88,19 @@ class Documents:
     @action
     def run(self, id: str, *, wait: float = 0) -> Steps[Run]:
         """A run, after waiting up to `wait` seconds (at most 60) for it to finish."""
-        return _run(id, wait)
+        return _get_run(id, wait)
 
     @action
     def wait_for_run(self, id: str, timeout: float | None = None) -> Steps[Run]:
         """Wait until a run is done or has failed. Raises `Unavailable` after `timeout` seconds."""
         deadline = deadline_after(timeout)
-        while (run := (yield from _run(id, min(max(deadline - time.monotonic(), 0), 25)))).status == "running":
+        while True:
+            left = max(deadline - time.monotonic(), 0)
+            run = yield from _get_run(id, min(left, 25))
+            if run.status != "running":
+                return run
             if time.monotonic() >= deadline:
                 raise Unavailable(f"The run {id} is still going after {timeout} s. Wait longer.")
-        return run
 
     @action
     def add_failures(
@@ -119,5 +122,5 @@ class Documents:
         return fetch_reply(Run, Call("POST", f"/v1/runs/{segment(id)}/retry"))
 
 
-def _run(id: str, wait: float) -> Steps[Run]:
+def _get_run(id: str, wait: float) -> Steps[Run]:
     return fetch_reply(Run, Call("GET", f"/v1/runs/{segment(id)}", {"wait": round(wait, 3)}, held=max(wait, 0)))

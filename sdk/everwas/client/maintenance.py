@@ -51,36 +51,30 @@ from everwas.models.maintenance import (
     UpkeepReport,
     WeakenInput,
 )
-
-# Exports on disk. A name that ends in .gz means gzip.
-
+from everwas.user_files import atomic_write
 
 _PIECE = 2**18
 
 
+File = str | os.PathLike[str]
+
+
 @contextmanager
 def written_whole(path: Path) -> Iterator[io.BufferedIOBase]:
-    """A file that only its owner can read. What was at the path stays, unless all goes well."""
+    """Give a file for an export, packed if its name ends in .gz. What was at the path stays unless all goes well."""
     path = Path(os.path.realpath(path))
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    packed = path.suffix == ".gz"
     if path.exists() and not path.is_file():
         raise InvalidInput(f"{path} is not an ordinary file. Name a file to write.")
     try:
-        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            with gzip.GzipFile("", "wb", 3, file) if path.suffix == ".gz" else nullcontext(file) as out:
-                yield out
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        with atomic_write(path) as file, gzip.GzipFile("", "wb", 3, file) if packed else nullcontext(file) as out:
+            yield out
     except OSError as error:
         raise InvalidInput(f"{path} cannot be written ({error.strerror}).") from None
-    finally:
-        if draft.exists():
-            draft.unlink()
 
 
 def pieces(path: Path) -> Iterator[bytes]:
-    """Its content, unpacked if it is gzip, whatever its name."""
+    """Yield a file's content, unpacked if it is gzip, whatever its name."""
     try:
         with path.open("rb") as file, gzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file as plain:
             yield from iter(partial(plain.read, _PIECE), b"")
@@ -90,13 +84,7 @@ def pieces(path: Path) -> Iterator[bytes]:
         raise InvalidInput(f"{path} cannot be read ({error.strerror}). Nothing was changed.") from None
 
 
-# The client's methods for exports, backups, erasing and the index.
-
-
-File = str | os.PathLike[str]
-
-
-class Custody:
+class Maintenance:
     @action
     def export_to(self, path: File | None, *, scope: str | None = None, kind: ExportKind | None = None) -> Steps[int]:
         """Write an export, whole or not at all, and return its number of lines. With no path, only count them."""
@@ -127,8 +115,8 @@ class Custody:
         dry_run: bool = False,
     ) -> Steps[Erased]:
         """Remove something for good, with all that was derived from it. A session or a scope goes by its name."""
-        wanted = body(EraseInput, type=type, id=id, scope=scope, dry_run=dry_run)
-        return fetch_reply(Erased, Call("POST", "/v1/erase", body=wanted, held=LONG_SECONDS))
+        request = body(EraseInput, type=type, id=id, scope=scope, dry_run=dry_run)
+        return fetch_reply(Erased, Call("POST", "/v1/erase", body=request, held=LONG_SECONDS))
 
     @action
     def erase_owner(self, owner: str, *, dry_run: bool = False) -> Steps[Erased]:
@@ -146,8 +134,8 @@ class Custody:
         self, *, batch_size: int | None = None, concurrency: int | None = None, dry_run: bool = False
     ) -> Steps[IndexState]:
         """Start building the vector index again from Neo4j, unless that is under way. Needs the admin key."""
-        wanted = body(RebuildInput, batch_size=batch_size, concurrency=concurrency, dry_run=dry_run)
-        call = Call("POST", "/v1/index/rebuild", body=wanted, key="admin", held=LONG_SECONDS)
+        request = body(RebuildInput, batch_size=batch_size, concurrency=concurrency, dry_run=dry_run)
+        call = Call("POST", "/v1/index/rebuild", body=request, key="admin", held=LONG_SECONDS)
         return fetch_reply(IndexState, call)
 
     @action
@@ -155,39 +143,6 @@ class Custody:
         """Which model is in use, and how far a rebuild has come. Needs the admin key."""
         return fetch_reply(IndexState, Call("GET", "/v1/index", key="admin"))
 
-
-def _upload(call: Call, path: File) -> Steps[Imported]:
-    return fetch_reply(Imported, replace(call, upload=Path(path), held=LONG_SECONDS))
-
-
-def _download(call: Call, path: File | None) -> Steps[int]:
-    with nullcontext() if path is None else written_whole(Path(path)) as file:
-        copy = _Copy(file.write if file else len)
-        yield from send(replace(call, download=copy.take))
-        if not copy.is_whole():
-            raise Unavailable("The service stopped before the export was whole, so no file was written. Try again.")
-    return copy.lines
-
-
-class _Copy:
-    def __init__(self, write: Callable[[bytes], object]) -> None:
-        self._write = write
-        self._tail = b""
-        self.lines = 0
-
-    def take(self, piece: bytes) -> None:
-        self._write(piece)
-        self._tail = (self._tail + piece[-100:])[-100:]
-        self.lines = self.lines + piece.count(b"\n")
-
-    def is_whole(self) -> bool:
-        return self._tail.endswith(json.dumps({"end": {"lines": self.lines}}, separators=(",", ":")).encode() + b"\n")
-
-
-# The client's methods for feedback, upkeep and schedules.
-
-
-class Upkeep:
     @action
     def feedback(
         self,
@@ -198,15 +153,17 @@ class Upkeep:
         dry_run: bool = False,
     ) -> Steps[Feedback]:
         """On these records, else on the hits of the search with this id, else on those of the key's last."""
-        wanted = body(FeedbackInput, verdict=verdict, ids=as_list(ids), search=search, dry_run=dry_run)
-        return fetch_reply(Feedback, Call("POST", "/v1/feedback", body=wanted))
+        request = body(FeedbackInput, verdict=verdict, ids=as_list(ids), search=search, dry_run=dry_run)
+        return fetch_reply(Feedback, Call("POST", "/v1/feedback", body=request))
 
     @action
     def decay(
         self, *, scope: str | None = None, unused_days: float = 90, min_uses: int = 3, dry_run: bool = False
     ) -> Steps[UpkeepReport]:
         """Archive the memories that have been unused for so long, and recalled fewer times than `min_uses`."""
-        return _job("decay", body(DecayInput, scope=scope, unused_days=unused_days, min_uses=min_uses, dry_run=dry_run))
+        return _run_upkeep(
+            "decay", body(DecayInput, scope=scope, unused_days=unused_days, min_uses=min_uses, dry_run=dry_run)
+        )
 
     @action
     def consolidate(
@@ -221,7 +178,7 @@ class Upkeep:
     ) -> Steps[UpkeepReport]:
         """Decay, merge the memories that overlap, and list the open conflicts."""
         decaying = {"decay": decay, "unused_days": unused_days, "min_uses": min_uses}
-        return _job(
+        return _run_upkeep(
             "consolidate", body(ConsolidateInput, scope=scope, similarity=similarity, dry_run=dry_run, **decaying)
         )
 
@@ -243,14 +200,16 @@ class Upkeep:
         Each of `commits` has a `message` and an `at`. Or the service reads the last `days` of a registered `folder`.
         """
         about = {"pattern": pattern, "reason": reason, "commits": commits, "folder": folder, "days": folder and days}
-        return _job("invalidate", body(WeakenInput, before=before, scope=scope, dry_run=dry_run, **about))
+        return _run_upkeep("invalidate", body(WeakenInput, before=before, scope=scope, dry_run=dry_run, **about))
 
     @action
     def expire(
         self, days: float, *, scope: str | None = None, keep_memories: bool = True, dry_run: bool = False
     ) -> Steps[UpkeepReport]:
         """Erase for good the sessions that were last active so many days ago."""
-        return _job("expire", body(ExpireInput, days=days, scope=scope, keep_memories=keep_memories, dry_run=dry_run))
+        return _run_upkeep(
+            "expire", body(ExpireInput, days=days, scope=scope, keep_memories=keep_memories, dry_run=dry_run)
+        )
 
     @action
     def chores(self) -> Steps[list[Chore]]:
@@ -268,15 +227,15 @@ class Upkeep:
         dry_run: bool = False,
     ) -> Steps[UpkeepReport]:
         """Have the service write an export into its own backup folder. `kept` deletes older ones."""
-        return _job("export", body(SaveInput, scope=scope, kind=kind, kept=kept, dry_run=dry_run))
+        return _run_upkeep("export", body(SaveInput, scope=scope, kind=kind, kept=kept, dry_run=dry_run))
 
     @action
     def set_schedule(
         self, name: str, job: JobName, *, every_hours: float, options: Mapping[str, object] | None = None
     ) -> Steps[Schedule]:
         """Have the service run a job as this key, now and at intervals. `options` are the job's own arguments."""
-        wanted = body(ScheduleInput, job=job, every_hours=every_hours, options=options)
-        return fetch_reply(Schedule, Call("PUT", f"/v1/schedules/{segment(name)}", body=wanted))
+        request = body(ScheduleInput, job=job, every_hours=every_hours, options=options)
+        return fetch_reply(Schedule, Call("PUT", f"/v1/schedules/{segment(name)}", body=request))
 
     @listing
     def schedules(self) -> Pages[Schedule]:
@@ -289,5 +248,35 @@ class Upkeep:
         yield from send(Call("DELETE", f"/v1/schedules/{segment(name)}"))
 
 
-def _job(name: JobName, wanted: bytes) -> Steps[UpkeepReport]:
-    return fetch_reply(UpkeepReport, Call("POST", f"/v1/upkeep/{name}", body=wanted, held=LONG_SECONDS))
+class _Copy:
+    """Passes an export on as it arrives, counts its lines, and tells whether its last line came."""
+
+    def __init__(self, write: Callable[[bytes], object]) -> None:
+        self._write = write
+        self._tail = b""
+        self.lines = 0
+
+    def take(self, piece: bytes) -> None:
+        self._write(piece)
+        self._tail = (self._tail + piece[-100:])[-100:]
+        self.lines += piece.count(b"\n")
+
+    def is_whole(self) -> bool:
+        return self._tail.endswith(json.dumps({"end": {"lines": self.lines}}, separators=(",", ":")).encode() + b"\n")
+
+
+def _upload(call: Call, path: File) -> Steps[Imported]:
+    return fetch_reply(Imported, replace(call, upload=Path(path), held=LONG_SECONDS))
+
+
+def _download(call: Call, path: File | None) -> Steps[int]:
+    with nullcontext() if path is None else written_whole(Path(path)) as file:
+        copy = _Copy(file.write if file else len)
+        yield from send(replace(call, download=copy.take))
+        if not copy.is_whole():
+            raise Unavailable("The service stopped before the export was whole, so no file was written. Try again.")
+    return copy.lines
+
+
+def _run_upkeep(name: JobName, request: bytes) -> Steps[UpkeepReport]:
+    return fetch_reply(UpkeepReport, Call("POST", f"/v1/upkeep/{name}", body=request, held=LONG_SECONDS))

@@ -60,8 +60,6 @@ from everwas.models.timeline import (
     RulesUpdate,
 )
 
-# The client's methods for storing, reading, correcting and linking memories.
-
 
 class Memories:
     @action
@@ -108,7 +106,7 @@ class Memories:
             supersedes=as_list(supersedes),
             auto_retire=auto_retire,
         )
-        return _judged("POST", "/v1/memories", memory, idempotency_key)
+        return _write_memory("POST", "/v1/memories", memory, idempotency_key)
 
     @action
     def remember_many(
@@ -178,7 +176,7 @@ class Memories:
             supersedes=as_list(supersedes),
             auto_retire=auto_retire,
         )
-        return _judged("POST", "/v1/facts", fact, idempotency_key)
+        return _write_memory("POST", "/v1/facts", fact, idempotency_key)
 
     @action
     def memory(self, id: str, *, known_at: str | date | None = None) -> Steps[Memory]:
@@ -242,7 +240,7 @@ class Memories:
             tags=tags,
             metadata=metadata,
         )
-        return _judged("PATCH", f"/v1/memories/{segment(id)}", fields)
+        return _write_memory("PATCH", f"/v1/memories/{segment(id)}", fields)
 
     @action
     def confirm(self, id: str) -> Steps[Memory]:
@@ -252,7 +250,7 @@ class Memories:
     @action
     def merge(self, ids: Iterable[str], *, text: str | None = None) -> Steps[MemoryReply]:
         """Make one memory of several. They are deleted, and can be restored."""
-        return _judged("POST", "/v1/memories/merge", body(MergeInput, ids=as_list(ids), text=text))
+        return _write_memory("POST", "/v1/memories/merge", body(MergeInput, ids=as_list(ids), text=text))
 
     @action
     def forget(self, id: str, *, erase: bool = False) -> Steps[None]:
@@ -262,7 +260,7 @@ class Memories:
     @action
     def restore(self, id: str) -> Steps[MemoryReply]:
         """Bring back a memory that was forgotten, but not erased."""
-        return _judged("POST", f"/v1/memories/{segment(id)}/restore")
+        return _write_memory("POST", f"/v1/memories/{segment(id)}/restore")
 
     @action
     def link(
@@ -283,62 +281,6 @@ class Memories:
         reply = yield from fetch_reply(Links, Call("GET", f"/v1/memories/{segment(id)}/links", {"known_at": known_at}))
         return reply.links
 
-
-def _judged(
-    method: str, path: str, content: bytes | None = None, idempotency_key: str | None = None
-) -> Steps[MemoryReply]:
-    return fetch_reply(
-        MemoryReply, Call(method, path, body=content, held=JUDGING_SECONDS, idempotency_key=idempotency_key)
-    )
-
-
-# The client's methods for categories.
-
-
-class Categories:
-    @action
-    def create_category(
-        self, name: str, description: str, *, scope: str | None = None, icon: str | None = None
-    ) -> Steps[Category]:
-        """Make a category. New memories are sorted by its description; for stored ones, call `sort_memories`."""
-        category = body(CategoryInput, name=name, description=description, scope=scope, icon=icon)
-        return fetch_reply(Category, Call("POST", "/v1/categories", body=category))
-
-    @listing
-    def categories(self, scope: str | None = None) -> Pages[Category]:
-        """The categories, each with its number of memories."""
-        return Pages(Call("GET", "/v1/categories", {"scope": scope}), CategoryPage, lambda page: page.categories)
-
-    @action
-    def update_category(
-        self, id: str, *, name: str | None = None, description: str | None = None, icon: str | EllipsisType | None = ...
-    ) -> Steps[Category]:
-        """Change a category. `icon=None` removes its icon."""
-        fields = body(CategoryUpdate, name=name, description=description, icon=clearable(icon))
-        return fetch_reply(Category, Call("PATCH", f"/v1/categories/{segment(id)}", body=fields))
-
-    @action
-    def delete_category(self, id: str) -> Steps[None]:
-        """Delete a category. Its memories are kept, unsorted."""
-        yield from send(Call("DELETE", f"/v1/categories/{segment(id)}"))
-
-    @action
-    def restore_category(self, id: str) -> Steps[Category]:
-        """Undo a deletion. Its memories return to it, except those that have since been placed by hand."""
-        return fetch_reply(Category, Call("POST", f"/v1/categories/{segment(id)}/restore"))
-
-    @action
-    def sort_memories(
-        self, *, scope: str | None = None, which: Literal["unsorted", "automatic", "all"] = "unsorted"
-    ) -> Steps[Queued]:
-        """Sort a scope's memories again, in the background. `wait` returns once that is done."""
-        return fetch_reply(Queued, Call("POST", "/v1/categories/sort", body=body(SortInput, scope=scope, which=which)))
-
-
-# The client's methods for retirement, history and conflicts.
-
-
-class Timeline:
     @action
     def check(
         self,
@@ -436,3 +378,49 @@ class Timeline:
         """Switch automatic retirement, or replace the list of predicates that have one value at a time."""
         rules = body(RulesUpdate, scope=scope, auto_retire=auto_retire, single_valued=single_valued)
         return fetch_reply(Rules, Call("PATCH", "/v1/rules", body=rules))
+
+    @action
+    def create_category(
+        self, name: str, description: str, *, scope: str | None = None, icon: str | None = None
+    ) -> Steps[Category]:
+        """Make a category. New memories are sorted by its description; for stored ones, call `sort_memories`."""
+        category = body(CategoryInput, name=name, description=description, scope=scope, icon=icon)
+        return fetch_reply(Category, Call("POST", "/v1/categories", body=category))
+
+    @listing
+    def categories(self, scope: str | None = None) -> Pages[Category]:
+        """The categories, each with its number of memories."""
+        return Pages(Call("GET", "/v1/categories", {"scope": scope}), CategoryPage, lambda page: page.categories)
+
+    @action
+    def update_category(
+        self, id: str, *, name: str | None = None, description: str | None = None, icon: str | EllipsisType | None = ...
+    ) -> Steps[Category]:
+        """Change a category. `icon=None` removes its icon."""
+        fields = body(CategoryUpdate, name=name, description=description, icon=clearable(icon))
+        return fetch_reply(Category, Call("PATCH", f"/v1/categories/{segment(id)}", body=fields))
+
+    @action
+    def delete_category(self, id: str) -> Steps[None]:
+        """Delete a category. Its memories are kept, unsorted."""
+        yield from send(Call("DELETE", f"/v1/categories/{segment(id)}"))
+
+    @action
+    def restore_category(self, id: str) -> Steps[Category]:
+        """Undo a deletion. Its memories return to it, except those that have since been placed by hand."""
+        return fetch_reply(Category, Call("POST", f"/v1/categories/{segment(id)}/restore"))
+
+    @action
+    def sort_memories(
+        self, *, scope: str | None = None, which: Literal["unsorted", "automatic", "all"] = "unsorted"
+    ) -> Steps[Queued]:
+        """Sort a scope's memories again, in the background. `wait` returns once that is done."""
+        return fetch_reply(Queued, Call("POST", "/v1/categories/sort", body=body(SortInput, scope=scope, which=which)))
+
+
+def _write_memory(
+    method: str, path: str, content: bytes | None = None, idempotency_key: str | None = None
+) -> Steps[MemoryReply]:
+    return fetch_reply(
+        MemoryReply, Call(method, path, body=content, held=JUDGING_SECONDS, idempotency_key=idempotency_key)
+    )

@@ -13,9 +13,6 @@ from everwas.models.records import FetchInput, FetchReply, Record
 from everwas.models.search import Answer, Query, SearchIndex, SearchInput, SearchReply, Trace
 from everwas.models.status import ModelChoice, Models, ModelState, Role
 
-# The client's search methods.
-
-
 _ANSWERING_SECONDS = 240
 
 
@@ -201,17 +198,12 @@ class Searches:
     @action
     def fetch(self, ids: Iterable[str], *, known_at: str | date | None = None) -> Steps[list[Record]]:
         """Up to 500 records in full, such as the hits of `search_index`."""
-        if not (wanted := as_list(ids)):
+        if not (request := as_list(ids)):
             return []
-        call = Call("POST", "/v1/records/fetch", body=body(FetchInput, ids=wanted, known_at=known_at))
+        call = Call("POST", "/v1/records/fetch", body=body(FetchInput, ids=request, known_at=known_at))
         reply = yield from fetch_reply(FetchReply, call)
         return reply.records
 
-
-# The client's methods for what the memory page shows: the map, a search's trace and the models.
-
-
-class Inspection:
     @action
     def map(
         self,
@@ -223,14 +215,14 @@ class Inspection:
         limit: int = 100,
     ) -> Steps[Map]:
         """An overview of the graph, or the neighbours of one record or entity."""
-        wanted = body(MapInput, scope=scope, around=around, shown=as_list(shown), as_of=as_of, limit=limit)
-        return fetch_reply(Map, Call("POST", "/v1/map", body=wanted))
+        request = body(MapInput, scope=scope, around=around, shown=as_list(shown), as_of=as_of, limit=limit)
+        return fetch_reply(Map, Call("POST", "/v1/map", body=request))
 
     @action
     def trace(self, /, query: str, **options: object) -> Steps[Trace]:
         """A search's lists, paths and timings. It takes the options of `ask`."""
-        wanted = body(Query, query=query, **options)
-        return fetch_reply(Trace, Call("POST", "/v1/search/trace", body=wanted))
+        request = body(Query, query=query, **options)
+        return fetch_reply(Trace, Call("POST", "/v1/search/trace", body=request))
 
     @action
     def models(self) -> Steps[list[ModelState]]:
@@ -252,8 +244,8 @@ class Inspection:
         path = f"/v1/models/{segment(role)}"
         if provider is None:
             return fetch_reply(ModelState, Call("DELETE", path, key="admin", held=LONG_SECONDS))
-        wanted = body(ModelChoice, provider=provider, model=model, base_url=base_url, dimensions=dimensions)
-        return fetch_reply(ModelState, Call("PUT", path, body=wanted, key="admin", held=LONG_SECONDS))
+        request = body(ModelChoice, provider=provider, model=model, base_url=base_url, dimensions=dimensions)
+        return fetch_reply(ModelState, Call("PUT", path, body=request, key="admin", held=LONG_SECONDS))
 
     @action
     def ticket(self) -> Steps[str]:

@@ -53,9 +53,6 @@ from everwas.models.sessions import (
     SyncInput,
 )
 
-# Chats: their log, their prompts, and their compaction.
-
-
 Messages = Iterable[BaseModel | Mapping[str, object]]
 Instructions = str | Sequence[Mapping[str, object]] | None
 _Reply = TypeVar("_Reply", bound=ReplyWithEvents)
@@ -91,7 +88,7 @@ class Sessions:
             blobs=True,
         )
         call = Call("POST", path(session, "messages"), body=batch, idempotency_key=idempotency_key)
-        return self._told(MessagesReply, call)
+        return self._fetch_with_events(MessagesReply, call)
 
     @action
     def sync(
@@ -106,7 +103,7 @@ class Sessions:
     ) -> Steps[MessagesReply]:
         """Append those of the messages that are new. An edited or regenerated turn starts a branch."""
         batch = body(SyncInput, messages=messages, scope=scope, format=format, system=system, sends=sends, blobs=True)
-        return self._told(MessagesReply, Call("POST", path(session, "sync"), body=batch))
+        return self._fetch_with_events(MessagesReply, Call("POST", path(session, "sync"), body=batch))
 
     @action
     def prompt(
@@ -125,11 +122,11 @@ class Sessions:
     ) -> Steps[Prompt]:
         """The history, compacted if need be. Any `messages` are synced first."""
         chat = {"messages": messages, "scope": scope, "format": format, "system": system, "sends": sends}
-        wanted = body(
+        request = body(
             PromptInput, **chat, compact=compact, recall=recall, recall_tokens=recall_tokens, **options, blobs=True
         )
-        call = Call("POST", path(session, "prompt"), body=wanted, held=MODEL_SECONDS)
-        prompt = yield from self._told(Prompt, call)
+        call = Call("POST", path(session, "prompt"), body=request, held=MODEL_SECONDS)
+        prompt = yield from self._fetch_with_events(Prompt, call)
         if prompt.format == "bedrock":
             prompt.messages = _with_bytes(prompt.messages)
         return prompt
@@ -146,11 +143,11 @@ class Sessions:
         **options: Unpack[CompactionOptions],
     ) -> Steps[CompactReply]:
         """Summarise the older turns in a checkpoint: now, or only if the prompt is over the threshold."""
-        wanted = body(
+        request = body(
             CompactInput, scope=scope, if_needed=if_needed, recall=recall, recall_tokens=recall_tokens, **options
         )
-        call = Call("POST", path(session, "compact"), body=wanted, held=MODEL_SECONDS)
-        return self._told(CompactReply, call)
+        call = Call("POST", path(session, "compact"), body=request, held=MODEL_SECONDS)
+        return self._fetch_with_events(CompactReply, call)
 
     @listing
     def messages(
@@ -184,14 +181,95 @@ class Sessions:
     @action
     def clear(self, session: str, *, scope: str | None = None) -> Steps[None]:
         """Empty a session. Its messages can still be read with `known_at`."""
-        yield from self._told(ReplyWithEvents, Call("DELETE", path(session, "messages"), {"scope": scope}))
+        yield from self._fetch_with_events(ReplyWithEvents, Call("DELETE", path(session, "messages"), {"scope": scope}))
 
-    def _told(self, model: type[_Reply], call: Call) -> Steps[_Reply]:
+    def _fetch_with_events(self, model: type[_Reply], call: Call) -> Steps[_Reply]:
         reply = yield from fetch_reply(model, call)
         for event in reply.events:
             if self._on_event:
                 self._on_event(event)
         return reply
+
+    @action
+    def start_context(
+        self, scope: str | Sequence[str] | None = None, *, max_tokens: int = 2000, sessions: int = 5
+    ) -> Steps[StartContext]:
+        """What a new session should know: recent sessions, confirmed knowledge and open items."""
+        request = body(StartInput, scope=scope, max_tokens=max_tokens, sessions=sessions)
+        return fetch_reply(StartContext, Call("POST", "/v1/context", body=request))
+
+    @action
+    def end_session(
+        self,
+        session: str,
+        *,
+        scope: str | None = None,
+        summary: str | None = None,
+        handoff: Mapping[str, object] | None = None,
+        wait: bool = True,
+    ) -> Steps[Distilled]:
+        """Distil what is new in a session into its summary, its handoff and durable memories."""
+        request = body(EndInput, scope=scope, summary=summary, handoff=handoff, wait=wait)
+        return fetch_reply(Distilled, Call("POST", path(session, "end"), body=request, held=MODEL_SECONDS))
+
+    @action
+    def create_handoff(
+        self,
+        what: str,
+        *,
+        scope: str | None = None,
+        session: str | None = None,
+        next: Iterable[str] = (),
+        artifacts: Iterable[str] = (),
+        blockers: Iterable[str] = (),
+    ) -> Steps[Handoff]:
+        """Say where a session's work stands. Its next steps and blockers become open items."""
+        lists = {"next": as_list(next), "artifacts": as_list(artifacts), "blockers": as_list(blockers)}
+        request = body(HandoffInput, what=what, scope=scope, session=session, **lists)
+        return fetch_reply(Handoff, Call("POST", "/v1/handoffs", body=request))
+
+    @action
+    def latest_handoff(self, scope: str | None = None, *, session: str | None = None) -> Steps[Handoff | None]:
+        """The newest handoff, or that of one session. None if there is none."""
+        page = yield from fetch_reply(
+            HandoffPage, Call("GET", "/v1/handoffs", {"scope": scope, "session": session, "limit": 1})
+        )
+        return page.handoffs[0] if page.handoffs else None
+
+    @listing
+    def handoffs(self, scope: str | None = None) -> Pages[Handoff]:
+        """Each session's handoff, newest first."""
+        return Pages(Call("GET", "/v1/handoffs", {"scope": scope}), HandoffPage, lambda page: page.handoffs)
+
+    @action
+    def clean_up_handoffs(self, scope: str | None = None, *, keep: int = 5) -> Steps[CleanedUp]:
+        """Remove all but a scope's newest handoffs. Their open items stay."""
+        request = body(CleanUpInput, scope=scope, keep=keep)
+        return fetch_reply(CleanedUp, Call("POST", "/v1/handoffs/cleanup", body=request))
+
+    @action
+    def push_note(self, text: str, *, scope: str | None = None, importance: float = 0.5) -> Steps[WorkingMemory]:
+        """Add to working memory. When it is full, the least important note goes, then the oldest."""
+        request = body(NoteInput, text=text, scope=scope, importance=importance)
+        return fetch_reply(WorkingMemory, Call("POST", "/v1/working-memory", body=request))
+
+    @action
+    def working_memory(self, scope: str | None = None, *, min_importance: float = 0) -> Steps[WorkingMemory]:
+        """A scope's notes, the most important first."""
+        return fetch_reply(
+            WorkingMemory, Call("GET", "/v1/working-memory", {"scope": scope, "min_importance": min_importance})
+        )
+
+    @action
+    def flush_working_memory(self, scope: str | None = None) -> Steps[WorkingMemory]:
+        """Empty it. The reply's `evicted` has what was there."""
+        return fetch_reply(WorkingMemory, Call("DELETE", "/v1/working-memory", {"scope": scope}))
+
+    @action
+    def load_handoff(self, scope: str | None = None, *, session: str | None = None) -> Steps[WorkingMemory]:
+        """Push the newest handoff, or that of one session, into working memory."""
+        call = Call("POST", "/v1/working-memory/load", {"scope": scope, "session": session})
+        return fetch_reply(WorkingMemory, call)
 
 
 def path(session: str, part: str) -> str:
@@ -215,89 +293,3 @@ def _with_bytes(value: Any, place: tuple[str, str] = ("", "")) -> Any:
         except ValueError:
             return value
     return value
-
-
-# Starting and ending sessions, handoffs, and working memory.
-
-
-class Continuity:
-    @action
-    def start_context(
-        self, scope: str | Sequence[str] | None = None, *, max_tokens: int = 2000, sessions: int = 5
-    ) -> Steps[StartContext]:
-        """What a new session should know: recent sessions, confirmed knowledge and open items."""
-        wanted = body(StartInput, scope=scope, max_tokens=max_tokens, sessions=sessions)
-        return fetch_reply(StartContext, Call("POST", "/v1/context", body=wanted))
-
-    @action
-    def end_session(
-        self,
-        session: str,
-        *,
-        scope: str | None = None,
-        summary: str | None = None,
-        handoff: Mapping[str, object] | None = None,
-        wait: bool = True,
-    ) -> Steps[Distilled]:
-        """Distil what is new in a session into its summary, its handoff and durable memories."""
-        wanted = body(EndInput, scope=scope, summary=summary, handoff=handoff, wait=wait)
-        return fetch_reply(Distilled, Call("POST", path(session, "end"), body=wanted, held=MODEL_SECONDS))
-
-    @action
-    def create_handoff(
-        self,
-        what: str,
-        *,
-        scope: str | None = None,
-        session: str | None = None,
-        next: Iterable[str] = (),
-        artifacts: Iterable[str] = (),
-        blockers: Iterable[str] = (),
-    ) -> Steps[Handoff]:
-        """Say where a session's work stands. Its next steps and blockers become open items."""
-        lists = {"next": as_list(next), "artifacts": as_list(artifacts), "blockers": as_list(blockers)}
-        wanted = body(HandoffInput, what=what, scope=scope, session=session, **lists)
-        return fetch_reply(Handoff, Call("POST", "/v1/handoffs", body=wanted))
-
-    @action
-    def latest_handoff(self, scope: str | None = None, *, session: str | None = None) -> Steps[Handoff | None]:
-        """The newest handoff, or that of one session. None if there is none."""
-        page = yield from fetch_reply(
-            HandoffPage, Call("GET", "/v1/handoffs", {"scope": scope, "session": session, "limit": 1})
-        )
-        return page.handoffs[0] if page.handoffs else None
-
-    @listing
-    def handoffs(self, scope: str | None = None) -> Pages[Handoff]:
-        """Each session's handoff, newest first."""
-        return Pages(Call("GET", "/v1/handoffs", {"scope": scope}), HandoffPage, lambda page: page.handoffs)
-
-    @action
-    def clean_up_handoffs(self, scope: str | None = None, *, keep: int = 5) -> Steps[CleanedUp]:
-        """Remove all but a scope's newest handoffs. Their open items stay."""
-        wanted = body(CleanUpInput, scope=scope, keep=keep)
-        return fetch_reply(CleanedUp, Call("POST", "/v1/handoffs/cleanup", body=wanted))
-
-    @action
-    def push_note(self, text: str, *, scope: str | None = None, importance: float = 0.5) -> Steps[WorkingMemory]:
-        """Add to working memory. When it is full, the least important note goes, then the oldest."""
-        wanted = body(NoteInput, text=text, scope=scope, importance=importance)
-        return fetch_reply(WorkingMemory, Call("POST", "/v1/working-memory", body=wanted))
-
-    @action
-    def working_memory(self, scope: str | None = None, *, min_importance: float = 0) -> Steps[WorkingMemory]:
-        """A scope's notes, the most important first."""
-        return fetch_reply(
-            WorkingMemory, Call("GET", "/v1/working-memory", {"scope": scope, "min_importance": min_importance})
-        )
-
-    @action
-    def flush_working_memory(self, scope: str | None = None) -> Steps[WorkingMemory]:
-        """Empty it. The reply's `evicted` has what was there."""
-        return fetch_reply(WorkingMemory, Call("DELETE", "/v1/working-memory", {"scope": scope}))
-
-    @action
-    def load_handoff(self, scope: str | None = None, *, session: str | None = None) -> Steps[WorkingMemory]:
-        """Push the newest handoff, or that of one session, into working memory."""
-        call = Call("POST", "/v1/working-memory/load", {"scope": scope, "session": session})
-        return fetch_reply(WorkingMemory, call)

@@ -11,153 +11,20 @@ from everwas.client.calls import body
 from everwas.client.clients import AsyncClient, Client
 from everwas.errors import InvalidInput
 from everwas.middleware.exchange import (
-    BodyReader,
     CompactAfter,
-    EventReader,
     Exchange,
     Options,
-    Reader,
-    Reply,
     Resolver,
-    of_completion,
     without_thinking,
 )
+from everwas.middleware.replies import BodyReader, EventReader, Reader, Reply, read_completion
 from everwas.models.sessions import CompactionOptions, PromptInput, Sends, SessionEvent
-
-# Stand-ins for an OpenAI client's `post`, which every way of asking for a chat completion ends in.
-
-
-Post = Callable[..., Any]
-
-
-def blocking(send: Post, memory: Client, options: Options) -> Post:
-    def post(path: str, **call: Any) -> Any:
-        exchange = _begin(options, path, call)
-        if exchange:
-            with options.reporting():
-                messages = call["body"]["messages"]
-                call["body"] = call["body"] | {"messages": without_thinking(messages)}
-                call["body"]["messages"] = memory._run(exchange.before(messages))
-        result = send(path, **call)
-        if exchange:
-            with options.reporting():
-                if response := _unread(result):
-                    _listen(response, _reader(call), memory, exchange)
-                elif reply := _whole(result, call):
-                    memory._run(exchange.after(reply))
-        return result
-
-    return post
-
-
-def awaiting(send: Post, memory: AsyncClient, options: Options) -> Post:
-    async def post(path: str, **call: Any) -> Any:
-        exchange = _begin(options, path, call)
-        if exchange:
-            with options.reporting():
-                messages = call["body"]["messages"]
-                call["body"] = call["body"] | {"messages": without_thinking(messages)}
-                call["body"]["messages"] = await memory._run(exchange.before(messages))
-        result = await send(path, **call)
-        if exchange:
-            with options.reporting():
-                if response := _unread(result):
-                    _listen_async(response, _reader(call), memory, exchange)
-                elif reply := _whole(result, call):
-                    await memory._run(exchange.after(reply))
-        return result
-
-    return post
-
-
-def _begin(options: Options, path: str, call: dict[str, Any]) -> Exchange | None:
-    """Take the `everwas` option out of the call, whatever its route, and find the call's session."""
-    extra = dict(call.get("options", {}).get("extra_json") or {})
-    given = extra.pop("everwas", ...)
-    if given is not ...:
-        call["options"] = call["options"] | {"extra_json": extra}
-    with options.reporting():
-        if path != "/chat/completions":
-            if given is not ...:
-                raise InvalidInput(f"Only chat completions are kept in a session, and this call is to {path}.")
-            return None
-        exchange = options.exchange(call["body"] | extra, {} if given in (..., None) else given)
-        if exchange and "messages" in extra:
-            raise InvalidInput("`messages` in `extra_body` would replace the prompt. Pass them as `messages`.")
-        if exchange and not isinstance(call["body"]["messages"], list):
-            call["body"] = call["body"] | {"messages": list(call["body"]["messages"])}
-        return exchange
-    return None
-
-
-def _response(result: Any) -> Any:
-    """The HTTP response beneath a raw response or a stream."""
-    return result.http_response if hasattr(result, "http_response") else result.response
-
-
-def _unread(result: Any) -> Any:
-    return None if isinstance(result, BaseModel) or _response(result).is_closed else _response(result)
-
-
-def _reader(call: dict[str, Any]) -> Reader:
-    return EventReader() if call.get("stream") else BodyReader()
-
-
-def _whole(result: Any, call: dict[str, Any]) -> Reply | None:
-    if isinstance(result, BaseModel):
-        return of_completion(result.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False))
-    reader = _reader(call)
-    pieces = [*_response(result).content.splitlines(keepends=True), b""]
-    return next(filter(None, map(reader.feed, pieces)), None)
-
-
-def _listen(response: Any, reader: Reader, memory: Client, exchange: Exchange) -> None:
-    """Read along with the caller, who keeps the library's own stream.
-
-    Every way of reading a response goes through `iter_bytes`. It is passed on a line at a time, so that
-    text which arrived together with the end of the reply does not wait for Everwas.
-    """
-    source = response.iter_bytes
-
-    def hear(piece: bytes) -> None:
-        with exchange.options.reporting():
-            if reply := reader.feed(piece):
-                memory._run(exchange.after(reply))
-
-    def iter_bytes(chunk_size: int | None = None) -> Iterator[bytes]:
-        for block in source(chunk_size):
-            for piece in block.splitlines(keepends=True):
-                hear(piece)
-                yield piece
-        hear(b"")
-
-    response.iter_bytes = iter_bytes
-
-
-def _listen_async(response: Any, reader: Reader, memory: AsyncClient, exchange: Exchange) -> None:
-    source = response.aiter_bytes
-
-    async def hear(piece: bytes) -> None:
-        with exchange.options.reporting():
-            if reply := reader.feed(piece):
-                await memory._run(exchange.after(reply))
-
-    async def aiter_bytes(chunk_size: int | None = None) -> AsyncIterator[bytes]:
-        async with aclosing(source(chunk_size)) as blocks:
-            async for block in blocks:
-                for piece in block.splitlines(keepends=True):
-                    await hear(piece)
-                    yield piece
-        await hear(b"")
-
-    response.aiter_bytes = aiter_bytes
-
-
-# `wrap_openai`.
-
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI, OpenAI
+
+Post = Callable[..., Any]
+
 
 _OpenAI = TypeVar("_OpenAI", bound="OpenAI | AsyncOpenAI")
 
@@ -187,13 +54,138 @@ def wrap_openai(
     """
     budget = {"recall": recall, "recall_tokens": recall_tokens, **limits}
     options = Options(session, scope, sends, compact_before, compact_after, budget, on_event, on_error)
-    _check(client, options, timeout)
+    _check_arguments(client, options, timeout)
     kind = AsyncClient if inspect.iscoroutinefunction(type(client).post) else Client
     # The class's own `copy`, so that wrapping a wrapped client replaces its options and logs nothing twice.
     return cast(_OpenAI, _attach(cast(Any, type(client)).copy(client), kind(url, key, timeout=timeout), options))
 
 
-def _check(client: object, options: Options, timeout: float) -> None:
+def _sync_post(send: Post, memory: Client, options: Options) -> Post:
+    """Return a stand-in for a client's `post`, which every way of asking for a chat completion ends in."""
+
+    def post(path: str, **call: Any) -> Any:
+        exchange = _begin(options, path, call)
+        if exchange:
+            with options.reporting():
+                messages = call["body"]["messages"]
+                call["body"] = call["body"] | {"messages": without_thinking(messages)}
+                call["body"]["messages"] = memory._run(exchange.before(messages))
+        result = send(path, **call)
+        if exchange:
+            with options.reporting():
+                if response := _unread_response(result):
+                    _listen(response, _reader(call), memory, exchange)
+                elif reply := _complete_reply(result, call):
+                    memory._run(exchange.after(reply))
+        return result
+
+    return post
+
+
+def _async_post(send: Post, memory: AsyncClient, options: Options) -> Post:
+    async def post(path: str, **call: Any) -> Any:
+        exchange = _begin(options, path, call)
+        if exchange:
+            with options.reporting():
+                messages = call["body"]["messages"]
+                call["body"] = call["body"] | {"messages": without_thinking(messages)}
+                call["body"]["messages"] = await memory._run(exchange.before(messages))
+        result = await send(path, **call)
+        if exchange:
+            with options.reporting():
+                if response := _unread_response(result):
+                    _listen_async(response, _reader(call), memory, exchange)
+                elif reply := _complete_reply(result, call):
+                    await memory._run(exchange.after(reply))
+        return result
+
+    return post
+
+
+def _begin(options: Options, path: str, call: dict[str, Any]) -> Exchange | None:
+    """Take the `everwas` option out of the call, whatever its route, and find the call's session."""
+    extra = dict(call.get("options", {}).get("extra_json") or {})
+    override = extra.pop("everwas", ...)
+    if override is not ...:
+        call["options"] = call["options"] | {"extra_json": extra}
+    with options.reporting():
+        if path != "/chat/completions":
+            if override is not ...:
+                raise InvalidInput(f"Only chat completions are kept in a session, and this call is to {path}.")
+            return None
+        exchange = options.exchange(call["body"] | extra, {} if override in (..., None) else override)
+        if exchange and "messages" in extra:
+            raise InvalidInput("`messages` in `extra_body` would replace the prompt. Pass them as `messages`.")
+        if exchange and not isinstance(call["body"]["messages"], list):
+            call["body"] = call["body"] | {"messages": list(call["body"]["messages"])}
+        return exchange
+    return None
+
+
+def _response(result: Any) -> Any:
+    """The HTTP response beneath a raw response or a stream."""
+    return result.http_response if hasattr(result, "http_response") else result.response
+
+
+def _unread_response(result: Any) -> Any:
+    return None if isinstance(result, BaseModel) or _response(result).is_closed else _response(result)
+
+
+def _reader(call: dict[str, Any]) -> Reader:
+    return EventReader() if call.get("stream") else BodyReader()
+
+
+def _complete_reply(result: Any, call: dict[str, Any]) -> Reply | None:
+    if isinstance(result, BaseModel):
+        return read_completion(result.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False))
+    reader = _reader(call)
+    pieces = [*_response(result).content.splitlines(keepends=True), b""]
+    return next(filter(None, map(reader.feed, pieces)), None)
+
+
+def _listen(response: Any, reader: Reader, memory: Client, exchange: Exchange) -> None:
+    """Read along with the caller, who keeps the library's own stream.
+
+    Every way of reading a response goes through `iter_bytes`. It is passed on a line at a time, so that
+    text which arrived together with the end of the reply does not wait for Everwas.
+    """
+    source = response.iter_bytes
+
+    def feed(piece: bytes) -> None:
+        with exchange.options.reporting():
+            if reply := reader.feed(piece):
+                memory._run(exchange.after(reply))
+
+    def iter_bytes(chunk_size: int | None = None) -> Iterator[bytes]:
+        for block in source(chunk_size):
+            for piece in block.splitlines(keepends=True):
+                feed(piece)
+                yield piece
+        feed(b"")
+
+    response.iter_bytes = iter_bytes
+
+
+def _listen_async(response: Any, reader: Reader, memory: AsyncClient, exchange: Exchange) -> None:
+    source = response.aiter_bytes
+
+    async def feed(piece: bytes) -> None:
+        with exchange.options.reporting():
+            if reply := reader.feed(piece):
+                await memory._run(exchange.after(reply))
+
+    async def aiter_bytes(chunk_size: int | None = None) -> AsyncIterator[bytes]:
+        async with aclosing(source(chunk_size)) as blocks:
+            async for block in blocks:
+                for piece in block.splitlines(keepends=True):
+                    await feed(piece)
+                    yield piece
+        await feed(b"")
+
+    response.aiter_bytes = aiter_bytes
+
+
+def _check_arguments(client: object, options: Options, timeout: float) -> None:
     # Early releases bind `post` to their resources at once, so that replacing it would do nothing.
     if not all(hasattr(type(client), name) for name in ("chat", "copy", "post")):
         raise InvalidInput(
@@ -220,7 +212,7 @@ def _attach(client: Any, memory: Client | AsyncClient, options: Options) -> Any:
             memory.close()
             close()
 
-        client.post = blocking(client.post, memory, options)
+        client.post = _sync_post(client.post, memory, options)
         client.close = close_both
     else:
 
@@ -228,6 +220,6 @@ def _attach(client: Any, memory: Client | AsyncClient, options: Options) -> Any:
             await memory.close()
             await close()
 
-        client.post = awaiting(client.post, memory, options)
+        client.post = _async_post(client.post, memory, options)
         client.close = close_both_async
     return client

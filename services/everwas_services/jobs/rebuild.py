@@ -15,11 +15,11 @@ from functools import partial
 from everwas.errors import EverwasError, Unavailable
 from everwas.models.maintenance import IndexState
 from everwas.selection import EVER, Selection
+from everwas.user_files import write_private_text
 from everwas.vector_index import VectorIndex
 from everwas_graph import jobs
 from everwas_graph.handles import Writer
 from everwas_graph.system import IndexPlan, System
-from everwas_services.local.folder import write_private
 from everwas_services.models.embeddings import EmbeddingSpace, EmbeddingSpaces, same_model
 from everwas_services.models.plugins import make_embedder
 from everwas_services.settings import Settings
@@ -67,7 +67,7 @@ class PreviousEmbedder:
         """Stop it, and save the current settings as those that the index is built for."""
         self.close()
         with suppress(OSError):
-            write_private(
+            write_private_text(
                 self.settings.data / _EMBEDDER_FILE, self.settings.model_dump_json(include=_EMBEDDER_SETTINGS)
             )
 

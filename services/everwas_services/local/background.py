@@ -1,12 +1,10 @@
 """Installs, starts and removes the background service, under systemd or launchd."""
 
-import errno
 import os
 import plistlib
 import re
 import shlex
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -19,12 +17,9 @@ from xml.parsers.expat import ExpatError
 from everwas.errors import InvalidInput, NotFound, Unavailable
 from everwas.user_files import config_folder
 from everwas_services.local import launch as local_launch
-from everwas_services.local.folder import locked
+from everwas_services.local.folder import listen, locked
 from everwas_services.local.launch import Launch, absolute, folder, locations, own_program
 from everwas_services.settings import Settings
-
-# The texts that tell a service manager how to run Everwas.
-
 
 STOP_SECONDS = 90
 _RESTART_SECONDS = 10
@@ -37,11 +32,16 @@ _PROVIDERS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "bed
 _MODEL_FOLDERS = ("embedder_model", "reranker_model", "judge_base_model")
 
 
+_QUERY_SECONDS = 3
+_EXECUTE_SECONDS = STOP_SECONDS + 15
+_WITHOUT_A_MANAGER = "Run `everwas serve` under a supervisor of your own, or use Docker Compose."
+
+
 def service_environment(settings: Settings) -> dict[str, str]:
     """What `everwas serve` would read in this shell, with absolute paths. Other programs' secrets stay behind."""
     providers = {settings.llm, settings.embedder, settings.categoriser} & _PROVIDERS.keys()
-    wanted = re.compile("|".join([_INHERITED.pattern, *(_PROVIDERS[name] for name in providers)]))
-    found = {name: value for name, value in os.environ.items() if value and wanted.fullmatch(name)}
+    inherited = re.compile("|".join([_INHERITED.pattern, *(_PROVIDERS[name] for name in providers)]))
+    found = {name: value for name, value in os.environ.items() if value and inherited.fullmatch(name)}
     for field, value in settings:
         name = f"EVERWAS_{field.upper()}"
         if isinstance(value, Path) or (field in _MODEL_FOLDERS and value and Path(value).exists()):
@@ -58,6 +58,7 @@ def service_environment(settings: Settings) -> dict[str, str]:
 
 
 def systemd_unit(program: str, environment_file: Path) -> str:
+    """Return the text of the systemd unit."""
     # This setting takes no quotes, and is a glob.
     pattern = re.sub(r"[\\*?\[]", r"\\\g<0>", _one_line(str(environment_file))).replace("%", "%%")
     return f"""\
@@ -88,11 +89,13 @@ def systemd_program(unit: str) -> str | None:
 
 
 def systemd_environment(environment: dict[str, str]) -> str:
+    """Return the text of the unit's file of variables."""
     escaped = {name: re.sub(r'[\\"$`]', r"\\\g<0>", value) for name, value in environment.items()}
     return "".join(f'{name}="{value}"\n' for name, value in escaped.items())
 
 
 def launchd_agent(label: str, launch: Launch, log: Path) -> str:
+    """Return the text of the launchd agent."""
     agent = {
         "Label": label,
         "ProgramArguments": [launch.program, "serve"],
@@ -113,34 +116,17 @@ def launchd_agent(label: str, launch: Launch, log: Path) -> str:
 
 
 def launchd_program(agent: str) -> str | None:
+    """The program in an agent that `launchd_agent` wrote."""
     try:
         return str(plistlib.loads(agent.encode())["ProgramArguments"][0])
     except (ValueError, LookupError, TypeError, ExpatError):
         return None
 
 
-def _command(program: str) -> str:
-    quoted = '"' + re.sub(r'[\\"]', r"\\\g<0>", program).replace("%", "%%").replace("$", "$$") + '"'
-    # systemd refuses quotes and backslashes in a program's path, and unescapes `$$` only in arguments.
-    return f"/bin/sh -c 'exec \"$$0\" serve' {quoted}" if re.search(r"""[\\"'$]""", program) else f"{quoted} serve"
-
-
-def _one_line(path: str) -> str:
-    if not path.isprintable():
-        raise InvalidInput(f"systemd cannot take the path {path!r}. Use one without control characters.")
-    return path
-
-
-# systemd and launchd, as far as one user's service needs them.
-
-
-_ASK_SECONDS = 3
-_ACT_SECONDS = STOP_SECONDS + 15
-_WITHOUT = "Run `everwas serve` under a supervisor of your own, or use Docker Compose."
-
-
 @dataclass(frozen=True)
 class State:
+    """What a service manager says of the service."""
+
     state: Literal["running", "stopped", "failed"]
     enabled: bool
     """Whether it starts by itself."""
@@ -148,6 +134,8 @@ class State:
 
 
 class Systemd:
+    """The service as a systemd user unit."""
+
     name = "systemd"
     unit = "everwas.service"
     logs = "journalctl --user -u everwas"
@@ -157,10 +145,14 @@ class Systemd:
         self.secrets = config_folder() / "service.env"
 
     def state(self) -> State:
-        shown = _ask("systemctl", "--user", "show", self.unit, "--property=ActiveState,SubState,UnitFileState,MainPID")
-        if shown.returncode:
-            raise Unavailable(f"This user has no systemd session ({_complaint(shown)}). Log in directly. {_WITHOUT}")
-        found = dict(line.split("=", 1) for line in shown.stdout.splitlines() if "=" in line)
+        result = _query(
+            "systemctl", "--user", "show", self.unit, "--property=ActiveState,SubState,UnitFileState,MainPID"
+        )
+        if result.returncode:
+            raise Unavailable(
+                f"This user has no systemd session ({_error_text(result)}). Log in directly. {_WITHOUT_A_MANAGER}"
+            )
+        found = dict(line.split("=", 1) for line in result.stdout.splitlines() if "=" in line)
         enabled = found.get("UnitFileState") == "enabled"
         pid = int(found.get("MainPID") or 0)
         if found.get("ActiveState") == "failed" or found.get("SubState", "").startswith("auto-restart"):
@@ -174,32 +166,34 @@ class Systemd:
         unit = systemd_unit(launch.program, self.secrets)
         local_launch.write(self.secrets, systemd_environment(launch.environment), keep_mode=False)
         local_launch.write(self.file, unit, mode=0o644)
-        _act("systemctl", "--user", "daemon-reload")
+        _execute("systemctl", "--user", "daemon-reload")
         # By its path, since the manager may not have this shell's XDG_CONFIG_HOME.
-        _act("systemctl", "--user", "enable", str(self.file))
+        _execute("systemctl", "--user", "enable", str(self.file))
 
     def start(self) -> None:
         # Clears the count of failures, which would refuse the start. It fails for a unit that is not loaded.
-        _ask("systemctl", "--user", "reset-failed", self.unit)
-        _act("systemctl", "--user", "start", self.unit)
+        _query("systemctl", "--user", "reset-failed", self.unit)
+        _execute("systemctl", "--user", "start", self.unit)
 
     def stop(self) -> None:
-        _act("systemctl", "--user", "stop", self.unit)
+        _execute("systemctl", "--user", "stop", self.unit)
 
     def uninstall(self) -> None:
-        _act("systemctl", "--user", "disable", self.unit)
+        _execute("systemctl", "--user", "disable", self.unit)
         local_launch.remove(self.file)
         local_launch.remove(self.secrets)
-        _act("systemctl", "--user", "daemon-reload")
+        _execute("systemctl", "--user", "daemon-reload")
 
     def advice(self) -> str | None:
         with suppress(Unavailable):
-            if "Linger=yes" in _ask("loginctl", "show-user", str(os.getuid()), "--property=Linger").stdout:
+            if "Linger=yes" in _query("loginctl", "show-user", str(os.getuid()), "--property=Linger").stdout:
                 return None
         return "It runs only while you are logged in. To run it from boot: loginctl enable-linger"
 
 
 class Launchd:
+    """The service as a launchd agent."""
+
     name = "launchd"
     label = "everwas.serve"
 
@@ -211,12 +205,12 @@ class Launchd:
         self._service = f"{self._domain}/{self.label}"
 
     def state(self) -> State:
-        shown = _ask("launchctl", "print", self._service)
-        if shown.returncode and _ask("launchctl", "print", self._domain).returncode:
-            raise Unavailable(f"This user has no launchd session. Log in at the Mac's screen. {_WITHOUT}")
-        if pid := re.search(r"^\s*pid = (\d+)", shown.stdout, re.MULTILINE):
+        result = _query("launchctl", "print", self._service)
+        if result.returncode and _query("launchctl", "print", self._domain).returncode:
+            raise Unavailable(f"This user has no launchd session. Log in at the Mac's screen. {_WITHOUT_A_MANAGER}")
+        if pid := re.search(r"^\s*pid = (\d+)", result.stdout, re.MULTILINE):
             return State("running", True, int(pid[1]))
-        failed = re.search(r"last exit code = [1-9]|last terminating signal", shown.stdout)
+        failed = re.search(r"last exit code = [1-9]|last terminating signal", result.stdout)
         return State("failed" if failed else "stopped", self.file.exists())
 
     def program(self) -> str | None:
@@ -226,22 +220,22 @@ class Launchd:
         local_launch.write(self.file, launchd_agent(self.label, launch, self._log), keep_mode=False)
         with local_launch.explained(self._log.parent, "made"):
             self._log.parent.mkdir(parents=True, exist_ok=True)
-        _act("launchctl", "enable", self._service)
+        _execute("launchctl", "enable", self._service)
 
     def start(self) -> None:
         # launchd reads the file only when it loads the agent.
         self.stop()
-        _act("launchctl", "bootstrap", self._domain, str(self.file))
+        _execute("launchctl", "bootstrap", self._domain, str(self.file))
 
     def stop(self) -> None:
         """Unloading returns before the process has ended."""
         if not self._loaded():
             return
-        asked = _run(("launchctl", "bootout", self._service), _ACT_SECONDS)
-        deadline = time.monotonic() + _ACT_SECONDS
+        result = _run(("launchctl", "bootout", self._service), _EXECUTE_SECONDS)
+        deadline = time.monotonic() + _EXECUTE_SECONDS
         while self._loaded():
             if time.monotonic() > deadline:
-                raise Unavailable(f"launchd did not stop Everwas ({_complaint(asked)}). See: {self.logs}")
+                raise Unavailable(f"launchd did not stop Everwas ({_error_text(result)}). See: {self.logs}")
             time.sleep(0.2)
 
     def uninstall(self) -> None:
@@ -251,7 +245,7 @@ class Launchd:
         return None
 
     def _loaded(self) -> bool:
-        return _ask("launchctl", "print", self._service).returncode == 0
+        return _query("launchctl", "print", self._service).returncode == 0
 
 
 Manager = Systemd | Launchd
@@ -259,31 +253,6 @@ Manager = Systemd | Launchd
 
 def this_manager() -> Manager:
     return Launchd() if sys.platform == "darwin" else Systemd()
-
-
-def _ask(*command: str) -> subprocess.CompletedProcess[str]:
-    return _run(command, _ASK_SECONDS)
-
-
-def _act(*command: str) -> None:
-    if (result := _run(command, _ACT_SECONDS)).returncode:
-        raise Unavailable(f"`{shlex.join(command)}` failed: {_complaint(result)}")
-
-
-def _run(command: tuple[str, ...], seconds: float) -> subprocess.CompletedProcess[str]:
-    if not shutil.which(command[0]):
-        raise Unavailable(f"There is no service manager here: `{command[0]}` was not found. {_WITHOUT}")
-    try:
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=seconds)
-    except subprocess.TimeoutExpired:
-        raise Unavailable(f"`{shlex.join(command)}` did not answer within {seconds} s. Try again.") from None
-
-
-def _complaint(result: subprocess.CompletedProcess[str]) -> str:
-    return " ".join((result.stderr or result.stdout).split()).rstrip(".") or f"exit code {result.returncode}"
-
-
-# Installing, starting and removing the background service, with whichever manager there is.
 
 
 def install(manager: Manager, settings: Settings) -> Launch:
@@ -299,30 +268,69 @@ def install(manager: Manager, settings: Settings) -> Launch:
 
 
 def state(manager: Manager) -> State:
+    """Return the service's state, or raise `NotFound` if it is not installed."""
     if not manager.file.exists():
         raise NotFound("The service is not installed. Install it with `everwas service install`.")
     return manager.state()
 
 
 def start(manager: Manager) -> bool:
-    """Return whether it was not yet running."""
-    if idle := state(manager).state != "running":
-        manager.start()
-    return idle
+    """Start the service, and return whether it was not yet running."""
+    if state(manager).state == "running":
+        return False
+    manager.start()
+    return True
 
 
 def stop(manager: Manager) -> None:
+    """Stop the service until it is started again."""
     state(manager)
     manager.stop()
 
 
 def uninstall(manager: Manager) -> None:
+    """Stop the service and remove its files."""
     stop(manager)
     manager.uninstall()
 
 
+def _command(program: str) -> str:
+    quoted = '"' + re.sub(r'[\\"]', r"\\\g<0>", program).replace("%", "%%").replace("$", "$$") + '"'
+    # systemd refuses quotes and backslashes in a program's path, and unescapes `$$` only in arguments.
+    return f"/bin/sh -c 'exec \"$$0\" serve' {quoted}" if re.search(r"""[\\"'$]""", program) else f"{quoted} serve"
+
+
+def _one_line(path: str) -> str:
+    if not path.isprintable():
+        raise InvalidInput(f"systemd cannot take the path {path!r}. Use one without control characters.")
+    return path
+
+
+def _query(*command: str) -> subprocess.CompletedProcess[str]:
+    return _run(command, _QUERY_SECONDS)
+
+
+def _execute(*command: str) -> None:
+    result = _run(command, _EXECUTE_SECONDS)
+    if result.returncode:
+        raise Unavailable(f"`{shlex.join(command)}` failed: {_error_text(result)}")
+
+
+def _run(command: tuple[str, ...], seconds: float) -> subprocess.CompletedProcess[str]:
+    if not shutil.which(command[0]):
+        raise Unavailable(f"There is no service manager here: `{command[0]}` was not found. {_WITHOUT_A_MANAGER}")
+    try:
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=seconds)
+    except subprocess.TimeoutExpired:
+        raise Unavailable(f"`{shlex.join(command)}` did not answer within {seconds} s. Try again.") from None
+
+
+def _error_text(result: subprocess.CompletedProcess[str]) -> str:
+    return " ".join((result.stderr or result.stdout).split()).rstrip(".") or f"exit code {result.returncode}"
+
+
 def _refuse_if_taken(settings: Settings) -> None:
-    """Otherwise the manager would start it over and over, and the cause would be only in the log."""
+    """Raise if the data folder or the port is taken. The manager would only start the service over and over."""
     try:
         with locked(settings.data):
             pass
@@ -330,12 +338,4 @@ def _refuse_if_taken(settings: Settings) -> None:
         raise Unavailable(
             f"Everwas is already running on {settings.data}. Stop that `everwas serve`, then install again."
         ) from None
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    try:
-        socket.create_server((settings.host, settings.port), family=family).close()
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise Unavailable(
-                f"Port {settings.port} is in use: stop what is using it, or choose another with --port."
-            ) from None
-        raise InvalidInput(f"Cannot listen on {settings.host}:{settings.port}: check --host and --port.") from None
+    listen(settings.host, settings.port).close()

@@ -1,6 +1,7 @@
-"""The data folder: its lock, the secrets kept in it, and the note that says it is being served."""
+"""What a running instance holds: its data folder, the secrets in it, its port, and the note that announces it."""
 
-import os
+import errno
+import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from everwas.discovery import Instance, as_json
 from everwas.errors import InvalidInput, Unavailable
+from everwas.user_files import write_private_text
 
 
 @contextmanager
@@ -33,18 +35,18 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def read_or_create(path: Path, make: Callable[[], str]) -> str:
-    """The value in a private file, which is made at the first call."""
+    """Return the value in a private file, which `make` fills at the first call."""
     if not (path.exists() and path.read_text().strip()):
-        write_private(path, make() + "\n")
+        write_private_text(path, make() + "\n")
     return path.read_text().strip()
 
 
 @contextmanager
 def announced(instance: Instance) -> Iterator[None]:
+    """Let this user's other programs find the instance during the block."""
     # With no writable home, as in some containers, clients are simply given EVERWAS_URL.
     with suppress(OSError):
-        instance.announcement.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_private(instance.announcement, as_json(instance))
+        write_private_text(instance.announcement, as_json(instance))
     try:
         yield
     finally:
@@ -52,10 +54,16 @@ def announced(instance: Instance) -> Iterator[None]:
             instance.announcement.unlink()
 
 
-def write_private(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.new")
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+def listen(host: str, port: int) -> socket.socket:
+    """Return a socket that listens for the service's callers, or raise an error that says why there can be none."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise Unavailable(f"Port {port} is in use: stop what is using it, or choose another with --port.") from None
+        cause = (error.strerror or str(error)).split(" (while")[0]
+        raise InvalidInput(f"Cannot listen on {host}:{port} ({cause}): check --host and --port.") from None
+    # Accepted sockets inherit this. Without it every reply on a kept-alive connection is 40 ms late.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,26 +1,35 @@
-"""Finds or fetches Java, and Neo4j's jars through Maven."""
+"""Finds or fetches Java, and Neo4j's jars. They are under the GPL, so they are run apart and never bundled."""
 
-import hashlib
 import os
 import re
 import shutil
 import ssl
-import struct
 import subprocess
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, pkcs12
+
 from everwas.errors import Unavailable
 from everwas_graph.local import Neo4jRuntime
-from everwas_services.local.downloads import FetchFailed, fetch_once
+from everwas_services.local.downloads import FetchFailed, fetch_once, install_conda_package, unpack_conda_package
 
-# A Java that Neo4j can run on.
+_JAVA_VERSIONS = ("17", "21")
 
 
-_SUPPORTED = ("17", "21")
+PASSWORD = "changeit"
+
+
+_MAVEN_GOAL = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+_OLDEST_MAVEN = (3, 6, 3)
+
+
+_POM = Path(__file__).with_name("pom.xml")
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,23 @@ class Java:
 
 class _Unusable(Exception):
     """The message says why, as a predicate."""
+
+
+def neo4j_runtime(cache: Path, *, java: Path | None = None, jars: Path | None = None) -> Neo4jRuntime:
+    """Java and the jars of Neo4j and its Browser: those given, else found, else fetched into `cache`."""
+    cache = cache.absolute()
+    supplied = _find_jars(jars) if jars else None
+    found = find_java(cache, java)
+    if supplied:
+        return Neo4jRuntime(found.executable, supplied)
+    server, browser = (pin.text for pin in ElementTree.parse(_POM).findall("dependencies/*/version"))
+    fetched = fetch_once(
+        cache / f"neo4j-{server}-browser-{browser}",
+        lambda scratch: copy_dependencies(_POM, found, scratch),
+        what=f"Neo4j {server}",
+        offline="set EVERWAS_NEO4J_JARS to the lib folder of Neo4j Community 5.26",
+    )
+    return Neo4jRuntime(found.executable, fetched)
 
 
 def find_java(cache: Path, chosen: Path | None) -> Java:
@@ -49,7 +75,45 @@ def find_java(cache: Path, chosen: Path | None) -> Java:
                 return _inspect(_executable(Path(candidate)))
             except _Unusable:
                 continue
-    return _fetched(prefix)
+    return _fetch_java(prefix)
+
+
+def write_truststore(path: Path) -> None:
+    """Write a Java trust store with the certificate authorities that Python trusts, such as a company proxy's."""
+    certificates = []
+    for number, encoded in enumerate(_authorities()):
+        # Some old public authorities have a serial number of 0, which cryptography warns of and means to refuse.
+        with warnings.catch_warnings(action="ignore"), suppress(ValueError):
+            certificate = x509.load_der_x509_certificate(encoded)
+            certificates.append(pkcs12.PKCS12Certificate(certificate, f"ca-{number}".encode()))
+    path.write_bytes(pkcs12.serialize_java_truststore(certificates, BestAvailableEncryption(PASSWORD.encode())))
+
+
+def copy_dependencies(pom: Path, java: Java, scratch: Path) -> Path:
+    """Return a folder under `scratch` with the POM's run-time jars.
+
+    The machine's Maven is used if it will do, with the mirrors in its settings. Else one is fetched.
+    """
+    shutil.copyfile(pom, scratch / "pom.xml")
+    environment = os.environ | {"JAVA_HOME": str(java.home)}
+    command = [
+        _installed_maven(environment) or _fetch_maven(scratch / "maven"),
+        *("--batch-mode", "--quiet", "--strict-checksums", "--update-snapshots"),
+        f"-Dmaven.repo.local={scratch / 'repository'}",
+        "-DincludeScope=runtime",
+        "-DoutputDirectory=jars",
+        _MAVEN_GOAL,
+    ]
+    # Maven splits its options at spaces, so the trust store is named relative to the scratch folder.
+    options = [*_proxy_options(), os.environ.get("MAVEN_OPTS", "")]
+    failure = _run_maven(command, scratch, environment | {"MAVEN_OPTS": " ".join(options)})
+    if failure and re.search("PKIX|trustAnchors", failure):
+        write_truststore(scratch / "trust.p12")
+        options += ["-Djavax.net.ssl.trustStore=trust.p12", f"-Djavax.net.ssl.trustStorePassword={PASSWORD}"]
+        failure = _run_maven(command, scratch, environment | {"MAVEN_OPTS": " ".join(options)})
+    if failure:
+        raise FetchFailed(_maven_cause(failure))
+    return scratch / "jars"
 
 
 def _executable(path: Path) -> Path:
@@ -74,16 +138,14 @@ def _inspect(executable: Path) -> Java:
     version = properties.get("java.specification.version")
     if result.returncode or not version:
         raise _Unusable("is not a working Java")
-    if version not in _SUPPORTED:
+    if version not in _JAVA_VERSIONS:
         raise _Unusable(f"is Java {version}")
     return Java(executable, Path(properties["java.home"]))
 
 
-def _fetched(prefix: Path) -> Java:
+def _fetch_java(prefix: Path) -> Java:
     def fetch(scratch: Path) -> Path:
-        from everwas_services.local import conda
-
-        return conda.install("openjdk 21.*", scratch, destination=prefix)
+        return install_conda_package("openjdk 21.*", scratch, destination=prefix)
 
     fetch_once(prefix, fetch, what="Java 21", offline="install Java 17 or 21 and set EVERWAS_JAVA to it")
     try:
@@ -93,29 +155,6 @@ def _fetched(prefix: Path) -> Java:
             f"The Java in {prefix} {error}: delete that folder to have it fetched again, "
             "or set EVERWAS_JAVA to Java 17 or 21."
         ) from None
-
-
-# A Java trust store with the certificate authorities that Python trusts.
-#
-# Each Java has its own store, so it knows nothing of the private authority of a company's proxy. `keytool`
-# imports one certificate per run, which takes a minute for a bundle; the JKS layout is short enough to write.
-
-
-PASSWORD = "changeit"
-_MAGIC = 0xFEEDFEED
-_VERSION = 2
-_TRUSTED_CERTIFICATE = 2
-
-
-def write_truststore(path: Path) -> None:
-    certificates = _authorities()
-    body = struct.pack(">III", _MAGIC, _VERSION, len(certificates))
-    for number, certificate in enumerate(certificates):
-        body += struct.pack(">I", _TRUSTED_CERTIFICATE) + _string(f"ca-{number}") + struct.pack(">Q", 0)
-        body += _string("X.509") + struct.pack(">I", len(certificate)) + certificate
-    # The format fixes both the hash and the phrase.
-    seal = hashlib.sha1(PASSWORD.encode("utf-16-be") + b"Mighty Aphrodite" + body, usedforsecurity=False)
-    path.write_bytes(body + seal.digest())
 
 
 def _authorities() -> list[bytes]:
@@ -129,42 +168,7 @@ def _authorities() -> list[bytes]:
     return context.get_ca_certs(binary_form=True)
 
 
-def _string(text: str) -> bytes:
-    return struct.pack(">H", len(text)) + text.encode("ascii")
-
-
-# Resolving a POM's dependencies with Maven: the machine's if it will do, else a fetched one.
-
-
-_GOAL = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
-_OLDEST = (3, 6, 3)
-
-
-def copy_dependencies(pom: Path, java: Java, scratch: Path) -> Path:
-    """Return a folder under `scratch` with the POM's run-time jars. Mirrors in Maven's settings apply."""
-    shutil.copyfile(pom, scratch / "pom.xml")
-    environment = os.environ | {"JAVA_HOME": str(java.home)}
-    command = [
-        _installed(environment) or _fetched_maven(scratch / "maven"),
-        *("--batch-mode", "--quiet", "--strict-checksums", "--update-snapshots"),
-        f"-Dmaven.repo.local={scratch / 'repository'}",
-        "-DincludeScope=runtime",
-        "-DoutputDirectory=jars",
-        _GOAL,
-    ]
-    # Maven splits its options at spaces, so the trust store is named relative to the scratch folder.
-    options = [*_proxy_options(), os.environ.get("MAVEN_OPTS", "")]
-    failure = _run(command, scratch, environment | {"MAVEN_OPTS": " ".join(options)})
-    if failure and re.search("PKIX|trustAnchors", failure):
-        write_truststore(scratch / "trust.jks")
-        options += ["-Djavax.net.ssl.trustStore=trust.jks", f"-Djavax.net.ssl.trustStorePassword={PASSWORD}"]
-        failure = _run(command, scratch, environment | {"MAVEN_OPTS": " ".join(options)})
-    if failure:
-        raise FetchFailed(_cause(failure))
-    return scratch / "jars"
-
-
-def _installed(environment: dict[str, str]) -> str | None:
+def _installed_maven(environment: dict[str, str]) -> str | None:
     if not (maven := shutil.which("mvn")):
         return None
     try:
@@ -172,14 +176,12 @@ def _installed(environment: dict[str, str]) -> str | None:
     except (OSError, subprocess.TimeoutExpired):
         return None
     version = re.search(rb"Apache Maven (\d+)\.(\d+)\.(\d+)", result.stdout)
-    return maven if version and tuple(map(int, version.groups())) >= _OLDEST else None
+    return maven if version and tuple(map(int, version.groups())) >= _OLDEST_MAVEN else None
 
 
-def _fetched_maven(scratch: Path) -> str:
-    from everwas_services.local import conda
-
+def _fetch_maven(scratch: Path) -> str:
     # Maven is jars and a shell script, so one platform's package runs on all.
-    return str(conda.unpack("maven 3.9.*", scratch, platform="linux-64") / "opt/maven/bin/mvn")
+    return str(unpack_conda_package("maven 3.9.*", scratch, platform="linux-64") / "opt/maven/bin/mvn")
 
 
 def _proxy_options() -> list[str]:
@@ -199,14 +201,14 @@ def _proxy_options() -> list[str]:
     ]
 
 
-def _run(command: list[str], folder: Path, environment: dict[str, str]) -> str | None:
+def _run_maven(command: list[str], folder: Path, environment: dict[str, str]) -> str | None:
     """Return Maven's output if it failed."""
     result = subprocess.run(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
     output = (result.stdout + result.stderr).decode(errors="replace").strip()
     return (output or f"exit status {result.returncode}") if result.returncode else None
 
 
-def _cause(output: str) -> str:
+def _maven_cause(output: str) -> str:
     """Maven chains its causes with colons on one long line, the root last."""
     lines = re.sub(r"\x1b\[[\d;]*m", "", output).strip().splitlines() or [output]
     line = next((line for line in lines if "-> [Help" in line and len(line) > 30), lines[0])
@@ -214,30 +216,7 @@ def _cause(output: str) -> str:
     return "Maven: " + ": ".join(root)[-200:]
 
 
-# Neo4j's jars. They are under the GPL, so they are fetched and run apart, never bundled.
-
-
-_POM = Path(__file__).with_name("pom.xml")
-
-
-def neo4j_runtime(cache: Path, *, java: Path | None = None, jars: Path | None = None) -> Neo4jRuntime:
-    """Java and the jars of Neo4j and its Browser: those given, else found, else fetched into `cache`."""
-    cache = cache.absolute()
-    supplied = _supplied(jars) if jars else None
-    found = find_java(cache, java)
-    if supplied:
-        return Neo4jRuntime(found.executable, supplied)
-    server, browser = (pin.text for pin in ElementTree.parse(_POM).findall("dependencies/*/version"))
-    fetched = fetch_once(
-        cache / f"neo4j-{server}-browser-{browser}",
-        lambda scratch: copy_dependencies(_POM, found, scratch),
-        what=f"Neo4j {server}",
-        offline="set EVERWAS_NEO4J_JARS to the lib folder of Neo4j Community 5.26",
-    )
-    return Neo4jRuntime(found.executable, fetched)
-
-
-def _supplied(folder: Path) -> Path:
+def _find_jars(folder: Path) -> Path:
     folder = folder.expanduser().absolute()
     for candidate in (folder, folder / "lib"):
         if any(candidate.glob("neo4j-kernel-5.26.*.jar")):

@@ -1,17 +1,17 @@
-"""How another program starts this Everwas: its absolute path, and the variables that lead it to the service."""
+"""How another program starts this Everwas, and reading and replacing the user's files that tell it so."""
 
 import os
 import shutil
 import stat
 import sys
 import sysconfig
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from everwas.errors import InvalidInput
+from everwas.user_files import atomic_write
 
 PROGRAM = "everwas"
 LOCATIONS = ("EVERWAS_DATA", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "SSL_CERT_FILE")
@@ -20,12 +20,14 @@ LOCATIONS = ("EVERWAS_DATA", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME
 
 @dataclass(frozen=True)
 class Launch:
+    """The absolute path of `everwas`, and the variables that lead it to the service."""
+
     program: str
     environment: dict[str, str]
 
 
 def this_launch(*, remote: bool = False) -> Launch:
-    """EVERWAS_DATA would be preferred to a remote service's saved address."""
+    """Return how to start this Everwas. For a remote service EVERWAS_DATA is left out, as it would be preferred."""
     environment = locations()
     if remote:
         environment.pop("EVERWAS_DATA", None)
@@ -33,7 +35,7 @@ def this_launch(*, remote: bool = False) -> Launch:
 
 
 def own_program() -> str:
-    """Links are not followed: the one that pipx or uv puts on PATH outlives an upgrade."""
+    """Return the path of `everwas`. Links are kept, as the one that pipx or uv puts on PATH outlives an upgrade."""
     for path in (Path(sys.argv[0]), Path(sysconfig.get_path("scripts")) / PROGRAM, Path(shutil.which(PROGRAM) or "")):
         if path.name == PROGRAM and path.is_file():
             return absolute(str(path))
@@ -41,6 +43,7 @@ def own_program() -> str:
 
 
 def locations() -> dict[str, str]:
+    """Return those of `LOCATIONS` that are set, as absolute paths."""
     return {name: absolute(value) for name in LOCATIONS if (value := os.environ.get(name))}
 
 
@@ -53,11 +56,9 @@ def folder(variable: str, default: str) -> Path:
     return Path(absolute(os.environ.get(variable) or str(Path.home() / default)))
 
 
-# Reading and replacing files that belong to the user.
-
-
 @contextmanager
 def explained(path: Path, verb: str) -> Iterator[None]:
+    """Turn an `OSError` into an error that names the file and what could not be done to it."""
     try:
         yield
     except OSError as error:
@@ -78,7 +79,7 @@ def read(path: Path) -> str | None:
 
 
 def require_writable(path: Path) -> None:
-    """Replacing a read-only file would succeed, but its owner does not want it changed."""
+    """Raise for a read-only file. Replacing it would succeed, but its owner does not want it changed."""
     if path.exists() and not (path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK)):
         raise InvalidInput(f"{path} is read-only. Make it writable, or do by hand what --dry-run shows.")
 
@@ -89,19 +90,12 @@ def write(path: Path, text: str, *, mode: int = 0o600, keep_mode: bool = True) -
     with explained(path, "written"):
         target.parent.mkdir(parents=True, exist_ok=True)
         old = target.stat() if keep_mode and target.exists() else None
-        descriptor, draft = tempfile.mkstemp(prefix=f".{target.name}.", dir=target.parent)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(text.encode(errors="surrogateescape"))
-                file.flush()
-                if old:
-                    with suppress(PermissionError):
-                        os.fchown(descriptor, old.st_uid, old.st_gid)
-                os.fchmod(descriptor, stat.S_IMODE(old.st_mode) if old else mode)
-                os.fsync(descriptor)
-            Path(draft).replace(target)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        with atomic_write(target) as file:
+            file.write(text.encode(errors="surrogateescape"))
+            if old:
+                with suppress(PermissionError):
+                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
+            os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode) if old else mode)
 
 
 def remove(path: Path) -> None:
@@ -110,5 +104,5 @@ def remove(path: Path) -> None:
 
 
 def real(path: Path) -> Path:
-    """Unlike `Path.resolve`, this leaves a loop of links to be reported when the file is read."""
+    """Follow symbolic links. Unlike `Path.resolve`, this leaves a loop to be reported when the file is read."""
     return Path(os.path.realpath(path))

@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class ExternalNeo4j:
+    """A server that someone else runs."""
+
     password_file: Path | None = None
 
     def __init__(self, url: str, settings: Settings) -> None:
@@ -32,11 +34,14 @@ class ExternalNeo4j:
         return f"http://{f'[{host}]' if ':' in host else host}:7474/browser/"
 
     def connect(self) -> Database:
+        """Return a connection to it."""
         password = self._settings.neo4j_password.get_secret_value()
         return Database(self.bolt_url, self.user, password, self._settings.neo4j_database)
 
 
 class SupervisedNeo4j:
+    """The instance's own server: started at once, started again if it stops, and stopped with `stack`."""
+
     def __init__(self, settings: Settings, stylesheet_url: str, stack: ExitStack) -> None:
         self._data = settings.data
         home = settings.data / "neo4j"
@@ -65,6 +70,7 @@ class SupervisedNeo4j:
         return f"{self._server.http_url}/browser/"
 
     def connect(self) -> Database:
+        """Wait until it is ready, begin to watch it, and return a connection to it."""
         self._server.wait_ready()
         database = Database(self.bolt_url, self.user, self._server.password)
         database.before_writing = partial(require_disk_space, self._data, LAST_FREE_BYTES)

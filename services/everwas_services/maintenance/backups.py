@@ -20,13 +20,13 @@ from everwas.client.maintenance import written_whole
 from everwas.errors import InvalidInput, NotFound, Unavailable
 from everwas.models.maintenance import Action, SaveInput, UpkeepItem, UpkeepReport
 from everwas.selection import digest
+from everwas.user_files import write_private_text
 from everwas_graph.handles import LONGEST_WRITE, Tenant
 from everwas_graph.maintenance.erasure_log import Erasure
 from everwas_graph.maintenance.exports import Line
 from everwas_graph.maintenance.instance import Owners
 from everwas_graph.scopes import scope_names
 from everwas_services.limits import LAST_FREE_BYTES, require_disk_space
-from everwas_services.local.folder import write_private
 from everwas_services.maintenance import exports
 from everwas_services.maintenance.export_format import decode, encode, rewrite
 from everwas_services.telemetry import loggable, operation
@@ -124,7 +124,7 @@ class Backups:
     def _write_progress(self, scrubbed: dict[str, datetime]) -> None:
         start = _window_start(scrubbed)
         recent = {id: at.isoformat() for id, at in scrubbed.items() if at >= start}
-        write_private(self._progress_file, json.dumps({str(self._folder): recent}))
+        write_private_text(self._progress_file, json.dumps({str(self._folder): recent}))
 
     def _files(self) -> list[tuple[str, Path]]:
         """Return each file with its owner, which for a backup is empty."""
