@@ -116,6 +116,8 @@ RUNS = {
     "Core": field("FORMDROPDOWN", data=CHOICES),
     "[x] Done": field("FORMCHECKBOX", data="<w:checkBox><w:checked/></w:checkBox>") + run("Done"),
     "[ ] Open": field("FORMCHECKBOX", data='<w:checkBox><w:default w:val="0"/></w:checkBox>') + run("Open"),
+    "[x] Paid": '<w:sdt><w:sdtPr><x:checkbox xmlns:x="x"><x:checked x:val="1"/></x:checkbox></w:sdtPr>'
+    f"<w:sdtContent>{run('R')}</w:sdtContent></w:sdt>{run(' Paid')}",
     "☑ Done": '<w:r><w:sym w:font="Wingdings" w:char="F0FE"/></w:r>' + run(" Done"),
     "5 μm": run("5 ") + styled("m", '<w:rFonts w:ascii="Symbol"/>') + run("m"),
     "T-7": run("T") + "<w:r><w:noBreakHyphen/></w:r>" + run("7"),

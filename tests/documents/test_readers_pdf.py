@@ -226,3 +226,9 @@ def test_text_over_a_picture_is_read_if_it_is_ocr_or_slides(read):
     assert document.text == "Paid in full."
     slides = [SCAN + lines(title) for title in ("Goals.", "Risks.", "Dates.")]
     assert text_of(read, *slides) == "Goals.\n\nRisks.\n\nDates."
+
+
+def test_a_form_on_a_scan_keeps_its_values(read):
+    note, document = read("a.pdf", pdf(SCAN, annotations=widget(72, 560, "/FT /Tx /T (Name) /V (Ana)")))
+    assert document.text == "Name: Ana"
+    assert "scanned" in note.text

@@ -13,8 +13,11 @@ from everwas_pipelines.readers.decoding import signature
 
 _MAX_TEXT_BYTES = 100 * 2**20
 _TEXT_PARTS = (".xml", ".rels", ".xhtml", ".html", ".htm", ".opf", ".css")
-# What reading a damaged archive raises. `zipfile` has no one error of its own for it.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, etree.XMLSyntaxError, EOFError, KeyError, ValueError, NotImplementedError)
+# What reading a damaged archive raises: in unpacking it, in parsing its XML, or for a missing part or a bad value.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError),
+    *(etree.XMLSyntaxError, KeyError, ValueError, OverflowError),
+)
 
 
 @contextmanager

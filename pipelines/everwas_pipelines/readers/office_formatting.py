@@ -65,6 +65,10 @@ class _WordFormatting:
             if _is_on(control.find("{*}sdtPr/{*}showingPlcHdr")):
                 # A field that nobody filled in shows a prompt.
                 _erase_text(control)
+            if control.find("{*}sdtPr/{*}checkbox") is not None:
+                # Its own sign may be any character of any font.
+                _erase_text(control)
+                _prefix(control, tick(_is_on(control.find("{*}sdtPr/{*}checkbox/{*}checked"))))
         for paragraph in list(root.iter("{*}p")):
             self._spell_out_paragraph(paragraph)
 

@@ -1,6 +1,10 @@
-"""PDFs with a text layer. pdfminer says where each letter is drawn; `pdf_lines` and `reflow` make text of that."""
+"""PDFs with a text layer.
 
-import codecs
+pdfminer says where each letter is drawn. `pdf_forms` adds what was filled in, `pdf_lines` makes lines of the letters,
+`pdf_tables` finds tables among the lines, and `pdf_reflow` joins the rest into paragraphs. The libraries that do all
+this in one call lose raised digits, the labels of a form's values or whole pages, and do not say so.
+"""
+
 import logging
 import re
 from collections.abc import Iterable, Iterator
@@ -15,16 +19,16 @@ from pdfminer.pdffont import PDFFont, PDFUnicodeNotDefined
 from pdfminer.pdfinterp import PDFPageInterpreter, PDFResourceManager, PDFTextState
 from pdfminer.pdfpage import PDFPage
 from pdfminer.pdfparser import PDFParser
-from pdfminer.pdftypes import PDFStream, resolve1
-from pdfminer.psparser import PSLiteral
-from pdfminer.utils import Matrix, apply_matrix_rect, decode_text
+from pdfminer.pdftypes import resolve1
+from pdfminer.utils import Matrix, apply_matrix_rect
 
 from everwas.errors import InvalidInput
 from everwas_pipelines.dates.fields import parse_date
-from everwas_pipelines.readers.decoding import signature, without_noise
-from everwas_pipelines.readers.notation import in_font, tick
-from everwas_pipelines.readers.pdf_lines import Field, Glyph, Line, page_lines
-from everwas_pipelines.readers.reflow import reflow
+from everwas_pipelines.readers.decoding import signature
+from everwas_pipelines.readers.notation import in_font
+from everwas_pipelines.readers.pdf_forms import insert_fields, object_text, page_fields
+from everwas_pipelines.readers.pdf_lines import Glyph, Line, page_lines, split_runs
+from everwas_pipelines.readers.pdf_reflow import reflow
 from everwas_pipelines.readers.results import Content, Note
 from everwas_pipelines.readers.text import first_heading
 
@@ -36,17 +40,16 @@ _PLACEHOLDER_TITLE = re.compile(r"(?i)^(untitled|unknown|about:blank|microsoft \
 _SCAN_COVERAGE = 0.4
 _STAMP_CHARACTERS = 250
 _STAMP_SIZE = 16
-# Numbers from the PDF specification: a text rendering mode, and flags of annotations and of fields.
-_INVISIBLE = 3
-_HIDDEN = 1 << 1
-_PASSWORD = 1 << 13
-_PUSH_BUTTON = 1 << 16
+# A page with more shapes than this shows a chart or a map, which is not worth searching for rules and checkboxes.
+_MAX_SHAPES = 5000
+_INVISIBLE = 3  # A text rendering mode.
 
 
 @dataclass(frozen=True)
 class _Page:
     lines: list[Line]
     scanned: bool
+    is_form: bool
     unmapped: int
     """Letters whose font does not say which they are."""
 
@@ -79,7 +82,7 @@ def _load(file: BinaryIO) -> tuple[dict[str, str], list[_Page]]:
     try:
         pdf = PDFDocument(PDFParser(file))
         is_xfa = resolve1(pdf.catalog.get("NeedsRendering"))
-        info = {key: _text(value) for entries in pdf.info for key, value in entries.items()}
+        info = {key: object_text(value) for entries in pdf.info for key, value in entries.items()}
         resources = PDFResourceManager()
         pages = [_read_page(page, resources) for page in PDFPage.create_pages(pdf)]
     except PDFEncryptionError:
@@ -94,7 +97,7 @@ def _load(file: BinaryIO) -> tuple[dict[str, str], list[_Page]]:
 def _is_scan(pages: list[_Page]) -> bool:
     """Slides on a picture look like stamped scans, but a stamp says the same on each page, apart from its numbers."""
     wordings = {re.sub(r"\d", "", " ".join(line.text for line in page.lines)) for page in pages if page.lines}
-    has_text_page = any(page.lines and not page.scanned for page in pages)
+    has_text_page = any(page.is_form or (page.lines and not page.scanned) for page in pages)
     return any(page.scanned for page in pages) and not has_text_page and len(wordings) < max(3, len(pages) / 2)
 
 
@@ -107,7 +110,12 @@ def _read_page(source: PDFPage, resources: PDFResourceManager) -> _Page:
     # Over a picture, invisible text is what OCR has read. Elsewhere it is hidden.
     glyphs = [glyph for glyph in drawing.glyphs if glyph.visible or pictures]
     shapes = [item for item in items if isinstance(item, LTCurve)]
-    lines = page_lines(glyphs, shapes, list(_fields(source, drawing.page_matrix)), layout.height)
+    if len(shapes) > _MAX_SHAPES:
+        shapes = []
+    fields = list(page_fields(source, drawing.page_matrix))
+    runs = split_runs(glyphs)
+    insert_fields(runs, fields, shapes)
+    lines = page_lines(runs, shapes, layout.height)
     # Stamps are mostly small and in the margin.
     unstamped = [line for line in lines if not line.in_margin or line.size > _STAMP_SIZE]
     picture_area = sum(picture.width * picture.height for picture in pictures)
@@ -115,7 +123,8 @@ def _read_page(source: PDFPage, resources: PDFResourceManager) -> _Page:
     has_ocr = not all(glyph.visible for glyph in glyphs)
     is_sparse = sum(len(line.text) for line in unstamped) <= _STAMP_CHARACTERS
     scanned = bool(pictures) and not has_ocr and ((is_picture and is_sparse) or not lines)
-    return _Page(unstamped if scanned else lines, scanned, drawing.unmapped)
+    is_form = any(field.name for field in fields)
+    return _Page(unstamped if scanned and not is_form else lines, scanned, is_form, drawing.unmapped)
 
 
 class _Drawing(PDFLayoutAnalyzer):
@@ -165,61 +174,6 @@ def _leaves(items: Iterable[LTItem]) -> Iterator[LTItem]:
             yield from _leaves(item)
         else:
             yield item
-
-
-def _fields(page: PDFPage, matrix: Matrix) -> Iterator[Field]:
-    """The page's filled form fields and checkboxes, and any text that was typed onto it."""
-    annotations = resolve1(page.annots)
-    for annotation in map(resolve1, annotations if isinstance(annotations, list) else []):
-        if not isinstance(annotation, dict) or "Rect" not in annotation or resolve1(annotation.get("F", 0)) & _HIDDEN:
-            continue
-        kind = _text(annotation.get("Subtype"))
-        entries = _with_inherited(annotation) if kind == "Widget" else {}
-        value = _text(annotation.get("Contents")) if kind == "FreeText" else _field_value(entries)
-        if value:
-            x0, y0, x1, y1 = map(resolve1, resolve1(annotation["Rect"]))
-            name = _text(entries.get("TU") or entries.get("T"))
-            yield Field(name, " ".join(value.split()), *apply_matrix_rect(matrix, (x0, y0, x1, y1)))
-
-
-def _with_inherited(widget: dict[str, Any]) -> dict[str, Any]:
-    """A widget's entries, with those that it leaves to the fields above it."""
-    entries: dict[str, Any] = {}
-    field = widget
-    for _ in range(32):  # Parents may form a loop.
-        if not isinstance(field, dict):
-            break
-        entries = {key: resolve1(value) for key, value in field.items()} | entries
-        field = resolve1(field.get("Parent"))
-    return entries
-
-
-def _field_value(field: dict[str, Any]) -> str:
-    if field.get("Ff", 0) & (_PASSWORD | _PUSH_BUTTON):
-        return ""
-    value = field.get("V")
-    if _text(field.get("FT")) == "Btn":
-        # A group of radio buttons has one value, which names the appearance of the button that is on.
-        appearances = resolve1(field.get("AP", {}).get("N"))
-        chosen = _text(value) if not isinstance(appearances, dict) or _text(value) in appearances else ""
-        return tick(bool({_text(field.get("AS")), chosen} - {"", "Off"}))
-    options = [resolve1(option) for option in field.get("Opt", [])]
-    labels = {_text(option[0]): _text(option[-1]) for option in options if isinstance(option, list) and option}
-    values = map(_text, value if isinstance(value, list) else [value])
-    return ", ".join(labels.get(text, text) for text in values)
-
-
-def _text(value: object) -> str:
-    """A string or a name as text. Any other object is empty."""
-    value = resolve1(value)
-    if isinstance(value, PDFStream):
-        value = value.get_data()
-    if isinstance(value, PSLiteral):
-        value = value.name
-    if isinstance(value, bytes):
-        is_utf8 = value.startswith(codecs.BOM_UTF8)
-        value = value.decode("utf-8-sig", "replace") if is_utf8 else decode_text(value)
-    return without_noise(value).strip() if isinstance(value, str) else ""
 
 
 def _date(value: str) -> datetime | None:

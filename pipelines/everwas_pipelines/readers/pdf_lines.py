@@ -8,36 +8,32 @@ import re
 import statistics
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
-from pdfminer.layout import LTCurve, LTLine, LTRect
+from pdfminer.layout import LTCurve, LTRect
 
 from everwas_pipelines.readers.decoding import without_noise
-from everwas_pipelines.readers.notation import TICKS, subscript, superscript, tick
+from everwas_pipelines.readers.notation import TICKS, subscript, superscript
 
 # Distances as multiples of the type size.
-_WORD_GAP = 0.15
-_CELL_GAP = 0.8
-_WIDE_GAP = 2.0
-_LINE_SHIFT = 0.6
-_SCRIPT_SHIFT = 0.12
-_EXPONENT_SHIFT = 0.25
-_ITEM_GAP = 5
-_ROW_HEIGHT = 15
+_WORD_GAP = 0.15  # A wider gap parts two words.
+_CELL_GAP = 0.8  # A wider one may part two cells.
+_WIDE_GAP = 2.0  # A wider one is shown as a bar, even outside a table.
+_ITEM_GAP = 5  # The most between a list's bullet and its text.
+_SCRIPT_SHIFT = 0.12  # The least by which a smaller letter is raised or lowered on purpose.
+_EXPONENT_SHIFT = 0.25  # The same for a digit of full size.
+_LINE_SHIFT = 0.6  # A letter that is further up or down is on another line.
+_ROW_HEIGHT = 15  # The tallest row of a ruled table.
 
-_MARGIN = 0.1
+_MARGIN = 0.1  # The share of a page's height, at its top and bottom.
 _RULE_WIDTH = 2.5
-_FIELD_SIZE = 10
-_CHECKBOX_SIDES = (6, 20)
-# A page with more shapes than this shows a chart or a map, which is not worth searching for rules and checkboxes.
-_MAX_SHAPES = 5000
-# Two vertical rules may only frame the page.
-_MIN_BORDERS = 3
+_MIN_BORDERS = 3  # Two vertical rules may only frame the page.
+_MAX_SCRIPT = 16  # More raised letters than this are text beside a large initial.
 _BULLET = re.compile(rf"[•◦▪●■‣→\uf0b7\uf0a7*–{''.join(TICKS)}-]|\[[x ]\]")
 _NUMBERING = re.compile(r"\(?\w{1,3}[.)]|\d*(?:\.\d{1,2})+\.?")
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u065f\u066e-\u06ef\ufb1d-\ufdff\ufe70-\ufefc]")
@@ -52,17 +48,6 @@ class Glyph(NamedTuple):
     baseline: float
     size: float
     visible: bool = True
-
-
-class Field(NamedTuple):
-    """A form field's value, and the rectangle in which it stands."""
-
-    name: str
-    value: str
-    left: float
-    bottom: float
-    right: float
-    top: float
 
 
 class Cell(NamedTuple):
@@ -104,15 +89,22 @@ class Line:
         return "".join(parts)
 
 
-def page_lines(glyphs: list[Glyph], shapes: list[LTCurve], fields: list[Field], page_height: float) -> list[Line]:
-    """A page's lines in the order drawn, which follows columns and table rows better than their geometry does."""
-    if len(shapes) > _MAX_SHAPES:
-        shapes = []
-    runs = list(_runs(glyphs))
-    for field in sorted([*fields, *_drawn_checkboxes(shapes, runs)], key=lambda field: (-field.top, field.left)):
-        _insert_field(runs, field)
+def split_runs(glyphs: list[Glyph]) -> list[list[Glyph]]:
+    """The glyphs of each line in the order drawn, which follows columns and table rows better than geometry does."""
+    runs: list[list[Glyph]] = []
+    for glyph in glyphs:
+        if runs and (_share_line(runs[-1][-1], glyph) or _share_line(runs[-1][0], glyph)):
+            runs[-1].append(glyph)
+        else:
+            runs.append([glyph])
+    return runs
+
+
+def page_lines(runs: list[list[Glyph]], shapes: Sequence[LTCurve], page_height: float) -> list[Line]:
+    """A line for each run of glyphs that has any text."""
     rules = _Rules(shapes)
-    return [line for run in runs if (line := _line(run, rules, page_height))]
+    lines = (_line(run, rules, page_height) for run in runs)
+    return [line for line in lines if line]
 
 
 class _Rules:
@@ -126,9 +118,10 @@ class _Rules:
                 boxes += [(x0, y0, x0, y1), (x1, y0, x1, y1), (x0, y0, x1, y0), (x0, y1, x1, y1)]
             else:
                 boxes.append(shape.bbox)
+        # Each rule is its place, its start and its end.
         self._vertical = sorted((x0, y0, y1) for x0, y0, x1, y1 in boxes if x1 - x0 < _RULE_WIDTH < y1 - y0)
         self._horizontal = sorted((y0, x0, x1) for x0, y0, x1, y1 in boxes if y1 - y0 < _RULE_WIDTH < x1 - x0)
-        self._grid_bottoms = []
+        self._grid_bottoms: list[float] = []
         reach = -math.inf
         for _, bottom, top in sorted(self._vertical, key=lambda rule: rule[1]):
             if bottom > reach + 2 * _RULE_WIDTH:
@@ -157,88 +150,8 @@ class _Rules:
         return None
 
 
-def _runs(glyphs: list[Glyph]) -> Iterator[list[Glyph]]:
-    """The glyphs, split wherever the next one starts another line."""
-    run: list[Glyph] = []
-    for glyph in glyphs:
-        if run and not _share_line(run[-1], glyph) and not _share_line(run[0], glyph):
-            yield run
-            run = []
-        run.append(glyph)
-    if run:
-        yield run
-
-
 def _share_line(first: Glyph, second: Glyph) -> bool:
     return abs(first.baseline - second.baseline) <= _LINE_SHIFT * max(first.size, second.size)
-
-
-def _drawn_checkboxes(shapes: Sequence[LTCurve], runs: list[list[Glyph]]) -> list[Field]:
-    """The small squares that stand before words, if a mark inside at least one shows them to be checkboxes."""
-    smallest, largest = _CHECKBOX_SIDES
-    squares = [shape for shape in shapes if smallest <= shape.width <= largest and abs(shape.width - shape.height) < 1]
-    strokes = [shape for shape in shapes if shape.stroke and not isinstance(shape, LTRect) and shape.height <= largest]
-    boxes: dict[Glyph, Field] = {}
-    has_empty_or_plain = False
-    for square in squares if strokes else []:
-        label = _label_of(square, runs)
-        if label and label not in boxes and not isinstance(square, LTLine):
-            checked = any(_is_mark(stroke, square) for stroke in strokes)
-            boxes[label] = Field("", tick(checked), *square.bbox)
-            has_empty_or_plain |= not checked or isinstance(square, LTRect)
-    # Rounded shapes that all have something inside are more likely icons.
-    return list(boxes.values()) if has_empty_or_plain and tick(True) in {box.value for box in boxes.values()} else []
-
-
-def _label_of(square: LTCurve, runs: list[list[Glyph]]) -> Glyph | None:
-    """The letter just to the right of a square that holds none itself."""
-    level = (glyph for run in runs if square.y0 - 3 <= run[0].baseline < square.y1 for glyph in run)
-    letters = [glyph for glyph in level if glyph.right > square.x0 + 1 and glyph.text.strip()]
-    nearest = min(letters, key=lambda glyph: glyph.left, default=None)
-    return nearest if nearest and -1 <= nearest.left - square.x1 < 3 * nearest.size else None
-
-
-def _is_mark(stroke: LTCurve, square: LTCurve) -> bool:
-    """Whether a stroke is a tick or a cross inside a square, and not one more outline of it."""
-    x = (stroke.x0 + stroke.x1) / 2
-    y = (stroke.y0 + stroke.y1) / 2
-    inside = square.x0 + 1 < x < square.x1 - 1 and square.y0 + 1 < y < square.y1 - 1
-    same_size = abs(stroke.width - square.width) + abs(stroke.height - square.height) < 2.5
-    return inside and min(stroke.width, stroke.height) > 1 and (isinstance(stroke, LTLine) or not same_size)
-
-
-def _insert_field(runs: list[list[Glyph]], field: Field) -> None:
-    """Put a value into the line that it stands on, or with its name on a line of its own."""
-    middle = (field.bottom + field.top) / 2
-    reach = max(field.top - middle, _FIELD_SIZE / 2)
-    level = [run for run in runs if abs(run[0].baseline + run[0].size / 3 - middle) <= reach]
-    if level:
-        _insert_into_run(min(level, key=lambda run: min(_distance(glyph, field) for glyph in run)), field)
-        return
-    above = [number for number, run in enumerate(runs) if run[0].baseline > field.bottom]
-    label = min(above, key=lambda number: _distance(runs[number][0], field), default=-1)
-    size = min(runs[label][0].size, _FIELD_SIZE) if runs else _FIELD_SIZE
-    text = f"{field.name}: {field.value}" if field.name else field.value
-    runs.insert(label + 1, [Glyph(text, field.left, field.right, field.top - size, size)])
-
-
-def _insert_into_run(run: list[Glyph], field: Field) -> None:
-    first = run[0]
-    beneath = [glyph for glyph in run if field.left <= glyph.left < field.right]
-    if field.value.replace(" ", "") == "".join(glyph.text.strip() for glyph in beneath):
-        return  # The page itself shows the value too.
-    # The blank that a form leaves for the value gives way to it.
-    run[:] = [glyph for glyph in run if glyph.text not in "_. " or glyph not in beneath]
-    place = sum(glyph.left < field.left for glyph in run)
-    # A value that is far from its label is still no cell of a table.
-    labelled = "".join(glyph.text for glyph in run[:place]).rstrip().endswith(":")
-    left = run[place - 1].right if labelled else field.left
-    right = min(field.right, field.left + len(field.value) * first.size)
-    run.insert(place, Glyph(f" {field.value} ", left, right, first.baseline, first.size))
-
-
-def _distance(glyph: Glyph, field: Field) -> float:
-    return max(field.left - glyph.right, glyph.left - field.right, 0) + 3 * abs(glyph.baseline - field.top)
 
 
 def _line(run: list[Glyph], rules: _Rules, page_height: float) -> Line | None:
@@ -250,9 +163,9 @@ def _line(run: list[Glyph], rules: _Rules, page_height: float) -> Line | None:
     baseline = letters[sizes.index(size)].baseline
     size = size or 1.0
     borders = rules.crossing(baseline, size)
-    rule_above = (
-        rules.row_top([letters[0].left, letters[-1].left], baseline, size) if len(borders) >= _MIN_BORDERS else None
-    )
+    rule_above = None
+    if len(borders) >= _MIN_BORDERS:
+        rule_above = rules.row_top([letters[0].left, letters[-1].left], baseline, size)
     is_ruled = rule_above is not None
     groups = _split_cells(run, borders, size, at_gaps=not is_ruled)
     cells = [_cell(glyphs, borders if is_ruled else []) for glyphs in groups]
@@ -322,7 +235,10 @@ def _cell_text(glyphs: list[Glyph]) -> str:
         if glyph.left - before.right > _WORD_GAP * base.size:
             parts.append((str, " "))
         parts.append((script, glyph.text))
-    words = (script("".join([text for _, text in group])) for script, group in groupby(parts, itemgetter(0)))
+    words = []
+    for script, group in groupby(parts, itemgetter(0)):
+        text = "".join([text for _, text in group])
+        words.append(script(text) if len(text) <= _MAX_SCRIPT else text)
     return " ".join(without_noise("".join(words)).split())
 
 
