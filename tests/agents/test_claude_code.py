@@ -8,7 +8,8 @@ from agent_logs import said
 from claude_sessions import ClaudeSession
 from everwas import MessageInput
 from everwas_pipelines import chat as chats
-from everwas_pipelines.transcripts.claude_code import Thread, read
+from everwas_pipelines.transcripts.claude_code import read
+from everwas_pipelines.transcripts.messages import Thread
 
 
 @pytest.fixture

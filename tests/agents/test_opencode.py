@@ -22,7 +22,7 @@ def read(request, tmp_path):
         place = getattr(session, request.param)(folder)
         if request.param == "export":
             return opencode.read_export(place.read_bytes(), now)
-        return opencode.sessions(place, Counter())[0].read(now)
+        return opencode.list_sessions(place, Counter())[0].read(now)
 
     return read
 
@@ -57,7 +57,7 @@ def test_a_damaged_file_costs_only_itself_and_an_id_leads_nowhere_else(tmp_path)
     tree = OpenCodeSession().turn("user", text("A"), text("B")).turn("user", text("C"), id="../message").tree(tmp_path)
     (tree / "part/msg_ses_1_00/prt_0.json").write_text('{"type": "te')
     (tree / "session/project/ses_2.json").write_text("")
-    (stored,) = opencode.sessions(tree, skipped := Counter())
+    (stored,) = opencode.list_sessions(tree, skipped := Counter())
     found = stored.read(LATER)
     assert (said(found), found.skipped + skipped) == (["B"], {"unreadable record": 2})
 
@@ -66,7 +66,7 @@ def test_what_is_not_opencodes_is_named(tmp_path):
     for content, cause in [(b"", "none of OpenCode's tables"), (b"words " * 99, "not a database")]:
         (tmp_path / "x.db").write_bytes(content)
         with pytest.raises(InvalidInput, match=cause):
-            opencode.sessions(tmp_path / "x.db", Counter())
+            opencode.list_sessions(tmp_path / "x.db", Counter())
     with pytest.raises(InvalidInput, match="not one whole JSON object"):
         opencode.read_export(b'{"info": {"id": "s"}, "mess', LATER)
     assert opencode.read_export(json.dumps({"name": "a package"}).encode(), LATER) is None

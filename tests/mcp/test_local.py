@@ -107,7 +107,7 @@ def test_each_worktree_searches_its_own_code(start, project, client):
 
 def test_an_opt_out_stops_a_running_server(start, project, client):
     agent = start(project, "team")
-    workspace.choose(project, None)
+    workspace.set_scope(project, None)
     assert f"turned off for {project}" in agent.refused("remember", text="We ship on Fridays.", scope="@me")
     assert "turned off" in agent.refused("search", query="anything")
     assert list(client.memories()) == []

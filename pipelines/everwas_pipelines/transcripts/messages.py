@@ -1,4 +1,7 @@
-"""What the readers share: speech and tool calls cut down to messages."""
+"""What the transcript readers share: the result of a reading, messages cut down to size, and tolerant access to JSON.
+
+Another program wrote that JSON, in a format that may change, so any field may be missing or of another type.
+"""
 
 import hashlib
 import json
@@ -9,10 +12,23 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-# What reading a transcript gives.
-
-
 Message = dict[str, Any]
+"""A chat message in OpenAI's format."""
+Record = dict[str, Any]
+"""A JSON object as a coding client wrote it."""
+
+INJECTED = ("everwas-context", "everwas-history", "system-reminder")
+"""Elements that nobody in the conversation wrote."""
+
+_LONGEST_TEXT = 50_000
+_LONGEST_ARGUMENT = 300
+_MOST_STEPS = 50
+_KEPT_ARGUMENTS = ("file_path", "filePath", "path", "notebook_path", "command", "cmd", "subject", "status", "taskId")
+_TODO_ARGUMENTS = ("todos", "plan")
+_STEP_KEYS = ("content", "step", "status")
+_PATCH_HEADING = re.compile(r"^\*\*\* (?:Add File|Update File|Move to|Delete File): .{1,300}$", re.M)
+_HERE_DOCUMENT = re.compile(r"<<-? ?['\"]?\w")
+_FORKS_KEPT = 200
 
 
 class Transcript(NamedTuple):
@@ -23,7 +39,7 @@ class Transcript(NamedTuple):
     cwd: str | None
     """The folder that the session began in."""
     messages: list[Message]
-    """In OpenAI's format, each with a `source_id`, and with `occurred_at` if its record has a time."""
+    """Each has a `source_id`, and an `occurred_at` if its record has a time."""
     skipped: Counter[str]
     """How many records were left out, by reason."""
     folders: Set[str] = frozenset()
@@ -34,35 +50,80 @@ class Transcript(NamedTuple):
     """At most this many of its first messages were copied from the session that it is a fork of."""
 
 
-INJECTED = ("everwas-context", "everwas-history", "system-reminder")
-"""Elements that nobody in the conversation wrote."""
+class Thread:
+    """What reading one part of a file passes on to the next, so that the parts give the ids that the whole would."""
 
-_LONGEST_SPEECH = 50_000
-_LONGEST_ARGUMENT = 300
-_MOST_STEPS = 50
-_KEPT = ("file_path", "filePath", "path", "notebook_path", "command", "cmd", "subject", "status", "taskId")
-_LISTS = ("todos", "plan")
-_STEP_KEYS = ("content", "step", "status")
-_PATCH_HEADING = re.compile(r"^\*\*\* (?:Add File|Update File|Move to|Delete File): .{1,300}$", re.M)
-_HERE_DOCUMENT = re.compile(r"<<-? ?['\"]?\w")
+    def __init__(self, prompt: str = "", forks: dict[str, str] | None = None, rewound: bool = False) -> None:
+        self.prompt = prompt
+        """The id of the latest prompt."""
+        self.forks = forks or {}
+        """The latest prompts' ids, by the record that each follows."""
+        self.rewound = rewound
+        """Whether a prompt in this part took the place of an earlier one."""
+
+    def add_prompt(self, prompt: str, parent: str | None) -> None:
+        self.prompt = prompt
+        if parent:
+            self.rewound |= self.forks.pop(parent, prompt) != prompt
+            self.forks[parent] = prompt
+        if len(self.forks) > _FORKS_KEPT:
+            del self.forks[next(iter(self.forks))]
+
+
+def text_message(role: str, text: str, source_id: str, occurred_at: str | None) -> Message:
+    """Make a message of what was said. Of a very long text, such as a pasted log, the start and the end are kept."""
+    if len(text) > _LONGEST_TEXT:
+        half = _LONGEST_TEXT // 2 - 2
+        end_reversed = _truncate(text[: -half - 2 : -1], half)
+        text = f"{_truncate(text, half)}\n…\n{end_reversed[::-1]}"
+    return _with_source({"role": role, "content": valid_text(text)}, source_id, occurred_at)
+
+
+def tool_call_message(name: str, arguments: object, source_id: str, occurred_at: str | None) -> Message:
+    """Make a message of a call, with only what distilling needs: paths, the start of a command, and to-do lists."""
+    function = {
+        "name": re.sub(r"[^A-Za-z0-9_-]", "_", name[:64]) or "tool",
+        "arguments": valid_text(json.dumps(_essential_arguments(arguments), ensure_ascii=False)),
+    }
+    call = {"id": f"call_{fingerprint(source_id)}", "type": "function", "function": function}
+    return _with_source({"role": "assistant", "content": None, "tool_calls": [call]}, source_id, occurred_at)
+
+
+def in_batches(messages: Iterable[Message], max_messages: int, max_bytes: int) -> Iterator[list[Message]]:
+    """Group messages for sending. One that is over `max_bytes` as JSON goes alone."""
+    batch: list[Message] = []
+    size = 0
+    for message in messages:
+        length = len(json.dumps(message))
+        if batch and (len(batch) == max_messages or size + length > max_bytes):
+            yield batch
+            batch = []
+            size = 0
+        batch.append(message)
+        size += length
+    if batch:
+        yield batch
 
 
 def session_name(agent: str, id: str) -> str:
     return f"{agent}/{valid_text(id)}"[:256]
 
 
-def of_type(kind: str | None) -> str:
-    """The reason under which a record of a type that is not read is counted."""
+def unread_type(kind: str | None) -> str:
+    """Return the reason under which a record of a type that is not read is counted."""
     return f"type {valid_text(kind or 'missing')[:40]}"
 
 
 def without_tags(text: str, names: Sequence[str]) -> str:
-    """The text without these elements. One that starts a line and is never closed takes the rest with it."""
+    """Remove these elements. One that starts a line and is never closed takes the rest of the text with it."""
     opening = re.compile(rf"<({'|'.join(map(re.escape, names))})(?:\s[^<>]{{0,500}})?>")
-    kept, at, unclosed = [], 0, set[str]()
+    kept = []
+    at = 0
+    unclosed = set[str]()
     while tag := opening.search(text, at):
         closing = f"</{tag[1]}>"
-        if tag[1] not in unclosed and (end := text.find(closing, tag.end())) >= 0:
+        end = -1 if tag[1] in unclosed else text.find(closing, tag.end())
+        if end >= 0:
             kept.append(text[at : tag.start()])
             at = end + len(closing)
         elif tag.start() == 0 or text[tag.start() - 1] == "\n":
@@ -79,7 +140,7 @@ def fingerprint(*parts: str) -> str:
 
 
 def iso_time(value: object) -> str | None:
-    """From ISO 8601. A time with no offset is UTC."""
+    """Return an ISO 8601 time with its offset, UTC's if it has none, or None for anything else."""
     try:
         moment = datetime.fromisoformat(value)  # type: ignore[arg-type]
         # By way of UTC, which refuses a time at the edge of the calendar.
@@ -88,91 +149,36 @@ def iso_time(value: object) -> str | None:
         return None
 
 
-def speech(role: str, text: str, source_id: str, occurred_at: str | None) -> Message:
-    """Of a very long text, such as a pasted log, the start and the end are kept."""
-    if len(text) > _LONGEST_SPEECH:
-        half = _LONGEST_SPEECH // 2 - 2
-        text = f"{_start(text, half)}\n…\n{_start(text[: -half - 2 : -1], half)[::-1]}"
-    return _stamped({"role": role, "content": valid_text(text)}, source_id, occurred_at)
-
-
-def tool_call(name: str, arguments: object, source_id: str, occurred_at: str | None) -> Message:
-    """A call with only what distilling needs: file paths, the start of a command, and to-do lists."""
-    function = {
-        "name": re.sub(r"[^A-Za-z0-9_-]", "_", name[:64]) or "tool",
-        "arguments": valid_text(json.dumps(_essentials(arguments), ensure_ascii=False)),
-    }
-    call = {"id": f"call_{fingerprint(source_id)}", "type": "function", "function": function}
-    return _stamped({"role": "assistant", "content": None, "tool_calls": [call]}, source_id, occurred_at)
-
-
 def valid_text(text: str) -> str:
-    """JavaScript cuts strings in the middle of an emoji, and the half that is left cannot be stored."""
+    """Remove NULs, and replace the half of an emoji that JavaScript may have cut, as neither can be stored."""
     return text.encode(errors="replace").decode().replace("\0", "")
 
 
-def _stamped(message: Message, source_id: str, occurred_at: str | None) -> Message:
-    return message | {"source_id": valid_text(source_id)[:1024]} | ({"occurred_at": occurred_at} if occurred_at else {})
-
-
-def _essentials(arguments: object) -> dict[str, object]:
-    fields = arguments if isinstance(arguments, dict) else {"input": arguments}
-    kept: dict[str, object] = {}
-    for key, value in fields.items():
-        words = value if isinstance(value, list) else [value]
-        text = " ".join(each for each in words if isinstance(each, str))
-        if key in ("input", "patch", "patchText", "command", "cmd") and "*** Begin Patch" in text:
-            kept[key] = "\n".join(["*** Begin Patch", *_PATCH_HEADING.findall(text)[:_MOST_STEPS]])
-        elif key in _LISTS and isinstance(value, list):
-            kept[key] = [_step(each) for each in value[:_MOST_STEPS] if isinstance(each, dict)]
-        elif key in _KEPT and text:
-            kept[key] = _start(_before_document(text), _LONGEST_ARGUMENT)
-    return kept
-
-
-def _step(item: dict[str, object]) -> dict[str, str]:
-    return {key: _start(text, _LONGEST_ARGUMENT) for key in _STEP_KEYS if isinstance(text := item.get(key), str)}
-
-
-def _before_document(command: str) -> str:
-    found = _HERE_DOCUMENT.search(command)
-    return command[: found.start()] + command[found.start() :].partition("\n")[0] if found else command
-
-
-def _start(text: str, characters: int) -> str:
-    """Cut between words, since half a secret would no longer be known for one."""
-    if len(text) <= characters:
-        return text
-    whole_words = f"{text[: characters + 1]}.".rsplit(maxsplit=1)
-    return whole_words[0] if len(whole_words) == 2 else text[:characters]
-
-
-# JSON that another program wrote, in a format that may change: any field may be missing, or of another type.
-
-
-Record = dict[str, Any]
-
-
 def json_records(lines: Iterable[bytes], skipped: Counter[str]) -> Iterator[Record]:
-    """The lines that are JSON objects. The rest are counted."""
-    broken = False
+    """Yield the lines that are JSON objects, and count the rest."""
+    last_was_broken = False
     for line in lines:
-        if not (text := line.decode(errors="replace").lstrip("\ufeff\0").strip()):
+        text = line.decode(errors="replace").lstrip("\ufeff\0").strip()
+        if not text:
             continue
-        skipped.update(["unreadable line"] * broken)
+        if last_was_broken:
+            skipped["unreadable line"] += 1
         try:
-            record, broken = json.loads(text, strict=False), False
+            record = json.loads(text, strict=False)
         except (ValueError, RecursionError):
-            broken = True
+            last_was_broken = True
             continue
+        last_was_broken = False
         if isinstance(record, dict):
             yield record
         else:
             skipped["unreadable line"] += 1
-    skipped.update(["half-written last line"] * broken)
+    if last_was_broken:
+        skipped["half-written last line"] += 1
 
 
 def json_object(text: object) -> Record | None:
+    """Parse a JSON object, or return None for anything else."""
     if not isinstance(text, str | bytes):
         return None
     try:
@@ -183,17 +189,61 @@ def json_object(text: object) -> Record | None:
 
 
 def object_at(record: Record, key: str) -> Record:
-    return value if isinstance(value := record.get(key), dict) else {}
+    value = record.get(key)
+    return value if isinstance(value, dict) else {}
 
 
 def objects_at(record: Record, key: str) -> list[Record]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value := record.get(key), list) else []
+    value = record.get(key)
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def string_at(record: Record, key: str) -> str | None:
-    return value if isinstance(value := record.get(key), str) and value.strip("\0").strip() else None
+    """Return a field that is text and not blank."""
+    value = record.get(key)
+    return value if isinstance(value, str) and value.strip("\0").strip() else None
 
 
 def folder_at(record: Record, key: str) -> str | None:
-    """Only an absolute path: any other would be taken for part of the repository that the reader is in."""
-    return value if (value := string_at(record, key)) and Path(value).is_absolute() else None
+    """Return a field that is an absolute path. Any other would be taken for part of the reader's own repository."""
+    value = string_at(record, key)
+    return value if value and Path(value).is_absolute() else None
+
+
+def _with_source(message: Message, source_id: str, occurred_at: str | None) -> Message:
+    message["source_id"] = valid_text(source_id)[:1024]
+    if occurred_at:
+        message["occurred_at"] = occurred_at
+    return message
+
+
+def _essential_arguments(arguments: object) -> dict[str, object]:
+    fields = arguments if isinstance(arguments, dict) else {"input": arguments}
+    kept: dict[str, object] = {}
+    for key, value in fields.items():
+        words = value if isinstance(value, list) else [value]
+        text = " ".join(word for word in words if isinstance(word, str))
+        if key in ("input", "patch", "patchText", "command", "cmd") and "*** Begin Patch" in text:
+            kept[key] = "\n".join(["*** Begin Patch", *_PATCH_HEADING.findall(text)[:_MOST_STEPS]])
+        elif key in _TODO_ARGUMENTS and isinstance(value, list):
+            kept[key] = [_essential_step(word) for word in value[:_MOST_STEPS] if isinstance(word, dict)]
+        elif key in _KEPT_ARGUMENTS and text:
+            kept[key] = _truncate(_without_here_document(text), _LONGEST_ARGUMENT)
+    return kept
+
+
+def _essential_step(step: Record) -> dict[str, str]:
+    return {key: _truncate(step[key], _LONGEST_ARGUMENT) for key in _STEP_KEYS if isinstance(step.get(key), str)}
+
+
+def _without_here_document(command: str) -> str:
+    found = _HERE_DOCUMENT.search(command)
+    return command[: found.start()] + command[found.start() :].partition("\n")[0] if found else command
+
+
+def _truncate(text: str, characters: int) -> str:
+    """Cut between words, since half a secret would no longer be known for one."""
+    if len(text) <= characters:
+        return text
+    whole_words = f"{text[: characters + 1]}.".rsplit(maxsplit=1)
+    return whole_words[0] if len(whole_words) == 2 else text[:characters]

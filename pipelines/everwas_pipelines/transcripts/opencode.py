@@ -1,4 +1,7 @@
-"""OpenCode's sessions: messages made of parts, whichever of its stores they come from."""
+"""OpenCode's sessions: messages made of parts, in an export or in any of the stores that it has had.
+
+Those were a tree of JSON files, then one SQLite layout, then another.
+"""
 
 import re
 import sqlite3
@@ -22,11 +25,11 @@ from everwas_pipelines.transcripts.messages import (
     json_object,
     object_at,
     objects_at,
-    of_type,
     session_name,
-    speech,
     string_at,
-    tool_call,
+    text_message,
+    tool_call_message,
+    unread_type,
     without_tags,
 )
 
@@ -35,106 +38,13 @@ _STREAMING = timedelta(minutes=10)
 _FEWEST_MILLISECONDS = 10**11
 """1973 in milliseconds, and the year 5138 in seconds."""
 _FORK_TITLE = re.compile(r" \(fork #\d+\)$")
-
-
-class Turn(NamedTuple):
-    info: Record
-    parts: list[Record]
-
-    @classmethod
-    def whole(cls, message: Record) -> "Turn":
-        """From 2.0 a message holds its own parts."""
-        text = [{"type": "text", "text": message["text"]}] if "text" in message else []
-        return cls(message | {"role": message.get("type")}, text + objects_at(message, "content"))
-
-
-def read_export(content: bytes, now: datetime) -> Transcript | None:
-    """What `opencode export` prints. None for any other JSON."""
-    if (export := json_object(content)) is None:
-        raise InvalidInput("it is not one whole JSON object. Write it again with `opencode export SESSION > FILE`.")
-    if not (string_at(session := object_at(export, "info"), "id") and isinstance(export.get("messages"), list)):
-        return None
-    messages = objects_at(export, "messages")
-    turns = [Turn(object_at(m, "info"), objects_at(m, "parts")) if "info" in m else Turn.whole(m) for m in messages]
-    return read(session, turns, now, Counter())
-
-
-def read(session: Record, turns: Iterable[Turn], now: datetime, skipped: Counter[str]) -> Transcript:
-    """`turns` come in order. An answer that is still being written is left for the next reading."""
-    cwd = folder_at(session, "directory") or folder_at(object_at(session, "location"), "directory")
-    transcript = Transcript(session_name("opencode", str(session["id"])), cwd, [], skipped)
-    if session.get("parentID"):
-        skipped["subagent"] += 1
-        return transcript
-    turns, undone_from = list(turns), string_at(object_at(session, "revert"), "messageID")
-    undone = set[str]()
-    for number, turn in enumerate(turns):
-        if undone_from and turn.info.get("id") == undone_from:
-            skipped["rewound"] += len(turns) - number
-            undone = {message["source_id"] for each in turns[number:] for message in _messages(each, Counter())}
-            break
-        if number == len(turns) - 1 and _streaming(turn.info, now):
-            skipped["unfinished answer"] += 1
-        else:
-            transcript.messages.extend(_messages(turn, skipped))
-    return transcript._replace(undone=undone, copied=_copied(session, transcript.messages))
-
-
-def moment(value: object) -> datetime | None:
-    """The time of a number of milliseconds since 1970, or of seconds if it is too small for that."""
-    try:
-        number = float(value)  # type: ignore[arg-type]
-        seconds = number if number < _FEWEST_MILLISECONDS else number / 1000
-        return datetime.fromtimestamp(seconds, UTC) if seconds > 0 else None
-    except (TypeError, ValueError, OverflowError, OSError):
-        return None
-
-
-def _copied(session: Record, messages: list[Message]) -> int:
-    """A fork's copies get new ids but keep their times, so they are older than their session."""
-    began = moment(object_at(session, "time").get("created") or session.get("time_created"))
-    older = sum(datetime.fromisoformat(at) < began for each in messages if began and (at := each.get("occurred_at")))
-    is_fork = session.get("fork_session_id") or _FORK_TITLE.search(string_at(session, "title") or "")
-    return older or (len(messages) if is_fork else 0)
-
-
-def _streaming(info: Record, now: datetime) -> bool:
-    times = object_at(info, "time")
-    began = moment(times.get("created"))
-    return info.get("role") == "assistant" and not times.get("completed") and bool(began and now - began < _STREAMING)
-
-
-def _messages(turn: Turn, skipped: Counter[str]) -> Iterator[Message]:
-    role, began = string_at(turn.info, "role"), moment(object_at(turn.info, "time").get("created"))
-    if role not in ("user", "assistant") or turn.info.get("summary") is True:
-        skipped["compact summary" if role == "assistant" else of_type(role)] += 1
-        return
-    id, at = string_at(turn.info, "id") or fingerprint(ascii(turn)), began.isoformat() if began else None
-    texts, calls = list[str](), list[Message]()
-    for part in turn.parts:
-        kind = string_at(part, "type")
-        if kind == "text" and not (part.get("synthetic") or part.get("ignored")):
-            texts.append(without_tags((string_at(part, "text") or "").replace("\0", ""), INJECTED))
-        elif kind == "tool":
-            name = string_at(part, "tool") or string_at(part, "name") or ""
-            calls.append(tool_call(name, object_at(part, "state").get("input"), f"{id}/{len(calls)}", at))
-        else:
-            skipped["injected context" if kind == "text" else of_type(kind)] += 1
-    if text := "\n".join(filter(None, texts)):
-        yield speech(role, text, id, at)
-    yield from calls
-
-
-# Where OpenCode has kept its sessions: a tree of JSON files, then one SQLite layout, then another.
-
-
 _UNREADABLE = "unreadable record"
-_MESSAGES_OF = {"session_v2": "session_message", "session": "message"}
-"""Newest first, since an upgrade leaves the older tables behind."""
+_MESSAGE_TABLES = {"session_v2": "session_message", "session": "message"}
+"""By the table of sessions. Newest first, since an upgrade leaves the older tables behind."""
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredSession:
     id: str
     stamp: str
     """Changes whenever the session does."""
@@ -143,51 +53,154 @@ class Stored:
     """Takes the time now."""
 
 
+class _Turn(NamedTuple):
+    info: Record
+    parts: list[Record]
+
+    @classmethod
+    def from_v2(cls, message: Record) -> "_Turn":
+        """From 2.0 a message holds its own parts."""
+        text = [{"type": "text", "text": message["text"]}] if "text" in message else []
+        return cls(message | {"role": message.get("type")}, text + objects_at(message, "content"))
+
+
+def list_sessions(store: Path, skipped: Counter[str]) -> list[StoredSession]:
+    """List the sessions of a tree or a database, which is only read."""
+    return list(_list_tree(store, skipped) if store.is_dir() else _list_database(store))
+
+
 def is_tree(folder: Path) -> bool:
     return (folder / "session").is_dir() and (folder / "message").is_dir()
 
 
-def sessions(store: Path, skipped: Counter[str]) -> list[Stored]:
-    """Those of a tree or a database, which is only read."""
-    return list(_in_tree(store, skipped) if store.is_dir() else _in_database(store))
+def read_export(content: bytes, now: datetime) -> Transcript | None:
+    """Read what `opencode export` prints, or return None for any other JSON."""
+    export = json_object(content)
+    if export is None:
+        raise InvalidInput("it is not one whole JSON object. Write it again with `opencode export SESSION > FILE`.")
+    session = object_at(export, "info")
+    if not (string_at(session, "id") and isinstance(export.get("messages"), list)):
+        return None
+    messages = objects_at(export, "messages")
+    turns = [
+        _Turn(object_at(message, "info"), objects_at(message, "parts")) if "info" in message else _Turn.from_v2(message)
+        for message in messages
+    ]
+    return _read_session(session, turns, now, Counter())
 
 
-def _in_tree(root: Path, skipped: Counter[str]) -> Iterator[Stored]:
+def _read_session(session: Record, turns: Iterable[_Turn], now: datetime, skipped: Counter[str]) -> Transcript:
+    """Read a session's turns, which come in order. An answer that is still being written is left for next time."""
+    cwd = folder_at(session, "directory") or folder_at(object_at(session, "location"), "directory")
+    transcript = Transcript(session_name("opencode", str(session["id"])), cwd, [], skipped)
+    if session.get("parentID"):
+        skipped["subagent"] += 1
+        return transcript
+    turns = list(turns)
+    undone_from = string_at(object_at(session, "revert"), "messageID")
+    undone = set[str]()
+    for number, turn in enumerate(turns):
+        if undone_from and turn.info.get("id") == undone_from:
+            skipped["rewound"] += len(turns) - number
+            undone = {message["source_id"] for later in turns[number:] for message in _messages(later, Counter())}
+            break
+        if number == len(turns) - 1 and _is_streaming(turn.info, now):
+            skipped["unfinished answer"] += 1
+        else:
+            transcript.messages.extend(_messages(turn, skipped))
+    return transcript._replace(undone=undone, copied=_count_copied(session, transcript.messages))
+
+
+def _messages(turn: _Turn, skipped: Counter[str]) -> Iterator[Message]:
+    role = string_at(turn.info, "role")
+    began = _created_at(turn.info)
+    if role not in ("user", "assistant") or turn.info.get("summary") is True:
+        skipped["compact summary" if role == "assistant" else unread_type(role)] += 1
+        return
+    id = string_at(turn.info, "id") or fingerprint(ascii(turn))
+    at = began.isoformat() if began else None
+    texts = list[str]()
+    calls = list[Message]()
+    for part in turn.parts:
+        kind = string_at(part, "type")
+        if kind == "text" and not (part.get("synthetic") or part.get("ignored")):
+            texts.append(without_tags((string_at(part, "text") or "").replace("\0", ""), INJECTED))
+        elif kind == "tool":
+            name = string_at(part, "tool") or string_at(part, "name") or ""
+            calls.append(tool_call_message(name, object_at(part, "state").get("input"), f"{id}/{len(calls)}", at))
+        else:
+            skipped["injected context" if kind == "text" else unread_type(kind)] += 1
+    if text := "\n".join(filter(None, texts)):
+        yield text_message(role, text, id, at)
+    yield from calls
+
+
+def _count_copied(session: Record, messages: list[Message]) -> int:
+    """Count a fork's copies. They get new ids but keep their times, so they are older than their session."""
+    began = _parse_time(object_at(session, "time").get("created") or session.get("time_created"))
+    times = [datetime.fromisoformat(message["occurred_at"]) for message in messages if "occurred_at" in message]
+    older = sum(time < began for time in times) if began else 0
+    is_fork = session.get("fork_session_id") or _FORK_TITLE.search(string_at(session, "title") or "")
+    return older or (len(messages) if is_fork else 0)
+
+
+def _is_streaming(info: Record, now: datetime) -> bool:
+    times = object_at(info, "time")
+    began = _parse_time(times.get("created"))
+    return info.get("role") == "assistant" and not times.get("completed") and bool(began and now - began < _STREAMING)
+
+
+def _created_at(info: Record) -> datetime | None:
+    return _parse_time(object_at(info, "time").get("created"))
+
+
+def _parse_time(value: object) -> datetime | None:
+    """Read a number of milliseconds since 1970, or of seconds if it is too small for that."""
+    try:
+        number = float(value)  # type: ignore[arg-type]
+        seconds = number if number < _FEWEST_MILLISECONDS else number / 1000
+        return datetime.fromtimestamp(seconds, UTC) if seconds > 0 else None
+    except (TypeError, ValueError, OverflowError, OSError):
+        return None
+
+
+def _list_tree(root: Path, skipped: Counter[str]) -> Iterator[StoredSession]:
     for file in sorted(root.glob("session/*/*.json")):
         session = json_object(file.read_bytes()) or {}
-        if not (id := string_at(session, "id")):
+        id = string_at(session, "id")
+        if not id:
             skipped[_UNREADABLE] += 1
             continue
-        changes = [each.stat().st_mtime for each in (file, *_files(root / "message", id))]
+        changes = [path.stat().st_mtime for path in (file, *_json_files(root / "message", id))]
         changed_at = datetime.fromtimestamp(max(changes), UTC)
-        yield Stored(id, fingerprint(repr(changes)), changed_at, partial(_read_tree, root, session))
+        yield StoredSession(id, fingerprint(repr(changes)), changed_at, partial(_read_tree, root, session))
 
 
 def _read_tree(root: Path, session: Record, now: datetime) -> Transcript:
     skipped = Counter[str]()
 
     def records(kind: str, parent: str) -> list[Record]:
-        found = [json_object(each.read_bytes()) for each in _files(root / kind, parent)]
+        found = [json_object(file.read_bytes()) for file in _json_files(root / kind, parent)]
         skipped.update([_UNREADABLE] * found.count(None))
-        return [each for each in found if each]
+        return [record for record in found if record]
 
-    infos = sorted(records("message", session["id"]), key=lambda each: _created(each) or now)
-    return read(session, [Turn(m, records("part", string_at(m, "id") or "")) for m in infos], now, skipped)
+    infos = sorted(records("message", session["id"]), key=lambda info: _created_at(info) or now)
+    return _read_session(
+        session, [_Turn(info, records("part", string_at(info, "id") or "")) for info in infos], now, skipped
+    )
 
 
-def _files(folder: Path, id: str) -> list[Path]:
-    """An id comes from a file, so it must not lead out of the folder."""
+def _json_files(folder: Path, id: str) -> list[Path]:
+    """List the files that are kept under an id. It comes from a file, so it must not lead out of the folder."""
     return sorted((folder / id).glob("*.json")) if id.replace("_", "").replace("-", "").isalnum() else []
 
 
-def _created(info: Record) -> datetime | None:
-    return moment(object_at(info, "time").get("created"))
-
-
-def _in_database(file: Path) -> Iterator[Stored]:
-    with _opened(file) as database:
+def _list_database(file: Path) -> Iterator[StoredSession]:
+    with _open_database(file) as database:
         tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
-        layouts = {sessions: messages for sessions, messages in _MESSAGES_OF.items() if {sessions, messages} <= tables}
+        layouts = {
+            sessions: messages for sessions, messages in _MESSAGE_TABLES.items() if {sessions, messages} <= tables
+        }
         if not layouts:
             raise InvalidInput("it has none of OpenCode's tables. Is it another program's database?")
         for table, messages in layouts.items():
@@ -195,38 +208,40 @@ def _in_database(file: Path) -> Iterator[Stored]:
             for row in map(dict, database.execute(f"SELECT * FROM {table}").fetchall()):
                 session = row | {"parentID": row.get("parent_id"), "revert": json_object(row.get("revert"))}
                 stamp = fingerprint(repr([session, *database.execute(sizes, [row["id"]]).fetchone()]))
-                changed_at = moment(row.get("time_updated")) or datetime.now(UTC)
-                yield Stored(str(row["id"]), stamp, changed_at, partial(_read_database, file, table, session))
+                changed_at = _parse_time(row.get("time_updated")) or datetime.now(UTC)
+                yield StoredSession(str(row["id"]), stamp, changed_at, partial(_read_database, file, table, session))
 
 
 def _read_database(file: Path, table: str, session: Record, now: datetime) -> Transcript:
     skipped = Counter[str]()
-    with _opened(file) as database:
+    with _open_database(file) as database:
 
         def records(query: str) -> Iterator[Record]:
             for row in map(dict, database.execute(query, [session["id"]])):
-                if (data := json_object(row.pop("data"))) is None:
+                data = json_object(row.pop("data"))
+                if data is None:
                     skipped[_UNREADABLE] += 1
                 else:
                     yield {"time": {"created": row.get("time_created")}} | data | row
 
         if table == "session_v2":
-            turns = list(map(Turn.whole, records("SELECT * FROM session_message WHERE session_id = ? ORDER BY seq")))
+            turns = list(map(_Turn.from_v2, records("SELECT * FROM session_message WHERE session_id = ? ORDER BY seq")))
         else:
             parts = defaultdict[str, list[Record]](list)
             for part in records("SELECT message_id, data FROM part WHERE session_id = ? ORDER BY id"):
                 parts[part["message_id"]].append(part)
             infos = records("SELECT id, time_created, data FROM message WHERE session_id = ? ORDER BY time_created, id")
-            turns = [Turn(each, parts[each["id"]]) for each in infos]
-    return read(session, turns, now, skipped)
+            turns = [_Turn(info, parts[info["id"]]) for info in infos]
+    return _read_session(session, turns, now, skipped)
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[sqlite3.Connection]:
-    """One snapshot, as OpenCode may be writing."""
+def _open_database(file: Path) -> Iterator[sqlite3.Connection]:
+    """Open one snapshot for reading, as OpenCode may be writing."""
     try:
         with closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as database:
-            database.row_factory, database.text_factory = sqlite3.Row, lambda text: text.decode(errors="replace")
+            database.row_factory = sqlite3.Row
+            database.text_factory = lambda text: text.decode(errors="replace")
             database.execute("BEGIN")
             yield database
     except sqlite3.Error as error:

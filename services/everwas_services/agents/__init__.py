@@ -1,1 +1,4 @@
-"""Coding agents: connecting them, their hooks, and learning from their history. Hooks import this: keep it empty."""
+"""Coding agents: a module for each client, over a shared core that connects them, answers hooks and learns.
+
+`clients` says what a client's module declares. Hooks import this package, so it holds nothing else.
+"""

@@ -1,12 +1,15 @@
-"""Adds Everwas to each coding client's settings, and takes it out again."""
+"""Adding Everwas to a coding client's settings, as an MCP server and as hooks, and taking it out again.
 
-import os
+Changes are planned first, so that a dry run can show them and a bad file stops them all. A receipt of each file's
+earlier text lets an undo give it back.
+"""
+
 import re
 import shlex
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,323 +20,190 @@ from everwas import Client
 from everwas.errors import InvalidInput, Unavailable
 from everwas.selection import digest
 from everwas.user_files import state_folder
-from everwas_services.agents.config_files import Address, Document, Syntax
+from everwas_services.agents.clients import (
+    NAMES,
+    Address,
+    CodingClient,
+    HooksFormat,
+    ServerFormat,
+    SettingsFile,
+    all_clients,
+    load_client,
+)
+from everwas_services.agents.config_files import SettingsDocument
 from everwas_services.local import launch as local_launch
-from everwas_services.local.launch import LOCATIONS, PROGRAM, Launch, folder
+from everwas_services.local.launch import LOCATIONS, PROGRAM, Launch
 
-# What Everwas adds to a client's settings: an MCP server, and hooks. Each can be added, found and removed.
-
-
-NAME = "everwas"
-EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SessionEnd")
+_SERVER_NAME = "everwas"
 _HOOK_TIMEOUT_SECONDS = 10
-_WORKSPACE = "CLAUDE_PROJECT_DIR"
-"""Where `everwas mcp` looks for the folder, whichever client starts it."""
-_RESTORED = "what it was before"
+_REMOTE_TIMEOUT_SECONDS = 5
 
-_PIECE = r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\;&|])"""
-_ASSIGNMENT = re.compile(rf"(\w+)=({_PIECE}*)\s+")
-_HOOK = re.compile(
-    rf"\s*(?P<variables>(?:\w+={_PIECE}*\s+)*)(?P<program>{_PIECE}+)\s+hook"
-    rf"(?P<rest>(?:\s+\d?>+\s*&?{_PIECE}+)*(?:\s*\|\|\s*true)?\s*)"
+# A shell command that runs `everwas hook` and nothing else, perhaps with variables and redirections.
+_WORD_PART = r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\;&|])"""
+_ASSIGNMENT = re.compile(rf"(\w+)=({_WORD_PART}*)\s+")
+_HOOK_COMMAND = re.compile(
+    rf"\s*(?P<variables>(?:\w+={_WORD_PART}*\s+)*)(?P<program>{_WORD_PART}+)\s+hook"
+    rf"(?P<rest>(?:\s+\d?>+\s*&?{_WORD_PART}+)*(?:\s*\|\|\s*true)?\s*)"
 )
 
 
 @dataclass(frozen=True)
-class Server:
-    """The MCP server's entry, in one client's dialect."""
+class ServerEntry:
+    """Everwas's MCP server in a settings document, whether it is there yet or not."""
 
-    parent: Address = ("mcpServers",)
-    workspace: str | None = None
-    """The client's placeholder for the folder being worked in, if it starts servers elsewhere."""
-    first: Mapping[str, Any] = field(default_factory=dict)
-    """Further fields of a new entry. The user may change them."""
-    one_list: bool = False
-    """OpenCode's form: the program and its arguments in one list, and `environment` for `env`."""
-    expands: str | None = None
-    """The pattern that the client would replace in a value. None of them has a way to escape it."""
+    document: SettingsDocument
+    format: ServerFormat
 
-    what = "MCP server"
+    label = "MCP server"
 
-    def add(self, document: Document, launch: Launch) -> None:
-        self._check(document, launch)
-        address = self._address(document)
-        environment = launch.environment | ({_WORKSPACE: self.workspace} if self.workspace else {})
-        if document.get(address) is None:
-            command = (
-                {"command": [launch.program, "mcp"]} if self.one_list else {"command": launch.program, "args": ["mcp"]}
-            )
-            variables = {self._variables: environment} if environment else {}
-            document.put(address, {**command, **variables, **self.first})
+    def add(self, launch: Launch) -> None:
+        """Write the entry, or bring its program and variables up to date."""
+        self._check(launch)
+        address = self._address()
+        environment = launch.environment | dict(self.format.environment)
+        if self.document.get(address) is None:
+            self.document.put(address, self._new_entry(launch.program, environment))
             return
-        document.put(self._program(address), launch.program)
+        variables = (*address, self.format.environment_key)
+        self.document.put(self._program_address(address), launch.program)
         for name, value in environment.items():
-            document.put((*address, self._variables, name), value)
+            self.document.put((*variables, name), value)
         for name in sorted(set(LOCATIONS) - launch.environment.keys()):
-            document.drop((*address, self._variables, name))
+            self.document.drop((*variables, name))
 
-    def remove(self, document: Document, original: Document) -> None:
+    def remove(self, original: SettingsDocument) -> None:
+        """Remove the entry, or if the original had one, put back what `add` changed in it."""
         for address in self._addresses():
-            if not self._launch(document.get(address)):
+            if not self._parse(self.document.get(address)):
                 continue
-            if self._launch(original.get(address)):
-                variables = [(*address, self._variables, name) for name in (*LOCATIONS, _WORKSPACE)]
-                for each in (self._program(address), *variables):
-                    _restore(document, each, original.get(each))
-                document.prune((*address, self._variables), original)
+            if self._parse(original.get(address)):
+                variables = (*address, self.format.environment_key)
+                _restore(self.document, self._program_address(address), original.get(self._program_address(address)))
+                for name in (*LOCATIONS, *self.format.environment):
+                    _restore(self.document, (*variables, name), original.get((*variables, name)))
+                self.document.prune(variables, original)
             else:
-                document.drop(address)
-                document.prune(address[:-1], original)
+                self.document.drop(address)
+                self.document.prune(address[:-1], original)
 
-    def find(self, document: Document) -> dict[str, Launch | None]:
-        return {self.what: self._launch(document.get(self._address(document)))}
+    def launches(self) -> dict[str, Launch | None]:
+        """Return how each part of the entry starts Everwas, or None for a part that is missing."""
+        return {self.label: self._parse(self.document.get(self._address()))}
 
-    def obstacle(self, document: Document) -> str | None:
-        """The setting that keeps the client from using the entry."""
-        address = self._address(document)
-        if document.get((*address, "enabled")) is False:
+    def disabled_by(self) -> str | None:
+        """Name the setting that keeps the client from using the entry."""
+        address = self._address()
+        if self.document.get((*address, "enabled")) is False:
             return "`enabled` is false"
-        return "`disabled` is true" if document.get((*address, "disabled")) is True else None
+        return "`disabled` is true" if self.document.get((*address, "disabled")) is True else None
 
-    def is_custom(self, document: Document) -> bool:
-        """Whether the name is taken by an entry of the user's own, such as one for the remote server."""
-        entry = document.get(self._address(document))
-        return entry is not None and not self._launch(entry)
+    def is_custom(self) -> bool:
+        """Return whether the name is taken by an entry of the user's own, such as one for the remote server."""
+        entry = self.document.get(self._address())
+        return entry is not None and not self._parse(entry)
 
-    @property
-    def _variables(self) -> str:
-        return "environment" if self.one_list else "env"
+    def _new_entry(self, program: str, environment: dict[str, str]) -> dict[str, Any]:
+        entry: dict[str, Any] = {"command": program, "args": ["mcp"]}
+        if self.format.command_as_list:
+            entry = {"command": [program, "mcp"]}
+        if environment:
+            entry[self.format.environment_key] = environment
+        return entry | dict(self.format.defaults)
 
-    def _program(self, address: Address) -> Address:
-        return (*address, "command", 0) if self.one_list else (*address, "command")
+    def _program_address(self, address: Address) -> Address:
+        return (*address, "command", 0) if self.format.command_as_list else (*address, "command")
 
     def _addresses(self) -> list[Address]:
-        return [(*self.parent, NAME), *([(*self.parent, "servers", NAME)] if self.one_list else [])]
+        return [(*table, _SERVER_NAME) for table in self.format.tables]
 
-    def _address(self, document: Document) -> Address:
-        """OpenCode 2 reads both its own place and OpenCode 1's, so its own is used only if the file has it."""
-        places = self._addresses()
-        if taken := [address for address in places if document.get(address) is not None]:
-            return taken[-1]
-        servers = document.get(places[-1][:-1])
-        return places[-1] if isinstance(servers, dict) and not isinstance(servers.get("type"), str) else places[0]
+    def _address(self) -> Address:
+        """Return where the entry is, else where it should go."""
+        addresses = self._addresses()
+        for address in reversed(addresses):
+            if self.document.get(address) is not None:
+                return address
+        for address in reversed(addresses):
+            table = self.document.get(address[:-1])
+            # With a `type`, it is a server that happens to have the table's name.
+            if isinstance(table, dict) and not isinstance(table.get("type"), str):
+                return address
+        return addresses[0]
 
-    def _check(self, document: Document, launch: Launch) -> None:
-        document.expect((*self._address(document), self._variables), dict)
-        if self.is_custom(document):
+    def _check(self, launch: Launch) -> None:
+        self.document.require((*self._address(), self.format.environment_key), dict)
+        if self.is_custom():
             raise InvalidInput(
-                f"{document.path} already has a server named {NAME} that does not run `everwas mcp`. "
+                f"{self.document.path} already has a server named {_SERVER_NAME} that does not run `everwas mcp`. "
                 "Rename or remove it."
             )
         for value in (launch.program, *launch.environment.values()):
-            if self.expands and (found := re.search(self.expands, value)):
+            variable = self.format.variable_pattern and re.search(self.format.variable_pattern, value)
+            if variable:
                 raise InvalidInput(
-                    f"This client would read the {found[0]} in {value} as a variable. "
+                    f"This client would read the {variable[0]} in {value} as a variable. "
                     "Use a path without it, such as a symbolic link."
                 )
 
-    def _launch(self, entry: Any) -> Launch | None:
+    def _parse(self, entry: Any) -> Launch | None:
+        """Return how an entry starts `everwas mcp`, or None if it does something else."""
         match entry:
-            case {"command": [str(program), "mcp", *_]} if self.one_list:
+            case {"command": [str(program), "mcp", *_]} if self.format.command_as_list:
                 pass
-            case {"command": str(program), "args": ["mcp", *_]} if not self.one_list:
+            case {"command": str(program), "args": ["mcp", *_]} if not self.format.command_as_list:
                 pass
             case _:
                 return None
-        variables = entry.get(self._variables)
+        variables = entry.get(self.format.environment_key)
         return Launch(program, variables if isinstance(variables, dict) else {}) if _is_everwas(program) else None
 
 
-class Hooks:
-    """Claude Code's hooks. A shell reads their command."""
+@dataclass(frozen=True)
+class HooksEntry:
+    """Everwas's hooks in a settings document. Its methods do what those of `ServerEntry` do."""
 
-    what = "hooks"
+    document: SettingsDocument
+    format: HooksFormat
 
-    def add(self, document: Document, launch: Launch) -> None:
-        for event in EVENTS:
-            document.expect(("hooks", event), list)
-            found = list(_hooks(document, event))
-            for address, old in found:
-                document.put((*address, "command"), _command(launch, old), shown=_command(launch))
-            if not found:
-                hook = {"type": "command", "command": _command(launch), "timeout": _HOOK_TIMEOUT_SECONDS}
-                document.put(("hooks", event, len(document.get(("hooks", event)) or [])), {"hooks": [hook]})
+    label = "hooks"
 
-    def remove(self, document: Document, original: Document) -> None:
-        for event in EVENTS:
-            before = [old.string for _, old in _hooks(original, event)]
-            for number, (address, _) in reversed(list(enumerate(_hooks(document, event)))):
-                if number < len(before):
-                    _restore(document, (*address, "command"), before[number])
+    def add(self, launch: Launch) -> None:
+        for event in self.format.events:
+            self.document.require(("hooks", event), list)
+            existing = list(_find_hooks(self.document, event))
+            for address, old in existing:
+                self.document.put((*address, "command"), _hook_command(launch, old), shown=_hook_command(launch))
+            if not existing:
+                hook = {"type": "command", "command": _hook_command(launch), "timeout": _HOOK_TIMEOUT_SECONDS}
+                groups = self.document.get(("hooks", event)) or []
+                self.document.put(("hooks", event, len(groups)), {"hooks": [hook]})
+
+    def remove(self, original: SettingsDocument) -> None:
+        for event in self.format.events:
+            old_commands = [command.string for _, command in _find_hooks(original, event)]
+            addresses = [address for address, _ in _find_hooks(self.document, event)]
+            for number, address in reversed(list(enumerate(addresses))):
+                if number < len(old_commands):
+                    _restore(self.document, (*address, "command"), old_commands[number])
                 else:
-                    alone = len(document.get(address[:-1])) == 1
-                    document.drop(address[:-2] if alone else address)
-                    document.prune(("hooks", event), original)
+                    alone_in_group = len(self.document.get(address[:-1])) == 1
+                    self.document.drop(address[:-2] if alone_in_group else address)
+                    self.document.prune(("hooks", event), original)
 
-    def find(self, document: Document) -> dict[str, Launch | None]:
+    def launches(self) -> dict[str, Launch | None]:
         return {
-            f"{event} hook": next((_hook_launch(found) for _, found in _hooks(document, event)), None)
-            for event in EVENTS
+            f"{event} hook": next((_hook_launch(command) for _, command in _find_hooks(self.document, event)), None)
+            for event in self.format.events
         }
 
-    def obstacle(self, document: Document) -> str | None:
-        return "`disableAllHooks` is true" if document.get(("disableAllHooks",)) is True else None
+    def disabled_by(self) -> str | None:
+        switch = self.format.off_switch
+        return f"`{switch}` is true" if self.document.get((switch,)) is True else None
 
-    def is_custom(self, document: Document) -> bool:
+    def is_custom(self) -> bool:
         return False
 
 
-def _restore(document: Document, address: Address, value: object) -> None:
-    if value is None:
-        document.drop(address)
-    else:
-        document.put(address, value, shown=_RESTORED)
-
-
-def _is_everwas(program: str) -> bool:
-    return Path(program).name == PROGRAM
-
-
-def _hooks(document: Document, event: str) -> Iterator[tuple[Address, re.Match[str]]]:
-    """The event's hooks that run `everwas hook` and nothing else."""
-    for group in _positions(document, ("hooks", event)):
-        for address in _positions(document, (*group, "hooks")):
-            command = document.get((*address, "command"))
-            if (
-                isinstance(command, str)
-                and (found := _HOOK.fullmatch(command))
-                and _is_everwas(_word(found["program"]))
-            ):
-                yield address, found
-
-
-def _positions(document: Document, address: Address) -> list[Address]:
-    items = document.get(address)
-    return [(*address, number) for number in range(len(items))] if isinstance(items, list) else []
-
-
-def _command(launch: Launch, old: re.Match[str] | None = None) -> str:
-    """The variables and redirections that the user added to the old command stay."""
-    theirs = [each[0] for each in _ASSIGNMENT.finditer(old["variables"]) if each[1] not in LOCATIONS] if old else []
-    ours = [f"{name}={shlex.quote(value)} " for name, value in launch.environment.items()]
-    return "".join([*theirs, *ours, shlex.quote(launch.program), " hook", old["rest"] if old else ""])
-
-
-def _hook_launch(found: re.Match[str]) -> Launch:
-    variables = {name: _word(value) for name, value in _ASSIGNMENT.findall(found["variables"])}
-    return Launch(_word(found["program"]), variables)
-
-
-def _word(quoted: str) -> str:
-    return "".join(shlex.split(quoted))
-
-
-# The coding clients, and where and how each keeps its settings.
-
-
-@dataclass(frozen=True)
-class Target:
-    """A settings file, and what goes in it."""
-
-    path: Path
-    syntax: Syntax
-    entry: Server | Hooks
-
-    def document(self, text: str | None) -> Document:
-        return Document(self.path, self.syntax, text)
-
-
-@dataclass(frozen=True)
-class CodingClient:
-    name: str
-    programs: tuple[str, ...]
-    home: Callable[[], Path]
-    targets: Callable[[Path | None], list[Target]]
-    """Its files in a project, or with None the user's."""
-    project_note: str = ""
-
-    @property
-    def installed(self) -> bool:
-        return self.home().is_dir() or any(map(shutil.which, self.programs))
-
-
-def _claude_home() -> Path:
-    return folder("CLAUDE_CONFIG_DIR", ".claude")
-
-
-def _claude_code(project: Path | None) -> list[Target]:
-    servers = (_claude_home() if os.environ.get("CLAUDE_CONFIG_DIR") else Path.home()) / ".claude.json"
-    # A project's hooks go in the file that is not shared: they would send a teammate's sessions unasked.
-    hooks = project / ".claude/settings.local.json" if project else _claude_home() / "settings.json"
-    return [
-        Target(project / ".mcp.json" if project else servers, "json", Server(first={"type": "stdio"}, expands=r"\$\{")),
-        Target(hooks, "json", Hooks()),
-    ]
-
-
-def _cursor_home() -> Path:
-    return Path.home() / ".cursor"
-
-
-def _cursor(project: Path | None) -> list[Target]:
-    # The other clients start a server in the folder that they work in.
-    server = Server(workspace="${workspaceFolder}", first={"type": "stdio"}, expands=r"\$\{")
-    return [Target((project / ".cursor" if project else _cursor_home()) / "mcp.json", "jsonc", server)]
-
-
-def _codex_home() -> Path:
-    return folder("CODEX_HOME", ".codex")
-
-
-def _codex(project: Path | None) -> list[Target]:
-    # `env_vars` forwards by name what may be secret.
-    forwarded = ["EVERWAS_URL", "EVERWAS_KEY", "EVERWAS_SCOPE", "HTTPS_PROXY", "NO_PROXY"]
-    server = Server(parent=("mcp_servers",), first={"env_vars": forwarded, "startup_timeout_sec": 30})
-    return [Target((project / ".codex" if project else _codex_home()) / "config.toml", "toml", server)]
-
-
-def _gemini_home() -> Path:
-    return folder("GEMINI_CLI_HOME", "") / ".gemini"
-
-
-def _gemini(project: Path | None) -> list[Target]:
-    path = (project / ".gemini" if project else _gemini_home()) / "settings.json"
-    return [Target(path, "jsonc", Server(expands=r"\$[\w{]+"))]
-
-
-def _opencode_home() -> Path:
-    return folder("XDG_CONFIG_HOME", ".config") / "opencode"
-
-
-def _opencode(project: Path | None) -> list[Target]:
-    server = Server(parent=("mcp",), first={"type": "local"}, one_list=True, expands=r"\{(env|file):")
-    plain, commented = ((project or _opencode_home()) / name for name in ("opencode.json", "opencode.jsonc"))
-    # OpenCode merges the two, so an entry that is in the first stays there.
-    in_plain = plain.is_file() and os.access(plain, os.R_OK) and b'"everwas"' in plain.read_bytes()
-    return [Target(commented if commented.exists() and not in_plain else plain, "jsonc", server)]
-
-
-CLIENTS = (
-    CodingClient("claude-code", ("claude",), _claude_home, _claude_code, "It will ask you to approve the server."),
-    CodingClient("cursor", ("cursor", "cursor-agent"), _cursor_home, _cursor),
-    CodingClient("codex", ("codex",), _codex_home, _codex, "It reads this file only in a project that you trust."),
-    CodingClient("gemini", ("gemini",), _gemini_home, _gemini, "It reads this file only in a folder that you trust."),
-    CodingClient("opencode", ("opencode",), _opencode_home, _opencode),
-)
-
-
-def chosen(name: str) -> list[CodingClient]:
-    """The client of this name, or for `all` those that are installed."""
-    names = ", ".join(client.name for client in CLIENTS)
-    found = [client for client in CLIENTS if (client.installed if name == "all" else client.name == name)]
-    if not found and name == "all":
-        raise InvalidInput(f"No coding client was found on this machine. Name one of: {names}.")
-    if not found:
-        raise InvalidInput(f"There is no client {name!r}. Choose from: {names}, claude-app, all.")
-    return found
-
-
-# Planning and making the changes to a client's files, and taking them back.
+Entry = ServerEntry | HooksEntry
 
 
 class Receipt(BaseModel):
@@ -349,62 +219,113 @@ class Receipt(BaseModel):
 
 @dataclass(frozen=True)
 class Change:
-    target: Target
+    """What is to happen to one file. None for a text means that there is no file."""
+
+    entry: Entry
+    """With the edits made in its document."""
     before: str | None
     after: str | None
-    edits: list[str]
     receipt: Receipt | None
     undoing: bool = False
+
+    @property
+    def path(self) -> Path:
+        return self.entry.document.path
 
     @property
     def needed(self) -> bool:
         return self.before != self.after
 
     def summary(self, *, done: bool) -> str:
-        what, path = self.target.entry.what, self.target.path
+        label = self.entry.label
         if not self.needed:
-            return f"nothing to remove from {path}" if self.undoing else f"{what} already in {path}"
+            return f"nothing to remove from {self.path}" if self.undoing else f"{label} already in {self.path}"
         if self.undoing:
-            return f"{'undid' if done else 'would undo'} its changes to {path}"
-        return f"{'wrote' if done else 'would write'} the {what} to {path}"
+            return f"{'undid' if done else 'would undo'} its changes to {self.path}"
+        return f"{'wrote' if done else 'would write'} the {label} to {self.path}"
 
 
-def plan(target: Target, launch: Launch) -> Change:
-    before = local_launch.read(target.path)
-    document = target.document(before)
-    target.entry.add(document, launch)
-    if earlier := _receipt(target.path):
-        original, folders = plan_undo(target).after, earlier.folders
+def choose_clients(name: str) -> list[CodingClient]:
+    """Return the client of this name, or for `all` those that are installed."""
+    if name in NAMES:
+        return [load_client(name)]
+    if name != "all":
+        raise InvalidInput(f"There is no client {name!r}. Choose from: {', '.join(NAMES)}, claude-app, all.")
+    installed = list(filter(is_installed, all_clients()))
+    if not installed:
+        raise InvalidInput(f"No coding client was found on this machine. Name one of: {', '.join(NAMES)}.")
+    return installed
+
+
+def is_installed(client: CodingClient) -> bool:
+    return client.home().is_dir() or any(map(shutil.which, client.programs))
+
+
+def parse_entry(file: SettingsFile, text: str | None) -> Entry:
+    """Parse a settings file's text, and return Everwas's part of it."""
+    document = SettingsDocument(file.path, file.syntax, text)
+    if isinstance(file.format, ServerFormat):
+        return ServerEntry(document, file.format)
+    return HooksEntry(document, file.format)
+
+
+def plan(file: SettingsFile, launch: Launch) -> Change:
+    """Plan to have the file start Everwas in this way."""
+    before = local_launch.read(file.path)
+    entry = parse_entry(file, before)
+    entry.add(launch)
+    earlier = _load_receipt(file.path)
+    if earlier:
+        original = plan_undo(file).after
+        folders = earlier.folders
     else:
-        original, folders = before, [each for each in local_launch.real(target.path).parents if not each.exists()]
-    receipt = Receipt(original=original, written=digest(document.text), folders=folders)
-    return Change(target, before, document.text, document.edits, receipt)
+        original = before
+        folders = [folder for folder in local_launch.real(file.path).parents if not folder.exists()]
+    receipt = Receipt(original=original, written=digest(entry.document.text), folders=folders)
+    return Change(entry, before, entry.document.text, receipt)
 
 
-def plan_undo(target: Target) -> Change:
-    """Without a receipt, as for files from another machine, all that runs Everwas is removed."""
-    before, receipt = local_launch.read(target.path), _receipt(target.path)
-    document = target.document(before)
-    target.entry.remove(document, target.document(receipt.original if receipt else None))
+def plan_undo(file: SettingsFile) -> Change:
+    """Plan to take Everwas out. Without a receipt, as for a file from another machine, all that runs it goes."""
+    before = local_launch.read(file.path)
+    receipt = _load_receipt(file.path)
+    entry = parse_entry(file, before)
+    document = entry.document
+    entry.remove(SettingsDocument(file.path, file.syntax, receipt.original if receipt else None))
     after = None if before is None else document.text
     if receipt and before is not None and digest(before) == receipt.written:
         after = receipt.original
     elif receipt and receipt.original is None and document.edits and document.text.strip() in ("", "{}"):
         after = None
-    return Change(target, before, after, document.edits, receipt, undoing=True)
+    return Change(entry, before, after, receipt, undoing=True)
 
 
 def apply(changes: list[Change], *, private: bool = True) -> None:
-    """`private` decides the mode of a file that is new."""
+    """Make the changes, unless one of the files is read-only. `private` decides the mode of a file that is new."""
     for change in changes:
         if change.needed:
-            local_launch.require_writable(change.target.path)
+            local_launch.require_writable(change.path)
     for change in changes:
-        _apply(change, private)
+        _apply_change(change, private)
 
 
-def _apply(change: Change, private: bool) -> None:
-    path, receipt = change.target.path, change.receipt
+def check_remote(url: str, key: str) -> list[str]:
+    """Raise if the address or the key is wrong. Return warnings: a service that is down now may still be right."""
+    warnings = []
+    with Client(url, key, timeout=_REMOTE_TIMEOUT_SECONDS) as client:
+        address = httpx.URL(client.url)
+        if address.scheme == "http" and address.host not in ("127.0.0.1", "localhost", "::1"):
+            warnings.append("This address is not HTTPS, so the key and your sessions travel unencrypted.")
+        try:
+            next(iter(client.scopes()), None)
+        except Unavailable as error:
+            warnings.append(f"The key could not be checked. {error}")
+    return warnings
+
+
+def _apply_change(change: Change, private: bool) -> None:
+    path = change.path
+    receipt = change.receipt
     if change.needed:
         if receipt and not change.undoing:
             local_launch.write(_receipt_path(path), receipt.model_dump_json())
@@ -418,36 +339,58 @@ def _apply(change: Change, private: bool) -> None:
     if receipt and change.undoing:
         local_launch.remove(_receipt_path(path))
         with suppress(OSError):
-            for made in receipt.folders:
-                made.rmdir()
+            for folder in receipt.folders:
+                folder.rmdir()
 
 
 def _receipt_path(path: Path) -> Path:
     return state_folder() / "connected" / f"{digest(str(local_launch.real(path)))}.json"
 
 
-def _receipt(path: Path) -> Receipt | None:
+def _load_receipt(path: Path) -> Receipt | None:
     try:
         return Receipt.model_validate_json(_receipt_path(path).read_bytes())
     except (OSError, ValidationError):
         return None
 
 
-# Choosing a service on another machine.
+def _restore(document: SettingsDocument, address: Address, value: object) -> None:
+    if value is None:
+        document.drop(address)
+    else:
+        document.put(address, value, shown="what it was before")
 
 
-_PATIENCE_SECONDS = 5
+def _is_everwas(program: str) -> bool:
+    return Path(program).name == PROGRAM
 
 
-def try_out(url: str, key: str) -> list[str]:
-    """Raise if the address or the key is wrong. Return warnings: a service that is down now may still be right."""
-    warnings = []
-    with Client(url, key, timeout=_PATIENCE_SECONDS) as client:
-        address = httpx.URL(client.url)
-        if address.scheme == "http" and address.host not in ("127.0.0.1", "localhost", "::1"):
-            warnings.append("This address is not HTTPS, so the key and your sessions travel unencrypted.")
-        try:
-            next(iter(client.scopes()), None)
-        except Unavailable as error:
-            warnings.append(f"The key could not be checked. {error}")
-    return warnings
+def _find_hooks(document: SettingsDocument, event: str) -> Iterator[tuple[Address, re.Match[str]]]:
+    """Yield the address and the parsed command of each of the event's hooks that runs `everwas hook`."""
+    for group in _item_addresses(document, ("hooks", event)):
+        for address in _item_addresses(document, (*group, "hooks")):
+            command = document.get((*address, "command"))
+            parsed = _HOOK_COMMAND.fullmatch(command) if isinstance(command, str) else None
+            if parsed and _is_everwas(_unquote(parsed["program"])):
+                yield address, parsed
+
+
+def _item_addresses(document: SettingsDocument, address: Address) -> list[Address]:
+    items = document.get(address)
+    return [(*address, number) for number in range(len(items))] if isinstance(items, list) else []
+
+
+def _hook_command(launch: Launch, old: re.Match[str] | None = None) -> str:
+    """Return a hook's command. The variables and redirections that the user added to the old one stay."""
+    theirs = [match[0] for match in _ASSIGNMENT.finditer(old["variables"]) if match[1] not in LOCATIONS] if old else []
+    ours = [f"{name}={shlex.quote(value)} " for name, value in launch.environment.items()]
+    return "".join([*theirs, *ours, shlex.quote(launch.program), " hook", old["rest"] if old else ""])
+
+
+def _hook_launch(command: re.Match[str]) -> Launch:
+    variables = {name: _unquote(value) for name, value in _ASSIGNMENT.findall(command["variables"])}
+    return Launch(_unquote(command["program"]), variables)
+
+
+def _unquote(quoted: str) -> str:
+    return "".join(shlex.split(quoted))

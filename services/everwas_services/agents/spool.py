@@ -1,53 +1,148 @@
-"""How hooks reach the service: a light HTTP call, and a spool on disk for what could not be sent yet."""
+"""The spool: hooks' requests on disk, a file each, from before they are sent until they have arrived.
+
+Sending a request twice does no harm, so a hook that is killed loses nothing. The folder also holds hooks' other state.
+"""
 
 import fcntl
-import json
 import os
-import socket
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
-from urllib.parse import quote, urlsplit
+from typing import Any
+from urllib.parse import quote
 
-from everwas.days import offset_header
-from everwas.discovery import find_instance, find_service, saved_connection
-from everwas.errors import EverwasError, InvalidInput, Unauthorized, Unavailable
+from everwas.discovery import find_instance, saved_connection
+from everwas.errors import EverwasError, Unavailable
 from everwas.user_files import state_folder, write_private
-from everwas_pipelines.transcripts.messages import fingerprint
+from everwas_pipelines.transcripts.messages import fingerprint, json_object
+from everwas_services.agents.hook_client import HookClient, Refused, without_credentials
 
-# Where hooks keep their state, and how parallel ones take turns.
+Item = dict[str, Any]
+"""`service`, `session`, `action` and `body`; `reason` once refused; and, first of all, `redacted` once it is."""
+
+MAX_BYTES = 64 << 20
+MAX_ITEMS = 5000
+_REDACTED_PREFIX = b'{"redacted": true'
+_UNKNOWN_INSTANCE = "this machine"
+_FAILURES_ALLOWED = 3
+_REQUEST_SECONDS = 60
+_SESSION_STATE_SECONDS = 90 * 24 * 3600
 
 
-_KEPT_SECONDS = 90 * 24 * 3600
+def enqueue(items: Sequence[Item]) -> None:
+    """Write the items to files whose names sort in order."""
+    with locked("spool"):
+        # The clock may be set back.
+        last = queued()[-1:]
+        first = max(time.time_ns(), int(last[0].name[:20]) + 1 if last else 0)
+        for number, item in enumerate(items, first):
+            write_private(state_path("spool") / f"{number:020}-{fingerprint(item['service'])}.json", item)
 
 
-def folder(name: str = "") -> Path:
+def deliver(client: HookClient, services: Collection[str] | None, seconds: float, *, wait: bool = False) -> int:
+    """Send the items for these services, or all. Return how many arrived; raise if the service takes none now."""
+    arrived = 0
+    deadline = time.monotonic() + seconds
+    with locked(f"delivery-{fingerprint(client.url)[:2]}", wait=wait) as held:
+        # Other hooks may add more meanwhile.
+        while held and queued(services):
+            for path in queued(services):
+                left = deadline - time.monotonic()
+                if left <= 0:
+                    return arrived
+                arrived += _deliver_file(client, path, min(left, _REQUEST_SECONDS))
+    return arrived
+
+
+def queued(services: Collection[str] | None = None) -> list[Path]:
+    """Return the files that wait for these services, or for any, oldest first."""
+    return _list_items("spool", services)
+
+
+def refused(services: Collection[str] | None = None) -> list[Path]:
+    """Return the files that their service would not take. They stay until the user sends or clears them."""
+    return _list_items("refused", services)
+
+
+def requeue_refused(services: Collection[str] | None) -> None:
+    """Put the refused ones back in their places."""
+    for path in refused(services):
+        state_path("spool").mkdir(mode=0o700, exist_ok=True)
+        path.replace(state_path("spool") / path.name)
+
+
+def unredacted() -> list[Path]:
+    paths = []
+    for path in (*queued(), *refused()):
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            if file.read(len(_REDACTED_PREFIX)) != _REDACTED_PREFIX:
+                paths.append(path)
+    return paths
+
+
+def redact() -> None:
+    """Redact the items that have to wait. Redaction is too slow to load in a hook itself."""
+    from everwas_pipelines.redaction import redact_json
+
+    for path in unredacted():
+        item = read_json(path)
+        body = item.get("body")
+        if isinstance(body, dict) and "messages" in body:
+            body["messages"] = redact_json(body["messages"])[0]
+        elif "content" in item:
+            item["content"] = redact_json(item["content"])[0]
+        if item and path.exists():
+            write_private(path, {"redacted": True} | item)
+
+
+def has_work(services: Collection[str]) -> bool:
+    """Return whether anything waits to be sent to these services, or to be redacted."""
+    return bool(queued(services) or unredacted())
+
+
+def is_full() -> bool:
+    paths = [*queued(), *refused()]
+    size = 0
+    for path in paths:
+        with suppress(FileNotFoundError):
+            size += path.stat().st_size
+    return len(paths) >= MAX_ITEMS or size >= MAX_BYTES
+
+
+def service_names() -> list[str]:
+    """Return the spool's names for the service that hooks use now, whether or not it runs. New items get the first.
+
+    A key is part of the name, since another key for the same address may be another owner's.
+    """
+    url = os.environ.get("EVERWAS_URL", "").rstrip("/")
+    key = os.environ.get("EVERWAS_KEY", "").strip()
+    saved = saved_connection(url)
+    url = url or saved.get("url", "")
+    key = key or saved.get("key", "")
+    places = [without_credentials(url)] if url else _local_names()
+    return [f"{place}, key {fingerprint(key)[:8]}" if key else place for place in places]
+
+
+def state_path(name: str = "") -> Path:
+    """Return the folder that hooks keep their state in, or a path within it."""
     return state_folder() / "hooks" / name
 
 
-def read(path: Path) -> dict[str, Any]:
-    """Empty if it is missing or damaged."""
+def read_json(path: Path) -> dict[str, Any]:
+    """Return the JSON object in a file, or an empty one if it is missing or damaged."""
     try:
-        value = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError, RecursionError):
+        return json_object(path.read_bytes()) or {}
+    except FileNotFoundError:
         return {}
-    return value if isinstance(value, dict) else {}
-
-
-def forget_old_sessions() -> None:
-    for path in folder("sessions").glob("*"):
-        if path.stat().st_mtime < time.time() - _KEPT_SECONDS:
-            path.unlink(missing_ok=True)
 
 
 @contextmanager
 def locked(name: str, *, wait: bool = True) -> Iterator[bool]:
-    """Yield whether the lock is held. The system frees it however the process ends."""
-    folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder("locks").mkdir(mode=0o700, exist_ok=True)
-    descriptor = os.open(folder("locks") / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    """Take turns with parallel hooks, and yield whether the lock is held. It is freed however the process ends."""
+    state_path().mkdir(mode=0o700, parents=True, exist_ok=True)
+    state_path("locks").mkdir(mode=0o700, exist_ok=True)
+    descriptor = os.open(state_path("locks") / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     try:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
@@ -59,248 +154,62 @@ def locked(name: str, *, wait: bool = True) -> Iterator[bool]:
         os.close(descriptor)
 
 
-# Requests that have yet to reach their service: one file each, named so that they sort in order.
+def forget_old_sessions() -> None:
+    for path in state_path("sessions").glob("*"):
+        if path.stat().st_mtime < time.time() - _SESSION_STATE_SECONDS:
+            path.unlink(missing_ok=True)
 
 
-MOST_BYTES = 64 << 20
-MOST_ITEMS = 5000
-_REDACTED = b'{"redacted": true'
-
-Item = dict[str, Any]
-"""`service`, `session`, `action` and `body`; `reason` once refused; and, first of all, `redacted` once it is."""
-
-
-def waiting() -> int:
-    """The number of items, for whichever service."""
-    return len(queued())
-
-
-def queued(services: Collection[str] | None = None) -> list[Path]:
-    """Oldest first."""
-    return _listed("spool", services)
-
-
-def refused(services: Collection[str] | None = None) -> list[Path]:
-    """Those that their service would not take. They stay until the user sends them again or clears them."""
-    return _listed("refused", services)
-
-
-def unredacted() -> list[Path]:
-    found = []
-    for path in (*queued(), *refused()):
-        with suppress(FileNotFoundError), path.open("rb") as file:
-            found += [path] if file.read(len(_REDACTED)) != _REDACTED else []
-    return found
-
-
-def full() -> bool:
-    paths, size = [*queued(), *refused()], 0
-    for path in paths:
-        with suppress(FileNotFoundError):
-            size += path.stat().st_size
-    return len(paths) >= MOST_ITEMS or size >= MOST_BYTES
-
-
-def add(items: Sequence[Item]) -> None:
-    with locked("spool"):
-        # The clock may be set back.
-        first = max([time.time_ns(), *(int(path.name[:20]) + 1 for path in queued()[-1:])])
-        for number, item in enumerate(items, first):
-            write_private(folder("spool") / f"{number:020}-{fingerprint(item['service'])}.json", item)
-
-
-def set_aside(path: Path, item: Item, reason: str) -> None:
-    write_private(folder("refused") / path.name, item | {"reason": reason, "failures": 0})
-
-
-def restore(services: Collection[str] | None) -> None:
-    """Put the refused ones back in their places."""
-    for path in refused(services):
-        folder("spool").mkdir(mode=0o700, exist_ok=True)
-        path.replace(folder("spool") / path.name)
-
-
-def _listed(name: str, services: Collection[str] | None) -> list[Path]:
-    endings = ".json" if services is None else tuple(f"-{fingerprint(each)}.json" for each in services)
-    paths = folder(name).glob("*.json")
+def _list_items(name: str, services: Collection[str] | None) -> list[Path]:
+    endings = ".json" if services is None else tuple(f"-{fingerprint(service)}.json" for service in services)
+    paths = state_path(name).glob("*.json")
     return sorted((path for path in paths if path.name[:20].isdecimal() and path.name.endswith(endings)), key=str)
 
 
-# One POST. Importing `urllib` takes a third of a hook's time, so the usual case, on loopback, does without it.
-
-
-_LONGEST_REPLY = 16 << 20
-
-
-class Reply(NamedTuple):
-    status: int
-    content_type: str
-    content: bytes
-
-
-def post(url: str, headers: Mapping[str, str], body: bytes, seconds: float) -> Reply:
-    """It follows no redirect, which would take the key elsewhere. Raises `OSError` or `ValueError`."""
-    parts = urlsplit(url)
-    host = parts.hostname or ""
-    local = host in ("localhost", "::1") or host.startswith("127.") or host.endswith(".localhost")
-    if not (local and parts.scheme == "http"):
-        return _by_urllib(url, headers, body, seconds, direct=local)
-    # In HTTP/1.0 a reply is simply all that comes until the connection closes.
-    fields = {**headers, "Host": parts.netloc, "Content-Length": len(body), "Connection": "close"}
-    lines = [f"POST {parts.path} HTTP/1.0", *(f"{name}: {value}" for name, value in fields.items()), "", ""]
-    with socket.create_connection((host, parts.port or 80), seconds) as connection, connection.makefile("rb") as file:
-        connection.sendall("\r\n".join(lines).encode("ascii") + body)
-        head, _, content = file.read(_LONGEST_REPLY).partition(b"\r\n\r\n")
-    first, *rest = head.decode("latin-1").lower().split("\r\n")
-    if not first.startswith("http/"):
-        raise ValueError("it gave no HTTP reply")
-    kinds = (line.removeprefix("content-type:").partition(";")[0] for line in rest if line.startswith("content-type:"))
-    return Reply(int(first[9:12]), next(kinds, "").strip(), content)
-
-
-def _by_urllib(url: str, headers: Mapping[str, str], body: bytes, seconds: float, *, direct: bool) -> Reply:
-    from http.client import HTTPException
-    from urllib import request
-
-    opener = request.OpenerDirector()
-    for handler in (request.HTTPSHandler, request.HTTPHandler, request.UnknownHandler):
-        opener.add_handler(handler())
-    if not direct:
-        opener.add_handler(request.ProxyHandler())
-    try:
-        with opener.open(request.Request(url, body, dict(headers)), timeout=seconds) as response:
-            return Reply(response.status, response.headers.get_content_type(), response.read(_LONGEST_REPLY))
-    except HTTPException as error:
-        raise ValueError(repr(error)) from None
-
-
-# Calling the service without the client, which takes longer to import than a hook may run.
-
-
-_FIRST_LOCAL = "this machine"
-_REFUSALS = (400, 403, 404, 413, 422, 500)
-
-
-class Refused(EverwasError):
-    """Everwas itself answered, and would not do this one thing."""
-
-    def __init__(self, status: int, detail: str) -> None:
-        super().__init__(detail)
-        self.status = status
-
-
-class Service(NamedTuple):
-    url: str
-    key: str
-
-    @classmethod
-    def find(cls) -> "Service":
-        url, key = find_service(None, None)
-        if not url.startswith(("http://", "https://")):
-            raise InvalidInput("The service's address must start with http:// or https://.")
-        if not (key.strip() and key.strip().isascii() and key.strip().isprintable()):
-            raise InvalidInput("The key is blank, or holds characters that no key has. Copy it again.")
-        return cls(_without_password(url), key.strip())
-
-    def post(self, path: str, body: object, seconds: float) -> dict[str, Any]:
-        """`seconds` bounds each wait, but not their sum: a caller with a deadline must keep it itself."""
-        headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"} | offset_header()
-        try:
-            status, kind, content = post(self.url + path, headers, json.dumps(body).encode(), seconds)
-        except (OSError, ValueError) as error:
-            cause = getattr(error, "reason", error)
-            raise Unavailable(f"Cannot reach Everwas at {self.url} ({cause}).") from None
-        reply, ours = _object(content), kind == "application/problem+json"
-        if 200 <= status < 300 and reply:
-            return reply
-        detail = str(reply.get("detail") if ours else f"{self.url} answered {status}, and not as Everwas does.")
-        if ours and status in _REFUSALS:
-            raise Refused(status, detail)
-        raise Unauthorized(detail) if status == 401 else Unavailable(detail)
-
-
-def names() -> list[str]:
-    """What the spool calls the service that hooks use now, whether or not it runs. New items get the first.
-
-    A key is part of the name, since another key for the same address may be another owner's.
-    """
-    url, key = os.environ.get("EVERWAS_URL", "").rstrip("/"), os.environ.get("EVERWAS_KEY", "").strip()
-    saved = saved_connection(url)
-    url, key = url or saved.get("url", ""), key or saved.get("key", "")
-    places = [_without_password(url)] if url else _local_names()
-    return [f"{place}, key {fingerprint(key)[:8]}" if key else place for place in places]
-
-
 def _local_names() -> list[str]:
-    """An instance is known by its data folder. One that is down is taken to be the one that ran last."""
-    if chosen := os.environ.get("EVERWAS_DATA"):
+    """Name the local instance by its data folder. One that is down is taken to be the one that ran last."""
+    chosen = os.environ.get("EVERWAS_DATA")
+    if chosen:
         return [str(Path(chosen).expanduser().resolve())]
-    note = folder() / "instance.json"
-    last = read(note).get("data")
+    note = state_path("instance.json")
+    last = read_json(note).get("data")
     with suppress(EverwasError):
-        if last != (running := str(find_instance().data)):
-            write_private(note, {"data": (last := running)})
-    return [last, _FIRST_LOCAL] if last else [_FIRST_LOCAL]
+        running = str(find_instance().data)
+        if running != last:
+            write_private(note, {"data": running})
+            last = running
+    return [last, _UNKNOWN_INSTANCE] if last else [_UNKNOWN_INSTANCE]
 
 
-def _without_password(url: str) -> str:
-    scheme, separator, rest = url.rpartition("://")
-    return scheme + separator + rest.rpartition("@")[2]
-
-
-def _object(content: bytes) -> dict[str, Any]:
-    with suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(content), dict):
-            return value
-    return {}
-
-
-# Sending the spool, in order. Sending an item twice does no harm, so one is removed only once it has arrived.
-
-
-_FAILURES_ALLOWED = 3
-_REQUEST_SECONDS = 60
-
-
-def deliver(service: Service, names: Collection[str] | None, seconds: float, *, wait: bool = False) -> int:
-    """Send the items for these services, or all. Return how many arrived; raise if the service takes none now."""
-    arrived, until = 0, time.monotonic() + seconds
-    with locked(f"delivery-{fingerprint(service.url)[:2]}", wait=wait) as held:
-        while held and (paths := queued(names)):
-            for path in paths:
-                if (left := until - time.monotonic()) <= 0:
-                    return arrived
-                arrived += _deliver(service, path, min(left, _REQUEST_SECONDS))
-    return arrived
-
-
-def _deliver(service: Service, path: Path, seconds: float) -> bool:
-    item = read(path)
+def _deliver_file(client: HookClient, path: Path, seconds: float) -> bool:
+    """Send one item and delete its file, having set aside what was refused. Return whether all of it arrived."""
+    item = read_json(path)
     if not (item.keys() >= {"session", "action", "body"} and isinstance(item["body"], dict)):
         if path.exists():
-            set_aside(path, {"content": path.read_text(errors="replace")}, "Its file was damaged.")
+            _set_aside(path, {"content": path.read_text(errors="replace")}, "Its file was damaged.")
         path.unlink(missing_ok=True)
         return False
     try:
-        refusals = _send(service, item, seconds)
+        refusals = _send(client, item, seconds)
     except Refused as error:
         # It may be the item that makes the service fail, or a fault that passes.
-        if (failures := item.get("failures", 0) + 1) < _FAILURES_ALLOWED:
+        failures = item.get("failures", 0) + 1
+        if failures < _FAILURES_ALLOWED:
             write_private(path, item | {"failures": failures})
             raise Unavailable(str(error)) from None
         refusals = [(item, str(error))]
     if refusals:
         messages = [message for part, _ in refusals for message in part["body"].get("messages", ())]
         first, reason = refusals[0]
-        set_aside(path, _with(first, messages) if len(refusals) > 1 else first, reason)
+        _set_aside(path, _with_messages(first, messages) if len(refusals) > 1 else first, reason)
     path.unlink(missing_ok=True)
     return not refusals
 
 
-def _send(service: Service, item: Item, seconds: float) -> list[tuple[Item, str]]:
+def _send(client: HookClient, item: Item, seconds: float) -> list[tuple[Item, str]]:
     """Return the parts that were refused, and why. A batch is halved until only its bad messages are left."""
     try:
-        service.post(f"/v1/sessions/{quote(item['session'], safe='')}/{item['action']}", item["body"], seconds)
+        client.post(f"/v1/sessions/{quote(item['session'], safe='')}/{item['action']}", item["body"], seconds)
     except Refused as error:
         messages = item["body"].get("messages", ())
         if error.status == 500:
@@ -310,11 +219,15 @@ def _send(service: Service, item: Item, seconds: float) -> list[tuple[Item, str]
         if error.status not in (413, 422) or len(messages) < 2:
             return [(item, str(error))]
         halves = messages[: len(messages) // 2], messages[len(messages) // 2 :]
-        return [refusal for half in halves for refusal in _send(service, _with(item, half), seconds)]
+        return [refusal for half in halves for refusal in _send(client, _with_messages(item, half), seconds)]
     return []
 
 
-def _with(item: Item, messages: list[object]) -> Item:
-    """Part of a history is appended, as a sync would take it for the whole."""
+def _with_messages(item: Item, messages: list[object]) -> Item:
+    """Return an item that appends these messages. A sync would take part of a history for the whole."""
     body = {name: value for name, value in item["body"].items() if name != "sends"}
     return item | {"action": "messages", "body": body | {"messages": messages}}
+
+
+def _set_aside(path: Path, item: Item, reason: str) -> None:
+    write_private(state_path("refused") / path.name, item | {"reason": reason, "failures": 0})

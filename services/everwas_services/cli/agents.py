@@ -18,7 +18,7 @@ from everwas_services.cli.interrupts import importing
 from everwas_services.cli.output import AsJson, notice_if_slow, say, show
 
 if TYPE_CHECKING:
-    from everwas_services.agents.connect import CodingClient
+    from everwas_services.agents.clients import CodingClient
     from everwas_services.local.launch import Launch
 
 _REMOTE_PANEL = "A remote service"
@@ -27,7 +27,7 @@ The Claude app calls Everwas from Anthropic's cloud, so the service needs a publ
 1. Serve it behind a proxy or a tunnel, with EVERWAS_PUBLIC_URL set to that address.
 2. In the app, open Settings > Connectors, and add a custom connector with the URL {url}/mcp
 3. Press Connect, and paste an Everwas key into the page that opens.
-See docs/mcp.md."""
+See docs/agents.md."""
 
 scope_commands = typer.Typer(help="Show which scope this folder uses and why, or change it.")
 spool_commands = typer.Typer(help="Show, send or clear what hooks could not send.")
@@ -58,7 +58,7 @@ def connect(
     ] = False,
 ) -> None:
     """Give a coding agent this memory: add the MCP server to its settings, and for Claude Code the hooks."""
-    from everwas_services.agents.connect import chosen
+    from everwas_services.agents.connect import choose_clients
     from everwas_services.local.launch import this_launch
 
     if (url or key) and (undo or local):
@@ -66,7 +66,7 @@ def connect(
     if client == "claude-app":
         say("Remove the connector in the app, under Settings > Connectors." if undo else _claude_app_steps(url))
         return
-    clients = chosen(client)
+    clients = choose_clients(client)
     root = workspace.find(Path.cwd()).root if project else None
     if local:
         _forget_remote(dry_run)
@@ -82,9 +82,9 @@ def connect(
 
 def doctor(as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False) -> None:
     """Check the service, the key and the coding agents, and say what to fix. Exits with 1 on a fault."""
-    from everwas_services.agents.doctor import examine
+    from everwas_services.agents.doctor import run_checks
 
-    findings = examine(Path.cwd())
+    findings = run_checks(Path.cwd())
     sound = all(finding.level != "fault" for finding in findings)
     lines = [f"{finding.level:9}{finding.check:13}{' '.join(finding.message.split())}" for finding in findings]
     show({"ok": sound, "findings": findings}, "\n".join(lines), as_json)
@@ -105,9 +105,9 @@ def mcp(
 
 def hook() -> None:
     """Answer one of Claude Code's hook events, given as JSON on standard input."""
-    from everwas_services.agents.claude_code import run
+    from everwas_services.agents.hooks import run
 
-    run(time.monotonic())
+    run("claude-code", time.monotonic())
 
 
 def learn(
@@ -134,12 +134,12 @@ def learn(
     """Learn from coding agents' transcripts and from git history. Run again, it adds only what is new."""
     with importing():
         from everwas_services.agents.learning import run
-        from everwas_services.agents.learning.state import Tally
+        from everwas_services.agents.learning.state import LearningReport
 
-    tally = Tally(dry_run=dry_run)
-    run.learn(learners, path, tally, scope=scope, since=since, dry_run=dry_run)
-    show(tally.as_json(), "\n".join(tally.lines()), as_json)
-    if tally.failed:
+    report = LearningReport(dry_run=dry_run)
+    run.learn(learners, path, report, scope=scope, since=since, dry_run=dry_run)
+    show(report.as_json(), "\n".join(report.lines()), as_json)
+    if report.failed:
         raise typer.Exit(1)
 
 
@@ -155,21 +155,21 @@ def set_scope(
     as_json: AsJson = False,
 ) -> None:
     """Use this scope here. What is stored already stays where it is."""
-    workspace.choose(Path(), name)
+    workspace.set_scope(Path(), name)
     _show_scope(as_json)
 
 
 @scope_commands.command()
 def off(as_json: AsJson = False) -> None:
     """Have hooks, local MCP and learners leave this repository or folder alone."""
-    workspace.choose(Path(), None)
+    workspace.set_scope(Path(), None)
     _show_scope(as_json)
 
 
 @scope_commands.command()
 def reset(as_json: AsJson = False) -> None:
     """Undo `set` or `off`."""
-    workspace.reset(Path())
+    workspace.reset_scope(Path())
     _show_scope(as_json)
 
 
@@ -179,11 +179,11 @@ def show_spool(context: typer.Context, as_json: AsJson = False) -> None:
         return
     from everwas_services.agents import spool
 
-    waiting = Counter(str(spool.read(path).get("service", "an unknown service")) for path in spool.queued())
-    refused = {str(path): str(spool.read(path).get("reason")) for path in spool.refused()}
+    waiting = Counter(str(spool.read_json(path).get("service", "an unknown service")) for path in spool.queued())
+    refused = {str(path): str(spool.read_json(path).get("reason")) for path in spool.refused()}
     lines = [f"Waiting for {one_line(name, 300)}: {count:,}" for name, count in waiting.items()]
     lines += [f"Refused: {one_line(reason, 300)}\n   {path}" for path, reason in refused.items()]
-    if spool.full():
+    if spool.is_full():
         lines.append("The spool is full. Hooks add nothing until there is room.")
     advice = "`everwas spool send` tries them again, and `everwas spool clear` deletes the refused ones."
     show({"waiting": waiting, "refused": refused}, "\n".join([*lines, advice]) if lines else "Nothing waits.", as_json)
@@ -194,18 +194,19 @@ def send(
     everything: Annotated[bool, typer.Option("--all", help="Also what was meant for another service or key.")] = False,
 ) -> None:
     """Send what waits for this service, and try again what it refused."""
-    from everwas_services.agents import claude_code, spool
-    from everwas_services.agents.spool import deliver
+    from everwas_services.agents import spool
+    from everwas_services.agents.hook_client import HookClient
 
-    found = spool.Service.find()
-    names = None if everything else spool.names()
-    spool.restore(names)
+    client = HookClient.find()
+    names = None if everything else spool.service_names()
+    spool.requeue_refused(names)
     try:
         with notice_if_slow("Sending."):
-            say(f"Sent {deliver(found, names, math.inf, wait=True):,}.")
+            sent = spool.deliver(client, names, math.inf, wait=True)
+        say(f"Sent {sent:,}.")
     finally:
-        claude_code.redact_spool()
-    if others := spool.waiting() - len(spool.queued(names)):
+        spool.redact()
+    if others := len(spool.queued()) - len(spool.queued(names)):
         say(f"Meant for another service or key: {others:,}. To send them to this one, add --all.", error=True)
     if refused := len(spool.refused(names)):
         raise EverwasError(f"Refused: {refused:,}. `everwas spool` says why.")
@@ -223,25 +224,24 @@ def clear(everything: Annotated[bool, typer.Option("--all", help="Also what stil
 
 
 def _connect_client(client: "CodingClient", root: Path | None, launch: "Launch | None", dry_run: bool) -> bool:
-    """With no launch, undo. A client's files are all planned before any is written, and a failure stops no other."""
-    from everwas_services.agents import connect as agents_connect
+    """Connect one client, or with no launch undo that, and return whether it worked. A failure stops no other."""
+    from everwas_services.agents.connect import apply, plan, plan_undo
 
     try:
-        targets = client.targets(root)
-        changes = [
-            agents_connect.plan(target, launch) if launch else agents_connect.plan_undo(target) for target in targets
-        ]
+        changes = [plan(file, launch) if launch else plan_undo(file) for file in client.settings_files(root)]
         if not dry_run:
-            agents_connect.apply(changes, private=root is None)
+            apply(changes, private=root is None)
     except EverwasError as error:
         say(f"{client.name}: {error}", error=True)
         return False
     for change in changes:
         say(f"{client.name}: {change.summary(done=not dry_run)}")
-        for edit in change.edits if dry_run else []:
-            say(f"   {edit}")
-        if launch and (obstacle := change.target.entry.obstacle(change.target.document(change.after))):
-            say(f"   It will not be used while {obstacle} there.")
+        if dry_run:
+            for edit in change.entry.document.edits:
+                say(f"   {edit}")
+        setting = change.entry.disabled_by()
+        if launch and setting:
+            say(f"   It will not be used while {setting} there.")
     if root and client.project_note and launch:
         say(f"   {client.project_note}")
     return True
@@ -249,7 +249,7 @@ def _connect_client(client: "CodingClient", root: Path | None, launch: "Launch |
 
 def _save_remote(url: str | None, key: str | None, dry_run: bool) -> bool:
     """Save a remote service's address and key, and return whether one was named."""
-    from everwas_services.agents.connect import try_out
+    from everwas_services.agents.connect import check_remote
 
     # One in the environment is saved too, since a client may not have this shell's.
     address = url or os.environ.get("EVERWAS_URL")
@@ -261,7 +261,7 @@ def _save_remote(url: str | None, key: str | None, dry_run: bool) -> bool:
     if not token and not sys.stdin.isatty():
         raise InvalidInput("--url needs a key. Give --key, or set EVERWAS_KEY.")
     token = (token or typer.prompt("Key", hide_input=True)).strip()
-    for warning in try_out(address, token):
+    for warning in check_remote(address, token):
         say(warning, error=True)
     if not dry_run:
         discovery.save_connection(address.rstrip("/"), token)

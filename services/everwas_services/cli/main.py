@@ -28,9 +28,9 @@ def _run_hook() -> None:
     began = time.monotonic()
     gc.disable()
     try:
-        from everwas_services.agents.claude_code import run
+        from everwas_services.agents.hooks import run
 
-        run(began)
+        run("claude-code", began)
     except (Exception, KeyboardInterrupt) as error:
         print(f"everwas hook: {error!r}", file=sys.stderr)
     sys.exit(0)

@@ -361,12 +361,12 @@ def _plural(kind: str) -> str:
 def _git_options(directory: str, since: str, scope: str | None, every: float | None) -> dict[str, Any]:
     """Return the options for `invalidate --git`: the commits for one run, or for a schedule the folder to read."""
     from everwas_services.agents.learning.git import GitLearner, deprecating_commits
-    from everwas_services.agents.learning.run import moment
+    from everwas_services.agents.learning.run import parse_since
     from everwas_services.code.files import existing_folder
 
     folder = existing_folder(directory)
     now = datetime.now(UTC)
-    start = moment(since, now)
+    start = parse_since(since, now)
     if every is None:
         commits = deprecating_commits(GitLearner().fetch(folder, start))
         return without_none(commits=commits, scope=scope_or_workspace(scope, folder))

@@ -35,7 +35,9 @@ class Remote:
     """`/mcp` and the OAuth endpoints, for a service that its users reach at `address`."""
 
     def __init__(self, api: ASGIApp, services: Services, address: str) -> None:
-        self._api, self._services, self._server = api, services, Server(self._identify)
+        self._api = api
+        self._services = services
+        self._server = Server(self._identify)
         self._provider = Provider(services.system.grants, address, address + PATH)
         self._oauth = endpoints(self._provider, services.keys) if can_issue(address) else None
         # Host and Origin have been checked by then, as for every route.
@@ -55,7 +57,9 @@ class Remote:
         return await self._server.session_manager.handle_request({**scope, ADMITTED: tenant}, receive, send)
 
     async def _tenant(self, token: str) -> Tenant | None:
-        if tenant := await run_in_threadpool(self._services.system.tenant, hash_token(token)):
+        """Find whose key or OAuth token this is."""
+        tenant = await run_in_threadpool(self._services.system.tenant, hash_token(token))
+        if tenant:
             return tenant
         access = await self._provider.load_access_token(token)
         return await run_in_threadpool(self._services.system.tenant, access.stored.key) if access else None
@@ -86,6 +90,7 @@ def _bearer(scope: Scope) -> str:
 
 
 def _default_scope(access: Access) -> str | None:
+    """Return where a write that names no scope goes, or None if it has to name one."""
     if access.scope_required:
         return None
     if access.may_use(PERSONAL_SCOPE):

@@ -1,4 +1,4 @@
-"""Replies as short text. Every line of stored text is quoted, so that it cannot pose as a heading or as ours."""
+"""Tools' replies as short text. Every line of stored text is quoted, so that it cannot pose as a heading or as ours."""
 
 from collections.abc import Sequence
 
@@ -17,9 +17,10 @@ _LINE_CHARACTERS = 240
 _FILES_SHOWN = 5
 
 
-def block(entries: Sequence[str]) -> str:
-    """As many entries as fit, inside the tags that keep recalled text from being learned again."""
-    kept, left = list[str](), MAX_TOKENS
+def context_block(entries: Sequence[str]) -> str:
+    """Put as many entries as fit inside the tags that keep recalled text from being learned again."""
+    kept = list[str]()
+    left = MAX_TOKENS
     for entry in map(escape_tags, entries):
         cost = estimate_tokens(entry) + 1
         if cost > left and kept:
@@ -34,32 +35,33 @@ def quoted(text: str) -> str:
     return "\n".join(f"> {line}".rstrip() for line in text.splitlines())
 
 
-def name(text: str) -> str:
-    """A scope, path or other name, kept to its line."""
+def short_name(text: str) -> str:
+    """Keep a scope, path or other name to one line."""
     return one_line(text, 256)
 
 
 def heading(record: Record, project: str | None) -> str:
-    """Its id, where and when it is from, and whatever should make a reader doubt it."""
+    """Give a record's id, where and when it is from, and whatever should make a reader doubt it."""
     missing = record.missing_files[:_FILES_SHOWN] if isinstance(record, Hit) else []
     notes = [
-        _place(record) if record.type == "code" else source_line(record, machine_offset(record.valid_from)),
+        _code_location(record) if record.type == "code" else source_line(record, machine_offset(record.valid_from)),
         "open item" if record.open_item and not record.valid_to else record.kind != "fact" and record.kind,
-        record.category and f"category {name(record.category)}",
-        record.scope != project and f"in {name(record.scope)}",
+        record.category and f"category {short_name(record.category)}",
+        record.scope != project and f"in {short_name(record.scope)}",
         record.superseded_by and f"SUPERSEDED by {record.superseded_by}",
         record.retracted_at and "DELETED",
-        missing and f"NAMES MISSING FILES: {' '.join(map(name, missing))}",
+        missing and f"NAMES MISSING FILES: {' '.join(map(short_name, missing))}",
     ]
     return f"[{record.id}] {', '.join(note for note in notes if note)}"
 
 
 def index_entry(record: Record, project: str | None) -> str:
+    """Give the heading, and the text cut to one line."""
     return f"{heading(record, project)}\n> {one_line(labelled_text(record), _LINE_CHARACTERS)}"
 
 
 def full_entry(record: Record, project: str | None, tokens: int, offset: int = 0) -> str:
-    """The text from `offset`, cut to about `tokens` with a note of where to go on."""
+    """Give the heading and the text from `offset`, cut to about `tokens` with a note of where to go on."""
     rest = record.text[offset:]
     shown = cut_to_tokens(rest, tokens)
     while len(shown) > 1 and estimate_tokens(escape_tags(quoted(shown))) > tokens:
@@ -71,13 +73,13 @@ def full_entry(record: Record, project: str | None, tokens: int, offset: int = 0
 
 def handoff_entry(handoff: Handoff) -> str:
     lists = {"Next": handoff.next, "Blocker": handoff.blockers, "Artifact": handoff.artifacts}
-    lines = [handoff.what, *(f"{label}: {line}" for label, each in lists.items() for line in each)]
+    lines = [handoff.what, *(f"{label}: {line}" for label, items in lists.items() for line in items)]
     day = day_here(handoff.created_at)
-    source = f"{name(handoff.session)}, {name(handoff.author)}, {day}, in {name(handoff.scope)}"
+    source = f"{short_name(handoff.session)}, {short_name(handoff.author)}, {day}, in {short_name(handoff.scope)}"
     return f"Handoff of session {source}\n" + quoted("\n".join(lines))
 
 
-def _place(record: Record) -> str:
-    symbol = f" {name(record.symbol)}" if record.symbol else ""
-    repository = f", repository {name(record.collection)}" if record.collection else ""
-    return f"{name(record.source_id or '')}:{record.start_line}-{record.end_line}{symbol}{repository}"
+def _code_location(record: Record) -> str:
+    symbol = f" {short_name(record.symbol)}" if record.symbol else ""
+    repository = f", repository {short_name(record.collection)}" if record.collection else ""
+    return f"{short_name(record.source_id or '')}:{record.start_line}-{record.end_line}{symbol}{repository}"

@@ -1,4 +1,4 @@
-"""The tools, joined into a server that either transport can run."""
+"""The MCP server that both transports run, and its local form: on stdio, in the scope of the folder being worked in."""
 
 import inspect
 import os
@@ -25,7 +25,7 @@ from everwas_services import workspace
 from everwas_services.mcp import tools
 from everwas_services.mcp.tools import Caller
 
-Written = Callable[..., Awaitable[str]]
+ToolFunction = Callable[..., Awaitable[str]]
 Identify = Callable[[Context[Any, Any]], Awaitable[Caller]]
 
 INSTRUCTIONS = (
@@ -35,6 +35,7 @@ INSTRUCTIONS = (
 )
 
 _LONGEST_ERROR = 1000
+_ROOTS_SECONDS = 3
 
 
 def _writes(*, destructive: bool, idempotent: bool) -> ToolAnnotations:
@@ -44,7 +45,7 @@ def _writes(*, destructive: bool, idempotent: bool) -> ToolAnnotations:
 
 
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
-_TOOLS: list[tuple[Written, str, ToolAnnotations]] = [
+_TOOLS: list[tuple[ToolFunction, str, ToolAnnotations]] = [
     (tools.start_context, "Start context", _READS),
     (tools.search, "Search memory", _READS),
     (tools.search_code, "Search code", _READS),
@@ -65,6 +66,8 @@ _TOOLS: list[tuple[Written, str, ToolAnnotations]] = [
 
 
 class Server(MCPServer[Any]):
+    """Serves the tools, and refuses an argument that a tool does not have."""
+
     def __init__(self, identify: Identify) -> None:
         """`identify` gives each call's caller, whose client is closed afterwards."""
         super().__init__(
@@ -77,8 +80,8 @@ class Server(MCPServer[Any]):
         )
         self._parameters = {tool.__name__: _parameters(tool) for tool, _, _ in _TOOLS}
         for tool, title, hints in _TOOLS:
-            described = " ".join((tool.__doc__ or "").split())
-            self.add_tool(_bound(tool, identify), tool.__name__, title, described, hints, structured_output=False)
+            description = " ".join((tool.__doc__ or "").split())
+            self.add_tool(_bind(tool, identify), tool.__name__, title, description, hints, structured_output=False)
 
     async def list_tools(self) -> list[Tool]:
         tools = await super().list_tools()
@@ -88,20 +91,39 @@ class Server(MCPServer[Any]):
         self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
     ) -> CallToolResult | InputRequiredResult:
         known = self._parameters.get(name)
+        unknown = sorted(arguments.keys() - (known or {}))
         # Ignoring a misspelt `scope` would widen a search, or send a write to the wrong place.
-        if known and (unknown := sorted(arguments.keys() - known)):
+        if known and unknown:
             raise ToolError(f"{name} has no argument {unknown[0][:80]!r}. It takes {', '.join(known)}.")
         # Some models fill in every argument, with blanks for those that they do not mean.
-        given = {key: value for key, value in arguments.items() if value not in (None, "")}
-        return await super().call_tool(name, given, context)
+        filled = {key: value for key, value in arguments.items() if value not in (None, "")}
+        return await super().call_tool(name, filled, context)
 
 
-def _parameters(tool: Written) -> dict[str, inspect.Parameter]:
-    return {name: each for name, each in inspect.signature(tool).parameters.items() if name != "caller"}
+def local_server(scope: str | None = None) -> Server:
+    """Make the stdio server. Each call finds the service and scope anew, so a restart or an opt-out counts at once."""
+    scope = workspace.unless_placeholder(scope)
+    started_in = _project_folder(os.environ.get("CLAUDE_PROJECT_DIR")) or _project_folder(".")
+
+    async def identify(context: Context[Any, Any]) -> Caller:
+        folder = started_in or await _first_root(context)
+        found = workspace.find(folder or Path.home())
+        client = AsyncClient(local_days=True)
+        if found.scope is None:
+            raise Forbidden(f"Everwas is {found.why}, so nothing is read or stored here. See `everwas scope`.")
+        own = found.scope if folder or found.overridden else None
+        alias = found.alias if found.alias and not scope and await _has_records(client, found.alias) else None
+        return Caller(client, scope or own, alias=alias, folder=folder)
+
+    return Server(identify)
 
 
-def _bound(tool: Written, identify: Identify) -> Written:
-    """The tool as the SDK takes it: with its context in place of a caller, and errors that reach the model."""
+def _parameters(tool: ToolFunction) -> dict[str, inspect.Parameter]:
+    return {name: parameter for name, parameter in inspect.signature(tool).parameters.items() if name != "caller"}
+
+
+def _bind(tool: ToolFunction, identify: Identify) -> ToolFunction:
+    """Wrap a tool as the SDK takes it: with its context in place of a caller, and errors that reach the model."""
 
     async def run(context: Context[Any, Any], **arguments: Any) -> str:
         try:
@@ -118,7 +140,7 @@ def _bound(tool: Written, identify: Identify) -> Written:
 
 
 def _without_nulls(schema: dict[str, Any]) -> dict[str, Any]:
-    """An optional argument as its plain type, which costs fewer tokens than a union and suits every client."""
+    """Give each optional argument its plain type, which costs fewer tokens than a union and suits every client."""
 
     def plain(field: dict[str, Any]) -> dict[str, Any]:
         rest = {key: value for key, value in field.items() if key != "anyOf" and value is not None}
@@ -127,31 +149,8 @@ def _without_nulls(schema: dict[str, Any]) -> dict[str, Any]:
     return schema | {"properties": {name: plain(field) for name, field in schema["properties"].items()}}
 
 
-# The server on stdio: a client of the running service, in the scope of the folder being worked in.
-
-
-_ROOTS_SECONDS = 3
-
-
-def local_server(scope: str | None = None) -> Server:
-    """The service and the scope are found anew for each call, so a restart or an opt-out takes effect at once."""
-    scope = workspace.expanded(scope)
-    started_in = _project(os.environ.get("CLAUDE_PROJECT_DIR")) or _project(".")
-
-    async def identify(context: Context[Any, Any]) -> Caller:
-        folder = started_in or await _first_root(context)
-        found, client = workspace.find(folder or Path.home()), AsyncClient(local_days=True)
-        if found.scope is None:
-            raise Forbidden(f"Everwas is {found.why}, so nothing is read or stored here. See `everwas scope`.")
-        own = found.scope if folder or found.overridden else None
-        alias = found.alias if found.alias and not scope and await _has_records(client, found.alias) else None
-        return Caller(client, scope or own, alias=alias, folder=folder)
-
-    return Server(identify)
-
-
-def _project(path: str | None) -> Path | None:
-    """The folder, if it exists and can be a project. Desktop apps name the root or the home folder for any."""
+def _project_folder(path: str | None) -> Path | None:
+    """Return the folder if it exists and can be a project. Desktop apps name the root or the home folder for any."""
     with suppress(OSError, RuntimeError, ValueError):
         folder = Path(path or "/").expanduser().resolve(strict=True)
         if folder.is_dir() and folder not in (Path(folder.anchor), Path.home().resolve()):
@@ -166,9 +165,10 @@ async def _has_records(client: AsyncClient, scope: str) -> bool:
 
 
 async def _first_root(context: Context[Any, Any]) -> Path | None:
+    """Ask the client for its roots, and return the first that can be a project."""
     if not (context.client_capabilities and context.client_capabilities.roots):
         return None
     with anyio.move_on_after(_ROOTS_SECONDS), suppress(MCPError, ValidationError):
         roots = (await context.session.send_request(ListRootsRequest(), ListRootsResult)).roots
-        return next(filter(None, (_project(url2pathname(root.uri.path or "/")) for root in roots)), None)
+        return next(filter(None, (_project_folder(url2pathname(root.uri.path or "/")) for root in roots)), None)
     return None

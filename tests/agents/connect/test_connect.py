@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from everwas import discovery
-from everwas_services.agents.connect import EVENTS
+from everwas_services.agents.claude_code import EVENTS
 from harness import EVERWAS, free_port
 
 NAMES = ["claude-code", "cursor", "codex", "gemini", "opencode"]

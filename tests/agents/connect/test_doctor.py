@@ -40,12 +40,12 @@ def test_a_service_that_is_down_or_hangs(run, install_at, monkeypatch):
     install_at("broken", "echo No module named mcp >&2; exit 1")
     result = run("doctor")
     assert result.code == 1 and "not running" in result.said and result.said.count("No module named mcp") == 2
-    monkeypatch.setattr(doctor, "PATIENCE_SECONDS", 0.05)
-    monkeypatch.setattr(doctor, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(doctor, "PROCESS_SECONDS", 0.05)
+    monkeypatch.setattr(doctor, "SERVICE_SECONDS", 0.05)
     install_at("stuck", "exec /bin/sleep 60")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         discovery.save_connection(f"http://127.0.0.1:{silent.getsockname()[1]}", "k")
-        said = lines(doctor.examine(Path.cwd()))
+        said = lines(doctor.run_checks(Path.cwd()))
     assert "did not answer within" in said and "fault mcp" in said and "fault hook" in said
 
 
@@ -53,8 +53,8 @@ def test_an_unwell_service():
     said = lines(doctor.health_findings(Health(status="degraded", version="0", degraded=["dense"]), "u"))
     assert "without its dense" in said and "fault version" in said
     counts = {"records": 1, "indexed": 1, "entities": 0, "facts": 0}
-    assert "--retry" in doctor.work(Status(pending=0, failed=2, **counts)).message
-    assert doctor.work(Status(pending=2, failed=0, **counts)).level == "warning"
+    assert "--retry" in doctor.work_finding(Status(pending=0, failed=2, **counts)).message
+    assert doctor.work_finding(Status(pending=2, failed=0, **counts)).level == "warning"
 
 
 def test_clients(run, home, put, install_at):
@@ -87,9 +87,9 @@ def test_the_machine(run, manager, install_at, monkeypatch):
     assert "chmod 600" in lines(doctor.check_secrets())
     monkeypatch.setattr(doctor.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**8))
     assert "fault disk" in lines(doctor.check_disk())
-    spool.add([{"service": "s"}])
+    spool.enqueue([{"service": "s"}])
     assert "1 waiting" in lines(doctor.check_spool())
-    workspace.choose(Path.cwd(), None)
+    workspace.set_scope(Path.cwd(), None)
     assert "turned off" in lines(doctor.check_scope(Path.cwd()))
     program = install_at("gone")
     run("service", "install")

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from everwas_services.agents import config_files
-from everwas_services.agents.connect import CLIENTS
+from everwas_services.agents.clients import load_client
+from everwas_services.agents.connect import parse_entry
 from everwas_services.local.launch import Launch
 
 LAUNCH = Launch("/opt/a b/everwas", {"EVERWAS_DATA": "/data/é"})
@@ -30,18 +31,18 @@ TOML = [
 ]
 
 
-def target(name):
-    return next(client for client in CLIENTS if client.name == name).targets(Path("project"))[0]
+def server_entry(client, text):
+    return parse_entry(load_client(client).settings_files(Path("project"))[0], text)
 
 
 @pytest.mark.parametrize(("name", "text"), [("gemini", each) for each in JSON] + [("codex", each) for each in TOML])
 def test_removing_an_entry_leaves_the_text_as_it_was(name, text):
-    file = target(name)
-    document = file.document(text)
-    file.entry.add(document, LAUNCH)
-    assert file.entry.find(file.document(document.text)) == {"MCP server": LAUNCH}
+    entry = server_entry(name, text)
+    document = entry.document
+    entry.add(LAUNCH)
+    assert server_entry(name, document.text).launches() == {"MCP server": LAUNCH}
     assert "\r" not in text or "\n" not in document.text.replace("\r\n", "")
-    file.entry.remove(document, file.document(text))
+    entry.remove(server_entry(name, text).document)
     assert document.text == text
 
 
@@ -56,11 +57,11 @@ def test_removing_an_entry_leaves_the_text_as_it_was(name, text):
     ],
 )
 def test_other_toml_layouts_keep_their_comments(text):
-    file = target("codex")
-    document = file.document(text)
-    file.entry.add(document, LAUNCH)
-    assert file.entry.find(document)["MCP server"].environment.items() >= LAUNCH.environment.items()
-    file.entry.remove(document, file.document(None))
+    entry = server_entry("codex", text)
+    document = entry.document
+    entry.add(LAUNCH)
+    assert entry.launches()["MCP server"].environment.items() >= LAUNCH.environment.items()
+    entry.remove(server_entry("codex", None).document)
     assert "# mine" in document.text and "everwas" not in document.text
 
 
@@ -73,12 +74,12 @@ TEXT = st.text('a"\\/*,{}] \n', max_size=4)
 VALUES = st.recursive(TEXT | st.integers(), lambda inner: st.lists(inner) | st.dictionaries(TEXT, inner), max_leaves=4)
 
 
-@settings(max_examples=60, deadline=None, database=None)
+@settings(max_examples=60, deadline=None, database=None, derandomize=True)
 @given(st.dictionaries(TEXT, VALUES, min_size=1, max_size=4), st.sampled_from([None, 0, 2, "\t"]), st.booleans())
 def test_any_member_can_be_replaced_or_dropped(value, indent, commented):
     text = json.dumps(value, indent=indent).replace("\n", ' // a, "b"}\n' if commented else "\n")
     for name in value:
-        assert config_files.parse_json(config_files.put_json(text, (name,), [{}])) == value | {name: [{}]}
-        assert config_files.parse_json(config_files.drop_json(text, (name,))) == {
+        assert config_files.parse_jsonc(config_files.put_json(text, (name,), [{}])) == value | {name: [{}]}
+        assert config_files.parse_jsonc(config_files.drop_json(text, (name,))) == {
             each: value[each] for each in value if each != name
         }

@@ -8,14 +8,16 @@ import pytest
 from everwas import Unavailable
 from everwas_pipelines.transcripts import claude_code
 from everwas_services import workspace
-from everwas_services.agents import claude_code as recall
-from everwas_services.agents import spool
-from everwas_services.agents.claude_code import Event, capture
-from everwas_services.agents.spool import Refused, deliver
+from everwas_services.agents import recall, spool
+from everwas_services.agents.capture import capture
+from everwas_services.agents.claude_code import parse_event
+from everwas_services.agents.clients import Event
+from everwas_services.agents.hook_client import Refused
+from everwas_services.agents.spool import deliver
 
 
-def taken(chat, name="Stop", most_bytes=None, **fields):
-    return capture(Event(**chat.event(name, **fields)), "here", most_bytes)
+def taken(chat, name="Stop", max_bytes=None, **fields):
+    return capture(parse_event(chat.event(name, **fields)), "here", max_bytes)
 
 
 def spooled(field="content"):
@@ -43,6 +45,20 @@ def test_each_part_is_spooled_once_and_a_half_written_line_when_it_is_whole(chat
     assert spooled() == ["One.", "Two."]
 
 
+def test_hooks_go_on_from_a_position_that_the_first_release_saved(chat):
+    chat.user("One.")
+    taken(chat)
+    (saved,) = spool.state_path("sessions").iterdir()
+    mark = json.loads(saved.read_text())["mark"]
+    thread = {"prompt": "p", "forks": {}, "rewound": False}
+    position = {"offset": chat.path.stat().st_size, "mark": mark, "session": chat.name, "cwd": "/began/here"}
+    saved.write_text(json.dumps(position | {"answered": "p", "gaps": False, "thread": thread}))
+    chat.user("Two.")
+    taken(chat)
+    assert spooled() == ["One.", "Two."]
+    assert json.loads(spool.queued()[-1].read_text())["body"]["scope"] == "/began/here"
+
+
 def test_a_rewritten_file_is_read_from_its_start(chat):
     chat.user("One.")
     taken(chat)
@@ -67,14 +83,14 @@ def test_an_answer_has_one_id_whether_or_not_its_record_was_written(chat):
 def test_a_long_file_is_left_for_the_background_and_ended_only_after_it(chat):
     for number in range(250):
         chat.user(f"Turn {number}.")
-    assert not taken(chat, "SessionEnd", most_bytes=1000) and not spool.waiting()
+    assert not taken(chat, "SessionEnd", max_bytes=1000) and not spool.queued()
     assert taken(chat, "SessionEnd")
     assert [json.loads(path.read_text())["action"] for path in spool.queued()] == ["messages"] * 3 + ["end"]
     assert spooled() == [f"Turn {number}." for number in range(250)]
 
 
 def test_a_full_spool_drops_nothing(chat, monkeypatch):
-    monkeypatch.setattr(spool, "MOST_ITEMS", 1)
+    monkeypatch.setattr(spool, "MAX_ITEMS", 1)
     chat.user("One.")
     assert taken(chat)
     chat.user("Two.")
@@ -96,15 +112,15 @@ def test_an_item_that_keeps_failing_is_set_aside(chat):
         with pytest.raises(Unavailable):
             deliver(StandIn(answer), None, 60)
     assert deliver(StandIn(answer), None, 60) == 1
-    spool.restore(None)
+    spool.requeue_refused(None)
     assert spooled() == ["Poison."]
 
 
 def test_what_was_said_while_turned_off_is_never_sent(chat, repo):
-    workspace.choose(repo, None)
+    workspace.set_scope(repo, None)
     chat.user("Private.")
     taken(chat, last_assistant_message="Noted.")
-    workspace.reset(repo)
+    workspace.reset_scope(repo)
     fork = chat.write("system")
     for text in ("Public.", "Rewound to."):
         chat.last = fork
@@ -128,15 +144,15 @@ def test_a_start_context_over_the_cap_is_asked_for_again():
         text = f"<everwas-context>{'😀' * 3 * body['max_tokens']}</everwas-context>"
         return {"text": text, "knowledge": [], "open_items": []}
 
-    text = recall.start_context(Event(), StandIn(answer), ["s"], 1)
+    text = recall.start_context(Event("claude-code"), StandIn(answer), ["s"], 1)
     assert 4000 < len(text) <= 5000 and text.endswith("</everwas-context>")
 
 
 @pytest.mark.parametrize("prompt", ["", "yes", "OK, go ahead and do it!", "/review the ledger code", "!git status -s"])
 def test_commands_and_trivial_prompts_are_not_searched(prompt):
-    assert recall.query_of(prompt) is None
+    assert recall.search_query(prompt) is None
 
 
 @pytest.mark.parametrize("prompt", ["deploy staging", "/etc/hosts is wrong", "请求超时的原因是什么"])
 def test_other_prompts_are(prompt):
-    assert recall.query_of(prompt) == prompt
+    assert recall.search_query(prompt) == prompt

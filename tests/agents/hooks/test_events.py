@@ -18,9 +18,12 @@ from everwas import discovery
 from everwas.discovery import Instance, as_json
 from everwas_pipelines.transcripts import claude_code
 from everwas_services import workspace
-from everwas_services.agents import claude_code as background
 from everwas_services.agents import spool
-from everwas_services.agents.claude_code import Event, capture, handle
+from everwas_services.agents.capture import capture
+from everwas_services.agents.claude_code import parse_event
+from everwas_services.agents.clients import Event
+from everwas_services.agents.hook_client import HookClient
+from everwas_services.agents.hooks import finish, handle
 from everwas_services.agents.spool import deliver
 from harness import EVERWAS, eventually, free_port
 
@@ -42,12 +45,12 @@ def hook(event):
 
 
 def injected(event):
-    return handle(Event(**event), time.monotonic() + 60).context
+    return handle(parse_event(event), time.monotonic() + 60).context
 
 
 def send(event):
-    assert capture(Event(**event), spool.names()[0])
-    deliver(spool.Service.find(), spool.names(), 60, wait=True)
+    assert capture(parse_event(event), spool.service_names()[0])
+    deliver(HookClient.find(), spool.service_names(), 60, wait=True)
 
 
 async def over_mcp(folder, *calls):
@@ -112,16 +115,16 @@ def test_a_rewind_takes_back_turns_that_were_sent(connected, client, chat):
 
 def test_a_refused_message_is_kept_and_holds_up_nothing(connected, client, chat):
     messages = [{"role": "user", "content": "Before."}, {"role": "robot"}, {"role": "user", "content": "After."}]
-    item = {"service": spool.names()[0], "session": chat.name, "action": "messages"}
-    spool.add([item | {"body": {"scope": SCOPE, "messages": messages}}, item])
-    spool.add([item | {"session": "never-begun", "action": "end", "body": {"scope": SCOPE}}])
+    item = {"service": spool.service_names()[0], "session": chat.name, "action": "messages"}
+    spool.enqueue([item | {"body": {"scope": SCOPE, "messages": messages}}, item])
+    spool.enqueue([item | {"session": "never-begun", "action": "end", "body": {"scope": SCOPE}}])
     chat.user("Later.")
     send(chat.event("PreCompact"))
     assert said(client, chat) == ["Before.", "After.", "Later."]
     refused, damaged = (json.loads(path.read_text()) for path in spool.refused())
     assert refused["body"]["messages"] == [{"role": "robot"}] and "role" in refused["reason"]
-    assert "damaged" in damaged["reason"] and not spool.waiting()
-    assert "everwas spool" in handle(Event(**chat.event("SessionStart")), time.monotonic() + 60).notice
+    assert "damaged" in damaged["reason"] and not spool.queued()
+    assert "everwas spool" in handle(parse_event(chat.event("SessionStart")), time.monotonic() + 60).notice
 
 
 def test_with_the_service_stopped_the_spool_waits_redacted_for_a_later_hook(service, key, client, chat, monkeypatch):
@@ -137,7 +140,7 @@ def test_with_the_service_stopped_the_spool_waits_redacted_for_a_later_hook(serv
     started = Instance(os.getpid(), service.data, service.url, "", "", "", None)
     started.announcement.parent.mkdir()
     started.announcement.write_text(as_json(started))
-    eventually(lambda: hook(chat.event("SessionStart")) and not spool.waiting())
+    eventually(lambda: hook(chat.event("SessionStart")) and not spool.queued())
     assert said(client, chat) == ["Push with [REDACTED:github_token] please.", "Pushed."]
 
 
@@ -172,11 +175,11 @@ def test_with_a_service_that_hangs_hooks_exit_and_nothing_is_lost(service, key, 
     with stalling(trickle) as url, ThreadPoolExecutor(4) as pool:
         discovery.save_connection(url, key)
         start, *others = pool.map(hook, [*events, chat.event("Stop"), chat.event("SessionEnd")])
-        eventually(lambda: spool.waiting() >= 2)
+        eventually(lambda: len(spool.queued()) >= 2)
     assert "No memory was loaded" in start["systemMessage"] and others == [{}, {}, {}]
 
     discovery.save_connection(service.url, key)
-    background.finish(Event())
+    finish(Event("claude-code"))
     assert not list(client.sessions()), "They were meant for another service."
     assert run("spool", "send", "--all").returncode == 0
     assert said(client, chat) == ["Rename the invoices table."]

@@ -11,7 +11,7 @@ from everwas.selection import PERSONAL_SCOPE
 from everwas.user_files import config_folder
 from everwas_services import workspace
 from everwas_services.cli.options import scope_or_workspace
-from everwas_services.workspace import normalise
+from everwas_services.workspace import normalise_remote
 
 SCOPE = "example.org/acme/billing"
 
@@ -35,7 +35,7 @@ SCOPE = "example.org/acme/billing"
     ],
 )
 def test_forms_of_a_remote_agree_and_hold_no_credentials(url, name):
-    assert normalise(url) == name
+    assert normalise_remote(url) == name
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -53,7 +53,7 @@ def test_worktrees_and_subfolders_agree(tmp_path):
     git("remote", "add", "fork", "https://example.org/ana/billing")
     git("remote", "add", "origin", "git@example.org:acme/billing.git")
     assert {workspace.find(each).scope for each in folders} == {SCOPE}
-    workspace.choose(tmp_path / "side", "ledger")
+    workspace.set_scope(tmp_path / "side", "ledger")
     assert {workspace.find(each).scope for each in folders} == {"ledger"}
     assert workspace.find(tmp_path / "side").root == tmp_path / "side"
 
@@ -94,7 +94,7 @@ def test_an_alias_leads_to_the_scope_of_the_other_clones(tmp_path, url, scope):
 
 def test_an_opt_out_made_under_an_alias_holds_once_that_is_resolved(tmp_path):
     one, other = (repository(tmp_path / name, "git@work:acme/billing.git") for name in "ab")
-    workspace.choose(one, None)
+    workspace.set_scope(one, None)
     (Path.home() / ".ssh").mkdir(parents=True)
     (Path.home() / ".ssh/config").write_text(SSH_CONFIG)
     assert workspace.find(other).scope is None
@@ -120,31 +120,31 @@ def test_a_repository_cannot_choose_another_scope(tmp_path):
 
 def test_an_opt_out_beats_the_variable_which_beats_a_choice(repo, tmp_path, monkeypatch):
     clone = repository(tmp_path / "clone", "https://example.org/acme/billing")
-    workspace.choose(repo / "src", "ledger")
+    workspace.set_scope(repo / "src", "ledger")
     assert workspace.find(clone).scope == "ledger"
     monkeypatch.setenv("EVERWAS_SCOPE", "trial")
     assert workspace.find(repo).scope == "trial"
-    workspace.choose(clone, None)
+    workspace.set_scope(clone, None)
     assert workspace.find(repo).scopes == []
     monkeypatch.delenv("EVERWAS_SCOPE")
-    workspace.reset(repo)
+    workspace.reset_scope(repo)
     assert workspace.find(clone).scope == SCOPE
 
 
 def test_an_opt_out_covers_the_repositories_below_it_and_outlasts_the_folder(repo, tmp_path):
-    workspace.choose(tmp_path, "notes")
+    workspace.set_scope(tmp_path, "notes")
     assert (workspace.find(tmp_path / "drafts").scope, workspace.find(repo).scope) == ("notes", SCOPE)
-    workspace.choose(tmp_path, None)
+    workspace.set_scope(tmp_path, None)
     assert workspace.find(repo).scope is None
-    workspace.reset(tmp_path)
-    workspace.choose(repo, None)
+    workspace.reset_scope(tmp_path)
+    workspace.set_scope(repo, None)
     shutil.rmtree(repo)
     assert workspace.find(repo / "src").scope is None
 
 
 @pytest.mark.parametrize("content", ["{", "[]", '{"/code": "off"}'])
 def test_damaged_choices_are_an_error_since_they_may_hold_an_opt_out(repo, content):
-    workspace.choose(repo, None)
+    workspace.set_scope(repo, None)
     (config_folder() / "scopes.json").write_text(content)
     with pytest.raises(InvalidInput, match=r"scopes\.json cannot be used"):
         workspace.find(repo)
@@ -152,7 +152,7 @@ def test_damaged_choices_are_an_error_since_they_may_hold_an_opt_out(repo, conte
 
 def test_commands_keep_the_default_scope_outside_a_repository(repo, tmp_path):
     assert [scope_or_workspace(None, each) for each in (repo, tmp_path)] == [SCOPE, None]
-    workspace.choose(repo, None)
+    workspace.set_scope(repo, None)
     assert scope_or_workspace("given", repo) == "given"
     with pytest.raises(InvalidInput, match="--scope"):
         scope_or_workspace(None, repo)

@@ -4,7 +4,7 @@ import pytest
 
 from claude_sessions import repository
 from everwas_services.agents.learning import run
-from everwas_services.agents.learning.state import Tally
+from everwas_services.agents.learning.state import LearningReport
 
 
 @pytest.fixture(autouse=True)
@@ -30,8 +30,8 @@ def learn(service, key, monkeypatch):
     monkeypatch.setenv("EVERWAS_KEY", key)
 
     def learn(names="all", path=None, *, scope=None, since=None, dry_run=False):
-        tally = Tally(dry_run=dry_run)
-        run.learn(names, path and str(path), tally, scope=scope, since=since, dry_run=dry_run)
-        return tally.as_json()["learners"]
+        report = LearningReport(dry_run=dry_run)
+        run.learn(names, path and str(path), report, scope=scope, since=since, dry_run=dry_run)
+        return report.as_json()["learners"]
 
     return learn

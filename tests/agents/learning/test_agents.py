@@ -182,7 +182,7 @@ def test_what_cannot_be_read_is_named_and_the_rest_is_learnt(service, key, tmp_p
 def test_opting_out_and_since_are_obeyed(learn, home, repo):
     OpenCodeSession(repo).turn("user", text("Hello.")).database(folder(home / ".local/share/opencode"))
     assert learn("opencode", since="2025-04-01")["opencode"]["skipped"] == {"older than --since": 1}
-    workspace.choose(repo, None)
+    workspace.set_scope(repo, None)
     assert learn("opencode", scope="other")["opencode"]["skipped"] == {"opted out": 1}
 
 
@@ -226,7 +226,7 @@ def test_a_session_that_touched_a_folder_which_is_off_is_not_learnt(learn, clien
     (worktree := folder(repo.with_name("worktree"))).joinpath(".git").write_text(f"gitdir: {secret}/.git/worktrees/w")
     folder(secret / ".git/worktrees/w").joinpath("commondir").write_text("../..")
     (secret / ".git/worktrees/w/HEAD").write_text("ref: refs/heads/w\n")
-    workspace.choose(secret, None)
+    workspace.set_scope(secret, None)
     chat = ClaudeSession(folder(home / ".claude/projects/-billing"), repo)
     for number, name in enumerate(visits):
         chat.cwd = str(repo.with_name(name))

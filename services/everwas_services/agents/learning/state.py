@@ -1,6 +1,5 @@
-"""What the learners of one run share: their options, what earlier runs have sent, and the counts."""
+"""What the learners of one run share: their options, what earlier runs have sent, and the report."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,33 +8,36 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
-import platformdirs
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from everwas import Client
 from everwas.errors import EverwasError, Unauthorized, Unavailable
 from everwas.selection import digest
+from everwas.user_files import state_folder, write_private
 from everwas_pipelines.pack import one_line
 from everwas_services import workspace
 from everwas_services.documents.report import Report
 
-# What earlier runs have sent. It saves work, and keeps what has been erased since from being sent again.
+_SKIPS_SHOWN = 8
+_PLURALS = {"memory": "memories", "outdated memory": "outdated memories"}
 
 
-class Sent(BaseModel):
+class SentTranscript(BaseModel):
     """A transcript as it was when it was sent."""
 
     stamp: str
     session: str
     cwd: str | None
     last: str | None = None
-    """The id of its last message, in a note that lacks `messages`."""
+    """The id of its last message, which version 0.1.0 saved in place of `messages`."""
     messages: dict[str, str] | None = None
     """By id, a fingerprint of the conversation up to each message, by which a fork's copies are known."""
 
 
-class State(BaseModel):
-    transcripts: dict[str, Sent] = Field(default_factory=dict)
+class LearnedState(BaseModel):
+    """What earlier runs have sent. It saves work, and keeps what has been erased since from being sent again."""
+
+    transcripts: dict[str, SentTranscript] = Field(default_factory=dict)
     """By a fingerprint of where each is."""
     fetched: dict[str, AwareDatetime] = Field(default_factory=dict)
     """When each learner last went through a path without a failure."""
@@ -49,26 +51,12 @@ class State(BaseModel):
         return cls()
 
     def save(self, path: Path) -> None:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_text(self.model_dump_json(), "utf-8")
-        draft.replace(path)
-
-
-def state_file(url: str, key: str, scope: str | None) -> Path:
-    return platformdirs.user_state_path("everwas") / "learned" / f"{digest(url, key, scope)}.json"
-
-
-# What a run of the learners counts, and how it is told.
-
-
-_SKIPS_SHOWN = 8
-_PLURALS = {"memory": "memories", "outdated memory": "outdated memories"}
+        write_private(path, self.model_dump(mode="json"))
 
 
 @dataclass
 class Counts:
-    """One learner's."""
+    """What one learner did, by the unit counted."""
 
     added: Counter[str] = field(default_factory=Counter)
     """In a dry run, all that was found."""
@@ -81,8 +69,8 @@ class Counts:
     """What a dry run would send."""
 
 
-class Tally(Report):
-    """Counts for the learner whose turn it is. Progress and problems go to standard error as they come."""
+class LearningReport(Report):
+    """What each learner did. Progress and problems go to standard error as they come."""
 
     def __init__(self, *, dry_run: bool) -> None:
         super().__init__(dry_run=dry_run)
@@ -90,13 +78,14 @@ class Tally(Report):
         self.scopes: set[str] = set()
         """Those that were learnt into, or would be."""
         self.counts = Counts()
+        """Those of the learner whose turn it is."""
 
     def begin(self, learner: str) -> None:
         self.counts = self.learners.setdefault(learner, Counts())
 
     def failure(self, place: Path | str, cause: str, part: str = "") -> None:
         super().failure(place, cause, part)
-        self.counts.failed.append({"place": _text(place), "cause": _text(cause)})
+        self.counts.failed.append({"place": _valid_text(place), "cause": _valid_text(cause)})
 
     @contextmanager
     def attempt(self, place: Path | str) -> Iterator[None]:
@@ -114,7 +103,7 @@ class Tally(Report):
 
     def would_send(self, unit: str, scope: str, what: str) -> None:
         self.counts.added[unit] += 1
-        self.counts.found.append({"type": unit, "scope": scope, "what": _text(what)})
+        self.counts.found.append({"type": unit, "scope": scope, "what": _valid_text(what)})
 
     def as_json(self) -> dict[str, object]:
         learners = {
@@ -131,11 +120,11 @@ class Tally(Report):
     def lines(self) -> Iterator[str]:
         for name, counts in self.learners.items():
             yield f"{name}: {self._outcomes(counts)}"
-            yield from (f"   {each['type']} for {each['scope']}: {one_line(each['what'])}" for each in counts.found)
+            yield from (f"   {item['type']} for {item['scope']}: {one_line(item['what'])}" for item in counts.found)
             if counts.skipped:
-                yield f"   skipped: {_listed(counts.skipped)}"
+                yield f"   skipped: {_format_skips(counts.skipped)}"
         if self.redacted:
-            yield f"Secrets redacted: {_listed(self.redacted)}"
+            yield f"Secrets redacted: {_format_skips(self.redacted)}"
         if self.scopes:
             yield f"Scopes: {', '.join(sorted(self.scopes))}"
         if self._dry_run:
@@ -143,41 +132,25 @@ class Tally(Report):
 
     def _outcomes(self, counts: Counts) -> str:
         verb = "found" if self._dry_run else "added"
-        parts = [f"{verb} {_amounts(counts.added) or 'nothing'}"]
+        parts = [f"{verb} {_format_amounts(counts.added) or 'nothing'}"]
         others = {"updated": counts.updated, "removed": counts.removed, "already had": counts.unchanged}
-        parts += [f"{name} {_amounts(each)}" for name, each in others.items() if +each]
-        return "; ".join([*parts, f"{len(counts.failed):,} failed"] if counts.failed else parts)
-
-
-def _amounts(counts: Counter[str]) -> str:
-    return ", ".join(f"{n:,} {unit if n == 1 else _PLURALS.get(unit, f'{unit}s')}" for unit, n in (+counts).items())
-
-
-def _listed(counts: Counter[str]) -> str:
-    """Damage is never hidden among the many types of bookkeeping record."""
-    ranked = sorted(counts.most_common(), key=lambda each: not each[0].startswith(("half-written", "unreadable")))
-    shown = [f"{count:,} {one_line(name)}" for name, count in ranked[:_SKIPS_SHOWN]]
-    rest = sum(count for _, count in ranked[_SKIPS_SHOWN:])
-    return ", ".join([*shown, f"{rest:,} other (--json lists all)"] if rest else shown)
-
-
-def _text(name: Path | str) -> str:
-    """A file's name need not be valid Unicode."""
-    return str(name).encode(errors="backslashreplace").decode()
-
-
-# What all the learners of one run share.
+        parts += [f"{name} {_format_amounts(counter)}" for name, counter in others.items() if +counter]
+        if counts.failed:
+            parts.append(f"{len(counts.failed):,} failed")
+        return "; ".join(parts)
 
 
 @dataclass
-class Job:
+class LearningRun:
+    """One run of `everwas learn`."""
+
     client: Client | None
     """None in a dry run."""
-    tally: Tally
+    report: LearningReport
     path: Path | None = None
     scope: str | None = None
     since: datetime | None = None
-    state: State = field(default_factory=State)
+    state: LearnedState = field(default_factory=LearnedState)
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
     _workspaces: dict[Path, workspace.Workspace] = field(default_factory=dict)
 
@@ -187,7 +160,7 @@ class Job:
         return self._workspaces[folder]
 
     def scope_for(self, folder: Path) -> str | None:
-        """None if the folder has opted out. Only naming both a path and a scope overrides that."""
+        """Return None if the folder has opted out. Only naming both a path and a scope overrides that."""
         if self.scope and self.path:
             return self.scope
         own = self.workspace(folder).scope
@@ -195,3 +168,24 @@ class Job:
 
     def too_old(self, moment: datetime) -> bool:
         return self.since is not None and moment < self.since
+
+
+def state_file(url: str, key: str, scope: str | None) -> Path:
+    return state_folder() / "learned" / f"{digest(url, key, scope)}.json"
+
+
+def _format_amounts(counts: Counter[str]) -> str:
+    return ", ".join(f"{n:,} {unit if n == 1 else _PLURALS.get(unit, f'{unit}s')}" for unit, n in (+counts).items())
+
+
+def _format_skips(counts: Counter[str]) -> str:
+    """List the most common reasons. Damage goes first, so that bookkeeping records never hide it."""
+    ranked = sorted(counts.most_common(), key=lambda entry: not entry[0].startswith(("half-written", "unreadable")))
+    shown = [f"{count:,} {one_line(name)}" for name, count in ranked[:_SKIPS_SHOWN]]
+    rest = sum(count for _, count in ranked[_SKIPS_SHOWN:])
+    return ", ".join([*shown, f"{rest:,} other (--json lists all)"] if rest else shown)
+
+
+def _valid_text(name: Path | str) -> str:
+    """Escape what is not valid Unicode, as a file's name need not be."""
+    return str(name).encode(errors="backslashreplace").decode()

@@ -1,0 +1,195 @@
+"""`everwas hook`: answers one event of a coding client, with context to inject or by capturing its session.
+
+A hook exits with 0, and in time, whatever happens, so that it can never get in the user's way. What it has no time
+for is left to a process in the background, which is this module run with `-m`. Each hook is a new process, so nothing
+that it imports may be slow.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+from everwas.errors import EverwasError, InvalidInput
+from everwas_pipelines.transcripts.messages import json_object
+from everwas_services.agents import recall, spool
+from everwas_services.agents.capture import capture, session_workspace
+from everwas_services.agents.clients import Event, Outcome, hook_adapter
+from everwas_services.agents.hook_client import HookClient, Refused
+
+_HELP = """Answer one of Claude Code's hook events, given as JSON on standard input.
+
+It handles SessionStart, UserPromptSubmit, Stop, PreCompact and SessionEnd, and always exits 0.
+`everwas connect claude-code` sets it up."""
+
+_CAPTURING = ("turn_end", "compaction", "session_end")
+_MAX_CAPTURE_BYTES = 4 << 20
+
+# These leave room, within 2 s and 1.5 s, for Python to start and for the handover to the background.
+_SECONDS = 1.5
+_SECONDS_AT_END = 1.0
+_CATCH_UP_SECONDS = 0.4
+_DELIVERY_SECONDS = 0.7
+_BACKGROUND_SECONDS = 600
+
+
+def run(client: str, began: float) -> NoReturn:
+    """Answer the event on standard input, and exit. `began` is when the command started, by `time.monotonic`."""
+    try:
+        if {"--help", "-h"} & {*sys.argv[2:]} or os.isatty(0):
+            print(f"Usage: everwas hook\n\n{_HELP}", flush=True)
+        else:
+            _answer(client, began)
+    finally:
+        os._exit(0)
+
+
+def handle(event: Event, deadline: float) -> Outcome:
+    """Do what an event calls for. `deadline` is by `time.monotonic`."""
+    if event.kind in _CAPTURING:
+        return _capture_and_send(event)
+    query = recall.search_query(event.prompt) if event.kind == "prompt" else None
+    if not query and event.kind != "session_start":
+        return Outcome()
+    found = session_workspace(event)
+    if not found:
+        return Outcome()
+    if found.alias:
+        # A key that is limited to some scopes may be refused this one.
+        with suppress(Refused):
+            return _recall(event, query, [*found.scopes, found.alias], deadline)
+    return _recall(event, query, found.scopes, deadline)
+
+
+def finish(event: Event) -> None:
+    """Capture, redact and send what a hook has left. Nobody waits for this."""
+    services = spool.service_names()
+    deadline = time.monotonic() + _BACKGROUND_SECONDS
+    # Twice, as delivering makes room in a spool that was full.
+    for _ in range(2):
+        captured = event.kind not in _CAPTURING or capture(event, services[0])
+        spool.redact()
+        with suppress(EverwasError):
+            spool.deliver(HookClient.find(), services, deadline - time.monotonic())
+        if captured:
+            break
+    spool.redact()
+
+
+class _Worker(threading.Thread):
+    """Reads and handles the event. It is a thread, as no timeout bounds a name lookup, a trickle, a lock or input."""
+
+    def __init__(self, client: str, began: float) -> None:
+        super().__init__(daemon=True)
+        self.event = Event(client)
+        self._began = began
+        self._outcome: Outcome | None = None
+
+    def run(self) -> None:
+        try:
+            self.event = _read_event(self.event.client)
+            self._outcome = handle(self.event, self._deadline())
+        except Exception as error:
+            cause = str(error) if isinstance(error, EverwasError) else f"{type(error).__name__}: {error}."
+            self._outcome = self._report_failure(cause)
+        if self.event.kind == "session_end":
+            with suppress(OSError):
+                spool.forget_old_sessions()
+
+    def result(self) -> Outcome:
+        """Wait for the outcome until the deadline, which depends on an event that may not have been read yet."""
+        self.join(self._began + _SECONDS_AT_END - time.monotonic())
+        self.join(self._deadline() - time.monotonic())
+        return self._outcome or self._report_failure("Everwas did not answer in time.")
+
+    def _deadline(self) -> float:
+        return self._began + (_SECONDS_AT_END if self.event.kind == "session_end" else _SECONDS)
+
+    def _report_failure(self, cause: str) -> Outcome:
+        line = " ".join(cause.split())[:400]
+        with suppress(OSError):
+            os.write(2, f"everwas hook: {line}\n".encode(errors="replace"))
+        if self.event.kind == "session_start":
+            return Outcome(notice=f"No memory was loaded. {line} `everwas doctor` checks the set-up.")
+        return Outcome(unfinished=self.event.kind in _CAPTURING)
+
+
+def _answer(client: str, began: float) -> None:
+    adapter = hook_adapter(client)
+    worker = _Worker(client, began)
+    worker.start()
+    outcome = worker.result()
+    reply = adapter.format_reply(worker.event, outcome)
+    if reply:
+        print(json.dumps(reply), flush=True)
+    if outcome.unfinished:
+        _finish_in_background(worker.event)
+
+
+def _read_event(client: str) -> Event:
+    content = b"".join(iter(lambda: os.read(0, 1 << 20), b""))
+    fields = json_object(content.decode("utf-8-sig", errors="replace"))
+    if fields is None:
+        raise InvalidInput("A hook reads one JSON object from standard input. See `everwas hook --help`.")
+    return hook_adapter(client).parse_event(fields)
+
+
+def _capture_and_send(event: Event) -> Outcome:
+    # To the spool first, since the client may kill a hook at any moment.
+    services = spool.service_names()
+    captured = capture(event, services[0], _MAX_CAPTURE_BYTES)
+    with suppress(EverwasError):
+        spool.deliver(HookClient.find(), services, _DELIVERY_SECONDS)
+    return Outcome(unfinished=not captured or spool.has_work(services))
+
+
+def _recall(event: Event, query: str | None, scopes: list[str], deadline: float) -> Outcome:
+    """Fetch what bears on the query, or with none what a session starts with."""
+    client = HookClient.find()
+    if query:
+        context = recall.prompt_context(event, query, client, scopes, _seconds_left(deadline))
+        return Outcome(context, unfinished=_has_backlog())
+    # What the last session left behind belongs in this one's context.
+    with suppress(EverwasError, OSError):
+        spool.deliver(client, spool.service_names(), _CATCH_UP_SECONDS)
+    context = recall.start_context(event, client, scopes, _seconds_left(deadline))
+    return Outcome(context, _spool_notice(), _has_backlog())
+
+
+def _has_backlog() -> bool:
+    with suppress(OSError):
+        return bool(spool.queued()) and spool.has_work(spool.service_names())
+    return False
+
+
+def _spool_notice() -> str:
+    with suppress(OSError):
+        if spool.is_full():
+            return "Everwas's spool is full, so sessions are not being saved. See `everwas spool`."
+        if spool.refused():
+            return "Everwas refused part of an earlier session. `everwas spool` says why."
+    return ""
+
+
+def _seconds_left(deadline: float) -> float:
+    return max(deadline - time.monotonic(), 0.05)
+
+
+def _finish_in_background(event: Event) -> None:
+    import subprocess
+
+    # Other users can see a process's arguments, so nothing that was said goes in them.
+    bare = Event(event.client, event.kind, transcript_path=event.transcript_path, cwd=event.cwd)
+    # Without -P, a module in the repository could be imported in place of one of ours.
+    command = [sys.executable, "-P", "-m", __name__, json.dumps(bare)]
+    nowhere = subprocess.DEVNULL
+    subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True)
+
+
+if __name__ == "__main__":
+    signal.alarm(_BACKGROUND_SECONDS)
+    finish(Event(*json.loads(sys.argv[1])))
