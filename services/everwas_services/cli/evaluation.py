@@ -2,35 +2,41 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from everwas import Client, Hit, IndexLine
 from everwas.errors import EverwasError
+from everwas.selection import digest
 from everwas_pipelines.question_sets import Haystack, Question
 
-_HITS, _SESSIONS, _BATCH = 20, 5, 100
+_FEWEST_HITS = 20
+_TOP_SESSIONS = 5
+_DOCUMENTS_A_REQUEST = 100
+_MESSAGES_A_REQUEST = 1000
 
 
 def store_haystack(client: Client, scope: str, haystack: Haystack) -> None:
-    """Return once all of it is indexed and linked. What is there already is not stored again."""
-    for start in range(0, len(haystack.documents), _BATCH):
-        client.add_documents(haystack.documents[start : start + _BATCH], scope=scope)
+    """Store it, and return once all of it is indexed and linked. What is there already is not stored again."""
+    for start in range(0, len(haystack.documents), _DOCUMENTS_A_REQUEST):
+        client.add_documents(haystack.documents[start : start + _DOCUMENTS_A_REQUEST], scope=scope)
     for chat in haystack.sessions:
-        for start in range(0, len(chat.messages), 10 * _BATCH):
-            client.add_messages(chat.id, chat.messages[start : start + 10 * _BATCH], scope=scope)
-    if (status := client.wait(scope)).failed:
+        for start in range(0, len(chat.messages), _MESSAGES_A_REQUEST):
+            client.add_messages(chat.id, chat.messages[start : start + _MESSAGES_A_REQUEST], scope=scope)
+    status = client.wait(scope)
+    if status.failed:
         raise EverwasError(f"{status.failed} steps failed, so the figures would be too low. {' '.join(status.errors)}")
 
 
 def percentile(values: Sequence[float], share: float) -> float:
+    """The value below which this share of the values lie."""
     return sorted(values)[min(len(values) - 1, int(len(values) * share))]
 
 
 @dataclass
 class Scores:
-    """Recall@k is the share of a question's gold sources among the first k distinct sources returned."""
+    """Gathers the measurements. Recall@k is the share of a question's gold sources among the first k returned."""
 
     k: int
     hops: int = 1
@@ -38,43 +44,55 @@ class Scores:
     storing_seconds: float = 0
     milliseconds: list[float] = field(default_factory=list)
     degraded: set[str] = field(default_factory=set)
-    shares: defaultdict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
+    samples: defaultdict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
+    """A value for each question, by the group and name under which the report gives their mean."""
 
-    def ask(self, client: Client, scope: str, question: Question, haystack: Haystack) -> None:
-        """In a scope of the user's own, it only traces, since a search would strengthen what it finds."""
-        options: dict[str, Any] = {"scope": scope, "limit": max(_HITS, self.k), "hops": self.hops}
-        options |= {"asked_at": question.asked_at, "types": ["message", "chunk"] if haystack.size else None}
-        if haystack.size:
-            began = time.perf_counter()
-            client.search(question.text, **options)
-            self.milliseconds.append(1000 * (time.perf_counter() - began))
-        trace = client.trace(question.text, max_tokens=1_000_000, **options)
-        if not haystack.size:
-            self.milliseconds.append(trace.milliseconds["search"])
-        self.degraded.update(trace.pack.degraded)
-        if not (gold := set(question.gold)):
-            self.shares["unanswerable", "hits"].append(len(trace.pack.hits))
-            return
-        found = gold & _first(trace.pack.hits, gold, self.k)
-        self.shares["recall", "all"].append(len(found) / len(gold))
-        self.shares["recall", "complete"].append(found == gold)
-        self.shares["by_type", question.type].append(len(found) / len(gold))
-        had = {name: _first(lines, gold, self.k) & gold for name, lines in trace.lists.items()}
-        for name, own in had.items():
-            others = {id for other, ids in had.items() if other != name for id in ids}
-            self.shares["channel_alone", name].append(len(own) / len(gold))
-            self.shares["channel_only", name].append(len((own & found) - others) / len(gold))
-        places = haystack.places
-        if sessions := {place for id in gold if (place := places.get(id))}:
-            first = list(dict.fromkeys(hit.session for hit in trace.pack.hits if hit.session))[:_SESSIONS]
-            self.shares["sessions_at_5", "any"].append(not sessions.isdisjoint(first))
-            self.shares["sessions_at_5", "all"].append(sessions.issubset(first))
+    def store_and_ask(self, client: Client, haystack: Haystack, *, keep: bool) -> None:
+        """Store the haystack in a scope of its own, ask its questions, and erase it unless it is to be kept."""
+        scope = f"eval/{digest(haystack.model_dump_json(exclude={'questions'}))}"
+        is_new = not client.status(scope).records
+        began = time.perf_counter()
+        try:
+            store_haystack(client, scope, haystack)
+            if is_new:
+                self.stored += haystack.size
+                self.storing_seconds += time.perf_counter() - began
+            self.ask(client, scope, haystack)
+        finally:
+            if not keep:
+                client.erase("scope", scope)
+
+    def ask(self, client: Client, scope: str, haystack: Haystack) -> None:
+        """Ask each question. A scope of the user's own is only traced, as a search would strengthen what it finds."""
+        sessions = haystack.session_by_source
+        for question in haystack.questions:
+            options: dict[str, Any] = {
+                "scope": scope,
+                "limit": max(_FEWEST_HITS, self.k),
+                "hops": self.hops,
+                "asked_at": question.asked_at,
+                "types": ["message", "chunk"] if haystack.size else None,
+            }
+            if haystack.size:
+                began = time.perf_counter()
+                client.search(question.text, **options)
+                self.milliseconds.append(1000 * (time.perf_counter() - began))
+            trace = client.trace(question.text, max_tokens=1_000_000, **options)
+            if not haystack.size:
+                self.milliseconds.append(trace.milliseconds["search"])
+            self.degraded.update(trace.pack.degraded)
+            if question.gold:
+                self._score_recall(question, trace.pack.hits, trace.lists)
+                self._score_sessions(question, trace.pack.hits, sessions)
+            else:
+                self.samples["unanswerable", "hits"].append(len(trace.pack.hits))
 
     def report(self) -> dict[str, Any]:
+        """The figures, as `--json` prints them."""
         means = defaultdict[str, dict[str, float]](dict)
-        for (group, name), values in sorted(self.shares.items()):
+        for (group, name), values in sorted(self.samples.items()):
             # A channel that had no part in a search found nothing for it.
-            count = len(self.shares["recall", "all"] if group.startswith("channel") else values)
+            count = len(self.samples["recall", "all"] if group.startswith("channel") else values)
             means[group][name] = round(sum(values) / count, 4)
         return {
             "k": self.k,
@@ -85,7 +103,52 @@ class Scores:
             "degraded": sorted(self.degraded),
         }
 
+    def _score_recall(
+        self, question: Question, hits: Sequence[Hit], channels: Mapping[str, Sequence[IndexLine]]
+    ) -> None:
+        gold = set(question.gold)
+        found = _gold_among_first(hits, gold, self.k)
+        self.samples["recall", "all"].append(len(found) / len(gold))
+        self.samples["recall", "complete"].append(found == gold)
+        self.samples["by_type", question.type].append(len(found) / len(gold))
+        by_channel = {name: _gold_among_first(lines, gold, self.k) for name, lines in channels.items()}
+        for name, own in by_channel.items():
+            others = {source for other, sources in by_channel.items() if other != name for source in sources}
+            self.samples["channel_alone", name].append(len(own) / len(gold))
+            self.samples["channel_only", name].append(len((own & found) - others) / len(gold))
 
-def _first(found: Iterable[Hit | IndexLine], gold: set[str], k: int) -> set[str]:
-    """A record with no source id can be named by its own."""
-    return set(list(dict.fromkeys(each.id if each.id in gold else each.source_id or each.id for each in found))[:k])
+    def _score_sessions(self, question: Question, hits: Sequence[Hit], sessions: Mapping[str, str | None]) -> None:
+        gold = {sessions.get(source) for source in question.gold} - {None}
+        if gold:
+            first = list(dict.fromkeys(hit.session for hit in hits if hit.session))[:_TOP_SESSIONS]
+            self.samples["sessions_at_5", "any"].append(not gold.isdisjoint(first))
+            self.samples["sessions_at_5", "all"].append(gold.issubset(first))
+
+
+def describe_report(report: dict[str, Any]) -> str:
+    """The figures for a person to read."""
+    p50 = report["milliseconds"]["p50"]
+    p95 = report["milliseconds"]["p95"]
+    lines = [f"{report['questions']:,} questions; a search takes {p50} ms at p50 and {p95} ms at p95."]
+    if report["stored_a_second"]:
+        lines.append(f"{report['stored_a_second']} documents or messages were stored a second.")
+    if recall := report.get("recall"):
+        complete = f"all of the evidence for {recall['complete']:.0%} of questions"
+        lines.append(f"\nrecall@{report['k']} {recall['all']:.3f}; {complete}")
+        lines += [f"  type {name}: {share:.3f}" for name, share in report["by_type"].items() if name]
+        if sessions := report.get("sessions_at_5"):
+            lines.append(f"Among the first 5 sessions: any gold one {sessions['any']:.3f}, all {sessions['all']:.3f}")
+        lines.append(f"\n{'channel':20}{'alone':>7}{'only it':>9}")
+        for name, alone in report.get("channel_alone", {}).items():
+            lines.append(f"{name:20}{alone:7.3f}{report['channel_only'][name]:9.3f}")
+    if unanswerable := report.get("unanswerable"):
+        lines.append(f"\nA question with no gold gets {unanswerable['hits']:.1f} hits.")
+    if report["degraded"]:
+        lines.append(f"\nSome searches had to do without: {', '.join(report['degraded'])}.")
+    return "\n".join(lines)
+
+
+def _gold_among_first(found: Iterable[Hit | IndexLine], gold: set[str], k: int) -> set[str]:
+    """The gold sources among the first k distinct ones. A record can also be named by its own id."""
+    sources = dict.fromkeys(each.id if each.id in gold else each.source_id or each.id for each in found)
+    return gold.intersection(list(sources)[:k])
