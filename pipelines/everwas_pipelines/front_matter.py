@@ -1,4 +1,7 @@
-"""Read the YAML or TOML block at the top of a document."""
+"""Reads the YAML or TOML block at the top of a document, with PyYAML or `tomllib`.
+
+People write front matter by hand, and `title: Postmortem: the outage` is not YAML. Such a block is read key by key.
+"""
 
 import math
 import re
@@ -16,9 +19,9 @@ from everwas_pipelines.dates.fields import parse_date
 
 _T = TypeVar("_T")
 
-_LONGEST = 64_000
-_DEEPEST = 20
-_MOST_KEYS = 500
+_MAX_CHARACTERS = 64_000
+_MAX_DEPTH = 20
+_MAX_KEYS = 500
 _OPENING = re.compile(r"\ufeff?(---|\+\+\+)[ \t]*(?:\r\n?|\n)")
 _CLOSING = {
     "---": re.compile(r"(?<=[\r\n])(?:---|\.\.\.)[ \t]*(?:\r\n?|\n|\Z)"),
@@ -28,8 +31,8 @@ _DATE_KEYS = (
     *("occurred_at", "date", "created", "created_at", "date_created", "creation_date"),
     *("published", "published_at", "date_published", "publish_date", "pub_date"),
 )
-_WORDS: dict[str, JsonValue] = {"": None, "~": None, "null": None, "true": True, "false": False}
-_UNREADABLE = (yaml.YAMLError, ValueError, OverflowError, RecursionError)
+_YAML_CONSTANTS: dict[str, JsonValue] = {"": None, "~": None, "null": None, "true": True, "false": False}
+_PARSE_ERRORS = (yaml.YAMLError, ValueError, OverflowError, RecursionError)
 _USUAL_KEYS = {name.replace("_", "") for name in _DATE_KEYS} | {
     *("title", "url", "canonicalurl", "sourceurl", "author", "authors", "tags", "tag", "description", "summary"),
     *("owner", "status", "slug", "layout", "draft", "aliases", "category", "categories", "keywords", "updated"),
@@ -56,75 +59,80 @@ class FrontMatter:
 def read_front_matter(text: str) -> FrontMatter:
     """The text's front matter. A block that is not clearly front matter counts as part of the body."""
     opening = _OPENING.match(text)
-    closing = opening and _CLOSING[opening[1]].search(text, opening.end(), _LONGEST)
+    closing = opening and _CLOSING[opening[1]].search(text, opening.end(), _MAX_CHARACTERS)
     if not opening or not closing:
         return FrontMatter()
     block = re.sub(r"\r\n?", "\n", text[opening.end() : closing.start()])
-    try:
-        fields = _read_yaml(block) if opening[1] == "---" else _read_toml(block)
-    except _UNREADABLE:
-        fields = None
-    if fields is None and opening[1] == "---":
-        fields = _read_loosely(block)
-    if not isinstance(fields, dict) or len(fields) > _MOST_KEYS or (block.strip() and not fields):
+    fields = _read_yaml(block) if opening[1] == "---" else _read_toml(block)
+    if not isinstance(fields, dict) or len(fields) > _MAX_KEYS or (block.strip() and not fields):
         return FrontMatter()
     return FrontMatter(
-        title=_take(fields, ("title",), lambda value: _line(value, 1024)),
-        occurred_at=_take(fields, _DATE_KEYS, _date),
-        url=_take(fields, ("url", "canonical_url", "source_url"), lambda value: _line(value, 4096)),
-        author=_take(fields, ("author", "authors"), _author),
-        tags=_take(fields, ("tags", "tag"), _tags) or (),
+        title=_take_field(fields, ("title",), lambda value: _as_line(value, 1024)),
+        occurred_at=_take_field(fields, _DATE_KEYS, _as_date),
+        url=_take_field(fields, ("url", "canonical_url", "source_url"), lambda value: _as_line(value, 4096)),
+        author=_take_field(fields, ("author", "authors"), _as_author),
+        tags=_take_field(fields, ("tags", "tag"), _as_tags) or (),
         metadata=fields,
         body_start=closing.end(),
     )
 
 
-def _take(fields: dict[str, JsonValue], names: tuple[str, ...], read: Callable[[JsonValue], _T | None]) -> _T | None:
+def _take_field(
+    fields: dict[str, JsonValue], names: tuple[str, ...], read: Callable[[JsonValue], _T | None]
+) -> _T | None:
     """Remove and return the first usable field. `Date`, `pubDate` and `created-at` are found too."""
-    keys = {_plain(key): key for key in reversed(fields)}
+    keys = {_normal_key(key): key for key in reversed(fields)}
     for name in names:
         key = keys.get(name.replace("_", ""))
-        if key is not None and (value := read(fields[key])) is not None:
+        if key is None:
+            continue
+        value = read(fields[key])
+        if value is not None:
             del fields[key]
             return value
     return None
 
 
-def _plain(key: str) -> str:
+def _normal_key(key: str) -> str:
     return re.sub("[-_ ]", "", key).lower()
 
 
-def _line(value: JsonValue, longest: int) -> str | None:
+def _as_line(value: JsonValue, longest: int) -> str | None:
+    """A plain value as one line of text, unless it is empty or too long."""
     if value is None or isinstance(value, list | dict):
         return None
     text = str(value).lower() if isinstance(value, bool) else " ".join(str(value).split())
     return text if 0 < len(text) <= longest else None
 
 
-def _date(value: JsonValue) -> datetime | None:
+def _as_date(value: JsonValue) -> datetime | None:
     return parse_date(str(value)) if isinstance(value, str | int) else None
 
 
-def _author(value: JsonValue) -> str | None:
-    return _line(value[0] if isinstance(value, list) and len(value) == 1 else value, 256)
+def _as_author(value: JsonValue) -> str | None:
+    return _as_line(value[0] if isinstance(value, list) and len(value) == 1 else value, 256)
 
 
-def _tags(value: JsonValue) -> tuple[str, ...] | None:
+def _as_tags(value: JsonValue) -> tuple[str, ...] | None:
+    """Tags from a list, or from a text that commas or spaces divide. None if any is unusable."""
     if isinstance(value, str):
         value = list(value.split("," if "," in value else None))
     items = value if isinstance(value, list) else [value]
-    tags = [_line(item, 256) for item in items if item is not None and str(item).strip("# ")]
+    tags = [_as_line(item, 256) for item in items if item is not None and str(item).strip("# ")]
     if None in tags or len(tags) > 200:
         return None
     return tuple(dict.fromkeys(tag.lstrip("# ") for tag in tags if tag))
 
 
 def _read_toml(block: str) -> JsonValue:
-    return _from_toml(tomllib.loads(block, parse_float=_number), 0)
+    try:
+        return _from_toml(tomllib.loads(block, parse_float=_number_or_text), 0)
+    except _PARSE_ERRORS:
+        return None
 
 
 def _from_toml(value: object, depth: int) -> JsonValue:
-    if depth > _DEEPEST:
+    if depth > _MAX_DEPTH:
         raise ValueError("nested too deeply")
     if isinstance(value, dict):
         return {_encodable(key): _from_toml(item, depth + 1) for key, item in value.items()}
@@ -140,19 +148,21 @@ def _from_toml(value: object, depth: int) -> JsonValue:
 def _read_yaml(block: str) -> JsonValue:
     if not block.strip():
         return {}
-    if not block.partition("\n")[0].strip():
-        # A rule with a blank line under it, and another rule further down.
-        return None
-    return _YamlValues().parse(block)
+    # With a blank line under it, the opening is as likely a rule in the prose.
+    starts_blank = not block.partition("\n")[0].strip()
+    if not starts_blank:
+        with suppress(*_PARSE_ERRORS):
+            return _YamlReader().parse(block)
+    return _read_key_by_key(block, starts_blank=starts_blank)
 
 
-class _YamlValues:
+class _YamlReader:
     """Builds values from YAML nodes, since PyYAML's own rules turn `no` into false and `1.10` into 1.1."""
 
     def __init__(self) -> None:
         self._block = ""
         # Aliases can make a few lines stand for gigabytes.
-        self._budget = 2 * _LONGEST
+        self._budget = 2 * _MAX_CHARACTERS
 
     def parse(self, block: str) -> JsonValue:
         self._block = block
@@ -161,11 +171,11 @@ class _YamlValues:
 
     def read(self, node: yaml.Node, depth: int) -> JsonValue:
         self._budget -= 1 + len(node.value)
-        if self._budget < 0 or depth > _DEEPEST:
+        if self._budget < 0 or depth > _MAX_DEPTH:
             raise ValueError("too large or nested too deeply")
         if isinstance(node, yaml.ScalarNode):
             text = _encodable(node.value)
-            return text if node.style else _WORDS.get(text.lower(), _number(text))
+            return text if node.style else _YAML_CONSTANTS.get(text.lower(), _number_or_text(text))
         written = self._block[node.start_mark.index : node.end_mark.index]
         if re.fullmatch(r"\[REDACTED:\w+\]|\[\[[^\[\]\n]+\]\]|\{\{[^{}\n]+\}\}", written):
             # A redaction mark, wiki link or template field only happens to be valid YAML.
@@ -189,24 +199,25 @@ class _YamlValues:
         return inherited | fields
 
 
-def _read_loosely(block: str) -> JsonValue:
+def _read_key_by_key(block: str, *, starts_blank: bool) -> JsonValue:
     """Read what is not quite YAML a key at a time, so that one slip costs no other field."""
-    entries = _entries(block)
-    if not _is_front_matter([key for key, _ in entries], spaced=not block.partition("\n")[0].strip()):
+    entries = _split_entries(block)
+    if not _is_front_matter([key for key, _ in entries], starts_blank=starts_blank):
         return None
-    values = _YamlValues()
+    reader = _YamlReader()
     fields: dict[str, JsonValue] = {}
     for key, lines in entries:
-        value, earlier = _entry_value(lines, values), fields.get(key)
-        if earlier and _plain(key) in ("tags", "tag"):
-            value = [*(_tags(earlier) or ()), *(_tags(value) or ())]
+        value = _entry_value(lines, reader)
+        earlier = fields.get(key)
+        if earlier and _normal_key(key) in ("tags", "tag"):
+            value = [*(_as_tags(earlier) or ()), *(_as_tags(value) or ())]
         elif isinstance(earlier, list) and isinstance(value, list):
             value = earlier + value
         fields[key] = earlier if value is None else value
     return fields
 
 
-def _entries(block: str) -> list[tuple[str, list[str]]]:
+def _split_entries(block: str) -> list[tuple[str, list[str]]]:
     """Each key with the rest of its line and the lines under it. Empty if some line belongs to no key."""
     entries: list[tuple[str, list[str]]] = []
     previous = ""
@@ -228,38 +239,40 @@ def _entries(block: str) -> list[tuple[str, list[str]]]:
 
 
 def _starts_entry(entry: re.Match[str], above: str | None) -> bool:
-    """Only a usual key may be indented by mistake, or lack the space after its colon."""
-    usual = _plain(entry["key"]) in _USUAL_KEYS
-    if entry["indent"] and above is not None and not (usual and above[:1] not in ("", "|", ">", "{")):
-        return False
+    """Whether a line is a new key. Only a usual one may be indented by mistake, or lack the space after its colon."""
+    usual = _normal_key(entry["key"]) in _USUAL_KEYS
+    if entry["indent"] and above is not None:
+        above_goes_on = above[:1] in ("", "|", ">", "{")
+        if above_goes_on or not usual:
+            return False
     return usual or entry["value"][:1] in ("", " ")
 
 
-def _is_front_matter(keys: list[str], *, spaced: bool) -> bool:
-    """Tell fields from labelled prose, such as a dialogue. `spaced` means a blank line under the first rule."""
-    usual = [key for key in keys if _plain(key) in _USUAL_KEYS]
+def _is_front_matter(keys: list[str], *, starts_blank: bool) -> bool:
+    """Tell fields from labelled prose, such as a dialogue."""
+    usual = [key for key in keys if _normal_key(key) in _USUAL_KEYS]
     lower = {key for key in usual if key[0].islower()}
-    if len(keys) > _MOST_KEYS:
+    if len(keys) > _MAX_KEYS:
         return False
-    if spaced:
+    if starts_blank:
         return len(lower) > 1
     return bool(lower) or (len(set(usual)) > 1 and 2 * len(usual) >= len(keys))
 
 
-def _entry_value(lines: list[str], values: _YamlValues) -> JsonValue:
+def _entry_value(lines: list[str], reader: _YamlReader) -> JsonValue:
     """The value as YAML has it, or else as it is written."""
     if not re.match(r"#\w", lines[0]):
-        with suppress(*_UNREADABLE):
-            parsed = values.parse("key: " + "\n".join(lines))
+        with suppress(*_PARSE_ERRORS):
+            parsed = reader.parse("key: " + "\n".join(lines))
             if isinstance(parsed, dict) and len(parsed) == 1:
                 return parsed["key"]
     filled = [line.strip() for line in lines if line.strip()]
-    items = [item[1] or "" for line in filled if (item := _ITEM.fullmatch(line))]
+    items = [item[1] or "" for item in map(_ITEM.fullmatch, filled) if item]
     if not lines[0] and len(items) == len(filled):
         return [_unquoted(item) for item in items if item]
     text = " ".join(filled)
-    if listed := re.fullmatch(r"\[([^\[\]]*)\]|\[([^\[\],]*,[^\[\]]*)", text):
-        return [_unquoted(item) for item in _LIST_ITEM.findall(listed[1] or listed[2] or "") if item.strip()]
+    if bracketed := re.fullmatch(r"\[([^\[\]]*)\]|\[([^\[\],]*,[^\[\]]*)", text):
+        return [_unquoted(item) for item in _LIST_ITEM.findall(bracketed[1] or bracketed[2] or "") if item.strip()]
     return _unquoted(text)
 
 
@@ -269,7 +282,7 @@ def _unquoted(text: str) -> str:
     return text[1:-1] if quoted else text
 
 
-def _number(text: str) -> int | float | str:
+def _number_or_text(text: str) -> int | float | str:
     """The number, if it would be written the same way again. `007`, `1.10` and `nan` stay text."""
     if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text):
         return int(text)

@@ -54,7 +54,7 @@ def addresses_of(collection: str, source_id: str, title: str, url: str | None) -
             _wiki_address(collection, path),
             _wiki_address(collection, posixpath.basename(path)),
         ]
-    return _tidy(found)
+    return _distinct_addresses(found)
 
 
 def addresses_linked(text: str, collection: str, source_id: str, url: str | None) -> list[str]:
@@ -71,12 +71,14 @@ def addresses_linked(text: str, collection: str, source_id: str, url: str | None
             found.append(_url_address(link.target))
         else:
             found.append(_url_address(location, link.target))
-            if (path := _path_of(link.target)) and not _WEB.match(source_id):
+            path = _path_of(link.target)
+            if path and not _WEB.match(source_id):
                 found.append(_path_address(collection, _normal_path(posixpath.join(folder, path))))
-    return _tidy(found)[:_MOST_ADDRESSES]
+    return _distinct_addresses(found)[:_MOST_ADDRESSES]
 
 
 def _wiki_rule(state: StateInline, silent: bool) -> bool:
+    """Teaches markdown-it `[[links]]` and `![[embeds]]`."""
     embedded = state.src[state.pos] == "!"
     match = _WIKI.match(state.src, state.pos + embedded, state.posMax)
     if match:
@@ -91,11 +93,12 @@ _PARSER.inline.ruler.before("link", "wiki", _wiki_rule)
 
 
 def _written_links(text: str) -> Iterator[Link]:
+    """The links in Markdown, in order, except those in code."""
     if not _MAY_LINK.search(text):
         return
     env: dict[str, Any] = {}
     # A definition may follow its use, so all blocks are read before any link is.
-    blocks = [leaf for block in read_blocks(text, 0, env) for leaf in _leaves(block)]
+    blocks = [leaf for block in read_blocks(text, 0, env) for leaf in _blocks_with_links(block)]
     for block in blocks:
         if block.kind == "html_block":
             yield from _anchors(_HTML_CODE.sub("", block.content))
@@ -104,23 +107,27 @@ def _written_links(text: str) -> Iterator[Link]:
                 yield from _inline_links(block.content[start:end], env)
 
 
-def _leaves(block: Block) -> Iterator[Block]:
+def _blocks_with_links(block: Block) -> Iterator[Block]:
     if block.kind not in ("fence", "code_block") and _MAY_LINK.search(block.content):
         yield block
     for child in block.children:
-        yield from _leaves(child)
+        yield from _blocks_with_links(child)
 
 
 def _inline_links(text: str, env: dict[str, Any]) -> Iterator[Link]:
-    in_link = in_code = False
+    in_link = False
+    in_code = False
     for token in _PARSER.parseInline(text, env)[0].children or []:
-        if token.type == "html_inline" and (tag := re.match(r"<(/?)(a|code)[\s>]", token.content.lower())):
-            in_link, in_code = (not tag[1], in_code) if tag[2] == "a" else (in_link, not tag[1])
+        tag = re.match(r"<(/?)(a|code)[\s>]", token.content.lower()) if token.type == "html_inline" else None
+        if tag and tag[2] == "a":
+            in_link = not tag[1]
+        elif tag:
+            in_code = not tag[1]
         if in_code:
             continue
         if token.type in ("link_open", "link_close"):
             in_link = token.nesting > 0
-            yield from _link(str(token.attrs.get("href", "")))
+            yield from _href_link(str(token.attrs.get("href", "")))
         elif token.type == "html_inline" and not token.content.startswith("<!"):
             yield from _anchors(token.content)
         elif token.type == "wiki":
@@ -130,12 +137,13 @@ def _inline_links(text: str, env: dict[str, Any]) -> Iterator[Link]:
 
 
 def _anchors(markup: str) -> Iterator[Link]:
+    """The links of the `<a>` tags in HTML."""
     for quotings in _ANCHOR.findall(markup):
         # `html.unescape` alone would read the `&copy` of `?a=1&copy=2` as a character.
-        yield from _link(re.sub(r"&#?\w{1,30};", lambda entity: html.unescape(entity[0]), "".join(quotings)))
+        yield from _href_link(re.sub(r"&#?\w{1,30};", lambda entity: html.unescape(entity[0]), "".join(quotings)))
 
 
-def _link(href: str) -> Iterator[Link]:
+def _href_link(href: str) -> Iterator[Link]:
     href = href.strip() if len(href) <= _LONGEST_HREF else ""
     if _WEB.match(href):
         yield Link("url", href)
@@ -163,7 +171,7 @@ def _normal_path(path: str) -> str:
     return "" if normal == "." else normal
 
 
-def _within(collection: str) -> str:
+def _escape_collection(collection: str) -> str:
     return collection.replace("%", "%25").replace("/", "%2F")
 
 
@@ -171,12 +179,12 @@ def _path_address(collection: str, path: str) -> str | None:
     """A page has one address whatever its suffix, as sites link to `a.md` as `a.html`, `a` or `a/`."""
     if path.partition("/")[0] == ".." or _MEDIA.search(path):
         return None
-    return f"path:{_within(collection)}/{_PAGE_SUFFIX.sub('', path)}"
+    return f"path:{_escape_collection(collection)}/{_PAGE_SUFFIX.sub('', path)}"
 
 
 def _wiki_address(collection: str, name: str) -> str | None:
     words = re.sub(r"[-_]", " ", _PAGE_SUFFIX.sub("", name)).casefold().split()
-    return f"wiki:{_within(collection)}/{' '.join(words)}" if words else None
+    return f"wiki:{_escape_collection(collection)}/{' '.join(words)}" if words else None
 
 
 def _url_address(url: str, relative: str = "") -> str | None:
@@ -195,7 +203,8 @@ def _url_address(url: str, relative: str = "") -> str | None:
     return f"url:{host}{port}{path.rstrip('/')}{query}" if host and not _MEDIA.search(path) else None
 
 
-def _tidy(addresses: Iterable[str | None]) -> list[str]:
+def _distinct_addresses(addresses: Iterable[str | None]) -> list[str]:
+    """Each address once, in NFC. A very long one is cut and ends in its hash."""
     composed = (unicodedata.normalize("NFC", address) for address in addresses if address)
     return [
         address if len(address) <= _LONGEST_ADDRESS else f"{address[:200]}…{digest(address)}"

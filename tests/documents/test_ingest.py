@@ -4,11 +4,10 @@ import json
 import os
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
-from everwas import Extraction, InvalidInput, Unavailable
+from everwas import InvalidInput, Unavailable
 from everwas.models.documents import DocumentInput
 from everwas_services.documents import ingest as sync
 from everwas_services.documents.report import Report
@@ -308,19 +307,10 @@ def test_a_run_with_nothing_to_send_waits_for_earlier_work(client, ingest, folde
     assert (status.pending, status.indexed) == (0, 60)
 
 
-class BrokenExtractor:
-    """Fails until the file that MENDED names exists."""
-
-    def extract(self, passages):
-        if passages and not Path(os.environ["MENDED"]).exists():
-            raise RuntimeError("out of order")
-        return [Extraction() for _ in passages]
-
-
 def test_failed_work_fails_the_command_and_the_next_run_retries_it(configured, folder, tmp_path, monkeypatch):
     write(folder, {"a.md": "The ledger is run from Lisbon."})
     monkeypatch.setenv("MENDED", str(tmp_path / "mended"))
-    with configured(extractor="documents.test_ingest:BrokenExtractor", embedder="none") as service:
+    with configured(extractor="broken_extractor:BrokenExtractor", embedder="none") as service:
         key = service.new_key()
         first = everwas("ingest", folder, url=service.url, key=key)
         (tmp_path / "mended").touch()

@@ -1,12 +1,11 @@
-"""The files that a text names, and code as the words that people ask about it in."""
+"""Between prose and code: the files that a text names, and the words by which a chunk of code is found."""
 
 import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Protocol
 
-# The files that a text names, and which of them a repository has lost.
-
+from everwas.text import split_words
 
 _TOKEN = re.compile(r"""[^\s`'"“”‘’<>(){},;|=]+""")
 _FILE = re.compile(r"((?:[A-Za-z]:)?[\w@+~./\[\]-]*[\w\]]\.[A-Za-z][A-Za-z0-9]{0,9})(?:(?::\d|::|#|:[A-Za-z_]).*)?")
@@ -15,10 +14,13 @@ _NO_FILE = re.compile(
     r"(?:Node|Next|Nuxt|Vue|React|Express|Nest|Three|D3|Chart|Ember|Angular|Backbone|Alpine|Solid|Moment|Day|node)\.js"
     r"|e\.g|i\.e|a\.m|p\.m|z\.B|d\.h|U\.S"
 )
-_LONGEST_PATH, _MOST = 300, 50
+_LONGEST_PATH = 300
+_MAX_FILES = 50
+
+_CAMEL_CASE_GAP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 
-class Known(Protocol):
+class IndexedFile(Protocol):
     """A file that an index knows of."""
 
     @property
@@ -35,10 +37,11 @@ def named_files(text: str) -> list[str]:
     for token in _TOKEN.findall(text):
         if "." in token and len(token) <= _LONGEST_PATH and "://" not in token:
             token = token.replace("\\", "/").strip("*").lstrip("[").rstrip(".:!?*]")
-            if (match := _FILE.fullmatch(token)) and not _WEB_ADDRESS.match(token):
+            match = _FILE.fullmatch(token)
+            if match and not _WEB_ADDRESS.match(token):
                 found.append(re.sub(r"^(?:\.{1,2}/)+", "", match[1]))
     files = (path for path in found if not _NO_FILE.fullmatch(path.rpartition("/")[2]))
-    return list(dict.fromkeys(files))[:_MOST]
+    return list(dict.fromkeys(files))[:_MAX_FILES]
 
 
 def sibling_key(path: str) -> str:
@@ -47,34 +50,23 @@ def sibling_key(path: str) -> str:
     return f"{place.parent.name}/{place.suffix}"
 
 
-def is_missing(named: str, namesakes: Sequence[Known], neighbours: Sequence[Known]) -> bool:
+def is_missing(named: str, same_name: Sequence[IndexedFile], siblings: Sequence[IndexedFile]) -> bool:
     """Whether no such file exists, and either one was deleted or its folder has others of its type.
 
-    `namesakes` have its last part as their name, and `neighbours` are indexed files of its `kin`.
+    `same_name` have its last part as their name, and `siblings` are the indexed files with its `sibling_key`.
     """
-    if any(each.state != "deleted" and _ends_alike(named, each.path) for each in namesakes):
+    if any(each.state != "deleted" and _ends_alike(named, each.path) for each in same_name):
         return False
-    if any(_ends_alike(named, f"{each.repository}/{each.path}") for each in namesakes):
+    if any(_ends_alike(named, f"{each.repository}/{each.path}") for each in same_name):
         return True
     folder = named.rpartition("/")[0]
-    folders = (f"{each.repository}/{each.path}".rpartition("/")[0] for each in neighbours)
+    folders = (f"{each.repository}/{each.path}".rpartition("/")[0] for each in siblings)
     return bool(folder) and any(_ends_alike(folder, each) for each in folders)
 
 
-def _ends_alike(one: str, other: str) -> bool:
-    return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")
-
-
-# Code as the words that people ask about it in.
-
-
-_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-_WORD = re.compile(r"[^\W_]+")
-
-
 def code_to_words(code: str) -> str:
-    """Identifiers split, and punctuation dropped: it would fill an embedder's window and say nothing."""
-    return " ".join(_WORD.findall(_HUMP.sub(" ", code)))
+    """The code with identifiers split, and without punctuation, which would only fill an embedder's window."""
+    return " ".join(split_words(_CAMEL_CASE_GAP.sub(" ", code)))
 
 
 def chunk_label(path: str, symbol: str | None) -> str:
@@ -92,3 +84,7 @@ def symbol_names(symbol: str | None) -> list[str]:
     """The ways to ask for a definition by name: `Cart.total` and `total`."""
     parts = re.split(r"\.|::", symbol) if symbol else []
     return [".".join(parts[start:]) for start in range(len(parts))]
+
+
+def _ends_alike(one: str, other: str) -> bool:
+    return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")

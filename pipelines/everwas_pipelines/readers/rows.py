@@ -16,6 +16,7 @@ from pydantic import JsonValue
 
 from everwas.errors import InvalidInput
 from everwas.models.documents import DocumentInput
+from everwas.text import CJK
 from everwas_pipelines.dates.fields import DateColumn
 from everwas_pipelines.readers.decoding import detect_encoding, without_noise
 from everwas_pipelines.readers.json_rows import as_row, json_lines, parse_json, take_rows
@@ -39,9 +40,9 @@ _MAX_METADATA_BYTES = 64 * 1024
 _MAX_JSON_BYTES = 256 * 2**20
 _COLUMNS_NAMED_IN_A_NOTE = 8
 # An id that someone would search for, such as `PAY-142`, unlike a row number or a hash.
-_SEARCHABLE_ID = re.compile(r"(?=.*[^\W\d_])(?![0-9a-f-]{12,}$).{2,}")
+_SEARCHABLE_ID = re.compile(r"(?=.*[^\W\d_])(?![0-9a-f-]{12,}$).{2,24}")
 _VECTOR = re.compile(r"\[[-+\d\s.,eE\[\]]*\]")
-_TWO_WORDS = re.compile(r"[^\W\d_]{2}\W? [^\W\d_]|[\u3040-\u9fff]{4}")
+_TWO_WORDS = re.compile(rf"[^\W\d_]{{2}}\W? [^\W\d_]|[{CJK}]{{4}}")
 
 _secret_kind = lru_cache(maxsize=4096)(kind_of_name)
 
@@ -115,9 +116,9 @@ def _json_parts(path: Path, name: str) -> Iterator[Table | Result]:
 def _json_document(name: str, value: JsonValue) -> DocumentInput:
     """A `path: value` line for each value."""
     text = "\n".join(_line(path, text) for path, text in _flatten("", redact_json(value)[0]))
-    title = ""
-    if isinstance(value, dict) and (column := find_columns(value, RowOptions()).get("title")):
-        title = _cell_text(value[column]) if isinstance(value[column], str) else ""
+    top = {key: item for key, item in value.items() if isinstance(item, str)} if isinstance(value, dict) else {}
+    column = find_columns(top, RowOptions()).get("title")
+    title = top[column].strip() if column else ""
     return document(source_id=name, title=title or PurePosixPath(name).stem, text=text, source_type="json")
 
 
@@ -288,7 +289,8 @@ class _TableReader:
 
 def _fields_to_repeat(fields: dict[str, str]) -> Iterator[str]:
     """The fields whose words search would miss unless they are in the text too."""
-    if _SEARCHABLE_ID.fullmatch(fields.get("id", "")):
+    row_id = fields.get("id", "")
+    if _SEARCHABLE_ID.fullmatch(row_id) or _TWO_WORDS.search(row_id):
         yield "id"
     yield from ("author", "tags")
     if fields["text"] and len(fields.get("title", "")) > MAX_TITLE:

@@ -115,7 +115,8 @@ def csv_rows(file: TextIO, usual_delimiter: str, options: RowOptions) -> Iterato
     """Stream the rows below the header. `usual_delimiter` is the one that the file's extension suggests."""
     lines = numbered_lines(file)
     sample = list(islice(lines, _SAMPLE_LINES))
-    if sample and (declared := _SEPARATOR_LINE.match(sample[0][1])):
+    declared = _SEPARATOR_LINE.match(sample[0][1]) if sample else None
+    if declared:
         delimiter = declared[1]
         del sample[0]
     else:

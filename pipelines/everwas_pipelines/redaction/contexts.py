@@ -1,12 +1,12 @@
-"""Secrets that the text around them gives away: URLs, headers, assignments, tables and sentences."""
+"""Secrets that the text around them gives away: URLs, headers, assignments and sentences."""
 
 import base64
 import re
 import string
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from everwas_pipelines.redaction.passwords import card_secrets, command_secrets, login_secrets
+from everwas_pipelines.redaction.tables import tabled_secrets
 from everwas_pipelines.redaction.values import (
     SECRET_NAME,
     Secret,
@@ -20,111 +20,6 @@ from everwas_pipelines.redaction.values import (
     looks_like_password,
     password_words,
 )
-
-# Secrets in Markdown tables, which the cell to their left or their column's heading gives away.
-
-
-_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n|\Z)")
-_MARGIN = re.compile(r"[ \t>]*+\|?")
-_CELL = re.compile(r"((?:[^|\\\r\n]|\\.?)*+)(?:\||(?<![|])(?=[\r\n]|\Z))")
-_RULE = re.compile(r"[ \t>:|]*+-[-:|\s]*+")
-_WRAPPED = re.compile(r"(`{1,3}+|\*\*|[\"'])(?P<inner>.+?)\1")
-_REMARK = re.compile(r"(?<! ) ++\([^()]*\)$")
-_OF_WHAT_COLUMN = re.compile(r" (?:for|of|für) .*")
-# Under these headings a name is followed by its type or explanation.
-_DESCRIBING = re.compile(
-    r"(?i)type?|description|beschreibung|meaning|format|required|algorithm|ticket|issue|owner|port"
-)
-_HOLDING = re.compile(r"(?i)value|wert|default")
-# What stands in a column of passwords in place of one.
-_NO_VALUE = re.compile(
-    r"(?i)v?\d+(?:\.[\dx]+)+\+?|\d+[-+]\d*|\d+ ?[a-z]{1,5}|(?:var)?char\(\d+\)|\w+[\[<].*[\]>]|\[.*\]\(.*\)|:\w+:"
-    r"|&\#?\w+;|[\w.+-]+@[\w-]+(?:\.[a-z]{2,})+|[a-z]+(?:/[\w.-]+)+|--?[a-z][\w-]*|oauth2?|keepass\w*|(?:u?int|float)\d+"
-)
-_SENTENCE = re.compile(r"(?i)\b(?:the|an?|no|with|without|rotate|update|set|fix|add|remove|wrong|invalid|missing) ")
-_LONGEST_NAME = 60
-
-
-class _Cell(NamedTuple):
-    start: int
-    text: str
-
-
-def tabled_secrets(text: str) -> Iterator[Secret]:
-    """Each secret in a row such as `| password | ... |`, or in a column headed by such a name."""
-    above: list[_Cell] = []
-    headings: list[str] = []
-    kinds: list[str | None] = []
-    for line in _LINE.finditer(text):
-        if "|" not in line[0]:
-            above, headings, kinds = [], [], []
-        elif _RULE.fullmatch(line[0]):
-            headings = [_name(cell) for cell in above]
-            kinds = [_kind(cell) for cell in above]
-        else:
-            above = _cells(line)
-            for cell, kind in zip(above, kinds, strict=False):
-                yield from _secret(cell, kind, is_value=True)
-            # Without a heading or an opening bar, the line is as likely a shell's pipe or a union of types.
-            if headings or line[0].lstrip(" \t>").startswith("|"):
-                following = _LINE.match(text, line.end())
-                is_heading = bool(following and _RULE.fullmatch(following[0]) and "|" in following[0])
-                yield from _beside_names(above, headings, is_heading=is_heading)
-
-
-def _cells(line: re.Match[str]) -> list[_Cell]:
-    margin = _MARGIN.match(line[0])
-    found = _CELL.finditer(line.string, line.start() + (margin.end() if margin else 0), line.end())
-    cells = [_Cell(cell.end(1) - len(cell[1].lstrip()), cell[1].strip()) for cell in found]
-    while cells and not cells[-1].text:
-        cells.pop()
-    return cells
-
-
-def _name(cell: _Cell) -> str:
-    if len(cell.text) > _LONGEST_NAME:
-        return ""
-    return _OF_WHAT_COLUMN.sub("", _REMARK.sub("", cell.text.replace("\\_", "_").strip("*`: "))).strip("*`_: ")
-
-
-def _kind(cell: _Cell) -> str | None:
-    """The kind of secret that the cell names. A task or sentence that ends in "password" names none."""
-    name = _name(cell)
-    return kind_of_name(name) if name and name.count(" ") < 4 and not _SENTENCE.search(name) else None
-
-
-def _beside_names(cells: list[_Cell], headings: list[str], *, is_heading: bool) -> Iterator[Secret]:
-    """The cell after a name, and for a name that opens its row the others too, as under `Staging | Production`."""
-    opening = _kind(cells[0]) if cells else None
-    for index, cell in enumerate(cells[1:], 1):
-        heading = headings[index] if index < len(headings) else ""
-        if not _DESCRIBING.fullmatch(heading) and not (is_heading and _kind(cell)):
-            kind = _kind(cells[index - 1]) or opening
-            holds = bool(_HOLDING.fullmatch(heading)) or (len(cells) == 2 and not is_heading)
-            yield from _secret(cell, kind, is_value=holds)
-
-
-def _secret(cell: _Cell, kind: str | None, *, is_value: bool) -> Iterator[Secret]:
-    """With `is_value`, the cell's place is sure enough that a plain word in code or quotes counts too."""
-    if not kind or len(cell.text) > 4000:
-        return
-    start, value = cell.start, _REMARK.sub("", cell.text)
-    literal = False
-    for _ in range(2):
-        if not (wrapped := _WRAPPED.fullmatch(value)):
-            break
-        start, value, literal = start + wrapped.start("inner"), wrapped["inner"], literal or wrapped[1] != "**"
-    # The HTML and Word readers put a backslash before Markdown's signs.
-    plain = re.sub(r"\\(?=\W|_)", "", value)
-    if is_placeholder(plain) or _NO_VALUE.fullmatch(plain):
-        return
-    if kind != "password":
-        found = looks_generated(plain)
-    else:
-        found = (" " not in plain and looks_chosen(plain)) or (literal and is_value and is_secret_literal(kind, plain))
-    if found:
-        yield Secret(start, start + len(value), kind)
-
 
 _URL_PASSWORD = re.compile(
     r"://[^\s:/?#\[\]\"'<>]{0,200}+:(?!\d{1,5}[/?#,;])"
@@ -141,13 +36,13 @@ _HEADER = re.compile(
 _BEARER = re.compile(rf"bearer {_CREDENTIALS}")
 
 # A value without quotation marks is judged by this many characters, and then followed to its end.
-_JUDGED = 128
+_JUDGED_CHARACTERS = 128
 _NAME = re.compile(SECRET_NAME)
 _QUOTED = (
     r"(?:[bru]?(?P<quote>\\{0,3}[\"'`])|[“„‘])"
     r"(?P<quoted>(?(quote)(?:(?!(?P=quote))(?:\\.|[^\r\n\\]))|[^\r\n“”’]){1,4000}+)(?(quote)(?P=quote)|[“”’])"
 )
-_VALUE = rf"(?:{_QUOTED}|(?P<bare>[^\s\"'`\\]{{1,{_JUDGED}}}+))"
+_VALUE = rf"(?:{_QUOTED}|(?P<bare>[^\s\"'`\\]{{1,{_JUDGED_CHARACTERS}}}+))"
 _REST = re.compile(r"[^\s\"'`\\;&,)]*")
 _ASSIGNED = re.compile(
     r"(?:\\{0,3}[\"'`]\]?|\*\*)?(?:: ?(?:str|string|String)(?= ?=))?"
@@ -198,14 +93,16 @@ def contextual_secrets(text: str) -> Iterator[Secret]:
     yield from command_secrets(text)
     yield from card_secrets(text, lower)
     if "=" in text:
-        yield from _parameters(text)
-    yield from _headers(text, lower)
-    names, done = list(_NAME.finditer(lower)), 0
+        yield from _url_parameter_secrets(text)
+    yield from _header_secrets(text, lower)
+    names = list(_NAME.finditer(lower))
     if names and "|" in text:
         yield from tabled_secrets(text)
+    covered_until = 0
     for name in names:
-        if name.start() >= done and (secret := _named(text, name)):
-            done = secret.end
+        secret = _secret_after_name(text, name) if name.start() >= covered_until else None
+        if secret:
+            covered_until = secret.end
             yield secret
     yield from login_secrets(text, lower)
 
@@ -229,7 +126,7 @@ def url_passwords(text: str) -> Iterator[Secret]:
             yield Secret(*match.span("value"), "password")
 
 
-def _parameters(text: str) -> Iterator[Secret]:
+def _url_parameter_secrets(text: str) -> Iterator[Secret]:
     for match in _PARAMETER.finditer(text):
         kind = "secret" if match["name"].lower() in _SECRET_PARAMETERS else kind_of_name(match["name"])
         value = match["value"].rstrip(".,;")
@@ -242,7 +139,7 @@ def _is_key(value: str) -> bool:
     return bool(re.fullmatch(r"[\w-]{16,}", value))
 
 
-def _headers(text: str, lower: str) -> Iterator[Secret]:
+def _header_secrets(text: str, lower: str) -> Iterator[Secret]:
     for pattern in (_HEADER, _BEARER):
         for match in pattern.finditer(lower):
             start = match.start("value")
@@ -256,7 +153,7 @@ def _headers(text: str, lower: str) -> Iterator[Secret]:
                 yield Secret(*match.span("value"), "cookie")
 
 
-def _named(text: str, word: re.Match[str]) -> Secret | None:
+def _secret_after_name(text: str, word: re.Match[str]) -> Secret | None:
     """The secret that follows a word such as "password", if one does."""
     before = text[max(0, word.start() - 40) : word.start()]
     lead = before.rstrip(_NAME_CHARACTERS)
@@ -267,21 +164,25 @@ def _named(text: str, word: re.Match[str]) -> Secret | None:
     if name.lower().lstrip("-") == "pass":
         # Tests pass too, so it takes a user's name before it or a telling value after it.
         telling = match and (_USER_NEAR.search(before) or looks_like_password(match[match.lastgroup or 0]))
-        return _value_of(match, "password", name, lead) if match and telling else None
+        return _secret_in_value(match, "password", name, lead) if match and telling else None
     is_password = word[0].startswith(("passw", "kennw", "pw")) and not text[word.end() : word.end() + 1].isalnum()
-    if not (kind := (match or is_password) and kind_of_name(name)):
+    kind = kind_of_name(name) if match or is_password else None
+    if not kind:
         return None
-    return (match and _value_of(match, kind, name, lead)) or (_nearby(text, word.end()) if is_password else None)
+    secret = _secret_in_value(match, kind, name, lead) if match else None
+    if secret is None and is_password:
+        return _password_nearby(text, word.end())
+    return secret
 
 
-def _nearby(text: str, at: int) -> Secret | None:
+def _password_nearby(text: str, at: int) -> Secret | None:
     """A telling value in the rest of the sentence, or on the line after a label."""
     for match in _NEARBY.finditer(text, at, at + 160):
         if match.start() > at + 60 or ("\n" in match[0] and match["sign"] != ":"):
             break
         value = match["value"].removesuffix("**").rstrip(".:?")
         labelled = match["sign"] == ":" and re.fullmatch(r"[A-Z][a-z]{2,}\d{2,}", value) and looks_chosen(value)
-        follows = match.start() == at and _is_telling_word(value)
+        follows = match.start() == at and _is_password_like_word(value)
         telling = looks_like_password(value if match["sign"] else value.rstrip("!"))
         if (telling or labelled or follows) and match.end() < at + 160:
             return Secret(match.start("value"), match.start("value") + len(value), "password")
@@ -290,27 +191,27 @@ def _nearby(text: str, at: int) -> Secret | None:
     return None
 
 
-def _is_telling_word(value: str) -> bool:
+def _is_password_like_word(value: str) -> bool:
     """Whether a value right after "password" is a word with a number, or several words run together."""
     if re.fullmatch(r"[A-Za-z]{6,}\d+!?|[A-Za-z]{4,}\d{2,}!?", value):
         return looks_chosen(value) and not is_placeholder(value)
     return value.isalpha() and value.islower() and is_run_of_words(value)
 
 
-def _value_of(match: re.Match[str], kind: str, name: str, lead: str) -> Secret | None:
+def _secret_in_value(match: re.Match[str], kind: str, name: str, lead: str) -> Secret | None:
     """The secret in the value that follows a name, if it is one."""
     text = match.string
     if match.groupdict().get("quoted"):
         return Secret(*match.span("quoted"), kind) if _is_quoted_secret(kind, match) else None
     value = _bare_value(match["bare"], lead)
     if not _is_bare_secret(kind, name, value, match):
-        end = kind == "password" and _tells_words(match, lead) and password_words(text, match.start("bare"))
+        end = kind == "password" and _may_give_plain_words(match, lead) and password_words(text, match.start("bare"))
         return Secret(match.start("bare"), end, kind) if end else None
-    rest = _REST.match(text, match.end()) if len(match["bare"]) == _JUDGED < len(value) + 4 else None
+    rest = _REST.match(text, match.end()) if len(match["bare"]) == _JUDGED_CHARACTERS < len(value) + 4 else None
     return Secret(match.start("bare"), rest.end() if rest else match.start("bare") + len(value), kind)
 
 
-def _tells_words(match: re.Match[str], lead: str) -> bool:
+def _may_give_plain_words(match: re.Match[str], lead: str) -> bool:
     """Whether a sentence or a label goes on to give one password, which may then be plain words."""
     if match.re is _ASSIGNED:
         # In code a type or a variable stands there, and a comma or a value follows it.
@@ -327,6 +228,7 @@ def _tells_words(match: re.Match[str], lead: str) -> bool:
 
 
 def _value_after(text: str, at: int, lead: str, name: str) -> re.Match[str] | None:
+    """The value that follows a name: assigned, stated in a sentence, or given to an option, attribute or element."""
     if match := _ASSIGNED.match(text, at) or _STATED.match(text, at) or _STATED_IN_CJK.match(text, at):
         return match
     if lead.endswith(('="', "='")):
@@ -335,7 +237,8 @@ def _value_after(text: str, at: int, lead: str, name: str) -> re.Match[str] | No
         return _FLAG_VALUE.match(text, at)
     if lead.endswith("<"):
         return _ELEMENT_VALUE.match(text, at)
-    if (match := _CHANGED_TO.match(text, at)) and _CHANGE.search(lead):
+    match = _CHANGED_TO.match(text, at)
+    if match and _CHANGE.search(lead):
         return match
     return _BESIDE.match(text, at) if name.lower() in ("password", "passwort", "kennwort") else None
 
@@ -361,6 +264,7 @@ def _bare_value(value: str, lead: str) -> str:
 
 
 def _is_code(value: str, sign: str | None, follows: str) -> bool:
+    """Whether a value without quotation marks is a variable, a call or a type."""
     if _CODE.match(value):
         # Random characters hold brackets and dots too, but also signs and runs that no name has.
         odd = re.search(r"\w[!@#^~%&$]|[!@#^~]\W|^[A-Za-z]{0,2}\d\w*[A-Z]|^[a-z][A-Z]\w*\d", value)
@@ -371,7 +275,9 @@ def _is_code(value: str, sign: str | None, follows: str) -> bool:
 
 
 def _is_bare_secret(kind: str, name: str, value: str, match: re.Match[str]) -> bool:
-    sign, follows = match.groupdict().get("sign"), match["bare"][len(value) :]
+    """Whether a value without quotation marks is a secret."""
+    sign = match.groupdict().get("sign")
+    follows = match["bare"][len(value) :]
     if is_placeholder(match["bare"]) or is_placeholder(value) or _is_code(value, sign, follows):
         return False
     if kind != "password":

@@ -43,7 +43,8 @@ _VALUE_BEFORE = re.compile(rf"(?<!\S){_LOGIN_VALUE}[\"'`*]{{0,2}}$")
 def login_secrets(text: str, lower: str) -> Iterator[Secret]:
     """Each password in a pair such as `user / password`, or in words such as "sign in with ..."."""
     for match in _SEPARATED.finditer(text):
-        start, value = match.start("value"), _trimmed(match["value"])
+        start = match.start("value")
+        value = _trimmed(match["value"])
         end = start + len(value)
         if _is_paired(text[max(0, match.start() - 120) : match.start()], match[0][0], value, text[end : end + 8]):
             yield Secret(start, end, "password")
@@ -53,7 +54,8 @@ def login_secrets(text: str, lower: str) -> Iterator[Secret]:
             if word.start() < user.end() + 60 and _STRONG.fullmatch(value) and looks_like_password(value):
                 yield Secret(word.start(1), word.start(1) + len(value), "password")
     for match in _SIGNING_IN.finditer(lower):
-        start, value = match.start("value"), _trimmed(text[slice(*match.span("value"))])
+        start = match.start("value")
+        value = _trimmed(text[slice(*match.span("value"))])
         if looks_like_password(value) or (match["user"] and _is_mixed(value)):
             yield Secret(start, start + len(value), "password")
     for words in _NAMED_AFTER.finditer(lower):
@@ -76,11 +78,13 @@ def _is_mixed(value: str) -> bool:
 def _is_paired(before: str, separator: str, value: str, after: str) -> bool:
     """Whether `before` ends in a user's name, and the value is that user's password."""
     spaced = before.endswith(" ")
-    if not (spaced or _is_mixed(value)) or not (user := _USER_BEFORE.search(before.removesuffix(" "))):
+    if not (spaced or _is_mixed(value)):
         return False
-    if re.search(r"\b(?:scp|rsync|chown) ", before):
+    user = _USER_BEFORE.search(before.removesuffix(" "))
+    if not user or re.search(r"\b(?:scp|rsync|chown) ", before):
         return False
-    account, announced = _ACCOUNT.fullmatch(user["user"]), _CREDENTIALS.search(before[: user.start()])
+    account = _ACCOUNT.fullmatch(user["user"])
+    announced = _CREDENTIALS.search(before[: user.start()])
     if looks_like_password(value) and spaced:
         return bool(account or announced or user["user"].islower() or not value.isalnum())
     if looks_like_password(value) and _STRONG.fullmatch(value):
@@ -136,14 +140,14 @@ _SYNTAX = {
 }
 _RULES = [(name, re.compile(rest)) for names, rest in _SYNTAX.items() for name in names.split()]
 _RULES += [("echo", re.compile(rf" {_USER}:{_AFTER_USER}[\"']? ?\| ?(?:sudo )?chpasswd"))]
-_NAMED = [(name, re.compile(rf"{name}(?<![\w-]{name})(?:\.exe)?{rest.pattern}")) for name, rest in _RULES]
+_PROGRAM_PATTERNS = [(name, re.compile(rf"{name}(?<![\w-]{name})(?:\.exe)?{rest.pattern}")) for name, rest in _RULES]
 # For any other program `-p` is as often a port or a path, so the value has to look the part.
 _BESIDE_USER = re.compile(rf" (?:-[uU]|--user(?:name)?)[ =][^\s|;&]{{1,100}}+{_ARGUMENTS}-[pP] ?{_VALUE}")
 
 
 def command_secrets(text: str) -> Iterator[Secret]:
     """Each password on a command line or in a statement that sets one."""
-    patterns = [pattern for name, pattern in _NAMED if name in text]
+    patterns = [pattern for name, pattern in _PROGRAM_PATTERNS if name in text]
     for pattern in (*patterns, _BESIDE_USER):
         for match in pattern.finditer(text):
             part = "quoted" if match.groupdict().get("quoted") else "bare"
@@ -199,7 +203,7 @@ def card_secrets(text: str, lower: str) -> Iterator[Secret]:
         longer = match["gap"] and _THREE_MORE.match(text, match.end())
         for end in (longer.end(), match.end()) if longer else (match.end(),):
             digits = re.sub(r"\D", "", text[match.start() : end])
-            if _ISSUED.fullmatch(digits) and _passes_luhn(digits) and _stands_as_card(match):
+            if _ISSUED.fullmatch(digits) and _passes_luhn(digits) and _is_written_as_card(match):
                 yield Secret(match.start(), longer.end() if longer else end, "card")
     for word in re.finditer("pin|cv[vc]|security code", lower):
         if code := _CODE.match(text, word.start()):
@@ -210,7 +214,7 @@ def _passes_luhn(digits: str) -> bool:
     return sum(sum(divmod(int(digit) * (1 + n % 2), 10)) for n, digit in enumerate(reversed(digits))) % 10 == 0
 
 
-def _stands_as_card(match: re.Match[str]) -> bool:
+def _is_written_as_card(match: re.Match[str]) -> bool:
     """One number in ten passes the check by chance, so its grouping or the words around it must agree."""
     before = match.string[max(0, match.start() - 60) : match.start()]
     after = match.string[match.end() : match.end() + 30]

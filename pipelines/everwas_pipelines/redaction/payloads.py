@@ -24,64 +24,73 @@ def redact_json(value: JsonValue) -> tuple[JsonValue, Counter[str]]:
     A string that holds JSON stays valid JSON, and keeps its layout.
     """
     counts: Counter[str] = Counter()
-    return _value(value, "", counts), counts
+    return _redact_value(value, "", counts), counts
 
 
-def _value(value: JsonValue, name: str, counts: Counter[str]) -> JsonValue:
+def _redact_value(value: JsonValue, name: str, counts: Counter[str]) -> JsonValue:
+    """`name` is that of the field or option that holds the value. `counts` gains what is found."""
     if isinstance(value, dict):
-        return _object(value, counts)
+        return _redact_object(value, counts)
     if isinstance(value, list):
         return [
-            _value(item, _argument_name(value[max(0, n - _ARGUMENTS) : n]) or name, counts)
+            _redact_value(item, _argument_name(value[max(0, n - _ARGUMENTS) : n]) or name, counts)
             for n, item in enumerate(value)
         ]
-    if _is_number(value) and name not in ("", "content", "text") and not kind_of_name(name):
+    if _may_be_card_number(value) and name not in ("", "content", "text") and not kind_of_name(name):
         # The field's name tells a card's number from an id.
         labelled = f"{name[-60:]}: {value}"
         kind = next((secret.kind for secret in card_secrets(labelled, labelled.lower())), None)
-        counts.update([kind] if kind else [])
-        return mark(kind) if kind else value
+        if kind is None:
+            return value
+        counts[kind] += 1
+        return mark(kind)
     if isinstance(value, str):
-        return _string(value, name, counts)
+        return _redact_string(value, name, counts)
     if isinstance(value, int) and 1000 <= value < 10**30 and kind_of_name(name) == "password":
         counts["password"] += 1
         return mark("password")
     return value
 
 
-def _is_number(value: JsonValue) -> bool:
+def _may_be_card_number(value: JsonValue) -> bool:
     return 100 <= value < 10**19 if isinstance(value, int) else isinstance(value, str) and value.isdecimal()
 
 
 def _argument_name(before: Sequence[JsonValue]) -> str:
     """In a list of a program's arguments, an option names the item after it."""
-    if not (before and isinstance(option := before[-1], str) and option.startswith("-")):
+    option = before[-1] if before else None
+    if not (isinstance(option, str) and option.startswith("-")):
         return ""
     return "password" if takes_password([each for each in before if isinstance(each, str)]) else option
 
 
-def _object(fields: dict[str, JsonValue], counts: Counter[str]) -> dict[str, JsonValue]:
+def _redact_object(fields: dict[str, JsonValue], counts: Counter[str]) -> dict[str, JsonValue]:
     result: dict[str, JsonValue] = {}
     repeats: Counter[str] = Counter()
     # Environments and headers are often lists of {"name": ..., "value": ...}.
     label = fields.get("name", fields.get("key"))
     for name, value in fields.items():
-        key = redacted = _string(name, "", counts)
+        redacted = _redact_string(name, "", counts)
+        # Two keys may be redacted to the same text.
+        key = redacted
         while key != name and (key in result or key in fields):
             repeats[redacted] += 1
             key = f"{redacted} ({repeats[redacted] + 1})"
-        result[key] = _value(value, label if name == "value" and isinstance(label, str) else redacted, counts)
+        result[key] = _redact_value(value, label if name == "value" and isinstance(label, str) else redacted, counts)
     return result
 
 
-def _string(text: str, name: str, counts: Counter[str]) -> str:
+def _redact_string(text: str, name: str, counts: Counter[str]) -> str:
     if _holds_json(text):
-        return _json_text(text, counts)
+        return _redact_json_text(text, counts)
     redacted, found = redact(text)
-    whole = "password" if name == "pass" and looks_like_password(text) else name and kind_of_name(name)
-    if whole and not (found and re.fullmatch(r"\[REDACTED:\w+\]", redacted)) and is_secret_literal(whole, text):
-        counts[whole] += 1
-        return mark(whole)
+    kind = kind_of_name(name) if name else None
+    if name == "pass" and looks_like_password(text):
+        kind = "password"
+    is_marked = found and re.fullmatch(r"\[REDACTED:\w+\]", redacted)
+    if kind and not is_marked and is_secret_literal(kind, text):
+        counts[kind] += 1
+        return mark(kind)
     counts.update(found)
     header = _HEADER_VALUE.fullmatch(redacted) if name.lower().endswith("authorization") else None
     if header and is_credential(header["value"], (header["scheme"] or "").lower()):
@@ -100,9 +109,11 @@ def _holds_json(text: str) -> bool:
     return True
 
 
-def _json_text(text: str, counts: Counter[str]) -> str:
+def _redact_json_text(text: str, counts: Counter[str]) -> str:
     """Replace single literals in place, since reading and writing it all would change numbers and layout."""
-    names, items = [""], list[JsonValue]()
+    # The field's name at each level of nesting, and the items so far of the innermost list.
+    names = [""]
+    items: list[JsonValue] = []
 
     def replace(part: re.Match[str]) -> str:
         literal = part["string"] or part[0]
@@ -115,7 +126,7 @@ def _json_text(text: str, counts: Counter[str]) -> str:
         elif part["string"] or len(literal) < 30:
             value = json.loads(literal)
             name = "" if part["colon"] else _argument_name(items[-_ARGUMENTS:]) or names[-1]
-            redacted = _value(value, name, counts)
+            redacted = _redact_value(value, name, counts)
             if part["colon"]:
                 names[-1] = str(redacted)
             else:

@@ -1,146 +1,23 @@
-"""Redact plain text."""
+"""Redacts plain text, and the text inside base64, in which attachments are written."""
 
 import base64
 import binascii
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from everwas_pipelines.redaction.contexts import contextual_secrets, url_passwords
+from everwas_pipelines.redaction.tokens import formatted_secrets
 from everwas_pipelines.redaction.values import Secret
 
-# Text that is written in base64, as attachments are.
-
-
-_DIGIT = "[A-Za-z0-9+/_-]"
+_BASE64_DIGIT = "[A-Za-z0-9+/_-]"
 # Mail and PEM break their lines at 76 and 64 characters.
-_RUN = re.compile(rf"(?:(?:{_DIGIT}{{60,}}+\r?\n)++{_DIGIT}*+|{_DIGIT}{{16,}}+)={{0,2}}")
-_HEAD = 256
+_BASE64_RUN = re.compile(rf"(?:(?:{_BASE64_DIGIT}{{60,}}+\r?\n)++{_BASE64_DIGIT}*+|{_BASE64_DIGIT}{{16,}}+)={{0,2}}")
+_HEAD_CHARACTERS = 256
 _UTF_16 = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 # A PDF may be all ASCII, but it holds the offsets of its parts.
 _TEXT = re.compile(rb"(?!%PDF)(?=.*?[ -~]{8})[^\0-\x06\x0e-\x19]*+", re.DOTALL)
-
-
-def rewrite_base64(text: str, change: Callable[[str], str]) -> str:
-    """Apply `change` to the text inside each run of base64. Binary data, and text that it leaves alone, stay as is."""
-
-    def rewrite(run: re.Match[str]) -> str:
-        head = _decode(run[0][:_HEAD])
-        if not (head[:2] in _UTF_16 or _TEXT.fullmatch(head)):
-            return run[0]
-        # Any other encoding is close enough to ASCII for its own bytes to pass through.
-        codec = (_UTF_16[head[:2]], "replace") if head[:2] in _UTF_16 else ("utf-8", "surrogateescape")
-        inside = _decode(run[0]).decode(*codec)
-        if (changed := change(inside)) == inside:
-            return run[0]
-        encoded = base64.b64encode(changed.encode(*codec), b"-_" if re.search("[-_]", run[0]) else None).decode()
-        return encoded + run[0][len(run[0].rstrip()) :]
-
-    return _RUN.sub(rewrite, text)
-
-
-def _decode(run: str) -> bytes:
-    try:
-        return base64.urlsafe_b64decode(f"{run}==")
-    except binascii.Error:
-        return base64.urlsafe_b64decode(f"{run.rstrip('=')}A==")
-
-
-# Secrets that their own format gives away: providers' tokens and private keys.
-
-
-_U = "[A-Za-z0-9_-]"
-_A = "[A-Za-z0-9]"
-
-# Kind, fixed start, and the rest. A pattern that starts with a literal is found at the speed of `str.find`.
-_TOKENS = [
-    ("everwas_key", "ew_", rf"{_U}{{43}}(?!{_U})"),
-    ("github_token", "gh", rf"[pousr]_{_A}{{30,}}"),
-    ("github_token", "github_pat_", r"\w{40,}"),
-    ("gitlab_token", "gl", rf"(?:pat|dt|rt|ptt|cbt|oas|soat)-{_U}{{20,}}(?:\.\w\w\.\w{{9}})?"),
-    ("anthropic_key", "sk-ant-", rf"{_U}{{20,}}"),
-    ("openrouter_key", "sk-or-v1-", rf"{_A}{{32,}}"),
-    ("openai_key", "sk-", rf"(?:(?:proj|svcacct|admin|None)-{_U}{{20,}}|{_A}{{20,}})"),
-    ("aws_key", "AKIA", rf"[A-Z0-9]{{16}}(?!{_A})"),
-    ("aws_key", "ASIA", rf"(?=[A-Z]{{0,15}}\d)[A-Z0-9]{{16}}(?!{_A})"),
-    ("slack_token", "xox", rf"[abeprs](?:\.xox[bp])?-\d+-{_U}{{10,}}"),
-    ("slack_token", "xapp-", rf"\d-{_U}{{20,}}"),
-    ("stripe_key", "sk_", rf"(?:live|test)_{_A}{{16,}}"),
-    ("stripe_key", "rk_", rf"(?:live|test)_{_A}{{16,}}"),
-    ("stripe_key", "whsec_", r"[A-Za-z0-9+/]{24,}=*"),
-    ("google_key", "AIza", rf"{_U}{{35}}(?!{_U})"),
-    ("google_key", "GOCSPX-", rf"{_U}{{24,}}"),
-    ("google_key", "ya29.", rf"(?:\w\.)?{_U}{{30,}}"),
-    ("npm_token", "npm_", rf"{_A}{{36,}}"),
-    ("pypi_token", "pypi-AgE", rf"{_U}{{40,}}"),
-    ("huggingface_token", "hf_", rf"{_A}{{30,}}"),
-    ("groq_key", "gsk_", rf"{_A}{{48,}}"),
-    ("sendgrid_key", "SG.", rf"{_U}{{22}}\.{_U}{{43}}"),
-    ("private_key", "AGE-SECRET-KEY-1", "[A-Z0-9]{58}"),
-    ("jwt", "eyJ", rf"{_U}{{8,}}+\.{_U}{{8,}}+\.{_U}{{8,}}+"),
-]
-
-# Other providers' tokens, which are a fixed start and then random characters.
-_STARTS = """ABSK AKCp ATATT ATCTT BBDC- CCIPAT_ CLOJARS_ EAAA GR1348941 HRKU- LTAI NRAK- PMAK- SWMTKN- apify_api_
-    api_org_ bedrock-api-key- bkua_ cfat_ cfut_ csk- dapi dckr_oat_ dckr_pat_ doo_v1_ dop_v1_ dor_v1_ dp.pt. dp.st.
-    dt0c01. figd_ fm2_ fo1_ glagent- glc_ glft- glsa_ hvb. hvs. lin_api_ llx- lsv2_ napi_ nfp_ ntn_ nvapi- ops_eyJ pcsk_
-    phx_ pnu_ pplx- pscale_ pul- r8_ rnd_ rpa_ rubygems_ sb_secret_ sbp_ secret_ sgp_ sha256~ shpat_ shpca_ shppa_
-    shpss_ sk_ sntrys_ sntryu_ sq0atp- sq0csp- tgp_v1_ tskey- tvly- vck_ vcp_ wandb_v1_ xai- xkeysib- xoxc- xoxd-"""
-_PREFIXED = re.compile(
-    rf"(?:{'|'.join(map(re.escape, _STARTS.split()))}|SK(?=[0-9a-f]{{32}}$)|\d{{8,10}}:(?=AA))([\w+/=.-]{{20,}})",
-    re.ASCII,
-)
-_LONG_WORD = re.compile(r"(?:(?<![\w\\])|(?<=\\[nrt]))[A-Za-z\d][\w~:.-]{23,}+(?:[+/][\w+/-]*+)?=*", re.ASCII)
-_RANDOM_RUN = re.compile(r"(?<![A-Za-z\d])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16}")
-
-
-def _token_pattern(start: str, rest: str) -> re.Pattern[str]:
-    """A token begins a word, or follows an escape such as `\\n` or `%3D`."""
-    start = re.escape(start)
-    return re.compile(rf"{start}(?:(?<!{_U}{start})|(?<=\\[nrt]{start})|(?<=%[0-9A-F]{{2}}{start}))({rest})")
-
-
-_PATTERNS = [(kind, start, _token_pattern(start, rest)) for kind, start, rest in _TOKENS]
-# Documentation fills a token with `xxxx` or words. Fewer than one real token in 100,000 has such a run.
-_FILLER = re.compile(r"(?i)x{6}|0{12}|EXAMPLE|your[-_]|[-_]here$|placeholder|^(?:[a-z]{1,12}[-_]){3,}[a-z]{1,12}$")
-_WEBHOOK = re.compile(
-    r"hooks\.slack\.com/services/T\w+/B\w+/(\w{20,})|discord(?:app)?\.com/api/webhooks/\d+/([\w-]{60,})"
-)
-_KEY_LABEL = r"(?:[A-Z0-9]{1,12} ){0,3}PRIVATE KEY(?: BLOCK)?"
-_KEY_BEGIN = re.compile(rf"-----BEGIN {_KEY_LABEL}-----")
-_KEY_END = re.compile(rf"-----END {_KEY_LABEL}-----")
-# Between the lines of a key there may be escapes, quotation marks, comment signs and headers.
-_KEY_GAP = r"(?:[\s\"'>#*,]|\\++[nr]?|\+ |// |(?:Proc-Type|DEK-Info|Version|Comment): [^\r\n\\]{0,200})*+"
-_KEY_LINES = re.compile(rf"(?:{_KEY_GAP}[A-Za-z0-9+/=]{{16,}}+(?:\\/[A-Za-z0-9+/=]*+)*+)++")
-_KEY_TAIL = re.compile(rf"(?:{_KEY_GAP}(?:[A-Za-z0-9+/=]|\.\.\.)++){{0,3}}{_KEY_GAP}{_KEY_END.pattern}")
-
-
-def formatted_secrets(text: str) -> Iterator[Secret]:
-    """Each private key and provider's token in the text."""
-    if "PRIVATE KEY" in text:
-        yield from _private_keys(text)
-    for kind, start, pattern in _PATTERNS:
-        if start in text:
-            for match in pattern.finditer(text):
-                if not _FILLER.search(match[1][:300]):
-                    yield Secret(*match.span(), kind)
-    for word in _LONG_WORD.finditer(text):
-        token = _PREFIXED.fullmatch(word[0].rstrip(".:"))
-        if token and _RANDOM_RUN.search(token[1][:300]) and not _FILLER.search(token[1][:300]):
-            yield Secret(word.start(), word.start() + token.end(), "token")
-    if "hooks" in text:
-        for match in _WEBHOOK.finditer(text):
-            if not _FILLER.search(match[match.lastindex or 0][:300]):
-                yield Secret(*match.span(match.lastindex or 0), "webhook")
-
-
-def _private_keys(text: str) -> Iterator[Secret]:
-    """A key that was cut short has no last line. Code that only names the first line holds no key."""
-    for begin in _KEY_BEGIN.finditer(text):
-        if lines := _KEY_LINES.match(text, begin.end()):
-            yield Secret(begin.start(), (_KEY_TAIL.match(text, lines.end()) or lines).end(), "private_key")
-
 
 _MARK = re.compile(r"\[REDACTED:\w{1,40}\]")
 _DATA_URL = re.compile(r";base64,[A-Za-z0-9+/=]++(?![\w-])")
@@ -157,7 +34,7 @@ def redact(text: str) -> tuple[str, Counter[str]]:
     """The text with each secret replaced, and how many there were of each kind. Idempotent."""
     counts: Counter[str] = Counter()
     for _ in range(_ROUNDS):
-        secrets = _secrets(text)
+        secrets = _find_secrets(text)
         if not secrets:
             break
         counts.update(secret.kind for secret in secrets)
@@ -177,7 +54,7 @@ def redact_base64(text: str) -> tuple[str, Counter[str]]:
         counts.update(found)
         return redacted
 
-    return rewrite_base64(text, clean), counts
+    return _rewrite_base64(text, clean), counts
 
 
 def holds_token(name: str) -> bool:
@@ -185,8 +62,34 @@ def holds_token(name: str) -> bool:
     return any(formatted_secrets(name)) or any(url_passwords(name))
 
 
-def _secrets(text: str) -> list[Secret]:
-    """In order, with overlapping ones joined. A format names the kind better than a context does."""
+def _rewrite_base64(text: str, change: Callable[[str], str]) -> str:
+    """Apply `change` to the text inside each run of base64. Binary data, and text that it leaves alone, stay as is."""
+
+    def rewrite(run: re.Match[str]) -> str:
+        head = _decode_base64(run[0][:_HEAD_CHARACTERS])
+        if not (head[:2] in _UTF_16 or _TEXT.fullmatch(head)):
+            return run[0]
+        # Any other encoding is close enough to ASCII for its own bytes to pass through.
+        codec = (_UTF_16[head[:2]], "replace") if head[:2] in _UTF_16 else ("utf-8", "surrogateescape")
+        inside = _decode_base64(run[0]).decode(*codec)
+        changed = change(inside)
+        if changed == inside:
+            return run[0]
+        encoded = base64.b64encode(changed.encode(*codec), b"-_" if re.search("[-_]", run[0]) else None).decode()
+        return encoded + run[0][len(run[0].rstrip()) :]
+
+    return _BASE64_RUN.sub(rewrite, text)
+
+
+def _decode_base64(run: str) -> bytes:
+    try:
+        return base64.urlsafe_b64decode(f"{run}==")
+    except binascii.Error:
+        return base64.urlsafe_b64decode(f"{run.rstrip('=')}A==")
+
+
+def _find_secrets(text: str) -> list[Secret]:
+    """The secrets in order, with overlapping ones joined. A format names the kind better than a context does."""
     found = [*formatted_secrets(text), *contextual_secrets(text)]
     if not found:
         return []

@@ -1,16 +1,7 @@
-"""Tell a secret from the names, placeholders and ordinary words that stand in the same places."""
+"""Tells a secret from the names, placeholders and ordinary words that stand in the same places."""
 
 import re
 from typing import NamedTuple
-
-
-class Secret(NamedTuple):
-    """Where a secret stands in a text."""
-
-    start: int
-    end: int
-    kind: str
-
 
 _PASSWORD_NAME = (
     r"pass(?:word|wort|phrase|code|wd?)?|ps?w(?:or)?d|p/?w|psk|(?:wi[-_]?fi|wlan|wpa2?)[_ ](?:key|pass|code)\b"
@@ -61,6 +52,61 @@ _PASSWORD_CHARACTERS = re.compile(r"(?=.*\d)(?=.*[A-Za-z]{2})[\w!@#$%^&*+?.-]{8,
 # An address, a package's version, an issue's number, a product or a power, or an escape in a URL.
 _REFERENCE = re.compile(r"@[\w-]+\.\w|@v?\d{1,2}$|^[a-z-]+#\d+$|^[a-z\d_.*^+-]+$|%[0-9A-F]{2}|^[@$]\w+$|\.\.")
 
+# What people say about a password, in English and German, as against a password made of plain words.
+_GRAMMAR = r"""a an the this that these those my your his her its our their mine yours his hers ours theirs not no never
+    in on at to of for from with without by as under over behind inside near via within between below above about like
+    and or but if so too very also still just only now then here there what which where how who when being been be is
+    it one any all some more less most much already again always ever even quite rather really pretty way such both
+    either neither something nothing anything whatever somewhere elsewhere enough up out down
+    der die das ein eine nicht kein im am auf zu für von mit und oder aber noch nur sehr hier da schon jetzt"""
+_QUALITIES = """wrong right correct incorrect weak strong long short valid invalid safe unsafe secure insecure fine ok
+    okay good bad poor great same different old new blank gone lost stolen set sent kept known shown given taken written
+    chosen forgotten broken seen read put held left cut reset made found built got done due simple complex easy hard
+    random unique public private plain plaintext cleartext clear text open present absent important sufficient mandatory
+    necessary temporary compulsory obsolete stale current permanent constant ready free dead useless junk rubbish
+    identical similar critical crucial essential vital numeric alphanumeric dynamic static case lowercase uppercase
+    bytes unicode int bool object string protection auth authentication login input output field hash salt length policy
+    rotation entropy reuse argument parameter tbd redundant irrelevant relevant sound solid tough tricky silly dumb lame
+    upstairs downstairs everywhere anywhere nowhere overkill history lengthy stupid fresh awful awkward crap trash meh
+    trivial cheap big small huge tiny clean live off per self bitwarden lastpass keepass dashlane vault keychain
+    shorter longer stronger weaker bigger larger simpler easier harder safer newer older stable
+    better best worse worst first last next nonsense garbage overdue personal internal external inline global local
+    online offline remote single fake real normal standard common usual typical primary secondary perfect accurate legit
+    separate symmetric automatic manual complete incomplete adequate insufficient unnecessary unclear unsure recent
+    falsch richtig leer neu alt kurz lang schwach stark sicher unsicher weg geheim gleich anders gut schlecht pflicht
+    egal einfach korrekt inkorrekt aktuell komplex schwer leicht"""
+# The commonest remarks in the other languages whose word for a password is known.
+_REMARK = re.compile(
+    r"(?:in)?(?:correc?t|segur|v[aá]lid)[aeo]?|ob[lr]igat\w+|(?:olvid|cambi|caduc|expir|err|alter|guard)ada|\w{3,}é"
+    r"|requerida|esquecida|faible|fu?[eo]rte?|faux|requis|court|débil|fraca|c[ou]rta|onjuist|verplicht|zwak|sterk"
+    r"|starkt|svagt|wymagane|błędne|nieprawidłowe|\w{3,}(?:ый|ен|ён)"
+)
+_GRAMMATICAL = frozenset(_GRAMMAR.split())
+_ABOUT_OPTIONS = frozenset({"option", "flag", "switch", "argument", "parameter", "setting", "first"})
+_DESCRIBING = _GRAMMATICAL | frozenset(_QUALITIES.split())
+_DESCRIBING_FORM = re.compile(
+    r"\w*[aeiouyäöü]\w*"
+    r"(?:ed|ing|[ai]ble|ive|ous|ful|less|[^f]ly|atory|tial|cient|[ae]ndent|specific|lich|ig|bar|isch|iert)"
+    r"|(?:ab|an|auf|ein|un|zurück)?(?:ge|ver|be|ent|hinter)\w{3,}(?:t|en)"
+)
+_PLAIN_WORDS = re.compile(r"[^\W\d_]++(?:[-_.][^\W\d_]++)*+(?: [a-z]++){0,23}")
+_CLAUSE_END = re.compile(
+    r"[.!,;)]?[ \t]*(?:[\r\n]|$)|[.!,;] | [-–—(]| (?:and|but|so|if|until|now|btw|for|on|at|please|und)\b"
+)
+_LONGER_THAN_A_WORD = 18
+_LONG_WORD_ENDING = re.compile(
+    r"(?:ion|it(?:y|ie)|(?:ful|ive|ous|less|ed|ate|ble|thi)ness|ment|[ae]n(?:ce|cy|cie|t)|al|ic|ary|er|or|ure|ship|ism"
+    r"|ist|[ia][zst]e|ing|ward)s?$"
+)
+
+
+class Secret(NamedTuple):
+    """Where a secret stands in a text."""
+
+    start: int
+    end: int
+    kind: str
+
 
 def kind_of_name(name: str) -> str | None:
     """The kind of secret that a field of this name holds, if any: `password` for `dbPassword`."""
@@ -68,18 +114,16 @@ def kind_of_name(name: str) -> str | None:
     match = _NAME_END.search(snake)
     if not match or _HARMLESS_NAME.search(snake):
         return None
-    word, prefix = match[0], snake[: match.start()]
+    word = match[0]
+    prefix = snake[: match.start()]
     inside_a_word = word in ("pwd", "pw", "p/w", "psk", "senha") and prefix[-1:].isalpha()
     if inside_a_word or (word == "pass" and not _is_login(prefix, name)):
         return None
     if re.fullmatch(_PASSWORD_NAME, word):
         return "password"
-    return "api_key" if word.startswith("api") else "token" if word == "token" else "secret"
-
-
-def _is_login(prefix: str, name: str) -> bool:
-    is_variable = name.isupper() and prefix.endswith(("_", "ssh"))
-    return is_variable or prefix.removesuffix("_").endswith(("db", "smtp", "user", "admin", "auth", "root", "wifi"))
+    if word.startswith("api"):
+        return "api_key"
+    return "token" if word == "token" else "secret"
 
 
 def is_placeholder(value: str) -> bool:
@@ -130,56 +174,6 @@ def is_secret_literal(kind: str, value: str) -> bool:
     return len(value) >= 4 and (looks_chosen(value) or not re.search("(?i)passw|kennwort", value))
 
 
-# Tell a password made of plain words from what people say about a password, in English and German.
-
-
-_GRAMMAR = r"""a an the this that these those my your his her its our their mine yours his hers ours theirs not no never
-    in on at to of for from with without by as under over behind inside near via within between below above about like
-    and or but if so too very also still just only now then here there what which where how who when being been be is
-    it one any all some more less most much already again always ever even quite rather really pretty way such both
-    either neither something nothing anything whatever somewhere elsewhere enough up out down
-    der die das ein eine nicht kein im am auf zu für von mit und oder aber noch nur sehr hier da schon jetzt"""
-_QUALITIES = """wrong right correct incorrect weak strong long short valid invalid safe unsafe secure insecure fine ok
-    okay good bad poor great same different old new blank gone lost stolen set sent kept known shown given taken written
-    chosen forgotten broken seen read put held left cut reset made found built got done due simple complex easy hard
-    random unique public private plain plaintext cleartext clear text open present absent important sufficient mandatory
-    necessary temporary compulsory obsolete stale current permanent constant ready free dead useless junk rubbish
-    identical similar critical crucial essential vital numeric alphanumeric dynamic static case lowercase uppercase
-    bytes unicode int bool object string protection auth authentication login input output field hash salt length policy
-    rotation entropy reuse argument parameter tbd redundant irrelevant relevant sound solid tough tricky silly dumb lame
-    upstairs downstairs everywhere anywhere nowhere overkill history lengthy stupid fresh awful awkward crap trash meh
-    trivial cheap big small huge tiny clean live off per self bitwarden lastpass keepass dashlane vault keychain
-    shorter longer stronger weaker bigger larger simpler easier harder safer newer older stable
-    better best worse worst first last next nonsense garbage overdue personal internal external inline global local
-    online offline remote single fake real normal standard common usual typical primary secondary perfect accurate legit
-    separate symmetric automatic manual complete incomplete adequate insufficient unnecessary unclear unsure recent
-    falsch richtig leer neu alt kurz lang schwach stark sicher unsicher weg geheim gleich anders gut schlecht pflicht
-    egal einfach korrekt inkorrekt aktuell komplex schwer leicht"""
-# The commonest remarks in the other languages whose word for a password is known.
-_REMARK = re.compile(
-    r"(?:in)?(?:correc?t|segur|v[aá]lid)[aeo]?|ob[lr]igat\w+|(?:olvid|cambi|caduc|expir|err|alter|guard)ada|\w{3,}é"
-    r"|requerida|esquecida|faible|fu?[eo]rte?|faux|requis|court|débil|fraca|c[ou]rta|onjuist|verplicht|zwak|sterk"
-    r"|starkt|svagt|wymagane|błędne|nieprawidłowe|\w{3,}(?:ый|ен|ён)"
-)
-_GRAMMATICAL = frozenset(_GRAMMAR.split())
-_ABOUT_OPTIONS = frozenset({"option", "flag", "switch", "argument", "parameter", "setting", "first"})
-_DESCRIBING = _GRAMMATICAL | frozenset(_QUALITIES.split())
-_DESCRIBING_FORM = re.compile(
-    r"\w*[aeiouyäöü]\w*"
-    r"(?:ed|ing|[ai]ble|ive|ous|ful|less|[^f]ly|atory|tial|cient|[ae]ndent|specific|lich|ig|bar|isch|iert)"
-    r"|(?:ab|an|auf|ein|un|zurück)?(?:ge|ver|be|ent|hinter)\w{3,}(?:t|en)"
-)
-_PLAIN_WORDS = re.compile(r"[^\W\d_]++(?:[-_.][^\W\d_]++)*+(?: [a-z]++){0,23}")
-_CLAUSE_END = re.compile(
-    r"[.!,;)]?[ \t]*(?:[\r\n]|$)|[.!,;] | [-–—(]| (?:and|but|so|if|until|now|btw|for|on|at|please|und)\b"
-)
-_LONGER_THAN_A_WORD = 18
-_LONG_WORD_ENDING = re.compile(
-    r"(?:ion|it(?:y|ie)|(?:ful|ive|ous|less|ed|ate|ble|thi)ness|ment|[ae]n(?:ce|cy|cie|t)|al|ic|ary|er|or|ure|ship|ism"
-    r"|ist|[ia][zst]e|ing|ward)s?$"
-)
-
-
 def is_password_word(value: str) -> bool:
     """Whether letters alone, perhaps joined by hyphens, say nothing that is said of passwords."""
     parts = re.split(r"[-_]", value.lower())
@@ -204,7 +198,8 @@ def continues_a_sentence(word: str, after: str) -> bool:
 
 def password_words(text: str, start: int) -> int | None:
     """Where a password of one or more plain words that begins at `start` ends, if it is all that its clause says."""
-    if not (match := _PLAIN_WORDS.match(text, start, start + 400)):
+    match = _PLAIN_WORDS.match(text, start, start + 400)
+    if not match:
         return None
     first, *rest = match[0].split(" ")
     end = start + len(first)
@@ -220,7 +215,14 @@ def password_words(text: str, start: int) -> int | None:
     return end if is_phrase and _CLAUSE_END.match(text, end) else None
 
 
+def _is_login(prefix: str, name: str) -> bool:
+    """Whether a name that ends in `pass` means a password, as `DB_PASS` does and `compass` does not."""
+    is_variable = name.isupper() and prefix.endswith(("_", "ssh"))
+    return is_variable or prefix.removesuffix("_").endswith(("db", "smtp", "user", "admin", "auth", "root", "wifi"))
+
+
 def _describes(word: str) -> bool:
+    """Whether the word is one that is said about passwords."""
     longest = 14 if word.endswith("ing") else _LONGER_THAN_A_WORD
     is_known = word in _DESCRIBING or _REMARK.fullmatch(word)
     return bool(is_known or (len(word) < longest and _DESCRIBING_FORM.fullmatch(word)))

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from everwas import Client
 from everwas.errors import InvalidInput
 from everwas.models.documents import DocumentInput
+from everwas.text import CJK
 from everwas_pipelines.readers.files import READERS_VERSION, has_rows, read_file
 from everwas_pipelines.readers.results import RowOptions
 from everwas_services.documents.sources import File, Source, is_gone
@@ -24,7 +25,7 @@ REDACTED = "[REDACTED:"
 
 _ROWS_READ = 1000
 _ROWS_COMPARED = 3
-_WORD = re.compile(r"[\u3040-\u9fff]|\w+")
+_WORD = re.compile(rf"[{CJK}]|\w+")
 
 
 class StoredDocument(NamedTuple):
