@@ -1,11 +1,14 @@
+import json
 from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from everwas import InvalidInput
 from everwas.days import is_bare
 from everwas_pipelines.dates.fields import DateColumn, parse_date
+from everwas_services.cli.batches import read_memories
 
 
 @pytest.mark.parametrize(
@@ -67,6 +70,18 @@ def test_nothing_is_filled_in_or_guessed(written):
 def test_a_date_with_no_time_is_bare(written):
     assert is_bare(parse_date(written))
     assert not is_bare(parse_date("25 March 2024 00:00"))
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_memories_add_reads_the_dates_that_ingest_does(tmp_path, as_array):
+    memories = [{"text": "Hi", "occurred_at": date} for date in ("05/Mar/24 2:30 PM", "01/02/2024", 1711362600)]
+    file = tmp_path / "memories"
+    file.write_text(json.dumps(memories) if as_array else "\n".join(map(json.dumps, memories)))
+    with pytest.raises(InvalidInput, match="2: the date '01/02/2024' is ambiguous"):
+        read_memories(str(file), jsonl=None)
+    dates = [memory.occurred_at for memory in read_memories(str(file), jsonl=None, date_order="dmy")]
+    assert [date.isoformat()[:16] for date in dates] == ["2024-03-05T14:30", "2024-02-01T00:00", "2024-03-25T10:30"]
+    assert [is_bare(date) for date in dates] == [False, True, False]
 
 
 PARTS = ["2024", "03", "5", "99999999999", "/", "-", ".", ":", " ", "+", "T", "Z", "May", "pm", "h", "EST", "nan"]

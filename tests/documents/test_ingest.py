@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 
+import openpyxl
 import pytest
 
 from everwas import InvalidInput, Unavailable
@@ -158,14 +159,18 @@ def test_rows_that_an_earlier_release_misread_are_replaced(client, ingest, folde
     assert texts(client) == ["column 1: north\nsales: 12", "column 1: south\nsales: 15"]
 
 
-def test_memories_add_reads_the_dates_that_ingest_does(cli, client, tmp_path):
-    dates = {"Bees swarm.": "05/Mar/24 2:30 PM", "The pier opens.": "01/02/2024", "Tea is served.": 1711362600}
-    lines = [json.dumps({"text": text, "occurred_at": written}) for text, written in dates.items()]
-    write(tmp_path, {"m.jsonl": "\n".join(lines)})
-    assert "line 2: the date '01/02/2024' is ambiguous" in cli("memories", "add", tmp_path / "m.jsonl").stderr
-    assert cli("memories", "add", tmp_path / "m.jsonl", "--date-order", "dmy").returncode == 0
-    stored_dates = sorted(memory.occurred_at.isoformat()[:16] for memory in client.memories())
-    assert stored_dates == ["2024-02-01T00:00", "2024-03-05T14:30", "2024-03-25T10:30"]
+def test_workbooks_json_and_long_columns_are_searched(client, ingest, folder):
+    book = openpyxl.Workbook()
+    book.active.append(["id", "text"])
+    book.active.append([1, "The zeppelin flies."])
+    book.save(folder / "book.xlsx")
+    faq = f"id,text,answer\n1,How?,{'Rinse it. ' * 30}Then call the walrus.\n"
+    write(folder, {"faq.csv": faq, "data.json": '{"port": "The ferry sails."}'})
+    ingest(folder)
+    for word, source_id in {"zeppelin": "book.xlsx#1", "walrus": "faq.csv#1", "ferry": "data.json"}.items():
+        assert client.search(word, scope="s").hits[0].source_id == source_id
+    write(folder, {"data.json": '[{"id": 1, "port": "The ferry sails."}]'})
+    assert counts(ingest(folder).out) == {"created": 1, "unchanged": 2, "pruned": 1}
 
 
 def test_a_dry_run_lists_what_a_real_one_does(cli, client, ingest, folder):
