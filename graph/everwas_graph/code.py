@@ -28,9 +28,9 @@ CALL (p) {{
     MATCH (j:Job {{owner: $owner, scope: p.scope}}) USING INDEX j:Job(owner, scope) WHERE j.step = 'index'
     MATCH (r:Record {{owner: $owner, id: j.record}}) USING INDEX r:Record(owner, id)
     WHERE r.type = 'code' AND r.collection = p.name
-    RETURN count(j) AS owed, count(CASE WHEN j.attempts >= {FAILED_AFTER} THEN 1 END) AS failed
+    RETURN count(j) AS jobs, count(CASE WHEN j.attempts >= {FAILED_AFTER} THEN 1 END) AS failed
 }}
-RETURN p.id AS id, p.scope AS scope, p.name AS name, files, chunks, owed - failed AS pending, failed,
+RETURN p.id AS id, p.scope AS scope, p.name AS name, files, chunks, jobs - failed AS pending, failed,
        toString(p.indexed_at) AS indexed_at,
        p {{.include, .exclude, .max_file_bytes, .max_chunk_characters}} AS options
 ORDER BY scope, name
@@ -101,8 +101,14 @@ RETURN each, COLLECT {{
 }} AS neighbours
 """
 
+PUT_FOLDER = "MERGE (f:Folder {id: $id}) SET f = $fields"
+FOLDERS = "MATCH (f:Folder) WHERE f.id IS NOT NULL RETURN properties(f) AS folder ORDER BY f.id"
+DELETE_FOLDER = "MATCH (f:Folder {id: $id}) DELETE f RETURN 1"
+
 
 class FileDraft(NamedTuple):
+    """A file that is ready to be stored."""
+
     path: str
     checksum: str | None
     kin: str | None
@@ -111,50 +117,88 @@ class FileDraft(NamedTuple):
 
 
 class KnownFile(NamedTuple):
+    """A file that a repository has, or once had."""
+
     repository: str
     path: str
     state: FileState
 
 
+class FolderStore:
+    """The folders that the operator has registered. They span owners, so no tenant's route is given this."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def put(self, folder: Folder) -> None:
+        self._database.write(PUT_FOLDER, {"id": folder.id, "fields": folder.model_dump(exclude_none=True)})
+
+    def all(self) -> list[Folder]:
+        return [Folder(**row["folder"]) for row in self._database.read(FOLDERS)]
+
+    def delete(self, id: str) -> bool:
+        return bool(self._database.write(DELETE_FOLDER, {"id": id}))
+
+    def scope_named(self, owner: str, name: str) -> str:
+        """Return the scope that the owner's keys mean by this name."""
+        return Tenant(self._database, Access(owner, "everwas")).scope_named(name)
+
+    def tenant(self, folder: Folder) -> Tenant:
+        """Return a handle that reaches only the folder's own scope."""
+        return Tenant(self._database, Access(folder.owner, "everwas", (folder.scope,)))
+
+
 def put_repository(tx: Transaction, id: str, name: str, options: Mapping[str, object], *, complete: bool) -> None:
+    """Make or update a repository. `complete` says that all its files are up to date as of now."""
     tx.rows(PUT_REPOSITORY, id=id, name=name, options=dict(options), complete=complete)
 
 
 def repository(source: Source, id: str) -> Row | None:
+    """Return a repository's options and counts."""
     return next(iter(source.rows(REPOSITORY, id=id)), None)
 
 
 def repositories(reader: Reader, after: list[str] | None, limit: int) -> list[Row]:
+    """Like `repository`, for a page of them."""
     return reader.rows(REPOSITORIES, after=after, limit=limit)
 
 
 def files(source: Source, id: str, after: list[str] | None, limit: int) -> list[CodeFile]:
+    """Return a page of a repository's files, by path."""
     return [CodeFile(**row) for row in source.rows(FILES, id=id, after=after, limit=limit)]
 
 
-def put_files(tx: Transaction, id: str, drafts: Sequence[FileDraft], *, full: bool) -> None:
-    """Replace these files. A chunk that is there already only gets its new lines, and so keeps its vector."""
-    stored = set(_chunk_ids(tx, id, [file.path for file in drafts]))
-    chunks = [chunk for file in drafts for chunk in file.chunks]
-    new, kept = [each for each in chunks if each.id not in stored], stored.intersection(each.id for each in chunks)
-    _erase(tx, sorted(stored - kept))
-    records.put(tx, new, jobs.priority_for(len(new)))
-    if full:
-        jobs.enqueue(tx, sorted(kept), ["index"], jobs.priority_for(len(kept)))
+def chunk_ids(tx: Transaction, id: str, paths: Sequence[str]) -> list[str]:
+    """Return the ids of the chunks that these files of a repository have."""
+    return list(tx.rows(CHUNK_IDS, id=id, paths=list(paths))[0]["ids"])
+
+
+def put_files(tx: Transaction, id: str, drafts: Sequence[FileDraft]) -> None:
+    """Store files whose chunks are stored already, and give those their lines."""
     tx.rows(PUT_FILES, id=id, rows=[_file_row(file) for file in drafts])
-    places = [{"id": each.id, "path": each.source_id, "place": each.place() | dict(each.more)} for each in chunks]
+    places = [
+        {"id": chunk.id, "path": file.path, "place": chunk.place() | dict(chunk.more)}
+        for file in drafts
+        for chunk in file.chunks
+    ]
     tx.rows(PLACE_CHUNKS, id=id, rows=places)
 
 
+def erase_chunks(tx: Transaction, ids: Sequence[str]) -> None:
+    if ids:
+        records.erase(tx, ids, jobs.priority_for(len(ids)))
+
+
 def delete_files(tx: Transaction, id: str, paths: Sequence[str]) -> None:
-    _erase(tx, _chunk_ids(tx, id, paths))
+    """Remove files' chunks, and mark the files as deleted."""
+    erase_chunks(tx, chunk_ids(tx, id, paths))
     tx.rows(DELETE_FILES, id=id, paths=list(paths))
 
 
 def drop_some(tx: Transaction, id: str, limit: int) -> bool:
     """Remove some of a repository's files, or the repository once it has none. True if there is more to do."""
     if paths := [file.path for file in files(tx, id, None, limit)]:
-        _erase(tx, _chunk_ids(tx, id, paths))
+        erase_chunks(tx, chunk_ids(tx, id, paths))
         tx.rows(DROP_FILES, id=id, paths=paths)
     else:
         tx.rows(DROP_REPOSITORY, id=id)
@@ -164,7 +208,7 @@ def drop_some(tx: Transaction, id: str, limit: int) -> bool:
 def look_up(
     reader: Reader, wanted: Sequence[tuple[str, str, str]]
 ) -> dict[tuple[str, ...], tuple[list[KnownFile], list[KnownFile]]]:
-    """For each (scope, name, kin), the files of that name, and some indexed files of that kin."""
+    """Return, for each (scope, name, kin), the files of that name, and some indexed files of that kin."""
     return {
         tuple(row["each"]): (
             [KnownFile(*file) for file in row["namesakes"]],
@@ -175,9 +219,10 @@ def look_up(
 
 
 def search_text(reader: Reader, words: Sequence[str], limit: int) -> dict[str, float]:
-    """Like `fulltext.search`, for code."""
-    owner, scopes = reader.selection.owner, reader.selection.scopes or ()
-    spaces = [records.code_space(owner, each) for each in (scopes if 0 < len(scopes) <= _MAX_WORDS else [None])]
+    """Return the full-text scores of the code that has any of these words, by id."""
+    scopes = reader.selection.scopes or ()
+    few_scopes = 0 < len(scopes) <= _MAX_WORDS
+    spaces = [records.code_space(reader.owner, each) for each in (scopes if few_scopes else [None])]
     rows = reader.rows(search.FULLTEXT_SEARCH, query=search.lucene_query(spaces, words[:_MAX_WORDS]), limit=limit)
     return {row["id"]: row["score"] for row in rows}
 
@@ -186,42 +231,3 @@ def _file_row(file: FileDraft) -> Row:
     state = "indexed" if file.kin else "skipped"
     name = file.path.rpartition("/")[2]
     return {"path": file.path, "name": name, "kin": file.kin, "checksum": file.checksum, "state": state}
-
-
-def _chunk_ids(tx: Transaction, id: str, paths: Sequence[str]) -> list[str]:
-    return list(tx.rows(CHUNK_IDS, id=id, paths=list(paths))[0]["ids"])
-
-
-def _erase(tx: Transaction, ids: Sequence[str]) -> None:
-    if ids:
-        records.erase(tx, ids, jobs.priority_for(len(ids)))
-
-
-# The folders that the operator has registered. They span owners, so no tenant's route is given this handle.
-
-
-PUT = "MERGE (f:Folder {id: $id}) SET f = $fields"
-ALL = "MATCH (f:Folder) WHERE f.id IS NOT NULL RETURN properties(f) AS folder ORDER BY f.id"
-DELETE = "MATCH (f:Folder {id: $id}) DELETE f RETURN 1"
-
-
-class FolderStore:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def put(self, folder: Folder) -> None:
-        self._database.write(PUT, {"id": folder.id, "fields": folder.model_dump(exclude_none=True)})
-
-    def all(self) -> list[Folder]:
-        return [Folder(**row["folder"]) for row in self._database.read(ALL)]
-
-    def delete(self, id: str) -> bool:
-        return bool(self._database.write(DELETE, {"id": id}))
-
-    def scope_named(self, owner: str, name: str) -> str:
-        """The scope that the owner's keys mean by this name."""
-        return Tenant(self._database, Access(owner, "everwas")).scope_named(name)
-
-    def tenant(self, folder: Folder) -> Tenant:
-        """A handle that reaches only the folder's own scope."""
-        return Tenant(self._database, Access(folder.owner, "everwas", (folder.scope,)))

@@ -4,19 +4,18 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from everwas.models.documents import Collection, Document, DocumentSummary, Run, RunFailure, Step
 from everwas.selection import digest
-from everwas_graph import jobs, records
+from everwas_graph import records
 from everwas_graph.cypher import believed, decode_row, projection, record_map, to_record, version_at
 from everwas_graph.database import Row
 from everwas_graph.handles import Reader, Source, Transaction, visible, within
-from everwas_graph.jobs import FAILED_AFTER, RESET_ATTEMPTS, Priority, StepName
+from everwas_graph.jobs import FAILED_AFTER, RESET_ATTEMPTS, StepName
 from everwas_graph.records import KEEP_VERSION, Draft
 
-# Collections, documents, their chunks, and the links between documents.
-
+# Documents
 
 _EACH = """
 UNWIND $ids AS id
@@ -158,7 +157,18 @@ class DocumentDraft:
     refers_to: Sequence[str]
 
 
+class StoredChunk(NamedTuple):
+    """A chunk that a document has, or once had."""
+
+    document: str
+    id: str
+    state: str
+    current: bool
+
+
 class Origin(NamedTuple):
+    """Where a loader read a document. It is no part of the document's content."""
+
     id: str
     origin: str | None
     checksum: str | None
@@ -169,36 +179,48 @@ def document_id(scope: str, collection: str, source_id: str) -> str:
 
 
 def states(source: Source, ids: Sequence[str]) -> dict[str, str]:
-    """The content fingerprints of those of the documents that are current."""
+    """Return the content fingerprints of those of the documents that are current."""
     return {row["id"]: row["state"] for row in source.rows(STATES, ids=list(ids))}
 
 
-def put(tx: Transaction, collection: str, drafts: Sequence[DocumentDraft], priority: Priority) -> list[str]:
-    """Store new or changed documents, and return the ids of the chunks that this retracts.
-
-    A chunk that is as it was keeps its record, vector and facts.
-    """
+def put(tx: Transaction, collection: str, drafts: Sequence[DocumentDraft]) -> None:
+    """Store new or changed documents with their links, keeping the old versions. Their chunks are stored apart."""
     ids = [draft.id for draft in drafts]
-    tx.rows(SNAPSHOT, ids=ids)
     rows = [
         {**draft.fields, "id": draft.id, "metadata": json.dumps(draft.fields["metadata"], ensure_ascii=False)}
         for draft in drafts
     ]
+    tx.rows(SNAPSHOT, ids=ids)
     tx.rows(PUT, collection=collection, rows=rows)
-    gone = _replace_chunks(tx, {draft.id: draft.chunks for draft in drafts}, priority)
     tx.rows(UNLINK, ids=ids)
     address(tx, [(each.id, each.found_at, each.refers_to) for each in drafts])
-    return gone
 
 
 def address(tx: Transaction, places: Sequence[tuple[str, Sequence[str], Sequence[str]]]) -> None:
     """Link documents that have no links yet. Each comes with the addresses that it is found at and refers to."""
-    tx.rows(ADDRESS, rows=[dict(zip(("id", "found_at", "refers_to"), each, strict=True)) for each in places])
-    tx.rows(LINK, ids=[id for id, _, _ in places])
+    rows = [{"id": id, "found_at": found_at, "refers_to": refers_to} for id, found_at, refers_to in places]
+    tx.rows(ADDRESS, rows=rows)
+    tx.rows(LINK, ids=[row["id"] for row in rows])
 
 
 def note_origins(tx: Transaction, origins: Sequence[Origin]) -> None:
     tx.rows(NOTE_ORIGINS, rows=[origin._asdict() for origin in origins])
+
+
+def stored_chunks(tx: Transaction, documents: Sequence[str]) -> list[StoredChunk]:
+    """Return every chunk that the documents ever had, in order."""
+    return [StoredChunk(**row) for row in tx.rows(OLD_CHUNKS, ids=list(documents))]
+
+
+def detach_chunks(tx: Transaction, documents: Sequence[str]) -> None:
+    """Part the documents from their chunks, and those from each other. Retracted ones become former chunks."""
+    tx.rows(DETACH_CHUNKS, ids=list(documents))
+
+
+def attach_chunks(tx: Transaction, drafts: Sequence[DocumentDraft]) -> None:
+    """Join stored chunks to their documents and to each other, at their new places."""
+    tx.rows(ATTACH_CHUNKS, places=[chunk.place() for draft in drafts for chunk in draft.chunks])
+    records.chain(tx, [[chunk.id for chunk in draft.chunks] for draft in drafts])
 
 
 def retract(tx: Transaction, document: str) -> list[str]:
@@ -207,44 +229,20 @@ def retract(tx: Transaction, document: str) -> list[str]:
         return []
     tx.rows(RETRACT, ids=[document])
     tx.rows(UNLINK, ids=[document])
-    return _replace_chunks(tx, {document: []}, "live")
-
-
-def _replace_chunks(tx: Transaction, chunks: Mapping[str, Sequence[Draft]], priority: Priority) -> list[str]:
-    rows = tx.rows(OLD_CHUNKS, ids=list(chunks))
-    old = {row["id"]: row["state"] if row["current"] else None for row in rows}
-    drafts = {draft.id: draft for each in chunks.values() for draft in each}
-    changed = {id: draft for id, draft in drafts.items() if id not in old or old[id] != draft.state}
-    gone = [id for id, state in old.items() if state and id not in drafts]
-    records.retract(tx, gone, priority)
-    records.put(tx, list(changed.values()), priority, replacing=[id for id in changed if id in old])
-    if old:
-        tx.rows(DETACH_CHUNKS, ids=list(chunks))
-    tx.rows(ATTACH_CHUNKS, places=[draft.place() for draft in drafts.values()])
-    runs = [[draft.id for draft in each] for each in chunks.values()]
-    records.chain(tx, runs)
-
-    old_runs: dict[str, list[str]] = {}
-    for row in rows:
-        if row["current"]:
-            old_runs.setdefault(row["document"], []).append(row["id"])
-    before, after = _neighbours(list(old_runs.values())), _neighbours(runs)
-    displaced = [id for id in drafts if id not in changed and before[id] != after[id]]
-    jobs.enqueue(tx, displaced, ["index"], priority)
-    return gone
-
-
-def _neighbours(runs: Sequence[list[str]]) -> dict[str, list[str]]:
-    """The part of its document that each chunk's index entry depends on."""
-    return {id: run[max(0, n - 2) : n + 3] for run in runs for n, id in enumerate(run)}
+    chunks = [each.id for each in stored_chunks(tx, [document]) if each.current]
+    records.retract(tx, chunks, "live")
+    detach_chunks(tx, [document])
+    return chunks
 
 
 def summary(reader: Reader, document: str) -> DocumentSummary | None:
+    """Return a document without its text, deleted or not."""
     rows = reader.rows(SUMMARIES, ids=[document])
     return DocumentSummary.model_validate(decode_row(rows[0]["document"])) if rows else None
 
 
 def get(reader: Reader, document: str) -> Document | None:
+    """Return a document as it was at the reader's moment, with its chunks and links."""
     for row in reader.rows(GET, id=document):
         chunks = [to_record(chunk) for chunk in row["chunks"]]
         return Document(**decode_row(row["document"]), text=row["text"], chunks=chunks, links_to=row["links_to"])
@@ -264,8 +262,7 @@ def collections(reader: Reader, after: list[str] | None, limit: int) -> list[Col
 
 # Ingestion runs. A run stores only its totals and unread files: its progress is whichever of its jobs remain.
 
-
-# It also waits for what earlier runs still owe for the same documents, so "done" always means searchable.
+# It also waits for the jobs that earlier runs left for the same documents, so "done" always means searchable.
 EXTEND_RUN = """
 MERGE (run:Run {owner: $owner, id: $id})
 ON CREATE SET run += {scope: $scope, collection: $collection, created_at: $now,
@@ -285,7 +282,6 @@ SET run.created = run.created + $created, run.updated = run.updated + $updated,
     run.enrich = run.enrich + enrich
 """
 
-# One step of a record has led to another, so whoever waits for the first waits for the second.
 PASS_ON = """
 UNWIND $ids AS id
 MATCH (run:Run)-[:WAITS_FOR]->(:Job {owner: $owner, record: id, step: $done})
@@ -300,7 +296,7 @@ MATCH (run:Run {owner: $owner, id: $id})
 SET run.unread = coalesce(run.unread, []) + [each IN $unread WHERE NOT each IN coalesce(run.unread, [])]
 """
 
-_NAMED = 100
+_FAILURES_NAMED = 100
 
 _DESCRIBE = f"""
 RETURN run {{.id, .scope, .collection, .created, .updated, .unchanged, .index, .link, .enrich,
@@ -309,8 +305,8 @@ RETURN run {{.id, .scope, .collection, .created, .updated, .unchanged, .index, .
            MATCH (run)-[:WAITS_FOR]->(j) WHERE j.step IS NOT NULL
            WITH j.step AS step, j.attempts >= {FAILED_AFTER} AS failed, j.error AS error, count(*) AS jobs
            RETURN {{step: step, failed: failed, error: error, jobs: jobs}}
-       }} AS owed,
-       coalesce(run.unread, [])[..{_NAMED}] AS unread, size(coalesce(run.unread, [])) AS all_unread,
+       }} AS jobs,
+       coalesce(run.unread, [])[..{_FAILURES_NAMED}] AS unread, size(coalesce(run.unread, [])) AS all_unread,
        COLLECT {{
            MATCH (run)-[:WAITS_FOR]->(j) WHERE j.attempts >= {FAILED_AFTER}
            MATCH (r:Record {{owner: $owner, id: j.record}})
@@ -346,6 +342,7 @@ def add_unread_files(tx: Transaction, run: str, causes: Mapping[str, str]) -> No
 
 
 def pass_on(tx: Transaction, records: Sequence[str], done: StepName, following: StepName) -> None:
+    """Have the runs that wait for one step of these records also wait for the step that it has led to."""
     tx.rows(PASS_ON, ids=list(records), done=done, next=following)
 
 
@@ -355,27 +352,43 @@ def get_run(reader: Reader, run: str) -> Run | None:
 
 
 def list_runs(reader: Reader, after: list[str] | None, limit: int) -> list[Run]:
-    """Newest first, since a run's id starts with its time."""
+    """List runs, newest first, since a run's id starts with its time."""
     return [_to_run(row) for row in reader.rows(LIST_RUNS, after=after, limit=limit)]
 
 
 def retry_run(tx: Transaction, run: str) -> None:
+    """Make a run's failed jobs due again."""
     tx.rows(RETRY_RUN, id=run)
 
 
 def _to_run(row: Row) -> Run:
-    owed = Counter[tuple[str, bool]]()
-    for group in row["owed"]:
-        owed[group["step"], group["failed"]] += group["jobs"]
-    steps = {}
-    for name in ("index", "link", *(["enrich"] if row["run"]["enrich"] else [])):
-        total, pending, failed = row["run"][name], owed[name, False], owed[name, True]
-        steps[name] = Step(total=total, done=total - pending - failed, pending=pending, failed=failed)
-    running = any(step.pending for step in steps.values())
-    status = "running" if running else "failed" if owed.total() or row["all_unread"] else "done"
-    errors = sorted({group["error"] for group in row["owed"] if group["error"]})[:5]
+    steps = _steps(row["run"], row["jobs"])
+    status: Literal["running", "failed", "done"] = "done"
+    if any(step.pending for step in steps.values()):
+        status = "running"
+    elif row["jobs"] or row["all_unread"]:
+        status = "failed"
     unread = (each.rsplit("\n", 1) for each in row["unread"])
     failures = [RunFailure(source_id=name, cause=cause, stored=False) for name, cause in unread]
-    failures += [RunFailure(source_id=name, cause=cause, stored=True) for name, cause in row["stuck"][:_NAMED]]
-    failed = row["all_unread"] + len(row["stuck"])
-    return Run(**row["run"], status=status, steps=steps, errors=errors, failed=failed, failures=failures[:_NAMED])
+    failures += [RunFailure(source_id=name, cause=cause, stored=True) for name, cause in row["stuck"][:_FAILURES_NAMED]]
+    return Run(
+        **row["run"],
+        status=status,
+        steps=steps,
+        errors=sorted({group["error"] for group in row["jobs"] if group["error"]})[:5],
+        failed=row["all_unread"] + len(row["stuck"]),
+        failures=failures[:_FAILURES_NAMED],
+    )
+
+
+def _steps(totals: Row, groups: Sequence[Row]) -> dict[str, Step]:
+    """Each step's progress, from the run's totals and the counts of its remaining jobs."""
+    pending = Counter[str]()
+    failed = Counter[str]()
+    for group in groups:
+        (failed if group["failed"] else pending)[group["step"]] += group["jobs"]
+    steps = {}
+    for name in ("index", "link", "enrich") if totals["enrich"] else ("index", "link"):
+        done = totals[name] - pending[name] - failed[name]
+        steps[name] = Step(total=totals[name], done=done, pending=pending[name], failed=failed[name])
+    return steps

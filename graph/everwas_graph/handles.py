@@ -28,6 +28,12 @@ RETURN datetime.realtime() AS now, coalesce(s.auto_retire, true) AS auto_retire,
 
 HAS_SCOPE = "MATCH (s:Scope {owner: $owner, scope: $scope}) USING INDEX s:Scope(owner, scope) RETURN 1"
 
+COUNT_USAGE = """
+MERGE (u:Usage {owner: $owner, scope: $scope})
+SET u.calls = coalesce(u.calls, 0) + 1, u.input_tokens = coalesce(u.input_tokens, 0) + $input,
+    u.output_tokens = coalesce(u.output_tokens, 0) + $output
+"""
+
 LONGEST_WRITE = timedelta(minutes=5)
 """How long after it began a write may still commit."""
 
@@ -44,19 +50,9 @@ def within(variable: str) -> str:
 
 AWAIT_WRITERS = f"MATCH (s:Scope) USING INDEX s:Scope(owner, scope) WHERE {within('s')} SET s.writes = s.writes"
 
-COUNT_USAGE = """
-MERGE (u:Usage {owner: $owner, scope: $scope})
-SET u.calls = coalesce(u.calls, 0) + 1, u.input_tokens = coalesce(u.input_tokens, 0) + $input,
-    u.output_tokens = coalesce(u.output_tokens, 0) + $output
-"""
-
-
-def _times(moment: Moment) -> Row:
-    return {"as_of": moment.as_of, "known_at": moment.known_at, "retired": moment.retired}
-
 
 def space(owner: str, scope: str | None = None) -> str:
-    """One word for an owner, or for one of its scopes. The full-text index cannot filter, so queries require one."""
+    """Return one word for an owner, or for one of its scopes. The full-text index can filter only by words."""
     return f"s{digest(owner, scope)}"
 
 
@@ -71,21 +67,6 @@ def refuse_under_lock() -> None:
         raise RuntimeError("A model was called under a scope's lock. Ask it first, or through the write's `answers`.")
 
 
-@contextmanager
-def _holding_lock() -> Iterator[None]:
-    token = _HOLDS_LOCK.set(True)
-    try:
-        yield
-    finally:
-        _HOLDS_LOCK.reset(token)
-
-
-def _checked(statement: str) -> str:
-    if "$owner" not in statement:
-        raise ValueError(f"A tenant's statement must use $owner: {statement}")
-    return statement
-
-
 @dataclass(frozen=True)
 class Reader:
     """Reads the selected scopes of one owner, at the selected moment."""
@@ -94,15 +75,21 @@ class Reader:
     selection: Selection
 
     @property
+    def owner(self) -> str:
+        return self.selection.owner
+
+    @property
     def scope(self) -> str:
-        """That of a reader of one scope."""
+        """The scope of a reader that has only one."""
         (scope,) = self.selection.scopes or ()
         return scope
 
     def rows(self, statement: str, /, **parameters: Any) -> list[Row]:
+        """Run a statement that reads, with the owner, the scopes and the moment bound."""
         return self._database.read(_checked(statement), parameters | self._bound())
 
     def at(self, moment: Moment) -> "Reader":
+        """Return a reader of the same scopes at another moment."""
         reader = Reader(self._database, replace(self.selection, moment=moment))
         # A write that began before `known_at` belongs to that past, so it must not turn up only later.
         if moment.known_at and moment.known_at > datetime.now(UTC) - LONGEST_WRITE:
@@ -118,12 +105,12 @@ class Reader:
     def count_usage(self, scope: str, input_tokens: int, output_tokens: int) -> None:
         """Note one call of a language model. Even a key that only reads can cause one."""
         counts = {"input": input_tokens, "output": output_tokens}
-        self._database.write(COUNT_USAGE, {"owner": self.selection.owner, "scope": scope} | counts)
+        self._database.write(COUNT_USAGE, {"owner": self.owner, "scope": scope} | counts)
 
     def _bound(self) -> Row:
         scopes = self.selection.scopes
         return _times(self.selection.moment) | {
-            "owner": self.selection.owner,
+            "owner": self.owner,
             "scopes": None if scopes is None else list(scopes),
             "first_scope": min(scopes) if scopes else "",
             "last_scope": max(scopes) if scopes else _AFTER_EVERY_SCOPE,
@@ -143,14 +130,15 @@ class Transaction:
     single_valued: Sequence[str] | None
     """None if the scope has no list of its own."""
     queues: set[str]
-    """Those that it has added jobs to."""
+    """The queues that it has added jobs to."""
     utc_offset: int = 0
     """The caller's, in minutes."""
 
     def rows(self, statement: str, **parameters: Any) -> list[Row]:
-        scope = self.scope
-        bound = {"owner": self.owner, "scope": scope, "scopes": [scope], "now": self.now} | _times(NOW)
-        return self._run(_checked(statement), parameters | bound | {"first_scope": scope, "last_scope": scope})
+        """Run a statement, with the owner, the scope and `$now` bound."""
+        bound = {"owner": self.owner, "scope": self.scope, "now": self.now}
+        scopes = {"scopes": [self.scope], "first_scope": self.scope, "last_scope": self.scope}
+        return self._run(_checked(statement), parameters | bound | scopes | _times(NOW))
 
 
 Source = Reader | Transaction
@@ -166,8 +154,10 @@ class Writer:
     utc_offset: int = 0
 
     def transaction(self, work: Callable[[Transaction], T]) -> T:
-        """Run `work` atomically. It may be called again, so it must have no other effect."""
+        """Run `work` atomically under the scope's lock. It may be called again, so it must have no other effect.
 
+        Records are stored through `everwas_services.records.write`, which calls this.
+        """
         queues: set[str] = set()
 
         def locked(run: Run) -> T:
@@ -184,7 +174,7 @@ class Writer:
         return Reader(self._database, Selection(self.owner, (self.scope,)))
 
     def beside(self, scope: str) -> "Writer":
-        """For another of the owner's scopes, which a key that may write there has named earlier."""
+        """Return a writer for another of the owner's scopes, which a key that may write there has named earlier."""
         return replace(self, scope=scope)
 
 
@@ -202,21 +192,24 @@ class Tenant:
     """How many minutes the caller's clock is ahead of UTC, if the request says."""
 
     def reader(self, scope: str | Sequence[str] | None) -> Reader:
+        """Return a reader of these scopes, or with None of all that the key may read."""
         names = [scope] if isinstance(scope, str) else scope
         return Reader(self._database, self.access.reading(names and [self.scope_named(each) for each in names]))
 
     def one_scope(self, scope: str | None) -> Reader:
-        """For reads that, like a write, mean the default scope when they name none."""
+        """Return a reader of one scope. As for a write, None means the default scope."""
         return self.reader(scope if scope or self.access.scope_required else DEFAULT_SCOPE)
 
     def by_id(self) -> Reader:
-        """Every permitted scope, even under `scope_required`: an id cannot be used too widely by mistake."""
+        """Return a reader of every permitted scope, even under `scope_required`, as an id cannot match too much."""
         return Reader(self._database, self.access.everything())
 
     def writer(self, scope: str | None, *, exact: bool = False) -> Writer:
-        """With `exact`, a new scope keeps the spelling given, as an import needs."""
-        scope = scope if exact or scope is None else self.scope_named(scope)
-        self.written.add(scope := self.access.writing(scope))
+        """Return a writer, if the key may write there. With `exact`, a new scope keeps the spelling given."""
+        if scope is not None and not exact:
+            scope = self.scope_named(scope)
+        scope = self.access.writing(scope)
+        self.written.add(scope)
         return Writer(self._database, self.access.owner, scope, self.utc_offset)
 
     def scope_named(self, name: str) -> str:
@@ -225,3 +218,22 @@ class Tenant:
         if name in (normal, self.access.resolved(PERSONAL_SCOPE), *(self.access.scopes or ())):
             return name
         return name if self._database.read(HAS_SCOPE, {"owner": self.access.owner, "scope": name}) else normal
+
+
+def _times(moment: Moment) -> Row:
+    return {"as_of": moment.as_of, "known_at": moment.known_at, "retired": moment.retired}
+
+
+@contextmanager
+def _holding_lock() -> Iterator[None]:
+    token = _HOLDS_LOCK.set(True)
+    try:
+        yield
+    finally:
+        _HOLDS_LOCK.reset(token)
+
+
+def _checked(statement: str) -> str:
+    if "$owner" not in statement:
+        raise ValueError(f"A tenant's statement must use $owner: {statement}")
+    return statement

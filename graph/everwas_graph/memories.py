@@ -20,8 +20,7 @@ from everwas_graph.cypher import (
 from everwas_graph.database import Database, Run
 from everwas_graph.handles import Reader, Source, Transaction, visible, within
 
-# Listing memories, their versions, and what has changed.
-
+# Listing memories, their versions, and what has changed
 
 LIST = f"""
 MATCH (s:Scope) USING INDEX s:Scope(owner, scope) WHERE {within("s")}
@@ -108,44 +107,49 @@ CALL () {{
 }
 
 
+class MemoryFilter(NamedTuple):
+    """Which memories to list. With `deleted` or `archived`, only those that can be restored."""
+
+    kind: str | None = None
+    category: str | None = None
+    unsorted: bool = False
+    deleted: bool = False
+    open_items: bool = False
+    archived: bool = False
+    words: Sequence[str] = ()
+    """Words that the text has, in any case."""
+
+
 def list_memories(
-    reader: Reader,
-    after: tuple[datetime, int, str] | None,
-    limit: int,
-    *,
-    kind: str | None,
-    category: str | None,
-    unsorted: bool,
-    deleted: bool,
-    open_items: bool,
-    archived: bool,
-    words: Sequence[str] = (),
+    reader: Reader, after: tuple[datetime, int, str] | None, limit: int, only: MemoryFilter | None = None, **old: object
 ) -> list[tuple[Memory, list[str]]]:
-    """The most recently stored first, each with its place in that order."""
+    """Return a page of memories, the most recently stored first, each with its place in that order."""
     before, *last = after or (END_OF_TIME, 0, "")
-    filters = {"kind": kind, "category": category, "unsorted": unsorted, "deleted": deleted, "open_items": open_items}
-    rows = reader.rows(LIST, before=before, last=last, limit=limit, archived=archived, words=list(words), **filters)
+    rows = reader.rows(LIST, before=before, last=last, limit=limit, **(only or MemoryFilter())._asdict())
     return [(to_memory(row["memory"]), row["key"]) for row in rows]
 
 
 def current(reader: Reader, until: datetime, limit: int) -> Iterator[list[Memory]]:
-    """In pages, the memories of one scope that hold and were stored by then, oldest first."""
-    since, after = datetime.min.replace(tzinfo=UTC), ""
+    """Yield, in pages, the memories of one scope that hold and were stored by then, oldest first."""
+    since = datetime.min.replace(tzinfo=UTC)
+    after = ""
     while rows := reader.rows(CURRENT, since=since, after=after, until=until, limit=limit):
         yield [to_memory(row["memory"]) for row in rows]
-        since, after = to_time(rows[-1]["at"]), rows[-1]["memory"]["id"]
+        since = to_time(rows[-1]["at"])
+        after = rows[-1]["memory"]["id"]
 
 
 def weakeners(source: Source, ids: Sequence[str]) -> dict[str, list[str]]:
-    """For those that are not deleted, a mark of each thing that has ever weakened them."""
+    """Return, for those that are not deleted, a mark of each thing that has ever weakened them."""
     return {row["id"]: row["marks"] for row in source.rows(WEAKENERS, ids=list(ids))}
 
 
 def versions(reader: Reader, id: str) -> list[Memory]:
+    """Return every version of a memory, oldest first."""
     return [to_memory(row["memory"]) for row in reader.rows(VERSIONS, id=id)]
 
 
-def changes(
+def list_changes(
     reader: Reader,
     axis: Literal["valid", "recorded"],
     since: datetime,
@@ -153,16 +157,16 @@ def changes(
     last: Sequence[str],
     limit: int,
 ) -> list[tuple[Change, list[str]]]:
-    """Oldest first, each with its place in that order. Of those at `since`, only those after `last` are listed."""
+    """List changes, oldest first, each with its place in that order. Of those at `since`, only those after `last`."""
     found = []
     for row in reader.rows(CHANGES[axis], since=since, until=until, last=list(last), limit=limit):
-        memory, fact = row["memory"] and to_memory(row["memory"]), row["fact"] and Relation(**row["fact"])
+        memory = row["memory"] and to_memory(row["memory"])
+        fact = row["fact"] and Relation(**row["fact"])
         found.append((Change(at=row["at"], event=row["event"], memory=memory, fact=fact), [row["at"], *row["rest"]]))
     return found
 
 
 # Categories. A memory names its own in a property, so that its versions keep it.
-
 
 _MEMBERS = (
     "MATCH (r:Memory {owner: $owner, scope: c.scope, category: c.name}) USING INDEX r:Memory(owner, scope, category)"
@@ -175,7 +179,7 @@ _ONE = f"{_ANY} AND c.retracted_at IS NULL"
 PUT_CATEGORY = "MERGE (c:Category {owner: $owner, id: $id}) SET c += $fields, c.scope = $scope"
 GET_CATEGORY = f"{_ANY} AND ($deleted OR c.retracted_at IS NULL) RETURN {_CATEGORY} AS category"
 DELETE_CATEGORY = f"{_ONE} SET c.retracted_at = $now"
-DESCRIBED = f"{_IN_SCOPE} RETURN c.name AS name, c.description AS description ORDER BY name"
+DESCRIPTIONS = f"{_IN_SCOPE} RETURN c.name AS name, c.description AS description ORDER BY name"
 MEMBERS = f"{_ONE} {_MEMBERS} RETURN collect(r.id) AS ids"
 
 # Its members are those whose last version before the deletion names it.
@@ -200,8 +204,7 @@ WITH c ORDER BY c.scope, c.name LIMIT $limit
 RETURN {_CATEGORY} AS category
 """
 
-# Asking for `all` gives up the choices made by hand.
-TO_SORT = """
+RELEASE_FOR_SORTING = """
 MATCH (r:Memory) USING INDEX r:Memory(owner, scope, first_recorded_at)
 WHERE r.owner = $owner AND r.scope = $scope AND r.first_recorded_at IS NOT NULL AND r.live
   AND CASE $which WHEN 'unsorted' THEN r.category IS NULL WHEN 'automatic' THEN r.sorted_by_hand IS NULL ELSE true END
@@ -216,12 +219,17 @@ RETURN id, r.text AS text, r.category AS category
 """
 
 
+class Sortable(NamedTuple):
+    text: str
+    category: str | None
+
+
 def put_category(tx: Transaction, id: str, fields: dict[str, str | None]) -> None:
     tx.rows(PUT_CATEGORY, id=id, fields=fields)
 
 
 def get_category(source: Source, id: str, *, deleted: bool = False) -> Category | None:
-    """With `deleted`, even one that has been deleted."""
+    """Return a category. With `deleted`, even one that has been deleted."""
     return next((Category(**row["category"]) for row in source.rows(GET_CATEGORY, id=id, deleted=deleted)), None)
 
 
@@ -239,26 +247,26 @@ def list_categories(source: Source, after: list[str] | None, limit: int) -> list
 
 
 def category_descriptions(source: Source) -> dict[str, str]:
-    """One scope's descriptions, by name."""
-    return {row["name"]: row["description"] for row in source.rows(DESCRIBED)}
+    """Return the descriptions of one scope's categories, by name."""
+    return {row["name"]: row["description"] for row in source.rows(DESCRIPTIONS)}
 
 
 def category_members(tx: Transaction, id: str) -> list[str]:
-    """The ids of its memories, deleted ones included."""
+    """Return the ids of a category's memories, deleted ones included."""
     return list(tx.rows(MEMBERS, id=id)[0]["ids"])
 
 
-def to_sort(tx: Transaction, which: str) -> list[str]:
-    return list(tx.rows(TO_SORT, which=which)[0]["ids"])
+def release_for_sorting(tx: Transaction, which: str) -> list[str]:
+    """Return the ids of the `unsorted` or `automatic` memories, or of `all`, and forget any choice made by hand."""
+    return list(tx.rows(RELEASE_FOR_SORTING, which=which)[0]["ids"])
 
 
-def sortable(source: Source, ids: Sequence[str]) -> dict[str, tuple[str, str | None]]:
-    """The text and category of those of the memories whose category nobody has chosen."""
-    return {row["id"]: (row["text"], row["category"]) for row in source.rows(SORTABLE, ids=list(ids))}
+def sortable(source: Source, ids: Sequence[str]) -> dict[str, Sortable]:
+    """Return those of the memories whose category nobody has chosen, by id."""
+    return {row["id"]: Sortable(row["text"], row["category"]) for row in source.rows(SORTABLE, ids=list(ids))}
 
 
 # Use and feedback. Neither makes a new version of a record.
-
 
 COUNT_USES = """
 UNWIND $uses AS use
@@ -303,7 +311,7 @@ class Search(NamedTuple):
 
 
 class UsageStore:
-    """Writes for all owners at once, so no request is given it."""
+    """Stores uses and searches. It writes for all owners at once, so no request is given it."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -311,7 +319,7 @@ class UsageStore:
     def write(
         self, uses: Mapping[tuple[str, str], int], searches: Sequence[Search], *, half_life: float, gain: float
     ) -> None:
-        """`uses` is by owner and id. Each adds `gain` to a half-life that starts at `half_life`."""
+        """Store both. `uses` is by owner and id, and each adds `gain` to a half-life that starts at `half_life`."""
 
         def work(run: Run) -> None:
             counts = [[*key, count] for key, count in sorted(uses.items())]
@@ -323,14 +331,15 @@ class UsageStore:
 
 
 def search_hits(reader: Reader, search: str | None, key: str) -> list[str] | None:
-    """Those of a search, or with None of the key's last."""
+    """Return the ids that a search found, or with None those of the key's last search."""
     return next((row["hits"] for row in reader.rows(SEARCH if search else LAST_SEARCH, id=search, key=key)), None)
 
 
 def voters(source: Source, ids: Sequence[str]) -> dict[str, list[str]]:
-    """For each record, the marks that its latest votes have left."""
+    """Return, for each record, the marks that its latest votes have left."""
     return {row["id"]: row["voters"] for row in source.rows(VOTERS, ids=list(ids))}
 
 
 def rate(tx: Transaction, changes: Mapping[str, Mapping[str, object]]) -> None:
+    """Set the properties that feedback changes, by id."""
     tx.rows(RATE, rows=[{"id": id, **change} for id, change in sorted(changes.items())])

@@ -18,8 +18,8 @@ from everwas_graph.handles import Transaction, space
 
 T = TypeVar("T")
 
-_LARGEST_REPLY = 256 * 1024
-_NONCE = 12
+_MAX_REPLY_BYTES = 256 * 1024
+_NONCE_BYTES = 12
 _SEVERAL_SCOPES = ""
 
 _MERGE = """
@@ -54,42 +54,47 @@ class Receipt:
 
     @classmethod
     def of(cls, owner: str, api_key: str, idempotency_key: str, request: bytes) -> "Receipt":
+        """Return the receipt of this request, which is the same for every retry of it."""
         caller = hmac.digest(api_key.encode(), idempotency_key.encode(), "sha256")
         return cls(owner, hashlib.sha256(caller).hexdigest()[:32], hmac.digest(caller, request, "sha256"))
 
     @property
     def keys(self) -> Row:
+        """The parameters that find it, and that tell its request from another with the same idempotency key."""
         return {"owner": self.owner, "id": self.id, "fingerprint": hashlib.sha256(self._secret).hexdigest()[:32]}
 
     def checked(self, row: Row) -> Row:
+        """Return a stored receipt, or raise if it is another request's."""
         if row["fingerprint"] != self.keys["fingerprint"]:
             raise InvalidInput("This Idempotency-Key has been used for another request. Give each write its own.")
         return row
 
     def encrypt(self, content: bytes) -> bytes:
-        nonce = secrets.token_bytes(_NONCE)
+        nonce = secrets.token_bytes(_NONCE_BYTES)
         return nonce + AESGCM(self._secret).encrypt(nonce, zlib.compress(content, 1), None)
 
     def decrypt(self, sealed: bytes) -> bytes:
-        return zlib.decompress(AESGCM(self._secret).decrypt(sealed[:_NONCE], sealed[_NONCE:], None))
+        return zlib.decompress(AESGCM(self._secret).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None))
 
 
 class Receipts:
+    """Keeps the replies to requests, so that a retry gets the same one."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def reply(self, receipt: Receipt) -> tuple[int, bytes] | None:
-        """The status and body that the request was answered with, if they were kept."""
+        """Return the status and body that the request was answered with, if they were kept."""
         for row in map(receipt.checked, self._database.read(FIND, receipt.keys)):
             if row["status"]:
                 return row["status"], receipt.decrypt(row["reply"])
         return None
 
     def keep_reply(self, receipt: Receipt, status: int, body: bytes, scopes: set[str]) -> None:
-        """`scopes` are those that the request wrote to. A large reply is not kept, and is made anew for a retry."""
+        """Keep a reply, unless it is large: that is made anew for a retry. `scopes` are those that were written to."""
         reply = receipt.encrypt(body)
         place = space(receipt.owner, *scopes) if len(scopes) == 1 else _SEVERAL_SCOPES
-        fields = {"status": status, "reply": reply, "space": place} if len(reply) <= _LARGEST_REPLY else {}
+        fields = {"status": status, "reply": reply, "space": place} if len(reply) <= _MAX_REPLY_BYTES else {}
         self._database.write(KEEP, receipt.keys | {"fields": fields})
 
     def sweep(self) -> None:
@@ -106,7 +111,7 @@ def once(tx: Transaction, receipt: Receipt | None, shape: type[T], work: Callabl
     if receipt is None:
         return work()
     adapter = _adapter(cast(Any, shape))
-    (row,) = map(receipt.checked, tx.rows(OPEN, **receipt.keys))
+    row = receipt.checked(tx.rows(OPEN, **receipt.keys)[0])
     if row["result"]:
         return cast(T, adapter.validate_json(receipt.decrypt(row["result"])))
     result = work()
@@ -119,4 +124,6 @@ def drop_replies(tx: Transaction) -> None:
     tx.rows(DROP_REPLIES, spaces=[space(tx.owner, tx.scope), _SEVERAL_SCOPES])
 
 
-_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+@cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)

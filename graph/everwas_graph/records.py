@@ -1,4 +1,4 @@
-"""The one write path for memories, messages, chunks and code, and reading them back by id."""
+"""Records, which are memories, messages, chunks and code: storing, changing, erasing and reading them by id."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from pydantic import JsonValue
 from everwas.days import stored_offset
 from everwas.models.records import Record
 from everwas.selection import digest
-from everwas_graph import jobs
+from everwas_graph import jobs, nodes
 from everwas_graph.cypher import holds, record_from_values, record_map, record_values, to_record, to_time, version_at
 from everwas_graph.database import Row
 from everwas_graph.entities import aliases
@@ -102,7 +102,6 @@ ERASE, SCRUB = (
     f"""
 {_EACH}
 CALL (r) {{ MATCH ()-[f:FACT {{owner: $owner, source: r.id}}]->() DELETE f }}
-CALL (r) {{ MATCH (r)-[:WAS]->(v) DETACH DELETE v }}
 WITH r, COLLECT {{ MATCH (r)-[:MENTIONS|MENTIONED]->(e) RETURN DISTINCT e }} AS named
 {removal}
 WITH collect(named) AS lists UNWIND lists AS named UNWIND named AS e
@@ -128,6 +127,15 @@ _AS_LISTS = f"WITH properties(v) AS v RETURN collect({record_values('v')}) AS re
 BY_ID = f"{_VERSIONS} {_AS_LISTS}"
 
 HOLDING = f"{_VERSIONS} AND {holds('v')} {_AS_LISTS}"
+
+LATEST_FINGERPRINTS = f"""
+MATCH (m:Message) USING INDEX m:Message(owner, parent, position)
+WHERE m.owner = $owner AND m.parent = $id AND m.position >= 0 AND {visible("m")}
+  AND m.valid_to IS NULL AND m.retracted_at IS NULL
+WITH m ORDER BY m.owner DESC, m.parent DESC, m.position DESC LIMIT $limit
+UNWIND m.prints AS fingerprint
+RETURN collect(fingerprint) AS fingerprints
+"""
 
 IN_CONTEXT = f"""
 {_EACH} WHERE {visible("r")} AND r.searchable
@@ -183,16 +191,21 @@ class Draft:
         return digest({name: value for name, value in values.items() if value})
 
     def place(self) -> Row:
+        """Its id, with the properties that say where it is in its parent."""
         return {name: getattr(self, name) for name in ("id", *_PLACE)}
 
     def row(self, utc_offset: int) -> Row:
-        """`utc_offset` is the caller's."""
-        metadata = json.dumps(self.metadata, ensure_ascii=False) if self.metadata else None
-        # All that its entities and facts depend on.
-        reading = digest(self.text, self.title, self.headings, self.author, self.occurred_at)
-        derived: Row = {"metadata": metadata, "state": self.state, "reading": reading, "live": self.searchable or None}
-        derived |= {"utc_offset": stored_offset(self.occurred_at, utc_offset)}
-        return in_utc(vars(self) | derived | {"signed": None, "more": None} | dict(self.more))
+        """Its properties as they are stored. `utc_offset` is the caller's."""
+        derived = {
+            "metadata": json.dumps(self.metadata, ensure_ascii=False) if self.metadata else None,
+            "state": self.state,
+            # All that its entities and facts depend on.
+            "reading": digest(self.text, self.title, self.headings, self.author, self.occurred_at),
+            "live": self.searchable or None,
+            "utc_offset": stored_offset(self.occurred_at, utc_offset),
+        }
+        unstored = {"signed": None, "more": None}
+        return in_utc({**vars(self), **derived, **unstored, **self.more})
 
 
 class InContext(NamedTuple):
@@ -209,19 +222,6 @@ class InContext(NamedTuple):
     after: list[list[str]]
 
 
-def put(tx: Transaction, drafts: Sequence[Draft], priority: Priority, *, replacing: Sequence[str] = ()) -> None:
-    """Store drafts of one type, with the work that they owe. `replacing` lists those that already exist."""
-    if replacing:
-        tx.rows(SNAPSHOT, ids=list(replacing))
-    if drafts:
-        is_code = drafts[0].type == "code"
-        spaces = " ".join((code_space if is_code else space)(tx.owner, scope) for scope in (None, tx.scope))
-        rows = [draft.row(tx.utc_offset) for draft in drafts]
-        unread = tx.rows(PUT[drafts[0].type], rows=rows, space=spaces)[0]["unread"]
-        jobs.enqueue(tx, [draft.id for draft in drafts if draft.searchable], ["index"], priority)
-        jobs.enqueue(tx, [] if is_code else unread, ["link"], priority)
-
-
 def insert(tx: Transaction, drafts: Sequence[Draft], replacing: Sequence[str]) -> list[str]:
     """Store drafts of one type, and return the ids of those whose entities must be read. Only `Write` may call it."""
     if replacing:
@@ -230,11 +230,6 @@ def insert(tx: Transaction, drafts: Sequence[Draft], replacing: Sequence[str]) -
     spaces = f"{space_of(tx.owner, None)} {space_of(tx.owner, tx.scope)}"
     rows = [draft.row(tx.utc_offset) for draft in drafts]
     return list(tx.rows(PUT[drafts[0].type], rows=rows, space=spaces)[0]["unread"])
-
-
-def code_space(owner: str, scope: str | None) -> str:
-    """Code is filed apart in the full-text index, where it would crowd out the rest and be linked to new names."""
-    return f"c{space(owner, scope)}"
 
 
 def chain(tx: Transaction, runs: Sequence[Sequence[str]]) -> None:
@@ -252,7 +247,12 @@ def retract(tx: Transaction, ids: Sequence[str], priority: Priority) -> None:
 
 
 def amend(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> None:
-    """Give records new values, by id, keeping their old versions. None removes a value."""
+    """Give records new values, by id, keeping their old versions. None removes a value.
+
+    It refuses the `CONTENT` fields, which must be redacted: use `Write.edit`.
+    """
+    if content := {name for change in changes.values() for name in CONTENT & change.keys()}:
+        raise ValueError(f"Change {sorted(content)} with Write.edit, which redacts them.")
     rewrite(tx, changes)
 
 
@@ -261,7 +261,8 @@ def rewrite(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> None:
     if not changes:
         return
     rows = [{"id": id, **_encoded(change)} for id, change in changes.items()]
-    found, priority = tx.rows(AMEND, rows=rows), jobs.priority_for(len(rows))
+    found = tx.rows(AMEND, rows=rows)
+    priority = jobs.priority_for(len(rows))
     reworded = {id for id, change in changes.items() if "text" in change or "fact" in change}
     if hidden := [row["id"] for row in found if row["before"] and not row["after"]]:
         _take_down(tx, hidden)
@@ -270,49 +271,34 @@ def rewrite(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> None:
     jobs.enqueue(tx, list(changes), ["index"], priority)
 
 
-def in_utc(values: Mapping[str, Any]) -> Row:
-    """Neo4j tells equal instants apart by their offsets, so every time is stored in UTC."""
-    return {name: each.astimezone(UTC) if isinstance(each, datetime) else each for name, each in values.items()}
-
-
-def _encoded(change: Mapping[str, Any]) -> Row:
-    return {
-        **in_utc(change),
-        **({"metadata": json.dumps(change["metadata"], ensure_ascii=False)} if "metadata" in change else {}),
-    }
-
-
-def _take_down(tx: Transaction, ids: Sequence[str], *steps: StepName) -> None:
-    unlink(tx, ids)
-    jobs.cancel(tx, ids, (*_NEEDS_A_LIVE_RECORD, *steps))
-
-
 def erase(tx: Transaction, ids: Sequence[str], priority: Priority = "live") -> None:
     """Remove retracted records for good, with their versions and facts, and the entities that only they named."""
+    tx.rows(nodes.delete_parts_statement("Record"), ids=list(ids))
     others = [id for row in tx.rows(ERASE, ids=list(ids)) for id in row["others"]]
     jobs.enqueue(tx, others, ["link"], jobs.priority_for(len(others)))
     jobs.enqueue(tx, ids, ["index"], priority)
 
 
 def unlink(tx: Transaction, ids: Sequence[str]) -> None:
-    """Withdraw what was read in them."""
+    """Withdraw the mentions, facts and aliases that were extracted from these records."""
     tx.rows(UNLINK, ids=list(ids))
     aliases.withdraw_aliases(tx, ids)
 
 
 def scrub(tx: Transaction, ids: Sequence[str]) -> None:
     """Erase the past of unlinked records that stay, and have them read again."""
+    tx.rows(nodes.delete_parts_statement("Record"), ids=list(ids))
     again = [*ids, *(id for row in tx.rows(SCRUB, ids=list(ids)) for id in row["others"])]
     jobs.enqueue(tx, list(dict.fromkeys(again)), ["link"], jobs.priority_for(len(again)))
 
 
 def texts_ever(source: Source, ids: Sequence[str]) -> list[str]:
-    """Their wordings, past and present."""
+    """Return these records' wordings, past and present."""
     return [row["text"] for row in source.rows(TEXTS_EVER, ids=list(ids))]
 
 
 def by_id(source: Source, ids: Sequence[str]) -> dict[str, Record]:
-    """Those of the records that are visible, as they were believed to be at the moment, deleted or retired or not."""
+    """Return the visible ones, as they were believed to be at the source's moment, deleted or retired or not."""
     return _by_id(source.rows(BY_ID, ids=list(ids)))
 
 
@@ -321,13 +307,44 @@ def valid_by_id(source: Source, ids: Sequence[str]) -> dict[str, Record]:
     return _by_id(source.rows(HOLDING, ids=list(ids)))
 
 
+def in_context(source: Source, ids: Sequence[str]) -> list[InContext]:
+    """Return the searchable ones among these records, each with its neighbours."""
+    found = []
+    for row in source.rows(IN_CONTEXT, ids=list(ids)):
+        row["record"] = to_record(row["record"])
+        row["first_recorded_at"] = to_time(row["first_recorded_at"])
+        row["said_at"] = row["said_at"] and to_time(row["said_at"])
+        found.append(InContext(**row))
+    return found
+
+
+def latest_fingerprints(source: Source, session: str, limit: int) -> set[str]:
+    """Return the fingerprints of the last `limit` messages on a session's current branch."""
+    return set(source.rows(LATEST_FINGERPRINTS, id=session, limit=limit)[0]["fingerprints"])
+
+
+def code_space(owner: str, scope: str | None) -> str:
+    """Like `space`, for code. In the same space it would crowd out the rest, and be linked to new names."""
+    return f"c{space(owner, scope)}"
+
+
+def in_utc(values: Mapping[str, Any]) -> Row:
+    """Return the values with every time in UTC, since Neo4j tells equal instants apart by their offsets."""
+    return {name: each.astimezone(UTC) if isinstance(each, datetime) else each for name, each in values.items()}
+
+
+def _encoded(change: Mapping[str, Any]) -> Row:
+    row = in_utc(change)
+    if "metadata" in row:
+        row["metadata"] = json.dumps(row["metadata"], ensure_ascii=False)
+    return row
+
+
+def _take_down(tx: Transaction, ids: Sequence[str], *steps: StepName) -> None:
+    """Unlink records that search no longer finds, and cancel their jobs, with these `steps` too."""
+    unlink(tx, ids)
+    jobs.cancel(tx, ids, (*_NEEDS_A_LIVE_RECORD, *steps))
+
+
 def _by_id(rows: Sequence[Row]) -> dict[str, Record]:
     return {record.id: record for record in map(record_from_values, rows[0]["records"])}
-
-
-def in_context(source: Source, ids: Sequence[str]) -> list[InContext]:
-    rows = source.rows(IN_CONTEXT, ids=list(ids))
-    for row in rows:
-        row.update(record=to_record(row["record"]), first_recorded_at=to_time(row["first_recorded_at"]))
-        row.update(said_at=row["said_at"] and to_time(row["said_at"]))
-    return [InContext(**row) for row in rows]

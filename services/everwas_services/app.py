@@ -1,7 +1,7 @@
 """The one place where the parts are put together."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -12,7 +12,6 @@ from everwas.models.code import CodeSettings
 from everwas.models.maintenance import ConsolidateInput, DecayInput, ExpireInput, SaveInput, WeakenInput
 from everwas_graph.code import FolderStore
 from everwas_graph.database import Database
-from everwas_graph.handles import Writer
 from everwas_graph.jobs import Leases, StepName
 from everwas_graph.maintenance.instance import Owners, ScheduleStore
 from everwas_graph.memories import UsageStore
@@ -23,7 +22,7 @@ from everwas_services.code.files import check_globs
 from everwas_services.code.folders import Folders
 from everwas_services.code.service import CodeService, Parsers
 from everwas_services.jobs.index import Indexer
-from everwas_services.jobs.judge import Candidates, MemoryJudge
+from everwas_services.jobs.judge import MemoryJudge
 from everwas_services.jobs.link import Linker
 from everwas_services.jobs.llm import LlmSteps
 from everwas_services.jobs.rebuild import IndexAuditor, PreviousEmbedder
@@ -98,8 +97,9 @@ def wire(
     count, summariser = token_counter(plugins.make_token_counter(settings)), plugins.make_summariser(settings)
     index = stack.enter_context(closing(plugins.make_vector_index(settings)))
     spaces = EmbeddingSpaces(EmbeddingSpace.of(embedder, index, embedding))
-    judges, sorter, consultant = ManagedJudge(judge), CategorySorter(spaces, language_models), LlmSteps(language_models)
-    judging = MemoryJudge(Candidates(spaces), judges if judge else None, language_models)
+    sorter = CategorySorter(spaces, language_models)
+    consultant = LlmSteps(language_models)
+    memory_judge = MemoryJudge(spaces, ManagedJudge(judge) if judge else None, language_models)
 
     database = stack.enter_context(closing(connect()))
     migrate(database)
@@ -107,22 +107,18 @@ def wire(
     audit = IndexAuditor(system, spaces, PreviousEmbedder(settings), is_primary=serving)
     indexer = Indexer(spaces, audit.require_current)
 
-    def judge_each(writer: Writer, ids: Sequence[str]) -> None:
-        for id in ids:
-            judges.when_loaded(partial(writer.transaction, partial(judging, id=id)))
-
     def steps() -> dict[StepName, Step]:
         lanes = settings.llm_concurrency
         return {
             "index": Step(indexer, 128),
             "link": Step(Linker(extractor, language_models), 32),
-            "judge": Step(judge_each, 16),
-            "sort": Step(sorter, 1, lanes, costly=True) if language_models.categoriser else Step(sorter, 64),
+            "judge": Step(memory_judge.run, 16),
+            "sort": Step(sorter.run, 1, lanes, costly=True) if language_models.categoriser else Step(sorter.run, 64),
             "enrich": Step(consultant.enrich, 1, lanes, costly=True)
             if language_models.llm
             else Step(consultant.enrich, 128),
             "settle": Step(consultant.settle, 1, costly=True),
-            "distil": Step(Distiller(language_models, sorter), 1),
+            "distil": Step(Distiller(language_models), 1),
         }
 
     rebuild = Step(replace(indexer, reembed=True), settings.reindex_batch, settings.reindex_concurrency)
@@ -139,14 +135,14 @@ def wire(
         system.warm_up()
         threading.Thread(target=partial(_warm_up, system), name="warm-up", daemon=True).start()
     if system.has_memories():
-        judges.load()
+        memory_judge.load()
     if embeddings := spaces.new.embeddings:
         embeddings.wait_until_tried(2)
     uses = stack.enter_context(
         closing(UsageRecorder(UsageStore(database), shared=bool(settings.qdrant_url or settings.vector_index)))
     )
     recall = SearchPipeline(spaces, reranker, expander, uses, settings.code_results, settings.code_min_relevance)
-    memory_service = MemoryService(workers, judges, judging, sorter)
+    memory_service = MemoryService(workers, memory_judge, sorter)
     stack.enter_context(closing(QuietSessions(system, settings.distil_after)))
     (code, folders), owners = _code(settings, database, spaces, stack), Owners(database)
     if serving:

@@ -137,7 +137,8 @@ def test_a_deleted_document_is_kept_out_of_sight_and_can_come_back(client):
 def test_lists_page_through_everything_once(client, http):
     for collection in ("b", "a"):
         put(client, *((f"{n:02}", "", f"Page {n}.") for n in range(5)), collection=collection)
-    seen, params = [], {"limit": 3}
+    seen = []
+    params = {"limit": 3}
     while params.get("cursor", "") is not None:
         reply = http.get("/v1/documents", params=params).json()
         seen += [(each["collection"], each["source_id"]) for each in reply["documents"]]

@@ -95,10 +95,12 @@ def test_filters_on_a_memorys_own_fields(client):
 def test_the_list_pages_newest_first_across_scopes(client, http):
     texts = ["Tea is at four.", "The hull needs paint.", "Kittens sleep a lot."]
     ids = [each.stored_as for scope in "ab" for each in client.remember_many(texts, scope=scope).memories]
-    seen, params = [], {"limit": 2}
+    seen = []
+    params = {"limit": 2}
     while params.get("cursor", "") is not None:
         reply = http.get("/v1/memories", params=params).json()
-        seen, params["cursor"] = seen + [each["id"] for each in reply["memories"]], reply["next_cursor"]
+        seen = seen + [each["id"] for each in reply["memories"]]
+        params["cursor"] = reply["next_cursor"]
     assert seen == ids[::-1]
 
 

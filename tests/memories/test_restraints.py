@@ -4,7 +4,8 @@ import pytest
 
 from harness import found, put
 
-OLD, NEW = "I work at Tolvex.", "I work at Norrbit."
+OLD = "I work at Tolvex."
+NEW = "I work at Norrbit."
 
 
 def two(client, first, second, older=OLD, newer=NEW):

@@ -85,7 +85,9 @@ def test_since_reaches_back_over_what_was_believed_meanwhile(client):
 
 
 def test_a_retirement_and_a_duplicate_can_be_undone(client):
-    old, new, repeat = port(client, 8080, 1), port(client, 9090, 2), port(client, 9090, 3)
+    old = port(client, 8080, 1)
+    new = port(client, 9090, 2)
+    repeat = port(client, 9090, 3)
     assert client.reinstate(old.memory.id).valid_to is None
     assert client.reinstate(repeat.stored_as).duplicate_of is None
     assert sorted(ports(client)) == [8080, 9090, 9090]
@@ -111,7 +113,8 @@ def test_deleting_a_link_of_a_chain_closes_the_gap(client, erase):
 
 
 def test_duplicates_are_deleted_restored_and_erased_with_their_memory(client, graph, owner):
-    first, again = port(client, 8080, 1).memory.id, port(client, 8080, 2).stored_as
+    first = port(client, 8080, 1).memory.id
+    again = port(client, 8080, 2).stored_as
     client.forget(first)
     assert ports(client) == []
     client.restore(first)
@@ -139,7 +142,8 @@ def test_with_retirement_off_a_conflict_is_raised_and_can_be_settled(client, kee
 
 
 def test_a_statement_can_be_checked_without_being_stored(service, client, owner):
-    old, reader = port(client, 8080, 3).memory, service.client(owner=owner, read_only=True)
+    old = port(client, 8080, 3).memory
+    reader = service.client(owner=owner, read_only=True)
     checks = [("9090", None), ("9090", "2025-01-01"), ("8080", None)]
     replies = [reader.check(f"The billing port is {number}.", occurred_at=day) for number, day in checks]
     assert [(each.contradicts, *(f.relation for f in each.findings)) for each in replies] == [
@@ -203,10 +207,12 @@ def test_changes_are_listed_on_either_axis(client, http):
     assert [(each.event, each.fact.object) for each in changes if each.fact] == [("ended", "Porto"), ("began", "Ghent")]
     written = list(client.changes(start, axis="recorded"))
     assert sorted(each.event for each in written if each.memory) == ["added"] * 3 + ["deleted", "revised"]
-    paged, params = [], {"since": start.isoformat(), "axis": "recorded", "limit": 1}
+    paged = []
+    params = {"since": start.isoformat(), "axis": "recorded", "limit": 1}
     while params.get("cursor", "") is not None:
         reply = http.get("/v1/changes", params=params).json()
-        paged, params["cursor"] = paged + [each["event"] for each in reply["changes"]], reply["next_cursor"]
+        paged = paged + [each["event"] for each in reply["changes"]]
+        params["cursor"] = reply["next_cursor"]
     assert paged == [each.event for each in written]
 
 
@@ -220,7 +226,8 @@ def test_news_of_a_change_outranks_what_was_said_after_the_change(client):
 
 
 def test_repeating_either_side_does_not_undo_an_undo(client):
-    old, _ = port(client, 8080, 1), port(client, 9090, 2)
+    old = port(client, 8080, 1)
+    _ = port(client, 9090, 2)
     client.reinstate(old.memory.id)
     assert [port(client, number, month).outcome for number, month in [(9090, 3), (8080, 4)]] == ["duplicate"] * 2
     assert sorted(ports(client)) == [8080, 9090]

@@ -12,7 +12,8 @@ from everwas_graph.verdicts import JOINED, REPEATING
 from harness import moment
 
 DAYS = [datetime(2025, 1, 1, tzinfo=UTC) + timedelta(days=10 * n) for n in range(12)]
-CITIES, PEOPLE = ["Porto", "Ghent", "Turku"], ["Oren", "Ines"]
+CITIES = ["Porto", "Ghent", "Turku"]
+PEOPLE = ["Oren", "Ines"]
 
 
 def history(seed):
@@ -58,7 +59,8 @@ def fact_stays(client, scope, **when):
 @pytest.mark.parametrize("judged", [False, True], ids=["by rule", "by the judge"])
 @pytest.mark.parametrize("seed", range(2))
 def test_any_order_of_arrival_gives_the_same_timeline(client, seed, judged):
-    statements, chance = history(seed), random.Random(seed)
+    statements = history(seed)
+    chance = random.Random(seed)
     for scope, writers in (("in turn", 1), ("at once", 4)):
         with ThreadPoolExecutor(writers) as pool:
             shuffled = chance.sample(statements, len(statements))
@@ -76,7 +78,10 @@ def test_any_order_of_arrival_gives_the_same_timeline(client, seed, judged):
 
 @pytest.mark.parametrize("seed", range(2, 5))
 def test_what_was_believed_never_changes(client, seed):
-    chance, told, deleted, beliefs = random.Random(seed), {}, {}, []
+    chance = random.Random(seed)
+    told = {}
+    deleted = {}
+    beliefs = []
     waiting = chance.sample(history(seed), 8)
     for _ in range(12):
         action = chance.choice(["tell"] * 3 * bool(waiting) + ["delete"] * bool(told) + ["restore"] * bool(deleted))

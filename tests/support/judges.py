@@ -2,7 +2,10 @@
 
 import re
 
-REPLACES, DUPLICATE, UNSURE, COEXISTS = (1, 0, 0), (0, 1, 0), (0.7, 0, 0.3), (0, 0, 1)
+REPLACES = (1, 0, 0)
+DUPLICATE = (0, 1, 0)
+UNSURE = (0.7, 0, 0.3)
+COEXISTS = (0, 0, 1)
 
 
 class Settings:
@@ -18,3 +21,13 @@ class Settings:
         if not (old and new) or old[1] != new[1]:
             return COEXISTS
         return DUPLICATE if old[2] == new[2] else UNSURE if "maybe" in (older + newer).lower() else REPLACES
+
+
+class Interrupted(Settings):
+    """Calls `before` first, by which a test in the same process holds it up, or writes meanwhile."""
+
+    before = staticmethod(lambda pairs: None)
+
+    def compare(self, pairs):
+        self.before(pairs)
+        return super().compare(pairs)

@@ -11,8 +11,10 @@ from pydantic import JsonValue
 from everwas.models.entities import Relation
 from everwas.models.records import Record
 from everwas_graph.cypher import believed, ended, record_from_values, relation_map, to_time
+from everwas_graph.database import Row
 from everwas_graph.handles import Reader, Transaction, visible
 from everwas_graph.records import HOLDING
+from everwas_graph.verdicts import Timed
 
 AFFECTED = """
 UNWIND $ids AS id
@@ -24,7 +26,7 @@ WITH a, f WHERE f.retracted_at IS NULL
 MATCH (r:Record {owner: $owner, id: f.source})
 WITH a, f, r, r.starts_at.epochMillis = r.valid_from.epochMillis AS own
 RETURN f.id AS id, a.id AS subject, f.predicate AS predicate, endNode(f).id AS object, f.source AS source,
-       r.type AS source_type, f.retires AS retires, coalesce(r.position, r.sequence, 0) AS position,
+       r.type AS source_type, f.retires AS retires, coalesce(r.position, r.sequence, 0) AS sequence,
        toString(r.first_recorded_at) AS stored_at, toString(coalesce(f.since, r.valid_from)) AS starts_at,
        toString(coalesce(f.vouched_at, CASE WHEN own THEN r.vouched_at END, r.valid_from)) AS vouched_at,
        toString(f.until) AS until, r.utc_offset AS utc_offset, r.tags AS tags, r.metadata AS metadata,
@@ -56,7 +58,6 @@ WHERE {visible("f")} AND {believed("f")} AND {ended("f")} AND f.superseded_by IS
 RETURN {relation_map("f")} AS relation ORDER BY f.valid_to, f.id
 """
 
-
 HITS = f"""
 CALL () {{ {HOLDING} }}
 RETURN records, COLLECT {{ {_OUTDATED} }} AS outdated
@@ -64,17 +65,18 @@ RETURN records, COLLECT {{ {_OUTDATED} }} AS outdated
 
 
 class Validity(NamedTuple):
+    """When a fact holds, and what ended it."""
+
     valid_from: datetime
     valid_to: datetime | None = None
     superseded_by: str | None = None
     reason: str | None = None
 
 
-@dataclass(frozen=True)
-class Claim:
+@dataclass(frozen=True, kw_only=True)
+class Claim(Timed):
     """A believed fact, with what its validity follows from."""
 
-    id: str
     subject: str
     predicate: str
     object: str
@@ -82,12 +84,7 @@ class Claim:
     source_type: str
     retires: bool
     """Whether it may end another."""
-    position: int
-    stored_at: datetime
-    starts_at: datetime
-    vouched_at: datetime
     until: datetime | None
-    utc_offset: int | None
     source_end: tuple[datetime | None, str | None]
     """Its source's `valid_to` and successor."""
     validity: Validity
@@ -95,49 +92,42 @@ class Claim:
     metadata: Mapping[str, JsonValue] = field(compare=False)
     firmness: tuple[str | None, float | None, bool | None, bool | None] = field(compare=False)
     """Its source's kind and confidence, and whether that is pinned and confirmed."""
-    placed_at: datetime | None = None
-    """Where a bare date stands in its day, if not at its midnight."""
-
-    @property
-    def arrival(self) -> tuple[datetime, int, str]:
-        return self.stored_at, self.position, self.id
-
-    @property
-    def place(self) -> tuple[datetime, tuple[datetime, int, str]]:
-        return self.placed_at or self.vouched_at, self.arrival
-
-    @property
-    def dated(self) -> bool:
-        """Whether its source says that it began before it was said."""
-        return self.starts_at < self.vouched_at
 
 
 def affected(tx: Transaction, records: Sequence[str], rivalling: Sequence[str]) -> list[Claim]:
-    """The facts of these records, with all that share their subject and one of the `rivalling` predicates."""
-    claims = []
-    for row in tx.rows(AFFECTED, ids=list(records), rivalling=list(rivalling)):
-        (end, successor), (start, stop, *rest) = row["source_end"], row["validity"]
-        row.update({name: _time(row[name]) for name in ("stored_at", "starts_at", "vouched_at", "until")})
-        row.update(source_end=(_time(end), successor), validity=Validity(to_time(start), _time(stop), *rest))
-        row.update(metadata=json.loads(row["metadata"] or "{}"), firmness=tuple(row["firmness"]))
-        claims.append(Claim(**row))
-    return claims
+    """Return the facts of these records, with all that share their subject and one of the `rivalling` predicates."""
+    return [_claim(row) for row in tx.rows(AFFECTED, ids=list(records), rivalling=list(rivalling))]
 
 
 def revise(tx: Transaction, changes: Mapping[Claim, Validity]) -> None:
+    """Give facts a new validity, keeping their old versions."""
     if changes:
-        tx.rows(REVISE, rows=[{"id": c.id, "source": c.source, **new._asdict()} for c, new in changes.items()])
+        rows = [{"id": claim.id, "source": claim.source, **validity._asdict()} for claim, validity in changes.items()]
+        tx.rows(REVISE, rows=rows)
 
 
 def stating(tx: Transaction, predicates: Sequence[str]) -> list[str]:
-    """The ids of the scope's records that state a fact with one of these predicates."""
+    """Return the ids of the scope's records that state a fact with one of these predicates."""
     return list(tx.rows(STATING, predicates=list(predicates))[0]["sources"])
 
 
 def holding_with_outdated(reader: Reader, ids: Sequence[str]) -> tuple[list[Record], list[Relation]]:
-    """In one round trip, the records that held, and those of their facts that another record had ended."""
+    """Return the records that held, and those of their facts that another record had ended, in one round trip."""
     (row,) = reader.rows(HITS, ids=list(ids))
     return list(map(record_from_values, row["records"])), [Relation(**each) for each in row["outdated"]]
+
+
+def _claim(row: Row) -> Claim:
+    source_ended_at, source_successor = row["source_end"]
+    valid_from, valid_to, successor, reason = row["validity"]
+    parsed = {
+        **{name: _time(row[name]) for name in ("stored_at", "starts_at", "vouched_at", "until")},
+        "source_end": (_time(source_ended_at), source_successor),
+        "validity": Validity(to_time(valid_from), _time(valid_to), successor, reason),
+        "metadata": json.loads(row["metadata"] or "{}"),
+        "firmness": tuple(row["firmness"]),
+    }
+    return Claim(**row | parsed)
 
 
 def _time(text: str | None) -> datetime | None:

@@ -19,7 +19,7 @@ from everwas_services.access.gate import Caller, NameFilter, Paged, part, router
 from everwas_services.code.folders import Folders
 from everwas_services.code.service import CodeService
 
-_CodeIndex = Annotated[CodeService, part(CodeService)]
+_CodeService = Annotated[CodeService, part(CodeService)]
 _Folders = Annotated[Folders, part(Folders)]
 
 routes = router("code")
@@ -27,31 +27,36 @@ admin_routes = router("code (admin)", admin=True)
 
 
 @routes.post("/code", status_code=202)
-def add_code(body: CodeInput, caller: Caller, index: _CodeIndex) -> CodeReply:
-    """Store, replace or delete a repository's files. They can be searched for once it has none `pending`."""
-    return index.store(caller, body)
+def add_code(body: CodeInput, caller: Caller, service: _CodeService) -> CodeReply:
+    """Store, replace or delete up to 1,000 of a repository's files, each atomically.
+
+    They can be searched for once it has none `pending`.
+    """
+    return service.store(caller, body)
 
 
 @routes.get("/repositories")
-def list_repositories(caller: Caller, index: _CodeIndex, paging: Paged, scope: NameFilter = None) -> RepositoryPage:
-    return index.listed(caller, scope, paging)
+def list_repositories(caller: Caller, service: _CodeService, paging: Paged, scope: NameFilter = None) -> RepositoryPage:
+    """List the repositories, each with its counts and how stale it is."""
+    return service.list_repositories(caller, scope, paging)
 
 
 @routes.get("/repositories/{id}")
-def get_repository(id: str, caller: Caller, index: _CodeIndex) -> Repository:
-    return index.get(caller, id)
+def get_repository(id: str, caller: Caller, service: _CodeService) -> Repository:
+    """Read a repository's options, its counts and how stale it is."""
+    return service.get(caller, id)
 
 
 @routes.get("/repositories/{id}/files")
-def list_repository_files(id: str, caller: Caller, index: _CodeIndex, paging: Paged) -> CodeFilePage:
-    """Paths and checksums, by which a client finds what has changed."""
-    return index.files(caller, id, paging)
+def list_repository_files(id: str, caller: Caller, service: _CodeService, paging: Paged) -> CodeFilePage:
+    """List a repository's paths and checksums, by which a client finds what has changed."""
+    return service.files(caller, id, paging)
 
 
 @routes.delete("/repositories/{id}", status_code=204)
-def delete_repository(id: str, caller: Caller, index: _CodeIndex) -> None:
+def delete_repository(id: str, caller: Caller, service: _CodeService) -> None:
     """Remove a repository's index for good."""
-    index.delete(caller, id)
+    service.delete(caller, id)
 
 
 @admin_routes.put("/folders")
@@ -62,6 +67,7 @@ def register_folder(body: FolderInput, folders: _Folders) -> Folder:
 
 @admin_routes.get("/folders")
 def list_folders(folders: _Folders, paging: Paged) -> FolderPage:
+    """List the folders that the service indexes."""
     return folders.listed(paging)
 
 

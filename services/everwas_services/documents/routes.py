@@ -17,10 +17,8 @@ from everwas.models.documents import (
 from everwas_services.access.gate import AtMoment, Caller, KnownAt, NameFilter, Paged, part, router
 from everwas_services.documents import service
 from everwas_services.jobs.workers import Workers
-from everwas_services.maintenance import erasure
-from everwas_services.maintenance.backups import Backups
+from everwas_services.records.erasure import erase_document
 
-_Backups = Annotated[Backups, part(Backups)]
 _Workers = Annotated[Workers, part(Workers)]
 
 routes = router("documents")
@@ -28,14 +26,18 @@ routes = router("documents")
 
 @routes.post("/documents", status_code=202)
 def add_documents(body: DocumentsInput, caller: Caller) -> DocumentsReply:
-    """Store or replace documents. They can be searched for once the run is done."""
-    return service.ingest(caller, body)
+    """Store or replace documents. They can be searched for once the run is done.
+
+    Each is stored atomically, so a request that fails is safe to send again.
+    """
+    return service.add_documents(caller, body)
 
 
 @routes.get("/documents")
 def list_documents(
     caller: Caller, paging: Paged, moment: AtMoment, scope: NameFilter = None, collection: NameFilter = None
 ) -> DocumentPage:
+    """List documents without their text, by scope, collection and source id."""
     return service.list_documents(caller, scope, collection, paging, moment)
 
 
@@ -46,23 +48,23 @@ def get_document(id: str, caller: Caller, moment: KnownAt) -> Document:
 
 
 @routes.delete("/documents/{id}", status_code=204)
-def delete_document(id: str, caller: Caller, backups: _Backups, erase: bool = False) -> None:
+def delete_document(id: str, caller: Caller, erase: bool = False) -> None:
     """Take a document and its facts out of search, until it is sent again. With `erase`, remove them for good."""
     if erase:
-        erasure.document(caller, id, dry_run=False)
-        backups.scrub_soon()
+        erase_document(caller, id)
     else:
-        service.delete(caller, id)
+        service.delete_document(caller, id)
 
 
 @routes.get("/collections")
 def list_collections(caller: Caller, paging: Paged, scope: NameFilter = None) -> CollectionPage:
-    return service.collections(caller, scope, paging)
+    """List the collections, each with how many documents it holds."""
+    return service.list_collections(caller, scope, paging)
 
 
 @routes.get("/runs")
 def list_runs(caller: Caller, paging: Paged, scope: NameFilter = None) -> RunPage:
-    """Newest first."""
+    """List ingestion runs, newest first."""
     return service.list_runs(caller, scope, paging)
 
 
@@ -75,7 +77,7 @@ def add_failures(body: FailuresInput, caller: Caller) -> Run:
 @routes.get("/runs/{id}")
 async def get_run(id: str, caller: Caller, wait: Annotated[float, Query(ge=0, le=60)] = 0) -> Run:
     """Read a run's progress. With `wait`, the reply is held for up to that many seconds while it is running."""
-    return await service.wait(caller, id, wait)
+    return await service.wait_for_run(caller, id, wait)
 
 
 @routes.post("/runs/{id}/retry")

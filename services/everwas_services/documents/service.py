@@ -4,8 +4,8 @@ import asyncio
 import json
 import secrets
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -25,71 +25,17 @@ from everwas.models.documents import (
     RunPage,
 )
 from everwas.selection import Moment, digest
-from everwas_graph import documents, jobs
+from everwas_graph import documents, jobs, records
 from everwas_graph.documents import DocumentDraft, Origin
 from everwas_graph.handles import Tenant, Transaction
 from everwas_graph.records import Draft, in_utc
-from everwas_pipelines.chunking import chunk_markdown
 from everwas_pipelines.front_matter import read_front_matter
 from everwas_pipelines.links import addresses_linked, addresses_of
 from everwas_services.jobs.workers import Workers
 from everwas_services.paging import Paging
 from everwas_services.records.redaction import Redactor
 from everwas_services.records.validity import update_validity
-
-# Following and retrying ingestion runs, and noting the files that they lack.
-
-
-def new_run_id() -> str:
-    """It starts with the time, so that runs sort by age."""
-    return f"{time.time_ns():016x}{secrets.token_hex(4)}"
-
-
-def get_run(tenant: Tenant, run_id: str) -> Run:
-    if run := documents.get_run(tenant.by_id(), run_id):
-        return run
-    raise NotFound("This key can see no run with this id.")
-
-
-async def wait(tenant: Tenant, run_id: str, seconds: float) -> Run:
-    """Holds no thread while it waits, so any number of callers can."""
-    deadline, pause = time.monotonic() + seconds, 0.03
-    while (run := await asyncio.to_thread(get_run, tenant, run_id)).status == "running":
-        if (left := deadline - time.monotonic()) <= 0:
-            break
-        await asyncio.sleep(min(pause, left))
-        pause = min(1.3 * pause, 1)
-    return run
-
-
-def retry_run(tenant: Tenant, workers: Workers, run_id: str) -> Run:
-    tenant.writer(get_run(tenant, run_id).scope).transaction(lambda tx: documents.retry_run(tx, run_id))
-    workers.wake()
-    return get_run(tenant, run_id)
-
-
-def add_failures(tenant: Tenant, wanted: FailuresInput) -> Run:
-    writer, clean = tenant.writer(wanted.scope), Redactor()
-    if wanted.run and ((run := get_run(tenant, wanted.run)).scope, run.collection) != (writer.scope, wanted.collection):
-        raise InvalidInput(f"This run is of the collection {run.collection!r} in the scope {run.scope!r}. Name those.")
-    run_id = wanted.run or new_run_id()
-    causes = {clean(each.source_id): clean(each.cause) for each in wanted.failures}
-
-    def store(tx: Transaction) -> None:
-        documents.extend_run(tx, run_id, wanted.collection, [], [])
-        documents.add_unread_files(tx, run_id, causes)
-
-    writer.transaction(store)
-    return get_run(tenant, run_id)
-
-
-def list_runs(tenant: Tenant, scope: str | None, paging: Paging) -> RunPage:
-    found, cursor = paging.page(partial(documents.list_runs, tenant.reader(scope)), lambda run: [run.id])
-    return RunPage(runs=found, next_cursor=cursor)
-
-
-# Storing, listing, reading and deleting documents.
-
+from everwas_services.records.write import Write, write
 
 Outcome = Literal["created", "updated", "unchanged"]
 
@@ -99,52 +45,46 @@ _DOCUMENTS_PER_TRANSACTION = 200
 _MAX_CHUNKS = 20_000
 _MAX_INHERITED_BYTES = 16 * 2**20
 _INHERITED = ("source_id", "author", "occurred_at", "tags", "metadata", "url", "source_type")
+"""The fields of a document that each of its chunks has too."""
 _NO_DOCUMENT = "This key can see no document with this id."
 
 
-@dataclass(frozen=True)
-class _Incoming:
-    """A document with its secrets redacted and its front matter applied."""
-
-    origin: Origin
-    collection: str
-    fields: dict[str, Any]
-    signed: bool
-    body_start: int
-
-    @cached_property
-    def draft(self) -> DocumentDraft:
-        return _draft(self)
-
-
-def ingest(tenant: Tenant, wanted: DocumentsInput) -> DocumentsReply:
+def add_documents(tenant: Tenant, request: DocumentsInput) -> DocumentsReply:
     """Store documents, each of them atomically, and start a run that indexes and links them."""
-    writer, clean = tenant.writer(wanted.scope), Redactor()
-    for source_id, times in Counter(each.source_id for each in wanted.documents).items():
+    writer = tenant.writer(request.scope)
+    redactor = Redactor()
+    for source_id, times in Counter(each.source_id for each in request.documents).items():
         if times > 1:
-            raise InvalidInput(f"The source_id {clean(source_id)!r} appears {times} times. Send each only once.")
-    incoming = [_incoming(each, writer.scope, wanted.collection, tenant, clean) for each in wanted.documents]
+            raise InvalidInput(f"The source_id {redactor(source_id)!r} appears {times} times. Send each only once.")
+    incoming = [
+        _IncomingDocument.of(each, writer.scope, request.collection, tenant.access.name, redactor)
+        for each in request.documents
+    ]
     # Chunking is slow, so it is done before the scope is locked, and only for what has changed.
     states = documents.states(writer.reader(), [each.origin.id for each in incoming])
     for each in incoming:
         if states.get(each.origin.id) != each.fields["state"]:
-            _check_size(each)
-    run, outcomes = new_run_id(), list[DocumentOutcome]()
+            _check_size(each.draft)
+    run_id = _new_run_id()
+    outcomes = []
     for part in _parts(incoming):
-        outcomes += writer.transaction(partial(_store, part, wanted.collection, run))
-    return DocumentsReply(documents=outcomes, run=get_run(tenant, run), redacted=clean.found)
+        outcomes += write(writer, partial(_store, part, request.collection, run_id), redactor)
+    return DocumentsReply(documents=outcomes, run=get_run(tenant, run_id), redacted=redactor.found)
 
 
-def get_document(tenant: Tenant, document_id: str, moment: Moment) -> Document:
-    if document := documents.get(tenant.by_id().at(moment), document_id):
+def get_document(tenant: Tenant, id: str, moment: Moment) -> Document:
+    """Return a document, deleted or not, with its chunks and links."""
+    if document := documents.get(tenant.by_id().at(moment), id):
         return document
     raise NotFound(_NO_DOCUMENT)
 
 
-def delete(tenant: Tenant, document_id: str) -> None:
-    if not (document := documents.summary(tenant.by_id(), document_id)):
+def delete_document(tenant: Tenant, id: str) -> None:
+    """Take a document and its facts out of search. All of it is kept."""
+    document = documents.summary(tenant.by_id(), id)
+    if document is None:
         raise NotFound(_NO_DOCUMENT)
-    tenant.writer(document.scope).transaction(lambda tx: update_validity(tx, documents.retract(tx, document_id)))
+    tenant.writer(document.scope).transaction(lambda tx: update_validity(tx, documents.retract(tx, id)))
 
 
 def list_documents(
@@ -155,110 +95,218 @@ def list_documents(
     return DocumentPage(documents=found, next_cursor=cursor)
 
 
-def collections(tenant: Tenant, scope: str | None, paging: Paging) -> CollectionPage:
+def list_collections(tenant: Tenant, scope: str | None, paging: Paging) -> CollectionPage:
     fetch = partial(documents.collections, tenant.reader(scope))
     found, cursor = paging.page(fetch, lambda each: [each.scope, each.name])
     return CollectionPage(collections=found, next_cursor=cursor)
 
 
-def _incoming(document: DocumentInput, scope: str, collection: str, tenant: Tenant, clean: Redactor) -> _Incoming:
-    text = clean(document.text)
-    front = read_front_matter(text)
-    given = {
-        "source_id": document.source_id,
-        "title": document.title or front.title or "",
-        "url": document.url or front.url,
-        "author": document.author or front.author,
-        "source_type": document.source_type,
-        "tags": list(dict.fromkeys([*document.tags, *front.tags])),
-        "metadata": {**front.metadata, **document.metadata},
-    }
-    given_at = document.occurred_at or front.occurred_at
-    offset = own_offset(given_at) or None
-    # Files give their dates as UTC's midnight, so in a document that is a bare date.
-    fields = clean(given) | {"text": text, "occurred_at": given_at and local_time(given_at, offset)}
-    # The key's name stays out of the fingerprint: a teammate who sends the same content changes nothing.
-    state = digest({name: value for name, value in fields.items() if value})
-    stored: dict[str, Any] = {"state": state, "author": fields["author"] or tenant.access.name, "utc_offset": offset}
-    document_id = documents.document_id(scope, collection, document.source_id)
-    origin = Origin(document_id, clean(document.origin), document.checksum)
-    return _Incoming(origin, collection, fields | stored, bool(given["author"]), front.body_start)
+def get_run(tenant: Tenant, id: str) -> Run:
+    if run := documents.get_run(tenant.by_id(), id):
+        return run
+    raise NotFound("This key can see no run with this id.")
 
 
-def _check_size(document: _Incoming) -> None:
-    name, chunks = document.fields["source_id"], len(document.draft.chunks)
+def list_runs(tenant: Tenant, scope: str | None, paging: Paging) -> RunPage:
+    found, cursor = paging.page(partial(documents.list_runs, tenant.reader(scope)), lambda run: [run.id])
+    return RunPage(runs=found, next_cursor=cursor)
+
+
+async def wait_for_run(tenant: Tenant, id: str, seconds: float) -> Run:
+    """Return a run once it has ended, or after `seconds`. It holds no thread, so any number of callers can wait."""
+    deadline = time.monotonic() + seconds
+    pause = 0.03
+    while True:
+        run = await asyncio.to_thread(get_run, tenant, id)
+        left = deadline - time.monotonic()
+        if run.status != "running" or left <= 0:
+            return run
+        await asyncio.sleep(min(pause, left))
+        pause = min(1.3 * pause, 1)
+
+
+def retry_run(tenant: Tenant, workers: Workers, id: str) -> Run:
+    """Try a run's failed steps again."""
+    tenant.writer(get_run(tenant, id).scope).transaction(lambda tx: documents.retry_run(tx, id))
+    workers.wake()
+    return get_run(tenant, id)
+
+
+def add_failures(tenant: Tenant, request: FailuresInput) -> Run:
+    """Note the files that a loader could not read, in the run that it names or a new one."""
+    writer = tenant.writer(request.scope)
+    if request.run:
+        run = get_run(tenant, request.run)
+        if run.scope != writer.scope or run.collection != request.collection:
+            raise InvalidInput(
+                f"This run is of the collection {run.collection!r} in the scope {run.scope!r}. Name those."
+            )
+    run_id = request.run or _new_run_id()
+    redactor = Redactor()
+    causes = {redactor(each.source_id): redactor(each.cause) for each in request.failures}
+
+    def store(tx: Transaction) -> None:
+        documents.extend_run(tx, run_id, request.collection, [], [])
+        documents.add_unread_files(tx, run_id, causes)
+
+    writer.transaction(store)
+    return get_run(tenant, run_id)
+
+
+@dataclass(frozen=True)
+class _IncomingDocument:
+    """A document with its secrets redacted and its front matter applied."""
+
+    origin: Origin
+    collection: str
+    fields: dict[str, Any]
+    signed: bool
+    """Whether it names its author."""
+    body_start: int
+    redactor: Redactor
+
+    @classmethod
+    def of(
+        cls, document: DocumentInput, scope: str, collection: str, key_name: str, redactor: Redactor
+    ) -> "_IncomingDocument":
+        text = redactor(document.text)
+        front = read_front_matter(text)
+        given: dict[str, Any] = {
+            "source_id": document.source_id,
+            "title": document.title or front.title or "",
+            "url": document.url or front.url,
+            "author": document.author or front.author,
+            "source_type": document.source_type,
+            "tags": list(dict.fromkeys([*document.tags, *front.tags])),
+            "metadata": {**front.metadata, **document.metadata},
+        }
+        occurred_at = document.occurred_at or front.occurred_at
+        # Files give their dates as UTC's midnight, so in a document that is a bare date.
+        offset = own_offset(occurred_at) or None
+        fields = redactor(given) | {"text": text, "occurred_at": occurred_at and local_time(occurred_at, offset)}
+        # The key's name stays out of the fingerprint: a teammate who sends the same content changes nothing.
+        fields["state"] = digest({name: value for name, value in fields.items() if value})
+        fields["author"] = fields["author"] or key_name
+        fields["utc_offset"] = offset
+        id = documents.document_id(scope, collection, document.source_id)
+        origin = Origin(id, redactor(document.origin), document.checksum)
+        return cls(origin, collection, fields, bool(given["author"]), front.body_start, redactor)
+
+    @cached_property
+    def draft(self) -> DocumentDraft:
+        source_id = self.fields["source_id"]
+        body = self.fields["text"][self.body_start :]
+        return DocumentDraft(
+            self.origin.id,
+            in_utc(self.fields),
+            list(self._chunks()),
+            found_at=addresses_of(self.collection, source_id, self.fields["title"], self.fields["url"]),
+            refers_to=addresses_linked(body, self.collection, source_id, self.fields["url"]),
+        )
+
+    def _chunks(self) -> Iterator[Draft]:
+        seen = Counter[str]()
+        for position, chunk in enumerate(self.redactor.document_chunks(self.fields["text"], self.body_start)):
+            # A chunk is known by what it says, so it keeps its record when the text around it changes.
+            content = digest(chunk.headings, chunk.text)
+            seen[content] += 1
+            yield Draft(
+                id=digest("chunk", self.origin.id, content, seen[content]),
+                type="chunk",
+                parent=self.origin.id,
+                text=chunk.text,
+                signed=self.signed,
+                collection=self.collection,
+                title=self.fields["title"] or None,
+                headings=chunk.headings,
+                position=position,
+                start=chunk.start,
+                end=chunk.end,
+                **{name: self.fields[name] for name in _INHERITED},
+            )
+
+
+def _new_run_id() -> str:
+    """It starts with the time, so that runs sort by age."""
+    return f"{time.time_ns():016x}{secrets.token_hex(4)}"
+
+
+def _check_size(draft: DocumentDraft) -> None:
+    name = draft.fields["source_id"]
+    chunks = len(draft.chunks)
     if chunks > _MAX_CHUNKS:
         raise InvalidInput(f"{name!r} makes {chunks:,} chunks, and the most is {_MAX_CHUNKS:,}. Split it.")
-    copied = json.dumps([document.fields["tags"], document.fields["metadata"]], ensure_ascii=False).encode()
-    if chunks * len(copied) > _MAX_INHERITED_BYTES:
+    inherited = json.dumps([draft.fields["tags"], draft.fields["metadata"]], ensure_ascii=False).encode()
+    if chunks * len(inherited) > _MAX_INHERITED_BYTES:
         raise InvalidInput(
             f"The tags and metadata of {name!r}, copied to each of its {chunks:,} chunks, come to over "
             f"{_MAX_INHERITED_BYTES >> 20} MiB. Shorten them, or split the document."
         )
 
 
-def _parts(incoming: Sequence[_Incoming]) -> Iterator[list[_Incoming]]:
-    part, size = list[_Incoming](), 0
+def _parts(incoming: Sequence[_IncomingDocument]) -> Iterator[list[_IncomingDocument]]:
+    """The documents of each transaction."""
+    part = []
+    size = 0
     for each in incoming:
         part.append(each)
         size += len(each.fields["text"])
         if size >= _CHARACTERS_PER_TRANSACTION or len(part) == _DOCUMENTS_PER_TRANSACTION:
             yield part
-            part, size = [], 0
+            part = []
+            size = 0
     if part:
         yield part
 
 
-def _store(part: Sequence[_Incoming], collection: str, run: str, tx: Transaction) -> list[DocumentOutcome]:
+def _store(part: Sequence[_IncomingDocument], collection: str, run_id: str, tx: Write) -> list[DocumentOutcome]:
     ids = [each.origin.id for each in part]
     states = documents.states(tx, ids)
     outcomes = [_outcome(states.get(each.origin.id), each.fields["state"]) for each in part]
-    drafts = [each.draft for each, how in zip(part, outcomes, strict=True) if how != "unchanged"]
+    drafts = [each.draft for each, outcome in zip(part, outcomes, strict=True) if outcome != "unchanged"]
     if drafts:
-        priority = jobs.priority_for(sum(len(draft.chunks) for draft in drafts))
-        update_validity(tx, documents.put(tx, collection, drafts, priority))
+        documents.put(tx, collection, drafts)
+        _replace_chunks(tx, drafts)
     documents.note_origins(tx, [each.origin for each in part])
-    documents.extend_run(tx, run, collection, ids, outcomes)
+    documents.extend_run(tx, run_id, collection, ids, outcomes)
     return [
         DocumentOutcome(id=each.origin.id, source_id=each.fields["source_id"], outcome=outcome)
         for each, outcome in zip(part, outcomes, strict=True)
     ]
 
 
-def _outcome(stored: str | None, state: str) -> Outcome:
-    return "created" if stored is None else "unchanged" if stored == state else "updated"
+def _outcome(stored_state: str | None, state: str) -> Outcome:
+    if stored_state is None:
+        return "created"
+    return "unchanged" if stored_state == state else "updated"
 
 
-def _draft(document: _Incoming) -> DocumentDraft:
-    fields, document_id, collection = document.fields, document.origin.id, document.collection
-    inherited = {name: fields[name] for name in _INHERITED}
-    chunks, seen = list[Draft](), Counter[str]()
-    for position, piece in enumerate(chunk_markdown(fields["text"], start=document.body_start)):
-        # A chunk is known by what it says, so it keeps its record when the text around it changes.
-        content = digest(piece.headings, piece.text)
-        seen[content] += 1
-        chunks.append(
-            Draft(
-                id=digest("chunk", document_id, content, seen[content]),
-                type="chunk",
-                parent=document_id,
-                text=piece.text,
-                signed=document.signed,
-                collection=collection,
-                title=fields["title"] or None,
-                headings=piece.headings,
-                position=position,
-                start=piece.start,
-                end=piece.end,
-                **inherited,
-            )
-        )
-    return DocumentDraft(
-        document_id,
-        in_utc(fields),
-        chunks,
-        found_at=addresses_of(collection, fields["source_id"], fields["title"], fields["url"]),
-        refers_to=addresses_linked(
-            fields["text"][document.body_start :], collection, fields["source_id"], fields["url"]
-        ),
-    )
+def _replace_chunks(tx: Write, drafts: Sequence[DocumentDraft]) -> None:
+    """A chunk that is as it was keeps its record, vector and facts."""
+    ids = [draft.id for draft in drafts]
+    chunks = {chunk.id: chunk for draft in drafts for chunk in draft.chunks}
+    stored = {each.id: each for each in documents.stored_chunks(tx, ids)}
+    current = {id: each for id, each in stored.items() if each.current}
+    kept = {id for id, each in current.items() if id in chunks and chunks[id].state == each.state}
+    changed = [chunk for id, chunk in chunks.items() if id not in kept]
+    gone = [id for id in current if id not in chunks]
+
+    priority = jobs.priority_for(len(chunks))
+    records.retract(tx, gone, priority)
+    tx.put(changed, replacing=[chunk.id for chunk in changed if chunk.id in stored], priority=priority)
+    if stored:
+        documents.detach_chunks(tx, ids)
+    documents.attach_chunks(tx, drafts)
+
+    before = _surroundings((each.document, id) for id, each in current.items())
+    after = _surroundings((chunk.parent, id) for id, chunk in chunks.items())
+    jobs.enqueue(tx, [id for id in chunks if id in kept and before[id] != after[id]], ["index"], priority)
+    update_validity(tx, gone)
+
+
+def _surroundings(chunks: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """For chunks as (document, id) in order, the ids of those around each that its index entry depends on."""
+    by_document = defaultdict[str, list[str]](list)
+    for document, id in chunks:
+        by_document[document].append(id)
+    return {id: ids[max(0, n - 2) : n + 3] for ids in by_document.values() for n, id in enumerate(ids)}

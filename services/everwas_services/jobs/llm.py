@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 
 from everwas.days import local_time
@@ -9,61 +10,71 @@ from everwas.models.records import Record
 from everwas.models.timeline import Conflict
 from everwas_graph import documents, jobs, records, verdicts
 from everwas_graph.entities import mentions
-from everwas_graph.handles import Transaction, Writer
-from everwas_pipelines.statements import is_first_person, name_author, several_sentences
+from everwas_graph.handles import Reader, Transaction, Writer
+from everwas_pipelines.statements import is_first_person, name_author
+from everwas_pipelines.text.sentences import has_several_sentences
 from everwas_services.jobs.link import STORED_EXTRACTION, passage_fingerprint, passage_of
-from everwas_services.memories.conflicts import close
 from everwas_services.models.llms import LanguageModels
+from everwas_services.records import rulings
 
 _CONFLICTS_A_RECORD = 20
 
 
 @dataclass(frozen=True)
 class LlmSteps:
-    """With no LLM, work that an earlier configuration left is dropped."""
+    """Each asks first, and then commits what still applies. With no LLM, jobs that were left over are dropped."""
 
     language_models: LanguageModels
 
     def enrich(self, writer: Writer, ids: Sequence[str]) -> None:
-        reader, llm = writer.reader(), self.language_models.llm
+        """Store what the LLM extracts from each record, and have the record linked again."""
+        llm = self.language_models.llm
+        if llm is None:
+            return
+        reader = writer.reader()
+        count_usage = partial(reader.count_usage, writer.scope)
         for record in records.by_id(reader, ids).values():
-            if (
-                llm
-                and not record.retracted_at
-                and mentions.enriched_from(reader, record.id) != passage_fingerprint(record)
-            ):
-                statement = verdicts.graph_around(reader, [record.id]).statements[record.id]
-                found = llm.extract(
-                    passage_of(record),
-                    statement.said if record.type == "memory" else local_time(record.valid_from, record.utc_offset),
-                    partial(reader.count_usage, writer.scope),
-                )
-                writer.transaction(partial(_keep, record, STORED_EXTRACTION.dump_json(found).decode()))
+            if not record.retracted_at and mentions.enriched_from(reader, record.id) != passage_fingerprint(record):
+                extraction = llm.extract(passage_of(record), _said_at(reader, record), count_usage)
+                writer.transaction(partial(_store_extraction, record, STORED_EXTRACTION.dump_json(extraction).decode()))
 
     def settle(self, writer: Writer, ids: Sequence[str]) -> None:
-        reader, llm = writer.reader(), self.language_models.llm
-        doubts = {tie.id for tie in verdicts.edges_of(reader, ids) if tie.source in ids and tie.by == "judge"}
+        """Resolve the conflicts that the judge reported for these memories, where the LLM is sure."""
+        llm = self.language_models.llm
+        if llm is None:
+            return
+        reader = writer.reader()
+        count_usage = partial(reader.count_usage, writer.scope)
+        doubts = {edge.id for edge in verdicts.edges_of(reader, ids) if edge.source in ids and edge.by == "judge"}
         for conflict in verdicts.conflicts(reader, ids, None, _CONFLICTS_A_RECORD):
             # Retiring a text of several sentences over one of them would lose the rest.
-            if llm and conflict.id in doubts and not several_sentences(conflict.older.text):
-                older, newer = _worded(conflict.older), _worded(conflict.newer)
-                verdict = llm.settle(older, newer, partial(reader.count_usage, writer.scope))
+            if conflict.id in doubts and not has_several_sentences(conflict.older.text):
+                verdict = llm.settle(_with_author(conflict.older), _with_author(conflict.newer), count_usage)
                 if verdict != "unsure":
-                    writer.transaction(partial(_close, conflict, "newer" if verdict == "replaces" else "both"))
+                    writer.transaction(partial(_resolve, conflict, "newer" if verdict == "replaces" else "both"))
 
 
-def _worded(record: Record) -> str:
+def _said_at(reader: Reader, record: Record) -> datetime:
+    """The time from which "yesterday" in its text counts."""
+    if record.type == "memory":
+        return verdicts.graph_around(reader, [record.id]).statements[record.id].said
+    return local_time(record.valid_from, record.utc_offset)
+
+
+def _with_author(record: Record) -> str:
     return name_author(record.text, record.author) if is_first_person(record.text) else record.text
 
 
-def _keep(record: Record, extraction: str, tx: Transaction) -> None:
+def _store_extraction(record: Record, extraction: str, tx: Transaction) -> None:
     if mentions.link_states(tx, [record.id]):
         mentions.save_enrichment(tx, record.id, passage_fingerprint(record), extraction)
         jobs.enqueue(tx, [record.id], ["link"], "bulk")
         documents.pass_on(tx, [record.id], "enrich", "link")
 
 
-def _close(asked: Conflict, keep: str, tx: Transaction) -> None:
-    still = verdicts.conflict(tx, asked.id)
-    if still and (still.older.text, still.newer.text) == (asked.older.text, asked.newer.text):
-        close(tx, still, keep, "llm", "The LLM found that a later memory replaces it." if keep == "newer" else None)
+def _resolve(asked: Conflict, keep: str, tx: Transaction) -> None:
+    """Resolve the conflict, if it is still open and both sides still say what the LLM read."""
+    conflict = verdicts.conflict(tx, asked.id)
+    if conflict and (conflict.older.text, conflict.newer.text) == (asked.older.text, asked.newer.text):
+        reason = "The LLM found that a later memory replaces it." if keep == "newer" else None
+        rulings.resolve(tx, conflict, keep, "llm", reason)

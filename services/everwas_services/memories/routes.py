@@ -1,4 +1,4 @@
-"""The routes for memories, their history and their categories."""
+"""The routes for memories, their timeline and their categories."""
 
 from typing import Annotated, Any, Literal
 
@@ -40,42 +40,40 @@ from everwas.models.timeline import (
     Rules,
     RulesUpdate,
 )
+from everwas_graph.memories import MemoryFilter
 from everwas_services.access.gate import AtMoment, Caller, KnownAt, NameFilter, Paged, part, router
 from everwas_services.jobs.workers import Workers
-from everwas_services.maintenance.backups import Backups
-from everwas_services.memories import categories, conflicts, deletion, queries, service
+from everwas_services.memories import categories, conflicts, deletion, queries
 from everwas_services.memories.service import MemoryService
 from everwas_services.models.llms import LanguageModels
 
-_Backups = Annotated[Backups, part(Backups)]
 _LanguageModels = Annotated[LanguageModels, part(LanguageModels)]
 _MemoryService = Annotated[MemoryService, part(MemoryService)]
 _Workers = Annotated[Workers, part(Workers)]
 
 routes = router("memories")
+time_routes = router("time")
+category_routes = router("categories")
 
-_OWED: dict[int | str, dict[str, Any]] = {
-    202: {"model": MemoryReply, "description": "Stored, but indexing or judging is still owed."}
+_PENDING: dict[int | str, dict[str, Any]] = {
+    202: {"model": MemoryReply, "description": "Stored, but indexing or judging is still to be done."}
 }
-_ADDED = _OWED | {200: {"model": MemoryReply, "description": "It repeats a memory that was already there."}}
-
-
-def _answer(response: Response, result: tuple[MemoryReply, bool], status: int) -> MemoryReply:
-    reply, done = result
-    response.status_code = 202 if not done else status if reply.outcome == "created" else 200
-    return reply
+_ADDED = _PENDING | {200: {"model": MemoryReply, "description": "It repeats a memory that was already there."}}
 
 
 @routes.post("/memories", status_code=201, responses=_ADDED)
 def add_memory(body: MemoryInput, caller: Caller, memories: _MemoryService, response: Response) -> MemoryReply:
     """Store a statement, and retire what it replaces. After a 200 or 201 it can be searched for."""
-    return _answer(response, service.remember(caller, memories, body), 201)
+    return _with_status(response, memories.add(caller, body), 201)
 
 
-@routes.post("/memories/batch", status_code=201, responses={202: _OWED[202] | {"model": MemoriesReply}})
+@routes.post("/memories/batch", status_code=201, responses={202: _PENDING[202] | {"model": MemoriesReply}})
 def add_memories(body: MemoriesInput, caller: Caller, memories: _MemoryService, response: Response) -> MemoriesReply:
-    """Store up to 1,000 statements, all or none. The reply waits up to 30 seconds for the verdicts on them."""
-    reply, done = service.remember_many(caller, memories, body)
+    """Store up to 1,000 statements, all or none. Those with no date count as said in the order given.
+
+    The reply waits up to 30 seconds for the verdicts on them.
+    """
+    reply, done = memories.add_many(caller, body)
     response.status_code = 201 if done else 202
     return reply
 
@@ -83,13 +81,17 @@ def add_memories(body: MemoriesInput, caller: Caller, memories: _MemoryService, 
 @routes.post("/facts", status_code=201, responses=_ADDED)
 def add_fact(body: FactInput, caller: Caller, memories: _MemoryService, response: Response) -> MemoryReply:
     """Store a memory that states exactly this fact."""
-    return _answer(response, service.remember(caller, memories, body), 201)
+    return _with_status(response, memories.add(caller, body), 201)
 
 
 @routes.post("/memories/merge", status_code=201, responses=_ADDED)
 def merge_memories(body: MergeInput, caller: Caller, memories: _MemoryService, response: Response) -> MemoryReply:
-    """Make one memory of several. They are deleted, and can be restored."""
-    return _answer(response, service.merge(caller, memories, body), 201)
+    """Make one memory of several. They are deleted, and can be restored.
+
+    It holds from when the last of them did, and inherits their tags, metadata and links, and what they had retired.
+    A label on which they differ becomes a list.
+    """
+    return _with_status(response, memories.merge(caller, body), 201)
 
 
 @routes.get("/memories")
@@ -106,20 +108,12 @@ def list_memories(
     archived: bool = False,
     containing: Annotated[str, Query(max_length=1000, description="Words that the text has, in any case.")] = "",
 ) -> MemoryPage:
-    """The most recently stored first. With `deleted` or `archived`, only those that can be restored."""
-    return queries.listed(
-        caller,
-        scope,
-        paging,
-        moment,
-        kind=kind,
-        category=category,
-        unsorted=unsorted,
-        deleted=deleted,
-        open_items=open_items,
-        archived=archived,
-        containing=containing,
-    )
+    """List memories, the most recently stored first.
+
+    With `deleted` or `archived`, only those that can be restored.
+    """
+    only = MemoryFilter(kind, category, unsorted, deleted, open_items, archived, containing.split())
+    return queries.list_memories(caller, scope, paging, moment, only)
 
 
 @routes.get("/memories/{id}")
@@ -128,62 +122,69 @@ def get_memory(id: str, caller: Caller, moment: KnownAt) -> Memory:
     return queries.get_memory(caller, id, moment)
 
 
-@routes.patch("/memories/{id}", responses=_OWED)
+@routes.patch("/memories/{id}", responses=_PENDING)
 def update_memory(
     id: str, body: MemoryUpdate, caller: Caller, memories: _MemoryService, response: Response
 ) -> MemoryReply:
-    """Correct a memory, keeping its old version. For something that has changed since, add a new memory."""
-    return _answer(response, service.update(caller, memories, id, body), 200)
+    """Correct a memory, keeping its old version. For something that has changed since, add a new memory.
+
+    With a new text, date, certainty or label it is judged afresh. A new text deletes its duplicates.
+    """
+    return _with_status(response, memories.update(caller, id, body), 200)
 
 
 @routes.delete("/memories/{id}", status_code=204)
-def delete_memory(id: str, caller: Caller, memories: _MemoryService, backups: _Backups, erase: bool = False) -> None:
-    """Take a memory and its facts out of search. With `erase`, remove them for good."""
-    deletion.forget(caller, memories, id, erase=erase)
+def delete_memory(id: str, caller: Caller, memories: _MemoryService, workers: _Workers, erase: bool = False) -> None:
+    """Take a memory, its duplicates and its facts out of search. With `erase`, remove them for good.
+
+    What it had retired holds again.
+    """
     if erase:
-        backups.scrub_soon()
+        deletion.erase_memory(caller, workers, id)
+    else:
+        memories.delete(caller, id)
 
 
-@routes.post("/memories/{id}/restore", responses=_OWED)
+@routes.post("/memories/{id}/restore", responses=_PENDING)
 def restore_memory(id: str, caller: Caller, memories: _MemoryService, response: Response) -> MemoryReply:
     """Undo a deletion, or take a memory out of the archive."""
-    return _answer(response, deletion.restore(caller, memories, id), 200)
+    return _with_status(response, memories.restore(caller, id), 200)
 
 
 @routes.post("/memories/{id}/confirm")
 def confirm_memory(id: str, caller: Caller, memories: _MemoryService) -> Memory:
     """Vouch for a memory, so that every new session is told of it."""
-    return service.confirm(caller, memories, id)
+    return memories.confirm(caller, id)
 
 
 @routes.post("/memories/{id}/links", status_code=201)
 def add_link(id: str, body: LinkInput, caller: Caller, workers: _Workers) -> Link:
     """Link this memory to another, or change that link's weight. Search follows links both ways."""
-    return conflicts.connect(caller, workers, id, body)
+    return conflicts.add_link(caller, workers, id, body)
 
 
 @routes.get("/memories/{id}/links")
 def list_links(id: str, caller: Caller, moment: KnownAt) -> Links:
-    return conflicts.listed(caller, id, moment)
+    """List the links and verdicts that lead to or from this memory."""
+    return conflicts.list_links(caller, id, moment)
 
 
 @routes.delete("/memories/{id}/links", status_code=204)
 def delete_link(id: str, target: Name, caller: Caller, workers: _Workers, type: LinkType = "related_to") -> None:
-    conflicts.disconnect(caller, workers, id, target, type)
-
-
-time_routes = router("time")
+    """Remove a link that a user made. To undo a verdict, reinstate the memory or resolve the conflict."""
+    conflicts.delete_link(caller, workers, id, target, type)
 
 
 @time_routes.post("/memories/check")
 def check_statement(body: CheckInput, caller: Caller, memories: _MemoryService) -> CheckReply:
     """Find what a statement would replace, repeat or contradict, without storing it."""
-    return service.check(caller, memories, body)
+    return memories.check(caller, body)
 
 
 @time_routes.get("/memories/{id}/history")
 def get_history(id: str, caller: Caller) -> History:
-    return queries.of_memory(caller, id)
+    """Read a memory's predecessors and successors, its versions and its duplicates."""
+    return queries.get_history(caller, id)
 
 
 @time_routes.post("/memories/{id}/invalidate")
@@ -206,7 +207,10 @@ def supersede_memory(id: str, body: SupersedeInput, caller: Caller, workers: _Wo
 
 @time_routes.post("/records/{id}/reinstate")
 def reinstate_record(id: str, caller: Caller, workers: _Workers) -> Record:
-    """Undo whatever retired a memory, took it for a duplicate, or ended the facts of any record."""
+    """Undo whatever retired a memory, took it for a duplicate, or ended the facts of any record.
+
+    The pair is not judged again.
+    """
     return conflicts.reinstate(caller, workers, id)
 
 
@@ -220,16 +224,16 @@ def list_changes(
     scope: NameFilter = None,
     axis: Literal["valid", "recorded"] = "valid",
 ) -> ChangePage:
-    """The memories and facts that began or ended between two times, or with `recorded` that were written then."""
-    return queries.changes(caller, scope, axis, (since, until), moment.known_at, paging)
+    """List the memories and facts that began or ended between two times, or with `recorded` were written then."""
+    return queries.list_changes(caller, scope, axis, since, until, moment.known_at, paging)
 
 
 @time_routes.get("/conflicts")
 def list_conflicts(
     caller: Caller, paging: Paged, moment: AtMoment, scope: NameFilter = None, record: NameFilter = None
 ) -> ConflictPage:
-    """The open conflicts, or those of one record."""
-    return conflicts.conflicts(caller, scope, record, paging, moment)
+    """List the open conflicts, or those of one record."""
+    return conflicts.list_conflicts(caller, scope, record, paging, moment)
 
 
 @time_routes.post("/conflicts/{id}/resolve")
@@ -240,7 +244,7 @@ def resolve_conflict(id: str, body: ResolveInput, caller: Caller, workers: _Work
 
 @time_routes.get("/rules")
 def get_rules(caller: Caller, scope: NameFilter = None) -> Rules:
-    """The scope is `default` unless given."""
+    """Read a scope's rules of retirement. The scope is `default` unless given."""
     return conflicts.get_rules(caller, scope)
 
 
@@ -250,38 +254,47 @@ def update_rules(body: RulesUpdate, caller: Caller) -> Rules:
     return conflicts.update_rules(caller, body)
 
 
-category_routes = router("categories")
-
-
 @category_routes.post("/categories", status_code=201)
 def create_category(body: CategoryInput, caller: Caller) -> Category:
-    """New memories are sorted into it. For those already stored, sort them again."""
-    return categories.create(caller, body)
+    """Make a category. New memories are sorted into it. For those already stored, sort them again."""
+    return categories.create_category(caller, body)
 
 
 @category_routes.get("/categories")
 def list_categories(caller: Caller, llms: _LanguageModels, paging: Paged, scope: NameFilter = None) -> CategoryPage:
-    return categories.listed(caller, scope, paging, sorted_by_llm=llms.categoriser is not None)
+    """List the categories, each with how many memories it has."""
+    return categories.list_categories(caller, scope, paging, sorted_by_llm=llms.categoriser is not None)
 
 
 @category_routes.post("/categories/sort", status_code=202)
 def sort_memories(body: SortInput, caller: Caller) -> Queued:
     """Sort a scope's memories again, in the background."""
-    return categories.sort(caller, body)
+    return categories.sort_again(caller, body)
 
 
 @category_routes.patch("/categories/{id}")
 def update_category(id: str, body: CategoryUpdate, caller: Caller, workers: _Workers) -> Category:
-    return categories.update(caller, workers, id, body)
+    """Change a category's name, description or look. Its memories stay in it."""
+    return categories.update_category(caller, workers, id, body)
 
 
 @category_routes.delete("/categories/{id}", status_code=204)
 def delete_category(id: str, caller: Caller, workers: _Workers) -> None:
-    """Its memories are kept, unsorted."""
-    categories.delete(caller, workers, id)
+    """Delete a category. Its memories are kept, unsorted."""
+    categories.delete_category(caller, workers, id)
 
 
 @category_routes.post("/categories/{id}/restore")
 def restore_category(id: str, caller: Caller, workers: _Workers) -> Category:
     """Undo a deletion. Its memories return to it, except those that have since been placed by hand."""
-    return categories.restore(caller, workers, id)
+    return categories.restore_category(caller, workers, id)
+
+
+def _with_status(response: Response, result: tuple[MemoryReply, bool], status: int) -> MemoryReply:
+    """Answer with `status`, with 200 for a duplicate, or with 202 if a search does not reflect the write yet."""
+    reply, done = result
+    if not done:
+        response.status_code = 202
+    else:
+        response.status_code = status if reply.outcome == "created" else 200
+    return reply

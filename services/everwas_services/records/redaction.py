@@ -43,7 +43,8 @@ class Redactor:
         self.found += found
         self._remember(redacted)
         if isinstance(redacted, dict):
-            self._remember(*redacted.values())
+            for field in redacted.values():
+                self._remember(field, *(field if isinstance(field, list) else ()))
         return cast(T, redacted)
 
     def message(self, sent: chat.JSON, format: Format, reading: chat.Reading) -> RedactedMessage:

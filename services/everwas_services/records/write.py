@@ -70,7 +70,7 @@ class Write(Transaction):
         """
         if not drafts:
             return
-        drafts = [replace(each, **self._redacted(vars(each)), more=self._more(each)) for each in drafts]
+        drafts = [self._redacted_draft(each) for each in drafts]
         unread = records.insert(self, drafts, replacing)
         for step, ids in self._jobs(drafts, unread).items():
             if step not in inline:
@@ -85,8 +85,8 @@ class Write(Transaction):
         ensure: dict[str, Callable[[Any], Any]] = {"payload": self.redactor.ensure_payload}
         return {name: ensure.get(name, self.redactor.ensure)(fields[name]) for name in CONTENT & fields.keys()}
 
-    def _more(self, draft: Draft) -> dict[str, Any]:
-        return {**draft.more, **self._redacted(draft.more)}
+    def _redacted_draft(self, draft: Draft) -> Draft:
+        return replace(draft, **self._redacted(vars(draft)), more={**draft.more, **self._redacted(draft.more)})
 
     def _jobs(self, drafts: Sequence[Draft], unread: Sequence[str]) -> dict[StepName, Sequence[str]]:
         """The ids of the records that need each step. `unread` has those whose entities are not known."""

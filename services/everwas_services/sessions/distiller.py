@@ -21,14 +21,15 @@ from everwas_pipelines import chat, distilling
 from everwas_pipelines.distilling import Distillate, Learned
 from everwas_pipelines.kinds import is_personal
 from everwas_pipelines.labels import select_labels
-from everwas_services.jobs.judge import wording_key
 from everwas_services.jobs.workers import describe_failure
-from everwas_services.memories.categories import CategorySorter
-from everwas_services.memories.conflicts import end
 from everwas_services.models.llms import LanguageModels
+from everwas_services.records import rulings
 from everwas_services.records.erasure import erase_with_derived
+from everwas_services.records.memories import store_summary, wording_key
+from everwas_services.records.redaction import Redactor
+from everwas_services.records.write import Write, write
 from everwas_services.sessions.messages import reread
-from everwas_services.sessions.outputs import By, Finding, keep_personal, store_findings, store_handoff, store_summary
+from everwas_services.sessions.outputs import By, Finding, store_findings, store_handoff, store_personal_findings
 from everwas_services.telemetry import loggable
 
 log = logging.getLogger(__name__)
@@ -91,30 +92,30 @@ class _Result:
 @dataclass(frozen=True)
 class Distiller:
     language_models: LanguageModels
-    sorter: CategorySorter
 
     def __call__(self, writer: Writer, ids: Sequence[str]) -> None:
         for id in ids:
             if sessions_log.misread_messages(writer.reader(), id):
-                writer.transaction(partial(reread, id))
+                write(writer, partial(reread, id))
             while (head := sessions_log.get_session(writer.reader(), id)) and head.distilled < head.length:
-                writer.transaction(partial(self._keep, self._personal(writer, self._distil(writer, head))))
+                result = self._distil(writer, head)
+                redactor = _redactor_for(result.found)
+                write(writer, partial(self._keep, self._personal(writer, result, redactor)), redactor)
 
-    def _personal(self, writer: Writer, result: _Result) -> _Result:
+    def _personal(self, writer: Writer, result: _Result, redactor: Redactor) -> _Result:
         """Store the standing preferences that belong in the user's own scope, and return the rest."""
-        head, read = result.head, result.read
+        head = result.head
+        read = result.read
         if head.personal in (None, head.scope):
             return result
         own = [each for each in result.found.memories if _is_personal(each, read)]
         findings = [_finding(each, read, open_item=False) for each in own]
         if findings and head.personal:
             personal = writer.beside(head.personal)
-            kept = personal.transaction(
-                lambda tx: self.sorter.later(tx, dict.fromkeys(keep_personal(tx, head, findings)))
-            )
+            kept = write(personal, partial(store_personal_findings, state=head, findings=findings), redactor)
             if (now := sessions_log.get_session(writer.reader(), head.id)) is None or now.erased != head.erased:
                 # It, or some of its words, was erased while it was being read.
-                personal.transaction(partial(erase_with_derived, ids=list(kept)))
+                personal.transaction(partial(erase_with_derived, ids=kept))
         rest = tuple(each for each in result.found.memories if each not in own)
         return replace(result, found=replace(result.found, memories=rest))
 
@@ -126,8 +127,10 @@ class Distiller:
         earlier = sessions_log.turn_before(reader, head.id, head.start, head.distilled) if said else []
         if earlier and chat.read(earlier[0].message, earlier[0].format).role == "assistant":
             said = earlier + said
-        read, items = read_material(reader, head, said), handoffs.flagged_memories(reader, "open_item", _OPEN_ITEMS)
-        texts, fault = [each.text for each in items], None
+        read = read_material(reader, head, said)
+        items = handoffs.flagged_memories(reader, "open_item", _OPEN_ITEMS)
+        texts = [each.text for each in items]
+        fault = None
         if (llm := self.language_models.llm) and read.turns:
             try:
                 usage = partial(reader.count_usage, writer.scope)
@@ -139,9 +142,11 @@ class Distiller:
         found = distilling.distil(read.turns, previous=read.previous, known=read.known, open_items=texts)
         return _Result(head, stop, read, found, items, "rules", fault)
 
-    def _keep(self, result: _Result, tx: Transaction) -> None:
+    def _keep(self, result: _Result, tx: Write) -> None:
         """Only the first to commit a stretch of messages keeps it, so each is distilled once."""
-        head, read, found = sessions_log.get_session(tx, result.head.id), result.read, result.found
+        head = sessions_log.get_session(tx, result.head.id)
+        read = result.read
+        found = result.found
         if head is None or _progress(head) != _progress(result.head):
             return
         events = []
@@ -154,13 +159,24 @@ class Distiller:
             findings = [_finding(each, read, open_item=False) for each in found.memories if _is_new(each, result)]
             findings += _hand_off(tx, head, result, author, had)
             fresh = [each for each in findings if wording_key(tx.scope, each.text) not in had]
-            self.sorter.later(tx, dict.fromkeys(store_findings(tx, head, fresh, result.by)))
+            store_findings(tx, head, fresh, result.by)
             # What a caller wrote on purpose stands until a user has spoken again.
             if found.summary and (head.summarised_at is None or read.asked_after(head.summarised_at)):
                 store_summary(tx, head, found.summary, author)
             events = [head.event(tx.now, "session_distilled", messages=count, cause=result.fault)]
-        head.distilled, head.harvested, head.outdated = result.stop, max(head.harvested, result.stop), False
+        head.distilled = result.stop
+        head.harvested = max(head.harvested, result.stop)
+        head.outdated = False
         sessions_log.save(tx, head, events)
+
+
+def _redactor_for(found: Distillate) -> Redactor:
+    """A redactor that has scanned the distilled texts, so that this is not done under the scope's lock."""
+    redactor = Redactor()
+    redactor.ensure(found.summary)
+    for each in (*found.memories, *found.blockers, *found.next):
+        redactor.ensure(each.text)
+    return redactor
 
 
 def _progress(head: SessionState) -> tuple[object, ...]:
@@ -169,7 +185,8 @@ def _progress(head: SessionState) -> tuple[object, ...]:
 
 def _is_new(learned: Learned, result: _Result) -> bool:
     """Whether it comes from a turn that has yet to yield anything, or from a proposal just before one."""
-    sources, harvested = result.read.sources, result.head.harvested
+    sources = result.read.sources
+    harvested = result.head.harvested
     proposes = result.read.turns[learned.source].role == "assistant"
     return sources[min(learned.source + proposes, len(sources) - 1)].position >= harvested
 
@@ -179,12 +196,14 @@ def _close(tx: Transaction, result: _Result) -> None:
     at = max(each.at for each in result.read.sources)
     for item in records.valid_by_id(tx, [result.open_items[n].id for n in result.found.closed]).values():
         if item.valid_from <= at:
-            end(tx, item, at, f"It was dealt with in the session {result.head.name!r}.")
+            rulings.invalidate(tx, item, at, f"It was dealt with in the session {result.head.name!r}.")
 
 
 def _hand_off(tx: Transaction, head: SessionState, result: _Result, author: str, had: Set[str]) -> list[Finding]:
     """Write the session's handoff, and return its new open items."""
-    old, read, found = handoffs.session_handoff(tx, head.id), result.read, result.found
+    old = handoffs.session_handoff(tx, head.id)
+    read = result.read
+    found = result.found
     if not found.what or (old and old.by == "user" and not read.asked_after(old.created_at)):
         return []
     standing = {each.text for each in handoffs.distilled_from(tx, head.id) if each.open_item}
@@ -209,7 +228,8 @@ def _is_personal(learned: Learned, read: Material) -> bool:
 
 
 def _finding(learned: Learned, read: Material, *, open_item: bool) -> Finding:
-    turn, said = read.turns[learned.source], read.sources[learned.source]
+    turn = read.turns[learned.source]
+    said = read.sources[learned.source]
     assistants = turn.role != "user"
     author = (turn.author or "assistant") if assistants else said.author
     at = local_time(said.at, said.utc_offset)

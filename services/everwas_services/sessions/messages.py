@@ -1,17 +1,14 @@
-"""Takes a request's messages into a session's tree: which are known, which are new, and where they go."""
+"""Takes a request's messages into a session's tree: which are known, which are new, and which are left behind."""
 
-import json
 import secrets
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC
 from functools import cached_property, partial
 from itertools import takewhile
-from typing import Any, cast
-
-from pydantic import JsonValue
+from typing import Any, NamedTuple, cast
 
 from everwas.days import stored_offset
 from everwas.errors import Forbidden, InvalidInput
@@ -28,7 +25,7 @@ from everwas.models.sessions import (
 from everwas.selection import PERSONAL_SCOPE, digest
 from everwas_graph import jobs, receipts, records
 from everwas_graph.cypher import to_time
-from everwas_graph.handles import Tenant, Transaction, Writer
+from everwas_graph.handles import Reader, Tenant, Transaction
 from everwas_graph.records import Draft
 from everwas_graph.sessions import handoffs, log
 from everwas_graph.sessions.log import MessageKey, SessionState, Speaker
@@ -36,261 +33,372 @@ from everwas_pipelines import chat
 from everwas_pipelines.chat.alignment import Alignment, Sent, align, is_history, same
 from everwas_pipelines.chat.reading import parse
 from everwas_pipelines.names import key_head, name_key
-from everwas_services.memories.service import rejudge_around
 from everwas_services.records.erasure import mask_erased_messages
-from everwas_services.records.validity import update_fact_validity
+from everwas_services.records.redaction import RedactedMessage, Redactor
+from everwas_services.records.validity import rejudge_around, update_fact_validity
+from everwas_services.records.write import Write, write
 
-# From the messages of a request to what the log needs to know of them.
+LEFT_BEHIND = "The chat went on along another branch."
 
-
+_RECENT_TURNS = 200
+"""A sync first looks at this many more of the latest turns than it was sent, so its cost does not grow with the log."""
+_OPENING_TURNS = 50
 _WORDS_COUNTED = 20
+
+
+@dataclass(frozen=True)
+class LogMode:
+    """How a request's messages relate to those in the log."""
+
+    sends: Sends | None = None
+    """None appends without a sync."""
+    asking: bool = False
+    """Whether a prompt is wanted for them."""
+    after: str | None = None
+    """The id of the turn that they answer."""
+
+    @property
+    def repeats_history(self) -> bool:
+        """Whether some of them may have been logged already."""
+        return self.sends not in (None, "new")
 
 
 @dataclass(eq=False)
 class IncomingMessage:
-    """One message of a request. It is redacted only if it turns out to be new."""
+    """One message of a request. A sync sends the whole history each time, so it is redacted only when needed."""
 
     given: MessageInput
     format: Format
     reading: chat.Reading
+    redactor: Redactor
     id: str | None = None
     repeats_an_id: bool = False
     """Whether it was passed over for having the `source_id` of another message."""
 
     @property
-    def instructs(self) -> bool:
+    def is_instruction(self) -> bool:
         return self.reading.role == "instructions"
 
     @cached_property
-    def redacted(self) -> tuple[dict[str, JsonValue], Counter[str]]:
-        return chat.redact_message(self.given._sent)
+    def redacted(self) -> RedactedMessage:
+        return self.redactor.message(self.given._sent, self.format, self.reading)
 
     @property
     def source_id(self) -> str | None:
-        return self.given.source_id and cast(str, self.redacted[0]["source_id"])
-
-    @cached_property
-    def stored(self) -> chat.Reading:
-        payload, found = self.redacted
-        return chat.read(payload, self.format) if found else self.reading
+        return self.given.source_id and cast(str, self.redacted.fields["source_id"])
 
     def fingerprint(self, known: Container[str] = ()) -> str:
         """That of its redacted form, as a hash of a password can be guessed. A `known` one needs no redacting."""
-        return self.reading.fingerprint if self.reading.fingerprint in known else self.stored.fingerprint
+        return self.reading.fingerprint if self.reading.fingerprint in known else self.redacted.reading.fingerprint
 
-    def sent(self, known: Container[str]) -> Sent:
-        reading = self.reading
-        words = len(reading.text.split(maxsplit=_WORDS_COUNTED))
-        return Sent(self.fingerprint(known), self.source_id, reading.asks, words, reading.role == "assistant")
+    def as_sent(self, known: Container[str]) -> Sent:
+        """What aligning needs to know of it."""
+        words = len(self.reading.text.split(maxsplit=_WORDS_COUNTED))
+        return Sent(self.fingerprint(known), self.source_id, self.reading.asks, words, self.reading.role == "assistant")
 
-    def _loses_words(self) -> bool:
-        payload, found = self.redacted
-        return bool(found) and parse(payload, self.format).parts != parse(self.given._sent, self.format).parts
-
-    def draft(self, head: SessionState, key_name: str, position: int, follows: str | None) -> Draft:
-        payload = self.redacted[0]
-        reading = self.stored
-        fields = cast(dict[str, Any], payload)
+    def draft(self, state: SessionState, key_name: str, position: int, follows: str | None) -> Draft:
+        """Its record, at this place in the session. `key_name` is the author if it names none."""
+        reading = self.redacted.reading
+        fields = cast(dict[str, Any], self.redacted.fields)
         return Draft(
             id=cast(str, self.id),
             type="message",
-            parent=head.id,
+            parent=state.id,
             text=reading.text,
-            searchable=bool(reading.text.strip()) and not self.instructs,
+            searchable=bool(reading.text.strip()) and not self.is_instruction,
             author=fields.get("author") or (self.given.role and fields.get("name")) or key_name,
             source_id=self.source_id,
             occurred_at=self.given.occurred_at,
             tags=fields.get("tags") or (),
             metadata=fields.get("metadata") or {},
             position=position,
-            session=head.name,
-            role=self.given.role if self.instructs else reading.role,
+            session=state.name,
+            role=self.given.role if self.is_instruction else reading.role,
             format=self.format,
-            payload=json.dumps(payload, ensure_ascii=False),
+            payload=self.redacted.payload,
             more={
                 "prints": [reading.fingerprint],
-                "asks": None if self.instructs else reading.asks,
+                "asks": None if self.is_instruction else reading.asks,
                 "follows": follows,
                 "has_context": bool(reading.context) or None,
                 "redacted": self._loses_words() or None,
             },
         )
 
+    def _loses_words(self) -> bool:
+        """Whether redacting changes its content, and not just its tags or metadata."""
+        if not self.redacted.found:
+            return False
+        return parse(self.redacted.fields, self.format).parts != parse(self.given._sent, self.format).parts
 
-def received(
-    writer: Writer, session: str, wanted: MessageOptions, messages: Sequence[MessageInput]
+
+def append(tenant: Tenant, session: str, request: AppendInput) -> MessagesReply:
+    """Log all of a request's messages."""
+    return log_messages(tenant, session, request, request.messages, LogMode(after=request.after))[0]
+
+
+def sync(tenant: Tenant, session: str, request: SyncInput) -> MessagesReply:
+    """Log those of a request's messages that are new."""
+    return log_messages(tenant, session, request, request.messages, LogMode(request.sends))[0]
+
+
+def log_messages(
+    tenant: Tenant, session: str, options: MessageOptions, messages: Sequence[MessageInput], mode: LogMode
+) -> tuple[MessagesReply, list[IncomingMessage]]:
+    """Take messages into a session's log. Also return each one with its record's id."""
+    writer = tenant.writer(options.scope)
+    session_id = log.session_id(writer.scope, session)
+    redactor = Redactor()
+    has_system = options.system is not None
+    incoming = _parse(writer.reader(), session_id, options, messages, redactor)
+    redacted = [each.redacted for each in _likely_new(writer.reader(), session_id, incoming, mode)]
+
+    def store(tx: Write) -> _Logged:
+        state = log.get_or_new_session(tx, session)
+        if state.personal and not tenant.access.may_use(state.personal):
+            raise Forbidden("This session feeds a personal scope that this key may not use. Start another session.")
+        if options.personal and tenant.access.may_use(PERSONAL_SCOPE):
+            state.personal = tenant.access.resolved(PERSONAL_SCOPE)
+        placement = _Placement(tx, state, tenant.access.name)
+        events = _log(placement, incoming, mode, has_system=has_system)
+        stored = [draft.id for draft in placement.drafts]
+        if events or not state.events:
+            log.save(tx, state, events, stored)
+        return _Logged([each.id for each in incoming], stored, events, _branch_change(placement))
+
+    logged = write(writer, lambda tx: receipts.once(tx, tenant.receipt, _Logged, partial(store, tx)), redactor)
+    if logged.moved:
+        writer.beside(logged.moved.scope).transaction(partial(_update_personal_memories, logged.moved))
+    for each, id in zip(incoming, logged.ids, strict=True):
+        each.id = id
+    stored = set(logged.stored)
+    if mode.repeats_history:
+        redacted = [each.redacted for each in incoming if each.id in stored]
+    found = sum((each.found for each in redacted), Counter[str]())
+    ids = logged.ids[1:] if has_system else logged.ids
+    return MessagesReply(ids=ids, appended=len(stored), redacted=found, events=logged.events), incoming
+
+
+def reread(session: str, tx: Write) -> None:
+    """Mend the messages in the Responses shape that an earlier release logged under another format.
+
+    They had no text. They become searchable, and the session is distilled again from the first of them.
+    """
+    misread = [each for each in log.misread_messages(tx, session) if _is_responses_item(each)]
+    state = log.get_session(tx, session) if misread else None
+    if state is None:
+        return
+    changes = {}
+    for message in misread:
+        reading = chat.read(message.message, "responses")
+        is_turn = reading.role != "instructions"
+        changes[message.id] = {
+            "format": "responses",
+            "text": reading.text,
+            "searchable": is_turn and bool(reading.text),
+            "asks": reading.asks if is_turn else None,
+            "prints": [reading.fingerprint],
+        }
+    tx.edit(changes)
+    state.format = "responses"
+    state.harvested = min(state.harvested, max(misread[0].position, state.start))
+    state.distilled = min(state.distilled, state.harvested)
+    state.written_at = tx.now
+    log.save(tx, state)
+
+
+# Before the lock: parsing and redacting
+
+
+def _parse(
+    reader: Reader, session_id: str, options: MessageOptions, messages: Sequence[MessageInput], redactor: Redactor
 ) -> list[IncomingMessage]:
-    """The request's messages, after its `system` if it has one."""
-    labelled = {f"messages.{n}": each for n, each in enumerate(messages)}
-    if wanted.system is not None:
-        labelled = {"system": MessageInput.model_validate({"role": "system", "content": wanted.system})} | labelled
-    if format := wanted.format or chat.detect([each._sent for each in labelled.values()]):
-        return _read(labelled, format)
-    head = log.get_session(writer.reader(), log.session_id(writer.scope, session))
+    """The request's messages, after its `system` if it has one. With no format to go by, the session's is tried."""
+    by_path = {f"messages.{n}": each for n, each in enumerate(messages)}
+    if options.system is not None:
+        by_path = {"system": MessageInput.model_validate({"role": "system", "content": options.system})} | by_path
+
+    def parse_as(format: Format) -> list[IncomingMessage]:
+        for path, message in by_path.items():
+            try:
+                chat.check(message._sent, format)
+            except InvalidInput as error:
+                raise InvalidInput(f"{path}: {error}") from None
+        return [IncomingMessage(each, format, chat.read(each._sent, format), redactor) for each in by_path.values()]
+
+    if format := options.format or chat.detect([each._sent for each in by_path.values()]):
+        return parse_as(format)
+    default: Format = "openai" if options.system is None else "anthropic"
+    state = log.get_session(reader, session_id)
     try:
-        return _read(labelled, head.format if head else "openai" if wanted.system is None else "anthropic")
+        return parse_as(state.format if state else default)
     except InvalidInput:
         with suppress(InvalidInput):
-            return _read(labelled, "openai")
+            return parse_as("openai")
         raise
 
 
-def speakers(drafts: Sequence[Draft], messages: Sequence[IncomingMessage]) -> list[Speaker]:
-    """People are asked about by their whole name or their first."""
-    named = {each.id for each in messages if each.given.author or (each.given.role and each.given.name)}
-    found = []
-    for name in sorted({draft.author for draft in drafts if draft.id in named and draft.role in ("user", "assistant")}):
-        key = name_key(name)
-        first = key.split(" ")[0]
-        keys = {key, first} if len(first) > 2 and first.isalpha() else {key}
-        found += [Speaker(key_head(each), each, name) for each in sorted(keys) if each]
-    return found
+def _likely_new(
+    reader: Reader, session_id: str, incoming: Sequence[IncomingMessage], mode: LogMode
+) -> Sequence[IncomingMessage]:
+    """The messages to redact before the scope is locked. The rest are in the log as they are, so need no redacting."""
+    if not mode.repeats_history:
+        return incoming
+    known = records.latest_fingerprints(reader, session_id, 2 * len(incoming) + _RECENT_TURNS)
+    return [each for each in incoming if each.given.source_id or each.reading.fingerprint not in known]
 
 
-def _read(labelled: dict[str, MessageInput], format: Format) -> list[IncomingMessage]:
-    for label, message in labelled.items():
-        try:
-            chat.check(message._sent, format)
-        except InvalidInput as error:
-            raise InvalidInput(f"{label}: {error}") from None
-    return [IncomingMessage(each, format, chat.read(each._sent, format)) for each in labelled.values()]
+def _is_responses_item(message: log.LoggedMessage) -> bool:
+    try:
+        chat.check(message.message, "responses")
+    except InvalidInput:
+        return False
+    return True
 
 
-# Where a request's messages go in a session's tree: which are known, which are new, and which are left behind.
+# Where the messages go in the session's tree
 
 
-_NEAR = 200
-"""A sync first looks at this many more of the latest turns than it was sent, so its cost does not grow with the log."""
-_OPENING = 50
-
-LEFT_BEHIND = "The chat went on along another branch."
+class _Placed(NamedTuple):
+    message: IncomingMessage
+    follows: str | None
 
 
 @dataclass
-class Placing:
-    """It reads the log and moves `head`, and leaves the writing to its caller."""
+class _Placement:
+    """Works out where messages go. It reads the log and changes `state`, and leaves the writing to its caller."""
 
-    tx: Transaction
-    head: SessionState
+    tx: Write
+    state: SessionState
     key_name: str
     drafts: list[Draft] = field(default_factory=list)
     left: dict[str, MessageKey] = field(default_factory=dict)
+    """The turns that leave the current branch."""
     revived: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The changes to the messages that come back to the current branch."""
+    """The changes to the messages that come back to it."""
 
     def changes(self) -> dict[str, dict[str, Any]]:
+        """The changes to stored messages, by id."""
         # An edit is a correction: the old turn never held, so its facts end no others.
         ended = {id: {"valid_to": to_time(each.valid_from), "reason": LEFT_BEHIND} for id, each in self.left.items()}
         return ended | self.revived
 
     def align(self, turns: Sequence[IncomingMessage], sends: Sends, *, asking: bool) -> None:
         """Give the turns that are already on the branch their ids, and leave behind what they do not lead to."""
-        if (sends == "new" and not asking) or not (turns and self.head.last):
+        state = self.state
+        if (sends == "new" and not asking) or not (turns and state.last):
             return
         branch, alignment = self._compare(turns, sends, asking)
         for turn, place in zip(turns, alignment.matched, strict=False):
             turn.id = branch[place].id
         if any(each.reading.asks for each in turns[len(alignment.matched) :]):
-            self.head.sent_history = (is_history(alignment, branch) and not branch[0].follows) or None
+            state.sent_history = (is_history(alignment, branch) and not branch[0].follows) or None
         if left := branch[alignment.kept :]:
-            self.head.last, self.head.branched, self.left = left[0].follows, True, {each.id: each for each in left}
+            self.left = {each.id: each for each in left}
+            state.last = left[0].follows
+            state.branched = True
 
     def extend(self, new: Sequence[IncomingMessage], *, syncing: bool) -> list[str]:
         """Draft the messages that are not stored yet. Return the ids of the turns that extend the branch."""
-        head, names = self.head, [id for each in new if each.source_id for id in self._names(each)]
-        known, placed, follows = (
-            log.message_keys(self.tx, names),
-            dict[str, tuple[IncomingMessage, str | None]](),
-            head.last,
-        )
+        known = log.message_keys(self.tx, [id for each in new if each.source_id for id in self._named_ids(each)])
+        placed: dict[str, _Placed] = {}
+        follows = self.state.last
         for each in new:
             if each.source_id:
-                each.id = self._named(each, known, placed, syncing=syncing)
+                each.id = self._id_by_source(each, known, placed, syncing=syncing)
+            elif each.is_instruction:
+                each.id = secrets.token_hex(12)
             else:
                 # An id that follows from the turn before lets a branch that was left behind be known again.
-                each.id = secrets.token_hex(12) if each.instructs else self._id(follows, each.fingerprint())
+                each.id = self._id(follows, each.fingerprint())
             old = known.get(each.id)
-            stays = old and (self._is_current(old) or not (syncing or old.follows == follows))
-            if not (stays or each.id in placed):
-                placed[each.id] = each, None if each.instructs else follows
-                follows = follows if each.instructs else each.id
-        if head.branched:
-            known |= log.message_keys(self.tx, [*placed, head.last or ""])
-        self._draft(list(placed.values()), known)
-        head.last = follows
-        return [id for id, (each, _) in placed.items() if not each.instructs]
+            stays_put = old and (self._is_current(old) or not (syncing or old.follows == follows))
+            if stays_put or each.id in placed:
+                continue
+            if each.is_instruction:
+                placed[each.id] = _Placed(each, None)
+            else:
+                placed[each.id] = _Placed(each, follows)
+                follows = each.id
+        if self.state.branched:
+            known |= log.message_keys(self.tx, [*placed, self.state.last or ""])
+        self._draft_or_revive(placed, known)
+        self.state.last = follows
+        return [id for id, each in placed.items() if not each.message.is_instruction]
 
     def _compare(
         self, turns: Sequence[IncomingMessage], sends: Sends, asking: bool
     ) -> tuple[list[MessageKey], Alignment]:
-        head = self.head
+        """Align the turns with as little of the branch as will do, and return that part with the result."""
+        state = self.state
 
-        def compared(branch: list[MessageKey], *, whole: bool = True) -> tuple[list[MessageKey], Alignment]:
-            known = {print for each in branch for print in each.prints}
-            sent = [each.sent(known) for each in turns]
-            return branch, align(branch, sent, sends, whole=whole, asking=asking, sent_history=bool(head.sent_history))
+        def aligned(branch: list[MessageKey], *, whole: bool = True) -> Alignment:
+            known = {fingerprint for each in branch for fingerprint in each.prints}
+            sent = [each.as_sent(known) for each in turns]
+            return align(branch, sent, sends, whole=whole, asking=asking, sent_history=bool(state.sent_history))
 
-        end, opening = log.branch(self.tx, head.id, head.start, 2 * len(turns) + _NEAR, _OPENING)
-        _, near = compared(end, whole=not opening)
+        recent, opening = log.branch(self.tx, state.id, state.start, 2 * len(turns) + _RECENT_TURNS, _OPENING_TURNS)
+        alignment = aligned(recent, whole=not opening)
         if not opening or sends == "new":
-            return end, near
-        is_rooted = same(turns[0].sent(opening[0].prints), opening[0])
-        if sends == "auto" and (len(turns) < 3 or (near.matched and not is_rooted)):
-            return end, near
-        if sends == "auto" and is_rooted:
+            return recent, alignment
+        starts_alike = same(turns[0].as_sent(opening[0].prints), opening[0])
+        if sends == "auto" and (len(turns) < 3 or (alignment.matched and not starts_alike)):
+            return recent, alignment
+        if sends == "auto" and starts_alike:
             # Fixed examples and the latest turns need nothing of what lies between them.
-            both, found = compared(opening + end)
-            if found.kept == len(both):
-                return both, found
-        return compared(log.branch(self.tx, head.id, head.start, head.length)[0])
+            both_ends = opening + recent
+            alignment = aligned(both_ends)
+            if alignment.kept == len(both_ends):
+                return both_ends, alignment
+        whole_branch, _ = log.branch(self.tx, state.id, state.start, state.length)
+        return whole_branch, aligned(whole_branch)
 
-    def _names(self, message: IncomingMessage) -> tuple[str, str]:
+    def _named_ids(self, message: IncomingMessage) -> tuple[str, str]:
         """The id of the first message with its `source_id`, and its own if it is a later wording."""
         return self._id("named", message.source_id), self._id("named", message.source_id, message.fingerprint())
 
-    def _named(
-        self,
-        message: IncomingMessage,
-        known: dict[str, MessageKey],
-        placed: dict[str, tuple[IncomingMessage, str | None]],
-        *,
-        syncing: bool,
+    def _id_by_source(
+        self, message: IncomingMessage, known: Mapping[str, MessageKey], placed: Mapping[str, _Placed], *, syncing: bool
     ) -> str:
-        first, reworded = self._names(message)
+        first, reworded = self._named_ids(message)
         old = known.get(first)
-        prints = [placed[first][0].fingerprint()] if first in placed else old.prints if old else None
-        if prints is None or message.fingerprint(prints) in prints:
+        if first in placed:
+            fingerprints = [placed[first].message.fingerprint()]
+        elif old:
+            fingerprints = old.prints
+        else:
+            return first
+        if message.fingerprint(fingerprints) in fingerprints:
             return first
         if syncing or (old and not self._is_current(old)):
             return reworded
         message.repeats_an_id = True
         return first
 
-    def _is_current(self, mark: MessageKey) -> bool:
-        return mark.current and mark.id not in self.left
+    def _is_current(self, key: MessageKey) -> bool:
+        return key.current and key.id not in self.left
 
-    def _draft(self, placed: Sequence[tuple[IncomingMessage, str | None]], known: dict[str, MessageKey]) -> None:
-        head = self.head
-        reached = known[head.last].position if head.last in known else -1
-        for each, follows in placed:
-            if (old := known.get(cast(str, each.id))) is None:
-                self.drafts.append(each.draft(head, self.key_name, head.length, follows))
-                position = head.length
+    def _draft_or_revive(self, placed: Mapping[str, _Placed], known: Mapping[str, MessageKey]) -> None:
+        """Positions must rise along the branch, so a revived message may need a new one."""
+        state = self.state
+        reached = known[state.last].position if state.last and state.last in known else -1
+        for id, (message, follows) in placed.items():
+            old = known.get(id)
+            position = old.position if old and old.position > reached else state.length
+            if old:
+                self.revived[id] = {"valid_to": None, "reason": None, "position": position, "follows": follows}
             else:
-                position = old.position if old.position > reached else head.length
-                self.revived[old.id] = {"valid_to": None, "reason": None, "position": position, "follows": follows}
-            head.length = max(head.length, position + 1)
-            reached = reached if each.instructs else position
+                self.drafts.append(message.draft(state, self.key_name, position, follows))
+            state.length = max(state.length, position + 1)
+            if not message.is_instruction:
+                reached = position
 
     def _id(self, *parts: str | None) -> str:
-        return digest("message", self.head.id, self.head.clears, *parts)
-
-
-# Which of a session's instructions are in force.
+        return digest("message", self.state.id, self.state.clears, *parts)
 
 
 @dataclass(frozen=True)
-class Pins:
+class _Instructions:
     """A request's instructions. Those of a sync take the place of those in force, and appended ones add to them."""
 
     given: list[IncomingMessage]
@@ -302,43 +410,42 @@ class Pins:
 
     @classmethod
     def of(
-        cls,
-        tx: Transaction,
-        head: SessionState,
-        incoming: Sequence[IncomingMessage],
-        sends: Sends | None,
-        *,
-        apart: bool,
-    ) -> "Pins":
-        """`apart` says that the first came as the request's `system`. Those already in force are given their ids."""
-        given, replacing = [each for each in incoming if each.instructs], apart or sends is not None
-        leading = list(takewhile(lambda each: each.instructs, incoming)) if replacing or not head.last else []
-        marks = log.message_keys(tx, [*head.leading, *head.inline]) if given else {}
-        by_print = {each: id for id, mark in marks.items() for each in mark.prints}
-        for each in given if sends else given[:apart]:
-            each.id = by_print.get(each.fingerprint(by_print))
-        return cls(given, leading, {id: mark.prints for id, mark in marks.items()}, sends, replacing)
+        cls, placement: _Placement, incoming: Sequence[IncomingMessage], sends: Sends | None, *, has_system: bool
+    ) -> "_Instructions":
+        """Find the request's instructions, and give those that are already in force their ids."""
+        state = placement.state
+        given = [each for each in incoming if each.is_instruction]
+        replacing = has_system or sends is not None
+        leading = list(takewhile(lambda each: each.is_instruction, incoming)) if replacing or not state.last else []
+        keys = log.message_keys(placement.tx, [*state.leading, *state.inline]) if given else {}
+        ids = {fingerprint: id for id, key in keys.items() for fingerprint in key.prints}
+        # An append repeats none, except for its `system`, which comes first.
+        for each in given if sends else given[: int(has_system)]:
+            each.id = ids.get(each.fingerprint(ids))
+        return cls(given, leading, {id: key.prints for id, key in keys.items()}, sends, replacing)
 
-    def apply(self, head: SessionState) -> bool:
-        """Call it once all have ids. Return whether anything changed."""
-        before = head.leading, head.inline
-        leading = [] if self.sends == "all" or (self.replacing and self.leading) else [*head.leading]
-        inline = [] if self.sends == "all" or (self.sends and self.given) else [*head.inline]
-        prints = {each for id in (*leading, *inline) for each in self.in_force.get(id, ())}
-        known = {each for prints in self.in_force.values() for each in prints}
+    def apply(self, state: SessionState) -> bool:
+        """Put them in force, once all have ids. Return whether anything changed."""
+        leading = [] if self.sends == "all" or (self.replacing and self.leading) else list(state.leading)
+        inline = [] if self.sends == "all" or (self.sends and self.given) else list(state.inline)
+        kept = {fingerprint for id in (*leading, *inline) for fingerprint in self.in_force.get(id, ())}
+        known = {fingerprint for fingerprints in self.in_force.values() for fingerprint in fingerprints}
         for each in self.given:
-            if (print := each.fingerprint(known)) not in prints and not each.repeats_an_id:
-                prints.add(print)
+            fingerprint = each.fingerprint(known)
+            if fingerprint not in kept and not each.repeats_an_id:
+                kept.add(fingerprint)
                 (leading if each in self.leading else inline).append(cast(str, each.id))
-        head.leading, head.inline = leading, inline
-        return before != (leading, inline)
+        changed = leading != state.leading or inline != state.inline
+        state.leading = leading
+        state.inline = inline
+        return changed
 
 
-# Keeps what was distilled from a session true to its current branch.
+# Under the lock: storing
 
 
 @dataclass(frozen=True)
-class Moved:
+class _BranchChange:
     """The turns that left or rejoined the branch of a session which feeds a personal scope."""
 
     scope: str
@@ -347,189 +454,145 @@ class Moved:
     revived: list[str]
 
 
-def follow_branch(placing: Placing) -> None:
-    """Withdraw what came from the turns left behind, and have the session distilled again where it has changed."""
-    tx, head = placing.tx, placing.head
-    left = [each for id, each in placing.left.items() if each.position < head.harvested and id not in placing.revived]
-    back = [each["position"] for id, each in placing.revived.items() if id not in placing.left]
-    if withdrawn := handoffs.withdraw_distilled(tx, head.id, [each.id for each in left]):
-        records.retract(tx, withdrawn, "live")
-        rejudge_around(tx, withdrawn)
-    # Regenerating an answer that yielded nothing is not worth the work.
-    changed = [each.position for each in left if withdrawn or each.asks] + [n for n in back if n < head.harvested]
-    if changed:
-        head.harvested, head.distilled, head.outdated, head.written_at = min(changed), head.start, True, tx.now
-
-
-def moved_by(placing: Placing) -> Moved | None:
-    head = placing.head
-    if not head.personal or head.personal == head.scope or not (placing.left or placing.revived):
-        return None
-    left = [id for id in placing.left if id not in placing.revived]
-    return Moved(head.personal, head.name, left, list(placing.revived))
-
-
-def follow_in_personal_scope(moved: Moved, tx: Transaction) -> None:
-    """Withdraw the preferences that came from the turns left behind, and bring back those of the revived ones."""
-    withdrawn, back = handoffs.personal_memories(tx, moved.session, moved.left, moved.revived, LEFT_BEHIND)
-    records.amend(tx, {id: {"reason": LEFT_BEHIND} for id in withdrawn})
-    records.retract(tx, withdrawn, "live")
-    records.amend(tx, {id: {"retracted_at": None, "reason": None} for id in back})
-    if withdrawn or back:
-        rejudge_around(tx, withdrawn + back)
-
-
-# Taking messages into a session's log: all of them, or those that a sync finds to be new.
-
-
 @dataclass(frozen=True)
-class LogMode:
-    sends: Sends | None = None
-    """None appends without a sync."""
-    asking: bool = False
-    after: str | None = None
+class _Logged:
+    """What a request did. Its receipt keeps this, so the fields' names are stored data."""
 
-
-@dataclass(frozen=True)
-class _Taken:
     ids: list[str | None]
     stored: list[str]
     events: list[SessionEvent]
-    moved: Moved | None
+    moved: _BranchChange | None
 
 
-def append(tenant: Tenant, session: str, wanted: AppendInput) -> MessagesReply:
-    return log_messages(tenant, session, wanted, wanted.messages, LogMode(after=wanted.after))[0]
-
-
-def sync(tenant: Tenant, session: str, wanted: SyncInput) -> MessagesReply:
-    return log_messages(tenant, session, wanted, wanted.messages, LogMode(wanted.sends))[0]
-
-
-def log_messages(
-    tenant: Tenant, session: str, wanted: MessageOptions, given: Sequence[MessageInput], manner: LogMode
-) -> tuple[MessagesReply, list[IncomingMessage]]:
-    """Also return each message with its record's id."""
-    writer, apart = tenant.writer(wanted.scope), wanted.system is not None
-    incoming = received(writer, session, wanted, given)
-    # What is sure to be stored is redacted before the scope is locked.
-    sure = [each.redacted for each in incoming] if manner.sends in (None, "new") else []
-
-    def store(tx: Transaction) -> _Taken:
-        placing = Placing(tx, log.get_or_new_session(tx, session), tenant.access.name)
-        if placing.head.personal and not tenant.access.may_use(placing.head.personal):
-            raise Forbidden("This session feeds a personal scope that this key may not use. Start another session.")
-        if wanted.personal and tenant.access.may_use(PERSONAL_SCOPE):
-            placing.head.personal = tenant.access.resolved(PERSONAL_SCOPE)
-        events = _take(placing, incoming, manner, apart=apart)
-        if events or not placing.head.events:
-            log.save(tx, placing.head, events, [draft.id for draft in placing.drafts])
-        return _Taken([each.id for each in incoming], [each.id for each in placing.drafts], events, moved_by(placing))
-
-    taken = writer.transaction(lambda tx: receipts.once(tx, tenant.receipt, _Taken, partial(store, tx)))
-    if taken.moved:
-        writer.beside(taken.moved.scope).transaction(partial(follow_in_personal_scope, taken.moved))
-    for each, id in zip(incoming, taken.ids, strict=True):
-        each.id = id
-    stored, found = set(taken.stored), Counter[str]()
-    for _, counts in sure or [each.redacted for each in incoming if each.id in stored]:
-        found += counts
-    return MessagesReply(ids=taken.ids[apart:], appended=len(stored), redacted=found, events=taken.events), incoming
-
-
-def _take(placing: Placing, incoming: Sequence[IncomingMessage], manner: LogMode, *, apart: bool) -> list[SessionEvent]:
-    tx, head, events = placing.tx, placing.head, list[SessionEvent]()
+def _log(
+    placement: _Placement, incoming: Sequence[IncomingMessage], mode: LogMode, *, has_system: bool
+) -> list[SessionEvent]:
+    tx = placement.tx
+    state = placement.state
     for each in incoming:
-        each.id, each.repeats_an_id = None, False
-    if manner.after and not _on_the_branch(tx, head, manner.after):
-        return _take_aside(placing, incoming, manner.after)
-    kept = [each for each in incoming if not (manner.sends and each.reading.ours)]
-    pins = Pins.of(tx, head, kept, manner.sends, apart=apart)
-    if manner.sends:
-        placing.align([each for each in kept if not each.instructs], manner.sends, asking=manner.asking)
-    fork = [head.last] if head.last else []
-    run = placing.extend([each for each in kept if each.id is None], syncing=bool(manner.sends))
-    if pins.apply(head):
-        events.append(head.event(tx.now, "instructions_captured", messages=len(head.leading) + len(head.inline)))
-    if changes := placing.changes():
-        events.append(head.event(tx.now, "branch_started", messages=len(placing.left.keys() - placing.revived.keys())))
+        # The transaction may be a retry.
+        each.id = None
+        each.repeats_an_id = False
+    if mode.after and not _is_on_branch(tx, state, mode.after):
+        return _log_off_branch(placement, incoming, mode.after)
+
+    kept = [each for each in incoming if not (mode.sends and each.reading.ours)]
+    instructions = _Instructions.of(placement, kept, mode.sends, has_system=has_system)
+    if mode.sends:
+        placement.align([each for each in kept if not each.is_instruction], mode.sends, asking=mode.asking)
+    fork = [state.last] if state.last else []
+    turns = placement.extend([each for each in kept if each.id is None], syncing=bool(mode.sends))
+
+    events = []
+    if instructions.apply(state):
+        events.append(state.event(tx.now, "instructions_captured", messages=len(state.leading) + len(state.inline)))
+    changes = placement.changes()
+    if changes:
+        left_behind = placement.left.keys() - placement.revived.keys()
+        events.append(state.event(tx.now, "branch_started", messages=len(left_behind)))
         records.amend(tx, changes)
         update_fact_validity(tx, list(changes))
-        log.unlink_turns(tx, [*fork, *(id for id in run if id in changes)])
-        follow_branch(placing)
-    if manner.sends not in (None, "new"):
-        placing.drafts = mask_erased_messages(tx, head.erased, placing.drafts)
-    events += _store(placing, incoming)
-    records.chain(tx, [[*fork, *run]])
-    if fork and (run or changes):
+        log.unlink_turns(tx, [*fork, *(id for id in turns if id in changes)])
+        _withdraw_distilled(placement)
+    if mode.repeats_history:
+        placement.drafts = mask_erased_messages(tx, state.erased, placement.drafts)
+    events += _store_drafts(placement, incoming)
+    records.chain(tx, [[*fork, *turns]])
+    if fork and (turns or changes):
         # Their neighbours are part of what is indexed for them.
         before = [each.follows for each in log.message_keys(tx, fork).values() if each.follows]
-        jobs.enqueue(tx, [*fork, *before], ["index"], jobs.priority_for(len(run)))
+        jobs.enqueue(tx, [*fork, *before], ["index"], jobs.priority_for(len(turns)))
     return events
 
 
-def _on_the_branch(tx: Transaction, head: SessionState, id: str) -> bool:
-    if id == head.last:
+def _is_on_branch(tx: Transaction, state: SessionState, id: str) -> bool:
+    if id == state.last:
         return True
-    if (mark := log.turn_key(tx, head.id, id)) is None:
+    key = log.turn_key(tx, state.id, id)
+    if key is None:
         raise InvalidInput("`after` is not the id of a turn in this session. It may have been cleared.")
-    return mark.current
+    return key.current
 
 
-def _take_aside(placing: Placing, incoming: Sequence[IncomingMessage], after: str) -> list[SessionEvent]:
+def _log_off_branch(placement: _Placement, incoming: Sequence[IncomingMessage], after: str) -> list[SessionEvent]:
     """A reply that comes after its question was edited away belongs with that question."""
-    tx, head, last = placing.tx, placing.head, placing.head.last
-    head.last = after
-    placing.extend(incoming, syncing=False)
-    ended = {"valid_from": tx.now, "valid_to": tx.now, "reason": LEFT_BEHIND}
-    head.last, placing.drafts = last, [replace(each, more={**each.more, **ended}) for each in placing.drafts]
-    return _store(placing, incoming)
+    state = placement.state
+    last = state.last
+    state.last = after
+    placement.extend(incoming, syncing=False)
+    state.last = last
+    ended = {"valid_from": placement.tx.now, "valid_to": placement.tx.now, "reason": LEFT_BEHIND}
+    placement.drafts = [replace(each, more={**each.more, **ended}) for each in placement.drafts]
+    return _store_drafts(placement, incoming)
 
 
-def _store(placing: Placing, incoming: Sequence[IncomingMessage]) -> list[SessionEvent]:
-    tx, head, drafts = placing.tx, placing.head, placing.drafts
+def _store_drafts(placement: _Placement, incoming: Sequence[IncomingMessage]) -> list[SessionEvent]:
+    tx = placement.tx
+    state = placement.state
+    drafts = placement.drafts
     if not drafts:
         return []
-    said = max(min(draft.occurred_at or tx.now, tx.now) for draft in drafts)
-    if head.created_at == tx.now or said >= head.active_at:
-        head.active_at = said.astimezone(UTC)
-        head.utc_offset = stored_offset(said, tx.utc_offset)
-    head.held, head.written_at, head.format = head.held + len(drafts), tx.now, incoming[0].format
-    log.add_speakers(tx, speakers(drafts, incoming))
-    records.put(tx, drafts, jobs.priority_for(len(drafts)))
-    return [head.event(tx.now, "messages_appended", messages=len(drafts))]
+    latest = max(min(draft.occurred_at or tx.now, tx.now) for draft in drafts)
+    if state.created_at == tx.now or latest >= state.active_at:
+        state.active_at = latest.astimezone(UTC)
+        state.utc_offset = stored_offset(latest, tx.utc_offset)
+    state.held += len(drafts)
+    state.written_at = tx.now
+    state.format = incoming[0].format
+    log.add_speakers(tx, _speakers(drafts, incoming))
+    tx.put(drafts)
+    return [state.event(tx.now, "messages_appended", messages=len(drafts))]
 
 
-# Reads again the messages in the Responses shape that were logged under another format, and so with no text.
+def _speakers(drafts: Sequence[Draft], incoming: Sequence[IncomingMessage]) -> list[Speaker]:
+    """People are asked about by their whole name or their first."""
+    signed = {each.id for each in incoming if each.given.author or (each.given.role and each.given.name)}
+    names = {draft.author for draft in drafts if draft.id in signed and draft.role in ("user", "assistant")}
+    speakers = []
+    for name in sorted(names):
+        key = name_key(name)
+        first_name = key.split(" ")[0]
+        keys = {key, first_name} if len(first_name) > 2 and first_name.isalpha() else {key}
+        speakers += [Speaker(key_head(each), each, name) for each in sorted(keys) if each]
+    return speakers
 
 
-def reread(session: str, tx: Transaction) -> None:
-    """Make them searchable, and have the session distilled again from the first of them."""
-    found = list(filter(_is_valid, log.misread_messages(tx, session)))
-    if not (found and (head := log.get_session(tx, session))):
-        return
-    changes = {}
-    for said in found:
-        reading = chat.read(said.message, "responses")
-        is_turn = reading.role != "instructions"
-        changes[said.id] = {
-            "format": "responses",
-            "text": reading.text,
-            "searchable": is_turn and bool(reading.text),
-            "asks": reading.asks if is_turn else None,
-            "prints": [reading.fingerprint],
-        }
-    records.amend(tx, changes)
-    head.format = "responses"
-    head.harvested = min(head.harvested, max(found[0].position, head.start))
-    head.distilled = min(head.distilled, head.harvested)
-    head.written_at = tx.now
-    log.save(tx, head)
+# Keeping what was distilled true to the current branch
 
 
-def _is_valid(said: log.LoggedMessage) -> bool:
-    try:
-        chat.check(said.message, "responses")
-    except InvalidInput:
-        return False
-    return True
+def _withdraw_distilled(placement: _Placement) -> None:
+    """Withdraw what came from the turns left behind, and have the session distilled again where it has changed."""
+    tx = placement.tx
+    state = placement.state
+    left = [key for id, key in placement.left.items() if key.position < state.harvested and id not in placement.revived]
+    withdrawn = handoffs.withdraw_distilled(tx, state.id, [key.id for key in left])
+    if withdrawn:
+        records.retract(tx, withdrawn, "live")
+        rejudge_around(tx, withdrawn)
+    # Regenerating an answer that yielded nothing is not worth the work.
+    changed = [key.position for key in left if withdrawn or key.asks]
+    revived = [change["position"] for id, change in placement.revived.items() if id not in placement.left]
+    changed += [position for position in revived if position < state.harvested]
+    if changed:
+        state.harvested = min(changed)
+        state.distilled = state.start
+        state.outdated = True
+        state.written_at = tx.now
+
+
+def _branch_change(placement: _Placement) -> _BranchChange | None:
+    state = placement.state
+    if not state.personal or state.personal == state.scope or not (placement.left or placement.revived):
+        return None
+    left = [id for id in placement.left if id not in placement.revived]
+    return _BranchChange(state.personal, state.name, left, list(placement.revived))
+
+
+def _update_personal_memories(change: _BranchChange, tx: Transaction) -> None:
+    """Withdraw the preferences that came from the turns left behind, and bring back those of the revived ones."""
+    withdrawn, revived = handoffs.personal_memories(tx, change.session, change.left, change.revived, LEFT_BEHIND)
+    records.amend(tx, {id: {"reason": LEFT_BEHIND} for id in withdrawn})
+    records.retract(tx, withdrawn, "live")
+    records.amend(tx, {id: {"retracted_at": None, "reason": None} for id in revived})
+    if withdrawn or revived:
+        rejudge_around(tx, withdrawn + revived)
