@@ -2,14 +2,16 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
+from typing import Protocol, TypeVar
 
 from everwas.errors import Unavailable
 from everwas.models.code import CodeSettings
 from everwas.models.maintenance import ConsolidateInput, DecayInput, ExpireInput, SaveInput, WeakenInput
+from everwas.protocols import Extractor
 from everwas_graph.code import FolderStore
 from everwas_graph.database import Database
 from everwas_graph.jobs import Leases, StepName
@@ -50,33 +52,40 @@ from everwas_services.sessions.service import QuietSessions
 from everwas_services.settings import Settings
 
 
+class _Closable(Protocol):
+    def close(self) -> None: ...
+
+
+_Part = TypeVar("_Part", bound=_Closable)
+
+
 @dataclass(frozen=True)
 class Services:
     """The parts that requests use. A route asks for one by its type, with `access.gate.part`."""
 
+    settings: Settings
     system: System
     keys: KeyService
+    tickets: Tickets
+    limits: Limits
     spaces: EmbeddingSpaces
+    llms: LanguageModels
     workers: Workers
     search: SearchPipeline
-    memory_service: MemoryService
-    language_models: LanguageModels
-    model_switcher: ModelSwitcher
-    model_checker: ModelChecker
-    tickets: Tickets
-    prompter: PromptService
-    working: WorkingMemoryService
+    usage: UsageRecorder
+    memories: MemoryService
+    prompts: PromptService
+    working_memory: WorkingMemoryService
     code: CodeService
     folders: Folders
-    uses: UsageRecorder
-    audit: IndexAuditor
+    status: StatusService
+    auditor: IndexAuditor
+    model_switcher: ModelSwitcher
+    model_checker: ModelChecker
     owners: Owners
     backups: Backups
     purger: Purger
     scheduler: Scheduler
-    census: StatusService
-    limits: Limits
-    settings: Settings
 
 
 def wire(
@@ -89,138 +98,173 @@ def wire(
     neo4j: ManagedNeo4j | None = None,
     serving: bool = True,
 ) -> Services:
-    """Start everything, and leave its stopping to `stack`. Models load first, while Neo4j may be starting."""
-    extractor, embedding = plugins.make_extractor(settings, stack), stack.enter_context(ExitStack())
-    embedder, language_models = plugins.make_embedder(settings, embedding), LanguageModels.from_settings(settings)
-    reranker, judge = plugins.make_reranker(settings, stack), plugins.make_judge(settings, stack)
-    expander = plugins.make_graph_expander(settings)
-    count, summariser = token_counter(plugins.make_token_counter(settings)), plugins.make_summariser(settings)
-    index = stack.enter_context(closing(plugins.make_vector_index(settings)))
-    spaces = EmbeddingSpaces(EmbeddingSpace.of(embedder, index, embedding))
-    sorter = CategorySorter(spaces, language_models)
-    consultant = LlmSteps(language_models)
-    memory_judge = MemoryJudge(spaces, ManagedJudge(judge) if judge else None, language_models)
+    """Start everything, and leave its stopping to `stack`, in reverse order.
 
-    database = stack.enter_context(closing(connect()))
+    `holder` names this process in the leases of its jobs. `neo4j` is the server if it is the instance's own.
+    A worker is not `serving`: it leaves to the service what only one process should do.
+    """
+
+    def closed_at_exit(part: _Part) -> _Part:
+        stack.callback(part.close)
+        return part
+
+    # The models come first, as Neo4j may still be starting.
+    extractor = plugins.make_extractor(settings, stack)
+    embedder_stack = stack.enter_context(ExitStack())
+    embedder = plugins.make_embedder(settings, embedder_stack)
+    llms = LanguageModels.from_settings(settings)
+    reranker = plugins.make_reranker(settings, stack)
+    judge_model = plugins.make_judge(settings, stack)
+    expander = plugins.make_graph_expander(settings)
+    count_tokens = token_counter(plugins.make_token_counter(settings))
+    summariser = plugins.make_summariser(settings)
+    index = closed_at_exit(plugins.make_vector_index(settings))
+    spaces = EmbeddingSpaces(EmbeddingSpace.of(embedder, index, embedder_stack))
+    sorter = CategorySorter(spaces, llms)
+    judge = MemoryJudge(spaces, ManagedJudge(judge_model) if judge_model else None, llms)
+
+    # The graph
+    database = closed_at_exit(connect())
     migrate(database)
     system = System(database)
-    audit = IndexAuditor(system, spaces, PreviousEmbedder(settings), is_primary=serving)
-    indexer = Indexer(spaces, audit.require_current)
+    owners = Owners(database)
 
-    def steps() -> dict[StepName, Step]:
-        lanes = settings.llm_concurrency
-        return {
-            "index": Step(indexer, 128),
-            "link": Step(Linker(extractor, language_models), 32),
-            "judge": Step(memory_judge.run, 16),
-            "sort": Step(sorter.run, 1, lanes, costly=True) if language_models.categoriser else Step(sorter.run, 64),
-            "enrich": Step(consultant.enrich, 1, lanes, costly=True)
-            if language_models.llm
-            else Step(consultant.enrich, 128),
-            "settle": Step(consultant.settle, 1, costly=True),
-            "distil": Step(Distiller(language_models), 1),
-        }
-
+    # Jobs
+    auditor = IndexAuditor(system, spaces, PreviousEmbedder(settings), is_primary=serving)
+    stack.callback(auditor.stop)
+    indexer = Indexer(spaces, auditor.require_current)
+    steps = partial(_job_steps, settings, llms, indexer, extractor, judge, sorter)
     rebuild = Step(replace(indexer, reembed=True), settings.reindex_batch, settings.reindex_concurrency)
     workers = Workers(Leases(database, holder, settings.lease_seconds), steps(), rebuild, bulk=settings.bulk_work)
-    stack.callback(audit.stop)
-    model_switcher = ModelSwitcher(
-        settings, system, spaces, language_models, audit, embedding, lambda: workers.replace_steps(steps())
+    model_switcher = closed_at_exit(
+        ModelSwitcher(settings, system, spaces, llms, auditor, embedder_stack, lambda: workers.replace_steps(steps()))
     )
-    stack.enter_context(closing(model_switcher)).start()
-    audit.start()
+    model_switcher.start()
+    auditor.start()
     stack.callback(workers.stop)
     workers.start()
-    if serving:
-        system.warm_up()
-        threading.Thread(target=partial(_warm_up, system), name="warm-up", daemon=True).start()
-    if system.has_memories():
-        memory_judge.load()
-    if embeddings := spaces.new.embeddings:
-        embeddings.wait_until_tried(2)
-    uses = stack.enter_context(
-        closing(UsageRecorder(UsageStore(database), shared=bool(settings.qdrant_url or settings.vector_index)))
-    )
-    recall = SearchPipeline(spaces, reranker, expander, uses, settings.code_results, settings.code_min_relevance)
-    memory_service = MemoryService(workers, memory_judge, sorter)
-    stack.enter_context(closing(QuietSessions(system, settings.distil_after)))
-    (code, folders), owners = _code(settings, database, spaces, stack), Owners(database)
-    if serving:
-        folders.resume()
-    backups = Backups(owners, settings.backup_folder or settings.data / "backups", settings.data)
-    stack.enter_context(closing(backups)).start()
+    _warm_up(system, spaces, judge, serving=serving)
+
+    # Features
+    index_is_shared = bool(settings.qdrant_url or settings.vector_index)
+    usage = closed_at_exit(UsageRecorder(UsageStore(database), shared=index_is_shared))
+    search = SearchPipeline(spaces, reranker, expander, usage, settings.code_results, settings.code_min_relevance)
+    memories = MemoryService(workers, judge, sorter)
+    closed_at_exit(QuietSessions(system, settings.distil_after))
+    code = CodeService(closed_at_exit(Parsers()), _code_defaults(settings), spaces)
+    folders = closed_at_exit(Folders(FolderStore(database), code, data=settings.data, watch=settings.code_watch))
+
+    # Maintenance
+    backups = closed_at_exit(Backups(owners, settings.backup_folder or settings.data / "backups", settings.data))
+    backups.start()
     purger = Purger(owners, backups, spaces, neo4j)
     if serving:
-        stack.enter_context(closing(purger)).start(timedelta(hours=settings.purge_hours))
-    jobs, chores = _jobs(memory_service, spaces, uses, folders, backups), _chores(settings, owners, backups, audit)
-    scheduler = stack.enter_context(closing(Scheduler(ScheduleStore(database), system, jobs, chores)))
+        folders.resume()
+        closed_at_exit(purger).start(timedelta(hours=settings.purge_hours))
+    upkeep_jobs = _upkeep_jobs(memories, spaces, usage, folders, backups)
+    instance_jobs = _instance_jobs(settings, owners, backups, auditor)
+    scheduler = closed_at_exit(Scheduler(ScheduleStore(database), system, upkeep_jobs, instance_jobs))
     if serving:
         scheduler.schedule_instance_jobs()
     if settings.bulk_work:
         scheduler.start()
+
     return Services(
+        settings=settings,
         system=system,
         keys=KeyService(system, admin_key),
-        spaces=spaces,
-        workers=workers,
-        search=recall,
-        memory_service=memory_service,
-        language_models=language_models,
-        model_switcher=model_switcher,
-        model_checker=ModelChecker(model_switcher, spaces, language_models, extractor),
         tickets=Tickets(admin_key),
-        prompter=PromptService(recall, count, summariser, language_models),
-        working=WorkingMemoryService(settings.working_memory_notes),
+        limits=Limits(system, settings.data, rate=settings.rate_limit, backlog=settings.max_backlog),
+        spaces=spaces,
+        llms=llms,
+        workers=workers,
+        search=search,
+        usage=usage,
+        memories=memories,
+        prompts=PromptService(search, count_tokens, summariser, llms),
+        working_memory=WorkingMemoryService(settings.working_memory_notes),
         code=code,
         folders=folders,
-        uses=uses,
-        audit=audit,
+        status=StatusService(),
+        auditor=auditor,
+        model_switcher=model_switcher,
+        model_checker=ModelChecker(model_switcher, spaces, llms, extractor),
         owners=owners,
         backups=backups,
         purger=purger,
         scheduler=scheduler,
-        census=StatusService(),
-        limits=Limits(system, settings.data, rate=settings.rate_limit, backlog=settings.max_backlog),
-        settings=settings,
     )
 
 
-def _warm_up(system: System) -> None:
-    with suppress(Unavailable):
-        system.warm_up_agents()
-        if system.has_memories():
-            system.warm_up_page()
-
-
-def _jobs(
-    memory_service: MemoryService, spaces: EmbeddingSpaces, uses: UsageRecorder, folders: Folders, backups: Backups
-) -> dict[str, UpkeepJob]:
+def _job_steps(
+    settings: Settings,
+    llms: LanguageModels,
+    indexer: Indexer,
+    extractor: Extractor | None,
+    judge: MemoryJudge,
+    sorter: CategorySorter,
+) -> dict[StepName, Step]:
+    """What the workers do for each kind of job, and for how many records at once. An LLM takes one at a time."""
+    llm_steps = LlmSteps(llms)
+    lanes = settings.llm_concurrency
     return {
-        "decay": UpkeepJob(DecayInput, lambda tenant, wanted: decay(tenant, uses, wanted)),
+        "index": Step(indexer, 128),
+        "link": Step(Linker(extractor, llms), 32),
+        "judge": Step(judge.run, 16),
+        "sort": Step(sorter.run, 1, lanes, costly=True) if llms.categoriser else Step(sorter.run, 64),
+        "enrich": Step(llm_steps.enrich, 1, lanes, costly=True) if llms.llm else Step(llm_steps.enrich, 128),
+        "settle": Step(llm_steps.settle, 1, costly=True),
+        "distil": Step(Distiller(llms), 1),
+    }
+
+
+def _warm_up(system: System, spaces: EmbeddingSpaces, judge: MemoryJudge, *, serving: bool) -> None:
+    """Have Neo4j plan the usual statements and the models load, so that the first requests do not wait."""
+
+    def plan_the_rest() -> None:
+        with suppress(Unavailable):
+            system.warm_up_agents()
+            if system.has_memories():
+                system.warm_up_page()
+
+    if serving:
+        system.warm_up()
+        threading.Thread(target=plan_the_rest, name="warm-up", daemon=True).start()
+    if system.has_memories():
+        judge.load()
+    if embeddings := spaces.new.embeddings:
+        embeddings.wait_until_tried(2)
+
+
+def _code_defaults(settings: Settings) -> CodeSettings:
+    defaults = CodeSettings(**{name: getattr(settings, f"code_{name}") for name in CodeSettings.model_fields})
+    check_globs(defaults)
+    return defaults
+
+
+def _upkeep_jobs(
+    memories: MemoryService, spaces: EmbeddingSpaces, usage: UsageRecorder, folders: Folders, backups: Backups
+) -> dict[str, UpkeepJob]:
+    """The jobs that an owner can run or schedule."""
+    return {
+        "decay": UpkeepJob(DecayInput, lambda tenant, request: decay(tenant, usage, request)),
         "consolidate": UpkeepJob(
-            ConsolidateInput, lambda tenant, wanted: consolidate(tenant, memory_service, spaces, uses, wanted)
+            ConsolidateInput, lambda tenant, request: consolidate(tenant, memories, spaces, usage, request)
         ),
-        "invalidate": UpkeepJob(WeakenInput, lambda tenant, wanted: invalidate(tenant, folders, wanted)),
+        "invalidate": UpkeepJob(WeakenInput, lambda tenant, request: invalidate(tenant, folders, request)),
         "expire": UpkeepJob(ExpireInput, expire),
         "export": UpkeepJob(SaveInput, backups.save_export),
     }
 
 
-def _chores(settings: Settings, owners: Owners, backups: Backups, audit: IndexAuditor) -> dict[str, InstanceJob]:
+def _instance_jobs(
+    settings: Settings, owners: Owners, backups: Backups, auditor: IndexAuditor
+) -> dict[str, InstanceJob]:
+    """The jobs that the settings schedule, each with the hours between its runs. 0 is never."""
     days = settings.session_retention_days
-    old = ExpireInput(days=days or 0, keep_memories=settings.retention_keeps_memories)
+    expiry = ExpireInput(days=days or 0, keep_memories=settings.retention_keeps_memories)
     return {
         "backup": InstanceJob(settings.backup_hours, partial(backups.back_up, settings.backups_kept)),
-        "reindex": InstanceJob(settings.reindex_hours, lambda: audit.rebuild(dry_run=False).queued),
-        "retention": InstanceJob(6 if days else 0, partial(expire_for_all, owners, old)),
+        "reindex": InstanceJob(settings.reindex_hours, lambda: auditor.rebuild(dry_run=False).queued),
+        "retention": InstanceJob(6 if days else 0, partial(expire_for_all, owners, expiry)),
     }
-
-
-def _code(
-    settings: Settings, database: Database, spaces: EmbeddingSpaces, stack: ExitStack
-) -> tuple[CodeService, Folders]:
-    defaults = CodeSettings(**{name: getattr(settings, f"code_{name}") for name in CodeSettings.model_fields})
-    check_globs(defaults)
-    code = CodeService(stack.enter_context(closing(Parsers())), defaults, spaces)
-    folders = Folders(FolderStore(database), code, data=settings.data, watch=settings.code_watch)
-    return code, stack.enter_context(closing(folders))

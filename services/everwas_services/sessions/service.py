@@ -24,12 +24,12 @@ from everwas_pipelines.chat import Count
 from everwas_pipelines.distilling.sentences import without
 from everwas_services.jobs.workers import Workers
 from everwas_services.paging import BAD_CURSOR, Paging, cursor_time_and_id
+from everwas_services.records.memories import store_summary
 from everwas_services.records.redaction import Redactor
 from everwas_services.records.validity import update_validity
 from everwas_services.records.write import Write, write
 from everwas_services.sessions.distiller import read_material
 from everwas_services.sessions.handoffs import redact_handoff, store_user_handoff
-from everwas_services.sessions.outputs import store_summary
 
 log = logging.getLogger(__name__)
 
