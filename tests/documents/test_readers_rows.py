@@ -86,7 +86,7 @@ def test_saved_forms_read_like_the_clean_one(read, form):
 
 
 @pytest.mark.parametrize(
-    "above", ["", "Stock list\n", "Summary\n", "Stock;;\n", "Details;;Values\n", "As of;2024-01-01\n"]
+    "above", ["", "Stock list\n", "Summary\n", "Author;Ana\n", "Stock;;\n", "Details;;Values\n", "As of;2024-01-01\n"]
 )
 def test_without_a_text_column_the_row_is_rendered(read, above):
     rows = read(above + "product;city;amount\nKäse;Zürich;3,5\nTea;;5\n")
@@ -164,6 +164,8 @@ def test_nested_secrets_do_not_reach_the_text(read, text):
         (",sales\n2023,12\n2024,15\n", "column 1: 2023\nsales: 12"),
         (",owner\nnorth,Ana\nsouth,Ben\n", "column 1: north\nowner: Ana"),
         (";2023;2024\nnorth;1;2\nsouth;3;4\n", "column 1: north\n2023: 1\n2024: 2"),
+        (",2023,2024\nnorth,up,down\nsouth,up,up\n", "column 1: north\n2023: up\n2024: down"),
+        (",,owner\nnorth,a,Ana\nnorth,b,Ben\n", "column 1: north\ncolumn 2: a\nowner: Ana"),
         (",,sales\nnorth,Q1,12\nnorth,Q2,15\n", "column 1: north\ncolumn 2: Q1\nsales: 12"),
         ("Sales by region\n\n,sales\nnorth,12\nsouth,15\n", "column 1: north\nsales: 12"),
     ],

@@ -172,10 +172,10 @@ def _name_cells(rows: Iterable[_Cells | BadRow], unit: str, options: RowOptions)
     if len(start) == 1:
         words = " ".join(filter(None, header.values))
         # A lone sentence heads nothing, as on a sheet that holds one remark.
-        is_sentence = header.filled == 1 and len(words.split()) > 4
-        yield (
-            Row(header.line, {"text": words}) if is_sentence else Note(f"{unit} {header.line} is a header with no rows")
-        )
+        if header.filled == 1 and len(words.split()) > 4:
+            yield Row(header.line, {"text": words})
+        else:
+            yield Note(f"{unit} {header.line} is a header with no rows")
         return
     if header is not sample[0]:
         yield Note(f"{unit} {header.line} is read as the header, and the lines above it are left out")
@@ -215,18 +215,18 @@ def _table_width(rows: list[_Cells]) -> int:
 
 
 def _header_score(row: _Cells, width: int, options: RowOptions) -> tuple[int, bool, bool]:
-    """How many usual names a row has, whether it spans the table, and whether it is all words."""
-    # pandas and pivot tables leave the columns that label the rows unnamed, as in `,sales`.
+    """How many usual names a row has, whether it spans the table, and whether it reads like a list of names."""
+    # pandas and pivot tables leave the columns that label the rows unnamed, as in `,sales` or `,2023,2024`.
     unnamed = len(list(takewhile(lambda cell: not cell, row.values)))
-    covered = row.filled + (unnamed if row.values[-1] or row.filled > 1 else 0)
+    has_corner = 0 < unnamed <= 2 and all(row.values[unnamed:])
+    covered = row.filled + (unnamed if has_corner or row.filled > 1 else 0)
     needed = max(min(2, width), width - 1) if width <= 4 else 0.6 * width
     spans_table = covered >= needed and len(row.values) >= width
     is_words = not any(map(_NUMBER_OR_LABEL.fullmatch, row.values))
-    usual_names = len(find_columns(row.values, options))
-    # `Summary` or `Date:,2024-05-01` above a table has a usual name, and is no header.
-    if usual_names == 1 and not (is_words and (spans_table or row.filled > 1)):
-        usual_names = 0
-    return usual_names, spans_table, is_words and all(row.values[1:])
+    fields = find_columns(row.values, options)
+    # `Summary` or `Author,Ana` above a table has one usual name, and is no header.
+    names_count = len(fields) > 1 or (is_words and (spans_table or ("text" in fields and row.filled > 1)))
+    return len(fields) if names_count else 0, spans_table, has_corner or (is_words and all(row.values))
 
 
 def _column_names(header: list[str]) -> list[str]:
@@ -334,11 +334,13 @@ def _sheet_cells(workbook: CalamineWorkbook, name: str) -> list[_Cells]:
         return []
     top, left = sheet.start
     grid = [[_cell_as_text(value) for value in row] for row in sheet.to_python()]
-    merges = [
-        (range(first[0] - top, min(last[0] - top + 1, len(grid))), range(first[1] - left, last[1] - left + 1))
-        for first, last in ranges
-        if 0 <= first[0] - top < len(grid) and 0 <= first[1] - left < len(grid[0])
-    ]
+    merges = []
+    for (first_row, first_column), (last_row, last_column) in ranges:
+        # A merged range can reach beyond the cells that have values, or lie outside them.
+        down = range(first_row - top, min(last_row - top + 1, len(grid)))
+        across = range(first_column - left, min(last_column - left + 1, len(grid[0])))
+        if down and across and down[0] >= 0 and across[0] >= 0:
+            merges.append((down, across))
     _fill_merged_cells(grid, merges)
     rows = [_Cells(number, values) for number, values in enumerate(grid, top + 1) if any(values)]
     return _join_header_rows(rows, {top + 1 + down[0] for down, across in merges if len(across) > 1})
@@ -361,7 +363,7 @@ def _fill_merged_cells(grid: list[list[str]], merges: list[tuple[range, range]])
             continue
         value = grid[rows[0]][columns[0]]
         for row in rows:
-            for column in range(columns.start, min(columns.stop, len(grid[row]))):
+            for column in columns:
                 grid[row][column] = value
 
 
