@@ -35,6 +35,21 @@ def test_line_ends_and_a_byte_order_mark_make_no_difference():
     assert read(b"\xef\xbb\xbf" + SAMPLE.replace(b"\n", b"\r\n\r\n")) == read(SAMPLE.rstrip())
 
 
+@pytest.mark.parametrize(
+    ("damaged", "cause"),
+    [
+        (SAMPLE.decode().encode("utf-16"), "Line 1: it is in UTF-16"),
+        (SAMPLE.replace(b'"format":1', b'"format":"1"'), "Line 1: its `format` must be a whole number"),
+        (SAMPLE.replace(b'"type":"NEXT"', b'"type":"next"'), "a link's `type` is 'next'"),
+        (SAMPLE.replace(b'{"document"', b'{"chunk"', 1), "a chunk must follow its document"),
+    ],
+    ids=["UTF-16", "a quoted number", "another case", "a part with no parent"],
+)
+def test_a_refusal_names_its_cause(damaged, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        read(damaged)
+
+
 def test_what_is_read_is_written_as_it_was():
     assert [json.loads(encode(each)) for each in read(SAMPLE)] == list(map(json.loads, LINES[1:-1]))
 

@@ -138,7 +138,7 @@ def small_disk(tmp_path):
 def test_a_full_disk_loses_nothing_and_needs_only_room(small_disk, tmp_path):
     service = Service(small_disk, extractor="none", judge="none")
     service.log = tmp_path / "log"
-    with service, service.http(key := service.new_key()) as http, Client(service.url, key) as client:
+    with service, service.client(owner="ana") as client, service.http(service.new_key(owner="ana")) as http:
         client.remember("Before it filled.")
         subprocess.run(["dd", "if=/dev/zero", f"of={small_disk}/filler", "bs=4096"], capture_output=True)
         assert "64 MiB free" in http.post("/v1/memories", json={"text": "Refused."}).json()["detail"]

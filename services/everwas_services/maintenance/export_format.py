@@ -260,6 +260,8 @@ def _parse_line(text: bytes, *, is_last: bool) -> tuple[str, object]:
         value = pydantic_core.from_json(text, allow_inf_nan=False)
     except ValueError as error:
         cause = str(error).replace("line 1 ", "")
+        if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise ValueError("it is in UTF-16, as PowerShell's `>` writes: use `everwas export FILE`") from None
         if is_last and "EOF" in cause:
             raise ValueError("the file is cut short") from None
         raise ValueError(f"it is not JSON in UTF-8 ({cause})") from None
@@ -269,8 +271,10 @@ def _parse_line(text: bytes, *, is_last: bool) -> tuple[str, object]:
 
 
 def _check_header(name: str, header: object, *, backup: bool) -> Fields:
-    if name != HEADER or not isinstance(header, dict) or type(header.get("format")) is not int:
+    if name != HEADER or not isinstance(header, dict):
         raise ValueError('this is not an Everwas export, which begins with {"everwas":{"format":')
+    if type(header.get("format")) is not int:
+        raise ValueError(f"its `format` must be a whole number, such as {FORMAT}")
     if not 1 <= header["format"] <= FORMAT:
         raise ValueError(
             f"it has format {header['format']}, but this Everwas knows only up to {FORMAT}: upgrade Everwas"
@@ -324,7 +328,7 @@ def _check_link(kind: NodeKind, value: object) -> Fields:
     edges = kind.edges_by_type
     link_type = value.get("type") if isinstance(value, dict) else None
     if not isinstance(link_type, str) or link_type not in edges:
-        raise ValueError(f"a link's `type` must be one of {', '.join(edges)}")
+        raise ValueError(f"a link's `type` is {link_type!r:.40}, but must be one of {', '.join(edges)}")
     link = _check_values(kind, value, f"to {edges[link_type].required}")
     _run_check(edges[link_type].check, link)
     return link
