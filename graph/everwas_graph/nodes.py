@@ -61,8 +61,8 @@ class NodeKind:
     label: str
     key: tuple[str, ...] = ("id",)
     """What identifies it among its owner's, or among its parent's if it is `local`."""
-    order: tuple[str, ...] = ("id",)
-    """The order of an export. It must be total."""
+    sorted_by: tuple[str, ...] = ()
+    """What an export sorts it by before its key."""
     index: tuple[str, ...] | None = None
     """What follows `owner, scope` in the index that finds a scope's. None if only its parent leads to it."""
     type_labels: tuple[str, ...] = ()
@@ -76,8 +76,6 @@ class NodeKind:
     """The type that this edge has once the part is retracted."""
     points_to_parent: bool = False
     local: bool = False
-    from_parent: Mapping[str, str] = field(default_factory=dict)
-    """Its properties that repeat one of its parent's, with the parent's name for each."""
     versioned: bool = False
     """Whether it keeps its earlier states as `Version` nodes."""
     edges: tuple[EdgeKind, ...] = ()
@@ -99,6 +97,11 @@ class NodeKind:
     check: Check | None = None
     state: str = ""
     """The properties by which an import tells that the one that is here differs from the file's."""
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        """The properties that give the order of an export."""
+        return (*self.sorted_by, *(name for name in self.key if name not in ("scope", "parent"))) or self.key
 
     @property
     def is_record(self) -> bool:
@@ -168,7 +171,7 @@ RECORD_EDGES = (
 
 
 def _record(name: str, required: str, model: type[Record] = Record, **more: Any) -> NodeKind:
-    more.setdefault("order", ("position", "id"))
+    more.setdefault("sorted_by", ("position",))
     return NodeKind(
         name,
         "Record",
@@ -182,29 +185,13 @@ def _record(name: str, required: str, model: type[Record] = Record, **more: Any)
     )
 
 
-_PARENT_ID = {"parent": "id"}
 _CODE_OPTIONS: Mapping[type, str] = {int: "max_file_bytes max_chunk_characters", list: "include exclude"}
 
-SCOPE = NodeKind(
-    "scope",
-    "Scope",
-    key=("scope",),
-    order=("scope",),
-    index=(),
-    required="created_at",
-    types={list: "single_valued"},
-)
+SCOPE = NodeKind("scope", "Scope", key=("scope",), index=(), required="created_at", types={list: "single_valued"})
 
 # What a scope holds, in the order of an export.
 KINDS: Sequence[NodeKind] = (
-    NodeKind(
-        "usage",
-        "Usage",
-        key=("scope",),
-        order=("scope",),
-        index=(),
-        types={int: "calls input_tokens output_tokens"},
-    ),
+    NodeKind("usage", "Usage", key=("scope",), index=(), types={int: "calls input_tokens output_tokens"}),
     NodeKind(
         "document",
         "Document",
@@ -221,14 +208,7 @@ KINDS: Sequence[NodeKind] = (
         check=_fits(DocumentSummary),
         state="version recorded_at retracted_at",
     ),
-    _record(
-        "chunk",
-        "position",
-        parents=("document",),
-        parent_edge="HAS_CHUNK",
-        retracted_edge="HAD_CHUNK",
-        from_parent=_PARENT_ID,
-    ),
+    _record("chunk", "position", parents=("document",), parent_edge="HAS_CHUNK", retracted_edge="HAD_CHUNK"),
     NodeKind(
         "session",
         "Session",
@@ -250,22 +230,19 @@ KINDS: Sequence[NodeKind] = (
         "event",
         "SessionEvent",
         key=("parent", "number"),
-        order=("number",),
         index=(),
         parents=("session",),
-        from_parent=_PARENT_ID,
         types={int: "number messages tokens", datetime: "at"},
         check=_fits(SessionEvent),
     ),
     NodeKind(
         "checkpoint",
         "Checkpoint",
-        order=("created_at", "id"),
+        sorted_by=("created_at",),
         parents=("session",),
         parent_edge="HAS_CHECKPOINT",
         local=True,
-        from_parent=_PARENT_ID,
-        required="last forced",
+        required="parent last forced",
         types={int: "through max_tokens", bool: "forced", str: "last"},
         prose="summary",
         check=_fits(Checkpoint),
@@ -273,7 +250,7 @@ KINDS: Sequence[NodeKind] = (
     NodeKind(
         "handoff",
         "Handoff",
-        order=("recorded_at", "id"),
+        sorted_by=("recorded_at",),
         parents=("session",),
         parent_edge="HANDED_OFF",
         local=True,
@@ -282,22 +259,8 @@ KINDS: Sequence[NodeKind] = (
         prose="what next artifacts blockers",
         check=_fits(Handoff),
     ),
-    _record(
-        "message",
-        "position payload format session role",
-        parents=("session",),
-        parent_edge="HAS_MESSAGE",
-        from_parent=_PARENT_ID,
-    ),
-    NodeKind(
-        "speaker",
-        "Speaker",
-        key=("scope", "name", "key"),
-        order=("name", "key"),
-        index=("name",),
-        section="sessions",
-        required="head",
-    ),
+    _record("message", "position payload format session role", parents=("session",), parent_edge="HAS_MESSAGE"),
+    NodeKind("speaker", "Speaker", key=("scope", "name", "key"), index=("name",), section="sessions", required="head"),
     NodeKind(
         "note",
         "Note",
@@ -323,7 +286,7 @@ KINDS: Sequence[NodeKind] = (
         "memory",
         "sequence wording",
         Memory,
-        order=("first_recorded_at", "id"),
+        sorted_by=("first_recorded_at",),
         section="memories",
         state="type version recorded_at retracted_at",
     ),
@@ -341,7 +304,7 @@ KINDS: Sequence[NodeKind] = (
         "file",
         "File",
         key=("repository", "path"),
-        order=("name", "repository", "path"),
+        sorted_by=("name",),
         index=("name",),
         section="code",
         batch=25,
@@ -364,7 +327,6 @@ KINDS: Sequence[NodeKind] = (
         "alias",
         "Alias",
         key=("key",),
-        order=("key",),
         parents=("entity",),
         parent_edge="ALIAS_OF",
         points_to_parent=True,
@@ -498,22 +460,15 @@ def delete_parts_statement(label: str) -> str:
     return f"UNWIND $ids AS id MATCH (n:{label} {{owner: $owner, id: id}}) {delete_parts(label, 'n')}"
 
 
-def lookup_labels() -> set[str]:
-    """Return the labels of the nodes that an import or an erasure finds by `owner` and `id`."""
-    return {kind.label for kind in KINDS if kind.key == ("id",) and not kind.local}
-
-
 @cache
 def _version_of(kind: NodeKind) -> NodeKind:
     return NodeKind(
         "version",
         "Version",
         key=("version",),
-        order=("version",),
         parents=(kind.name,),
         parent_edge="WAS",
         local=True,
-        from_parent={"id": "id", "type": "type"},
         batch=kind.batch,
         types=kind.types,
         prose=kind.prose,

@@ -156,7 +156,7 @@ def _missing_indexes(database: Database) -> list[str]:
         (label, fields): _index(f"{label.lower()}_in_scope", f"(n:{label})", *fields)
         for label, fields in nodes.scope_indexes().items()
     }
-    for label in nodes.lookup_labels():
+    for label in {kind.label for kind in nodes.KINDS if kind.key == ("id",) and not kind.local}:
         needed[label, ("owner", "id")] = _unique(f"{label.lower()}_by_id", label, "owner", "id")
     present = {(row["labelsOrTypes"][0], tuple(row["properties"])) for row in database.read(_INDEXES)}
     return [statement for index, statement in needed.items() if index not in present]

@@ -167,10 +167,8 @@ class ExportReader:
             self._scope = fields["scope"]
         elif is_in_a_scope(kind) and (self._scope is None or fields.get("scope") != self._scope):
             raise ValueError("its `scope` is not that of the last `scope` line")
-        parent = self._outline.parent
-        for name, parents_name in kind.from_parent.items():
-            if parent and fields.get(name) != parent.fields.get(parents_name):
-                raise ValueError(f"its `{name}` is not the `{parents_name}` of the {parent.kind} before it")
+        if parent := self._outline.parent:
+            _check_parent(kind, fields, parent)
 
     def _check_footer(self, footer: object, count: int) -> None:
         if not isinstance(footer, dict) or footer.get("lines") != count:
@@ -310,6 +308,14 @@ def _check_node(kind: NodeKind, value: object) -> Fields:
     if facts:
         fields["facts"] = [_check_values(kind, fact, _FACT_REQUIRED) for fact in facts]
     return fields
+
+
+def _check_parent(kind: NodeKind, fields: Fields, parent: Node) -> None:
+    if kind.label == "Version":
+        if any(fields.get(name) != parent.fields.get(name) for name in ("id", "type")):
+            raise ValueError(f"it is no version of the {parent.kind} before it")
+    elif "parent" in fields and "id" in parent.fields and fields["parent"] != parent.fields["id"]:
+        raise ValueError(f"its `parent` is not the {parent.kind} before it")
 
 
 def _check_contents(fields: Fields) -> None:
