@@ -177,8 +177,7 @@ class System:
     def warm_up_page(self) -> None:
         """Plan the statements for the memory page's first views."""
         nobody = self._empty_reader()
-        flags = dict.fromkeys(("unsorted", "deleted", "open_items", "archived"), False)
-        memories.list_memories(nobody, None, 1, kind=None, category=None, words=(), **flags)
+        memories.list_memories(nobody, None, 1, memories.MemoryFilter())
         scopes.list_scopes(nobody, None, 1)
         memories.list_categories(nobody, None, 1)
         verdicts.conflicts(nobody, None, None, 1)

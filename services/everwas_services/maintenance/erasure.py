@@ -227,6 +227,3 @@ def _erase_contents(writer: Writer, *, dry_run: bool) -> Counter[str]:
     if counts and not dry_run:
         erase_in_batches(writer, partial(erasure.drop_scope_batch, limit=BATCH_SIZE))
     return counts
-
-
-document = erase_document

@@ -10,13 +10,13 @@ from functools import partial
 from everwas.errors import NotFound
 from everwas.models.maintenance import Feedback, FeedbackInput, Rating
 from everwas.models.records import Record
-from everwas.selection import digest
+from everwas.selection import NOW, digest
 from everwas_graph import memories, records
 from everwas_graph.handles import Source, Tenant, Transaction
 from everwas_pipelines.pack import one_line
 from everwas_pipelines.strength import after_vote, strength
-from everwas_services.memories.queries import fetch_records
 from everwas_services.records.validity import Firmness
+from everwas_services.search.service import fetch_records
 from everwas_services.search.usage import UsageRecorder
 from everwas_services.telemetry import operation
 
@@ -105,7 +105,7 @@ class _Vote:
 def _rated_records(tenant: Tenant, request: FeedbackInput, lag: float) -> list[Record]:
     """Feedback on a duplicate is feedback on the memory that it repeats."""
     if request.ids:
-        ids = [record.duplicate_of or record.id for record in fetch_records(tenant, request.ids).records]
+        ids = [record.duplicate_of or record.id for record in fetch_records(tenant, request.ids, NOW).records]
     else:
         ids = _search_hits(tenant, request.search, lag)
     found = records.by_id(tenant.by_id(), ids)

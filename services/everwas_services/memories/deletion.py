@@ -1,18 +1,16 @@
-"""Deleting, restoring and erasing memories."""
+"""Erases a memory for good, with its copies and its words in the sessions that it came from."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from everwas.models.memories import MemoryReply
 from everwas.models.records import Record
-from everwas_graph import memories, records, verdicts
+from everwas_graph import records, verdicts
 from everwas_graph.handles import Source, Tenant, Transaction
 from everwas_graph.maintenance import erasure
 from everwas_graph.sessions import handoffs
 from everwas_graph.verdicts import CONSOLIDATED, MERGED
 from everwas_services.jobs.workers import Workers
 from everwas_services.memories.queries import get_memory
-from everwas_services.memories.service import MemoryService
 from everwas_services.records.erasure import (
     ErasedWords,
     closure,
@@ -21,21 +19,7 @@ from everwas_services.records.erasure import (
     erase_with_derived,
     with_derived,
 )
-from everwas_services.records.validity import rejudge_around, update_validity
 from everwas_services.records.write import Write
-
-
-def forget(tenant: Tenant, memory_service: MemoryService, id: str, *, erase: bool) -> None:
-    """Its duplicates go with it, and what it replaced holds again unless something else replaces that."""
-
-    def delete(tx: Transaction) -> list[str]:
-        records.retract(tx, ids := _as_one(tx, id), "live")
-        return rejudge_around(tx, ids)
-
-    if erase:
-        erase_memory(tenant, memory_service.workers, id)
-    else:
-        memory_service.workers.write(tenant.writer(get_memory(tenant, id).scope), delete)
 
 
 def erase_memory(tenant: Tenant, workers: Workers, id: str) -> None:
@@ -47,21 +31,6 @@ def erase_memory(tenant: Tenant, workers: Workers, id: str) -> None:
     _erase_at_origins(tenant, workers, reader, copies)
     # The memory goes last, so that an erasure which is cut short can be repeated.
     workers.write(writer, partial(_erase, id=id))
-
-
-def restore(tenant: Tenant, memory_service: MemoryService, id: str) -> tuple[MemoryReply, bool]:
-    """From deletion, or from the archive."""
-
-    def bring_back(tx: Transaction) -> list[str]:
-        ids = _as_one(tx, id)
-        names = memories.category_descriptions(tx)
-        hidden = [each for each in records.by_id(tx, ids).values() if each.retracted_at or each.archived_at]
-        back = {"retracted_at": None, "archived_at": None, "used_at": tx.now}
-        records.amend(tx, {e.id: back | {"category": e.category if e.category in names else None} for e in hidden})
-        return update_validity(tx, ids)
-
-    outcome, done = memory_service.judged(tenant.writer(get_memory(tenant, id).scope), id, bring_back)
-    return MemoryReply(**dict(outcome)), done
 
 
 def erased_with(source: Source, id: str) -> list[str]:
@@ -121,18 +90,6 @@ def _copies(source: Source, id: str) -> list[str]:
             yield from (other.id for other in others if other.text in wording or wording in other.text)
 
     return closure([id], same_as)
-
-
-def _as_one(tx: Transaction, id: str) -> list[str]:
-    """What is deleted and restored together: a memory, its duplicates, and the sources that it consolidates."""
-    return closure([id], lambda each: [*verdicts.duplicates_of(tx, each), *_consolidated(tx, each, together=True)])
-
-
-def _consolidated(source: Source, id: str, *, together: bool = False) -> list[str]:
-    """The sources that it stands for. With `together`, only those that are deleted if and when it was."""
-    found = [each for each in _made_from(source, id, CONSOLIDATED) if each.valid_to]
-    own = records.by_id(source, [id]).get(id) if found and together else None
-    return [each.id for each in found if not own or each.retracted_at == own.retracted_at]
 
 
 def _made_from(source: Source, id: str, how: str) -> list[Record]:
