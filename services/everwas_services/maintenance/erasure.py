@@ -20,7 +20,7 @@ from everwas_services.code.folders import Folders
 from everwas_services.jobs.workers import Workers
 from everwas_services.maintenance.backups import Backups
 from everwas_services.maintenance.upkeep import PAGE_SIZE, UpkeepRun
-from everwas_services.memories import deletion
+from everwas_services.memories.deletion import erase_memory, erased_with
 from everwas_services.memories.queries import get_memory
 from everwas_services.records.erasure import (
     BATCH_SIZE,
@@ -46,7 +46,10 @@ def erase(tenant: Tenant, workers: Workers, request: EraseInput) -> Erased:
     dry_run = request.dry_run
     match request.type:
         case "memory":
-            counts = _erase_memory(tenant, workers, request.id, dry_run=dry_run)
+            writer = tenant.writer(get_memory(tenant, request.id).scope)
+            counts = Counter(memory=len(erased_with(writer.reader(), request.id)))
+            if not dry_run:
+                erase_memory(tenant, workers, request.id)
         case "message":
             counts = _erase_message(tenant, workers, request.id, dry_run=dry_run)
         case "document":
@@ -121,14 +124,6 @@ def expire_for_all(owners: Owners, request: ExpireInput) -> None:
             faults.append(error)
     if faults:
         raise faults[0]
-
-
-def _erase_memory(tenant: Tenant, workers: Workers, id: str, *, dry_run: bool) -> Counter[str]:
-    writer = tenant.writer(get_memory(tenant, id).scope)
-    counts = Counter(memory=len(deletion.erased_with(writer.reader(), id)))
-    if not dry_run:
-        deletion.erase_memory(tenant, workers, id)
-    return counts
 
 
 def _erase_message(tenant: Tenant, workers: Workers, id: str, *, dry_run: bool) -> Counter[str]:
