@@ -12,10 +12,9 @@ from pydantic import JsonValue
 from everwas.days import stored_offset
 from everwas.models.records import Record
 from everwas.selection import digest
-from everwas_graph import jobs, nodes
+from everwas_graph import aliases, jobs, nodes
 from everwas_graph.cypher import holds, record_from_values, record_map, record_values, to_record, to_time, version_at
 from everwas_graph.database import Row
-from everwas_graph.entities import aliases
 from everwas_graph.handles import Source, Transaction, space, visible
 from everwas_graph.jobs import Priority, StepName
 

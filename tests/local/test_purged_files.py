@@ -62,11 +62,11 @@ def test_a_purge_leaves_no_deleted_byte_and_loses_no_other_whatever_cuts_it_shor
             everything = "MATCH (n) RETURN properties(n) AS fields ORDER BY elementId(n)"
             before = graph.read(everything)
 
-            server.owe_purge()
+            server.request_purge()
             server.kill()
             server.restart()
             server.wait_ready()
-            assert server.purge_owed and graph.read(everything) == before, "a crash leaves the logs, and the debt"
+            assert server.purge_requested and graph.read(everything) == before, "a crash leaves the logs, and the debt"
 
             with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
                 patch.setattr(purge, "_dynamic_bytes", interrupt)
@@ -75,7 +75,7 @@ def test_a_purge_leaves_no_deleted_byte_and_loses_no_other_whatever_cuts_it_shor
             assert holding(store, PACKED) and holding(store, b"Wexlorn")
             server.start()
             server.wait_ready()
-            assert not (server.purge_owed or holding(tmp_path, PACKED) or holding(tmp_path, b"Wexlorn"))
+            assert not (server.purge_requested or holding(tmp_path, PACKED) or holding(tmp_path, b"Wexlorn"))
             assert graph.read(everything) == before
             assert len(graph.read("CALL db.index.fulltext.queryNodes('words', 'harmless')")) == 3
             graph.write("CREATE (:Thing)")

@@ -61,7 +61,7 @@ def tenant(services, database, owner):
 
 @pytest.fixture
 def memories(services):
-    return services.memory_service
+    return services.memories
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from everwas_graph.entities import aliases
-from everwas_graph.entities.aliases import NewAlias
+from everwas_graph import aliases
+from everwas_graph.aliases import NewAlias
 from everwas_graph.handles import Source, Transaction, space
 from everwas_graph.records import END_MENTION
 from everwas_graph.search import lucene_query

@@ -198,16 +198,16 @@ class LocalNeo4j:
         self.start()
 
     @property
-    def purge_owed(self) -> bool:
+    def purge_requested(self) -> bool:
         return (self._home / PURGE_OWED).exists()
 
-    def owe_purge(self) -> None:
+    def request_purge(self) -> None:
         """Have all that has been deleted leave the server's files at its next clean stop, whatever comes between."""
         (self._home / PURGE_OWED).touch()
         sync_folder(self._home)
 
     def _end(self, process: subprocess.Popen[bytes]) -> None:
-        before = last_checkpoint(self._home) if self.purge_owed else None
+        before = last_checkpoint(self._home) if self.purge_requested else None
         process.terminate()
         with suppress(subprocess.TimeoutExpired):
             process.wait(supervisor.GRACE_SECONDS + 5)

@@ -22,8 +22,9 @@ from everwas.models.entities import (
     RelationPage,
 )
 from everwas.selection import NOW, Moment
+from everwas_graph import aliases
 from everwas_graph.cypher import END_OF_TIME
-from everwas_graph.entities import aliases, mentions, queries
+from everwas_graph.entities import mentions, queries
 from everwas_graph.entities.mentions import NewEntity
 from everwas_graph.handles import Reader, Tenant, Transaction
 from everwas_pipelines.names import key_head, name_key

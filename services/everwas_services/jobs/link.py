@@ -14,8 +14,8 @@ from everwas.models.records import Record
 from everwas.protocols import ExtractedEntity, ExtractedFact, Extraction, Extractor, Passage
 from everwas.selection import digest
 from everwas_graph import documents, jobs, records
+from everwas_graph.aliases import NewAlias
 from everwas_graph.entities import mentions
-from everwas_graph.entities.aliases import NewAlias
 from everwas_graph.entities.mentions import ENTITY_TYPES, KnownName, Links, LinkState, Mention, NewEntity, NewFact
 from everwas_graph.handles import Transaction, Writer
 from everwas_pipelines.dates import event_time

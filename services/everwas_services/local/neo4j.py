@@ -78,12 +78,12 @@ class SupervisedNeo4j:
         threading.Thread(target=self._keep_running, args=[database], name="neo4j-watch", daemon=True).start()
         return database
 
-    def owe_purge(self) -> None:
-        self._server.owe_purge()
+    def request_purge(self) -> None:
+        self._server.request_purge()
 
     @property
-    def purge_owed(self) -> bool:
-        return self._server.purge_owed
+    def purge_requested(self) -> bool:
+        return self._server.purge_requested
 
     def purge(self) -> None:
         """Restart the server, which purges it if that is owed, while its users wait."""
@@ -99,7 +99,7 @@ class SupervisedNeo4j:
             self._server.wait_ready()
             # A read is tried again if need be, and so rids the driver of its old connections.
             self._database.read("RETURN 1")
-        if self._server.purge_owed:
+        if self._server.purge_requested:
             raise Unavailable("Neo4j did not stop cleanly, so it has yet to be purged. Try again.")
 
     def _keep_running(self, database: Database) -> None:

@@ -90,7 +90,7 @@ class Backups:
         with self._writing:
             shutil.rmtree(self._exports_of(owner), ignore_errors=True)
 
-    def scrub_soon(self) -> None:
+    def scrub_and_wait(self) -> None:
         """Have the files scrubbed now, and wait a few seconds for that, which is enough for most."""
         if self._folder.exists():
             done = threading.Event()

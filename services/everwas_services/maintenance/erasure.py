@@ -20,7 +20,7 @@ from everwas_services.code.folders import Folders
 from everwas_services.jobs.workers import Workers
 from everwas_services.maintenance.backups import Backups
 from everwas_services.maintenance.upkeep import PAGE_SIZE, UpkeepRun
-from everwas_services.memories.deletion import erase_memory, erased_with
+from everwas_services.memories.erasure import erase_memory, erased_with
 from everwas_services.memories.queries import get_memory
 from everwas_services.records.erasure import (
     BATCH_SIZE,

@@ -29,11 +29,11 @@ _RETRY_SECONDS = 900
 class ManagedNeo4j(Protocol):
     """A server that the service runs itself, and so can purge."""
 
-    def owe_purge(self) -> None:
+    def request_purge(self) -> None:
         """Have it purged at its next clean stop."""
 
     @property
-    def purge_owed(self) -> bool: ...
+    def purge_requested(self) -> bool: ...
 
     def purge(self) -> None:
         """Stop and start it for that now."""
@@ -95,7 +95,7 @@ class Purger:
                     log.warning("Could not purge what was erased. %s", loggable(error))
 
     def _neo4j_needs_purge(self) -> bool:
-        return self._neo4j is not None and self._neo4j.purge_owed
+        return self._neo4j is not None and self._neo4j.purge_requested
 
     def _purge_index(self, erasures: dict[str, bool], wait_seconds: float) -> int:
         """Purge the vector index, and pass the erasures on to Neo4j. Return how many of them the index had dropped.
@@ -109,7 +109,7 @@ class Purger:
         if not erasures:
             return 0
         if self._neo4j:
-            self._neo4j.owe_purge()
+            self._neo4j.request_purge()
         index = self._spaces.new.index
         if isinstance(index, EmbeddedIndex):
             index.purge()

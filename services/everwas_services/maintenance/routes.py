@@ -86,7 +86,7 @@ async def scrub_after_erasure(backups: _Backups) -> AsyncIterator[None]:
     with watch_for_erasures() as noted:
         yield
     if noted.is_set():
-        await run_in_threadpool(backups.scrub_soon)
+        await run_in_threadpool(backups.scrub_and_wait)
 
 
 @routes.get("/export", response_class=StreamingResponse, responses=_SENDS_LINES)

@@ -43,7 +43,7 @@ from everwas.models.timeline import (
 from everwas_graph.memories import MemoryFilter
 from everwas_services.access.gate import AtMoment, Caller, KnownAt, NameFilter, Paged, part, router
 from everwas_services.jobs.workers import Workers
-from everwas_services.memories import categories, conflicts, deletion, queries
+from everwas_services.memories import categories, conflicts, erasure, queries
 from everwas_services.memories.service import MemoryService
 from everwas_services.models.llms import LanguageModels
 
@@ -140,7 +140,7 @@ def delete_memory(id: str, caller: Caller, memories: _MemoryService, workers: _W
     What it had retired holds again.
     """
     if erase:
-        deletion.erase_memory(caller, workers, id)
+        erasure.erase_memory(caller, workers, id)
     else:
         memories.delete(caller, id)
 
