@@ -114,9 +114,11 @@ class Explanation(Reply):
     """Why a record is among the hits."""
 
     ranks: dict[str, int]
-    """Its rank, from 1, in each list that held it."""
+    """Its rank, from 1, in each list that held it: `dense`, `dense_context`, `dense_period`, `keywords`,
+    `keywords_context`, `about`, `identifier`, `earlier_wording` or `graph`, and for code also `symbol`."""
     factors: dict[str, float]
-    """The priors that scaled its score."""
+    """What scaled its score, such as `speaker` and `role` for who said it, `period` for the days that the query
+    names, `parent` for how well its session or document matches, `brevity` for a short message, and `strength`."""
     path: list[PathStep]
     """How the graph reached it. Empty if it did not."""
 
@@ -189,7 +191,8 @@ class Trace(Reply):
     lists: dict[str, list[IndexLine]]
     """The first 20 of each list that was fused. A line's `score` is its fused one."""
     milliseconds: dict[str, float]
-    """By stage. `search` is the whole, and `search.rank.seed` a part of `search.rank`."""
+    """By stage: `search.parse`, `search.retrieve`, `search.expand`, `search.rank` and `search.present`. `search` is
+    the whole, and `search.rank.load` a part of `search.rank`."""
 
 
 class Answer(Reply):
