@@ -61,7 +61,8 @@ class ServerSettings(Section):
     rate_limit: Annotated[int, Field(ge=0)] = 2000
     """Requests a second for each key, in each process, with bursts of two seconds' worth. 0 is no limit."""
     max_backlog: Annotated[int, Field(ge=0)] = 2_000_000
-    """The pending jobs that an owner may have before its writes get 429. 0 is no limit."""
+    """The pending jobs that an owner may have before its writes get 429, not counting a rebuild of the index.
+    0 is no limit."""
     max_import_bytes: Count = 2**37
     """The largest import or restore, unpacked: 128 GiB by default. One line may have 256 MiB."""
     log_format: Literal["text", "json"] = "text"

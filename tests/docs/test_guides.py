@@ -112,6 +112,14 @@ def test_every_command_shown_exists():
     assert [line for line in shown if unknown_words(line)] == []
 
 
+@pytest.mark.parametrize("name", ["CONTRIBUTING.md", "docs/architecture.md"])
+def test_the_files_named_for_contributors_exist(name):
+    files = "\n".join(path.as_posix() for path in ROOT.glob("[a-z]*/**/*.py"))
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / name).read_text("utf-8"))
+    assert named
+    assert [path for path in named if path not in files] == []
+
+
 def without_code_blocks(path):
     return re.sub(r"```.*?```", "", path.read_text("utf-8"), flags=re.DOTALL)
 
