@@ -114,7 +114,7 @@ def test_every_command_shown_exists():
 
 @pytest.mark.parametrize("name", ["CONTRIBUTING.md", "docs/architecture.md"])
 def test_the_files_named_for_contributors_exist(name):
-    files = "\n".join(path.as_posix() for path in ROOT.glob("[a-z]*/**/*.py"))
+    files = "\n".join(path.as_posix() for path in ROOT.glob("[a-z]*/**/*") if "node_modules" not in path.parts)
     named = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / name).read_text("utf-8"))
     assert named
     assert [path for path in named if path not in files] == []
