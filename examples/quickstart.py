@@ -40,15 +40,16 @@ def main() -> None:
     print(f"\n{QUESTION}\n")
     for number, hit in enumerate(reply.hits, 1):
         print(f"{number}. {hit.source_id or hit.type}: {hit.text}")
-        if connection := connection_of(hit):
+        connection = describe_path(hit)
+        if connection:
             print(f"   {connection}")
     print("\nFacts that these state:")
     for fact in reply.relations:
         print(f"   {fact.subject} {fact.predicate.replace('_', ' ')} {fact.object}")
 
 
-def connection_of(hit: Hit) -> str | None:
-    """In words, how the graph led to a hit: where the walk began, and the entities that it passed."""
+def describe_path(hit: Hit) -> str | None:
+    """Say how the graph led to a hit: where the walk began, and the entities that it passed."""
     if not hit.explanation or not hit.explanation.path:
         return None
     start, *steps = hit.explanation.path
