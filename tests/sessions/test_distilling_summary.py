@@ -214,3 +214,9 @@ def test_artifacts_are_what_was_written():
     ]
     assert distil(turns).artifacts == ("src/app.py", "docs/a.md", "paging", "https://example.com/acme/shop/pull/7")
     assert len(distil([calling("Write", path=f"{n}.py") for n in range(500)]).artifacts) == 20
+
+
+def test_the_numbers_of_a_list_within_a_line_are_left_out():
+    summary = summarise(None, [user(f"Two things stand. 1. {DECISION} 2. {CONSTRAINT}")], 200)
+    assert f"- {DECISION}" in summary.splitlines()
+    assert f"- {CONSTRAINT}" in summary.splitlines()

@@ -18,6 +18,7 @@ TEXTS = [
     "Dr. Ott met Mrs. J. R. Lund at 5 p.m. on Friday. |They talked.",
     "She works for Acme Inc. in the U.S. |He does not.",
     "Use a cache, e.g. Redis. |We tried queues, logs etc. and gave up. |Bring cups, plates etc. |Oren has forks.",
+    "Keep that in mind. |Ask HR. |She lives in CA. |He lives in St. Louis on Main St. |We do not.",
     "The timeout is 30 ms. |Retries are off. |Ms. Lund agrees.",
     "The answer is no. |See No. 5 and fig. 2. |Done.",
     "Pi is 3.14. |We run v3.4.12. |It is in C++. |Edit main.py. |Call foo.Bar next.",

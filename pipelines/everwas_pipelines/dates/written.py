@@ -8,10 +8,8 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
-from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
-from everwas.models.base import parse_time
 from everwas.text import plain_lower
 from everwas_pipelines.dates.periods import (
     DAY,
@@ -101,11 +99,13 @@ HINT = re.compile(
 RANGE_JOINER = re.compile(r",? ?(?:-|to|and|or|through|until|till|bis|und|oder) ?(?:the |zum |dem |in |im |on )?")
 # The start of a range that is only a month's name: "from May to" June 2021.
 FROM_MONTH = re.compile(rf"\b(?:from|between|in|von|zwischen|im) ({MONTH}){RANGE_JOINER.pattern}$")
+# What follows one of these only looks like a date.
 _VERSION = re.compile(r"\b(?:version|v|release|build|port) $")
 _WORDS_BEFORE_UNIT = re.compile(
     rf"(?<![\w-])(?:[^\W\d_]{{1,30}}[ -]){{0,4}}?[^\W\d_]{{1,30}}(?= (?:{UNIT}|hours?|stunden?|minute[sn]?)\b)"
 )
 
+# Parts of the rules for absolute dates.
 _YEAR = r"(?P<year>(?:1[5-9]|20)\d\d)"
 _MONTH = rf"(?P<month>{MONTH})\b\.?"
 _TH = r"(?:st|nd|rd|th|\.)"
@@ -118,12 +118,14 @@ _NO_AMOUNT = (
     r"steps|tokens|pixels|records|requests|users|items|cases|times|dollars|euros?|people|miles|met(?:er|re)s|"
     r"days|weeks|months|years|sekunden|zeichen|zeilen|dateien|schritten?|fällen)\b)"
 )
+# After one of these, a lone month or year is a date.
 _LEADS = (
     *("in", "during", "since", "until", "till", "before", "after", "throughout", "early", "late", "mid"),
     *("seit", "bis", "vor", "nach", "im", "anfang", "mitte", "ende", "between", "zwischen", "end of"),
     *("start of", "beginning of", "middle of", "half of", "as of", "week of", "weekend of", "month of"),
 )
 
+# And of those for relative ones.
 _LAST = r"(?:last|previous|(?:this )?past|letzte[mnrs]?|vergangene[mnrs]?|vorige[mnrs]?)"
 _WHICH = (
     rf"(?:(?P<last>{_LAST})|(?P<second_last>vorletzte[mnrs]?)|(?P<next>next|nächste[mnrs]?|kommende[mnrs]?)"
@@ -279,7 +281,12 @@ def _read_years(match: re.Match[str], _now: datetime) -> Period:
     return month_period(first, 1, 12 * (last - first + 1))
 
 
-_FULL_DAYS: list[Rule] = [
+DAY_OF_MONTH_RULE: Rule = (
+    rf"{after_any('on the', 'since the', 'am', 'seit dem')}(?P<day>\d\d?){_TH}(?=[?,]|$| about\b)",
+    _read_day_of_month,
+)
+"""For questions, in which "on the 9th" is the latest such day. In a statement it may be the next."""
+ABSOLUTE_RULES: list[Rule] = [
     (rf"{_YEAR}(?P<mark>[-/])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)(?:t\d\d:[\d:.]+z?)?", _read_days),
     (rf"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?{_YEAR}(?!\.\d)", _read_days),
     (rf"(?P<first>\d\d?)(?P<mark>[-/])(?P<second>\d\d?)(?P=mark){_YEAR}", _read_slashed),
@@ -292,14 +299,6 @@ _FULL_DAYS: list[Rule] = [
         rf"(?:{_OF_YEAR})?{_NO_AMOUNT}",
         _read_days_in_words,
     ),
-]
-DAY_OF_MONTH_RULE: Rule = (
-    rf"{after_any('on the', 'since the', 'am', 'seit dem')}(?P<day>\d\d?){_TH}(?=[?,]|$| about\b)",
-    _read_day_of_month,
-)
-"""For questions, in which "on the 9th" is the latest such day. In a statement it may be the next."""
-ABSOLUTE_RULES: list[Rule] = [
-    *_FULL_DAYS,
     (rf"{after_any('am', 'vom', 'dem', 'zum')}(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?!\d)(?P<year>)", _read_days),
     (rf"{_MONTH}{_OF_YEAR}{_NO_AMOUNT}", _read_month),
     (rf"{after_any(*_LEADS, 'from', 'for')}{_YEAR}-(?P<month>0[1-9]|1[0-2])(?![.-]\d)", _read_month),
@@ -448,49 +447,3 @@ RELATIVE_RULES: list[Rule] = [
     (rf"(?P<name>{MONTH}) {_DAY},? {_OF_WHICH_YEAR}", _read_day_of_year),
     (rf"{_WHICH} (?:year|jahr) i[nm] (?P<name>{MONTH}|{SEASON})", _read_part_of_year),
 ]
-
-
-_TIME = re.compile(
-    r"(?:,? (?:at |um )?|(?<=\d)t)(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d+)?)?) ?(?P<half>[ap]m)?"
-    r"(?: uhr)? ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?$"
-)
-
-
-def read_date(text: str) -> datetime | None:
-    """The time in a field that holds nothing else, with its offset. None unless its day is certain."""
-    text = " ".join(text.split())
-    if len(text) > 80:
-        return None
-    for read in (_iso_date, _written_date, _mail_date):
-        try:
-            return parse_time(read(text))
-        except (ValueError, OverflowError):
-            continue
-    return None
-
-
-def _iso_date(text: str) -> str:
-    if not re.match(r"\d{4}-\d\d-\d\d|(?:19|20)\d{6}(?:T|$)", text):
-        raise ValueError("not ISO 8601")
-    return text
-
-
-def _mail_date(text: str) -> datetime:
-    if not re.fullmatch(r"\w{3}, \d\d? \w{3} \d{4} [\d:]+ (?:[-+]\d{4}|GMT|UTC?|[ECMP][SD]T)", text):
-        raise ValueError("not RFC 5322")
-    return parsedate_to_datetime(text)
-
-
-def _written_date(text: str) -> str:
-    text = text.lower()
-    clock = ""
-    if time := _TIME.search(text):
-        hour = int(time["hour"]) % 12 + 12 * (time["half"] == "pm") if time["half"] else int(time["hour"])
-        offset = f"{time['sign']}{int(time['hours']):02}:{time['minutes'] or '00'}" if time["sign"] else ""
-        text = text[: time.start()]
-        clock = f"T{hour:02}{time['rest']}{offset}"
-    for pattern, read in _FULL_DAYS:
-        match = re.fullmatch(rf"(?:[a-z]+(?:day|tag|woch),? )?{pattern}", text)
-        if match and match["year"] and not match.groupdict().get("last"):
-            return read(match, month_period(int(match["year"]), 1).start).start.date().isoformat() + clock
-    raise ValueError("not a written date")

@@ -9,8 +9,9 @@ from itertools import zip_longest
 
 from everwas.protocols import Turn
 from everwas.text import STOP_WORDS, UNSPACED, word_set
+from everwas_pipelines.dates.written import MONTH
 from everwas_pipelines.distilling.cues import Cue, cues_in
-from everwas_pipelines.text.sentences import partition_sentences, split_sentences
+from everwas_pipelines.text.sentences import split_sentences
 
 # A sentence's words, and those among them that say what it is about.
 
@@ -121,6 +122,8 @@ LONGEST = 480
 _END = 25_000
 _OPENING_TAG = re.compile(r"<([A-Za-z][\w-]{0,40})[^<>]{0,200}>")
 _MARKER = re.compile(r"(?:[-*•+]|\d{1,3}[.)])\s+(?:\[([ xX])\]\s+)?|#{1,6}\s+")
+# Of a list that runs on within a line. "3. Mai" keeps its day.
+_ITEM_NUMBER = re.compile(rf"^\**\d{{1,3}}\.\s+(?!{MONTH}\b)", re.IGNORECASE)
 _CODE = re.compile(
     r"""[{}|<] | \[[\d{"] | \$\  | // | /\* | at\ \S+\ ?\(
       | (?:def|class|import|from|const|let|return)\ \S+\ ?(?:[(=:{]|import|$)""",
@@ -254,7 +257,8 @@ def _parts(line: str) -> Iterator[tuple[Sentence, bool]]:
     block = line.startswith(">")
     marks = 0
     for text in split_sentences(line.lstrip("> ")):
-        if (said := sentence(text)).words:
+        said = sentence(_ITEM_NUMBER.sub("", text))
+        if said.words:
             yield said, block or marks % 2 == 1
         marks += len(_QUOTE_MARK.findall(text))
 
@@ -296,9 +300,6 @@ def _prose(text: str) -> Iterator[str]:
 def _is_code(raw: str, line: str) -> bool:
     indented = raw.startswith(("    ", "\t")) and not _MARKER.match(line)
     return indented or line.endswith(("{", "}", ");")) or _CODE.match(line) is not None
-
-
-split = partition_sentences
 
 
 # Tells what only repeats something that was already known.

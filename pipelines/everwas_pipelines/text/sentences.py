@@ -50,18 +50,18 @@ _CONTEXT = 40
 
 # These lead up to a name or an example, so no sentence ends with them.
 _LEADING_ABBREVIATIONS = word_set("""
-    mr mrs dr prof st mt vs cf e.g i.e approx incl excl
-    hr fr nr ca bzw vgl inkl zzgl mind ggf evtl sog z.b d.h
+    mr mrs dr prof vs cf e.g i.e approx incl excl
+    nr ca bzw vgl inkl zzgl ggf evtl sog z.b d.h
     sra srta dra dña avda aprox ej mme mlle ste exmo exma profa
 """)
 # In lower case, these are words or units.
-_TITLES = word_set("Ms Gen Col Lt Capt Sgt Rev Hon Sen Gov Ft Sr Av MM")
+_TITLES = word_set("Ms Gen Col Lt Capt Sgt Rev Hon Sen Gov Ft Hr Fr Sr Av MM")
 _ABBREVIATIONS_BEFORE_NUMBERS = word_set("""
-    no nos vol fig pp ch sec art tel min max est abs abb bd geb gest núm pág págs cap av env
+    no nos vol fig pp ch sec art tel min max mind est abs abb bd geb gest núm pág págs cap av env
     jan feb mar apr jun jul aug sep sept oct okt nov dec dez janv févr
 """)
 # These may end a sentence, or stand within one.
-_TRAILING_ABBREVIATIONS = word_set("inc ltd co corp bros jr dept ave str chr mio mrd ud uds ee uu ltda cía")
+_TRAILING_ABBREVIATIONS = word_set("inc ltd co corp bros jr dept ave st mt str chr mio mrd ud uds ee uu ltda cía")
 _ENDS_OF_LISTS = word_set("etc usw al min max")
 # After an initial or an abbreviation, a capital is more often a name's. These words are no names.
 _FIRST_WORDS = word_set("""
@@ -156,7 +156,8 @@ def _is_full_stop(match: re.Match[str]) -> bool:
         return is_reference or not (_NUMBER_OF_ITEM.search(f"{before}.") or _is_ordinal(lead, token, word))
     if match["closers"] and word[:1].isupper():
         return True
-    if lower in _LEADING_ABBREVIATIONS or token in _TITLES:
+    # In capitals it is more often an acronym: "She lives in CA."
+    if token in _TITLES or (lower in _LEADING_ABBREVIATIONS and not token.isupper()):
         return False
     if lower in _ABBREVIATIONS_BEFORE_NUMBERS and word[:1].isdigit():
         return False
