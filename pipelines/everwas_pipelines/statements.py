@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from everwas.text import split_words
 from everwas_pipelines.text.numbers import leading_number, multiplier, number_value
-from everwas_pipelines.text.sentences import has_several_sentences
 
 # In a statement, "I" and "ich" mean its author.
 
@@ -386,6 +385,3 @@ def normalise_wording(text: str) -> str:
     """The text without case, spacing and final punctuation. Signs within it stay: "C++" is not "C#"."""
     folded = unicodedata.normalize("NFC", text).casefold().translate(_APOSTROPHES)
     return " ".join(folded.split()).rstrip(" .!,;:…。！")
-
-
-several_sentences = has_several_sentences
