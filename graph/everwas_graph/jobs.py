@@ -185,7 +185,6 @@ class Leases:
         self._database.write(RELEASE, {"holder": self._holder})
 
     def writer(self, job: Job) -> Writer:
-        """A writer for the job's scope."""
         return Writer(self._database, job.owner, job.scope)
 
 

@@ -55,7 +55,6 @@ def source_line(record: Record, utc_offset: int) -> str:
 
 
 def index_line(hit: Hit) -> IndexLine:
-    """A hit as a line of an index."""
     return IndexLine(
         id=hit.id,
         type=hit.type,

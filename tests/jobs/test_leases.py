@@ -90,7 +90,7 @@ def test_a_run_reports_nothing_for_a_schedule_that_was_replaced_meanwhile(spare)
     schedules.delete("ana", "nightly")
     schedules.put(due, 24)
     schedules.finish(running, {"archived": 1}, None, again=False)
-    assert schedules.listed("ana", None, 1)[0]["counts"] is None and schedules.claim().name == "nightly"
+    assert schedules.list_schedules("ana", None, 1)[0]["counts"] is None and schedules.claim().name == "nightly"
 
 
 def test_waiting_for_a_large_batch_does_not_ask_after_each_of_its_records(spare, writer, monkeypatch):

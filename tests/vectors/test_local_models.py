@@ -11,11 +11,11 @@ from huggingface_hub import constants
 
 from everwas import Embedder, InvalidInput, Reranker, Unavailable
 from everwas_vectors.embedders.onnx import DEFAULT_MODEL, OnnxEmbedder
-from everwas_vectors.embedders.sentence_transformer import SentenceTransformerEmbedder
+from everwas_vectors.torch_models import SentenceTransformerEmbedder
 from everwas_vectors.hub import PINNED, ModelFiles
 from everwas_vectors.judge.model import BASE_MODEL
-from everwas_vectors.reranker import DEFAULT_MODEL as RERANKER
-from everwas_vectors.reranker import CrossEncoderReranker
+from everwas_vectors.torch_models import DEFAULT_RERANKER as RERANKER
+from everwas_vectors.torch_models import CrossEncoderReranker
 
 ORIGINAL = "sentence-transformers/all-MiniLM-L6-v2"
 BAKING = "Knead the dough, let it rise overnight and bake it in a very hot oven. "
@@ -122,8 +122,8 @@ def test_once_cached_the_default_needs_no_network_and_nothing_imports_torch(onnx
     script = """
 import sys
 from everwas_vectors.embedders.onnx import OnnxEmbedder
-from everwas_vectors.embedders.sentence_transformer import SentenceTransformerEmbedder
-from everwas_vectors.reranker import CrossEncoderReranker
+from everwas_vectors.torch_models import SentenceTransformerEmbedder
+from everwas_vectors.torch_models import CrossEncoderReranker
 SentenceTransformerEmbedder("any").name, CrossEncoderReranker()
 print(len(OnnxEmbedder().embed(["a"])[0]), {"torch", "transformers"} & set(sys.modules))
 """

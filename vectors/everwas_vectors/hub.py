@@ -1,4 +1,4 @@
-"""Finds a model's files, and loads a PyTorch model when it is first used.
+"""Finds a model's files.
 
 The files come from a folder, the Hugging Face cache or the hub, in that order. Other programs share the cache and
 fetch only what they need, so a file that it lacks may yet be part of the model.
@@ -39,8 +39,6 @@ PINNED = {
 """The commit of each default model. None of them has sentence-transformers' configuration files."""
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model"]
-_TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json")
-_MODULE_FILES = {"Transformer": (*_TOKENIZER_FILES, "sentence_bert_config.json"), "Pooling": ("config.json",)}
 
 
 class ModelFiles:
@@ -122,48 +120,6 @@ class ModelFiles:
             ) from error
 
 
-class LazyModel:
-    """One of sentence-transformers' models, by name or folder. A failed load is tried again next time."""
-
-    def __init__(self, kind: Literal["SentenceTransformer", "CrossEncoder"], name: str, setting: str) -> None:
-        self._kind = kind
-        self._name = name
-        self._setting = setting
-        self._model: Any = None
-        self._lock = threading.Lock()
-
-    @contextmanager
-    def use(self) -> Iterator[Any]:
-        """The model, for one thread at a time: its tokenizer is reconfigured by every call."""
-        with self._lock:
-            if self._model is None:
-                self._model = self._load()
-            yield self._model
-
-    def _load(self) -> Any:
-        load = getattr(import_module("sentence_transformers"), self._kind)
-        # Progress bars would clutter the service's log.
-        import_module("transformers.utils.logging").disable_progress_bar()
-        try:
-            files = ModelFiles(self._name, self._setting)
-            _fetch_optional_files(files)
-            if files.repository is None:
-                return load(str(files.folder), local_files_only=True)
-            try:
-                # Otherwise every file is checked against the hub, which is slow to fail with no network.
-                return load(files.repository, revision=files.folder.name, local_files_only=True)
-            except Exception:
-                files.reach_hub()
-                return load(files.repository, revision=files.folder.name)
-        except (InvalidInput, Unavailable) as error:
-            raise Unavailable(str(error)) from error
-        except Exception as error:
-            raise Unavailable(
-                f"The model {self._name!r} could not be loaded: check {self._setting}, and connect to "
-                "the network once to fetch it from huggingface.co, or name a folder with a copy."
-            ) from error
-
-
 def well_formed(text: str) -> str:
     """Replace half emoji (lone surrogates), which tokenizers and UTF-8 refuse."""
     return text.encode(errors="replace").decode()
@@ -175,15 +131,3 @@ def _cached_snapshot(repository: str, revision: str | None) -> Path | None:
         return Path(snapshot_download(repository, revision=revision, local_files_only=True, allow_patterns=[]))
     except (LocalEntryNotFoundError, HFValidationError):
         return None
-
-
-def _fetch_optional_files(files: ModelFiles) -> None:
-    """Fetch the files without which the model would load all the same, and give other results."""
-    modules = files.modules()
-    if modules:
-        paths = [folder / name for kind, folder in modules for name in _MODULE_FILES.get(kind, ())]
-        paths.append(Path("config_sentence_transformers.json"))
-    else:
-        paths = [Path(name) for name in _TOKENIZER_FILES]
-    for path in paths:
-        files.find(path.as_posix())

@@ -8,22 +8,10 @@ from typing import NamedTuple
 from everwas_graph import aliases
 from everwas_graph.aliases import NewAlias
 from everwas_graph.handles import Source, Transaction, space
+from everwas_graph.nodes import ENTITY_TYPES
 from everwas_graph.records import END_MENTION
 from everwas_graph.search import lucene_query
 
-ENTITY_TYPES = (
-    "person",
-    "organisation",
-    "place",
-    "event",
-    "tool",
-    "concept",
-    "goal",
-    "obstacle",
-    "domain",
-    "strategy",
-    "emotion",
-)
 _PHRASES_PER_QUERY = 200
 
 KNOWN_NAMES = """

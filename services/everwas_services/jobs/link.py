@@ -16,8 +16,9 @@ from everwas.selection import digest
 from everwas_graph import documents, jobs, records
 from everwas_graph.aliases import NewAlias
 from everwas_graph.entities import mentions
-from everwas_graph.entities.mentions import ENTITY_TYPES, KnownName, Links, LinkState, Mention, NewEntity, NewFact
+from everwas_graph.entities.mentions import KnownName, Links, LinkState, Mention, NewEntity, NewFact
 from everwas_graph.handles import Transaction, Writer
+from everwas_graph.nodes import ENTITY_TYPES
 from everwas_pipelines.dates import event_time
 from everwas_pipelines.names import NameMatcher, NameSet, key_head, name_key, subject_of_title
 from everwas_services.models.llms import LanguageModels

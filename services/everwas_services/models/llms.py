@@ -65,34 +65,18 @@ class _Choice:
 
 def make_llm(settings: Settings) -> Llm | None:
     """The LLM that answers, extracts and sums up, or None if the settings name none."""
-    choice = _Choice(
-        setting="EVERWAS_LLM",
-        off_value="none",
-        provider=settings.llm,
-        model=settings.llm_model,
-        base_url=settings.llm_base_url,
-        credential=settings.llm_credential,
-        mode=settings.llm_mode,
-    )
-    return _make(choice, settings)
+    return _make(settings, "llm", off_value="none")
 
 
 def make_categoriser(settings: Settings) -> Llm | None:
     """The LLM that sorts memories into categories, or None if that is left to the embedder."""
-    choice = _Choice(
-        setting="EVERWAS_CATEGORISER",
-        off_value="embedding",
-        provider=settings.categoriser,
-        model=settings.categoriser_model,
-        base_url=settings.categoriser_base_url,
-        credential=settings.categoriser_credential,
-        mode=settings.categoriser_mode,
-    )
-    return _make(choice, settings)
+    return _make(settings, "categoriser", off_value="embedding")
 
 
-def _make(choice: _Choice, settings: Settings) -> Llm | None:
-    if choice.provider == choice.off_value:
+def _make(settings: Settings, role: str, *, off_value: str) -> Llm | None:
+    details = {name: getattr(settings, f"{role}_{name}") for name in ("model", "base_url", "credential", "mode")}
+    choice = _Choice(f"EVERWAS_{role.upper()}", off_value, getattr(settings, role), **details)
+    if choice.provider == off_value:
         return None
     provider = _built_in_provider(choice, settings) if choice.provider in _PROVIDERS else _function_provider(choice)
     context = settings.llm_context or _default_context(choice)

@@ -31,7 +31,7 @@ from everwas_vectors import credentials
 from everwas_vectors.embedded import EmbeddedIndex
 from everwas_vectors.embedders.onnx import OnnxEmbedder
 from everwas_vectors.embedders.openai import OpenAIEmbedder
-from everwas_vectors.embedders.sentence_transformer import SentenceTransformerEmbedder
+from everwas_vectors.torch_models import SentenceTransformerEmbedder
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ def make_embedder(settings: Settings, stack: ExitStack) -> Embedder | None:
             return OnnxEmbedder(settings.embedder_model)
         case "sentence-transformers":
             model = _required_model(settings)
-            child = ChildProcess("everwas_vectors.embedders.sentence_transformer:SentenceTransformerEmbedder", [model])
+            child = ChildProcess("everwas_vectors.torch_models:SentenceTransformerEmbedder", [model])
             return _ChildEmbedder(stack.enter_context(closing(child)), SentenceTransformerEmbedder(model).name)
         case "openai":
             return OpenAIEmbedder(
@@ -82,7 +82,7 @@ def make_reranker(settings: Settings, stack: ExitStack) -> Reranker | None:
         case "none":
             return None
         case "cross-encoder":
-            child = ChildProcess("everwas_vectors.reranker:CrossEncoderReranker", [settings.reranker_model])
+            child = ChildProcess("everwas_vectors.torch_models:CrossEncoderReranker", [settings.reranker_model])
             return _ChildReranker(stack.enter_context(closing(child)))
         case other:
             return cast(Reranker, _load_plugin(other, Reranker, "cross-encoder, none"))

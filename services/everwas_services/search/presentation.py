@@ -40,7 +40,7 @@ def prefetch_surroundings(search: Search, likely_hits: list[str]) -> Prefetch[li
 def present(
     search: Search, ranked: RankedHits, prefetch: Prefetch[list[str], Surroundings], search_id: str | None
 ) -> SearchReply | SearchIndex:
-    """Make the reply."""
+    """The reply to a search. `prefetch` is what `prefetch_surroundings` returned for it."""
     request = search.request
     hits = ranked.hits
     _flag_missing_files(hits, search.reader)

@@ -1,1 +1,1 @@
-"""Embedders, one a module, so that each loads only the libraries it needs."""
+"""The embedders that need no PyTorch, one a module, so that each loads only its own libraries."""

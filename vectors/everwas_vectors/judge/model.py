@@ -18,7 +18,8 @@ from safetensors.numpy import load_file
 from safetensors.numpy import save as serialise
 
 from everwas.errors import InvalidInput
-from everwas_vectors.hub import LazyModel, well_formed
+from everwas_vectors.hub import well_formed
+from everwas_vectors.torch_models import LazyModel
 
 BASE_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 SHIPPED_ADAPTER = Path(__file__).with_name("adapter.safetensors")
