@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from everwas import InvalidInput, Judge, Unavailable
-from everwas_vectors.torch_models import LazyModel
 from everwas_vectors.judge import model
 from everwas_vectors.judge.model import BASE_MODEL, TrainedJudge
 from everwas_vectors.torch_models import DEFAULT_RERANKER as ANOTHER_MODEL
+from everwas_vectors.torch_models import LazyModel
 
 HELD_OUT = Path(__file__).parents[2] / "training" / "judge" / "held-out.tsv"
 MOVE = ("Alice lives in Berlin.", "Alice moved to Lisbon.")

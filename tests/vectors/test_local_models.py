@@ -11,11 +11,10 @@ from huggingface_hub import constants
 
 from everwas import Embedder, InvalidInput, Reranker, Unavailable
 from everwas_vectors.embedders.onnx import DEFAULT_MODEL, OnnxEmbedder
-from everwas_vectors.torch_models import SentenceTransformerEmbedder
 from everwas_vectors.hub import PINNED, ModelFiles
 from everwas_vectors.judge.model import BASE_MODEL
 from everwas_vectors.torch_models import DEFAULT_RERANKER as RERANKER
-from everwas_vectors.torch_models import CrossEncoderReranker
+from everwas_vectors.torch_models import CrossEncoderReranker, SentenceTransformerEmbedder
 
 ORIGINAL = "sentence-transformers/all-MiniLM-L6-v2"
 BAKING = "Knead the dough, let it rise overnight and bake it in a very hot oven. "

@@ -5,12 +5,9 @@ fetch only what they need, so a file that it lacks may yet be part of the model.
 """
 
 import json
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from importlib import import_module
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from huggingface_hub import (
     get_cached_repo_tree,

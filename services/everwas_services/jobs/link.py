@@ -17,7 +17,7 @@ from everwas_graph import documents, jobs, records
 from everwas_graph.aliases import NewAlias
 from everwas_graph.entities import mentions
 from everwas_graph.entities.mentions import KnownName, Links, LinkState, Mention, NewEntity, NewFact
-from everwas_graph.handles import Transaction, Writer
+from everwas_graph.handles import Transaction, Writer, refuse_under_lock
 from everwas_graph.nodes import ENTITY_TYPES
 from everwas_pipelines.dates import event_time
 from everwas_pipelines.names import NameMatcher, NameSet, key_head, name_key, subject_of_title
@@ -74,6 +74,7 @@ class Linker:
         live = [record for record in records.by_id(writer.reader(), ids).values() if not record.retracted_at]
         if not live:
             return
+        refuse_under_lock()
         passages = [passage_of(record) for record in live]
         extractions = self._extractor.extract(passages) if self._extractor else [Extraction()] * len(live)
         if len(extractions) != len(live):

@@ -11,6 +11,7 @@ import numpy as np
 from everwas.errors import EverwasError, InvalidInput, Unavailable
 from everwas.protocols import Embedder
 from everwas.vector_index import VectorIndex, Vectors
+from everwas_graph.handles import refuse_under_lock
 from everwas_services.telemetry import operation
 
 log = logging.getLogger(__name__)
@@ -74,6 +75,7 @@ class Embeddings:
         self._needs_probe.set()
 
     def _embed_unless_down(self, texts: Sequence[str], *, query: bool) -> Vectors:
+        refuse_under_lock()
         if fault := self.fault:
             raise Unavailable(fault)
         try:

@@ -13,6 +13,7 @@ from everwas.errors import EverwasError
 from everwas.models.records import Record
 from everwas.models.search import Hit
 from everwas.protocols import Reranker
+from everwas_graph.handles import refuse_under_lock
 from everwas_pipelines.code.mentions import keywords
 from everwas_pipelines.pack import labelled_text
 from everwas_pipelines.strength import score_factor
@@ -185,6 +186,7 @@ def _rerank(reranker: Reranker | None, query: str, records: Sequence[Record]) ->
     """The reranker's scores, or None if it is off or fails."""
     if reranker is None:
         return None
+    refuse_under_lock()
     try:
         results = reranker.score(query, [labelled_text(record) for record in records])
         scores = {record.id: float(score) for record, score in zip(records, results, strict=True)}
