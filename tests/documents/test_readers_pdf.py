@@ -24,6 +24,8 @@ def lines(*texts, x=72, y=700, size=10):
 def pdf(*pages, info="", trailer="", annotations=""):
     kids = " ".join(f"{4 + 2 * n} 0 R" for n in range(len(pages)))
     font = "/Font << /F << /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding >>"
+    font += " /H << /Type /Font /Subtype /Type1 /BaseFont /David /FirstChar 65 /Widths [500 500]"
+    font += " /Encoding << /Differences [65 /uni05D0 /uni05D1] >> >>"
     font += " /Z << /Type /Font /Subtype /Type1 /BaseFont /ZapfDingbats >> >>"
     objects = ["<< /Type /Catalog /Pages 2 0 R >>", f"<< /Type /Pages /Kids [{kids}] /Count {len(pages)} >>"]
     objects.append(f"<< {info} >>")
@@ -168,10 +170,11 @@ def test_a_numbered_list_is_no_table(read):
         ("(10) Tj /F 7 Tf 11.2 4 Td (-6) Tj", "10⁻⁶"),
         ("(CO) Tj /F 7 Tf -2 Ts (2) Tj", "CO₂"),
         ("(1) Tj /F 7 Tf 4 Ts (st) Tj", "1st"),
+        ("/F 10 Tf (12 ) Tj /H 10 Tf (BAAA) Tj", "אאאב 12"),
         ("(Shown) Tj 3 Tr ( hidden) Tj", "Shown"),
         ("/Z 10 Tf (4) Tj /F 10 Tf ( Done) Tj 0 -12 Td /Z 10 Tf (o) Tj /F 10 Tf ( open) Tj", "✔ Done\n\n☐ open"),
     ],
-    ids=["raised", "moved up", "lowered", "ordinal", "invisible", "ticks"],
+    ids=["raised", "moved up", "lowered", "ordinal", "right to left", "invisible", "ticks"],
 )
 def test_formatting_that_has_a_meaning(read, drawn, text):
     assert text_of(read, f"BT /F 10 Tf 72 700 Td {drawn} ET") == text

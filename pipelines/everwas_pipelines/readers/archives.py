@@ -28,8 +28,8 @@ def open_archive(file: BinaryIO, expected: str) -> Iterator[zipfile.ZipFile]:
     """
     head = file.read(64)
     if not head.startswith(b"PK"):
-        found = signature(head) or ("another kind of file" if head else "empty")
-        raise InvalidInput(f"it is {found}, not {expected}")
+        found = signature(head) or f"not {expected}"
+        raise InvalidInput(f"it is {found}" if head else "it is empty")
     try:
         with zipfile.ZipFile(file) as archive:
             if any(part.flag_bits & 1 for part in archive.infolist()):

@@ -1,4 +1,4 @@
-"""Bytes to text. chardet names the encoding."""
+"""Bytes to text. chardet names the encoding, and what is not text is refused by name."""
 
 import codecs
 import io
@@ -28,7 +28,7 @@ _NOISE = re.compile("[\x00\x1a\ufeff]")
 _SIGNATURES = {
     b"%PDF-": "a PDF",
     b"PK\x03\x04": "a ZIP archive or an Office file",
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file (save it in the current format, unencrypted)",
+    b"\xd0\xcf\x11\xe0": "an old (.doc, .ppt, .xls) or password-protected Office file (save a new, unprotected copy)",
     b"{\\rtf": "RTF",
     b"\x1f\x8b": "a gzip archive",
     b"\x89PNG": "a PNG image",
@@ -56,7 +56,7 @@ class Encoding:
 
 def detect_encoding(source: Path | bytes) -> Encoding:
     """The encoding of a file or of bytes. Raises `InvalidInput` if they are not text."""
-    # Importing it takes 50 ms, which hooks that only decode names would pay too.
+    # It is slow to import, and hooks that only decode names would pay for that too.
     import chardet
 
     with _open_binary(source) as file:

@@ -169,13 +169,7 @@ def _is_body(part: EmailMessage) -> bool:
 
 def _body(part: EmailMessage) -> str:
     text = _decode(_payload(part), part.get_content_charset())
-    if part.get_content_subtype() == "html":
-        return html_to_markdown(text)
-    if str(part.get_param("format", "")).lower() == "flowed":
-        # A space at the end of a line marks a break that the sender's program made.
-        space = "" if str(part.get_param("delsp", "")).lower() == "yes" else " "
-        text = re.sub(r"(?<!^--) \n(?=[^>\n])", space, text, flags=re.MULTILINE)
-    return text.strip()
+    return html_to_markdown(text) if part.get_content_subtype() == "html" else text.strip()
 
 
 def _attachment(part: EmailMessage, notes: list[Note], depth: int) -> str:
