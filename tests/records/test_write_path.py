@@ -249,3 +249,5 @@ def test_nothing_else_stores_a_record_or_changes_what_one_says():
     assert users_of("records", "PUT") == users_of("records", "AMEND") == set()
     # Erasure takes words out, and adds none.
     assert users_of("records", "rewrite") == {"records/write.py", "records/erasure.py"}
+    # An import stores whole histories, inside `write`.
+    assert users_of("imports", "add_nodes") == {"maintenance/imports.py"}

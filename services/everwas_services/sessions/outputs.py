@@ -18,7 +18,6 @@ from everwas_graph.sessions import handoffs
 from everwas_graph.sessions.log import SessionState
 from everwas_graph.verdicts import MemoryEdge
 from everwas_services.records.memories import memory_draft, new_id, wording_key
-from everwas_services.records.memories import store_summary as store_summary
 from everwas_services.records.write import Write
 
 By = Literal["user", "rules", "llm"]
