@@ -49,7 +49,7 @@ def database(spare_neo4j):
 def services(database, tmp_path_factory):
     settings = load_settings(data=tmp_path_factory.mktemp("write"), judge="judges:Interrupted", extractor="none")
     with ExitStack() as stack:
-        services = wire(settings, lambda: database, stack, admin_key="admin" * 8, holder="test", serving=False)
+        services = wire(settings, lambda: database, stack, admin_key="admin" * 8, holder="test")
         services.spaces.serving.embeddings.wait_until_tried(PATIENCE)
         yield services
 
@@ -236,7 +236,8 @@ def users_of(module, name):
     for package in (everwas_graph, everwas_services):
         root = Path(package.__file__).parent
         for path in root.rglob("*.py"):
-            for node in ast.walk(ast.parse(path.read_text())):
+            source = path.read_text()
+            for node in ast.walk(ast.parse(source)) if name in source else ():
                 qualified = isinstance(node, ast.Attribute) and ast.unparse(node).endswith(f"{module}.{name}")
                 imported = isinstance(node, ast.ImportFrom) and node.module.endswith(module)
                 if qualified or (imported and name in [each.name for each in node.names]):
