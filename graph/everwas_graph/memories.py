@@ -121,11 +121,11 @@ class MemoryFilter(NamedTuple):
 
 
 def list_memories(
-    reader: Reader, after: tuple[datetime, int, str] | None, limit: int, only: MemoryFilter | None = None, **old: object
+    reader: Reader, after: tuple[datetime, int, str] | None, limit: int, only: MemoryFilter
 ) -> list[tuple[Memory, list[str]]]:
     """Return a page of memories, the most recently stored first, each with its place in that order."""
     before, *last = after or (END_OF_TIME, 0, "")
-    rows = reader.rows(LIST, before=before, last=last, limit=limit, **(only or MemoryFilter())._asdict())
+    rows = reader.rows(LIST, before=before, last=last, limit=limit, **only._asdict())
     return [(to_memory(row["memory"]), row["key"]) for row in rows]
 
 

@@ -1,19 +1,17 @@
 """Reading and listing memories, their history, and what changed between two dates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Literal
 
 from everwas.errors import InvalidInput, NotFound
 from everwas.models.memories import Memory, MemoryPage
-from everwas.models.records import FetchReply
 from everwas.models.timeline import Change, ChangePage, History
 from everwas.selection import NOW, Moment
 from everwas_graph import memories, records, verdicts
 from everwas_graph.handles import Tenant
 from everwas_graph.memories import MemoryFilter
 from everwas_services.paging import BAD_CURSOR, Paging, cursor_time
-from everwas_services.search import service as search
 
 _LONGEST_SEQUENCE = 8
 
@@ -24,10 +22,6 @@ def get_memory(tenant: Tenant, id: str, moment: Moment = NOW) -> Memory:
     if record is None or record.type != "memory":
         raise NotFound("This key can see no memory with this id.")
     return Memory(**dict(record))
-
-
-def fetch_records(tenant: Tenant, ids: Sequence[str]) -> FetchReply:
-    return search.fetch_records(tenant, ids, NOW)
 
 
 def list_memories(tenant: Tenant, scope: str | None, paging: Paging, moment: Moment, only: MemoryFilter) -> MemoryPage:
