@@ -145,6 +145,12 @@ def body(model: type[BaseModel], /, *, blobs: object = False, **fields: object) 
     return encoded
 
 
+def body_from(model: type[BaseModel], arguments: Mapping[str, object], /, **changed: object) -> bytes:
+    """Like `body`, for a method whose arguments are named as the model's fields. It passes its `locals()`."""
+    fields = {name: value for name, value in arguments.items() if name in model.model_fields}
+    return body(model, **fields | changed)
+
+
 def send(call: Call) -> Steps[httpx.Response]:
     """The successful response. While the service is busy, or its answer is lost, ask again for a few seconds.
 

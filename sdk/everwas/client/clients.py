@@ -16,7 +16,7 @@ from everwas.client.calls import (
     Steps,
     T,
     action,
-    body,
+    body_from,
     deadline_after,
     fetch_reply,
     listing,
@@ -85,14 +85,7 @@ class Methods(Memories, Searches, Documents, Code, Entities, Sessions, Maintenan
         scope_required: bool = False,
     ) -> Steps[NewKey]:
         """Make a key, which is shown only this once. Needs the admin key."""
-        key = body(
-            KeyInput,
-            owner=owner,
-            name=name,
-            scopes=scopes,
-            read_only=read_only,
-            scope_required=scope_required,
-        )
+        key = body_from(KeyInput, locals())
         return fetch_reply(NewKey, Call("POST", "/v1/keys", body=key, key="admin"))
 
     @listing

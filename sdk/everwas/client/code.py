@@ -2,7 +2,19 @@
 
 from collections.abc import Iterable, Mapping
 
-from everwas.client.calls import Call, Pages, Steps, action, as_list, body, fetch_reply, listing, segment, send
+from everwas.client.calls import (
+    Call,
+    Pages,
+    Steps,
+    action,
+    as_list,
+    body,
+    body_from,
+    fetch_reply,
+    listing,
+    segment,
+    send,
+)
 from everwas.models.code import (
     CodeFile,
     CodeFileInput,
@@ -37,16 +49,7 @@ class Code:
         complete: bool = False,
     ) -> Steps[CodeReply]:
         """Store, replace or delete up to 1,000 files. They are searchable once the repository has none `pending`."""
-        batch = body(
-            CodeInput,
-            repository=repository,
-            files=files,
-            scope=scope,
-            deleted=as_list(deleted),
-            options=options,
-            full=full,
-            complete=complete,
-        )
+        batch = body_from(CodeInput, locals(), deleted=as_list(deleted))
         return fetch_reply(CodeReply, Call("POST", "/v1/code", body=batch, held=_PARSING_SECONDS))
 
     @listing

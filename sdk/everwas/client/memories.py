@@ -13,6 +13,7 @@ from everwas.client.calls import (
     action,
     as_list,
     body,
+    body_from,
     clearable,
     fetch_reply,
     listing,
@@ -86,26 +87,7 @@ class Memories:
         idempotency_key: str | None = None,
     ) -> Steps[MemoryReply]:
         """Store a memory, and retire what it replaces."""
-        memory = body(
-            MemoryInput,
-            text=text,
-            scope=scope,
-            occurred_at=occurred_at,
-            author=author,
-            source_id=source_id,
-            tags=tags,
-            metadata=metadata,
-            kind=kind,
-            importance=importance,
-            confidence=confidence,
-            valence=valence,
-            pinned=pinned,
-            open_item=open_item,
-            category=category,
-            ongoing=ongoing,
-            supersedes=as_list(supersedes),
-            auto_retire=auto_retire,
-        )
+        memory = body_from(MemoryInput, locals(), supersedes=as_list(supersedes))
         return _write_memory("POST", "/v1/memories", memory, idempotency_key)
 
     @action
@@ -154,28 +136,7 @@ class Memories:
         idempotency_key: str | None = None,
     ) -> Steps[MemoryReply]:
         """Store a memory that states exactly this fact. The predicate is in lower snake case, as in `works_at`."""
-        fact = body(
-            FactInput,
-            subject=subject,
-            predicate=predicate,
-            object=object,
-            scope=scope,
-            occurred_at=occurred_at,
-            author=author,
-            source_id=source_id,
-            tags=tags,
-            metadata=metadata,
-            kind=kind,
-            importance=importance,
-            confidence=confidence,
-            valence=valence,
-            pinned=pinned,
-            open_item=open_item,
-            category=category,
-            ongoing=ongoing,
-            supersedes=as_list(supersedes),
-            auto_retire=auto_retire,
-        )
+        fact = body_from(FactInput, locals(), supersedes=as_list(supersedes))
         return _write_memory("POST", "/v1/facts", fact, idempotency_key)
 
     @action
@@ -224,22 +185,7 @@ class Memories:
         metadata: Mapping[str, object] | None = None,
     ) -> Steps[MemoryReply]:
         """Correct a memory, keeping its old version. `category=None` takes it out of its category."""
-        fields = body(
-            MemoryUpdate,
-            text=text,
-            kind=kind,
-            importance=importance,
-            confidence=confidence,
-            valence=valence,
-            pinned=pinned,
-            confirmed=confirmed,
-            open_item=open_item,
-            ongoing=ongoing,
-            occurred_at=occurred_at,
-            category=clearable(category),
-            tags=tags,
-            metadata=metadata,
-        )
+        fields = body_from(MemoryUpdate, locals(), category=clearable(category))
         return _write_memory("PATCH", f"/v1/memories/{segment(id)}", fields)
 
     @action
@@ -293,9 +239,7 @@ class Memories:
         metadata: Mapping[str, object] | None = None,
     ) -> Steps[CheckReply]:
         """What a statement would replace, repeat or contradict. Nothing is stored."""
-        statement = body(
-            CheckInput, text=text, scope=scope, occurred_at=occurred_at, author=author, tags=tags, metadata=metadata
-        )
+        statement = body_from(CheckInput, locals())
         return fetch_reply(CheckReply, Call("POST", "/v1/memories/check", body=statement, held=JUDGING_SECONDS))
 
     @action

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import Literal
 
-from everwas.client.calls import LONG_SECONDS, Call, Steps, action, as_list, body, fetch_reply, segment
+from everwas.client.calls import LONG_SECONDS, Call, Steps, action, as_list, body, body_from, fetch_reply, segment
 from everwas.errors import InvalidInput
 from everwas.models.access import Ticket
 from everwas.models.base import Kind, RecordType
@@ -50,34 +50,7 @@ class Searches:
         """The records that best answer a query, with the entities and facts in them."""
         if format not in ("pack", "text"):
             raise InvalidInput("format: use 'pack' or 'text'. For one line a hit, call search_index.")
-        search = body(
-            SearchInput,
-            query=query,
-            scope=scope,
-            types=types,
-            limit=limit,
-            hops=hops,
-            asked_at=asked_at,
-            as_of=as_of,
-            known_at=known_at,
-            include_retired=include_retired,
-            collection=collection,
-            session=session,
-            tags=tags,
-            metadata=metadata,
-            since=since,
-            until=until,
-            kinds=kinds,
-            category=category,
-            min_importance=min_importance,
-            min_confidence=min_confidence,
-            recent=recent,
-            format=format,
-            max_tokens=max_tokens,
-            explain=explain,
-            rerank=rerank,
-            only_relevant=only_relevant,
-        )
+        search = body_from(SearchInput, locals())
         return fetch_reply(SearchReply, Call("POST", "/v1/search", body=search))
 
     @action
@@ -108,32 +81,7 @@ class Searches:
         only_relevant: bool | None = None,
     ) -> Steps[SearchIndex]:
         """Like `search`, but each hit is an id and one line. `fetch` gives the whole records."""
-        search = body(
-            SearchInput,
-            query=query,
-            scope=scope,
-            types=types,
-            limit=limit,
-            hops=hops,
-            asked_at=asked_at,
-            as_of=as_of,
-            known_at=known_at,
-            include_retired=include_retired,
-            collection=collection,
-            session=session,
-            tags=tags,
-            metadata=metadata,
-            since=since,
-            until=until,
-            kinds=kinds,
-            category=category,
-            min_importance=min_importance,
-            min_confidence=min_confidence,
-            recent=recent,
-            format="index",
-            rerank=rerank,
-            only_relevant=only_relevant,
-        )
+        search = body_from(SearchInput, locals(), format="index")
         return fetch_reply(SearchIndex, Call("POST", "/v1/search", body=search))
 
     @action
@@ -166,33 +114,7 @@ class Searches:
         only_relevant: bool | None = None,
     ) -> Steps[Answer]:
         """The LLM's answer from what a search finds. With no LLM, the best evidence."""
-        question = body(
-            Query,
-            query=query,
-            scope=scope,
-            types=types,
-            limit=limit,
-            hops=hops,
-            asked_at=asked_at,
-            as_of=as_of,
-            known_at=known_at,
-            include_retired=include_retired,
-            collection=collection,
-            session=session,
-            tags=tags,
-            metadata=metadata,
-            since=since,
-            until=until,
-            kinds=kinds,
-            category=category,
-            min_importance=min_importance,
-            min_confidence=min_confidence,
-            recent=recent,
-            max_tokens=max_tokens,
-            explain=explain,
-            rerank=rerank,
-            only_relevant=only_relevant,
-        )
+        question = body_from(Query, locals())
         return fetch_reply(Answer, Call("POST", "/v1/ask", body=question, held=_ANSWERING_SECONDS))
 
     @action

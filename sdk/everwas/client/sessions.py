@@ -15,6 +15,7 @@ from everwas.client.calls import (
     action,
     as_list,
     body,
+    body_from,
     fetch_reply,
     listing,
     moment,
@@ -77,16 +78,7 @@ class Sessions:
         idempotency_key: str | None = None,
     ) -> Steps[MessagesReply]:
         """Append chat messages: dicts, `MessageInput`s, or a provider's library's objects."""
-        batch = body(
-            AppendInput,
-            messages=messages,
-            scope=scope,
-            format=format,
-            system=system,
-            personal=personal,
-            after=after,
-            blobs=True,
-        )
+        batch = body_from(AppendInput, locals(), blobs=True)
         call = Call("POST", path(session, "messages"), body=batch, idempotency_key=idempotency_key)
         return self._fetch_with_events(MessagesReply, call)
 
