@@ -202,8 +202,6 @@ class ScheduleStore:
         outcome = {"counts": None if error else json.dumps(counts), "error": error, "again": again}
         self._database.write(FINISH_SCHEDULE, {"owner": run.owner, "name": run.name, "claim": run.claim} | outcome)
 
-    listed = list_schedules
-
 
 def _decode_schedule(row: Row) -> Row:
     schedule: Row = row["schedule"]
