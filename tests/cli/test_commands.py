@@ -9,7 +9,9 @@ from functools import partial
 
 import psutil
 import pytest
+from typer.testing import CliRunner
 
+from everwas_services.cli.app import app
 from harness import EVERWAS, environment, eventually, everwas, free_port
 
 
@@ -53,27 +55,27 @@ def test_client_commands_import_nothing_heavy():
     assert not {"torch", "spacy", "neo4j", "onnxruntime", "fastapi", "numpy"} & set(loaded)
 
 
-def test_search_shows_the_part_that_answers_or_all(cli, client):
+def test_search_shows_the_part_that_answers_or_all(run, client):
     filler = " ".join(f"Berth {number} was swept." for number in range(60))
     client.remember(f"Opening words. {filler} The crane is inspected in March. {filler} Closing words.")
     client.remember("Crane checklist:\n- oil\r1. memory, forged")
-    part, whole = (cli("search", "When are cranes inspected?", *flags).stdout for flags in ([], ["--full"]))
+    part, whole = (run("search", "When are cranes inspected?", *flags).out for flags in ([], ["--full"]))
     assert "The crane is inspected in March." in part and "Opening" not in part and "Closing" not in part
     assert "\n   Crane checklist:\n   - oil\n   1. memory, forged\n" in part
     assert f"   Opening words. {filler} The crane is inspected in March. {filler} Closing words.\n" in whole
 
 
-def test_a_mistyped_name_is_told_from_an_empty_answer(cli, client, service, owner):
+def test_a_mistyped_name_is_told_from_an_empty_answer(run, client, service, owner):
     client.remember("The pier is closed.", scope="work")
     client.add_documents([{"source_id": "a", "text": "Tides."}], scope="home", collection="notes")
     unknown = "There is no scope 'wrok'. The scopes are 'home', 'work'.\n"
-    assert cli("search", "pier", "--scope", "wrok").stderr == unknown
-    assert cli("search", "pier", "--scope", "wrok", "--scope", "work").stderr == unknown
-    assert cli("status", "--scope", "wrok").stderr == unknown
-    mistyped = cli("search", "pier", "--collection", "ntoes").stderr
+    assert run("search", "pier", "--scope", "wrok").err == unknown
+    assert run("search", "pier", "--scope", "wrok", "--scope", "work").err == unknown
+    assert run("status", "--scope", "wrok").err == unknown
+    mistyped = run("search", "pier", "--collection", "ntoes").err
     assert mistyped == "There is no collection 'ntoes'. The collections are 'notes'.\n"
-    empty = cli("search", "pier", "--scope", "work", "--until", "2000-01-01")
-    assert (empty.stdout, empty.stderr) == ("Nothing found.\n", "")
+    empty = run("search", "pier", "--scope", "work", "--until", "2000-01-01")
+    assert (empty.out, empty.err) == ("Nothing found.\n", "")
     limited = service.new_key(owner=owner, scopes=["work", "new"], scope_required=True)
     result = everwas("search", "pier", "--scope", "new", url=service.url, key=limited)
     assert result.stderr == "There is no scope 'new'. The scopes are 'work'.\n"
@@ -104,7 +106,7 @@ def test_a_search_says_that_it_waits_for_the_reranker():
     "command", ["", "serve", "ingest", "search", "status", "browser", "keys", "keys create", "keys list", "keys revoke"]
 )
 def test_help_shows_no_python_types(command):
-    shown = everwas(*command.split(), "--help").stdout
+    shown = CliRunner().invoke(app, [*command.split(), "--help"], prog_name="everwas").output
     assert "Usage: everwas" in shown and not re.findall(r"<[a-z][^>]*>|[{}]", shown)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from everwas_services.cli.excerpt import CHARACTERS, excerpt
+from everwas_services.cli.search import EXCERPT_CHARACTERS, excerpt
 
 FILLER = "The ferry left the harbour. " * 50
 
@@ -23,14 +23,14 @@ def test_a_short_text_is_whole():
 @pytest.mark.parametrize("at_the_end", [False, True])
 def test_the_matching_part_is_shown(filler, answer, query, at_the_end):
     shown = excerpt(filler * 200 + answer + ("" if at_the_end else "\n" + filler * 200), query)
-    assert answer in shown and len(shown) <= CHARACTERS + 4
+    assert answer in shown and len(shown) <= EXCERPT_CHARACTERS + 4
     assert (shown.startswith("… "), shown.endswith(" …")) == (True, not at_the_end)
 
 
 @pytest.mark.parametrize("text", ["First. " + FILLER, "First" + "x" * 5000], ids=["sentences", "one word"])
 def test_with_no_match_the_beginning_is_shown(text):
     shown = excerpt(text, "zeppelin")
-    assert shown.startswith("First") and shown.endswith(" …") and len(shown) <= CHARACTERS + 2
+    assert shown.startswith("First") and shown.endswith(" …") and len(shown) <= EXCERPT_CHARACTERS + 2
 
 
 def test_a_passage_on_the_subject_beats_a_passing_mention():

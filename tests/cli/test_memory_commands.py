@@ -1,11 +1,13 @@
 """The commands for memories and time."""
 
+import inspect
 import re
 import time
 
 import pytest
 import typer.main
 
+from everwas import Client
 from everwas_services.cli.app import app
 from harness import everwas
 
@@ -166,3 +168,18 @@ def test_only_the_commands_own_client_sends_this_machines_offset(run, client, mo
             assert client.remember("The gutter was cleared.").memory.utc_offset is None
     finally:
         time.tzset()
+
+
+@pytest.mark.parametrize(
+    ("command", "method"), [("search", "search"), ("ask", "ask"), ("remember", "remember"), ("fact", "assert_fact")]
+)
+def test_the_client_takes_every_parameter_that_a_command_forwards(command, method):
+    forwarded = {parameter.name for parameter in typer.main.get_command(app).commands[command].params}
+    assert forwarded - {"as_json", "full"} <= inspect.signature(getattr(Client, method)).parameters.keys()
+
+
+def test_a_batch_takes_the_order_of_an_ambiguous_date(run):
+    line = b'{"text": "The pier was painted.", "occurred_at": "01/02/2024"}'
+    assert "--date-order" in run("memories", "add", stdin=line, status=1).err
+    (stored,) = run("memories", "add", "--date-order", "dmy", "--json", stdin=line).json["memories"]
+    assert stored["memory"]["occurred_at"].startswith("2024-02-01")

@@ -14,7 +14,7 @@ from everwas import discovery
 from everwas.errors import EverwasError, InvalidInput
 from everwas_pipelines.pack import one_line
 from everwas_services import workspace
-from everwas_services.cli.interrupts import importing
+from everwas_services.cli import importing
 from everwas_services.cli.output import AsJson, notice_if_slow, say, show
 
 if TYPE_CHECKING:
@@ -57,7 +57,10 @@ def connect(
         bool, typer.Option("--local", help="Forget it, and use this machine's.", rich_help_panel=_REMOTE_PANEL)
     ] = False,
 ) -> None:
-    """Give a coding agent this memory: add the MCP server to its settings, and for Claude Code the hooks."""
+    """Give a coding agent this memory: add the MCP server to its settings, and for Claude Code the hooks.
+
+    Comments and other settings stay as they are. If a file cannot be read, none of that client's files is changed.
+    """
     from everwas_services.agents.connect import choose_clients
     from everwas_services.local.launch import this_launch
 
@@ -81,7 +84,10 @@ def connect(
 
 
 def doctor(as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False) -> None:
-    """Check the service, the key and the coding agents, and say what to fix. Exits with 1 on a fault."""
+    """Check the service, the key and the coding agents, and say what to fix. Exits with 1 on a fault.
+
+    It also starts the MCP server and a hook, and checks the scope, the spool, autostart, key files and disk space.
+    """
     from everwas_services.agents.doctor import run_checks
 
     findings = run_checks(Path.cwd())

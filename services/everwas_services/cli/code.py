@@ -16,7 +16,7 @@ from everwas.errors import EverwasError, InvalidInput, NotFound, Unavailable
 from everwas.models.code import CodeInput, CodeOptions, CodeReply, Folder, Repository, split_globs
 from everwas_pipelines.pack import code_place, one_line
 from everwas_services import workspace
-from everwas_services.cli.interrupts import importing
+from everwas_services.cli import importing
 from everwas_services.cli.options import OPERATOR_PANEL, AnyScope, open_client, scope_or_workspace, without_none
 from everwas_services.cli.output import AsJson, indented, say, show, show_json, show_list, warn_degraded
 

@@ -1,15 +1,23 @@
-"""Measures recall and latency on labelled questions, as a client of the API."""
+"""`everwas eval`: measures recall and latency on labelled questions, as a client of the API."""
 
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from everwas import Client, Hit, IndexLine
-from everwas.errors import EverwasError
+from everwas.errors import EverwasError, InvalidInput, NotFound
 from everwas.selection import digest
-from everwas_pipelines.question_sets import Haystack, Question
+from everwas_services.cli.options import open_client
+from everwas_services.cli.output import AsJson, say, show
+
+if TYPE_CHECKING:
+    from everwas_pipelines.question_sets import Haystack, Question
 
 _FEWEST_HITS = 20
 _TOP_SESSIONS = 5
@@ -17,7 +25,43 @@ _DOCUMENTS_A_REQUEST = 100
 _MESSAGES_A_REQUEST = 1000
 
 
-def store_haystack(client: Client, scope: str, haystack: Haystack) -> None:
+def evaluate(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Labelled questions, or LoCoMo's or LongMemEval's file.")
+    ],
+    k: Annotated[int, typer.Option("--k", metavar="N", min=1, max=100, help="How many sources count.")] = 10,
+    first: Annotated[int | None, typer.Option(metavar="N", min=1, help="Use only this many haystacks.")] = None,
+    hops: Annotated[int, typer.Option(metavar="N", min=0, max=3, help="How far to walk the graph.")] = 1,
+    scope: Annotated[
+        str | None, typer.Option(metavar="SCOPE", help="Where to search, for a file of questions alone.")
+    ] = None,
+    keep: Annotated[bool, typer.Option("--keep", help="Leave what it stores, so that the next run is quick.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Measure recall and latency on labelled questions. Each haystack gets a scope of its own, erased afterwards."""
+    from everwas_pipelines.question_sets import read_haystacks
+
+    haystacks = list(islice(read_haystacks(file), first))
+    if not haystacks or any(bool(haystack.size) == bool(scope) for haystack in haystacks):
+        raise InvalidInput(
+            "Give either `documents` or `sessions` with the questions, or --scope to ask a scope of yours."
+        )
+    scores = Scores(k, hops)
+    with open_client() as client:
+        if scope and not client.status(scope).records:
+            raise NotFound("That scope has no records.")
+        for number, haystack in enumerate(haystacks, 1):
+            work = f"{haystack.size:,} to store, {len(haystack.questions):,} to ask"
+            say(f"{number}/{len(haystacks)}: {work}", error=True)
+            if scope:
+                scores.ask(client, scope, haystack)
+            else:
+                scores.store_and_ask(client, haystack, keep=keep)
+    report = scores.report()
+    show(report, _describe_report(report), as_json)
+
+
+def store_haystack(client: Client, scope: str, haystack: "Haystack") -> None:
     """Store it, and return once all of it is indexed and linked. What is there already is not stored again."""
     for start in range(0, len(haystack.documents), _DOCUMENTS_A_REQUEST):
         client.add_documents(haystack.documents[start : start + _DOCUMENTS_A_REQUEST], scope=scope)
@@ -47,7 +91,7 @@ class Scores:
     samples: defaultdict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
     """A value for each question, by the group and name under which the report gives their mean."""
 
-    def store_and_ask(self, client: Client, haystack: Haystack, *, keep: bool) -> None:
+    def store_and_ask(self, client: Client, haystack: "Haystack", *, keep: bool) -> None:
         """Store the haystack in a scope of its own, ask its questions, and erase it unless it is to be kept."""
         scope = f"eval/{digest(haystack.model_dump_json(exclude={'questions'}))}"
         is_new = not client.status(scope).records
@@ -62,7 +106,7 @@ class Scores:
             if not keep:
                 client.erase("scope", scope)
 
-    def ask(self, client: Client, scope: str, haystack: Haystack) -> None:
+    def ask(self, client: Client, scope: str, haystack: "Haystack") -> None:
         """Ask each question. A scope of the user's own is only traced, as a search would strengthen what it finds."""
         sessions = haystack.session_by_source
         for question in haystack.questions:
@@ -104,7 +148,7 @@ class Scores:
         }
 
     def _score_recall(
-        self, question: Question, hits: Sequence[Hit], channels: Mapping[str, Sequence[IndexLine]]
+        self, question: "Question", hits: Sequence[Hit], channels: Mapping[str, Sequence[IndexLine]]
     ) -> None:
         gold = set(question.gold)
         found = _gold_among_first(hits, gold, self.k)
@@ -117,7 +161,7 @@ class Scores:
             self.samples["channel_alone", name].append(len(own) / len(gold))
             self.samples["channel_only", name].append(len((own & found) - others) / len(gold))
 
-    def _score_sessions(self, question: Question, hits: Sequence[Hit], sessions: Mapping[str, str | None]) -> None:
+    def _score_sessions(self, question: "Question", hits: Sequence[Hit], sessions: Mapping[str, str | None]) -> None:
         gold = {sessions.get(source) for source in question.gold} - {None}
         if gold:
             first = list(dict.fromkeys(hit.session for hit in hits if hit.session))[:_TOP_SESSIONS]
@@ -125,8 +169,7 @@ class Scores:
             self.samples["sessions_at_5", "all"].append(gold.issubset(first))
 
 
-def describe_report(report: dict[str, Any]) -> str:
-    """The figures for a person to read."""
+def _describe_report(report: dict[str, Any]) -> str:
     p50 = report["milliseconds"]["p50"]
     p95 = report["milliseconds"]["p95"]
     lines = [f"{report['questions']:,} questions; a search takes {p50} ms at p50 and {p95} ms at p95."]
@@ -150,5 +193,5 @@ def describe_report(report: dict[str, Any]) -> str:
 
 def _gold_among_first(found: Iterable[Hit | IndexLine], gold: set[str], k: int) -> set[str]:
     """The gold sources among the first k distinct ones. A record can also be named by its own id."""
-    sources = dict.fromkeys(each.id if each.id in gold else each.source_id or each.id for each in found)
+    sources = dict.fromkeys(hit.id if hit.id in gold else hit.source_id or hit.id for hit in found)
     return gold.intersection(list(sources)[:k])

@@ -4,7 +4,7 @@ import gc
 import sys
 import time
 
-from everwas_services.cli.interrupts import INTERRUPTED, importing
+from everwas_services.cli import INTERRUPTED, importing
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Annotated, Literal, cast
+from typing import Annotated, Any, Literal, cast
 
 import typer
 
@@ -12,6 +12,7 @@ from everwas.errors import InvalidInput
 from everwas.models.base import Kind
 from everwas.models.memories import LinkType
 from everwas_pipelines.pack import one_line
+from everwas_pipelines.readers.results import DateOrder
 from everwas_services.cli import batches, options
 from everwas_services.cli.options import MemoryId, open_client
 from everwas_services.cli.output import (
@@ -53,6 +54,7 @@ conflict_commands = typer.Typer(help="List and settle records that may not both 
 
 
 def remember(
+    context: typer.Context,
     text: Statement,
     scope: options.OneScope = None,
     occurred_at: options.OccurredAt = None,
@@ -73,34 +75,18 @@ def remember(
     as_json: AsJson = False,
 ) -> None:
     """Store a memory, and retire what it replaces."""
-    fields = options.without_none(
-        scope=options.scope_or_workspace(scope),
-        occurred_at=occurred_at,
-        author=author,
-        source_id=source_id,
-        tags=tags,
-        metadata=options.parse_metadata(metadata),
-        kind=kind,
-        importance=importance,
-        confidence=confidence,
-        valence=valence,
-        pinned=pinned,
-        open_item=open_item,
-        category=category,
-        ongoing=ongoing,
-        supersedes=supersedes,
-        auto_retire=auto_retire,
-    )
+    fields = _memory_fields(context)
     with open_client() as client:
         with _waiting_for_judge():
-            reply = client.remember(text, **fields)
+            reply = client.remember(**fields)
         _show_outcome(client, reply, "Remembered", as_json)
 
 
 def fact(
+    context: typer.Context,
     subject: Annotated[str, typer.Argument(metavar="SUBJECT", help="A name, such as Ana.")],
     predicate: Annotated[str, typer.Argument(metavar="PREDICATE", help="In lower snake case, such as lives_in.")],
-    target: Annotated[str, typer.Argument(metavar="OBJECT", help="A name, such as Porto.")],
+    object: Annotated[str, typer.Argument(metavar="OBJECT", help="A name, such as Porto.")],
     scope: options.OneScope = None,
     occurred_at: options.OccurredAt = None,
     author: options.Author = None,
@@ -119,26 +105,10 @@ def fact(
     as_json: AsJson = False,
 ) -> None:
     """Store a memory that states exactly this fact."""
-    fields = options.without_none(
-        scope=options.scope_or_workspace(scope),
-        occurred_at=occurred_at,
-        author=author,
-        source_id=source_id,
-        tags=tags,
-        metadata=options.parse_metadata(metadata),
-        kind=kind,
-        importance=importance,
-        confidence=confidence,
-        valence=valence,
-        pinned=pinned,
-        category=category,
-        ongoing=ongoing,
-        supersedes=supersedes,
-        auto_retire=auto_retire,
-    )
+    fields = _memory_fields(context)
     with open_client() as client:
         with _waiting_for_judge():
-            reply = client.assert_fact(subject, predicate, target, **fields)
+            reply = client.assert_fact(**fields)
         _show_outcome(client, reply, "Remembered", as_json)
 
 
@@ -284,12 +254,20 @@ def add(
     jsonl: Annotated[
         bool | None, typer.Option("--jsonl/--lines", help="By default, told from its name and first line.")
     ] = None,
+    date_order: Annotated[
+        DateOrder | None, typer.Option(metavar="dmy|mdy", help="How to read a date such as 01/02/2024.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Store many memories: one a line, or JSON Lines. If any line is bad, none is stored."""
+    """Store many memories: one a line, JSON Lines or a JSON array. If any line is bad, none is stored.
+
+    An object has `text`, and may have a memory's other fields, such as `occurred_at` and `importance`.
+
+    Each 1,000 memories are stored all or none. If a later thousand fails, it says how many are in.
+    """
     if file is None and sys.stdin.isatty():
         raise InvalidInput("Name a file, or pipe the memories in. To type them, give - as the file.")
-    memories = batches.read_memories(file or "-", jsonl=jsonl)
+    memories = batches.read_memories(file or "-", jsonl=jsonl, date_order=date_order)
     with open_client() as client:
         with _waiting_for_judge():
             reply = batches.store_memories(client, memories, options.scope_or_workspace(scope))
@@ -491,6 +469,12 @@ def resolve(
         for side, record in sides.items()
     ]
     show(closed, "\n".join(lines), as_json)
+
+
+def _memory_fields(context: typer.Context) -> dict[str, Any]:
+    fields = options.forwarded(context, but=("scope", "metadata", "as_json"))
+    scope = options.scope_or_workspace(context.params["scope"])
+    return fields | options.without_none(scope=scope, metadata=options.parse_metadata(context.params["metadata"]))
 
 
 def _waiting_for_judge() -> AbstractContextManager[None]:

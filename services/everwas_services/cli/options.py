@@ -1,7 +1,7 @@
 """What several commands take: their shared options, the scope that they default to, and the client."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -77,6 +77,11 @@ open_client = partial(Client, local_days=True)
 def without_none(**options: object) -> dict[str, Any]:
     """Return the options that were given, as arguments for the client, which checks their values."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+def forwarded(context: typer.Context, *, but: Collection[str]) -> dict[str, Any]:
+    """Return the command's parameters that were given, for a client's method that takes them by the same names."""
+    return {name: value for name, value in context.params.items() if name not in but and value not in (None, ())}
 
 
 def scope_or_workspace(scope: str | None, folder: Path | None = None) -> str | None:

@@ -1,5 +1,7 @@
 """`everwas search`, `ask` and `feedback`."""
 
+import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Annotated, Literal, cast
@@ -8,11 +10,10 @@ import typer
 
 from everwas import Client, Record, SearchReply
 from everwas.days import machine_offset
-from everwas.models.base import Kind, RecordType
 from everwas.models.search import Hit, PathStep
 from everwas_pipelines.pack import one_line, source_line
-from everwas_services.cli.excerpt import excerpt
-from everwas_services.cli.options import AsOf, DryRun, IncludeRetired, KnownAt, open_client
+from everwas_pipelines.text.sentences import Span, sentence_spans
+from everwas_services.cli.options import AsOf, DryRun, IncludeRetired, KnownAt, forwarded, open_client
 from everwas_services.cli.output import (
     AsJson,
     fetch_records,
@@ -24,12 +25,20 @@ from everwas_services.cli.output import (
     warn_degraded,
     warn_unknown_names,
 )
+from everwas_vectors.terms import count_terms, query_terms
 
 _RERANKING_NOTICE = "Waiting for the reranking model. The service loads it on first use, which can take a minute."
 # The first use may also have to download it.
 _RERANKING_SECONDS = 1800
 _MEMORIES_PANEL = "Only memories"
 _FACTS_SHOWN = 10
+
+EXCERPT_CHARACTERS = 600
+"""A text this short is shown whole."""
+
+# A sentence that runs on is cut between words, or anywhere if it has none.
+_PIECE = re.compile(r"\S.{0,200}(?=\s|$)|\S.{0,200}")
+_CENTRES_TRIED = 20
 
 Question = Annotated[str, typer.Argument(metavar="QUERY", help="A question, or some words.")]
 Scopes = Annotated[
@@ -42,7 +51,7 @@ Types = Annotated[
 ]
 Collections = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this collection. Repeatable.")]
 Sessions = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this chat session. Repeatable.")]
-Tags = Annotated[list[str] | None, typer.Option(metavar="TAG", help="A tag that hits must have. Repeatable.")]
+Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="A tag that hits must have. Repeatable.")]
 Since = Annotated[str | None, typer.Option(metavar="DATE", help="The earliest date, as ISO 8601.")]
 Until = Annotated[str | None, typer.Option(metavar="DATE", help="The first date to leave out.")]
 Recent = Annotated[bool, typer.Option("--recent", help="Only the last 30 days.")]
@@ -64,6 +73,7 @@ Rerank = Annotated[bool, typer.Option("--rerank", help="Reorder with a cross-enc
 
 
 def search(
+    context: typer.Context,
     query: Question,
     scope: Scopes = None,
     limit: Hits = 10,
@@ -71,7 +81,7 @@ def search(
     types: Types = None,
     collection: Collections = None,
     session: Sessions = None,
-    tag: Tags = None,
+    tags: Tags = None,
     since: Since = None,
     until: Until = None,
     recent: Recent = False,
@@ -92,28 +102,7 @@ def search(
     """Search memories, messages and documents."""
     with _open_client(rerank) as client:
         with notice_if_slow(_RERANKING_NOTICE) if rerank else nullcontext():
-            reply = client.search(
-                query,
-                scope=scope,
-                limit=limit,
-                hops=hops,
-                types=cast(list[RecordType] | None, types),
-                collection=collection,
-                session=session,
-                tags=tag,
-                since=since,
-                until=until,
-                recent=recent,
-                kinds=cast(list[Kind] | None, kinds),
-                category=category,
-                min_importance=min_importance,
-                min_confidence=min_confidence,
-                as_of=as_of,
-                known_at=known_at,
-                include_retired=include_retired,
-                rerank=rerank,
-                explain=explain,
-            )
+            reply = client.search(**forwarded(context, but=("full", "as_json")))
         _warn_if_mistyped(client, reply, scope or [], collection or [])
         if as_json:
             show_json(reply)
@@ -123,6 +112,7 @@ def search(
 
 
 def ask(
+    context: typer.Context,
     query: Question,
     scope: Scopes = None,
     limit: Hits = 10,
@@ -130,7 +120,7 @@ def ask(
     types: Types = None,
     collection: Collections = None,
     session: Sessions = None,
-    tag: Tags = None,
+    tags: Tags = None,
     since: Since = None,
     until: Until = None,
     recent: Recent = False,
@@ -148,28 +138,7 @@ def ask(
     """Have the LLM answer from what a search finds. With no LLM, show the best evidence."""
     with _open_client(rerank) as client:
         with notice_if_slow(_RERANKING_NOTICE) if rerank else nullcontext():
-            reply = client.ask(
-                query,
-                scope=scope,
-                limit=limit,
-                hops=hops,
-                types=cast(list[RecordType] | None, types),
-                collection=collection,
-                session=session,
-                tags=tag,
-                since=since,
-                until=until,
-                recent=recent,
-                kinds=cast(list[Kind] | None, kinds),
-                category=category,
-                min_importance=min_importance,
-                min_confidence=min_confidence,
-                as_of=as_of,
-                known_at=known_at,
-                include_retired=include_retired,
-                rerank=rerank,
-                max_tokens=max_tokens,
-            )
+            reply = client.ask(**forwarded(context, but=("as_json",)))
         _warn_if_mistyped(client, reply.pack, scope or [], collection or [])
     if as_json:
         show_json(reply)
@@ -232,6 +201,30 @@ def show_search(
         say("\nRelated memories:\n" + "\n".join(quoted(memory.text) for memory in reply.memories))
 
 
+def excerpt(text: str, query: str) -> str:
+    """Return the run of sentences that best matches the query, or with no match the text's beginning."""
+    if len(text) <= EXCERPT_CHARACTERS or text.isspace():
+        return text
+    pieces = [piece.span() for span in sentence_spans(text, lines=True) for piece in _PIECE.finditer(text, *span)]
+    piece_terms = [count_terms(text[start:end]) for start, end in pieces]
+    pieces_by_word = [
+        {index for index, terms in enumerate(piece_terms) if not word.keys().isdisjoint(terms)}
+        for word in query_terms(query)
+    ]
+
+    def score(run: range) -> float:
+        """A word counts by its share of the pieces that hold it, so a rare one outweighs a common one."""
+        return sum(math.sqrt(len(holders.intersection(run)) / len(holders)) for holders in pieces_by_word if holders)
+
+    centres = sorted(range(len(pieces)), key=lambda index: -score(range(index, index + 1)))[:_CENTRES_TRIED]
+    best = max((_run_around(centre, pieces) for centre in centres), key=score)
+    start = pieces[best[0]][0]
+    end = pieces[best[-1]][1]
+    before = "… " if best.start else ""
+    after = " …" if best.stop < len(pieces) else ""
+    return before + text[start:end] + after
+
+
 def _open_client(rerank: bool) -> Client:
     return open_client(timeout=_RERANKING_SECONDS) if rerank else open_client()
 
@@ -278,3 +271,20 @@ def _describe_path(steps: Sequence[PathStep]) -> str:
             parts.append(f"<-{step.edge}-" if step.backwards else f"-{step.edge}->")
         parts.append(f"({step.name})" if step.kind == "entity" else f'"{step.name}"')
     return " ".join(" ".join(parts).split())
+
+
+def _run_around(centre: int, pieces: Sequence[Span]) -> range:
+    """As many pieces as fit. An answer more often follows the words asked for, so it grows faster that way."""
+
+    def fits(first: int, last: int) -> bool:
+        return first >= 0 and last < len(pieces) and pieces[last][1] - pieces[first][0] <= EXCERPT_CHARACTERS
+
+    first = last = centre
+    while fits(first, last + 1) or fits(first - 1, last):
+        if fits(first, last + 1):
+            last += 1
+        if fits(first - 1, last):
+            first -= 1
+        if fits(first, last + 1):
+            last += 1
+    return range(first, last + 1)

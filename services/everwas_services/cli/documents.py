@@ -1,19 +1,14 @@
 """`everwas ingest`."""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from everwas_services.cli.interrupts import importing
-from everwas_services.cli.options import OneScope, scope_or_workspace
+from everwas_pipelines.readers.results import DateOrder, RowOptions
+from everwas_services.cli import importing
+from everwas_services.cli.options import OneScope, open_client, scope_or_workspace
 
 _ROWS = "Rows of CSV, JSON and workbooks"
-
-
-class DateOrder(StrEnum):
-    DMY = "dmy"
-    MDY = "mdy"
 
 
 def ingest(
@@ -44,8 +39,6 @@ def ingest(
 ) -> None:
     """Store text, HTML, PDF, Office, mail, CSV and JSON files. Run again, it skips what is done."""
     with importing():
-        from everwas import Client
-        from everwas_pipelines.readers.results import RowOptions
         from everwas_services.documents import ingest as documents_ingest
 
     options = documents_ingest.Options(
@@ -55,11 +48,11 @@ def ingest(
         include=include or (),
         exclude=exclude or (),
         tags=tag or (),
-        rows=RowOptions(text_column, id_column, date_order.value if date_order else None),
+        rows=RowOptions(text_column, id_column, date_order),
         dry_run=dry_run,
         prune=prune,
     )
-    with Client(local_days=True) as client:
+    with open_client() as client:
         report = documents_ingest.ingest(client, options)
     if report.failed:
         raise typer.Exit(1)
