@@ -104,9 +104,8 @@ def set_scope(folder: Path, scope: str | None) -> None:
     choice = None if scope is None else _check_scope(scope.strip(), "A scope's name")
     folder, checkout = _locate(folder)
     own = _Choice(scope=choice, remote=checkout.remote if checkout else None)
-    write_settings(
-        _choices_file(), _other_choices(folder, checkout) | {str(checkout.main if checkout else folder): own}
-    )
+    place = str(checkout.main if checkout else folder)
+    write_settings(_choices_file(), _other_choices(folder, checkout) | {place: own})
 
 
 def reset_scope(folder: Path) -> None:

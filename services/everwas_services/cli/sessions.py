@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from everwas import Distilled, Session
-from everwas_pipelines import chat
 from everwas_pipelines.pack import one_line
 from everwas_services.cli import options
 from everwas_services.cli.options import open_client
@@ -50,6 +49,8 @@ def list_sessions(scope: options.AnyScope = None, limit: options.Limit = 50, as_
 @commands.command("show")
 def show_session(session: SessionId, scope: options.OneScope = None, as_json: AsJson = False) -> None:
     """Print a session's messages."""
+    from everwas_pipelines import chat
+
     with open_client() as client:
         messages = list(client.messages(session, scope=options.scope_or_workspace(scope)))
     lines = []

@@ -106,9 +106,8 @@ async def search(
     reply = await caller.client.search(
         query, scope=caller.read_scopes(scope), as_of=as_of, include_retired=include_retired, limit=limit
     )
-    found = (
-        context_block([index_entry(hit, caller.project) for hit in reply.hits]) if reply.hits else "Nothing was found."
-    )
+    entries = [index_entry(hit, caller.project) for hit in reply.hits]
+    found = context_block(entries) if entries else "Nothing was found."
     return found + _degraded_note(reply.degraded)
 
 
