@@ -58,6 +58,8 @@ _PUNCTUATION = "\"'`“”‘’()[]{}<>,.;:!?"
 _SHORTEST_HASH = 6
 _USUAL_HASH = 7
 _LONGEST_HASH_PREFIX = 12
+_BEFORE_EXPONENT = re.compile("(?<=[0-9])(?=[⁰¹²³⁴-⁹₀-₉¼-¾⅐-⅞])")
+"""Normalising would join these to the number before them, and make 103 of 10³."""
 _MOST_IDENTIFIERS = 8
 _NUMBER_SHARE = 0.25
 """What 1.5 or 8080 counts for, which is more often an amount than a version or an id."""
@@ -160,7 +162,8 @@ def _unescape(escapes: re.Match[str]) -> str:
 
 def _tokens(text: str) -> Iterator[str]:
     if not text.isascii():
-        text = _CJK_RUN.sub(_character_pairs, unicodedata.normalize("NFKC", text))
+        text = unicodedata.normalize("NFKC", _BEFORE_EXPONENT.sub(" ", text))
+        text = _CJK_RUN.sub(_character_pairs, text)
     return (token[:_LONGEST_TOKEN] for token in _TOKEN.findall(text))
 
 

@@ -28,7 +28,7 @@ from everwas_vectors.embedders.onnx import DEFAULT_MODEL
 
 log = logging.getLogger(__name__)
 
-INDEXING_VERSION = 1
+INDEXING_VERSION = 2
 """Raise it with any change to what is indexed for a record. An older index is then rebuilt, keeping its embeddings."""
 
 _AUDIT_SECONDS = 600

@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from everwas.models.records import Record
 from everwas.vector_index import Card
+from everwas_pipelines.text.sentences import split_sentences
 from everwas_pipelines.tone import Tone
 from everwas_services.search.config import SearchConfig
 from everwas_services.search.parsing import ParsedQuery
@@ -39,8 +40,6 @@ _FARTHEST = -0.5
 _LEADERS = 5
 _PASSAGE_CHARACTERS = 2000
 _QUERY_WORDS = 32
-_CLAUSE_BREAK = re.compile(r"(?<=[.!?;])\s+")
-"""Rougher than the text layer's sentences, but what the weights were fitted on. Fit them again to change it."""
 _CAPITALISED = re.compile(r"\b[A-ZÄÖÜ]\w+")
 _BRACKETED = re.compile(r"\(.*\)")
 
@@ -304,7 +303,7 @@ def _split_into_terms(title: str, text: str) -> tuple[frozenset[int], _Terms, Se
     """The terms of a chunk's title, of all of it, and of each of its sentences."""
     title_terms = _term_set(_BRACKETED.sub("", title))
     sentences = []
-    for sentence in _CLAUSE_BREAK.split(text):
+    for sentence in split_sentences(text):
         names = " ".join(_CAPITALISED.findall(sentence))
         sentences.append(_Terms(_term_set(sentence) | title_terms, _term_set(names) | title_terms))
     whole = _Terms(
