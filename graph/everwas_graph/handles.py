@@ -104,6 +104,8 @@ class Reader:
 
     def count_usage(self, scope: str, input_tokens: int, output_tokens: int) -> None:
         """Note one call of a language model. Even a key that only reads can cause one."""
+        # Every call of a language model ends here, so this catches one that was made under a lock.
+        refuse_under_lock()
         counts = {"input": input_tokens, "output": output_tokens}
         self._database.write(COUNT_USAGE, {"owner": self.owner, "scope": scope} | counts)
 

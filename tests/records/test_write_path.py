@@ -175,6 +175,7 @@ def test_a_model_that_is_called_under_the_lock_raises(services, memories, tenant
     calls = [
         lambda _: memories.judge.model.compare([("a is b", "a is c")]),
         lambda _: services.spaces.serving.embeddings.embed_texts(["a"]),
+        lambda _: tenant.reader("default").count_usage("default", 1, 1),
     ]
     for call in calls:
         with pytest.raises(RuntimeError, match="under a scope's lock"):
