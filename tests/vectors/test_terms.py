@@ -48,5 +48,5 @@ def test_term_ids_are_stable_because_the_index_stores_them():
 
 @pytest.mark.parametrize(("text", "number", "joined"), [("10³ cells", "10", "103"), ("2½ cups", "2", "21")])
 def test_a_raised_digit_or_a_fraction_is_not_part_of_the_number_before_it(text, number, joined):
-    assert matched(number, text)
-    assert not matched(joined, text)
+    assert any(matched(number, text))
+    assert not any(matched(joined, text))
