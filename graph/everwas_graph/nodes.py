@@ -457,7 +457,11 @@ def delete_parts(label: str, node: str) -> str:
 
 def delete_parts_statement(label: str) -> str:
     """Return the Cypher that does `delete_parts` for the nodes with this label and the `$ids`."""
-    return f"UNWIND $ids AS id MATCH (n:{label} {{owner: $owner, id: id}}) {delete_parts(label, 'n')}"
+    return f"""
+UNWIND $ids AS id
+MATCH (n:{label} {{owner: $owner, id: id}}) USING INDEX n:{label}(owner, id)
+{delete_parts(label, "n")}
+"""
 
 
 @cache
