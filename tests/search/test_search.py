@@ -228,3 +228,15 @@ def test_the_best_hits_do_not_depend_on_the_limit(client):
     hits = client.search("Which depot stores crates for Depot 5?", limit=14, explain=True).hits
     assert any("passage" in hit.explanation.factors for hit in hits)
     assert found(client, "Which depot stores crates for Depot 5?", limit=3) == [hit.text for hit in hits[:3]]
+
+
+def test_linked_pages_do_not_displace_the_page_that_answers(client):
+    pages = {
+        "badges": "To cancel a badge, ask the porter. See [lockers](lockers.md) and [gates](gates.md).",
+        "lockers": "A badge opens its owner's locker. A lost one opens none. See [gates](gates.md).",
+        "gates": "Hold a badge against the reader to open a gate. See [lockers](lockers.md).",
+    }
+    put(client, *((f"{name}.md", name.title(), text) for name, text in pages.items()))
+    first, *rest = client.search("How do I cancel a badge?", explain=True).hits
+    assert first.source_id == "badges.md"
+    assert all(hit.explanation.path for hit in rest)

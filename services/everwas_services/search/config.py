@@ -100,6 +100,8 @@ class SearchConfig:
     # Expansion: its list is fused in by graph_weight * best evidence / (graph_k + rank).
     graph_weight: float = 4.0
     graph_k: float = 2
+    link_ceiling: float = 0.9
+    """Once a seed has all the query's words, a link between documents lifts none past this. The best hit has 1."""
 
     # Code.
     same_file: float = 0.3

@@ -36,6 +36,10 @@ def expand(search: Search, candidates: Candidates, expander: GraphExpander | Non
     ranks = ranks_of(evidence, config.list_depth)
     weight = config.graph_weight * max(evidence.values(), default=0)
     lifted = {id: retrieved.scores.get(id, 0) + weight / (config.graph_k + rank) for id, rank in ranks.items()}
+    if walk.is_answered:
+        for id in lifted:
+            if paths[id].nodes[-1].edge == "LINKS_TO" and retrieved.scores.get(id, 0) < config.link_ceiling:
+                lifted[id] = min(lifted[id], config.link_ceiling)
     expanded = replace(
         retrieved,
         scores=retrieved.scores | lifted,
@@ -86,6 +90,8 @@ class _Walk:
         self._index = index
         self._expander = expander
         self.expander_failed = False
+        self.is_answered = False
+        """Whether some seed has all the query's words."""
 
     def run(self, scores: Scores) -> dict[str, _Path]:
         """The records within the request's hops of the best-scored ones, each with its strongest path."""
@@ -107,13 +113,15 @@ class _Walk:
     def _hop(self, frontier: Mapping[str, _Path]) -> dict[str, _Path]:
         """The records one hop from the frontier, each with its strongest path."""
         hops = self._read_hops(list(frontier))
+        terms_passed = {
+            hop.seed: frontier[hop.seed].terms_passed.union(count_terms(f"{hop.title}\n{hop.text}")) for hop in hops
+        }
+        self.is_answered |= any(not self._query.terms(without=terms) for terms in terms_passed.values())
         links = {hop.seed: self._strongest_links(hop) for hop in hops}
         self._index.look_up(id for seed_links in links.values() for id in seed_links)
 
-        terms_passed = {}
         probes = {}
         for hop in hops:
-            terms_passed[hop.seed] = frontier[hop.seed].terms_passed.union(count_terms(f"{hop.title}\n{hop.text}"))
             if ids := list(links[hop.seed]):
                 probes[hop.seed] = Probe("terms", self._query.terms(without=terms_passed[hop.seed]), len(ids), ids)
         scores_of_missing_words = self._index.search(probes)
