@@ -124,7 +124,11 @@ RETURN {projection("e", SessionEvent, at="toString(e.at)")} AS event ORDER BY e.
 
 ADD_SPEAKERS = """
 UNWIND $speakers AS speaker
-MERGE (n:Speaker {owner: $owner, head: speaker.head, scope: $scope, key: speaker.key, name: speaker.name})
+WITH DISTINCT speaker WHERE NOT EXISTS {
+    MATCH (n:Speaker {owner: $owner, scope: $scope, name: speaker.name}) USING INDEX n:Speaker(owner, scope, name)
+    WHERE n.key = speaker.key AND n.head = speaker.head
+}
+CREATE (:Speaker {owner: $owner, head: speaker.head, scope: $scope, key: speaker.key, name: speaker.name})
 """
 
 
