@@ -5,9 +5,6 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Generic, Literal, TypeVar
 
-# Finds hundreds of phrases in one pass over a sentence's words, where as many patterns would be too slow.
-
-
 T = TypeVar("T")
 
 

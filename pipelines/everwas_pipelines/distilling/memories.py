@@ -9,9 +9,6 @@ from everwas.text import word_set
 from everwas_pipelines.distilling.cues import Cue
 from everwas_pipelines.distilling.sentences import Known, Pool, Sentence, stance_of, term_of, words_of
 
-# What distilling gives.
-
-
 SUMMARY_TOKENS = 250
 MOST_ARTIFACTS = 20
 MOST_ITEMS = 10

@@ -13,9 +13,6 @@ from everwas_pipelines.dates.written import MONTH
 from everwas_pipelines.distilling.cues import Cue, cues_in
 from everwas_pipelines.text.sentences import split_sentences
 
-# A sentence's words, and those among them that say what it is about.
-
-
 # Thai, Japanese and Chinese put no spaces between words, so pairs of letters stand in for them.
 _WORD = re.compile(rf"\d+(?:[.,:]\d+)+|[^\W_{UNSPACED}]+(?:'[a-z]+)?|[{UNSPACED}]{{1,2}}|[,:]")
 _CONTRACTIONS = {"can't": "can not", "won't": "will not", "let's": "let us", "n't": " not", "'m ": " am "}
@@ -302,9 +299,6 @@ def _is_code(raw: str, line: str) -> bool:
     return indented or line.endswith(("{", "}", ");")) or _CODE.match(line) is not None
 
 
-# Tells what only repeats something that was already known.
-
-
 class Known:
     """Instructions and recalled context."""
 
@@ -328,9 +322,6 @@ class Known:
         rest = terms - self._terms.closest(terms)
         second = rest & self._terms.closest(rest)
         return len(rest) - len(second) * (len(second) > 1) <= 0.4 * len(terms)
-
-
-# Takes statements out of a summary that retells them.
 
 
 _LABEL = re.compile(r"^(?:- )?(?:[^\W\d][\w ()]{0,30}: )*")

@@ -15,9 +15,6 @@ from everwas_pipelines.distilling.work import Item, follow, is_done, reports_wor
 from everwas_pipelines.text.sentences import split_sentences
 from everwas_pipelines.text.tokens import estimate_tokens
 
-# A summary as lines under headings: how it is written, and how it is read back.
-
-
 Section = Literal["Goals", "Decisions", "Constraints", "Pending", "Risks", "Done", "Earlier", "Facts"]
 SECTIONS: tuple[Section, ...] = ("Goals", "Decisions", "Constraints", "Pending", "Risks", "Done", "Earlier", "Facts")
 TOOL = "Tool output"
@@ -79,9 +76,6 @@ def _read(section: Section, text: str) -> Line:
     said.source = -1
     said.role = "tool" if speaker == TOOL else "assistant" if speaker in ("Assistant", "Plan") else "user"
     return Line(section, text, said)
-
-
-# Chooses the lines that fit a budget. It goes by their words and order alone, so a line read back ranks as before.
 
 
 _SHARES: dict[Section, int] = {"Decisions": 11, "Constraints": 10, "Earlier": 10, "Pending": 5, "Goals": 2}
@@ -197,9 +191,6 @@ def _worth(line: Line) -> float:
     marks += 1.5 * said.has("dated") + 1.5 * said.has("personal") + 3 * said.has("lasting", "taste", "noted")
     marks += 6 * (line.section == "Earlier" and said.has("decided", "choice", "limit", "order", "standing", "todo"))
     return (marks + min(len(said.terms), 8) / 4) * (1 if said.role == "user" else 0.4) / (1 + len(said.text) // 80 / 5)
-
-
-# Finds what was decided, with the reason.
 
 
 _PROPOSING = re.compile(

@@ -12,9 +12,6 @@ from everwas_pipelines.distilling.cues import Cue
 from everwas_pipelines.distilling.memories import MOST_ARTIFACTS
 from everwas_pipelines.distilling.sentences import Pool, Sentence, is_number, sentence, term_of, terms_of
 
-# What tool calls show of the work: the plan, and what was written. Tools are told by the shape of their arguments.
-
-
 _STEP_KEYS = ("content", "step", "title", "task", "text", "description", "subject")
 _OPEN = frozenset({"pending", "in_progress", "in-progress", "not-started", "not_started", "todo", "open", "blocked"})
 _PATH_KEYS = ("file_path", "filePath", "path", "notebook_path", "target_file", "filename", "file")

@@ -5,9 +5,7 @@ English, German, Spanish, French and Portuguese, and the stops of Chinese, Japan
 begin in lower case, as those of chats do. Each decision looks only at the words next to it, so the cost is linear
 and an edit moves no boundary on another line.
 
-Of the libraries tried, the accurate ones must be told the language and are 25 to 100 times slower. sentencex is fast,
-but takes quadratic time on runs of quotes or backticks, and finds no boundary between two marks that look like a pair
-of quotes, as in `The screen is 27" wide. The desk is 60" wide.`
+pysbd and yasbd must be told the language, and sentencex takes quadratic time on runs of quotes or backticks.
 """
 
 import re

@@ -40,7 +40,7 @@ class Query(Request):
     limit: Annotated[int, Field(ge=1, le=100)] = 10
     """The most hits. For a search of code alone, the default is `EVERWAS_CODE_RESULTS`."""
     hops: Annotated[int, Field(ge=0, le=3)] = 1
-    """How far to walk the graph from the best hits. 0 uses no graph."""
+    """How far to walk the graph from the best hits. 0 turns off the walk, and the ranker of passages."""
     asked_at: LocalTime | None = None
     """The day that "last week" in the query counts from. Its offset says when days begin. By default `as_of`,
     `known_at` or now."""

@@ -78,7 +78,13 @@ def _reorder(ranking: Ranking, model: str, features: Mapping[str, Features]) -> 
 
 
 class _TurnFeatures:
-    """Works out the `turn` model's features, with no further call to a store."""
+    """Works out the `turn` model's features, with no further call to a store.
+
+    In their names, `near` is a cosine less the best one, `keywords` a BM25 score, and `context` that score with the
+    neighbours'. `_before`, `_after` and `_second` take the value from a turn one or two away, and `chat_` the best in
+    the session. `asks`, `asked` and `then_asked` say that this turn, the one before or the one after is a question.
+    `early` is high at a session's start. `_wanted` means that the query asks for what the turn has.
+    """
 
     def __init__(self, ranking: Ranking, query: ParsedQuery, keywords: Scores, keywords_context: Scores) -> None:
         self._ranking = ranking
