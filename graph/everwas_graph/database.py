@@ -32,6 +32,14 @@ _HALTED = "Neo4j has halted, as it does on a full disk. Free some space."
 _HINT = re.compile(r"USING INDEX (?=\w+:)")
 _PARAMETER = re.compile(r"\$(\w+)")
 
+_NODE = r"\((?:[^()]|\([^()]*\))*+\)"
+_JOINT = r"\s*(?:,|<?-(?:\[(?:[^\[\]]|\[[^\[\]]*\])*+\])?->?)\s*"
+_UNHINTED_MATCH = re.compile(rf"\bMATCH {_NODE}(?:{_JOINT}{_NODE})*+(?=\s*(?:(?!USING)[A-Z]{{3}}|\}}|$))")
+_LOOKUP = re.compile(
+    r"(?<=[(\[])(?P<variable>\w*)(?::\w+)*:(?P<label>\w+) \{owner: \$owner, (?P<key>id|source): [^,{}]+\}"
+)
+"""A node or an edge that is named by its owner and its id, or a fact by its source. Each of these has an index."""
+
 
 class RestartGate:
     """Makes the users of a connection wait while its server is restarted."""
@@ -182,17 +190,31 @@ class Database:
 
 @lru_cache(maxsize=1000)
 def prepare_statement(statement: str) -> tuple[str, frozenset[str]]:
-    """The statement as it is sent, and the names of its parameters.
+    """Return the statement as it is sent, and the names of its parameters.
 
     Planning takes up to a second. Neo4j would do it again whenever the data had doubled, and for each mix of its
     parameters' types and sizes. Every plan here starts from an index seek whatever the data, so one will do: the
-    parameters travel in a single map, whose contents the planner does not look at. Hints ask for a seek, because on
-    a store that is nearly empty a scan of the index looks cheaper, and that plan would stay as the store grew.
+    parameters travel in a single map, whose contents the planner does not look at. Hints ask for a seek, and each
+    lookup by id is given one: until Neo4j has sampled a new store's first writes, a scan of the index looks cheaper,
+    and that plan would stay as the store grew.
     """
     names = frozenset(_PARAMETER.findall(statement))
     if not names:
         return statement, names
-    return "CYPHER replan=skip " + _PARAMETER.sub(r"$p.`\1`", _HINT.sub("USING INDEX SEEK ", statement)), names
+    hinted = _HINT.sub("USING INDEX SEEK ", _UNHINTED_MATCH.sub(_hint_lookups, statement))
+    return "CYPHER replan=skip " + _PARAMETER.sub(r"$p.`\1`", hinted), names
+
+
+def _hint_lookups(clause: re.Match[str]) -> str:
+    """Return a MATCH clause with an index hint for each lookup in it. A hint needs a variable, so one may be added."""
+    hints = []
+
+    def name(lookup: re.Match[str]) -> str:
+        variable = lookup["variable"] or f"_lookup{clause.start() + lookup.start()}"
+        hints.append(f" USING INDEX {variable}:{lookup['label']}(owner, {lookup['key']})")
+        return variable + lookup[0].removeprefix(lookup["variable"])
+
+    return _LOOKUP.sub(name, clause[0]) + "".join(hints)
 
 
 def _close_quietly(session: neo4j.Session) -> None:

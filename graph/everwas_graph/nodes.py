@@ -39,11 +39,11 @@ class EdgeKind:
     """Edges that an export lists under `links` in the line of the node that declares them."""
 
     types: str
-    """As in Cypher: `A|B`."""
+    """The edge types, written as in Cypher: `A|B`."""
     to: str
     """The label of the other end, which is named by its `id`, or by its parent's if it has none."""
     required: str = ""
-    """The properties that each must have."""
+    """The properties that each edge must have."""
     same: str = "type(old) = row.type"
     """A Cypher condition: `old`, between the same nodes, is the edge in `row`, so an import adds nothing."""
     incoming: bool = False
@@ -57,14 +57,14 @@ class NodeKind:
     """One kind of node. Each has `owner` and `scope`. Lists of properties are names with spaces between."""
 
     name: str
-    """Its line's, in an export."""
+    """The key of its line in an export."""
     label: str
     key: tuple[str, ...] = ("id",)
-    """What identifies it among its owner's, or among its parent's if it is `local`."""
+    """The properties that identify it among its owner's nodes, or among its parent's parts if it is `local`."""
     sorted_by: tuple[str, ...] = ()
-    """What an export sorts it by before its key."""
+    """The properties that an export sorts it by, before its key."""
     index: tuple[str, ...] | None = None
-    """What follows `owner, scope` in the index that finds a scope's. None if only its parent leads to it."""
+    """The properties after `owner, scope` in the index that lists a scope's nodes. None if only a parent finds it."""
     type_labels: tuple[str, ...] = ()
     """It has a second label, the one of these that its `type` names, else the first."""
 
@@ -75,7 +75,9 @@ class NodeKind:
     retracted_edge: str | None = None
     """The type that this edge has once the part is retracted."""
     points_to_parent: bool = False
+    """Whether that edge runs from the part to its parent."""
     local: bool = False
+    """Whether it has no index of its own, and is found only through its parent."""
     versioned: bool = False
     """Whether it keeps its earlier states as `Version` nodes."""
     edges: tuple[EdgeKind, ...] = ()
@@ -86,7 +88,7 @@ class NodeKind:
     computed: Mapping[str, str] = field(default_factory=dict)
     """Fields of its line that are no properties, as Cypher about `n`."""
     batch: int = 200
-    """How many an export reads at once."""
+    """How many nodes an export reads at once."""
 
     required: str = ""
     """The properties, besides its key, that a file must give."""
@@ -112,6 +114,8 @@ class NodeKind:
         return {type: edge for edge in self.edges for type in edge.types.split("|")}
 
 
+# Stored names that are not plain: `owed` lists the steps whose jobs are pending, `prints` has the fingerprints by which
+# a message that is sent again is known, and a file's `kin` is its folder and type, which it shares with its siblings.
 COMMON_TYPES: Mapping[type, str] = {
     int: "version position start end start_line end_line sequence access_count feedback utc_offset",
     float: "importance confidence half_life weight",
@@ -457,11 +461,7 @@ def delete_parts(label: str, node: str) -> str:
 
 def delete_parts_statement(label: str) -> str:
     """Return the Cypher that does `delete_parts` for the nodes with this label and the `$ids`."""
-    return f"""
-UNWIND $ids AS id
-MATCH (n:{label} {{owner: $owner, id: id}}) USING INDEX n:{label}(owner, id)
-{delete_parts(label, "n")}
-"""
+    return f"UNWIND $ids AS id MATCH (n:{label} {{owner: $owner, id: id}}) {delete_parts(label, 'n')}"
 
 
 @cache

@@ -16,16 +16,21 @@ RETURN entityType AS kind, labelsOrTypes[0] AS label, collect(properties) AS fie
 KEPT = re.compile(r"\$owner|\$queue|(?s:USING INDEX.*\$)")
 
 
-@pytest.fixture(scope="module")
-def nearly_empty(spare_neo4j):
-    """One of each thing. A plan is kept for good, and this is where a scan looks cheapest."""
+@pytest.fixture(scope="module", params=["sampled", "unsampled"])
+def nearly_empty(spare_neo4j, request):
+    """A plan is kept for good, and these are the stores where a scan looks cheapest.
+
+    One has one of each thing. The other looks as a new store does until Neo4j has sampled its first writes: it has
+    nodes and edges, but its indexes seem empty.
+    """
     with closing(Database(spare_neo4j["neo4j_url"], "neo4j", spare_neo4j["neo4j_password"])) as database:
         database.write("MATCH (n) DETACH DELETE n")
         migrate(database)
         for row in database.read(INDEXED):
             pattern = f"(n:{row['label']})" if row["kind"] == "NODE" else f"()-[n:{row['label']}]->()"
             fields = {name: "x" for names in row["fields"] for name in names}
-            database.write(f"CREATE {pattern} SET n = $fields", {"fields": fields})
+            rows = [fields] if request.param == "sampled" else [{}] * 20
+            database.write(f"UNWIND $rows AS row CREATE {pattern} SET n = row", {"rows": rows})
         database.read("CALL db.prepareForReplanning()")
         yield database
 

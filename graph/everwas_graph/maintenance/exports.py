@@ -20,7 +20,7 @@ PLACEMENT = ("owner", "space", "writes")
 _PARTS_A_PAGE = 2000
 
 _FACTS = """COLLECT {
-    MATCH (a)-[f:FACT {owner: $owner, source: n.id}]->(b) USING INDEX f:FACT(owner, source)
+    MATCH (a)-[f:FACT {owner: $owner, source: n.id}]->(b)
     RETURN f {.*, subject: a.id, object: b.id} ORDER BY f.id, f.version
 }"""
 

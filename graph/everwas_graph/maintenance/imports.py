@@ -20,37 +20,37 @@ SET_RULES = "MATCH (s:Scope {owner: $owner, scope: $scope}) WHERE s.writes = 1 S
 
 HOLD_DOCUMENTS = """
 UNWIND $ids AS id
-MATCH (d:Document {owner: $owner, id: id}) USING INDEX d:Document(owner, id)
+MATCH (d:Document {owner: $owner, id: id})
 MERGE (c:Collection {owner: $owner, scope: $scope, name: d.collection})
 FOREACH (_ IN CASE WHEN d.retracted_at IS NULL THEN [1] ELSE [] END | MERGE (c)-[:HOLDS]->(d))
 """
 
 HOLD_FILES = """
 UNWIND $keys AS key
-MATCH (p:Repository {owner: $owner, id: key[0]}) USING INDEX p:Repository(owner, id) WHERE p.scope = $scope
+MATCH (p:Repository {owner: $owner, id: key[0]}) WHERE p.scope = $scope
 MATCH (f:File {owner: $owner, repository: key[0], path: key[1]}) USING INDEX f:File(owner, repository, path)
 MERGE (p)-[:HOLDS]->(f)
 """
 
 ADD_FACTS = """
 UNWIND $rows AS row
-MATCH (a:Record {owner: $owner, id: row.from}) USING INDEX a:Record(owner, id) WHERE a.scope = $scope AND NOT EXISTS {
-    MATCH ()-[old:FACT {owner: $owner, source: row.from}]->() USING INDEX old:FACT(owner, source)
+MATCH (a:Record {owner: $owner, id: row.from}) WHERE a.scope = $scope AND NOT EXISTS {
+    MATCH ()-[old:FACT {owner: $owner, source: row.from}]->()
     WHERE old.id = row.fields.id AND old.version = row.fields.version
 }
-MATCH (s:Entity {owner: $owner, id: row.subject}) USING INDEX s:Entity(owner, id) WHERE s.scope = $scope
-MATCH (o:Entity {owner: $owner, id: row.object}) USING INDEX o:Entity(owner, id) WHERE o.scope = $scope
+MATCH (s:Entity {owner: $owner, id: row.subject}) WHERE s.scope = $scope
+MATCH (o:Entity {owner: $owner, id: row.object}) WHERE o.scope = $scope
 CREATE (s)-[f:FACT]->(o) SET f = row.fields, f.owner = $owner, f.scope = $scope, f.source = a.id
 """
 
 IN_SCOPE = """
 UNWIND $ids AS id
-MATCH (r:Record {owner: $owner, id: id}) USING INDEX r:Record(owner, id) WHERE r.scope = $scope RETURN id
+MATCH (r:Record {owner: $owner, id: id}) WHERE r.scope = $scope RETURN id
 """
 
 SET_WRITTEN_AT = """
 UNWIND $rows AS row
-MATCH (s:Session {owner: $owner, id: row.id}) USING INDEX s:Session(owner, id)
+MATCH (s:Session {owner: $owner, id: row.id})
 WHERE s.scope = $scope AND s.distilled = row.distilled
 SET s.written_at = row.written_at
 """
@@ -145,7 +145,7 @@ def node_statement(path: Sequence[NodeKind]) -> str:
     return f"""
 UNWIND $rows AS row
 {find_parent}
-WITH *, EXISTS {{ {pattern} }} AS existed
+WITH *, EXISTS {{ MATCH {pattern} }} AS existed
 MERGE {pattern} ON CREATE SET n += row.fields, n.owner = $owner, n.scope = $scope{second_label}
 {attach}
 RETURN row.number AS number,
@@ -157,29 +157,23 @@ RETURN row.number AS number,
 def edge_statement(label: str, edge: EdgeKind) -> str:
     """Return the Cypher that adds those `$rows` of edges from nodes with this label that are missing."""
     target = nodes.labelled(edge.to)
-    find_target = _match_by_id("b", edge.to, "row.to")
+    find_target = f"MATCH (b:{edge.to} {{owner: $owner, id: row.to}}) WHERE b.scope = $scope"
     if target.local:
         parent = next(path[-2] for path in nodes.paths() if path[-1] is target)
         find_target = f"""
-{_match_by_id("p", parent.label, "row.to")}
+MATCH (p:{parent.label} {{owner: $owner, id: row.to}}) WHERE p.scope = $scope
 {nodes.match_parts(target, "p", "b")} WHERE b.{target.key[0]} = row.{target.name}"""
     tail, head = ("<-", "-") if edge.incoming else ("-", "->")
     # Given both ends, the planner scans every edge while there are few, as there are when a restore begins.
     return f"""
 UNWIND $rows AS row
-{_match_by_id("a", label, "row.from")}
+MATCH (a:{label} {{owner: $owner, id: row.from}}) WHERE a.scope = $scope
 {find_target}
 WITH a, b, row, [(a){tail}[e]{head}() | e] AS edges
 WHERE none(old IN edges WHERE {"startNode" if edge.incoming else "endNode"}(old) = b AND coalesce({edge.same}, false))
 CREATE (a){tail}[e:$(row.type)]{head}(b) SET e = row.fields
 {"SET e.owner = $owner, e.scope = $scope" if edge.verdict else ""}
 """
-
-
-def _match_by_id(variable: str, label: str, id: str) -> str:
-    """Without the hint, a plan that is made on an empty database, as when a restore begins, scans the whole index."""
-    node = f"{variable}:{label}"
-    return f"MATCH ({node} {{owner: $owner, id: {id}}}) USING INDEX {node}(owner, id) WHERE {variable}.scope = $scope"
 
 
 def _by_key(variable: str, kind: NodeKind, values: str) -> str:

@@ -2,7 +2,11 @@
 
 The file is parsed once. Its lines are checked and redacted into batches, which wait in a scratch file, so a fault
 anywhere changes nothing. Three passes over the batches then go through the write path: the nodes, the edges between
-them, and last the jobs, which need both.
+them, and last the jobs.
+
+Jobs come last because indexing a record reads its neighbours, and linking reads its mentions: enqueued with the node,
+each would be done twice. An import that is cut short before then is finished by running it again. Redaction comes
+first because a dry run reports it, and because an entity that was extracted from a secret is on a later line.
 """
 
 import json
