@@ -4,7 +4,7 @@ import pytest
 
 from everwas.models.records import Record
 from everwas_pipelines.text.tokens import estimate_tokens
-from everwas_services.mcp.replies import MAX_TOKENS, context_block, full_entry, index_entry
+from everwas_services.mcp.tools import MAX_TOKENS, context_block, full_entry, index_entry
 
 
 def record(text, **fields):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from everwas_pipelines.transcripts.messages import (
     INJECTED,
+    JsonObject,
     Message,
-    Record,
     Thread,
     Transcript,
     fingerprint,
@@ -93,7 +93,7 @@ def typed_text(text: str) -> str:
     return "" if _NOTICE.match(text) else text
 
 
-def _read_entry(record: Record, thread: Thread, skipped: Counter[str]) -> _Entry:
+def _read_entry(record: JsonObject, thread: Thread, skipped: Counter[str]) -> _Entry:
     id = string_at(record, "uuid") or fingerprint(ascii(record.get("timestamp")), ascii(record.get("message")))
     parent = string_at(record, "parentUuid") or string_at(record, "logicalParentUuid")
     reason = _reason_to_skip(record)
@@ -106,7 +106,7 @@ def _read_entry(record: Record, thread: Thread, skipped: Counter[str]) -> _Entry
     return _Entry(id, parent, string_at(record, "sessionId"), folder_at(record, "cwd"), messages, is_prompt)
 
 
-def _reason_to_skip(record: Record) -> str | None:
+def _reason_to_skip(record: JsonObject) -> str | None:
     kind = string_at(record, "type")
     queued = _queued_prompt(record)
     if kind not in ("user", "assistant") and not queued:
@@ -119,7 +119,7 @@ def _reason_to_skip(record: Record) -> str | None:
     return "error notice" if object_at(record, "message").get("model") == "<synthetic>" else None
 
 
-def _reason_for_no_message(record: Record) -> str:
+def _reason_for_no_message(record: JsonObject) -> str:
     kinds = [block.get("type") for block in _blocks(record)]
     if "tool_result" in kinds:
         return "tool result"
@@ -128,7 +128,7 @@ def _reason_for_no_message(record: Record) -> str:
     return "injected context" if "text" in kinds else "no text"
 
 
-def _messages(record: Record, id: str, thread: Thread) -> Iterator[Message]:
+def _messages(record: JsonObject, id: str, thread: Thread) -> Iterator[Message]:
     blocks = _blocks(record)
     at = iso_time(record.get("timestamp"))
     texts = [block["text"] for block in blocks if block.get("type") == "text" and string_at(block, "text")]
@@ -178,14 +178,14 @@ def _rewound_ids(entries: dict[str, _Entry]) -> set[str]:
     return rewound
 
 
-def _queued_prompt(record: Record) -> Record:
+def _queued_prompt(record: JsonObject) -> JsonObject:
     """Return what the user typed while the model was working, which is kept as an attachment."""
     attachment = object_at(record, "attachment") if record.get("type") == "attachment" else {}
     is_prompt = attachment.get("type") == "queued_command" and attachment.get("commandMode") == "prompt"
     return attachment if is_prompt else {}
 
 
-def _blocks(record: Record) -> list[Record]:
+def _blocks(record: JsonObject) -> list[JsonObject]:
     content = _queued_prompt(record).get("prompt") or object_at(record, "message").get("content")
     if isinstance(content, str):
         return [{"type": "text", "text": content}]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from everwas_pipelines.transcripts.messages import (
     INJECTED,
+    JsonObject,
     Message,
-    Record,
     Transcript,
     fingerprint,
     folder_at,
@@ -71,7 +71,7 @@ class _Rollout:
 
     def __init__(self) -> None:
         self.skipped = Counter[str]()
-        self.meta: Record = {}
+        self.meta: JsonObject = {}
         self.cwd: str | None = None
         self.folders = set[str]()
         self.has_copies = False
@@ -81,7 +81,7 @@ class _Rollout:
         self._seen = Counter[str]()
         self._at: str | None = None
 
-    def add(self, record: Record) -> None:
+    def add(self, record: JsonObject) -> None:
         kind = string_at(record, "type")
         item = object_at(record, "payload")
         if "payload" not in record:
@@ -100,7 +100,7 @@ class _Rollout:
         else:
             self.skipped[unread_type(kind)] += 1
 
-    def _add_meta(self, meta: Record) -> None:
+    def _add_meta(self, meta: JsonObject) -> None:
         """A fork copies its parent's lines, the first among them, unless `history_base` says where they are."""
         if not self.meta:
             self.meta = meta
@@ -108,7 +108,7 @@ class _Rollout:
         if meta["id"] != self.meta["id"] or (meta.get("forked_from_id") and not meta.get("history_base")):
             self.has_copies = True
 
-    def _add_item(self, item: Record) -> None:
+    def _add_item(self, item: JsonObject) -> None:
         kind = string_at(item, "type") or ""
         role = item.get("role")
         if kind in _ARGUMENT_KEYS_BY_CALL:
@@ -129,7 +129,7 @@ class _Rollout:
         else:
             self.skipped["injected context"] += 1
 
-    def _add_event(self, event: Record) -> None:
+    def _add_event(self, event: JsonObject) -> None:
         kind = string_at(event, "type") or ""
         if kind in _ROLES_BY_EVENT:
             self._add_text(_ROLES_BY_EVENT[kind], [string_at(event, "message") or "", *_texts(event)], kind)
@@ -180,7 +180,7 @@ class _Rollout:
             self.skipped["rewound"] += 1
 
 
-def _texts(item: Record) -> list[str]:
+def _texts(item: JsonObject) -> list[str]:
     return [block["text"] for block in objects_at(item, "content") if string_at(block, "text")]
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 Message = dict[str, Any]
 """A chat message in OpenAI's format."""
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 """A JSON object as a coding client wrote it."""
 
 INJECTED = ("everwas-context", "everwas-history", "system-reminder")
@@ -154,7 +154,7 @@ def valid_text(text: str) -> str:
     return text.encode(errors="replace").decode().replace("\0", "")
 
 
-def json_records(lines: Iterable[bytes], skipped: Counter[str]) -> Iterator[Record]:
+def json_records(lines: Iterable[bytes], skipped: Counter[str]) -> Iterator[JsonObject]:
     """Yield the lines that are JSON objects, and count the rest."""
     last_was_broken = False
     for line in lines:
@@ -177,7 +177,7 @@ def json_records(lines: Iterable[bytes], skipped: Counter[str]) -> Iterator[Reco
         skipped["half-written last line"] += 1
 
 
-def json_object(text: object) -> Record | None:
+def json_object(text: object) -> JsonObject | None:
     """Parse a JSON object, or return None for anything else."""
     if not isinstance(text, str | bytes):
         return None
@@ -188,23 +188,23 @@ def json_object(text: object) -> Record | None:
     return value if isinstance(value, dict) else None
 
 
-def object_at(record: Record, key: str) -> Record:
+def object_at(record: JsonObject, key: str) -> JsonObject:
     value = record.get(key)
     return value if isinstance(value, dict) else {}
 
 
-def objects_at(record: Record, key: str) -> list[Record]:
+def objects_at(record: JsonObject, key: str) -> list[JsonObject]:
     value = record.get(key)
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def string_at(record: Record, key: str) -> str | None:
+def string_at(record: JsonObject, key: str) -> str | None:
     """Return a field that is text and not blank."""
     value = record.get(key)
     return value if isinstance(value, str) and value.strip("\0").strip() else None
 
 
-def folder_at(record: Record, key: str) -> str | None:
+def folder_at(record: JsonObject, key: str) -> str | None:
     """Return a field that is an absolute path. Any other would be taken for part of the reader's own repository."""
     value = string_at(record, key)
     return value if value and Path(value).is_absolute() else None
@@ -232,7 +232,7 @@ def _essential_arguments(arguments: object) -> dict[str, object]:
     return kept
 
 
-def _essential_step(step: Record) -> dict[str, str]:
+def _essential_step(step: JsonObject) -> dict[str, str]:
     return {key: _truncate(step[key], _LONGEST_ARGUMENT) for key in _STEP_KEYS if isinstance(step.get(key), str)}
 
 

@@ -17,8 +17,8 @@ from typing import NamedTuple
 from everwas.errors import InvalidInput
 from everwas_pipelines.transcripts.messages import (
     INJECTED,
+    JsonObject,
     Message,
-    Record,
     Transcript,
     fingerprint,
     folder_at,
@@ -54,11 +54,11 @@ class StoredSession:
 
 
 class _Turn(NamedTuple):
-    info: Record
-    parts: list[Record]
+    info: JsonObject
+    parts: list[JsonObject]
 
     @classmethod
-    def from_v2(cls, message: Record) -> "_Turn":
+    def from_v2(cls, message: JsonObject) -> "_Turn":
         """From 2.0 a message holds its own parts."""
         text = [{"type": "text", "text": message["text"]}] if "text" in message else []
         return cls(message | {"role": message.get("type")}, text + objects_at(message, "content"))
@@ -89,7 +89,7 @@ def read_export(content: bytes, now: datetime) -> Transcript | None:
     return _read_session(session, turns, now, Counter())
 
 
-def _read_session(session: Record, turns: Iterable[_Turn], now: datetime, skipped: Counter[str]) -> Transcript:
+def _read_session(session: JsonObject, turns: Iterable[_Turn], now: datetime, skipped: Counter[str]) -> Transcript:
     """Read a session's turns, which come in order. An answer that is still being written is left for next time."""
     cwd = folder_at(session, "directory") or folder_at(object_at(session, "location"), "directory")
     transcript = Transcript(session_name("opencode", str(session["id"])), cwd, [], skipped)
@@ -135,7 +135,7 @@ def _messages(turn: _Turn, skipped: Counter[str]) -> Iterator[Message]:
     yield from calls
 
 
-def _count_copied(session: Record, messages: list[Message]) -> int:
+def _count_copied(session: JsonObject, messages: list[Message]) -> int:
     """Count a fork's copies. They get new ids but keep their times, so they are older than their session."""
     began = _parse_time(object_at(session, "time").get("created") or session.get("time_created"))
     times = [datetime.fromisoformat(message["occurred_at"]) for message in messages if "occurred_at" in message]
@@ -144,13 +144,13 @@ def _count_copied(session: Record, messages: list[Message]) -> int:
     return older or (len(messages) if is_fork else 0)
 
 
-def _is_streaming(info: Record, now: datetime) -> bool:
+def _is_streaming(info: JsonObject, now: datetime) -> bool:
     times = object_at(info, "time")
     began = _parse_time(times.get("created"))
     return info.get("role") == "assistant" and not times.get("completed") and bool(began and now - began < _STREAMING)
 
 
-def _created_at(info: Record) -> datetime | None:
+def _created_at(info: JsonObject) -> datetime | None:
     return _parse_time(object_at(info, "time").get("created"))
 
 
@@ -176,10 +176,10 @@ def _list_tree(root: Path, skipped: Counter[str]) -> Iterator[StoredSession]:
         yield StoredSession(id, fingerprint(repr(changes)), changed_at, partial(_read_tree, root, session))
 
 
-def _read_tree(root: Path, session: Record, now: datetime) -> Transcript:
+def _read_tree(root: Path, session: JsonObject, now: datetime) -> Transcript:
     skipped = Counter[str]()
 
-    def records(kind: str, parent: str) -> list[Record]:
+    def records(kind: str, parent: str) -> list[JsonObject]:
         found = [json_object(file.read_bytes()) for file in _json_files(root / kind, parent)]
         skipped.update([_UNREADABLE] * found.count(None))
         return [record for record in found if record]
@@ -212,11 +212,11 @@ def _list_database(file: Path) -> Iterator[StoredSession]:
                 yield StoredSession(str(row["id"]), stamp, changed_at, partial(_read_database, file, table, session))
 
 
-def _read_database(file: Path, table: str, session: Record, now: datetime) -> Transcript:
+def _read_database(file: Path, table: str, session: JsonObject, now: datetime) -> Transcript:
     skipped = Counter[str]()
     with _open_database(file) as database:
 
-        def records(query: str) -> Iterator[Record]:
+        def records(query: str) -> Iterator[JsonObject]:
             for row in map(dict, database.execute(query, [session["id"]])):
                 data = json_object(row.pop("data"))
                 if data is None:
@@ -227,7 +227,7 @@ def _read_database(file: Path, table: str, session: Record, now: datetime) -> Tr
         if table == "session_v2":
             turns = list(map(_Turn.from_v2, records("SELECT * FROM session_message WHERE session_id = ? ORDER BY seq")))
         else:
-            parts = defaultdict[str, list[Record]](list)
+            parts = defaultdict[str, list[JsonObject]](list)
             for part in records("SELECT message_id, data FROM part WHERE session_id = ? ORDER BY id"):
                 parts[part["message_id"]].append(part)
             infos = records("SELECT id, time_created, data FROM message WHERE session_id = ? ORDER BY time_created, id")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from everwas_pipelines.transcripts import claude_code as transcripts
-from everwas_pipelines.transcripts.messages import Record, string_at
+from everwas_pipelines.transcripts.messages import JsonObject, string_at
 from everwas_services.agents.clients import (
     CodingClient,
     Event,
@@ -57,7 +57,7 @@ def settings_files(project: Path | None) -> list[SettingsFile]:
     return [SettingsFile(servers, "json", _SERVER), SettingsFile(hooks, "json", _HOOKS)]
 
 
-def parse_event(fields: Record) -> Event:
+def parse_event(fields: JsonObject) -> Event:
     """Read a hook's input. A field that is missing, or is not text, counts as empty. Subagents get no answer."""
 
     def text(key: str) -> str:
@@ -77,8 +77,8 @@ def parse_event(fields: Record) -> Event:
     )
 
 
-def format_reply(event: Event, outcome: Outcome) -> Record:
-    reply: Record = {}
+def format_reply(event: Event, outcome: Outcome) -> JsonObject:
+    reply: JsonObject = {}
     if outcome.notice:
         reply["systemMessage"] = outcome.notice
     if outcome.context:

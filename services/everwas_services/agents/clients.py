@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from everwas.errors import InvalidInput
-from everwas_pipelines.transcripts.messages import Message, Record, Thread, Transcript
+from everwas_pipelines.transcripts.messages import JsonObject, Message, Thread, Transcript
 
 if TYPE_CHECKING:
     from everwas_services.agents.history import HistorySearch, SavedSession
@@ -93,8 +93,8 @@ class Outcome(NamedTuple):
 class HookAdapter(NamedTuple):
     """Translates between a client's hooks and the core."""
 
-    parse_event: Callable[[Record], Event]
-    format_reply: Callable[[Event, Outcome], Record]
+    parse_event: Callable[[JsonObject], Event]
+    format_reply: Callable[[Event, Outcome], JsonObject]
     max_context: int
     """The most UTF-16 units that the client injects whole."""
     read_transcript: Callable[[Iterable[bytes], Thread], Transcript | None]

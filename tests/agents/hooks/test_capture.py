@@ -8,7 +8,7 @@ import pytest
 from everwas import Unavailable
 from everwas_pipelines.transcripts import claude_code
 from everwas_services import workspace
-from everwas_services.agents import recall, spool
+from everwas_services.agents import hooks, spool
 from everwas_services.agents.capture import capture
 from everwas_services.agents.claude_code import parse_event
 from everwas_services.agents.clients import Event
@@ -144,15 +144,15 @@ def test_a_start_context_over_the_cap_is_asked_for_again():
         text = f"<everwas-context>{'😀' * 3 * body['max_tokens']}</everwas-context>"
         return {"text": text, "knowledge": [], "open_items": []}
 
-    text = recall.start_context(Event("claude-code"), StandIn(answer), ["s"], 1)
+    text = hooks.start_context(Event("claude-code"), StandIn(answer), ["s"], 1)
     assert 4000 < len(text) <= 5000 and text.endswith("</everwas-context>")
 
 
 @pytest.mark.parametrize("prompt", ["", "yes", "OK, go ahead and do it!", "/review the ledger code", "!git status -s"])
 def test_commands_and_trivial_prompts_are_not_searched(prompt):
-    assert recall.search_query(prompt) is None
+    assert hooks.search_query(prompt) is None
 
 
 @pytest.mark.parametrize("prompt", ["deploy staging", "/etc/hosts is wrong", "请求超时的原因是什么"])
 def test_other_prompts_are(prompt):
-    assert recall.search_query(prompt) == prompt
+    assert hooks.search_query(prompt) == prompt
