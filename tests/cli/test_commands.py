@@ -1,4 +1,3 @@
-import json
 import re
 import select
 import signal
@@ -15,15 +14,15 @@ from everwas_services.cli.app import app
 from harness import EVERWAS, environment, eventually, everwas, free_port
 
 
-def test_search_prints_for_people_or_as_json(cli, client):
+def test_search_prints_for_people_or_as_json(cli, run, client):
     client.remember("The [bold]pier[/bold] is \x1b[2Jclosed.", scope="s", author="Ana", occurred_at="2025-03-01")
     printed = cli("search", "pier", "--scope", "s", "--explain").stdout
     assert "1. memory, Ana, 2025-03-01" in printed and "keywords 1" in printed
     assert "[bold]pier[/bold]" in printed and "\x1b" not in printed
-    reply = json.loads(cli("search", "pier", "--json").stdout)
+    reply = run("search", "pier", "--json").json
     assert (reply["query"], reply["hits"][0]["text"]) == ("pier", "The [bold]pier[/bold] is \x1b[2Jclosed.")
-    assert cli("search", "pier", "--scope", "empty").stdout == "Nothing found.\n"
-    assert json.loads(cli("status", "--json").stdout)["records"] == 1
+    assert run("search", "pier", "--scope", "empty").out == "Nothing found.\n"
+    assert run("status", "--json").json["records"] == 1
 
 
 def test_a_bad_option_gets_one_line(cli):
@@ -31,16 +30,20 @@ def test_a_bad_option_gets_one_line(cli):
     assert result.returncode == 1 and "ISO 8601" in result.stderr and result.stderr.count("\n") == 1
 
 
-def test_keys_are_made_listed_and_revoked(service, owner):
+def test_keys_are_made_listed_and_revoked(run, service, owner, monkeypatch):
+    owner += "-without-keys"
+    monkeypatch.setenv("EVERWAS_ADMIN_KEY", service.admin_key)
+
     def keys(*arguments):
-        return everwas("keys", *arguments, url=service.url, admin_key=service.admin_key).stdout
+        return run("keys", *arguments).out
 
     key = keys("create", owner, "--name", "app", "--scope", "s", "--read-only", "--scope-required").strip()
-    assert "scope_required" in everwas("search", "x", url=service.url, key=key).stderr
+    monkeypatch.setenv("EVERWAS_KEY", key)
+    assert "scope_required" in run("search", "x", status=1).err
     (line,) = keys("list", "--owner", owner).splitlines()
     assert line.endswith(f"owner {owner}  name app  scopes s  read-only  scope required")
     keys("revoke", line.split()[0])
-    assert "revoked" in everwas("status", url=service.url, key=key).stderr
+    assert "revoked" in run("status", status=1).err
 
 
 def test_the_local_key_is_never_sent_to_another_address(service):
@@ -81,9 +84,9 @@ def test_a_mistyped_name_is_told_from_an_empty_answer(run, client, service, owne
     assert result.stderr == "There is no scope 'new'. The scopes are 'work'.\n"
 
 
-def test_the_reranker_draws_no_bar_in_the_services_log(cli, client, service):
+def test_the_reranker_draws_no_bar_in_the_services_log(run, client, service):
     client.remember("The pier is closed.")
-    assert "rerank 1" in cli("search", "pier", "--rerank", "--explain").stdout
+    assert "rerank 1" in run("search", "pier", "--rerank", "--explain").out
     assert "Loading weights" not in service.log.read_text()
 
 
