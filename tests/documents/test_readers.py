@@ -71,6 +71,18 @@ def test_other_legacy_encodings_are_guessed_aloud(results, text, encoding, engli
     assert isinstance(note, Note) and "save it as UTF-8" in note.text
 
 
+@pytest.mark.parametrize("value", ["£5", "£12.50", "5 €", "ü", "Zoë", "naïve", "5°C", "m²", "½ cup", "Søren"])
+@pytest.mark.parametrize("text", ["{}\n", "item,price\ntea,{}\n", "id;name\n1;{}\n2;Smith\n"])
+def test_a_short_windows_1252_file_is_not_taken_for_another_script(read, text, value):
+    assert read("a.txt", text.format(value).encode("cp1252")).text == text.format(value)
+
+
+@pytest.mark.parametrize(("word", "encoding"), [("Doğan", "cp1254"), ("東京都", "cp932"), ("Dvořák", "cp1250")])
+def test_a_lone_foreign_word_is_never_guessed_in_silence(results, word, encoding):
+    note, _ = results("a.txt", f"id,name,city,amount\n1,Ann,Leeds,12\n2,Bob,York,{word}\n".encode(encoding))
+    assert "save it as UTF-8" in note.text
+
+
 @pytest.mark.parametrize(
     ("content", "text"),
     [
@@ -78,12 +90,13 @@ def test_other_legacy_encodings_are_guessed_aloud(results, text, encoding, engli
         (b"x\n" * 100_000 + b"caf\xe9", "x\n" * 100_000 + "café"),
         ("Plain café.\nA second line.\0\n".encode(), "Plain café.\nA second line.\n"),
         (b"name value\n" * 20 + b"\0" * 500, "name value\n" * 20),
+        (b"a,b\n1,\0\n", "a,b\n1,\n"),
         (b"name value\n\x1a", "name value\n"),
         (b"\x1b[31mfailed\x1b[0m\n", "\x1b[31mfailed\x1b[0m\n"),
         (codecs.BOM_UTF8 + b"one\n" + codecs.BOM_UTF8 + b"two\n", "one\ntwo\n"),
         (b"", ""),
     ],
-    ids=["pasted byte", "late byte", "stray zero", "padding", "end mark", "colours", "joined files", "empty"],
+    ids=["pasted byte", "late byte", "stray zero", "padding", "short", "end mark", "colours", "joined files", "empty"],
 )
 def test_blemishes(read, content, text):
     assert read("a.txt", content).text == text

@@ -25,6 +25,8 @@ _SAMPLE_BYTES = 2**16
 _LINE_BYTES = 2**26
 _STRAY_BYTES = "everwas-stray-bytes"
 _NOISE = re.compile("[\x00\x1a\ufeff]")
+# What other encodings look like in Windows-1252: Turkish letters, a sign or a capital inside a word, or a run of both.
+_NOT_WESTERN = re.compile(r"[ðþýÐÞÝ\ufffd]|[£¥³¹¿¼¾][a-zß-ÿ]|[a-z][À-ÖØ-ÞŠŒŽŸ]|[^\x00-\x7f]{4}")
 _SIGNATURES = {
     b"%PDF-": "a PDF",
     b"PK\x03\x04": "a ZIP archive or an Office file",
@@ -67,9 +69,20 @@ def detect_encoding(source: Path | bytes) -> Encoding:
         sample, max_bytes=_LINE_BYTES, include_encodings=_CANDIDATES, prefer_superset=True, compat_names=False
     )["encoding"]
     if name is None:
+        # One stray control character is enough for chardet to call a short file binary.
+        if _is_mostly_printable(sample):
+            return Encoding("utf-8")
         raise InvalidInput("it holds binary data, not text")
-    usual = name.startswith("utf") or sample.decode(name, "replace") == sample.decode("cp1252", "replace")
-    return Encoding(name, guessed=not usual)
+    if name.startswith("utf"):
+        return Encoding(name)
+    western = sample.decode("cp1252", "replace")
+    is_plausible = not _NOT_WESTERN.search(western)
+    is_agreed = sample.decode(name, "replace") == western
+    # With only a sign or two to go by, chardet takes `£5` for Polish or Thai, though Western files are far more common.
+    signs = {character for character in set(western) if not character.isascii()}
+    if is_plausible and 0 < len(signs) <= 2 and "charset=" not in western:
+        name = "cp1252"
+    return Encoding(name, guessed=not (is_agreed and is_plausible))
 
 
 def read_text(source: Path | bytes, encoding: Encoding, limit: int = MAX_DOCUMENT_CHARACTERS) -> str:
@@ -123,6 +136,13 @@ def _sample(file: BinaryIO) -> bytes:
             sample += line
     # A log's colour codes and DOS's end-of-file mark would pass for binary data.
     return re.sub(rb"[\x1a\x1b](?=\[|\Z)", b" ", bytes(sample))
+
+
+def _is_mostly_printable(sample: bytes) -> bool:
+    """Whether this is UTF-8 with few control characters, apart from the zeros that pad some exports."""
+    text = sample.replace(b"\x00", b"").decode("utf-8", "replace")
+    controls = sum(not character.isprintable() and not character.isspace() for character in text)
+    return "\ufffd" not in text and 8 * controls < len(text)
 
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
