@@ -231,6 +231,15 @@ def test_text_over_a_picture_is_read_if_it_is_ocr_or_slides(read):
     assert text_of(read, *slides) == "Goals.\n\nRisks.\n\nDates."
 
 
+def test_one_page_of_text_on_a_picture_is_read_with_its_margins(read):
+    body = lines("Your lease on the Leeds office ends in March, so please return the keys.")
+    note, document = read("a.pdf", pdf(SCAN + body + at(72, 20, "Call reception.")))
+    assert "return the keys" in document.text and "Call reception." in document.text
+    assert "OCR" in note.text
+    with pytest.raises(InvalidInput, match="scanned"):
+        read("a.pdf", pdf(SCAN + body, SCAN + body))
+
+
 def test_a_form_on_a_scan_keeps_its_values(read):
     note, document = read("a.pdf", pdf(SCAN, annotations=widget(72, 560, "/FT /Tx /T (Name) /V (Ana)")))
     assert document.text == "Name: Ana"

@@ -37,6 +37,7 @@ _PLACEHOLDER_TITLE = re.compile(
 _SCAN_COVERAGE = 0.4
 _STAMP_CHARACTERS = 250
 _STAMP_SIZE = 16
+_STAMP_WORDS = 10
 # A page with more shapes than this shows a chart or a map, which is not worth searching for rules and checkboxes.
 _MAX_SHAPES = 5000
 _INVISIBLE = 3  # A text rendering mode.
@@ -71,7 +72,7 @@ def read_pdf(file: BinaryIO) -> Content:
     if not text:
         raise InvalidInput("it has no text; run it through OCR")
     scanned = ", ".join(str(number) for number, page in enumerate(pages, 1) if page.scanned)
-    notes = [Note(f"scanned pages or pictures need OCR, and were left out: {scanned}")] if scanned else []
+    notes = [Note(f"the text in scanned pages or pictures needs OCR, and was left out: {scanned}")] if scanned else []
     title = info.get("Title", "")
     if _PLACEHOLDER_TITLE.match(title):
         title = first_heading(text)
@@ -99,10 +100,21 @@ def _load(file: BinaryIO) -> tuple[dict[str, str], list[_Page]]:
 
 
 def _is_scan(pages: list[_Page]) -> bool:
-    """Slides on a picture look like stamped scans, but a stamp says the same on each page, apart from its numbers."""
-    wordings = {re.sub(r"\d", "", " ".join(line.text for line in page.lines)) for page in pages if page.lines}
-    has_text_page = any(page.is_form or (page.lines and not page.scanned) for page in pages)
-    return any(page.scanned for page in pages) and not has_text_page and len(wordings) < max(3, len(pages) / 2)
+    """Text on a picture looks like a stamped scan, but a stamp is short, or the same on each page but for numbers."""
+    if not any(page.scanned for page in pages):
+        return False
+    if any(page.is_form or (page.lines and not page.scanned) for page in pages):
+        return False
+    texts = (" ".join(line.text for line in _without_stamps(page.lines)) for page in pages)
+    wordings = {re.sub(r"\d", "", text) for text in texts if text}
+    if len(wordings) == len(pages) <= 2:
+        return len(" ".join(wordings).split()) <= _STAMP_WORDS
+    return len(wordings) < max(3, len(pages) / 2)
+
+
+def _without_stamps(lines: list[Line]) -> list[Line]:
+    """Stamps are mostly small and in the margin."""
+    return [line for line in lines if not line.in_margin or line.size > _STAMP_SIZE]
 
 
 def _read_page(source: PDFPage, resources: PDFResourceManager) -> _Page:
@@ -120,15 +132,15 @@ def _read_page(source: PDFPage, resources: PDFResourceManager) -> _Page:
     runs = split_runs(glyphs)
     _insert_fields(runs, fields, shapes)
     lines = page_lines(runs, shapes, layout.height)
-    # Stamps are mostly small and in the margin.
-    unstamped = [line for line in lines if not line.in_margin or line.size > _STAMP_SIZE]
+    unstamped = _without_stamps(lines)
     picture_area = sum(picture.width * picture.height for picture in pictures)
     is_picture = picture_area >= _SCAN_COVERAGE * layout.width * layout.height
     has_ocr = not all(glyph.visible for glyph in glyphs)
     is_sparse = sum(len(line.text) for line in unstamped) <= _STAMP_CHARACTERS
     scanned = bool(pictures) and not has_ocr and ((is_picture and is_sparse) or not lines)
     is_form = any(field.name for field in fields)
-    return _Page(unstamped if scanned and not is_form else lines, scanned, is_form, drawing.unmapped)
+    is_only_stamped = scanned and not is_form and not unstamped
+    return _Page([] if is_only_stamped else lines, scanned, is_form, drawing.unmapped)
 
 
 class _Drawing(PDFLayoutAnalyzer):
