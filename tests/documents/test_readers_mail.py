@@ -108,3 +108,31 @@ def test_a_reply_loses_only_a_quotation_that_the_mailbox_holds(read):
 def test_a_file_that_is_no_mailbox_is_refused(read):
     with pytest.raises(InvalidInput, match="not an mbox"):
         read("a.mbox", b"Just some notes.\n")
+
+
+@pytest.mark.parametrize(
+    ("content_type", "body", "text"),
+    [
+        (b"text/calendar", b"SUMMARY:Ledger review", "SUMMARY:Ledger review"),
+        (b"text/enriched", b"The ledger moves.", "The ledger moves."),
+        (b"text/plain; charset=iso-8859-1", "Größe".encode(), "Größe"),
+        (b"text/plain; charset=iso-8859-1", "“Größe”".encode("cp1252"), "“Größe”"),
+    ],
+)
+def test_an_oddly_labelled_body_is_read(read, content_type, body, text):
+    [document] = read("a.eml", b"Subject: Hi\nContent-Type: " + content_type + b"\n\n" + body)
+    assert document.text.endswith(text)
+
+
+def test_an_attachment_with_no_name_is_not_lost_in_silence(read):
+    message = mail()
+    message.add_attachment(b"junk", maintype="application", subtype="pdf")
+    note, _ = read("a.eml", bytes(message))
+    assert "unnamed.pdf was left out" in note.text
+
+
+@pytest.mark.parametrize("date", [b"Tue, 5 Mar 124 14:30:00 +0000", b"Wed, 15 Dec 2010 59:10 -0500"])
+def test_an_impossible_date_is_named(read, date):
+    note, document = read("a.eml", b"Subject: Hi\nDate: " + date + b"\n\nText.")
+    assert document.occurred_at is None
+    assert date.decode() in note.text

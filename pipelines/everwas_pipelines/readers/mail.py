@@ -3,6 +3,7 @@
 import email
 import email.policy
 import io
+import mimetypes
 import re
 from collections import OrderedDict
 from collections.abc import Iterator, Set
@@ -28,6 +29,8 @@ _TEXT_ROWS = {"csv", "tsv", "json", "jsonl"}
 _MAX_ID = 200
 _MAX_HEADER = 20_000
 _MAX_DEPTH = 10
+# Older programs write 2024 as 124.
+_FIRST_YEAR = 1970
 _RECENT_MESSAGES = 2000
 # The standard library's `mailbox` would also split at a sentence that starts with "From", and counts no lines.
 _SEPARATOR = re.compile(rb"From (?:\S.* \d\d?:\d\d(?::\d\d)? (?:\S+ ){0,2}\d{4}\b.*|\S+@\S+ *|- *)\r?\n")
@@ -127,7 +130,11 @@ def _content(message: EmailMessage, known_words: Set[str] = frozenset(), *, dept
     text = "\n\n".join(filter(None, blocks))
     if len(text) > MAX_DOCUMENT_CHARACTERS:
         raise InvalidInput(f"with its attachments it is {TOO_LONG}")
-    return Content(text, headers["Subject"], parse_date(headers["Date"]), author=headers["From"], notes=notes)
+    date = parse_date(headers["Date"])
+    if headers["Date"] and (date is None or date.year < _FIRST_YEAR):
+        notes.append(Note(f"its date {headers['Date'][:80]!r} cannot be read, so it has none"))
+        date = None
+    return Content(text, headers["Subject"], date, author=headers["From"], notes=notes)
 
 
 def _header(message: EmailMessage, name: str) -> str:
@@ -175,8 +182,10 @@ def _body(part: EmailMessage) -> str:
 def _attachment(part: EmailMessage, notes: list[Note], depth: int) -> str:
     """An attachment's text under a heading. One that cannot be read is only named, and gets a note."""
     name = " ".join((part.get_filename() or "").split())
-    kind = source_type(name)
     forwarded = part.get_content_type() == "message/rfc822"
+    if not name and not forwarded and (part.is_attachment() or part.get_content_maintype() == "text"):
+        name = "unnamed" + (mimetypes.guess_extension(part.get_content_type()) or "")
+    kind = source_type(name)
     if not forwarded and (not name or (part.get_content_maintype() == "image" and not part.is_attachment())):
         return ""  # A logo, a signature or a delivery report.
     heading = f"## Attachment: {name or 'a mail'}"
@@ -208,8 +217,8 @@ def _decode(data: bytes, charset: str | None = None) -> str:
     """Text in the charset that its part declares, or detected if that does not fit."""
     if charset:
         with suppress(LookupError, ValueError):
-            # Mail programs write Windows-1252 under this label.
-            text = data.decode("cp1252" if charset == "iso-8859-1" else charset)
+            # Mail programs write Windows-1252 and UTF-8 under this label.
+            text = decode_name(data) if charset == "iso-8859-1" else data.decode(charset)
             return without_noise(text).replace("\r\n", "\n")
     return read_text(data, detect_encoding(data), limit=len(data))
 
