@@ -259,6 +259,20 @@ def test_what_is_no_date_is_kept_and_noted(read, value):
     assert f"{value!r} on line 2" in rows.notes
 
 
+@pytest.mark.parametrize("above", ["Sales report,March 2024\n\n", "Account:,12345\nPeriod:,March\n"])
+def test_remarks_as_wide_as_the_table_are_no_header(read, above):
+    rows = read(above + "region,sales\nnorth,12\nsouth,15\n", "t.csv")
+    assert rows.texts == ["region: north\nsales: 12", "region: south\nsales: 15"]
+    assert "line 3 is read as the header" in rows.notes
+
+
+@pytest.mark.parametrize("newline", ["\n", "\n\n"])
+def test_a_doubtful_header_stays_and_is_named(read, newline):
+    rows = read(newline.join(["pupil,score", "Ann,absent", "Bob,3", "Cy,4"]), "t.csv")
+    assert rows.texts[0] == "pupil: Ann\nscore: absent"
+    assert "'pupil', 'score'" in rows.notes
+
+
 def test_jsonl(read):
     lines = [
         '{"ID": 1, "Content": "a\\r\\nb", "tags": ["x", {"name": "y"}], "metadata": {"n": 2}, "score": NaN}',

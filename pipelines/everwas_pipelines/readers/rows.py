@@ -135,9 +135,9 @@ class _TableReader:
         """For each id, the number of its first row and the hash of that row's values."""
         self._repeats = 0
         self._unread_date: str | None = None
-        self._has_whole_rows = False
         # Dictionaries as ordered sets of columns' names.
         self._text_columns: dict[str, None] = {}
+        self._whole_row_columns: dict[str, None] = {}
         self._added_columns: dict[str, None] = {}
         self._vector_columns: dict[str, None] = {}
 
@@ -268,7 +268,7 @@ class _TableReader:
         return "\n\n".join(filter(None, [fields["text"] or fields.get("title"), "\n".join(lines), *paragraphs]))
 
     def _text_of_all_columns(self, values: dict[str, JsonValue]) -> str:
-        self._has_whole_rows = True
+        self._whole_row_columns.update(dict.fromkeys(values))
         pairs = (pair for name, value in values.items() for pair in _flatten(name, _redact_nested(value)))
         return "\n".join(_line(name, text) for name, text in pairs)
 
@@ -278,8 +278,10 @@ class _TableReader:
             yield f"the text is the column {_quoted(self._text_columns)}{added}; to choose it, pass --text-column"
         if self._vector_columns:
             yield f"long lists of numbers are kept as metadata, which is not searched: {_quoted(self._vector_columns)}"
-        if self._has_whole_rows:
-            yield "a row with no text column has all its columns as its text; to choose one, pass --text-column"
+        if self._whole_row_columns:
+            # The names show the user a title or a row of data that was taken for the header.
+            names = _quoted(self._whole_row_columns)
+            yield f"a row with no text column has all its columns as its text ({names}); to choose, pass --text-column"
         if self._repeats:
             yield f"rows that repeat an earlier one are stored once ({self._repeats} left out)"
         if self._unread_date:

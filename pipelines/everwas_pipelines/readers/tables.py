@@ -10,7 +10,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import chain, islice, repeat, takewhile
+from itertools import chain, islice, pairwise, repeat, takewhile
 from pathlib import Path
 from typing import TextIO
 from unicodedata import normalize
@@ -43,6 +43,7 @@ _HEADER_WITHIN = 20
 _SEPARATOR_LINE = re.compile(r'(?i)"?sep=(.)"?[,;\t]*$')
 # Opens or closes a table that was pasted from a chat.
 _FENCE = re.compile(r"```\w*\s*")
+_NUMBER = re.compile(r"\W*\d[\d\W]*")
 _NUMBER_OR_LABEL = re.compile(r"[\d\W]+|.*:")
 _FORMULA_WITHOUT_VALUE = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 
@@ -205,7 +206,27 @@ def _find_header(rows: list[_Cells], options: RowOptions) -> _Cells:
     last = next(index for index, row in enumerate(top) if row.filled >= fullest)
     # A full row that groups the columns may stand right above their names.
     names_below = [row for row in top[last + 1 : last + 2] if len(find_columns(row.values, options)) > 1]
-    return max(top[: last + 1] + names_below, key=lambda row: _header_score(row, width, options))
+    header = max(top[: last + 1] + names_below, key=lambda row: _header_score(row, width, options))
+    if len(find_columns(header.values, options)) > 1:
+        return header
+    is_double_spaced = all(below.line > above.line + 1 for above, below in pairwise(top))
+    # A title or `Account:,123` can be as wide as the table. Then only a gap or the colon sets it apart.
+    for above, row in pairwise(top[top.index(header) :]):
+        is_remark = above.values[0].endswith(":")
+        has_gap = row.line > above.line + 1 + "".join(above.values).count("\n")
+        if (is_remark or (has_gap and not is_double_spaced)) and _heads_numbers(row, rows[rows.index(row) + 1 :]):
+            return row
+        if not is_remark:
+            break
+    return header
+
+
+def _heads_numbers(row: _Cells, below: list[_Cells]) -> bool:
+    """Whether a row is all names, with nothing but numbers below one of them."""
+    if len(below) < 2 or not all(row.values) or any(map(_NUMBER_OR_LABEL.fullmatch, row.values)):
+        return False
+    columns = zip(*(other.values for other in below), strict=False)
+    return any(all(map(_NUMBER.fullmatch, column)) for column in columns)
 
 
 def _table_width(rows: list[_Cells]) -> int:
