@@ -140,15 +140,53 @@ def test_an_edited_row_with_no_id_replaces_the_old_one(client, ingest, folder):
         ("text\na\nb\n", "text\na\n"),
         ("text\na\nb\nc\n", "text\nd\n"),
         ("text\na\nb\n", 'text\n"a\nc\n'),
+        ("text\na\nb\n", "text\nc\nd\n"),
+        ("text\nShipped.\n", "text\nReturned.\n"),
+        ("day,sales\nMon 1,5\nMon 2,6\nTue 3,7\nTue 4,8\n", "day,sales\nTue 3,7\nTue 4,8\nWed 5,5\nWed 6,6\n"),
+        ("date,sales\n2024-03-01,5\n2024-03-02,6\n", "date,sales\n2024-03-02,6\n2024-03-03,5\n"),
         ("id,text\n00000000000000aa,a\n", "id,text\n00000000000000bb,b\n"),
     ],
-    ids=["only removed", "another export", "unreadable", "ids of its own"],
+    ids=["only removed", "smaller export", "unreadable", "next export", "one row", "window", "dated window", "own ids"],
 )
 def test_rows_that_were_not_edited_wait_for_prune(ingest, folder, before, after):
     write(folder, {"t.csv": before})
     ingest(folder)
     write(folder, {"t.csv": after})
     assert "pruned" not in counts(ingest(folder).out)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "left"),
+    [
+        ("text\nWe open at 9.\n", "text\nWe open at 10.\n", ["We open at 10."]),
+        ("text\nWe open at 9.\nTea.\nMilk.\n", "text\nTea.\nWe open at 10.\n", ["Milk.", "Tea.", "We open at 10."]),
+        ("text\na\nb\nc\nd\n", "text\nx\nb\nc\ny\n", ["b", "c", "x", "y"]),
+        ("text\na\nb\n", "text,n\na,1\nb,2\n", ["a\n\nn: 1", "b\n\nn: 2"]),
+    ],
+    ids=["the only row", "edited, moved and one removed", "two rows", "a new column"],
+)
+def test_only_the_edited_rows_are_replaced(client, ingest, folder, before, after, left):
+    for content in (before, after):
+        write(folder, {"t.csv": content})
+        ingest(folder)
+    assert texts(client) == left
+
+
+def test_a_repositorys_own_json_is_skipped_unless_named(client, ingest, folder):
+    names = ["package-lock.json", "credentials.json", "client_secret_1.json", "venv/pyvenv.cfg", "venv/a.json"]
+    write(folder, dict.fromkeys([*names, "faq.json"], '{"a": "b"}') | {"tsconfig.app.json": "// Strict.\n{}"})
+    output = ingest(folder).out
+    assert counts(output) == {"created": 1, "skipped": 5}
+    assert "2 key file" in output
+    ingest(folder / "package-lock.json")
+    assert set(stored(client)) == {"faq.json", "package-lock.json"}
+
+
+def test_a_file_that_can_no_longer_be_read_says_that_it_is_still_stored(ingest, folder):
+    write(folder, {"a.md": "Fine."})
+    ingest(folder)
+    write(folder, {"a.md": b"%PDF-1.4"})
+    assert "stored for it earlier" in ingest(folder).err
 
 
 def test_rows_that_an_earlier_release_misread_are_replaced(client, ingest, folder):

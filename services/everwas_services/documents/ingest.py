@@ -3,7 +3,6 @@
 It runs in the command's process, as a client of the API.
 """
 
-import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,7 +19,8 @@ from everwas.models.base import Name, Tags
 from everwas.models.documents import MAX_BODY_BYTES, MAX_DOCUMENTS, DocumentInput, Run
 from everwas.selection import DEFAULT_SCOPE
 from everwas_pipelines.readers.files import has_rows, read_file
-from everwas_pipelines.readers.results import BadRow, Note, RowOptions, RowWithoutId
+from everwas_pipelines.readers.results import BadRow, Note, RowOptions
+from everwas_services.documents.edits import RowEdits
 from everwas_services.documents.report import Report, printable
 from everwas_services.documents.sources import File, Source, distinct_files, find_sources, is_gone
 from everwas_services.documents.stored import (
@@ -38,7 +38,6 @@ BATCH_DOCUMENTS = MAX_DOCUMENTS // 5
 BATCH_BYTES = MAX_BODY_BYTES // 32
 
 _POLL_SECONDS = 1
-_NAMED_BY_HASH = re.compile(r"[#!][0-9a-f]{16}$")
 
 
 @dataclass(frozen=True)
@@ -191,9 +190,7 @@ class _RowCounts:
     """What one file held this time."""
 
     read: int = 0
-    new: int = 0
     bad: int = 0
-    has_ids_like_hashes: bool = False
 
 
 class _CollectionSync:
@@ -232,11 +229,14 @@ class _CollectionSync:
             for number, file in enumerate(files):
                 self._report.progress(number, len(files), "files")
                 counts = _RowCounts()
+                edits = RowEdits({name: self._stored[name] for name in self._names_by_origin[file.origin]})
                 for document in self._changed_documents(file, counts):
+                    edits.see(document)
                     self._store(file, document)
                     if counts.read % 100 == 0:
                         self._report.progress(number, len(files), "files", f"row {counts.read:,}")
-                self._remove_edited_rows(file, counts)
+                if counts.read:
+                    self._remove_edited_rows(file, edits)
             if not self._options.dry_run:
                 self._uploader.finish()
         self._prune(sources)
@@ -260,6 +260,8 @@ class _CollectionSync:
             cause = f"the reader stopped at {type(error).__name__}: {str(error)[:200]}"
         counts.bad += 1
         self._uploader.fail(file.path, file.origin, cause)
+        if file.origin in self._stored:
+            self._report.note(f"{file.path}: what was stored for it earlier can still be found, until you delete it")
 
     def _read(self, file: File, content: str | None, counts: _RowCounts) -> Iterator[DocumentInput]:
         for result in read_file(file.path, file.origin, self._options.rows):
@@ -270,9 +272,6 @@ class _CollectionSync:
                 self._uploader.fail(file.path, file.origin, result.cause, f"{result.unit} {result.line}")
             else:
                 counts.read += 1
-                counts.new += result.source_id not in self._stored
-                if _NAMED_BY_HASH.search(result.source_id) and not isinstance(result, RowWithoutId):
-                    counts.has_ids_like_hashes = True
                 result.origin = file.origin
                 result.tags = list(dict.fromkeys([*result.tags, *sorted(self._options.tags)]))
                 result.checksum = checksum(content or hash_row(result), file)
@@ -303,22 +302,20 @@ class _CollectionSync:
             self._uploader.add(file.path, document)
         self._found.add(source_id)
 
-    def _remove_edited_rows(self, file: File, counts: _RowCounts) -> None:
-        """Editing a row that has no id renames it, so a file's new rows replace the id-less ones that it has lost.
+    def _remove_edited_rows(self, file: File, edits: RowEdits) -> None:
+        """Delete the earlier versions of the rows that an edit has renamed.
 
         The last new row is still queued at this point. After an interruption, the next run therefore comes here too.
         """
-        if not counts.new or counts.has_ids_like_hashes:
-            return
-        missing = (name for name in self._names_by_origin[file.origin] if name not in self._found)
+        replaced = edits.replaced(lambda row: self._client.document(row.id).text)
         # JSON that was stored as one document may have become rows.
-        lost = [name for name in missing if _NAMED_BY_HASH.search(name) or name == file.origin]
-        # More than this is no edit: the others failed to be read, or came from earlier exports under the same name.
-        most = counts.new if counts.bad else 2 * counts.read
-        if 0 < len(lost) <= most:
-            self._report.note(f"{file.path}: its new rows replace {len(lost):,} that had no id and are no longer in it")
-            for name in lost:
-                self._delete(name)
+        was_one_document = file.origin in self._names_by_origin[file.origin] and file.origin not in self._found
+        if was_one_document and file.origin in self._read_in_full:
+            replaced.append(file.origin)
+        if replaced:
+            self._report.note(f"{file.path}: its new rows replace {len(replaced):,} that had no id")
+        for name in replaced:
+            self._delete(name)
 
     def _prune(self, sources: Sequence[Source]) -> None:
         self._find_redacted_names(sources)

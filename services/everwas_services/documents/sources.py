@@ -23,6 +23,15 @@ from everwas_pipelines.readers.files import source_type
 
 _WILDCARD = re.compile(r"[*?\[]")
 _CLUTTER = re.compile(r"\..*|~\$.*|node_modules|__MACOSX", re.DOTALL)
+# The JSON that programs keep in a folder for themselves, by the reason to skip it. It is read if named as a PATH.
+_TOOL_JSON = {
+    "lock file": re.compile(r"(.*[.-]lock|npm-shrinkwrap|project\.assets)\.json"),
+    "key file": re.compile(
+        r"(.*[._-])?(credentials?|secrets?|tokens?|key|auth|cookies|service[_-]?account(key)?|storage[_-]?state)\.json"
+        r"|(client_secret|.*firebase-adminsdk).*\.json"
+    ),
+    "tool settings": re.compile(r"([tj]sconfig|appsettings|launchsettings|local\.settings|devcontainer)(\..*)?\.json"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +104,8 @@ class Source:
                     self._skip(origin, "hidden")
                 elif not entry.is_dir(follow_symlinks=False):
                     self.add(Path(entry.path), origin)
+                elif os.path.exists(Path(entry.path, "pyvenv.cfg")):
+                    self._skip(origin, "virtual environment")
                 elif self._enters(origin):
                     folders.append((Path(entry.path), origin + "/"))
                 else:
@@ -110,6 +121,10 @@ class Source:
             suffix = PurePosixPath(origin).suffix.lower() or "type"
             self._skip(origin, "linked folder" if os.path.isdir(path) else f"unsupported {suffix}")
             return
+        for reason, names in _TOOL_JSON.items():
+            if self.is_folder and names.fullmatch(path.name.lower()):
+                self._skip(origin, reason)
+                return
         try:
             mode = path.stat().st_mode
         except OSError as error:

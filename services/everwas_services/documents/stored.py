@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ class StoredDocument(NamedTuple):
     origin: str | None
     content: str
     place: str
+    occurred_at: datetime | None
 
 
 def list_stored(client: Client, scope: str, collection: str) -> dict[str, StoredDocument]:
@@ -44,7 +46,9 @@ def list_stored(client: Client, scope: str, collection: str) -> dict[str, Stored
     for document in client.documents(scope=scope, collection=collection):
         content, _, place = (document.checksum or "").partition("@")
         name = f"{document.source_id} ({document.id})" if REDACTED in document.source_id else document.source_id
-        stored[name] = StoredDocument(document.id, document.scope, document.origin, content, place)
+        stored[name] = StoredDocument(
+            document.id, document.scope, document.origin, content, place, document.occurred_at
+        )
     return stored
 
 
@@ -101,7 +105,7 @@ class FolderCheck:
                 return True
         known = (each for each in islice(self._documents(file), _ROWS_READ) if each.source_id in self.stored)
         return any(
-            _are_alike(document.text, self.client.document(self.stored[document.source_id].id).text)
+            are_alike(document.text, self.client.document(self.stored[document.source_id].id).text)
             for document in islice(known, _ROWS_COMPARED)
         )
 
@@ -113,7 +117,7 @@ class FolderCheck:
                     yield result
 
 
-def _are_alike(one: str, other: str) -> bool:
+def are_alike(one: str, other: str) -> bool:
     """Whether most pairs of words in the shorter text are in the longer one."""
     shorter, longer = sorted((_word_pairs(one), _word_pairs(other)), key=len)
     return one == other or 2 * len(shorter & longer) > len(shorter)
