@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, cast
 
 import typer
@@ -14,7 +15,7 @@ from everwas.models.memories import LinkType
 from everwas_pipelines.pack import one_line
 from everwas_pipelines.readers.results import DateOrder
 from everwas_services.cli import batches, options
-from everwas_services.cli.options import MemoryId, open_client
+from everwas_services.cli.options import MemoryId, OptionGroup, open_client, with_option_group
 from everwas_services.cli.output import (
     AsJson,
     fact_line,
@@ -53,62 +54,59 @@ commands = typer.Typer(help="List, correct, retire and link memories.", no_args_
 conflict_commands = typer.Typer(help="List and settle records that may not both be true.", no_args_is_help=True)
 
 
+@dataclass(frozen=True)
+class MemoryOptions(OptionGroup):
+    """What `remember` and `fact` both take."""
+
+    scope: options.OneScope = None
+    occurred_at: options.OccurredAt = None
+    author: options.Author = None
+    source_id: options.SourceId = None
+    tags: options.Tags = None
+    metadata: options.Metadata = None
+    kind: options.KindName = None
+    importance: options.Importance = None
+    confidence: options.Confidence = None
+    valence: options.ValenceName = None
+    pinned: options.Pinned = None
+    category: options.CategoryName = None
+    ongoing: options.Ongoing = None
+    supersedes: options.Supersedes = None
+    auto_retire: options.AutoRetire = True
+
+    def given(self) -> dict[str, Any]:
+        scope = options.scope_or_workspace(self.scope)
+        return super().given() | options.without_none(scope=scope, metadata=options.parse_metadata(self.metadata))
+
+
+@with_option_group
 def remember(
-    context: typer.Context,
     text: Statement,
-    scope: options.OneScope = None,
-    occurred_at: options.OccurredAt = None,
-    author: options.Author = None,
-    source_id: options.SourceId = None,
-    tags: options.Tags = None,
-    metadata: options.Metadata = None,
-    kind: options.KindName = None,
-    importance: options.Importance = None,
-    confidence: options.Confidence = None,
-    valence: options.ValenceName = None,
-    pinned: options.Pinned = None,
+    fields: MemoryOptions,
     open_item: Annotated[bool, typer.Option("--open-item", help="Something to be done, until it is closed.")] = False,
-    category: options.CategoryName = None,
-    ongoing: options.Ongoing = None,
-    supersedes: options.Supersedes = None,
-    auto_retire: options.AutoRetire = True,
     as_json: AsJson = False,
 ) -> None:
     """Store a memory, and retire what it replaces."""
-    fields = _memory_fields(context)
+    given = fields.given()
     with open_client() as client:
         with _waiting_for_judge():
-            reply = client.remember(**fields)
+            reply = client.remember(text, open_item=open_item, **given)
         _show_outcome(client, reply, "Remembered", as_json)
 
 
+@with_option_group
 def fact(
-    context: typer.Context,
     subject: Annotated[str, typer.Argument(metavar="SUBJECT", help="A name, such as Ana.")],
     predicate: Annotated[str, typer.Argument(metavar="PREDICATE", help="In lower snake case, such as lives_in.")],
     object: Annotated[str, typer.Argument(metavar="OBJECT", help="A name, such as Porto.")],
-    scope: options.OneScope = None,
-    occurred_at: options.OccurredAt = None,
-    author: options.Author = None,
-    source_id: options.SourceId = None,
-    tags: options.Tags = None,
-    metadata: options.Metadata = None,
-    kind: options.KindName = None,
-    importance: options.Importance = None,
-    confidence: options.Confidence = None,
-    valence: options.ValenceName = None,
-    pinned: options.Pinned = None,
-    category: options.CategoryName = None,
-    ongoing: options.Ongoing = None,
-    supersedes: options.Supersedes = None,
-    auto_retire: options.AutoRetire = True,
+    fields: MemoryOptions,
     as_json: AsJson = False,
 ) -> None:
     """Store a memory that states exactly this fact."""
-    fields = _memory_fields(context)
+    given = fields.given()
     with open_client() as client:
         with _waiting_for_judge():
-            reply = client.assert_fact(**fields)
+            reply = client.assert_fact(subject, predicate, object, **given)
         _show_outcome(client, reply, "Remembered", as_json)
 
 
@@ -469,12 +467,6 @@ def resolve(
         for side, record in sides.items()
     ]
     show(closed, "\n".join(lines), as_json)
-
-
-def _memory_fields(context: typer.Context) -> dict[str, Any]:
-    fields = options.forwarded(context, but=("scope", "metadata", "as_json"))
-    scope = options.scope_or_workspace(context.params["scope"])
-    return fields | options.without_none(scope=scope, metadata=options.parse_metadata(context.params["metadata"]))
 
 
 def _waiting_for_judge() -> AbstractContextManager[None]:

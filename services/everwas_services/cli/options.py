@@ -1,9 +1,10 @@
 """What several commands take: their shared options, the scope that they default to, and the client."""
 
+import inspect
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -74,14 +75,36 @@ open_client = partial(Client, local_days=True)
 """The client that commands use. Their user sits at this machine, so its time zone says when a day begins."""
 
 
+class OptionGroup:
+    """The base of a dataclass whose fields are options that several commands take."""
+
+    def given(self) -> dict[str, Any]:
+        """Return those that were given, for a client's method that takes them by the same names."""
+        return without_none(**vars(self))
+
+
+def with_option_group(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take an `OptionGroup` as one parameter. Typer sees the group's fields in its place."""
+    signature = inspect.signature(command)
+    parameters = list(signature.parameters.values())
+    (group,) = (each for each in parameters if each.annotation in OptionGroup.__subclasses__())
+    fields = inspect.signature(group.annotation).parameters
+    position = parameters.index(group)
+    parameters[position : position + 1] = fields.values()
+
+    @wraps(command)
+    def expanded(**values: Any) -> None:
+        values[group.name] = group.annotation(**{name: values.pop(name) for name in fields})
+        command(**values)
+
+    vars(expanded)["__signature__"] = signature.replace(parameters=parameters)
+    expanded.__annotations__ = {each.name: each.annotation for each in parameters}
+    return expanded
+
+
 def without_none(**options: object) -> dict[str, Any]:
     """Return the options that were given, as arguments for the client, which checks their values."""
     return {name: value for name, value in options.items() if value is not None}
-
-
-def forwarded(context: typer.Context, *, but: Collection[str]) -> dict[str, Any]:
-    """Return the command's parameters that were given, for a client's method that takes them by the same names."""
-    return {name: value for name, value in context.params.items() if name not in but and value not in (None, ())}
 
 
 def scope_or_workspace(scope: str | None, folder: Path | None = None) -> str | None:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Annotated, Literal, cast
 
 import typer
@@ -13,7 +14,15 @@ from everwas.days import machine_offset
 from everwas.models.search import Hit, PathStep
 from everwas_pipelines.pack import one_line, source_line
 from everwas_pipelines.text.sentences import Span, sentence_spans
-from everwas_services.cli.options import AsOf, DryRun, IncludeRetired, KnownAt, forwarded, open_client
+from everwas_services.cli.options import (
+    AsOf,
+    DryRun,
+    IncludeRetired,
+    KnownAt,
+    OptionGroup,
+    open_client,
+    with_option_group,
+)
 from everwas_services.cli.output import (
     AsJson,
     fetch_records,
@@ -41,58 +50,60 @@ _PIECE = re.compile(r"\S.{0,200}(?=\s|$)|\S.{0,200}")
 _CENTRES_TRIED = 20
 
 Question = Annotated[str, typer.Argument(metavar="QUERY", help="A question, or some words.")]
-Scopes = Annotated[
-    list[str] | None, typer.Option(metavar="SCOPE", help="Repeatable. By default, all that the key may read.")
-]
-Hits = Annotated[int, typer.Option(metavar="N", help="The most hits.")]
-Hops = Annotated[int, typer.Option(metavar="N", help="How far to walk the graph, from 0 to 3.")]
-Types = Annotated[
-    list[str] | None, typer.Option("--type", metavar="TYPE", help="memory, message or chunk. Repeatable.")
-]
-Collections = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this collection. Repeatable.")]
-Sessions = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this chat session. Repeatable.")]
-Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="A tag that hits must have. Repeatable.")]
-Since = Annotated[str | None, typer.Option(metavar="DATE", help="The earliest date, as ISO 8601.")]
-Until = Annotated[str | None, typer.Option(metavar="DATE", help="The first date to leave out.")]
-Recent = Annotated[bool, typer.Option("--recent", help="Only the last 30 days.")]
-Kinds = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--kind", metavar="KIND", help="Such as fact or decision. Repeatable.", rich_help_panel=_MEMORIES_PANEL
-    ),
-]
-Categories = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="In this category. Repeatable.", rich_help_panel=_MEMORIES_PANEL),
-]
-MinImportance = Annotated[int | None, typer.Option(metavar="N", help="From 1 to 5.", rich_help_panel=_MEMORIES_PANEL)]
-MinConfidence = Annotated[
-    float | None, typer.Option(metavar="SHARE", help="From 0 to 1.", rich_help_panel=_MEMORIES_PANEL)
-]
-Rerank = Annotated[bool, typer.Option("--rerank", help="Reorder with a cross-encoder. Slower.")]
 
 
+@dataclass(frozen=True)
+class SearchOptions(OptionGroup):
+    """What `search` and `ask` both take."""
+
+    scope: Annotated[
+        list[str] | None, typer.Option(metavar="SCOPE", help="Repeatable. By default, all that the key may read.")
+    ] = None
+    limit: Annotated[int, typer.Option(metavar="N", help="The most hits.")] = 10
+    hops: Annotated[int, typer.Option(metavar="N", help="How far to walk the graph, from 0 to 3.")] = 1
+    types: Annotated[
+        list[str] | None, typer.Option("--type", metavar="TYPE", help="memory, message or chunk. Repeatable.")
+    ] = None
+    collection: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this collection. Repeatable."),
+    ] = None
+    session: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this chat session. Repeatable."),
+    ] = None
+    tags: Annotated[
+        list[str] | None, typer.Option("--tag", metavar="TAG", help="A tag that hits must have. Repeatable.")
+    ] = None
+    since: Annotated[str | None, typer.Option(metavar="DATE", help="The earliest date, as ISO 8601.")] = None
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="The first date to leave out.")] = None
+    recent: Annotated[bool, typer.Option("--recent", help="Only the last 30 days.")] = False
+    kinds: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--kind", metavar="KIND", help="Such as fact or decision. Repeatable.", rich_help_panel=_MEMORIES_PANEL
+        ),
+    ] = None
+    category: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="In this category. Repeatable.", rich_help_panel=_MEMORIES_PANEL),
+    ] = None
+    min_importance: Annotated[
+        int | None, typer.Option(metavar="N", help="From 1 to 5.", rich_help_panel=_MEMORIES_PANEL)
+    ] = None
+    min_confidence: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="From 0 to 1.", rich_help_panel=_MEMORIES_PANEL)
+    ] = None
+    as_of: AsOf = None
+    known_at: KnownAt = None
+    include_retired: IncludeRetired = False
+    rerank: Annotated[bool, typer.Option("--rerank", help="Reorder with a cross-encoder. Slower.")] = False
+
+
+@with_option_group
 def search(
-    context: typer.Context,
     query: Question,
-    scope: Scopes = None,
-    limit: Hits = 10,
-    hops: Hops = 1,
-    types: Types = None,
-    collection: Collections = None,
-    session: Sessions = None,
-    tags: Tags = None,
-    since: Since = None,
-    until: Until = None,
-    recent: Recent = False,
-    kinds: Kinds = None,
-    category: Categories = None,
-    min_importance: MinImportance = None,
-    min_confidence: MinConfidence = None,
-    as_of: AsOf = None,
-    known_at: KnownAt = None,
-    include_retired: IncludeRetired = False,
-    rerank: Rerank = False,
+    options: SearchOptions,
     explain: Annotated[bool, typer.Option("--explain", help="Show each hit's ranks and path.")] = False,
     full: Annotated[
         bool, typer.Option("--full", help="Show long texts whole, not only the part that matches.")
@@ -100,46 +111,30 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Search memories, messages and documents."""
-    with _open_client(rerank) as client:
-        with notice_if_slow(_RERANKING_NOTICE) if rerank else nullcontext():
-            reply = client.search(**forwarded(context, but=("full", "as_json")))
-        _warn_if_mistyped(client, reply, scope or [], collection or [])
+    with _open_client(options.rerank) as client:
+        with notice_if_slow(_RERANKING_NOTICE) if options.rerank else nullcontext():
+            reply = client.search(query, explain=explain, **options.given())
+        _warn_if_mistyped(client, reply, options.scope or [], options.collection or [])
         if as_json:
             show_json(reply)
         else:
-            successors = fetch_records(client, [id for hit in reply.hits for id in _successor_ids(hit)], known_at)
+            successor_ids = [id for hit in reply.hits for id in _successor_ids(hit)]
+            successors = fetch_records(client, successor_ids, options.known_at)
             show_search(reply, ranks=explain, full=full, successors=successors)
 
 
+@with_option_group
 def ask(
-    context: typer.Context,
     query: Question,
-    scope: Scopes = None,
-    limit: Hits = 10,
-    hops: Hops = 1,
-    types: Types = None,
-    collection: Collections = None,
-    session: Sessions = None,
-    tags: Tags = None,
-    since: Since = None,
-    until: Until = None,
-    recent: Recent = False,
-    kinds: Kinds = None,
-    category: Categories = None,
-    min_importance: MinImportance = None,
-    min_confidence: MinConfidence = None,
-    as_of: AsOf = None,
-    known_at: KnownAt = None,
-    include_retired: IncludeRetired = False,
-    rerank: Rerank = False,
+    options: SearchOptions,
     max_tokens: Annotated[int, typer.Option(metavar="N", help="The budget for the evidence.")] = 2000,
     as_json: AsJson = False,
 ) -> None:
     """Have the LLM answer from what a search finds. With no LLM, show the best evidence."""
-    with _open_client(rerank) as client:
-        with notice_if_slow(_RERANKING_NOTICE) if rerank else nullcontext():
-            reply = client.ask(**forwarded(context, but=("as_json",)))
-        _warn_if_mistyped(client, reply.pack, scope or [], collection or [])
+    with _open_client(options.rerank) as client:
+        with notice_if_slow(_RERANKING_NOTICE) if options.rerank else nullcontext():
+            reply = client.ask(query, max_tokens=max_tokens, **options.given())
+        _warn_if_mistyped(client, reply.pack, options.scope or [], options.collection or [])
     if as_json:
         show_json(reply)
         return
