@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 import shutil
@@ -15,15 +16,34 @@ from everwas_services.settings import load_settings
 from harness import Service, everwas
 from openai_standin import OpenAIStandIn
 
+# As support/sitecustomize.py does for the processes that the tests start.
+gc.set_threshold(50_000)
+# Both cores are busy, so a model's further threads would only spin while they wait for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Together these take a quarter off the CPU time of each start of Neo4j. Only Linux knows the last.
+JAVA_OPTIONS = [
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+    "-XX:MetaspaceSize=256m",
+    "-XX:+UseTransparentHugePages",
+]
+os.environ["JAVA_TOOL_OPTIONS"] = " ".join([*JAVA_OPTIONS, os.environ.get("JAVA_TOOL_OPTIONS", "")])
+
+FILES_THAT_START_NEO4J = {"test_folders", "test_launcher", "test_lifecycle", "test_operating", "test_purged_files"}
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Of two test processes, one has the shared service and the other the spare Neo4j, so each starts once.
 
-    The tests that need neither go, a file at a time, to whichever is free.
+    The tests that need neither go, a file at a time, to whichever is free, and the files with the fewest tests last.
+    Those that start their own Neo4j are few and slow, so they join the spare's: else one process would idle at the end.
     """
     for item in items:
         needed = next((name for name in ("spare_neo4j", "service") if name in item.fixturenames), None)
+        if not needed and item.path.stem in FILES_THAT_START_NEO4J:
+            needed = "spare_neo4j"
         item.add_marker(pytest.mark.xdist_group(needed or item.path.stem))
 
 
