@@ -16,6 +16,7 @@ import pytest
 import everwas_graph
 import everwas_services
 from everwas.models.documents import DocumentsInput
+from everwas.models.handoffs import EndInput
 from everwas.models.memories import CategoryInput, FactInput, MemoriesInput, MemoryInput, MemoryUpdate, MergeInput
 from everwas.models.sessions import AppendInput, SyncInput
 from everwas.selection import Access
@@ -23,7 +24,8 @@ from everwas_graph import jobs, records
 from everwas_graph.database import Database
 from everwas_graph.handles import Tenant, holds_lock
 from everwas_graph.records import Draft
-from everwas_pipelines import chat
+from everwas_pipelines import chat, distilling
+from everwas_pipelines.distilling import Distillate, Learned
 from everwas_services.app import wire
 from everwas_services.documents.service import add_documents
 from everwas_services.memories.categories import create_category
@@ -31,6 +33,7 @@ from everwas_services.memories.queries import get_memory
 from everwas_services.records import redaction
 from everwas_services.records.write import write
 from everwas_services.sessions import messages
+from everwas_services.sessions.service import end_session
 from everwas_services.settings import load_settings
 from judges import Interrupted
 
@@ -203,9 +206,30 @@ def test_a_caller_that_forgets_still_stores_a_record_redacted_and_with_its_jobs(
         tenant.writer(None).transaction(lambda tx: records.amend(tx, {"a": {"text": said}}))
 
 
-def test_a_facts_predicate_shows_that_its_object_is_a_secret(memories, tenant):
-    reply, _ = memories.add(tenant, FactInput(subject="billing-db", predicate="password", object="tr0ub4dorHorse"))
+@pytest.mark.parametrize(
+    ("subject", "predicate"), [("billing-db", "password"), ("billing-db", "has_password"), ("The wifi password", "is")]
+)
+def test_the_rest_of_a_fact_shows_that_its_object_is_a_secret(subject, predicate, memories, tenant):
+    reply, _ = memories.add(tenant, FactInput(subject=subject, predicate=predicate, object="tr0ub4dorHorse"))
     assert reply.redacted == {"password": 1} and "tr0ub4dor" not in reply.model_dump_json()
+
+
+def test_a_secret_that_only_distilling_shows_is_kept_out_of_the_handoff_too(monkeypatch, services, tenant):
+    retold = "Log in, where the password is tr0ub4dorHorse."
+    found = Distillate(summary=retold, what=retold, next=(Learned(retold, "note", 0),), artifacts=(retold,))
+    monkeypatch.setattr(distilling, "distil", lambda *_, **__: found)
+    messages.append(tenant, "chat", AppendInput(messages=[{"role": "user", "content": "Try tr0ub4dorHorse."}]))
+    reply, _ = end_session(tenant, services.workers, "chat", EndInput(wait=True))
+    assert reply.handoff.next == [each.text for each in reply.memories] != []
+    assert "tr0ub4dor" not in reply.model_dump_json()
+
+
+def test_a_batch_judges_and_sorts_a_memory_that_reads_like_a_sessions_summary(memories, tenant):
+    create_category(tenant, CategoryInput(name="Food", description="Meals, cooking and recipes"))
+    batch = [{"text": "Session summary: we cooked lentil soup for dinner."}] * 2
+    reply, _ = memories.add_many(tenant, MemoriesInput(memories=batch))
+    assert [each.outcome for each in reply.memories] == ["created", "duplicate"]
+    assert (reply.memories[0].memory.kind, reply.memories[0].memory.category) == ("session_summary", "Food")
 
 
 def test_a_request_is_scanned_once_and_before_the_lock(monkeypatch, tenant, add):

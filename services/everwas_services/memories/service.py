@@ -72,7 +72,7 @@ class MemoryService:
 
         def store(tx: Write) -> list[str]:
             category = self.sorter.category_for(tx, text, request.category)
-            tx.put([memory_draft(tx, id, text, request, fact, **category)], inline=["judge"])
+            tx.put([memory_draft(tx, id, text, request, fact, **category)], skip=["judge"])
             return _retire_superseded(tx, id, request)
 
         return self._write_judged(writer, id, store, redactor, answers, tenant.receipt)
@@ -293,7 +293,7 @@ class MemoryService:
             "feedback": sum(each.feedback or 0 for each in sources) or None,
             "half_life": max(each.half_life or 0 for each in sources) or None,
         }
-        tx.put([memory_draft(tx, id, text, _merged_options(sources, author), **overrides)], inline=["judge"])
+        tx.put([memory_draft(tx, id, text, _merged_options(sources, author), **overrides)], skip=["judge"])
 
 
 # Adding
@@ -314,10 +314,14 @@ def _text_and_fact(request: MemoryInput | FactInput, redactor: Redactor) -> tupl
     (redacted_object,) = redactor({request.predicate: request.object}).values()
     subject = _entity_name(redactor(request.subject), request.author)
     target = _entity_name(redacted_object, request.author)
+    # Or only the whole sentence may, as in "The wifi password is ...".
+    opening = f"{subject} {request.predicate.replace('_', ' ')} "
+    text = redactor(f"{opening}{target}.")
+    if text.startswith(opening):
+        target = text.removeprefix(opening).removesuffix(".")
     if not (name_key(subject) and name_key(target)) or name_key(subject) == name_key(target):
         raise InvalidInput("A fact's subject and object must be two different names, each with a letter or a digit.")
-    text = f"{subject} {request.predicate.replace('_', ' ')} {target}."
-    return redactor(text), redactor([subject, request.predicate, target])
+    return text, redactor([subject, request.predicate, target])
 
 
 def _entity_name(name: str, author: str | None) -> str:

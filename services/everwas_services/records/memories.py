@@ -114,7 +114,8 @@ def store_summary(tx: Write, head: SessionState, text: str, author: str) -> list
         records.retract(tx, [old] if old_is_unshared else [], "live")
     head.summary = same or new_id()
     if not same:
-        tx.put([_summary_draft(tx, head, head.summary, text, author)])
+        # One session's summary does not outdate another's, and has no category.
+        tx.put([_summary_draft(tx, head, head.summary, text, author)], skip=["judge", "sort"])
     handoffs.add_distilled(tx, head.id, [head.summary])
     return [head.summary]
 

@@ -62,18 +62,18 @@ class Write(Transaction):
         *,
         replacing: Sequence[str] = (),
         priority: Priority | None = None,
-        inline: Collection[StepName] = (),
+        skip: Collection[StepName] = (),
     ) -> None:
         """Store drafts of one type, redacted, with the jobs that they need.
 
-        `replacing` has the ids that exist already. `inline` names the steps that the caller does in this transaction.
+        `replacing` has the ids that exist already. `skip` names the steps that the caller does itself, or does without.
         """
         if not drafts:
             return
         drafts = [self._redacted_draft(each) for each in drafts]
         unread = records.insert(self, drafts, replacing)
         for step, ids in self._jobs(drafts, unread).items():
-            if step not in inline:
+            if step not in skip:
                 jobs.enqueue(self, ids, [step], priority or jobs.priority_for(len(drafts)))
 
     def edit(self, changes: Mapping[str, Mapping[str, Any]]) -> None:
@@ -90,8 +90,7 @@ class Write(Transaction):
 
     def _jobs(self, drafts: Sequence[Draft], unread: Sequence[str]) -> dict[StepName, Sequence[str]]:
         """The ids of the records that need each step. `unread` has those whose entities are not known."""
-        # One session's summary does not outdate another's, and has no category.
-        statements = [each for each in drafts if each.type == "memory" and each.more["kind"] != "session_summary"]
+        statements = [each for each in drafts if each.type == "memory"]
         unsorted = [each.id for each in statements if "category" not in each.more]
         return {
             "index": [each.id for each in drafts if each.searchable],

@@ -99,7 +99,8 @@ class Distiller:
                 write(writer, partial(reread, id))
             while (head := sessions_log.get_session(writer.reader(), id)) and head.distilled < head.length:
                 result = self._distil(writer, head)
-                redactor = _redactor_for(result.found)
+                redactor = Redactor()
+                result = replace(result, found=_redacted(result.found, redactor))
                 write(writer, partial(self._keep, self._personal(writer, result, redactor)), redactor)
 
     def _personal(self, writer: Writer, result: _Result, redactor: Redactor) -> _Result:
@@ -170,13 +171,21 @@ class Distiller:
         sessions_log.save(tx, head, events)
 
 
-def _redactor_for(found: Distillate) -> Redactor:
-    """A redactor that has scanned the distilled texts, so that this is not done under the scope's lock."""
-    redactor = Redactor()
-    redactor.ensure(found.summary)
-    for each in (*found.memories, *found.blockers, *found.next):
-        redactor.ensure(each.text)
-    return redactor
+def _redacted(found: Distillate, redactor: Redactor) -> Distillate:
+    """The messages were redacted, but a retelling can show a value to be a secret. Every copy must then lose it."""
+
+    def without_secrets(items: Sequence[Learned]) -> tuple[Learned, ...]:
+        return tuple(replace(each, text=redactor.ensure(each.text)) for each in items)
+
+    return replace(
+        found,
+        summary=redactor.ensure(found.summary),
+        what=redactor.ensure(found.what),
+        artifacts=tuple(redactor.ensure(found.artifacts)),
+        next=without_secrets(found.next),
+        blockers=without_secrets(found.blockers),
+        memories=without_secrets(found.memories),
+    )
 
 
 def _progress(head: SessionState) -> tuple[object, ...]:
