@@ -44,11 +44,11 @@ PUT = {
 UNWIND $rows AS row
 MERGE (r:Record {{owner: $owner, id: row.id}})
 ON CREATE SET r:{label}, r.scope = $scope, r.space = $space, r.version = 0, r.first_recorded_at = $now
-WITH r, row, r.live IS NULL OR r.reading <> row.reading AS unread
+WITH r, row, r.live IS NULL OR r.reading <> row.reading AS needs_extraction
 SET r += row, r.version = r.version + 1, r.recorded_at = $now, r.retracted_at = null,
     r.valid_from = coalesce(
         row.valid_from, CASE WHEN row.occurred_at < $now THEN row.occurred_at ELSE r.first_recorded_at END)
-RETURN collect(CASE WHEN unread AND r.live THEN r.id END) AS unread
+RETURN collect(CASE WHEN needs_extraction AND r.live THEN r.id END) AS needs_extraction
 """
     for kind, label in _LABELS.items()
 }
@@ -190,11 +190,11 @@ class Draft:
         return digest({name: value for name, value in values.items() if value})
 
     def place(self) -> Row:
-        """Its id, with the properties that say where it is in its parent."""
+        """The draft's id, with the properties that say where it is in its parent."""
         return {name: getattr(self, name) for name in ("id", *_PLACE)}
 
     def row(self, utc_offset: int) -> Row:
-        """Its properties as they are stored. `utc_offset` is the caller's."""
+        """The draft's properties as they are stored. `utc_offset` is the caller's."""
         derived = {
             "metadata": json.dumps(self.metadata, ensure_ascii=False) if self.metadata else None,
             "state": self.state,
@@ -216,7 +216,7 @@ class InContext(NamedTuple):
     judged: bool
     ended: bool
     said_at: datetime | None
-    """Its `occurred_at`, unless that was read in its text."""
+    """The record's `occurred_at`, unless that was read in its text."""
     before: list[list[str]]
     after: list[list[str]]
 
@@ -228,7 +228,7 @@ def insert(tx: Transaction, drafts: Sequence[Draft], replacing: Sequence[str]) -
     space_of = code_space if drafts[0].type == "code" else space
     spaces = f"{space_of(tx.owner, None)} {space_of(tx.owner, tx.scope)}"
     rows = [draft.row(tx.utc_offset) for draft in drafts]
-    return list(tx.rows(PUT[drafts[0].type], rows=rows, space=spaces)[0]["unread"])
+    return list(tx.rows(PUT[drafts[0].type], rows=rows, space=spaces)[0]["needs_extraction"])
 
 
 def chain(tx: Transaction, runs: Sequence[Sequence[str]]) -> None:
@@ -265,8 +265,8 @@ def rewrite(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> None:
     reworded = {id for id, change in changes.items() if "text" in change or "fact" in change}
     if hidden := [row["id"] for row in found if row["before"] and not row["after"]]:
         _take_down(tx, hidden)
-    unread = [row["id"] for row in found if row["after"] and (not row["before"] or row["id"] in reworded)]
-    jobs.enqueue(tx, unread, ["link"], priority)
+    needs_extraction = [row["id"] for row in found if row["after"] and (not row["before"] or row["id"] in reworded)]
+    jobs.enqueue(tx, needs_extraction, ["link"], priority)
     jobs.enqueue(tx, list(changes), ["index"], priority)
 
 

@@ -99,7 +99,7 @@ RETURN {record_map("r")} AS record, r {{
 }} AS times, COLLECT {{ MATCH (r)-[t:{_VERDICTS}]->() WHERE t.retracted_at IS NULL RETURN {_EDGE} }} AS edges
 """
 
-# A judged memory is a candidate by its job until that job has put it in the index.
+# Until it is indexed, a judged memory is found through its pending index job.
 CANDIDATES = """
 RETURN COLLECT {
     MATCH (r:Memory {owner: $owner, wording: $wording}) USING INDEX r:Memory(owner, wording)
@@ -201,7 +201,7 @@ class Timed:
     stored_at: datetime
     utc_offset: int | None
     sequence: int | None = None
-    """Its place in its batch, session or document."""
+    """The position in its batch, session or document."""
     placed_at: datetime | None = None
     """Where a bare date stands in its day, if not at its midnight."""
 

@@ -227,7 +227,7 @@ class _IncomingDocument:
 
 
 def _new_run_id() -> str:
-    """It starts with the time, so that runs sort by age."""
+    """A run's id starts with the time, so that runs sort by age."""
     return f"{time.time_ns():016x}{secrets.token_hex(4)}"
 
 

@@ -1,8 +1,10 @@
 """The `judge` step: compare a memory with its neighbours in time, and record the verdicts.
 
-A memory is judged twice over. `prepare` finds its candidates and asks the models, with no lock held. `record` finds
-them again under the scope's lock, and commits if every pair has its answer. Otherwise `write` asks about the new
-pairs and tries again. So the verdicts are those that writers taking turns would have got.
+A request that adds or changes one memory calls this itself. For a batch, or if that fails, a job does.
+
+`prepare` finds a memory's candidates and asks the models, with no lock held. `store_verdicts` finds them again under
+the scope's lock, and commits if every pair has its answer. Otherwise `write` asks about the new pairs and tries again.
+So the verdicts are those that writers taking turns would have got.
 """
 
 from collections.abc import Mapping, Sequence, Set
@@ -30,12 +32,12 @@ from everwas_services.models.llms import LanguageModels
 from everwas_services.records.memories import slot_key, wording_key
 from everwas_services.records.validity import (
     SINGLE_VALUED,
+    DuplicateGroup,
     Firmness,
-    Run,
+    duplicate_groups,
     labels_of,
     neighbours,
     restraint,
-    runs_of,
     separate_occasions,
     single_valued,
     update_fact_validity,
@@ -47,10 +49,10 @@ from everwas_services.search.scoring import best_first, fuse, ranks_of
 from everwas_services.telemetry import operation
 from everwas_vectors.terms import count_terms
 
-_CANDIDATES_A_LIST = 8
+_CANDIDATES_PER_LIST = 8
 _CHARACTERS_READ = 2000
-_FACTS_A_SLOT = 4
-_ATTEMPTS_A_JOB = 12
+_FACTS_PER_SLOT = 4
+_ATTEMPTS_PER_JOB = 12
 """More than a request makes, as a job has nobody to leave the work to."""
 _USUAL_IMPORTANCE = MemoryOptions().importance
 _RETRIED_WITHIN = timedelta(hours=1)
@@ -73,8 +75,8 @@ class _Comparison(NamedTuple):
 
     subject: Statement
     graph: VerdictGraph
-    runs: Mapping[str, Run]
-    """Those of the other statements."""
+    groups: Mapping[str, DuplicateGroup]
+    """The groups of the other statements, by id."""
     verdicts: Sequence[tuple[_Pair, Verdict]]
 
 
@@ -91,7 +93,7 @@ class MemoryJudge:
         for record in records.by_id(reader, ids).values():
             if not record.retracted_at:
                 answers = self.prepare(reader, record)
-                write(writer, partial(self.record, id=record.id), answers=answers, attempts=_ATTEMPTS_A_JOB)
+                write(writer, partial(self.store_verdicts, id=record.id), answers=answers, attempts=_ATTEMPTS_PER_JOB)
 
     def load(self) -> None:
         """Start loading the model, as it will soon be needed."""
@@ -100,14 +102,14 @@ class MemoryJudge:
 
     @operation("judge.prepare")
     def prepare(self, reader: Reader, record: Record, unstored: Statement | None = None) -> Answers:
-        """Ask the models all that `record` is likely to need. A failure is left for it to meet."""
+        """Ask the models all that `store_verdicts` is likely to need. If one fails, `store_verdicts` raises that."""
         answers = Answers()
         with suppress(EverwasError):
             self._compare(reader, answers, record, SINGLE_VALUED, unstored)
         return answers
 
     @operation("judge")
-    def record(self, tx: Write, id: str) -> list[str]:
+    def store_verdicts(self, tx: Write, id: str) -> list[str]:
         """Store the verdicts on a stored memory, and return the ids of the memories that they change.
 
         If it raises an `EverwasError`, it has written nothing.
@@ -146,13 +148,13 @@ class MemoryJudge:
         if subject is None:
             raise Unavailable("The memory was deleted while it was being judged.")
         others = {id: each for id, each in graph.statements.items() if id != subject.id}
-        runs = runs_of(VerdictGraph(others, graph.edges))
-        pairs = _undecided_pairs(subject, candidates, graph, runs)
+        groups = duplicate_groups(VerdictGraph(others, graph.edges))
+        pairs = _undecided_pairs(subject, candidates, graph, groups)
 
         found = [(pair, _verdict_on_facts(pair, single)) for pair in pairs]
         questions = [(_authored(pair.older), _authored(pair.newer)) for pair, verdict in found if verdict is None]
         by_model = iter(answers.ask_many(self._ask_model, questions))
-        return _Comparison(subject, graph, runs, [(pair, verdict or next(by_model)) for pair, verdict in found])
+        return _Comparison(subject, graph, groups, [(pair, verdict or next(by_model)) for pair, verdict in found])
 
     def _ask_model(self, pairs: list[tuple[AuthoredText, AuthoredText]]) -> list[Verdict]:
         embeddings = self.spaces.serving.embeddings
@@ -168,14 +170,14 @@ class MemoryJudge:
         space = self.spaces.serving
         text = record.text[:_CHARACTERS_READ]
         terms = set(count_terms(text))
-        probes = {"keywords": Probe("terms", dict.fromkeys(terms, 1.0), _CANDIDATES_A_LIST)}
+        probes = {"keywords": Probe("terms", dict.fromkeys(terms, 1.0), _CANDIDATES_PER_LIST)}
         vector = answers.ask(space.embeddings.embed_query, text) if space.embeddings else None
         if vector is not None:
-            probes["dense"] = Probe("dense", vector, _CANDIDATES_A_LIST)
+            probes["dense"] = Probe("dense", vector, _CANDIDATES_PER_LIST)
 
         slot = slot_key(record.scope, record.fact) if record.fact and record.fact[1] in single else None
         key = wording_key(record.scope, record.text)
-        alike, unindexed = verdicts.candidates(source, record, key, slot, _FACTS_A_SLOT)
+        alike, unindexed = verdicts.candidates(source, record, key, slot, _FACTS_PER_SLOT)
         everyones = Selection(source.owner, (record.scope,), traits=((JUDGED,),), moment=EVER)
         return [
             _Candidates(alike, len(alike)),
@@ -202,12 +204,12 @@ def _own_selections(everyones: Selection, record: Record) -> set[Selection]:
 def _nearest(index: VectorIndex, selection: Selection, probes: Mapping[str, Probe]) -> list[str]:
     ranks = {}
     for name, matches in zip(probes, index.search(selection, list(probes.values())), strict=True):
-        ranks[name] = ranks_of({each.card.id: each.score for each in matches}, _CANDIDATES_A_LIST)
-    return best_first(fuse(ranks, DEFAULT_CONFIG))[:_CANDIDATES_A_LIST]
+        ranks[name] = ranks_of({each.card.id: each.score for each in matches}, _CANDIDATES_PER_LIST)
+    return best_first(fuse(ranks, DEFAULT_CONFIG))[:_CANDIDATES_PER_LIST]
 
 
 def _overlapping(unindexed: Sequence[Unindexed], terms: Set[int], own: Labels) -> list[list[str]]:
-    """Those that share most terms: of all that are not another party's, and of those whose labels agree."""
+    """Two lists of the memories that share most terms: all but other parties', and those whose labels agree."""
     theirs = {each.id: read_labels(each.tags, each.metadata) for each in unindexed}
     overlap = {}
     for each in unindexed:
@@ -216,19 +218,20 @@ def _overlapping(unindexed: Sequence[Unindexed], terms: Set[int], own: Labels) -
             overlap[each.id] = len(its_terms & terms) / (len(its_terms | terms) or 1)
     ranked = sorted(overlap, key=overlap.__getitem__, reverse=True)
     agreeing = [id for id in ranked if not differing_keys(own, theirs[id])]
-    return [ranked[:_CANDIDATES_A_LIST], agreeing[:_CANDIDATES_A_LIST]]
+    return [ranked[:_CANDIDATES_PER_LIST], agreeing[:_CANDIDATES_PER_LIST]]
 
 
 def _undecided_pairs(
-    subject: Statement, candidates: Sequence[_Candidates], graph: VerdictGraph, runs: Mapping[str, Run]
+    subject: Statement, candidates: Sequence[_Candidates], graph: VerdictGraph, groups: Mapping[str, DuplicateGroup]
 ) -> list[_Pair]:
     """Pair the subject with its neighbours in each candidate's line of succession, unless they have a verdict."""
     others: dict[str, Statement] = {}
     for ids, most in candidates:
         lines: list[list[Statement]] = []
         for id in ids:
-            if len(lines) < most and id in runs:
-                line = [each for each in neighbours(runs, id, subject) if _comparable(runs[each.id].shown, subject)]
+            if len(lines) < most and id in groups:
+                beside = neighbours(groups, id, subject)
+                line = [each for each in beside if _comparable(groups[each.id].canonical, subject)]
                 if line and line not in lines:
                     lines.append(line)
         others |= {each.id: each for line in lines for each in line}
@@ -236,7 +239,7 @@ def _undecided_pairs(
     return [
         _in_order(subject, other)
         for other in others.values()
-        if not any({subject.id, each.id} in decided for each in (other, runs[other.id].shown))
+        if not any({subject.id, each.id} in decided for each in (other, groups[other.id].canonical))
     ]
 
 
@@ -278,31 +281,31 @@ def _verdict_on_facts(pair: _Pair, single: Sequence[str]) -> Verdict | None:
 
 
 def _edges(comparison: _Comparison) -> list[MemoryEdge]:
-    def as_shown(pair: _Pair) -> _Pair:
+    def as_canonical(pair: _Pair) -> _Pair:
         """What people see of a duplicate is the memory that it repeats."""
-        return _Pair(*(comparison.runs[each.id].shown if each.id in comparison.runs else each for each in pair))
+        return _Pair(*(comparison.groups[each.id].canonical if each.id in comparison.groups else each for each in pair))
 
     related = [(pair, verdict) for pair, verdict in comparison.verdicts if verdict.relation != "coexists"]
-    varying = varying_keys(labels_of(each.record) for pair, _ in related for each in as_shown(pair))
+    varying = varying_keys(labels_of(each.record) for pair, _ in related for each in as_canonical(pair))
     edges = []
     for pair, verdict in related:
-        shown = as_shown(pair)
+        canonical = as_canonical(pair)
         score = round(verdict.score, 4)
         if verdict.relation == "duplicate":
-            if _is_one_memory(pair, shown):
+            if _is_one_memory(pair, canonical):
                 edges.append(MemoryEdge(pair.newer.id, "repeats", pair.older.id, "judge", score))
         # Only closing it ends an open item.
         elif not pair.newer.record.open_item:
             may_retire = bool(comparison.subject.auto_retire and pair.newer.auto_retire)
-            restrained = _restrained(pair, shown, score, varying, may_retire=may_retire)
-            edges.append(restrained or _replacement(pair, shown, verdict.relation, score))
+            restrained = _restrained(pair, canonical, score, varying, may_retire=may_retire)
+            edges.append(restrained or _replacement(pair, canonical, verdict.relation, score))
     return edges
 
 
-def _is_one_memory(pair: _Pair, shown: _Pair) -> bool:
+def _is_one_memory(pair: _Pair, canonical: _Pair) -> bool:
     """Whether two statements with the same meaning also have the same labels and occasion."""
-    older = shown.older.record
-    newer = shown.newer.record
+    older = canonical.older.record
+    newer = canonical.newer.record
     if any(newer.metadata.get(key, value) != value for key, value in older.metadata.items()):
         return False
     if differing_keys(labels_of(older), labels_of(newer)):
@@ -310,26 +313,28 @@ def _is_one_memory(pair: _Pair, shown: _Pair) -> bool:
     return not separate_occasions(*((each.record.text, each.said) for each in pair))
 
 
-def _restrained(pair: _Pair, shown: _Pair, score: float, varying: Set[str], *, may_retire: bool) -> MemoryEdge | None:
+def _restrained(
+    pair: _Pair, canonical: _Pair, score: float, varying: Set[str], *, may_retire: bool
+) -> MemoryEdge | None:
     """The conflict to report if a rule keeps the newer from retiring the older."""
-    newer = shown.newer
+    newer = canonical.newer
     if may_retire:
-        reason = restraint(shown.older.record, newer.record, varying)
+        reason = restraint(canonical.older.record, newer.record, varying)
     else:
         reason = "The newer may replace the older, and automatic retirement is off."
     if not reason:
         # A guess is no firmer for repeating what was once firm.
         newer = pair.newer
-        reason = restraint(shown.older.record, newer.record)
-    return MemoryEdge(newer.id, "contradicts", shown.older.id, "rule", score, reason) if reason else None
+        reason = restraint(canonical.older.record, newer.record)
+    return MemoryEdge(newer.id, "contradicts", canonical.older.id, "rule", score, reason) if reason else None
 
 
-def _replacement(pair: _Pair, shown: _Pair, relation: str, score: float) -> MemoryEdge:
+def _replacement(pair: _Pair, canonical: _Pair, relation: str, score: float) -> MemoryEdge:
     older = pair.older.record
     newer = pair.newer.record
     if relation == "conflict":
         reason = "The newer may replace the older."
-        return MemoryEdge(shown.newer.id, "contradicts", shown.older.id, "judge", score, reason)
+        return MemoryEdge(canonical.newer.id, "contradicts", canonical.older.id, "judge", score, reason)
     if normalise_wording(older.text) == normalise_wording(newer.text):
         return MemoryEdge(newer.id, "supersedes", older.id, "rule", score, "A later memory corrects its spelling.")
     if older.fact and newer.fact:
@@ -341,12 +346,12 @@ def _replacement(pair: _Pair, shown: _Pair, relation: str, score: float) -> Memo
 
 def _unless_ruled_out(edges: Sequence[MemoryEdge], comparison: _Comparison) -> list[MemoryEdge]:
     """Someone has said that two memories both hold. Repeating one of them must not undo that."""
-    runs = comparison.runs
-    other_runs = {edge: runs[edge.other(comparison.subject.id)] for edge in edges}
-    repeated = {run for edge, run in other_runs.items() if edge.type == "repeats"}
-    rulings = [{runs.get(id) for id in edge.pair} for edge in comparison.graph.edges if edge.type == "coexists"]
-    spared = {run for pair in rulings if pair & repeated for run in pair}
-    return [edge for edge in edges if edge.type == "repeats" or other_runs[edge] not in spared]
+    groups = comparison.groups
+    other_groups = {edge: groups[edge.other(comparison.subject.id)] for edge in edges}
+    repeated = {group for edge, group in other_groups.items() if edge.type == "repeats"}
+    rulings = [{groups.get(id) for id in edge.pair} for edge in comparison.graph.edges if edge.type == "coexists"]
+    spared = {group for pair in rulings if pair & repeated for group in pair}
+    return [edge for edge in edges if edge.type == "repeats" or other_groups[edge] not in spared]
 
 
 def _with_twins(
@@ -381,30 +386,30 @@ def _absorb_duplicate(tx: Write, id: str, graph: VerdictGraph) -> list[str]:
     repeat = records.by_id(tx, [id])[id]
     if not repeat.duplicate_of:
         return []
-    shown = records.by_id(tx, [repeat.duplicate_of])[repeat.duplicate_of]
-    more_important = (repeat.importance or 0) > max(_USUAL_IMPORTANCE, shown.importance or 0)
-    stays_archived = shown.archived_at and repeat.recorded_at < shown.archived_at
+    canonical = records.by_id(tx, [repeat.duplicate_of])[repeat.duplicate_of]
+    more_important = (repeat.importance or 0) > max(_USUAL_IMPORTANCE, canonical.importance or 0)
+    stays_archived = canonical.archived_at and repeat.recorded_at < canonical.archived_at
     merged: dict[str, Any] = {
-        "tags": list(dict.fromkeys([*shown.tags, *repeat.tags])),
-        "metadata": repeat.metadata | shown.metadata,
-        "importance": repeat.importance if more_important else shown.importance,
-        "pinned": shown.pinned or repeat.pinned,
-        "confirmed": shown.confirmed or _confirms(graph.statements[id], graph.statements[shown.id]),
-        "category": shown.category or repeat.category,
-        "source_id": shown.source_id or repeat.source_id,
-        "fact": shown.fact or repeat.fact,
-        "archived_at": shown.archived_at if stays_archived else None,
+        "tags": list(dict.fromkeys([*canonical.tags, *repeat.tags])),
+        "metadata": repeat.metadata | canonical.metadata,
+        "importance": repeat.importance if more_important else canonical.importance,
+        "pinned": canonical.pinned or repeat.pinned,
+        "confirmed": canonical.confirmed or _confirms(graph.statements[id], graph.statements[canonical.id]),
+        "category": canonical.category or repeat.category,
+        "source_id": canonical.source_id or repeat.source_id,
+        "fact": canonical.fact or repeat.fact,
+        "archived_at": canonical.archived_at if stays_archived else None,
     }
-    if Firmness.of(shown).weaker_than(Firmness.of(repeat)) and repeat.role != "assistant":
+    if Firmness.of(canonical).weaker_than(Firmness.of(repeat)) and repeat.role != "assistant":
         merged["confidence"] = repeat.confidence
-        merged["kind"] = repeat.kind if shown.kind == "hypothesis" else shown.kind
-    change = {name: value for name, value in merged.items() if value != getattr(shown, name)}
+        merged["kind"] = repeat.kind if canonical.kind == "hypothesis" else canonical.kind
+    change = {name: value for name, value in merged.items() if value != getattr(canonical, name)}
     if not change:
         return []
     if "fact" in change:
         change["slot"] = slot_key(tx.scope, change["fact"])
-    tx.edit({shown.id: change})
-    return [shown.id]
+    tx.edit({canonical.id: change})
+    return [canonical.id]
 
 
 def _confirms(repeat: Statement, first: Statement) -> bool:

@@ -17,12 +17,12 @@ from everwas_services.jobs.link import STORED_EXTRACTION, passage_fingerprint, p
 from everwas_services.models.llms import LanguageModels
 from everwas_services.records import rulings
 
-_CONFLICTS_A_RECORD = 20
+_CONFLICTS_PER_RECORD = 20
 
 
 @dataclass(frozen=True)
 class LlmSteps:
-    """Each asks first, and then commits what still applies. With no LLM, jobs that were left over are dropped."""
+    """Steps that ask first, and then commit what still applies. With no LLM, leftover jobs are dropped."""
 
     language_models: LanguageModels
 
@@ -46,7 +46,7 @@ class LlmSteps:
         reader = writer.reader()
         count_usage = partial(reader.count_usage, writer.scope)
         doubts = {edge.id for edge in verdicts.edges_of(reader, ids) if edge.source in ids and edge.by == "judge"}
-        for conflict in verdicts.conflicts(reader, ids, None, _CONFLICTS_A_RECORD):
+        for conflict in verdicts.conflicts(reader, ids, None, _CONFLICTS_PER_RECORD):
             # Retiring a text of several sentences over one of them would lose the rest.
             if conflict.id in doubts and not has_several_sentences(conflict.older.text):
                 verdict = llm.settle(_with_author(conflict.older), _with_author(conflict.newer), count_usage)

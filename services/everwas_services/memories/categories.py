@@ -28,7 +28,7 @@ MAX_CATEGORIES = 200
 _MIN_FIT = 0.15
 """The cosine below which a memory fits no category."""
 _CHARACTERS_READ = 2000
-_FACETS_A_CATEGORY = 20
+_FACETS_PER_CATEGORY = 20
 
 
 class CategorySorter:
@@ -41,7 +41,7 @@ class CategorySorter:
 
     @property
     def steps_to_wait_for(self) -> tuple[StepName, ...]:
-        """Its step, unless that takes a language model, which is too slow for a reply."""
+        """The `sort` step, unless that takes a language model, which is too slow for a reply."""
         return () if self._language_models.categoriser else ("sort",)
 
     def run(self, writer: Writer, ids: Sequence[str]) -> None:
@@ -212,5 +212,5 @@ def _unit_vectors(embeddings: Embeddings, texts: tuple[str, ...]) -> Vectors:
 
 def _facets(name: str, description: str) -> tuple[str, ...]:
     """A description often lists several things, and a memory need fit only one."""
-    parts = re.split(r"[,;:.]\s| (?:and|or|und|oder) ", description)[:_FACETS_A_CATEGORY]
+    parts = re.split(r"[,;:.]\s| (?:and|or|und|oder) ", description)[:_FACETS_PER_CATEGORY]
     return tuple(dict.fromkeys(f"{name}: {part.strip()}" for part in [description, *parts] if part.strip()))

@@ -258,9 +258,9 @@ class MemoryService:
             changed = [id, *change(tx)]
             judged = True
             try:
-                changed += self.judge.record(tx, id)
+                changed += self.judge.store_verdicts(tx, id)
             except EverwasError:
-                # The job meets the same fault, and records its cause.
+                # The job tries again, and records the cause if it fails too.
                 jobs.enqueue(tx, [id], ["judge"], "live")
                 judged = False
             return changed, _outcome(tx, id, judged=judged)
@@ -300,7 +300,7 @@ class MemoryService:
 
 
 def _redacted(options: P, tenant: Tenant, redactor: Redactor) -> P:
-    """The same with an author, and with no secret in anything but what it says."""
+    """The options with an author, and with no secret in anything but what it says."""
     fields = options.model_dump(include={"source_id", "tags", "metadata"})
     fields["author"] = options.author or tenant.access.name
     return options.model_copy(update=redactor(fields))
@@ -356,7 +356,7 @@ def _unstored_statement(
 
 
 def _batch_drafts(tx: Write, batch: dict[str, NewMemory]) -> list[Draft]:
-    """Those with no chosen category are left to the `sort` step."""
+    """A batch's drafts. Memories with no chosen category are left to the `sort` step."""
     descriptions = memories.category_descriptions(tx) if any(each.category for each in batch.values()) else {}
     drafts = []
     for sequence, (id, memory) in enumerate(batch.items()):

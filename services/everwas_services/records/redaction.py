@@ -24,7 +24,7 @@ class RedactedMessage(NamedTuple):
 
     fields: chat.JSON
     payload: str
-    """The same as JSON text, as it is stored."""
+    """The fields as JSON text, as they are stored."""
     reading: chat.Reading
     found: Counter[str]
 

@@ -2,6 +2,21 @@
 
 The result depends only on which statements and verdicts there are, never on the order in which they came. Only the
 functions that take a transaction touch the store.
+
+A statement's times:
+
+- `stored_at`: when it was written to the store.
+- `said_at`: when its writer says that it was said. Without one, `stored_at` counts.
+- `occurred_at`: `said_at`, or else the date that its text mentions. It is shown and searched, and orders nothing here.
+- `starts_at`: when it began to hold. That is when it was said, unless its text is backdated, as by "since January".
+- `vouched_at`: the latest time for which it vouches, which is usually when it was said. Statements are ordered by it.
+- `placed_at`: stands in for `vouched_at` in that order if that is a date with no time of day.
+- `valid_from` and `valid_to`: the result, which searches filter on.
+
+For example, "Ana lives in Oslo" is said in January and again in February, and "Ana lives in Lyon" in May. The first
+two are one `DuplicateGroup`, valid from January to May, and Lyon is its successor. In June comes "Ana has lived in Graz
+since April", which starts in April and vouches for June. It follows Lyon in order and replaces it. As it is backdated
+to before Lyon began, it also ends Oslo, in April.
 """
 
 from bisect import bisect
@@ -30,7 +45,7 @@ SINGLE_VALUED = ("lives_in", "works_at", "reports_to", "married_to", "plays_for"
 
 _GUESS_BELOW = 0.5
 _CONFIDENCE_MARGIN = 0.2
-_RUNS_REACHED_BACK = 3
+_GROUPS_REACHED_BACK = 3
 _RECENT = timedelta(days=366)
 _LONGEST_OCCASION = timedelta(days=8)
 _PLACE = attrgetter("place")
@@ -65,11 +80,11 @@ def rejudge_around(tx: Transaction, ids: Sequence[str], skip: str | None = None)
 def update_memory_validity(tx: Transaction, graph: VerdictGraph) -> list[str]:
     """Store the timeline of a graph's memories, and return the ids that change. Their facts are left to the caller."""
     changes = {}
-    for id, standing in _standings(graph).items():
+    for id, derived in _validity_fields(graph).items():
         record = graph.statements[id].record
-        stored = tuple(getattr(record, name) for name in _Standing._fields)
-        if record.type == "memory" and standing != stored:
-            changes[id] = standing._asdict()
+        stored = tuple(getattr(record, name) for name in _ValidityFields._fields)
+        if record.type == "memory" and derived != stored:
+            changes[id] = derived._asdict()
     records.amend(tx, changes)
     return list(changes)
 
@@ -113,24 +128,24 @@ def single_valued(declared: Sequence[str] | None) -> Sequence[str]:
 
 
 @dataclass(eq=False)
-class Run:
+class DuplicateGroup:
     """Statements that say the same thing, with nothing between them to end it, in order of time."""
 
     members: list[Statement] = field(default_factory=list)
     valid_to: datetime | None = None
-    successor: "Run | None" = None
+    successor: "DuplicateGroup | None" = None
     reason: str | None = None
 
     @property
-    def shown(self) -> Statement:
-        """The one that stands for all. It is the first to have been stored, so that its id stays good."""
+    def canonical(self) -> Statement:
+        """The member that stands for the group: the first to have been stored, so that its id stays good."""
         return min(self.members, key=attrgetter("arrival"))
 
     @property
     def valid_from(self) -> datetime:
         return min(each.starts_at for each in self.members)
 
-    def end(self, at: datetime, reason: str | None, successor: "Run | None" = None) -> None:
+    def end(self, at: datetime, reason: str | None, successor: "DuplicateGroup | None" = None) -> None:
         """End it then, unless it has ended already."""
         if self.valid_to is None or at < self.valid_to:
             self.valid_to = at
@@ -138,7 +153,7 @@ class Run:
             self.successor = successor
 
 
-class _Standing(NamedTuple):
+class _ValidityFields(NamedTuple):
     """The fields of a memory that follow from its timeline."""
 
     valid_from: datetime
@@ -148,80 +163,85 @@ class _Standing(NamedTuple):
     duplicate_of: str | None = None
 
 
-def runs_of(graph: VerdictGraph) -> dict[str, Run]:
-    """Return each statement's run, by id. A run ends where the earliest statement that replaces it begins."""
+def duplicate_groups(graph: VerdictGraph) -> dict[str, DuplicateGroup]:
+    """Return each statement's group, by id. A group ends where the earliest statement that replaces it begins."""
     edges = defaultdict[str, list[MemoryEdge]](list)
     for edge in sorted(graph.edges, key=attrgetter("source", "target")):
         edges[edge.source].append(edge)
         edges[edge.target].append(edge)
-    runs: dict[str, Run] = {}
+    groups: dict[str, DuplicateGroup] = {}
     for statement in sorted(graph.statements.values(), key=_PLACE):
-        to_earlier = [edge for edge in edges[statement.id] if edge.other(statement.id) in runs]
-        repeated = [runs[edge.other(statement.id)] for edge in to_earlier if edge.type == "repeats"]
-        unended = [run for run in repeated if run.valid_to is None or run.valid_to > statement.place.time]
-        run = min(unended, key=lambda each: each.members[0].place, default=Run())
-        run.members.append(statement)
-        runs[statement.id] = run
+        to_earlier = [edge for edge in edges[statement.id] if edge.other(statement.id) in groups]
+        repeated = [groups[edge.other(statement.id)] for edge in to_earlier if edge.type == "repeats"]
+        unended = [group for group in repeated if group.valid_to is None or group.valid_to > statement.place.time]
+        group = min(unended, key=lambda each: each.members[0].place, default=DuplicateGroup())
+        group.members.append(statement)
+        groups[statement.id] = group
         if statement.invalidated_at:
-            run.end(max(statement.invalidated_at, statement.starts_at), statement.invalidated_because)
+            group.end(max(statement.invalidated_at, statement.starts_at), statement.invalidated_because)
         for edge in to_earlier:
-            if edge.type == "supersedes" and runs[edge.source] is not runs[edge.target]:
+            if edge.type == "supersedes" and groups[edge.source] is not groups[edge.target]:
                 both_begun = max(graph.statements[id].starts_at for id in edge.pair)
                 end = datetime.fromisoformat(edge.at) if edge.at else both_begun
-                runs[edge.target].end(end, edge.reason, runs[edge.source])
-    _reach_back(list(dict.fromkeys(runs.values())))
-    return runs
+                groups[edge.target].end(end, edge.reason, groups[edge.source])
+    _apply_backdating(list(dict.fromkeys(groups.values())))
+    return groups
 
 
-def neighbours(runs: Mapping[str, Run], candidate: str, subject: Statement) -> list[Statement]:
-    """Return the statements on either side of the subject in the candidate's line of succession."""
-    in_order = sorted(set(runs.values()), key=lambda each: each.members[-1].place)
-    predecessors = {run.successor: run for run in in_order}
-    run = runs[candidate]
-    seen: set[Run] = set()
-    while run.members[0].place > subject.place and run in predecessors and run not in seen:
-        seen.add(run)
-        run = predecessors[run]
+def neighbours(groups: Mapping[str, DuplicateGroup], candidate: str, subject: Statement) -> list[Statement]:
+    """Return the statements on either side of the subject in the candidate's line of succession.
+
+    A search may find any link of a chain such as Oslo, Lyon, Graz. The subject need only be compared with the links
+    just before and after its own place in time.
+    """
+    in_order = sorted(set(groups.values()), key=lambda each: each.members[-1].place)
+    predecessors = {group.successor: group for group in in_order}
+    group = groups[candidate]
+    # Walk back, and then forward, to the last group that begins before the subject.
+    seen: set[DuplicateGroup] = set()
+    while group.members[0].place > subject.place and group in predecessors and group not in seen:
+        seen.add(group)
+        group = predecessors[group]
     seen.clear()
-    while run.successor and run.successor.members[0].place < subject.place and run not in seen:
-        seen.add(run)
-        run = run.successor
-    onwards = [*run.members, *(run.successor.members if run.successor else ())]
-    found = [each for each in run.members if each.place < subject.place][-1:]
+    while group.successor and group.successor.members[0].place < subject.place and group not in seen:
+        seen.add(group)
+        group = group.successor
+    onwards = [*group.members, *(group.successor.members if group.successor else ())]
+    found = [each for each in group.members if each.place < subject.place][-1:]
     found += [each for each in onwards if each.place > subject.place][:1]
     # A statement that began before it was said may belong further back.
-    for _ in range(_RUNS_REACHED_BACK):
-        if run not in predecessors or run.members[0].starts_at <= subject.starts_at:
+    for _ in range(_GROUPS_REACHED_BACK):
+        if group not in predecessors or group.members[0].starts_at <= subject.starts_at:
             break
-        run = predecessors[run]
-        found.append(run.members[-1])
+        group = predecessors[group]
+        found.append(group.members[-1])
     return found
 
 
-def _reach_back(runs: Sequence[Run]) -> None:
-    """Let "since January" also end all that the statement which it replaces had replaced since then.
+def _apply_backdating(groups: Sequence[DuplicateGroup]) -> None:
+    """Have a backdated statement also end the earlier ones that held after its start date.
 
-    So does a bare date, which holds from its midnight.
+    A bare date counts as backdated, since it holds from its midnight.
     """
-    for run in reversed(runs):
-        successor = run.successor
+    for group in reversed(groups):
+        successor = group.successor
         if successor is None:
             continue
         since = min((each.starts_at for each in successor.members if each.starts_at < each.place.time), default=None)
-        if since and since < run.valid_from:
-            for earlier in runs:
-                if earlier.successor is run and earlier is not successor:
-                    earlier.end(max(since, earlier.valid_from), run.reason, successor)
+        if since and since < group.valid_from:
+            for earlier in groups:
+                if earlier.successor is group and earlier is not successor:
+                    earlier.end(max(since, earlier.valid_from), group.reason, successor)
 
 
-def _standings(graph: VerdictGraph) -> dict[str, _Standing]:
-    standings: dict[str, _Standing] = {}
-    for run in set(runs_of(graph).values()):
-        shown = run.shown.id
-        successor = run.successor.shown.id if run.successor else None
-        standings |= {each.id: _Standing(each.starts_at, duplicate_of=shown) for each in run.members}
-        standings[shown] = _Standing(run.valid_from, run.valid_to, successor, run.reason)
-    return standings
+def _validity_fields(graph: VerdictGraph) -> dict[str, _ValidityFields]:
+    by_id: dict[str, _ValidityFields] = {}
+    for group in set(duplicate_groups(graph).values()):
+        canonical = group.canonical.id
+        successor = group.successor.canonical.id if group.successor else None
+        by_id |= {each.id: _ValidityFields(each.starts_at, duplicate_of=canonical) for each in group.members}
+        by_id[canonical] = _ValidityFields(group.valid_from, group.valid_to, successor, group.reason)
+    return by_id
 
 
 # What keeps a newer statement from retiring an older one unasked, whatever their words say
@@ -262,10 +282,10 @@ def restraint(older: Record, newer: Record, varying: Set[str] = frozenset()) -> 
 
     `varying` are the labels that tell apart the statements which the newer bears on.
     """
-    return _restraint(labels_of(older), Firmness.of(older), labels_of(newer), Firmness.of(newer), varying)
+    return _reason_not_to_retire(labels_of(older), Firmness.of(older), labels_of(newer), Firmness.of(newer), varying)
 
 
-def _restraint(
+def _reason_not_to_retire(
     old_labels: Labels, old_firmness: Firmness, new_labels: Labels, new_firmness: Firmness, varying: Set[str]
 ) -> str | None:
     if differing_keys(old_labels, new_labels):
@@ -334,6 +354,7 @@ def _own_ends(claim: Claim, starts: Mapping[str, datetime], sources: _Sources) -
 
 
 def _add_rivals_ends(group: Sequence[Claim], ends: Sequence[list[_End]], sources: _Sources) -> None:
+    """Add to each claim's possible `ends` the start of the next rival with another value, and of any backdated one."""
     # What never held ends nothing.
     held = [n for n, claim in enumerate(group) if claim.retires and all(end.at > claim.starts_at for end in ends[n])]
     # One that began before its place may also end those further back.
@@ -356,7 +377,7 @@ def _add_rivals_ends(group: Sequence[Claim], ends: Sequence[list[_End]], sources
 
 
 def _most_varying_values(group_labels: Sequence[Labels], keys: Set[str]) -> list[frozenset[str] | None]:
-    """Each one's values for the key that divides them most."""
+    """Each claim's values for the label that has the most different ones, such as a user's id."""
     by_key = ([each.get(key) for each in group_labels] for key in keys)
     return max(by_key, key=lambda values: len(set(values)), default=[None] * len(group_labels))
 
@@ -367,7 +388,7 @@ def _ends(rival: Claim, claim: Claim, sources: _Sources, varying: Set[str]) -> b
         return False
     old_labels = sources.labels[claim.source]
     new_labels = sources.labels[rival.source]
-    if _restraint(old_labels, Firmness(*claim.firmness), new_labels, Firmness(*rival.firmness), varying):
+    if _reason_not_to_retire(old_labels, Firmness(*claim.firmness), new_labels, Firmness(*rival.firmness), varying):
         return False
     if {rival.source, claim.source} in sources.coexisting or (claim.source, rival.source) in sources.superseding:
         return False

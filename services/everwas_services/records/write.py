@@ -71,8 +71,8 @@ class Write(Transaction):
         if not drafts:
             return
         drafts = [self._redacted_draft(each) for each in drafts]
-        unread = records.insert(self, drafts, replacing)
-        for step, ids in self._jobs(drafts, unread).items():
+        needs_extraction = records.insert(self, drafts, replacing)
+        for step, ids in self._jobs(drafts, needs_extraction).items():
             if step not in skip:
                 jobs.enqueue(self, ids, [step], priority or jobs.priority_for(len(drafts)))
 
@@ -81,20 +81,20 @@ class Write(Transaction):
         records.rewrite(self, {id: {**fields, **self._redacted(fields)} for id, fields in changes.items()})
 
     def _redacted(self, fields: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of the fields that hold a user's words, without secrets."""
+        """The fields that hold a user's words, without secrets."""
         ensure: dict[str, Callable[[Any], Any]] = {"payload": self.redactor.ensure_payload}
         return {name: ensure.get(name, self.redactor.ensure)(fields[name]) for name in CONTENT & fields.keys()}
 
     def _redacted_draft(self, draft: Draft) -> Draft:
         return replace(draft, **self._redacted(vars(draft)), more={**draft.more, **self._redacted(draft.more)})
 
-    def _jobs(self, drafts: Sequence[Draft], unread: Sequence[str]) -> dict[StepName, Sequence[str]]:
-        """The ids of the records that need each step. `unread` has those whose entities are not known."""
+    def _jobs(self, drafts: Sequence[Draft], needs_extraction: Sequence[str]) -> dict[StepName, Sequence[str]]:
+        """The ids of the records that need each step."""
         statements = [each for each in drafts if each.type == "memory"]
         unsorted = [each.id for each in statements if "category" not in each.more]
         return {
             "index": [each.id for each in drafts if each.searchable],
-            "link": [] if drafts[0].type == "code" else unread,
+            "link": [] if drafts[0].type == "code" else needs_extraction,
             "judge": [each.id for each in statements],
             "sort": unsorted if unsorted and memories.category_descriptions(self) else [],
         }

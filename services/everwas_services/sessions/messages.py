@@ -88,7 +88,7 @@ class IncomingMessage:
         return self.given.source_id and cast(str, self.redacted.fields["source_id"])
 
     def fingerprint(self, known: Container[str] = ()) -> str:
-        """That of its redacted form, as a hash of a password can be guessed. A `known` one needs no redacting."""
+        """The redacted message's fingerprint, as a password's hash can be guessed. A `known` one is clean."""
         return self.reading.fingerprint if self.reading.fingerprint in known else self.redacted.reading.fingerprint
 
     def as_sent(self, known: Container[str]) -> Sent:
@@ -97,7 +97,7 @@ class IncomingMessage:
         return Sent(self.fingerprint(known), self.source_id, self.reading.asks, words, self.reading.role == "assistant")
 
     def draft(self, state: SessionState, key_name: str, position: int, follows: str | None) -> Draft:
-        """Its record, at this place in the session. `key_name` is the author if it names none."""
+        """The message's record, at this place in the session. `key_name` is the author if it names none."""
         reading = self.redacted.reading
         fields = cast(dict[str, Any], self.redacted.fields)
         return Draft(
@@ -404,7 +404,7 @@ class _Instructions:
     given: list[IncomingMessage]
     leading: list[IncomingMessage]
     in_force: dict[str, list[str]]
-    """Their fingerprints, by id."""
+    """The fingerprints of the instructions in force, by id."""
     sends: Sends | None
     replacing: bool
 

@@ -41,7 +41,7 @@ class Finding:
     """Whether the assistant said it, so that it neither retires nor confirms anything."""
     tags: Sequence[str] = ()
     metadata: Mapping[str, JsonValue] = field(default_factory=dict)
-    """Those of its message's that say whom or what it is about."""
+    """The metadata of its message that says whom or what it is about."""
 
 
 def store_findings(tx: Write, state: SessionState, findings: Sequence[Finding], by: By) -> list[str]:
