@@ -143,12 +143,15 @@ def test_a_write_that_is_overtaken_is_judged_against_the_newcomer(held_day, over
     assert successors(tenant, [first, second, third]) == [second, third, None]
 
 
-def test_racing_contradictions_give_the_timeline_of_their_dates(tenant, add):
-    days = [5, 2, 8, 1, 7, 3, 6, 4]
-    with ThreadPoolExecutor(len(days)) as pool:
+def test_racing_contradictions_give_the_timeline_of_their_dates_and_none_is_left_to_a_job(monkeypatch, tenant, add):
+    days = [5, 12, 2, 8, 10, 1, 7, 3, 11, 6, 9, 4]
+    askers = set()
+    monkeypatch.setattr(Interrupted, "before", staticmethod(lambda _: askers.add(threading.current_thread().name)))
+    with ThreadPoolExecutor(len(days), "client") as pool:
         by_day = dict(zip(days, pool.map(lambda day: add(f"The port is {8000 + day}.", day), days), strict=True))
     ids = [by_day[day] for day in sorted(days)]
     assert successors(tenant, ids) == [*ids[1:], None]
+    assert {name.partition("_")[0] for name in askers} == {"client"}
 
 
 def test_a_write_that_is_always_overtaken_leaves_its_judging_to_the_job(monkeypatch, tenant, add):

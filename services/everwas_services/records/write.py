@@ -4,10 +4,14 @@ A caller does its slow work first, with no lock held: it redacts the request wit
 the models through `Answers`. It then hands both to `write`, which repeats none of that work.
 """
 
+import threading
+import time
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from everwas.errors import EverwasError, Unavailable
 from everwas_graph import jobs, memories, records
@@ -18,6 +22,10 @@ from everwas_services.records.redaction import Redactor
 
 T = TypeVar("T")
 Q = TypeVar("Q", bound=Hashable)
+
+_TURNS = WeakValueDictionary[tuple[str, str], "threading.RLock"]()
+"""By owner and scope."""
+_TURN_WAIT_SECONDS = 20
 
 
 def write(
@@ -33,20 +41,30 @@ def write(
     If it needs an answer that no model has given yet, as when another write has changed a memory's candidates, the
     transaction is rolled back, the model is asked, and `work` runs again. In the last attempt such a question raises
     `Unavailable` in `work`, which may leave it to a job.
+
+    Writes with `answers` take turns to commit, within a process. One that was overtaken keeps its turn while it asks
+    again, or a busy scope would starve it. No other kind of write waits for that, and none waits long.
     """
+    turn = _TURNS.setdefault((writer.owner, writer.scope), threading.RLock()) if answers else None
+    deadline = time.monotonic() + _TURN_WAIT_SECONDS
     redactor = redactor or Redactor()
     answers = answers or Answers()
 
     def attempt(tx: Transaction) -> T:
         return work(Write(**vars(tx), redactor=redactor, answers=answers))
 
-    for _ in range(attempts - 1):
-        try:
-            return writer.transaction(attempt)
-        except _Unanswered as question:
-            question.ask()
-    answers.closed = True
-    return writer.transaction(attempt)
+    with ExitStack() as held:
+        for _ in range(attempts - 1):
+            if turn and turn.acquire(timeout=max(0, deadline - time.monotonic())):
+                held.callback(turn.release)
+            try:
+                return writer.transaction(attempt)
+            except _Unanswered as question:
+                if not question.overtaken:
+                    held.close()
+                question.ask()
+        answers.closed = True
+        return writer.transaction(attempt)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,7 +143,8 @@ class Answers:
             elif self.closed:
                 raise Unavailable("Other writes kept changing this scope while a model was asked. Try again shortly.")
             else:
-                raise _Unanswered(partial(self._learn, model, call, new))
+                asked_before = any(each == model for each, _ in self._known)
+                raise _Unanswered(partial(self._learn, model, call, new), overtaken=asked_before)
         if new and model in self._failures:
             raise self._failures[model]
         return [self._known[model, each] for each in questions]
@@ -141,5 +160,7 @@ class Answers:
 class _Unanswered(Exception):
     """Rolls a transaction back, so that `ask` can call a model with no lock held."""
 
-    def __init__(self, ask: Callable[[], None]) -> None:
+    def __init__(self, ask: Callable[[], None], *, overtaken: bool) -> None:
         self.ask = ask
+        self.overtaken = overtaken
+        """Whether the model has answered for this write before, so that the scope has changed since."""
