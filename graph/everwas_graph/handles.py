@@ -51,7 +51,7 @@ def within(variable: str) -> str:
 AWAIT_WRITERS = f"MATCH (s:Scope) USING INDEX s:Scope(owner, scope) WHERE {within('s')} SET s.writes = s.writes"
 
 
-def space(owner: str, scope: str | None = None) -> str:
+def fulltext_token(owner: str, scope: str | None = None) -> str:
     """Return one word for an owner, or for one of its scopes. The full-text index can filter only by words."""
     return f"s{digest(owner, scope)}"
 
@@ -97,7 +97,7 @@ class Reader:
         return reader
 
     @contextmanager
-    def still(self) -> Iterator[None]:
+    def block_writes(self) -> Iterator[None]:
         """Keep writes out of its scopes meanwhile, for as long as Neo4j lets a transaction last."""
         with self._database.holding(AWAIT_WRITERS, self._bound()), _holding_lock():
             yield
@@ -175,7 +175,7 @@ class Writer:
     def reader(self) -> Reader:
         return Reader(self._database, Selection(self.owner, (self.scope,)))
 
-    def beside(self, scope: str) -> "Writer":
+    def for_scope(self, scope: str) -> "Writer":
         """Return a writer for another of the owner's scopes, which a key that may write there has named earlier."""
         return replace(self, scope=scope)
 

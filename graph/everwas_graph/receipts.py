@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 
 from everwas.errors import InvalidInput
 from everwas_graph.database import Database, Row
-from everwas_graph.handles import Transaction, space
+from everwas_graph.handles import Transaction, fulltext_token
 
 T = TypeVar("T")
 
@@ -93,7 +93,7 @@ class Receipts:
     def keep_reply(self, receipt: Receipt, status: int, body: bytes, scopes: set[str]) -> None:
         """Keep a reply, unless it is large: that is made anew for a retry. `scopes` are those that were written to."""
         reply = receipt.encrypt(body)
-        place = space(receipt.owner, *scopes) if len(scopes) == 1 else _SEVERAL_SCOPES
+        place = fulltext_token(receipt.owner, *scopes) if len(scopes) == 1 else _SEVERAL_SCOPES
         fields = {"status": status, "reply": reply, "space": place} if len(reply) <= _MAX_REPLY_BYTES else {}
         self._database.write(KEEP, receipt.keys | {"fields": fields})
 
@@ -121,7 +121,7 @@ def once(tx: Transaction, receipt: Receipt | None, shape: type[T], work: Callabl
 
 def drop_replies(tx: Transaction) -> None:
     """Remove the kept replies that could quote this scope. Retries of those requests still store nothing twice."""
-    tx.rows(DROP_REPLIES, spaces=[space(tx.owner, tx.scope), _SEVERAL_SCOPES])
+    tx.rows(DROP_REPLIES, spaces=[fulltext_token(tx.owner, tx.scope), _SEVERAL_SCOPES])
 
 
 @cache

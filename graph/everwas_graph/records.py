@@ -15,7 +15,7 @@ from everwas.selection import digest
 from everwas_graph import aliases, jobs, nodes
 from everwas_graph.cypher import holds, record_from_values, record_map, record_values, to_record, to_time, version_at
 from everwas_graph.database import Row
-from everwas_graph.handles import Source, Transaction, space, visible
+from everwas_graph.handles import Source, Transaction, fulltext_token, visible
 from everwas_graph.jobs import Priority, StepName
 
 CONTENT = frozenset(
@@ -225,7 +225,7 @@ def insert(tx: Transaction, drafts: Sequence[Draft], replacing: Sequence[str]) -
     """Store drafts of one type, and return the ids of those whose entities must be read. Only `Write` may call it."""
     if replacing:
         tx.rows(SNAPSHOT, ids=list(replacing))
-    space_of = code_space if drafts[0].type == "code" else space
+    space_of = code_space if drafts[0].type == "code" else fulltext_token
     spaces = f"{space_of(tx.owner, None)} {space_of(tx.owner, tx.scope)}"
     rows = [draft.row(tx.utc_offset) for draft in drafts]
     return list(tx.rows(PUT[drafts[0].type], rows=rows, space=spaces)[0]["needs_extraction"])
@@ -324,7 +324,7 @@ def latest_fingerprints(source: Source, session: str, limit: int) -> set[str]:
 
 def code_space(owner: str, scope: str | None) -> str:
     """Like `space`, for code. In the same space it would crowd out the rest, and be linked to new names."""
-    return f"c{space(owner, scope)}"
+    return f"c{fulltext_token(owner, scope)}"
 
 
 def in_utc(values: Mapping[str, Any]) -> Row:

@@ -22,7 +22,7 @@ from everwas_graph.cypher import (
     version_at,
     was_edge,
 )
-from everwas_graph.handles import Reader, space, visible, within
+from everwas_graph.handles import Reader, fulltext_token, visible, within
 from everwas_graph.verdicts import FOLLOWED
 
 _MAX_CLAUSES = 400
@@ -287,7 +287,11 @@ def fulltext_search(reader: Reader, words: Sequence[str], limit: int, *, earlier
         return {}
     owner = reader.selection.owner
     scopes = reader.selection.scopes or ()
-    spaces = [space(owner, scope) for scope in scopes] if 0 < len(scopes) <= _MAX_CLAUSES else [space(owner)]
+    spaces = (
+        [fulltext_token(owner, scope) for scope in scopes]
+        if 0 < len(scopes) <= _MAX_CLAUSES
+        else [fulltext_token(owner)]
+    )
     query = lucene_query(spaces, words[:_MAX_CLAUSES])
     rows = reader.rows(EARLIER_WORDINGS if earlier else FULLTEXT_SEARCH, query=query, limit=limit)
     return {row["id"]: row["score"] for row in rows}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from everwas_graph import aliases
 from everwas_graph.aliases import NewAlias
-from everwas_graph.handles import Source, Transaction, space
+from everwas_graph.handles import Source, Transaction, fulltext_token
 from everwas_graph.nodes import ENTITY_TYPES
 from everwas_graph.records import END_MENTION
 from everwas_graph.search import lucene_query
@@ -204,7 +204,7 @@ def texts_naming(tx: Transaction, names: Sequence[str], *, verbatim: bool) -> di
     for start in range(0, len(names), _PHRASES_PER_QUERY):
         batch = list(names[start : start + _PHRASES_PER_QUERY])
         possessives = [f"{name}'s" for name in batch]
-        query = lucene_query([space(tx.owner, tx.scope)], batch + possessives)
+        query = lucene_query([fulltext_token(tx.owner, tx.scope)], batch + possessives)
         rows = tx.rows(TEXTS_NAMING, query=query, verbatim=batch if verbatim else None)
         found |= {row["id"]: (row["text"], row["headings"]) for row in rows}
     return found

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from everwas_graph import documents, nodes, records
 from everwas_graph.database import Row
-from everwas_graph.handles import Transaction, space
+from everwas_graph.handles import Transaction, fulltext_token
 from everwas_graph.nodes import EdgeKind, Fields, NodeKind
 
 Outcome = Literal["added", "unchanged", "differing"]
@@ -198,7 +198,7 @@ def _node_row(tx: Transaction, path: Sequence[NodeKind], node: Node) -> Row:
     if "metadata" in properties:
         properties["metadata"] = json.dumps(properties["metadata"], ensure_ascii=False)
     if kind.is_record or (kind.label == "Version" and path[-2].is_record):
-        space_of = records.code_space if properties["type"] == "code" else space
+        space_of = records.code_space if properties["type"] == "code" else fulltext_token
         properties["space"] = " ".join(space_of(tx.owner, scope) for scope in (None, tx.scope))
     row: Row = {"key": list(node.keys[-1]), "fields": properties}
     if kind.parent_edge:

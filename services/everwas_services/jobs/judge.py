@@ -37,7 +37,7 @@ from everwas_services.records.validity import (
     duplicate_groups,
     labels_of,
     neighbours,
-    restraint,
+    reason_not_to_retire,
     separate_occasions,
     single_valued,
     update_fact_validity,
@@ -319,13 +319,13 @@ def _restrained(
     """The conflict to report if a rule keeps the newer from retiring the older."""
     newer = canonical.newer
     if may_retire:
-        reason = restraint(canonical.older.record, newer.record, varying)
+        reason = reason_not_to_retire(canonical.older.record, newer.record, varying)
     else:
         reason = "The newer may replace the older, and automatic retirement is off."
     if not reason:
         # A guess is no firmer for repeating what was once firm.
         newer = pair.newer
-        reason = restraint(canonical.older.record, newer.record)
+        reason = reason_not_to_retire(canonical.older.record, newer.record)
     return MemoryEdge(newer.id, "contradicts", canonical.older.id, "rule", score, reason) if reason else None
 
 
@@ -373,7 +373,7 @@ def _with_twins(
     for id, original in twin_of.items():
         twin = graph.statements[id]
         undecided = twin.place < subject.place and {id, subject.id} not in decided
-        if undecided and not restraint(twin.record, subject.record, varying):
+        if undecided and not reason_not_to_retire(twin.record, subject.record, varying):
             more.append(replace(replaced[original], target=id))
     return graph, edges + more
 

@@ -149,7 +149,7 @@ def _erase_message(tenant: Tenant, workers: Workers, id: str, *, dry_run: bool) 
     workers.write(writer, erase_in_its_scope)
     # It may have been distilled meanwhile.
     for memory in _personal_memories_from(tenant, message):
-        workers.write(writer.beside(memory.scope), partial(erase_with_derived, ids=[memory.id]))
+        workers.write(writer.for_scope(memory.scope), partial(erase_with_derived, ids=[memory.id]))
     return counts
 
 
@@ -164,7 +164,7 @@ def _erase_personal_memories(tenant: Tenant, writer: Writer, session: str | None
     by_scope = erasure.personal_memories(tenant.by_id(), writer.scope, session)
     if not dry_run:
         for scope, ids in by_scope.items():
-            writer.beside(scope).transaction(partial(erase_with_derived, ids=ids))
+            writer.for_scope(scope).transaction(partial(erase_with_derived, ids=ids))
     return sum(len(ids) for ids in by_scope.values())
 
 

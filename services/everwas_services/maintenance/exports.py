@@ -82,7 +82,7 @@ class Scrubber:
 
     def _current_lines(self, line: Line) -> list[Line]:
         reader = self._owners.tenant(self._owner).reader(line.fields["scope"])
-        with reader.still():
+        with reader.block_writes():
             lines = read_one(reader, self._top_level[line.kind], line.fields["id"])
         # The file may lack the entities that they name now.
         return [with_link_step(each) for each in lines]
@@ -116,7 +116,7 @@ def _pages(reader: Reader, kind: NodeKind, section: ExportKind | None, scratch: 
     pages = Pages(reader, kind, section)
     while not pages.done:
         with SpooledTemporaryFile(_PAGE_BYTES_IN_MEMORY, dir=str(scratch)) as page:
-            with operation("export.page"), reader.still() if nodes.parts_of(kind) else nullcontext():
+            with operation("export.page"), reader.block_writes() if nodes.parts_of(kind) else nullcontext():
                 for line in pages.next():
                     page.write(encode(line))
             page.seek(0)

@@ -41,7 +41,7 @@ from everwas_services.code.folders import Folders, root_of
 from everwas_services.memories.service import MemoryService
 from everwas_services.models.embeddings import EmbeddingSpaces
 from everwas_services.records.redaction import Redactor
-from everwas_services.records.validity import restraint, separate_occasions
+from everwas_services.records.validity import reason_not_to_retire, separate_occasions
 from everwas_services.search.usage import UsageRecorder
 from everwas_services.telemetry import operation
 from everwas_vectors.terms import count_terms
@@ -284,7 +284,7 @@ class _OverlapFinder:
         return (
             all(getattr(one, name) == getattr(other, name) for name in ("author", "role", "source_id", "confirmed"))
             and all(other.metadata.get(key, value) == value for key, value in one.metadata.items())
-            and not (restraint(one, other) or restraint(other, one))
+            and not (reason_not_to_retire(one, other) or reason_not_to_retire(other, one))
             and overlaps(one.text, other.text, alike=alike)
             and not separate_occasions((one.text, one.valid_from), (other.text, other.valid_from))
             and not _separate_events(one, other)

@@ -277,7 +277,7 @@ def labels_of(record: Record) -> Labels:
     return read_labels(record.tags, record.metadata)
 
 
-def restraint(older: Record, newer: Record, varying: Set[str] = frozenset()) -> str | None:
+def reason_not_to_retire(older: Record, newer: Record, varying: Set[str] = frozenset()) -> str | None:
     """Return why the newer may at most conflict with the older, or None if it may retire it.
 
     `varying` are the labels that tell apart the statements which the newer bears on.

@@ -112,7 +112,7 @@ class Distiller:
         own = [each for each in result.found.memories if _is_personal(each, read)]
         findings = [_finding(each, read, open_item=False) for each in own]
         if findings and head.personal:
-            personal = writer.beside(head.personal)
+            personal = writer.for_scope(head.personal)
             kept = write(personal, partial(store_personal_findings, state=head, findings=findings), redactor)
             if (now := sessions_log.get_session(writer.reader(), head.id)) is None or now.erased != head.erased:
                 # It, or some of its words, was erased while it was being read.

@@ -168,7 +168,7 @@ def log_messages(
 
     logged = write(writer, lambda tx: receipts.once(tx, tenant.receipt, _Logged, partial(store, tx)), redactor)
     if logged.moved:
-        writer.beside(logged.moved.scope).transaction(partial(_update_personal_memories, logged.moved))
+        writer.for_scope(logged.moved.scope).transaction(partial(_update_personal_memories, logged.moved))
     for each, id in zip(incoming, logged.ids, strict=True):
         each.id = id
     stored = set(logged.stored)
