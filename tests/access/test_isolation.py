@@ -137,7 +137,9 @@ def walk(service, victim, key, scope):
     with service.http(key) as http:
         paths = http.get("/openapi.json").json()["paths"]
         routes = [(method.upper(), path) for path in paths for method in paths[path] if path != "/health"]
-        for method, path in sorted(routes, key=lambda route: (writes(*route), "expire" in route[1])):
+        # A handoff is loaded before the caller's other writes can give it one of its own, in the background.
+        routes.sort(key=lambda route: (writes(*route), route[1] not in NEED_DATA, "expire" in route[1]))
+        for method, path in routes:
             takes_file = path in ("/v1/import", "/v1/restore")
             takes_body = "requestBody" in paths[path][method.lower()] and not takes_file
             body = bodies[path] if takes_body else None

@@ -47,7 +47,8 @@ FOREACH (_ IN CASE WHEN f.recorded_at < $now THEN [] ELSE [1] END | SET f += row
 """
 
 STATING = """
-MATCH ()-[f:FACT {owner: $owner, scope: $scope}]->() WHERE f.retracted_at IS NULL AND f.predicate IN $predicates
+MATCH ()-[f:FACT {owner: $owner, scope: $scope}]->() USING INDEX f:FACT(owner, scope)
+WHERE f.retracted_at IS NULL AND f.predicate IN $predicates
 RETURN collect(DISTINCT f.source) AS sources
 """
 
