@@ -36,7 +36,6 @@ from everwas_services.settings import VERSION, Settings
 from everwas_services.web import page
 
 _ROUTERS = (
-    search.routes,
     memories.routes,
     memories.time_routes,
     memories.category_routes,
@@ -75,6 +74,8 @@ def create_app(services: Services, settings: Settings, local_url: str) -> FastAP
     app.add_middleware(OriginGuard, settings.host, settings.public_url)
     app.add_middleware(RequestLog, settings.log_requests)
     translate_errors(app)
+    # A search erases nothing, so it is spared the watch for erasures.
+    app.include_router(search.routes)
     for routes in _ROUTERS:
         app.include_router(routes, dependencies=[Depends(maintenance.scrub_after_erasure, scope="function")])
     app.include_router(page.routes)

@@ -12,23 +12,16 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
-from cryptography import x509
-from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, pkcs12
-
 from everwas.errors import Unavailable
 from everwas_graph.local import Neo4jRuntime
 from everwas_services.local.downloads import FetchFailed, fetch_once, install_conda_package, unpack_conda_package
 
-_JAVA_VERSIONS = ("17", "21")
-
-
 PASSWORD = "changeit"
+"""That of the trust store, which holds no secret."""
 
-
+_JAVA_VERSIONS = ("17", "21")
 _MAVEN_GOAL = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 _OLDEST_MAVEN = (3, 6, 3)
-
-
 _POM = Path(__file__).with_name("pom.xml")
 
 
@@ -80,6 +73,10 @@ def find_java(cache: Path, chosen: Path | None) -> Java:
 
 def write_truststore(path: Path) -> None:
     """Write a Java trust store with the certificate authorities that Python trusts, such as a company proxy's."""
+    # Imported here so that they do not delay every start of Java.
+    from cryptography import x509
+    from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, pkcs12
+
     certificates = []
     for number, encoded in enumerate(_authorities()):
         # Some old public authorities have a serial number of 0, which cryptography warns of and means to refuse.

@@ -82,7 +82,7 @@ status_routes = router("status")
 
 
 async def scrub_after_erasure(backups: _Backups) -> AsyncIterator[None]:
-    """A dependency of every route: if the request erased anything, hold its reply until the backups are scrubbed."""
+    """A dependency of routes: if the request erased anything, hold its reply until the backups are scrubbed."""
     with watch_for_erasures() as noted:
         yield
     if noted.is_set():
