@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from everwas.errors import EverwasError, Forbidden, InvalidInput, NotFound, Unauthorized, Unavailable
 
 if TYPE_CHECKING:
+    from everwas.claims import Claim, ClaimReader, Utterance
     from everwas.client.clients import AsyncClient, Client
     from everwas.middleware.openai import wrap_openai
     from everwas.models.access import Key, NewKey
@@ -80,6 +81,8 @@ __all__ = [
     "CheckReply",
     "Checkpoint",
     "Chore",
+    "Claim",
+    "ClaimReader",
     "CleanedUp",
     "Client",
     "CodeFile",
@@ -178,6 +181,7 @@ __all__ = [
     "UpkeepItem",
     "UpkeepReport",
     "Usage",
+    "Utterance",
     "VectorIndex",
     "WorkingMemory",
     "wrap_openai",
@@ -186,6 +190,7 @@ __all__ = [
 # pydantic and httpx take a while to import, so all but the errors are loaded on first use.
 _LAZY_MODULES = (
     "protocols",
+    "claims",
     "models.access",
     "models.code",
     "models.documents",

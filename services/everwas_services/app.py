@@ -41,8 +41,8 @@ from everwas_services.memories.categories import CategorySorter
 from everwas_services.memories.service import MemoryService
 from everwas_services.models import plugins
 from everwas_services.models.embeddings import EmbeddingSpace, EmbeddingSpaces
-from everwas_services.models.judge import ManagedJudge
 from everwas_services.models.llms import LanguageModels
+from everwas_services.models.understanding import ManagedReader
 from everwas_services.search.pipeline import SearchPipeline
 from everwas_services.search.usage import UsageRecorder
 from everwas_services.sessions.distiller import Distiller
@@ -70,6 +70,7 @@ class Services:
     limits: Limits
     spaces: EmbeddingSpaces
     llms: LanguageModels
+    claim_reader: ManagedReader
     workers: Workers
     search: SearchPipeline
     usage: UsageRecorder
@@ -114,14 +115,15 @@ def wire(
     embedder = plugins.make_embedder(settings, embedder_stack)
     llms = LanguageModels.from_settings(settings)
     reranker = plugins.make_reranker(settings, stack)
-    judge_model = plugins.make_judge(settings, stack)
+    claim_reader = plugins.make_reader(settings)
+    judge_model = plugins.make_judge(settings)
     expander = plugins.make_graph_expander(settings)
     count_tokens = token_counter(plugins.make_token_counter(settings))
     summariser = plugins.make_summariser(settings)
     index = closed_at_exit(plugins.make_vector_index(settings))
     spaces = EmbeddingSpaces(EmbeddingSpace.of(embedder, index, embedder_stack))
     sorter = CategorySorter(spaces, llms)
-    judge = MemoryJudge(spaces, ManagedJudge(judge_model) if judge_model else None, llms)
+    judge = MemoryJudge(spaces, judge_model, llms)
 
     # The graph
     database = closed_at_exit(connect())
@@ -177,6 +179,7 @@ def wire(
         limits=Limits(system, settings.data, rate=settings.rate_limit, backlog=settings.max_backlog),
         spaces=spaces,
         llms=llms,
+        claim_reader=claim_reader,
         workers=workers,
         search=search,
         usage=usage,

@@ -137,12 +137,16 @@ class ModelSettings(Section):
     reranker_model: str | None = None
     """Any sentence-transformers cross-encoder with one output, by name or folder. The default,
     `cross-encoder/ms-marco-MiniLM-L6-v2`, was trained on English."""
+    reader: str = "built-in"
+    """What finds the claims of a text: `built-in` or `package.module:factory`."""
+    reader_base_model: str | None = None
+    """A folder with a copy of `ibm-granite/granite-embedding-107m-multilingual`, for working offline. Any other
+    model is refused, since the reader was trained on this one."""
     judge: str = "built-in"
     """What decides whether one memory replaces another: `built-in`, `none` or `package.module:factory`. With
     `none`, equal wordings and asserted facts are still compared."""
     judge_base_model: str | None = None
-    """A folder with a copy of `cross-encoder/nli-deberta-v3-xsmall`, for working offline. Any other model is
-    refused, since the judge's adapter fits only this one."""
+    """A folder with a copy of the judge's base model, which is the reader's."""
 
 
 class LlmSettings(Section):

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-from everwas import InvalidInput, Judge, Unavailable
 from everwas_vectors.judge import model
 from everwas_vectors.judge.model import BASE_MODEL, TrainedJudge
+
+from everwas import InvalidInput, Judge, Unavailable
 from everwas_vectors.torch_models import DEFAULT_RERANKER as ANOTHER_MODEL
 from everwas_vectors.torch_models import LazyModel
 

@@ -7,12 +7,12 @@ import sys
 
 import numpy as np
 import pytest
+from everwas_vectors.judge.model import BASE_MODEL
 from huggingface_hub import constants
 
 from everwas import Embedder, InvalidInput, Reranker, Unavailable
 from everwas_vectors.embedders.onnx import DEFAULT_MODEL, OnnxEmbedder
 from everwas_vectors.hub import PINNED, ModelFiles
-from everwas_vectors.judge.model import BASE_MODEL
 from everwas_vectors.torch_models import DEFAULT_RERANKER as RERANKER
 from everwas_vectors.torch_models import CrossEncoderReranker, SentenceTransformerEmbedder
 

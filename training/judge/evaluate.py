@@ -5,12 +5,12 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from everwas_vectors.judge.model import SHIPPED_ADAPTER, TrainedJudge
 from labelled import HERE, Pair, read_pairs
 
 from everwas import Judge
 from everwas_pipelines.verdicts import AuthoredText, decide_verdicts
 from everwas_vectors.embedders.onnx import OnnxEmbedder
-from everwas_vectors.judge.model import SHIPPED_ADAPTER, TrainedJudge
 
 NEIGHBOURS = 4
 

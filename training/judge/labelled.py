@@ -1,11 +1,12 @@
-"""Reads files of labelled pairs: label, older and newer on each line, separated by tabs."""
+"""Reads the labelled pairs that README.md describes."""
 
 from pathlib import Path
 from typing import NamedTuple
 
 HERE = Path(__file__).parent
 LABELS = ("replaces", "duplicate", "coexists")
-"""In the order of the judge's outputs, and of the base model's contradiction, entailment and neutral."""
+"""In the order of the judge's outputs."""
+_SIGNS = dict(zip(("> ", "= ", "~ "), LABELS, strict=True))
 
 
 class Pair(NamedTuple):
@@ -14,13 +15,23 @@ class Pair(NamedTuple):
     newer: str
 
 
-def read_pairs(path: Path) -> list[Pair]:
-    pairs = []
+def read_blocks(path: Path) -> list[list[Pair]]:
+    """The pairs of a file of either form. Those of a block share their older claim."""
+    blocks: list[list[Pair]] = []
+    older = ""
     for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
-        fields = line.split("\t")
-        if len(fields) != 3 or fields[0] not in LABELS:
-            raise SystemExit(
-                f"{path}:{number}: expected one of {', '.join(LABELS)}, then two texts, with tabs between."
-            )
-        pairs.append(Pair(*fields))
-    return pairs
+        if path.suffix == ".tsv":
+            fields = line.split("\t")
+            if len(fields) != 3 or fields[0] not in LABELS:
+                raise SystemExit(f"{path}:{number}: expected a label and two texts, with tabs between.")
+            blocks.append([Pair(*fields)])
+        elif line[:2] in _SIGNS:
+            blocks[-1].append(Pair(_SIGNS[line[:2]], older, line[2:]))
+        elif line.strip():
+            older = line
+            blocks.append([])
+    return [block for block in blocks if block]
+
+
+def read_pairs(path: Path) -> list[Pair]:
+    return [pair for block in read_blocks(path) for pair in block]

@@ -27,8 +27,8 @@ from everwas_pipelines.names import name_key
 from everwas_pipelines.statements import corrects_case, is_first_person, normalise_wording
 from everwas_pipelines.verdicts import AuthoredText, Verdict, decide_verdicts
 from everwas_services.models.embeddings import EmbeddingSpaces
-from everwas_services.models.judge import ManagedJudge
 from everwas_services.models.llms import LanguageModels
+from everwas_services.models.understanding import ManagedJudge
 from everwas_services.records.memories import slot_key, wording_key
 from everwas_services.records.validity import (
     SINGLE_VALUED,

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 from pydantic.alias_generators import to_snake
 
+from everwas.claims import ClaimReader
 from everwas.errors import EverwasError, InvalidInput
 from everwas.protocols import (
     Embedder,
@@ -24,14 +25,18 @@ from everwas.protocols import (
     TokenCounter,
 )
 from everwas.vector_index import VectorIndex
+from everwas_pipelines.claims.reader import TrainedReader
 from everwas_services.local.downloads import spacy_models
 from everwas_services.models.child_process import ChildProcess
+from everwas_services.models.understanding import ManagedJudge, ManagedReader
 from everwas_services.settings import Settings
 from everwas_vectors import credentials
 from everwas_vectors.embedded import EmbeddedIndex
 from everwas_vectors.embedders.onnx import OnnxEmbedder
 from everwas_vectors.embedders.openai import OpenAIEmbedder
 from everwas_vectors.torch_models import SentenceTransformerEmbedder
+from everwas_vectors.trained.judge import TrainedJudge
+from everwas_vectors.trained.network import JUDGE, READER, Network
 
 T = TypeVar("T")
 
@@ -88,15 +93,22 @@ def make_reranker(settings: Settings, stack: ExitStack) -> Reranker | None:
             return cast(Reranker, _load_plugin(other, Reranker, "cross-encoder, none"))
 
 
-def make_judge(settings: Settings, stack: ExitStack) -> Judge | ChildProcess | None:
+def make_reader(settings: Settings) -> ManagedReader:
+    if settings.reader == "built-in":
+        return ManagedReader(lambda: TrainedReader(Network(READER, settings.cache, settings.reader_base_model)))
+    plugin = cast(ClaimReader, _load_plugin(settings.reader, ClaimReader, "built-in", "EVERWAS_READER"))
+    return ManagedReader(lambda: plugin)
+
+
+def make_judge(settings: Settings) -> ManagedJudge | None:
     match settings.judge:
         case "none":
             return None
         case "built-in":
-            child = ChildProcess("everwas_vectors.judge.model:TrainedJudge", [settings.judge_base_model])
-            return stack.enter_context(closing(child))
+            return ManagedJudge(lambda: TrainedJudge(Network(JUDGE, settings.cache, settings.judge_base_model)))
         case other:
-            return cast(Judge, _load_plugin(other, Judge, "built-in, none"))
+            plugin = cast(Judge, _load_plugin(other, Judge, "built-in, none"))
+            return ManagedJudge(lambda: plugin)
 
 
 def make_vector_index(settings: Settings) -> VectorIndex:
@@ -179,9 +191,9 @@ def _required_model(settings: Settings) -> str:
     return settings.embedder_model
 
 
-def _load_plugin(reference: str, protocol: type[Any], built_in: str) -> object:
+def _load_plugin(reference: str, protocol: type[Any], built_in: str, setting: str = "") -> object:
     """Call the user's factory, and check what it returns. `built_in` lists the setting's other values for errors."""
-    setting = f"EVERWAS_{to_snake(protocol.__name__).upper()}"
+    setting = setting or f"EVERWAS_{to_snake(protocol.__name__).upper()}"
     if ":" not in reference:
         raise InvalidInput(f"{setting} is {reference!r}, but must be {built_in} or package.module:factory.")
     try:

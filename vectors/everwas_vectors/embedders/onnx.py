@@ -60,7 +60,7 @@ class OnnxEmbedder:
         self._model = model or DEFAULT_MODEL
         files = ModelFiles(self._model, "EVERWAS_EMBEDDER_MODEL")
         try:
-            self._session = _open_session(_required_file(files, *_WEIGHT_FILES))
+            self._session = open_session(_required_file(files, *_WEIGHT_FILES))
             self._pipeline = _read_pipeline(files)
             self._tokenizer = _load_tokenizer(_required_file(files, "tokenizer.json"), self._pipeline.window)
         except EverwasError:
@@ -114,7 +114,7 @@ def _load_tokenizer(path: Path, window: int) -> Tokenizer:
     return tokenizer
 
 
-def _open_session(path: Path) -> onnxruntime.InferenceSession:
+def open_session(path: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     # The caller's thread does the work, so there is no pool to spin beside Neo4j and spaCy.
     options.intra_op_num_threads = 1

@@ -1,0 +1,1 @@
+"""Finding the claims of a text."""

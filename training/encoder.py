@@ -1,0 +1,169 @@
+"""What training the reader and the judge share: the base encoder in PyTorch, the loop, and the file that ships."""
+
+import argparse
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from random import Random
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from everwas_vectors.hub import ModelFiles
+from everwas_vectors.trained.conversion import HEADS, POSITIONS, WORDS, fingerprint, load_base
+from everwas_vectors.trained.network import BASE_MODEL
+
+SEED = 0
+DROPOUT = 0.1
+STEPS = 15
+"""A weight's change is stored as one of this many steps up or down, which compresses to about half a byte."""
+
+
+class Example(NamedTuple):
+    ids: list[int]
+    marks: list[int]
+    target: Any
+
+
+Loss = Callable[[torch.Tensor, Sequence[Example]], torch.Tensor]
+
+
+def parse_options(description: str | None, output: Path, epochs: int, rate: float) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--output", type=Path, default=output)
+    parser.add_argument("--checkpoint", type=Path, help="saved after each epoch, and resumed from if it exists")
+    parser.add_argument("--start", type=Path, help="a finished run's checkpoint to go on training")
+    parser.add_argument("--base", default=BASE_MODEL)
+    parser.add_argument("--epochs", type=int, default=epochs)
+    parser.add_argument("--rate", type=float, default=rate)
+    return parser.parse_args()
+
+
+class Encoder:
+    """Computes what `conversion.build_model` does, for a batch."""
+
+    def __init__(self, base_model: str, marks: int, outputs: int) -> None:
+        torch.manual_seed(SEED)
+        # Two threads wait for each other whenever anything else runs, and the sums would depend on their number.
+        torch.set_num_threads(1)
+        files = ModelFiles(base_model, "--base")
+        self._tokenizer = Tokenizer.from_file(str(files.find("tokenizer.json")))
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._base = load_base(files.find("model.safetensors"))
+        tensors = {name: torch.from_numpy(array.astype(np.float32)) for name, array in self._base.items()}
+        self._words = tensors[WORDS]
+        self._positions = tensors[POSITIONS][2:]
+        self.weights = {name: each for name, each in tensors.items() if "LayerNorm" in name or ".layer." in name}
+        self.weights["marks"] = tensors["embeddings.token_type_embeddings.weight"][:1].repeat(marks, 1)
+        self.weights["head.weight"] = 0.02 * torch.randn(outputs, self._words.shape[1])
+        self.weights["head.bias"] = torch.zeros(outputs)
+        for each in self.weights.values():
+            each.requires_grad_()
+
+    def tokenize(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        encoding = self._tokenizer.encode(text, add_special_tokens=False)
+        return encoding.ids, encoding.offsets
+
+    def __call__(self, batch: Sequence[Example]) -> torch.Tensor:
+        ids = pad_sequence([torch.tensor(each.ids) for each in batch], batch_first=True, padding_value=1)
+        marks = pad_sequence([torch.tensor(each.marks) for each in batch], batch_first=True)
+        visible = (ids != 1)[:, None, None, :]
+        placed = self._words[ids] + self._positions[: ids.shape[1]]
+        hidden = self._normalise("embeddings", placed + functional.embedding(marks, self.weights["marks"]))
+        hidden = self._drop(hidden)
+        for number in range(sum(name.endswith("query.weight") for name in self.weights)):
+            layer = f"encoder.layer.{number}"
+            parts = (self._linear(f"{layer}.attention.self.{part}", hidden) for part in ("query", "key", "value"))
+            query, key, value = (part.unflatten(-1, (HEADS, -1)).transpose(1, 2) for part in parts)
+            attended = functional.scaled_dot_product_attention(query, key, value, visible).transpose(1, 2).flatten(2)
+            output = self._linear(f"{layer}.attention.output.dense", attended)
+            hidden = self._normalise(f"{layer}.attention.output", hidden + output)
+            inner = functional.gelu(self._linear(f"{layer}.intermediate.dense", hidden))
+            output = self._drop(self._linear(f"{layer}.output.dense", inner))
+            hidden = self._normalise(f"{layer}.output", hidden + output)
+        return self._linear("head", hidden)
+
+    def save_difference(self, path: Path) -> None:
+        arrays: dict[str, Any] = {"base": fingerprint(self._base)}
+        for name, tensor in self.weights.items():
+            trained = tensor.detach().numpy()
+            if name in self._base:
+                change = trained - self._base[name].astype(np.float32)
+                scale = np.abs(change).max(axis=-1, keepdims=True) / STEPS + 1e-12
+                arrays |= {name: np.round(change / scale).astype(np.int8), f"{name}.scale": scale}
+            else:
+                arrays[name] = trained
+        np.savez_compressed(path, **arrays)
+
+    def _linear(self, layer: str, vectors: torch.Tensor) -> torch.Tensor:
+        return functional.linear(vectors, self.weights[f"{layer}.weight"], self.weights[f"{layer}.bias"])
+
+    def _normalise(self, layer: str, vectors: torch.Tensor) -> torch.Tensor:
+        scale, bias = (self.weights[f"{layer}.LayerNorm.{part}"] for part in ("weight", "bias"))
+        return functional.layer_norm(vectors, scale.shape, scale, bias, 1e-12)
+
+    def _drop(self, vectors: torch.Tensor) -> torch.Tensor:
+        return functional.dropout(vectors, DROPOUT)
+
+
+def train(
+    encoder: Encoder,
+    draw_epoch: Callable[[Random], list[Example]],
+    loss_of: Loss,
+    options: argparse.Namespace,
+    batch_size: int,
+) -> None:
+    """Train every weight but the words' and positions', and write the difference from the base."""
+    weights = encoder.weights
+    new = [weights[name] for name in ("head.weight", "head.bias")]
+    old = [each for name, each in weights.items() if not name.startswith("head.")]
+    optimizer = torch.optim.AdamW([{"params": old}, {"params": new}], weight_decay=0, fused=True)
+    done = 0
+    resumed = options.checkpoint and options.checkpoint.exists()
+    if resumed or options.start:
+        saved = torch.load(options.checkpoint if resumed else options.start)
+        for name, each in weights.items():
+            each.data.copy_(saved["weights"][name])
+        optimizer.load_state_dict(saved["optimizer"])
+        done = saved["epochs"] if resumed else 0
+
+    for epoch in range(done, options.epochs):
+        started = time.monotonic()
+        random = Random(SEED + epoch)
+        torch.manual_seed(SEED + epoch)
+        examples = draw_epoch(random)
+        batches = _batches(examples, batch_size, random)
+        total = 0.0
+        for step, batch in enumerate(batches):
+            progress = (epoch + (step + 0.5) / len(batches)) / options.epochs
+            rate = options.rate * min(progress / 0.05, (1 - progress) / 0.95)
+            for group, factor in zip(optimizer.param_groups, (1, 10), strict=True):
+                group["lr"] = rate * factor
+            with torch.autocast("cpu", torch.bfloat16):
+                scores = encoder(batch)
+            loss = loss_of(scores.float(), batch)
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(list(weights.values()), 1.0)
+            optimizer.step()
+            optimizer.zero_grad()
+            total += loss.item()
+        tokens = sum(len(each.ids) for each in examples)
+        seconds = time.monotonic() - started
+        print(f"epoch {epoch + 1}: loss {total / len(batches):.3f}, {tokens:,} tokens, {seconds:.0f} s", flush=True)
+        if options.checkpoint:
+            state = {"weights": weights, "optimizer": optimizer.state_dict(), "epochs": epoch + 1}
+            torch.save(state, options.checkpoint)
+    encoder.save_difference(options.output)
+
+
+def _batches(examples: Sequence[Example], size: int, random: Random) -> list[list[Example]]:
+    """Batches of examples of about one length, so that little is padding, in random order."""
+    ordered = sorted(examples, key=lambda each: len(each.ids) + 3 * random.random())
+    batches = [ordered[start : start + size] for start in range(0, len(ordered), size)]
+    random.shuffle(batches)
+    return batches

@@ -1,1 +1,0 @@
-"""The built-in judge: a small NLI model with a trained adapter."""
