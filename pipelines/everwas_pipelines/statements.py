@@ -116,6 +116,17 @@ def _exact_spellings(text: str) -> dict[str, set[str]]:
     return found
 
 
+def name_swapped(one: str, other: str) -> bool:
+    """Whether the two differ in one word alone, and that is a name or an identifier in both."""
+    these, those = ([word for _, word in _words(text)] for text in (one, other))
+    if len(these) != len(those):
+        return False
+    changed = [
+        word for pair in zip(these, those, strict=True) if pair[0].casefold() != pair[1].casefold() for word in pair
+    ]
+    return len(changed) == 2 and all(word[:1].isupper() or not _PLAIN_WORD.fullmatch(word) for word in changed)
+
+
 # Whether two statements name the same people and things, going by capital letters and the shape of words.
 
 
@@ -287,8 +298,6 @@ _TOKEN = re.compile(
       | [^\W\d_]+ | [^\s-]""",
     re.VERBOSE,
 )
-_DIGITS = re.compile("[0-9]+")
-_OTHER_DIGITS = str.maketrans("0123456789", "4789613252")
 _PLAIN = re.compile(r"-?\d{1,20}(?:\.\d{1,20})?")
 
 
@@ -303,14 +312,6 @@ class _Number(NamedTuple):
         if self.measure and self.measure == other.measure:
             return not self.amounts.isdisjoint(other.amounts)
         return not self.readings.isdisjoint(other.readings)
-
-
-def set_apart(older: str, newer: str) -> str:
-    """The newer text, with each number in which it differs from the older changed in every digit."""
-    old, new = (set(_DIGITS.findall(text)) for text in (older, newer))
-    if not (old - new and numbers_differ(older, newer)):
-        return newer
-    return _DIGITS.sub(lambda number: number[0] if number[0] in old else number[0].translate(_OTHER_DIGITS), newer)
 
 
 def numbers_differ(one: str, other: str) -> bool:

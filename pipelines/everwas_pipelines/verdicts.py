@@ -1,41 +1,38 @@
-"""What a newer memory does to an older one: the judge's opinion, held back wherever acting on it could lose a fact."""
+"""What a newer claim does to an older one: the judge's opinion, held back wherever acting on it could lose a fact."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from everwas import Judge
+from everwas.claims import LASTING, Standing, Subject, Topic
 from everwas.errors import InvalidInput
-from everwas_pipelines.statements import (
-    case_differs,
-    corrects_case,
-    is_first_person,
-    name_author,
-    names_differ,
-    negation_differs,
-    normalise_wording,
-    numbers_differ,
-    set_apart,
-    spelling_in,
-)
-from everwas_pipelines.text.sentences import has_several_sentences
+from everwas.text import split_words
+from everwas_pipelines.dates import event_time
+from everwas_pipelines.statements import case_differs, corrects_case, name_swapped, normalise_wording, numbers_differ
 from everwas_pipelines.text.tokens import cut_to_tokens
 
-REPLACES_ABOVE = 0.9
-SURE_ABOVE = 0.99
-ALIKE_FROM = 0.5
-"""Below this cosine the judge must be sure. Most pairs that it sees are unrelated, and its slips would add up."""
+REPLACES_ABOVE = (0.8, 0.9, 0.97, 0.995)
+"""How sure the judge must be, by how many of the reader's labels speak against it. With more, it retires nothing."""
 DUPLICATE_ABOVE = 0.7
 CONFLICT_FROM = 0.5
 JUDGED_TOKENS = 80
-"""How much of each text the judge is shown."""
-
-Cosine = Callable[[str, str], float]
-"""Gives the cosine of two texts' vectors."""
+"""How much of each claim the judge is shown."""
+_RETOLD_WITHIN = timedelta(hours=12)
 
 
-class AuthoredText(NamedTuple):
+class Assertion(NamedTuple):
+    """A claim as somebody made it. The labels are those of `Claim`, or None if it has not been read."""
+
     text: str
     author: str
+    standing: Standing | None = None
+    topic: Topic | None = None
+    subject: Subject | None = None
+    name: str | None = None
+    time: datetime | None = None
+    """When it was said."""
 
 
 class Verdict(NamedTuple):
@@ -52,39 +49,30 @@ class _Opinion(NamedTuple):
     coexists: float
 
 
-class _Pair(NamedTuple):
-    older: str
-    newer: str
-
-    @property
-    def shown(self) -> tuple[str, str]:
-        return cut_to_tokens(self.older, JUDGED_TOKENS), cut_to_tokens(self.newer, JUDGED_TOKENS)
-
-    @property
-    def is_simple(self) -> bool:
-        """Whether the judge's opinion covers all that the older text says."""
-        return self.shown == self and not has_several_sentences(self.older)
-
-
-def decide_verdicts(
-    pairs: Sequence[tuple[AuthoredText, AuthoredText]], judge: Judge | None, cosine: Cosine | None = None
-) -> list[Verdict]:
+def decide_verdicts(pairs: Sequence[tuple[Assertion, Assertion]], judge: Judge | None) -> list[Verdict]:
     """A verdict for each (older, newer), from at most two calls of the judge. Without one, only wording counts."""
-    verdicts: dict[int, Verdict] = {}
-    undecided: dict[int, _Pair] = {}
-    for index, (older, newer) in enumerate(pairs):
-        if verdict := _by_rule(older, newer):
-            verdicts[index] = verdict
-        else:
-            undecided[index] = _Pair(_text_for_judge(older, newer), _text_for_judge(newer, older))
+    verdicts = {index: verdict for index, pair in enumerate(pairs) if (verdict := _by_rule(*pair))}
     if judge is not None:
-        verdicts |= _by_judge(undecided, judge, cosine)
+        shown = {
+            index: (_text_for_judge(older, newer), _text_for_judge(newer, older))
+            for index, (older, newer) in enumerate(pairs)
+            if index not in verdicts
+        }
+        judged = {index: _by_opinion(*pairs[index], opinion) for index, opinion in _ask(judge, shown).items()}
+        # A duplicate must be one in both directions.
+        turned = {index: shown[index][::-1] for index, verdict in judged.items() if verdict.relation == "duplicate"}
+        for index, opinion in _ask(judge, turned).items():
+            score = min(opinion.duplicate, judged[index].score)
+            judged[index] = Verdict("duplicate", score) if score > DUPLICATE_ABOVE else Verdict("coexists", 1 - score)
+        verdicts |= judged
     return [verdicts.get(index, Verdict("coexists", 1.0)) for index in range(len(pairs))]
 
 
-def _by_rule(older: AuthoredText, newer: AuthoredText) -> Verdict | None:
+def _by_rule(older: Assertion, newer: Assertion) -> Verdict | None:
     """The verdict, if it needs no judge."""
-    if older.author != newer.author and is_first_person(older.text) and is_first_person(newer.text):
+    if older.subject == newer.subject == "me" and older.author != newer.author:
+        return Verdict("coexists", 1.0)
+    if _two_occasions(older, newer):
         return Verdict("coexists", 1.0)
     old_wording = normalise_wording(older.text)
     new_wording = normalise_wording(newer.text)
@@ -93,61 +81,57 @@ def _by_rule(older: AuthoredText, newer: AuthoredText) -> Verdict | None:
     return None if old_wording and new_wording else Verdict("coexists", 1.0)
 
 
-def _text_for_judge(own: AuthoredText, other: AuthoredText) -> str:
-    """The text with its author's name for "I", where the judge could not tell otherwise whom both are about."""
-    text = own.text.strip()
-    if not is_first_person(text) or is_first_person(other.text):
-        return text
-    if name := spelling_in(other.text, own.author):
-        return name_author(text, name)
-    return text if own.author == other.author else name_author(text, own.author)
+def _two_occasions(one: Assertion, other: Assertion) -> bool:
+    """Whether both are events, told on different days with no date of their own."""
+    if not (one.standing == other.standing == "event" and one.time and other.time):
+        return False
+    undated = not (event_time(one.text, one.time) or event_time(other.text, other.time))
+    return undated and abs(one.time - other.time) > _RETOLD_WITHIN
 
 
-def _by_judge(pairs: dict[int, _Pair], judge: Judge, cosine: Cosine | None) -> dict[int, Verdict]:
-    """Ask about every pair, and then once more about the duplicates and some conflicts."""
-    opinions = _ask(judge, {index: pair.shown for index, pair in pairs.items()})
-    verdicts = {index: _by_opinion(pairs[index], opinion, cosine) for index, opinion in opinions.items()}
-    questions = {index: _second_question(pairs[index], verdict) for index, verdict in verdicts.items()}
-    second_opinions = _ask(judge, {index: question for index, question in questions.items() if question})
-    for index, opinion in second_opinions.items():
-        verdicts[index] = _reconsider(verdicts[index], opinion)
-    return verdicts
+def _text_for_judge(own: Assertion, other: Assertion) -> str:
+    """The text, with "I" for the name of one who speaks of themselves in the other. The judge is trained on that."""
+    text = cut_to_tokens(own.text.strip(), JUDGED_TOKENS)
+    if other.subject == "me" != own.subject and own.name and _is_called(other.author, own.name):
+        return as_first_person(text, own.name)
+    return text
 
 
-def _by_opinion(pair: _Pair, opinion: _Opinion, cosine: Cosine | None) -> Verdict:
-    likely = opinion.replaces > REPLACES_ABOVE and pair.is_simple
-    if likely and (opinion.replaces > SURE_ABOVE or cosine is None or cosine(*pair) >= ALIKE_FROM):
-        return Verdict("replaces", opinion.replaces)
-    if opinion.replaces >= CONFLICT_FROM:
-        return Verdict("conflict", opinion.replaces)
-    same_matter = opinion.replaces + opinion.duplicate
-    if same_matter > DUPLICATE_ABOVE:
-        if numbers_differ(*pair) or negation_differs(*pair) or case_differs(*pair):
-            return Verdict("conflict", same_matter)
-        if opinion.duplicate > DUPLICATE_ABOVE and pair.is_simple and not names_differ(*pair):
-            return Verdict("duplicate", opinion.duplicate)
+def as_first_person(text: str, name: str) -> str:
+    return re.sub(rf"{re.escape(name)}(['’]s)?", lambda found: "my" if found[1] else "I", text)
+
+
+def _is_called(author: str, name: str) -> bool:
+    """Whether the name is the author's, or the start of it."""
+    parts = split_words(name.casefold())
+    return bool(parts) and split_words(author.casefold())[: len(parts)] == parts
+
+
+def _by_opinion(older: Assertion, newer: Assertion, opinion: _Opinion) -> Verdict:
+    texts = older.text, newer.text
+    seen_whole = all(cut_to_tokens(text, JUDGED_TOKENS) == text for text in texts)
+    doubts = _doubts(older, newer)
+    if doubts < len(REPLACES_ABOVE):
+        if opinion.replaces > REPLACES_ABOVE[doubts] and seen_whole:
+            return Verdict("replaces", opinion.replaces)
+        if opinion.replaces >= (CONFLICT_FROM, *REPLACES_ABOVE)[doubts]:
+            return Verdict("conflict", opinion.replaces)
+    repeats = opinion.duplicate > DUPLICATE_ABOVE and seen_whole
+    if repeats and not (numbers_differ(*texts) or case_differs(*texts) or name_swapped(*texts)):
+        return Verdict("duplicate", opinion.duplicate)
     return Verdict("coexists", opinion.coexists)
 
 
-def _second_question(pair: _Pair, verdict: Verdict) -> tuple[str, str] | None:
-    # A duplicate must be one in both directions.
-    if verdict.relation == "duplicate":
-        return pair.newer, pair.older
-    # The model hardly tells 1001 from 1005, so it is asked again with numbers that it can tell apart.
-    if verdict.relation == "conflict" and pair.is_simple:
-        plainer = set_apart(*pair)
-        if plainer != pair.newer:
-            return pair.older, plainer
-    return None
-
-
-def _reconsider(verdict: Verdict, second: _Opinion) -> Verdict:
-    """The verdict after the answer to its `_second_question`."""
-    if verdict.relation == "conflict":
-        return Verdict("replaces", second.replaces) if second.replaces > SURE_ABOVE else verdict
-    if second.duplicate > DUPLICATE_ABOVE:
-        return Verdict("duplicate", min(second.duplicate, verdict.score))
-    return Verdict("coexists", 1 - second.duplicate)
+def _doubts(older: Assertion, newer: Assertion) -> int:
+    """How many of the reader's labels speak against a replacement. The reader errs too, so none rules it out alone."""
+    return sum(
+        (
+            older.topic != newer.topic,
+            2 * (older.standing == "event"),
+            newer.standing == "event",
+            newer.standing is not None and newer.standing not in LASTING,
+        )
+    )
 
 
 def _ask(judge: Judge, pairs: dict[int, tuple[str, str]]) -> dict[int, _Opinion]:
