@@ -42,7 +42,7 @@ from everwas_services.memories.service import MemoryService
 from everwas_services.models import plugins
 from everwas_services.models.embeddings import EmbeddingSpace, EmbeddingSpaces
 from everwas_services.models.llms import LanguageModels
-from everwas_services.models.understanding import ManagedReader
+from everwas_services.models.reading import CachedReader
 from everwas_services.search.pipeline import SearchPipeline
 from everwas_services.search.usage import UsageRecorder
 from everwas_services.sessions.distiller import Distiller
@@ -70,7 +70,7 @@ class Services:
     limits: Limits
     spaces: EmbeddingSpaces
     llms: LanguageModels
-    claim_reader: ManagedReader
+    claim_reader: CachedReader
     workers: Workers
     search: SearchPipeline
     usage: UsageRecorder
@@ -115,7 +115,7 @@ def wire(
     embedder = plugins.make_embedder(settings, embedder_stack)
     llms = LanguageModels.from_settings(settings)
     reranker = plugins.make_reranker(settings, stack)
-    claim_reader = plugins.make_reader(settings)
+    claim_reader = CachedReader(plugins.make_reader(settings))
     judge_model = plugins.make_judge(settings)
     expander = plugins.make_graph_expander(settings)
     count_tokens = token_counter(plugins.make_token_counter(settings))

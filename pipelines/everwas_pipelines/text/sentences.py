@@ -43,6 +43,7 @@ _LAST_TOKEN = re.compile(r"[\w.+#@/\\'’°$%-]*")
 _FIRST_WORD = re.compile(rf"[{re.escape(_OPENERS)}]{{0,3}}(\w{{0,30}})(\.?)")
 _LETTERS_WITH_STOPS = re.compile(r"(?:[^\W\d]{1,2}\.-?)+[^\W\d]|[^\W\d]")
 _SMALL_NUMBER = re.compile(r"(?:\d\d?\.[-–/]?)*\d\d?")
+_UNPRINTABLE = re.compile("\x1b\\[[0-9;]{0,20}m|[\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
 _CONTEXT = 40
 """How many characters before a full stop are looked at."""
 
@@ -115,6 +116,16 @@ def has_several_sentences(text: str) -> bool:
 def has_final_stop(text: str) -> bool:
     """Whether the text ends as a sentence does. Closing quotes and brackets may follow the stop."""
     return _FINAL_STOP.search(text[-_CONTEXT:]) is not None
+
+
+def clip(text: str, length: int) -> str:
+    """The text on one line, cut after a word if it is too long."""
+    text = text[: 4 * length].replace("**", "")
+    text = " ".join((text if text.isprintable() else _UNPRINTABLE.sub("", text)).split())
+    if len(text) <= length:
+        return text
+    space = text.rfind(" ", length // 2, length)
+    return text[: space if space > 0 else length - 1] + "…"
 
 
 def _is_boundary(match: re.Match[str], lines: bool) -> bool:
