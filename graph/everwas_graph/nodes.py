@@ -121,14 +121,15 @@ COMMON_TYPES: Mapping[type, str] = {
     float: "importance confidence half_life weight",
     bool: "searchable live linked judged pinned confirmed open_item ongoing auto_retire sorted_by_hand asks by_alias "
     "retires redacted has_context",
-    list: "tags headings fact prints owed voters weakened_by",
+    list: "tags headings fact prints owed voters weakened_by span",
     str: "id scope type name key head parent text author source_id session role format payload collection title url "
     "category wording slot superseded_by duplicate_of reason repository path follows to subject predicate object "
-    "evidence state enrichment by about edge instead_of alias hash learned_in summary",
+    "evidence state enrichment by about edge instead_of alias hash learned_in summary "
+    "standing topic subject_name claim_of successor_claim repeated_claim",
     dict: "metadata",
     datetime: "valid_from valid_to since until",
 }
-COMMON_PROSE = "text title url headings tags metadata fact reason evidence invalidated_because weakened"
+COMMON_PROSE = "text title url headings tags metadata fact reason evidence invalidated_because weakened subject_name"
 
 OWED_STEPS = """COLLECT {
     MATCH (j:Job) USING INDEX j:Job(owner, record, step)

@@ -125,7 +125,7 @@ _AS_LISTS = f"WITH properties(v) AS v RETURN collect({record_values('v')}) AS re
 
 BY_ID = f"{_VERSIONS} {_AS_LISTS}"
 
-HOLDING = f"{_VERSIONS} AND {holds('v')} {_AS_LISTS}"
+HOLDING = f"{_VERSIONS} AND v.claim_of IS NULL AND {holds('v')} {_AS_LISTS}"
 
 LATEST_FINGERPRINTS = f"""
 MATCH (m:Message) USING INDEX m:Message(owner, parent, position)

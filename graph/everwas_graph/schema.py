@@ -102,6 +102,11 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         _index("receipt_age", "(n:Receipt)", "created_at"),
         _index("message_context", "(n:Message)", "owner", "has_context"),
         "MATCH (m:Message) WHERE m.payload CONTAINS '</everwas-context>' SET m.has_context = true",
+        _index("memory_source", "(n:Memory)", "owner", "source_id"),
+        _index("memory_subject", "(n:Memory)", "owner", "scope", "subject"),
+        _index("claim_subject", "(n:Claim)", "owner", "scope", "subject"),
+        _index("claim_wording", "(n:Claim)", "owner", "wording"),
+        _index("claim_successor", "(n:Claim)", "owner", "superseded_by"),
         _index("erasure_time", "(n:Erasure)", "at"),
         # What was erased before erasures were noted has yet to leave the disk.
         "MATCH (:Key) WITH count(*) AS keys WHERE keys > 0 "

@@ -5,7 +5,7 @@ An edge is a link that a user made, or a verdict, from which timelines follow.
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple, TypeVar, get_args
 
@@ -41,14 +41,15 @@ UNWIND $edges AS edge
 MATCH (a:Record {owner: $owner, id: edge.source})
 MATCH (b:Record {owner: $owner, id: edge.target})
 WITH a, b, edge,
-     edge {.id, .weight, .by, .reason, .about, .at, owner: $owner, scope: $scope, recorded_at: $now} AS fields
+     edge {.id, .weight, .by, .reason, .about, .at, .span,
+           owner: $owner, scope: $scope, recorded_at: $now} AS fields
 """ + "\n".join(
     f"FOREACH (_ IN CASE edge.type WHEN '{name.lower()}' THEN [1] ELSE [] END | "
     f"CREATE (a)-[t:{name}]->(b) SET t = fields)"
     for name in _ALL.split("|")
 )
 
-_EDGE = "[startNode(t).id, toLower(type(t)), endNode(t).id, t.by, t.weight, t.reason, t.about, t.at]"
+_EDGE = "[startNode(t).id, toLower(type(t)), endNode(t).id, t.by, t.weight, t.reason, t.about, t.at, t.span]"
 
 _EDGES_OF = f"""
 UNWIND $ids AS id
@@ -168,6 +169,8 @@ class MemoryEdge:
     """For a conflict between facts, their subject and predicate. `MERGED` or `CONSOLIDATED` for a link to a source."""
     at: str | None = None
     """When its target ends, as ISO 8601, if not where its source begins."""
+    span: list[int] | None = field(default=None, compare=False)
+    """For a memory that is derived from a turn, the start and end of its words there."""
 
     @property
     def id(self) -> str:

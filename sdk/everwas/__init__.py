@@ -36,7 +36,7 @@ if TYPE_CHECKING:
         UpkeepReport,
     )
     from everwas.models.memories import Category, Link, MemoriesReply, Memory, MemoryReply, NewMemory, Outcome, Queued
-    from everwas.models.records import Record
+    from everwas.models.records import DatedClaim, Record, StoredClaim
     from everwas.models.search import Answer, Explanation, Hit, IndexLine, PathStep, SearchIndex, SearchReply, Trace
     from everwas.models.sessions import (
         Checkpoint,
@@ -91,6 +91,7 @@ __all__ = [
     "CompactReply",
     "CompactionOptions",
     "Conflict",
+    "DatedClaim",
     "Dense",
     "Distilled",
     "Document",
@@ -172,6 +173,7 @@ __all__ = [
     "StartContext",
     "Status",
     "Step",
+    "StoredClaim",
     "Summariser",
     "TokenCounter",
     "Trace",

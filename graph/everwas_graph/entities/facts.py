@@ -75,7 +75,7 @@ class Validity(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Claim(Timed):
+class StatedFact(Timed):
     """A believed fact, with what its validity follows from."""
 
     subject: str
@@ -95,15 +95,15 @@ class Claim(Timed):
     """Its source's kind and confidence, and whether that is pinned and confirmed."""
 
 
-def affected(tx: Transaction, records: Sequence[str], rivalling: Sequence[str]) -> list[Claim]:
+def affected(tx: Transaction, records: Sequence[str], rivalling: Sequence[str]) -> list[StatedFact]:
     """Return the facts of these records, with all that share their subject and one of the `rivalling` predicates."""
-    return [_claim(row) for row in tx.rows(AFFECTED, ids=list(records), rivalling=list(rivalling))]
+    return [_stated_fact(row) for row in tx.rows(AFFECTED, ids=list(records), rivalling=list(rivalling))]
 
 
-def revise(tx: Transaction, changes: Mapping[Claim, Validity]) -> None:
+def revise(tx: Transaction, changes: Mapping[StatedFact, Validity]) -> None:
     """Give facts a new validity, keeping their old versions."""
     if changes:
-        rows = [{"id": claim.id, "source": claim.source, **validity._asdict()} for claim, validity in changes.items()]
+        rows = [{"id": fact.id, "source": fact.source, **validity._asdict()} for fact, validity in changes.items()]
         tx.rows(REVISE, rows=rows)
 
 
@@ -118,7 +118,7 @@ def holding_with_outdated(reader: Reader, ids: Sequence[str]) -> tuple[list[Reco
     return list(map(record_from_values, row["records"])), [Relation(**each) for each in row["outdated"]]
 
 
-def _claim(row: Row) -> Claim:
+def _stated_fact(row: Row) -> StatedFact:
     source_ended_at, source_successor = row["source_end"]
     valid_from, valid_to, successor, reason = row["validity"]
     parsed = {
@@ -128,7 +128,7 @@ def _claim(row: Row) -> Claim:
         "metadata": json.loads(row["metadata"] or "{}"),
         "firmness": tuple(row["firmness"]),
     }
-    return Claim(**row | parsed)
+    return StatedFact(**row | parsed)
 
 
 def _time(text: str | None) -> datetime | None:

@@ -1,10 +1,11 @@
 """What memories, messages, chunks and code have in common."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
+from everwas.claims import Standing, Subject, Topic
 from everwas.models.base import Kind, Name, RecordType, Reply, Request, Time, UtcOffset, Valence
 
 
@@ -12,7 +13,8 @@ class Record(Reply):
     """A memory, a chat message, or a chunk of a document or of code."""
 
     id: str
-    type: RecordType
+    type: RecordType | Literal["claim"]
+    """A `claim` is one of several in a memory or chunk. It is never a hit, and is in no list."""
     scope: str
     text: str
     source_id: str | None = None
@@ -52,7 +54,7 @@ class Record(Reply):
     headings: list[str] = Field(default_factory=list)
     """The headings above a chunk, outermost first."""
     start: int | None = None
-    """Where a chunk starts in its document's text, in characters."""
+    """Where a chunk starts in its document's text, or a claim in its record's, in characters."""
     end: int | None = None
     start_line: int | None = None
     """The first line of a piece of code, from 1."""
@@ -87,6 +89,51 @@ class Record(Reply):
     """The id of the memory that it repeats. A duplicate is hidden, and only its date counts."""
     fact: list[str] | None = None
     """The subject, predicate and object, if it was asserted as a fact."""
+    standing: Standing | None = None
+    """How it is meant. A claim has this and the next three fields, and so has a memory that makes only one."""
+    topic: Topic | None = None
+    subject: Subject | None = None
+    """Whom it is about: `me` is its author, and `work` the project that all authors share."""
+    subject_name: str | None = None
+    """The person or system that it is about, as its text names them."""
+    claim_of: str | None = None
+    """For a claim, the id of its memory or chunk."""
+
+
+class DatedClaim(Reply):
+    """One thing that a record asserts, and when that held."""
+
+    id: str
+    """It can be invalidated, superseded and reinstated by this id. A memory's only claim has the memory's."""
+    record: str
+    """The id of its memory or chunk."""
+    text: str
+    """Its words, after any that it borrows to stand alone."""
+    valid_from: datetime
+    valid_to: datetime | None = None
+
+
+class StoredClaim(DatedClaim):
+    """A claim with its place in a text, what it is about, and its neighbours in time."""
+
+    start: int | None = None
+    """Where its own words start in the text, in characters."""
+    end: int | None = None
+    author: str
+    kind: Kind | None = None
+    standing: Standing | None = None
+    """Null until the memory has been read."""
+    topic: Topic | None = None
+    subject: Subject | None = None
+    subject_name: str | None = None
+    ended: bool = False
+    """Whether `valid_to` had passed at the time asked about."""
+    reason: str | None = None
+    """Why it ended."""
+    successor: DatedClaim | None = None
+    """What ended it."""
+    replaced: list[DatedClaim] = Field(default_factory=list)
+    """What it ended, latest first."""
 
 
 class FetchInput(Request):

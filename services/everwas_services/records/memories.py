@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from everwas.claims import Claim
 from everwas.days import local_time, stored_offset
 from everwas.errors import InvalidInput, NotFound
 from everwas.models.memories import MemoryOptions
@@ -57,6 +58,11 @@ def memory_times(text: str, said_at: datetime | None, stored_at: datetime, utc_o
         "starts_at": starts_at,
         "vouched_at": vouched_at,
     }
+
+
+def claim_fields(claim: Claim) -> dict[str, Any]:
+    """Return the properties of a record that is this one claim. A memory that has them is not read again."""
+    return {"standing": claim.standing, "topic": claim.topic, "subject": claim.subject, "subject_name": claim.name}
 
 
 def memory_draft(

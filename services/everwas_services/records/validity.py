@@ -34,7 +34,7 @@ from everwas.models.records import Record
 from everwas.selection import digest
 from everwas_graph import jobs, records, verdicts
 from everwas_graph.entities import facts
-from everwas_graph.entities.facts import Claim, Validity
+from everwas_graph.entities.facts import StatedFact, Validity
 from everwas_graph.handles import Transaction
 from everwas_graph.verdicts import MemoryEdge, Statement, VerdictGraph, placed_in_days
 from everwas_pipelines.dates import EventTime, event_time
@@ -89,34 +89,36 @@ def update_memory_validity(tx: Transaction, graph: VerdictGraph) -> list[str]:
     return list(changes)
 
 
-def update_fact_validity(tx: Transaction, ids: Sequence[str], predicates: Sequence[str] | None = None) -> list[Claim]:
+def update_fact_validity(
+    tx: Transaction, ids: Sequence[str], predicates: Sequence[str] | None = None
+) -> list[StatedFact]:
     """Store the validity and conflicts of these records' facts and their rivals. Return those as they were before.
 
     A fact ends with its source, or when a single-valued predicate gets a later value. `predicates` stands in for the
     scope's list of those.
     """
     single = single_valued(tx.single_valued) if predicates is None else predicates
-    claims = facts.affected(tx, ids, single)
-    if not claims:
+    stated_facts = facts.affected(tx, ids, single)
+    if not stated_facts:
         return []
-    rivals = defaultdict[str, list[Claim]](list)
-    for claim in claims:
-        rivals[_topic(claim) if claim.predicate in single else claim.id].append(claim)
+    rivals = defaultdict[str, list[StatedFact]](list)
+    for fact in stated_facts:
+        rivals[_topic(fact) if fact.predicate in single else fact.id].append(fact)
     groups = [sorted(placed_in_days(group), key=_PLACE) for group in rivals.values()]
-    contested = {claim.source for group in groups if len(group) > 1 for claim in group}
+    contested = {fact.source for group in groups if len(group) > 1 for fact in group}
     edges = verdicts.edges_of(tx, sorted({*contested, *ids}))
-    sources = _Sources.of(claims, edges)
+    sources = _Sources.of(stated_facts, edges)
 
     validities = dict(pair for group in groups for pair in _fact_validities(group, sources))
-    facts.revise(tx, {claim: validity for claim, validity in validities.items() if validity != claim.validity})
+    facts.revise(tx, {fact: validity for fact, validity in validities.items() if validity != fact.validity})
 
-    current = [[claim for claim in group if validities[claim].valid_to is None] for group in groups]
+    current = [[fact for fact in group if validities[fact].valid_to is None] for group in groups]
     conflicts = {edge.pair: edge for group in current for edge in _fact_conflicts(group, sources)}
-    topics = {_topic(claim) for claim in claims}
+    topics = {_topic(fact) for fact in stated_facts}
     verdicts.retract(tx, [edge for edge in edges if edge.about in topics and edge.pair not in conflicts])
     decided = {edge.pair for edge in edges if edge.type in ("supersedes", "coexists", "contradicts")}
     verdicts.add(tx, [edge for pair, edge in conflicts.items() if pair not in decided])
-    return claims
+    return stated_facts
 
 
 def single_valued(declared: Sequence[str] | None) -> Sequence[str]:
@@ -310,10 +312,10 @@ class _Sources(NamedTuple):
     """The winner and the loser of each other ruling."""
 
     @classmethod
-    def of(cls, claims: Sequence[Claim], edges: Sequence[MemoryEdge]) -> "_Sources":
+    def of(cls, stated_facts: Sequence[StatedFact], edges: Sequence[MemoryEdge]) -> "_Sources":
         rulings = [edge for edge in edges if edge.by in ("user", "llm")]
         return cls(
-            {claim.source: read_labels(claim.tags, claim.metadata) for claim in claims},
+            {fact.source: read_labels(fact.tags, fact.metadata) for fact in stated_facts},
             {edge.pair for edge in rulings if edge.type == "coexists"},
             {(edge.source, edge.target) for edge in rulings if edge.type == "supersedes"},
         )
@@ -325,85 +327,85 @@ class _End(NamedTuple):
     reason: str
 
 
-def _topic(claim: Claim) -> str:
-    return digest(claim.subject, claim.predicate)
+def _topic(fact: StatedFact) -> str:
+    return digest(fact.subject, fact.predicate)
 
 
-def _fact_validities(group: Sequence[Claim], sources: _Sources) -> Iterator[tuple[Claim, Validity]]:
+def _fact_validities(group: Sequence[StatedFact], sources: _Sources) -> Iterator[tuple[StatedFact, Validity]]:
     """`group` has rival facts, in order of time."""
-    starts = {claim.source: claim.starts_at for claim in group}
-    ends = [_own_ends(claim, starts, sources) for claim in group]
-    if len({claim.object for claim in group}) > 1:
+    starts = {fact.source: fact.starts_at for fact in group}
+    ends = [_own_ends(fact, starts, sources) for fact in group]
+    if len({fact.object for fact in group}) > 1:
         _add_rivals_ends(group, ends, sources)
-    for claim, possible in zip(group, ends, strict=True):
+    for fact, possible in zip(group, ends, strict=True):
         if possible:
             end = min(possible, key=attrgetter("at"))
-            yield claim, Validity(claim.starts_at, max(end.at, claim.starts_at), end.successor, end.reason)
+            yield fact, Validity(fact.starts_at, max(end.at, fact.starts_at), end.successor, end.reason)
         else:
-            yield claim, Validity(claim.starts_at)
+            yield fact, Validity(fact.starts_at)
 
 
-def _own_ends(claim: Claim, starts: Mapping[str, datetime], sources: _Sources) -> list[_End]:
-    winners = [winner for winner, loser in sources.superseding if loser == claim.source]
+def _own_ends(fact: StatedFact, starts: Mapping[str, datetime], sources: _Sources) -> list[_End]:
+    winners = [winner for winner, loser in sources.superseding if loser == fact.source]
     ends = [
-        (*claim.source_end, "Its source was retired."),
-        (claim.until, None, "Its source says that it ended."),
+        (*fact.source_end, "Its source was retired."),
+        (fact.until, None, "Its source says that it ended."),
         *((starts.get(winner), winner, "A conflict was settled against it.") for winner in winners),
     ]
     return [_End(at, successor, reason) for at, successor, reason in ends if at]
 
 
-def _add_rivals_ends(group: Sequence[Claim], ends: Sequence[list[_End]], sources: _Sources) -> None:
-    """Add to each claim's possible `ends` the start of the next rival with another value, and of any backdated one."""
+def _add_rivals_ends(group: Sequence[StatedFact], ends: Sequence[list[_End]], sources: _Sources) -> None:
+    """Add to each fact's possible `ends` the start of the next rival with another value, and of any backdated one."""
     # What never held ends nothing.
-    held = [n for n, claim in enumerate(group) if claim.retires and all(end.at > claim.starts_at for end in ends[n])]
+    held = [n for n, fact in enumerate(group) if fact.retires and all(end.at > fact.starts_at for end in ends[n])]
     # One that began before its place may also end those further back.
     backdated = [group[n] for n in held if group[n].starts_at < group[n].place.time]
     in_place = [n for n in held if group[n].starts_at >= group[n].place.time]
-    # Many users may share one subject, "I". Each looks only at the claims that could be its own.
-    group_labels = [sources.labels[claim.source] for claim in group]
+    # Many users may share one subject, "I". Each looks only at the facts that could be its own.
+    group_labels = [sources.labels[fact.source] for fact in group]
     varying = varying_keys(group_labels)
     parties = _most_varying_values(group_labels, varying)
     by_party = defaultdict[frozenset[str] | None, list[int]](list)
     for n in in_place:
         by_party[parties[n]].append(n)
-    for n, claim in enumerate(group):
-        ends_it = partial(_ends, claim=claim, sources=sources, varying=varying)
+    for n, fact in enumerate(group):
+        ends_it = partial(_ends, fact=fact, sources=sources, varying=varying)
         places = by_party[parties[n]] if parties[n] else in_place
         later = (group[m] for m in places[bisect(places, n) :])
-        reason = f"{claim.predicate} has one value, and a later record gives another."
+        reason = f"{fact.predicate} has one value, and a later record gives another."
         for rival in (*filter(ends_it, backdated), *islice(filter(ends_it, later), 1)):
             ends[n].append(_End(rival.starts_at, rival.source, reason))
 
 
 def _most_varying_values(group_labels: Sequence[Labels], keys: Set[str]) -> list[frozenset[str] | None]:
-    """Each claim's values for the label that has the most different ones, such as a user's id."""
+    """Each fact's values for the label that has the most different ones, such as a user's id."""
     by_key = ([each.get(key) for each in group_labels] for key in keys)
     return max(by_key, key=lambda values: len(set(values)), default=[None] * len(group_labels))
 
 
-def _ends(rival: Claim, claim: Claim, sources: _Sources, varying: Set[str]) -> bool:
-    """Whether the rival ends the claim."""
-    if rival.object == claim.object or rival.source == claim.source:
+def _ends(rival: StatedFact, fact: StatedFact, sources: _Sources, varying: Set[str]) -> bool:
+    """Whether the rival ends the fact."""
+    if rival.object == fact.object or rival.source == fact.source:
         return False
-    old_labels = sources.labels[claim.source]
+    old_labels = sources.labels[fact.source]
     new_labels = sources.labels[rival.source]
-    if _reason_not_to_retire(old_labels, Firmness(*claim.firmness), new_labels, Firmness(*rival.firmness), varying):
+    if _reason_not_to_retire(old_labels, Firmness(*fact.firmness), new_labels, Firmness(*rival.firmness), varying):
         return False
-    if {rival.source, claim.source} in sources.coexisting or (claim.source, rival.source) in sources.superseding:
+    if {rival.source, fact.source} in sources.coexisting or (fact.source, rival.source) in sources.superseding:
         return False
     # What was extracted never overrules what was stated on purpose.
-    if claim.source_type == "memory" and rival.source_type != "memory":
+    if fact.source_type == "memory" and rival.source_type != "memory":
         return False
-    if rival.dated and claim.dated and rival.starts_at != claim.starts_at:
-        return rival.starts_at > claim.starts_at
+    if rival.dated and fact.dated and rival.starts_at != fact.starts_at:
+        return rival.starts_at > fact.starts_at
     # Chats and memories have an order within one moment. Documents of one date have none.
-    if "chunk" in (rival.source_type, claim.source_type):
-        return rival.place.time > claim.place.time
-    return rival.place > claim.place
+    if "chunk" in (rival.source_type, fact.source_type):
+        return rival.place.time > fact.place.time
+    return rival.place > fact.place
 
 
-def _fact_conflicts(current: Sequence[Claim], sources: _Sources) -> Iterator[MemoryEdge]:
+def _fact_conflicts(current: Sequence[StatedFact], sources: _Sources) -> Iterator[MemoryEdge]:
     """The conflicts between a memory's fact and one that was extracted from something else."""
     extracted = [each for each in current if each.source_type != "memory"]
     for stated in (each for each in current if each.source_type == "memory"):

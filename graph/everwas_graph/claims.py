@@ -1,0 +1,151 @@
+"""Reads claims with their validity: those of some records, and those that hold about a subject.
+
+A memory that makes one claim is that claim. A memory that makes several, and a chunk of a dated document, has a hidden
+record of the type `claim` for each. A turn's claims are the memories that were derived from it.
+
+`superseded_by` and `duplicate_of` always name a memory or a chunk. If one claim of that is meant, `successor_claim` or
+`repeated_claim` has its id.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from everwas.claims import Standing, Subject, Topic
+from everwas.models.records import StoredClaim
+from everwas_graph.cypher import believed, ended, holds, record_holds, version_at
+from everwas_graph.handles import Source, visible, within
+from everwas_graph.verdicts import CONSOLIDATED
+
+_MOST_REPLACED = 5
+
+
+def _has_claims(node: str) -> str:
+    return f"""EXISTS {{
+        MATCH ({node})-[:HAS_CLAIM]->(part) WHERE any(state IN [{version_at("part")}] WHERE {believed("state")})
+    }}"""
+
+
+def _is_consolidated(node: str, version: str) -> str:
+    """A condition: it has ended only in that another memory now says the same."""
+    return f"""EXISTS {{
+        MATCH ({node})<-[:HAS_CLAIM*0..1]-()<-[made:DERIVED_FROM]-(merged)
+        WHERE made.about = '{CONSOLIDATED}' AND {believed("made")} AND merged.id = {version}.superseded_by
+    }}"""
+
+
+def _dated(version: str) -> str:
+    return f"""{version} {{
+        .id, .text, record: coalesce({version}.claim_of, {version}.id),
+        valid_from: toString({version}.valid_from), valid_to: toString({version}.valid_to)
+    }}"""
+
+
+# From `id`, the node `c` of a claim, and its `span`. A duplicate holds when the first to say it does, and no claim
+# outlasts its memory.
+_DESCRIBE = f"""
+WITH id, span, c, {version_at("c")} AS v WHERE v IS NOT NULL AND {believed("v")}
+OPTIONAL MATCH (c)<-[:HAS_CLAIM]-(holder:Memory)
+OPTIONAL MATCH (repeated:Record {{owner: $owner, id: coalesce(v.repeated_claim, v.duplicate_of)}})
+WITH id, span, c, v, {version_at("holder")} AS whole, coalesce({version_at("repeated")}, v) AS first,
+     coalesce(repeated, c) AS origin
+WITH id, span, c, v, first, origin,
+     CASE WHEN whole.valid_to < first.valid_to OR (first.valid_to IS NULL AND whole.valid_to IS NOT NULL)
+     THEN whole ELSE first END AS ending, coalesce(first.claim_of, first.id) AS shown
+OPTIONAL MATCH (next:Record {{owner: $owner, id: coalesce(ending.successor_claim, ending.superseded_by)}})
+WITH id, span, c, v, first, ending, shown, {version_at("next")} AS successor,
+     {_is_consolidated("origin", "ending")} AS consolidated
+RETURN id, consolidated, v {{
+    .id, .text, .author, .kind, record: coalesce(v.claim_of, v.id), start: span[0], end: span[1],
+    standing: c.standing, topic: c.topic, subject: c.subject, subject_name: c.subject_name,
+    valid_from: toString(first.valid_from), valid_to: toString(ending.valid_to), ended: {ended("ending")},
+    reason: ending.reason, successor: {_dated("successor")},
+    replaced: COLLECT {{
+        CALL (shown) {{
+            MATCH (o:Memory {{owner: $owner, superseded_by: shown}}) USING INDEX o:Memory(owner, superseded_by)
+            WHERE o.standing IS NOT NULL OR NOT {_has_claims("o")} RETURN o
+            UNION ALL
+            MATCH (o:Claim {{owner: $owner, superseded_by: shown}}) USING INDEX o:Claim(owner, superseded_by) RETURN o
+        }}
+        WITH o, {version_at("o")} AS old
+        WHERE {believed("old")} AND old.duplicate_of IS NULL AND old.valid_from < old.valid_to
+          AND coalesce(old.successor_claim, old.superseded_by) IN [first.id, shown]
+          AND NOT {_is_consolidated("o", "old")}
+        RETURN {_dated("old")} ORDER BY old.valid_to DESC, old.id LIMIT {_MOST_REPLACED}
+    }}
+}} AS claim
+"""
+
+# No edge crosses scopes, so a personal memory names its turn in `source_id`, and has the span itself.
+CLAIMS_OF = f"""
+UNWIND $ids AS id
+MATCH (r:Record {{owner: $owner, id: id}}) WHERE {visible("r")}
+CALL (r) {{
+    MATCH (r)-[:HAS_CLAIM]->(c) RETURN c, [c.start, c.end] AS span
+    UNION ALL
+    WITH r WHERE r:Memory AND NOT {_has_claims("r")} RETURN r AS c, [0, size(({version_at("r")}).text)] AS span
+    UNION ALL
+    MATCH (r:Message)<-[t:DERIVED_FROM]-(c)
+    WHERE t.by <> 'user' AND {believed("t")} AND NOT coalesce(c.open_item, false)
+    RETURN c, t.span AS span
+    UNION ALL
+    WITH r WHERE r:Message
+    MATCH (c:Memory {{owner: $owner, source_id: r.id}}) USING INDEX c:Memory(owner, source_id)
+    WHERE c.learned_in = r.scope AND {visible("c")}
+    RETURN c, [c.start, c.end] AS span
+}}
+{_DESCRIBE}
+"""
+
+_ABOUT = f"""{within("c")} AND c.subject IN $subjects
+      AND ($author IS NULL OR c.subject <> 'me' OR toLower(c.author) = toLower($author))
+      AND ($name IS NULL OR c.subject IN ['me', 'user'] OR toLower(c.subject_name) = toLower($name))
+      AND ($topics IS NULL OR c.topic IN $topics) AND ($standings IS NULL OR c.standing IN $standings)
+      AND {record_holds("c")}"""
+
+CURRENT = f"""
+CALL () {{
+    MATCH (c:Memory) USING INDEX c:Memory(owner, scope, subject) WHERE {_ABOUT} AND NOT c.open_item
+    RETURN c, [0, size(c.text)] AS span
+    UNION ALL
+    MATCH (c:Claim) USING INDEX c:Claim(owner, scope, subject)
+    WHERE {_ABOUT} AND EXISTS {{
+        MATCH (c)<-[:HAS_CLAIM]-(p:Memory) WHERE any(state IN [{version_at("p")}] WHERE {holds("state")})
+    }}
+    RETURN c, [c.start, c.end] AS span
+}}
+WITH c, span, c.id AS id ORDER BY c.valid_from DESC, id LIMIT $limit
+{_DESCRIBE}
+ORDER BY first.valid_from DESC, id
+"""
+
+
+def claims_of(source: Source, ids: Sequence[str]) -> dict[str, list[StoredClaim]]:
+    """Return the claims of memories, messages and chunks at the source's moment, by record, in the order of its text.
+
+    Those that have ended are among them. A record with none is left out.
+    """
+    found = defaultdict[str, list[StoredClaim]](list)
+    for row in source.rows(CLAIMS_OF, ids=list(dict.fromkeys(ids))) if ids else ():
+        # A turn has the consolidated memory's claim in place of this one.
+        if not row["consolidated"] or row["claim"]["record"] == row["id"]:
+            found[row["id"]].append(StoredClaim(**row["claim"]))
+    return {id: sorted(claims, key=lambda each: (each.start or 0, each.id)) for id, claims in found.items()}
+
+
+def current_claims(
+    source: Source,
+    subjects: Sequence[Subject],
+    *,
+    author: str | None = None,
+    name: str | None = None,
+    topics: Sequence[Topic] | None = None,
+    standings: Sequence[Standing] | None = None,
+    limit: int = 500,
+) -> list[StoredClaim]:
+    """Return the memories' claims that hold at the source's moment, latest first, without duplicates or open items.
+
+    `author` narrows those about `me`, and `name` those about `work` and `other`. Case does not count.
+    """
+    filters = {"topics": topics and list(topics), "standings": standings and list(standings)}
+    rows = source.rows(CURRENT, subjects=list(subjects), author=author, name=name, limit=limit, **filters)
+    return [StoredClaim(**row["claim"]) for row in rows]
