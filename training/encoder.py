@@ -2,7 +2,7 @@
 
 import argparse
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
@@ -14,10 +14,9 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from everwas_vectors.hub import ModelFiles
-from everwas_vectors.trained.conversion import HEADS, POSITIONS, WORDS, fingerprint, load_base
+from everwas_vectors.trained.conversion import HEADS, POSITIONS, WORDS, add_difference, fingerprint, load_base
 from everwas_vectors.trained.network import BASE_MODEL
 
-SEED = 0
 DROPOUT = 0.1
 STEPS = 15
 """A weight's change is stored as one of this many steps up or down, which compresses to about half a byte."""
@@ -36,7 +35,9 @@ def parse_options(description: str | None, output: Path, epochs: int, rate: floa
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--output", type=Path, default=output)
     parser.add_argument("--checkpoint", type=Path, help="saved after each epoch, and resumed from if it exists")
-    parser.add_argument("--start", type=Path, help="a finished run's checkpoint to go on training")
+    parser.add_argument("--start", type=Path, help="trained weights, such as the shipped ones, to go on from")
+    parser.add_argument("--bfloat16", action="store_true", help="twice as fast if the CPU has it, else far slower")
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--base", default=BASE_MODEL)
     parser.add_argument("--epochs", type=int, default=epochs)
     parser.add_argument("--rate", type=float, default=rate)
@@ -46,8 +47,10 @@ def parse_options(description: str | None, output: Path, epochs: int, rate: floa
 class Encoder:
     """Computes what `conversion.build_model` does, for a batch."""
 
-    def __init__(self, base_model: str, marks: int, outputs: int) -> None:
-        torch.manual_seed(SEED)
+    def __init__(self, base_model: str, marks: int, outputs: int, *, first_only: bool = False) -> None:
+        """With `first_only`, only the first token is scored, which saves most of the last layer's work."""
+        self._first_only = first_only
+        torch.manual_seed(0)
         # Two threads wait for each other whenever anything else runs, and the sums would depend on their number.
         torch.set_num_threads(1)
         files = ModelFiles(base_model, "--base")
@@ -76,9 +79,13 @@ class Encoder:
         placed = self._words[ids] + self._positions[: ids.shape[1]]
         hidden = self._normalise("embeddings", placed + functional.embedding(marks, self.weights["marks"]))
         hidden = self._drop(hidden)
-        for number in range(sum(name.endswith("query.weight") for name in self.weights)):
+        layers = sum(name.endswith("query.weight") for name in self.weights)
+        for number in range(layers):
             layer = f"encoder.layer.{number}"
-            parts = (self._linear(f"{layer}.attention.self.{part}", hidden) for part in ("query", "key", "value"))
+            inputs = {"query": hidden, "key": hidden, "value": hidden}
+            if self._first_only and number == layers - 1:
+                inputs["query"] = hidden = hidden[:, :1]
+            parts = (self._linear(f"{layer}.attention.self.{part}", vectors) for part, vectors in inputs.items())
             query, key, value = (part.unflatten(-1, (HEADS, -1)).transpose(1, 2) for part in parts)
             attended = functional.scaled_dot_product_attention(query, key, value, visible).transpose(1, 2).flatten(2)
             output = self._linear(f"{layer}.attention.output.dense", attended)
@@ -87,6 +94,13 @@ class Encoder:
             output = self._drop(self._linear(f"{layer}.output.dense", inner))
             hidden = self._normalise(f"{layer}.output", hidden + output)
         return self._linear("head", hidden)
+
+    def set_weights(self, weights: Mapping[str, Any]) -> None:
+        for name, each in self.weights.items():
+            each.data.copy_(torch.as_tensor(weights[name]))
+
+    def load_difference(self, path: Path) -> None:
+        self.set_weights(add_difference(self._base, np.load(path)))
 
     def save_difference(self, path: Path) -> None:
         arrays: dict[str, Any] = {"base": fingerprint(self._base)}
@@ -124,18 +138,18 @@ def train(
     old = [each for name, each in weights.items() if not name.startswith("head.")]
     optimizer = torch.optim.AdamW([{"params": old}, {"params": new}], weight_decay=0, fused=True)
     done = 0
-    resumed = options.checkpoint and options.checkpoint.exists()
-    if resumed or options.start:
-        saved = torch.load(options.checkpoint if resumed else options.start)
-        for name, each in weights.items():
-            each.data.copy_(saved["weights"][name])
+    if options.checkpoint and options.checkpoint.exists():
+        saved = torch.load(options.checkpoint)
+        encoder.set_weights(saved["weights"])
         optimizer.load_state_dict(saved["optimizer"])
-        done = saved["epochs"] if resumed else 0
+        done = saved["epochs"]
+    elif options.start:
+        encoder.load_difference(options.start)
 
     for epoch in range(done, options.epochs):
         started = time.monotonic()
-        random = Random(SEED + epoch)
-        torch.manual_seed(SEED + epoch)
+        random = Random(options.seed + epoch)
+        torch.manual_seed(options.seed + epoch)
         examples = draw_epoch(random)
         batches = _batches(examples, batch_size, random)
         total = 0.0
@@ -144,7 +158,7 @@ def train(
             rate = options.rate * min(progress / 0.05, (1 - progress) / 0.95)
             for group, factor in zip(optimizer.param_groups, (1, 10), strict=True):
                 group["lr"] = rate * factor
-            with torch.autocast("cpu", torch.bfloat16):
+            with torch.autocast("cpu", torch.bfloat16, enabled=options.bfloat16):
                 scores = encoder(batch)
             loss = loss_of(scores.float(), batch)
             loss.backward()

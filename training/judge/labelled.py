@@ -16,9 +16,10 @@ class Pair(NamedTuple):
 
 
 def read_blocks(path: Path) -> list[list[Pair]]:
-    """The pairs of a file of either form. Those of a block share their older claim."""
+    """The pairs of a file of either form. Those of a block share a claim."""
     blocks: list[list[Pair]] = []
     older = ""
+    listed: list[str] = []
     for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
         if path.suffix == ".tsv":
             fields = line.split("\t")
@@ -27,8 +28,12 @@ def read_blocks(path: Path) -> list[list[Pair]]:
             blocks.append([Pair(*fields)])
         elif line[:2] in _SIGNS:
             blocks[-1].append(Pair(_SIGNS[line[:2]], older, line[2:]))
-        elif line.strip():
+        elif line.startswith("- "):
+            blocks += [[Pair("coexists", earlier, line[2:]) for earlier in listed]]
+            listed.append(line[2:])
+        else:
             older = line
+            listed = []
             blocks.append([])
     return [block for block in blocks if block]
 

@@ -6,6 +6,7 @@ from random import Random
 
 import torch
 
+from everwas_pipelines.verdicts import as_first_person
 from everwas_vectors.trained.judge import MARKS, encode_pair
 from everwas_vectors.trained.network import JUDGE, joined
 from training.encoder import Encoder, Example, parse_options, train
@@ -16,7 +17,7 @@ _DIGITS = re.compile(r"\b\d{3,5}\b")
 
 def main() -> None:
     options = parse_options(__doc__, JUDGE, epochs=4, rate=2e-4)
-    encoder = Encoder(options.base, MARKS, len(LABELS))
+    encoder = Encoder(options.base, MARKS, len(LABELS), first_only=True)
     paths = sorted([*HERE.glob("pairs/*.tsv"), *HERE.glob("sets/*.sets")])
     blocks = [block for path in paths for block in read_blocks(path)]
 
@@ -28,15 +29,19 @@ def main() -> None:
             pairs.append(Pair("coexists", one.older, other.newer))
         examples = []
         for label, older, newer in pairs:
-            first, second, marks = encode_pair(_roughen(older, random), _roughen(newer, random), encoder.tokenize)
+            texts = (_roughen(_other_person(text, random), random) for text in (older, newer))
+            first, second, marks = encode_pair(next(texts), next(texts), encoder.tokenize)
             examples.append(Example(joined(first, second), marks, LABELS.index(label)))
         return examples
 
-    train(encoder, draw_epoch, loss_of, options, batch_size=48)
+    train(encoder, draw_epoch, loss_of, options, batch_size=32)
 
 
 def variations(block: Sequence[Pair], random: Random) -> Iterator[Pair]:
     """A block's pairs in forms that keep their labels. Each epoch draws new ones."""
+    if len({pair.older for pair in block}) > 1:
+        yield from (Pair(pair.label, *random.sample(pair[1:], 2)) for pair in random.sample(block, 2))
+        return
     wordings = [block[0].older, *(pair.newer for pair in block if pair.label == "duplicate")]
     for label, older, newer in block:
         if label == "duplicate":
@@ -68,6 +73,15 @@ def _neighbouring(older: str, newer: str, random: Random) -> str:
     if len(old) == len(new) == 1 and old != new and random.random() < 0.5:
         return _DIGITS.sub(str(int(old[0]) + 1), newer)
     return newer
+
+
+def _other_person(text: str, random: Random) -> str:
+    """Now and then "I" for "the user" or the reverse, as roughly as `decide_verdicts` puts it for a name."""
+    if text.startswith("The user") and not text.startswith("The users") and random.random() < 0.25:
+        return as_first_person(text, "The user")
+    if random.random() < 0.04:
+        return re.sub(r"^[Mm]y ", "The user's ", re.sub(r"^I ", "The user ", text))
+    return text
 
 
 def _roughen(text: str, random: Random) -> str:

@@ -40,7 +40,7 @@ def main() -> None:
         varied = (variation for text in texts for variation in variations(text, random))
         return [example for text in varied for example in examples(text, encoder)]
 
-    train(encoder, draw_epoch, loss_of, options, batch_size=24)
+    train(encoder, draw_epoch, loss_of, options, batch_size=16)
 
 
 def variations(text: Labelled, random: Random) -> Iterator[Labelled]:
