@@ -116,9 +116,11 @@ def _by_opinion(older: Assertion, newer: Assertion, opinion: _Opinion) -> Verdic
             return Verdict("replaces", opinion.replaces)
         if opinion.replaces >= (CONFLICT_FROM, *REPLACES_ABOVE)[doubts]:
             return Verdict("conflict", opinion.replaces)
-    repeats = opinion.duplicate > DUPLICATE_ABOVE and seen_whole
-    if repeats and not (numbers_differ(*texts) or case_differs(*texts) or name_swapped(*texts)):
-        return Verdict("duplicate", opinion.duplicate)
+    if opinion.duplicate > DUPLICATE_ABOVE:
+        if numbers_differ(*texts) or case_differs(*texts):
+            return Verdict("conflict", opinion.duplicate)
+        if seen_whole and not name_swapped(*texts):
+            return Verdict("duplicate", opinion.duplicate)
     return Verdict("coexists", opinion.coexists)
 
 

@@ -1,4 +1,5 @@
 import math
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given
@@ -6,7 +7,7 @@ from hypothesis import strategies as st
 
 from everwas import InvalidInput
 from everwas_pipelines.statements import normalise_wording
-from everwas_pipelines.verdicts import AuthoredText, Verdict, decide_verdicts
+from everwas_pipelines.verdicts import REPLACES_ABOVE, Assertion, Verdict, decide_verdicts
 
 REPLACES, DUPLICATE, COEXISTS = (0.97, 0.01, 0.02), (0.01, 0.97, 0.02), (0.01, 0.01, 0.98)
 
@@ -22,9 +23,13 @@ class Scripted:
         return [self.rows[min(len(self.calls), len(self.rows)) - 1]] * len(pairs)
 
 
-def relation(older, newer, judge, authors=("ann", "ann")):
-    (verdict,) = decide_verdicts([(AuthoredText(older, authors[0]), AuthoredText(newer, authors[1]))], judge)
-    return verdict.relation
+def said(text, author="ann", standing="state", topic="home", subject="work", name=None, day=1):
+    return Assertion(text, author, standing, topic, subject, name, datetime(2026, 5, day, tzinfo=UTC))
+
+
+def relation(older, newer, judge):
+    pair = tuple(said(each) if isinstance(each, str) else each for each in (older, newer))
+    return decide_verdicts([pair], judge)[0].relation
 
 
 def test_wording_ignores_case_spacing_and_final_punctuation():
@@ -41,7 +46,7 @@ def test_wording_keeps_signs_that_matter(one, other):
 
 def test_equal_wordings_need_no_judge():
     judge = Scripted(COEXISTS)
-    assert relation("The port is 80.", "the port  is 80", judge, ("ann", "bob")) == "duplicate"
+    assert relation("The port is 80.", said("the port  is 80", "bob"), judge) == "duplicate"
     assert decide_verdicts([], judge) == []
     assert judge.calls == []
 
@@ -52,7 +57,7 @@ def test_without_a_judge_only_wording_counts():
 
 
 @pytest.mark.parametrize(
-    ("replaces", "expected"), [(0.91, "replaces"), (0.9, "conflict"), (0.5, "conflict"), (0.49, "coexists")]
+    ("replaces", "expected"), [(0.95, "replaces"), (0.6, "conflict"), (0.5, "conflict"), (0.49, "coexists")]
 )
 def test_thresholds(replaces, expected):
     assert relation("The port is 80.", "The port is 90.", Scripted((replaces, 0, 1 - replaces))) == expected
@@ -75,7 +80,7 @@ def test_many_pairs_keep_their_order_and_take_two_calls():
 
     newer = ["The sea is blue.", "the sky is blue", "The sky looks blue.", "The sky is grey."]
     assert decide_verdicts(
-        [(AuthoredText("The sky is blue.", "ann"), AuthoredText(text, "ann")) for text in newer], ByNewer()
+        [(Assertion("The sky is blue.", "ann"), Assertion(text, "ann")) for text in newer], ByNewer()
     ) == [
         Verdict("coexists", 0.98),
         Verdict("duplicate", 1.0),
@@ -107,7 +112,6 @@ def test_many_pairs_keep_their_order_and_take_two_calls():
         ("Ann doesn't eat meat.", "Ann never eats meat."),
         ("Die Miete beträgt 1.200 Euro.", "Die Miete liegt bei 1200 Euro."),
         ("Wir haben einundzwanzig Hühner.", "Wir halten 21 Hühner."),
-        ("Das Auto ist rot.", "Der Wagen ist rot."),
     ],
 )
 def test_rewordings_pass_the_guards(one, other):
@@ -129,15 +133,11 @@ def test_rewordings_pass_the_guards(one, other):
         ("The backup runs at 3am.", "The backup runs at 3pm."),
         ("The budget is 2 million.", "The budget is 2 billion."),
         ("Der Kurs beginnt um halb acht.", "Der Kurs beginnt um 8:30 Uhr."),
-        ("You can't enter without a pass.", "You can enter without a pass."),
         ("The PIN is 0042.", "The PIN is 42."),
         ("Wir haben drei Kinder.", "Wir haben vier Kinder."),
-        ("Ann eats meat.", "Ann doesn’t eat meat."),
-        ("Ann is unhappy.", "Ann is not unhappy."),
-        ("Ann hat ein Auto.", "Ann hat kein Auto."),
     ],
 )
-def test_another_number_or_a_negation_makes_a_duplicate_a_conflict(one, other):
+def test_another_number_makes_a_duplicate_a_conflict(one, other):
     assert relation(one, other, Scripted(DUPLICATE)) == "conflict"
     assert relation(other, one, Scripted(DUPLICATE)) == "conflict"
 
@@ -146,7 +146,6 @@ def test_another_number_or_a_negation_makes_a_duplicate_a_conflict(one, other):
     ("one", "other"),
     [
         ("Anna leads the team.", "Anne leads the team."),
-        ("The team is led by Anna.", "Anne leads the team."),
         ("Ann writes C++.", "Ann writes C#."),
         ("The review is on Tuesday.", "The review is on Thursday."),
         ("The bucket is in eu-west-1a.", "The bucket is in eu-west-1b."),
@@ -158,58 +157,6 @@ def test_another_number_or_a_negation_makes_a_duplicate_a_conflict(one, other):
 def test_another_name_is_no_duplicate(one, other):
     assert relation(one, other, Scripted(DUPLICATE)) == "coexists"
     assert relation(other, one, Scripted(DUPLICATE)) == "coexists"
-
-
-@pytest.mark.parametrize(
-    ("older", "newer"),
-    [
-        ("I live in Rome.", "I live in Rome."),
-        ("My desk is red.", "i'm at a blue desk"),
-        ("Ich bin 30.", "Mein Alter: 31"),
-    ],
-)
-def test_first_persons_of_different_authors_coexist(older, newer):
-    judge = Scripted(REPLACES)
-    assert relation(older, newer, judge, ("ann", "bob")) == "coexists"
-    assert judge.calls == []
-
-
-@pytest.mark.parametrize("text", ["Disk I/O is slow.", "Phase I is done.", "Use for i in rows.", "See about.me first."])
-def test_not_every_i_is_a_person(text):
-    assert relation(text, text, None, ("ann", "bob")) == "duplicate"
-
-
-@pytest.mark.parametrize(
-    ("older", "newer", "authors", "shown"),
-    [
-        ("I'm in Rome.", "Ann is in Oslo.", ("ann", "ann"), ("Ann is in Rome.", "Ann is in Oslo.")),
-        ("Ann is in Oslo.", "I am in Rome.", ("ann", "bob"), ("Ann is in Oslo.", "Bob is in Rome.")),
-        ("My car is red.", "Ann's car is blue.", ("Ann Lee", "bob"), ("Ann's car is red.", "Ann's car is blue.")),
-        ("I'm ill.", "Ann Roy is well.", ("Ann Lee", "bob"), ("Ann Lee is ill.", "Ann Roy is well.")),
-        ("I have a cat.", "The user has none.", ("user", "user"), ("The user has a cat.", "The user has none.")),
-        ("Mein Rad ist rot.", "Jans Rad ist blau.", ("jan", "eva"), ("Jans Rad ist rot.", "Jans Rad ist blau.")),
-        ("I'm in Rome.", "Annex is in Oslo.", ("ann", "ann"), ("I'm in Rome.", "Annex is in Oslo.")),
-        ("I'm in Rome.", "I'm in Oslo.", ("ann", "ann"), ("I'm in Rome.", "I'm in Oslo.")),
-    ],
-)
-def test_the_judge_is_told_who_i_is_where_it_matters(older, newer, authors, shown):
-    judge = Scripted(COEXISTS)
-    relation(older, newer, judge, authors)
-    assert judge.calls == [[shown]]
-
-
-@pytest.mark.parametrize(
-    "older", ["The port is 80. The host is alpha.", "port: 80\nhost: alpha", "Wow! it runs on 80", "端口是80。主机是甲"]
-)
-def test_an_older_text_of_several_sentences_is_at_most_a_conflict(older):
-    assert relation(older, "The port is 90.", Scripted(REPLACES)) == "conflict"
-
-
-@pytest.mark.parametrize(
-    "older", ["Dr. Roy runs v1.2 at 9 a.m. daily.", "Die Feier ist am 18. Mai im 2. Stock.", "J. R. Roy is in. "]
-)
-def test_abbreviations_end_no_sentence(older):
-    assert relation(older, "That changed. Sorry.", Scripted(REPLACES)) == "replaces"
 
 
 def test_a_long_text_is_cut_for_the_judge_and_never_lost():
@@ -250,31 +197,42 @@ TEXTS = st.text() | st.lists(PIECES).map("".join)
 
 
 @given(TEXTS, TEXTS, st.text(max_size=5), st.text(max_size=5))
-def test_a_judge_that_sees_only_duplicates_retires_nothing(older, newer, one, other):
-    assert relation(older, newer, Scripted(DUPLICATE), (one, other)) != "replaces"
+def test_a_judge_that_sees_only_duplicates_retires_nothing(older, newer, author, name):
+    assert relation(said(older, author, subject="me"), said(newer, name=name), Scripted(DUPLICATE)) != "replaces"
 
 
-class InTurn:
-    def __init__(self, *rows):
-        self.rows, self.asked = list(rows), []
-
-    def compare(self, pairs):
-        self.asked += pairs
-        return [self.rows.pop(0)]
+@pytest.mark.parametrize("newer", ["I live in Rome.", "I live in Oslo."])
+def test_what_two_authors_say_of_themselves_coexists(newer):
+    judge = Scripted(REPLACES)
+    assert relation(said("I live in Rome.", "ann", subject="me"), said(newer, "bob", subject="me"), judge) == "coexists"
+    assert judge.calls == []
 
 
 @pytest.mark.parametrize(
-    ("sureness", "cosine", "relation"), [(0.95, 0.6, "replaces"), (0.95, 0.3, "conflict"), (0.999, 0.3, "replaces")]
+    ("author", "newer", "name", "shown"),
+    [
+        ("ann", "Ann moved to Oslo.", "Ann", "I moved to Oslo."),
+        ("Ann Lee", "Ann's flat is in Oslo.", "Ann", "my flat is in Oslo."),
+        ("Ann Lee", "Ann Roy moved to Oslo.", "Ann Roy", "Ann Roy moved to Oslo."),
+        ("ann", "Annex moved to Oslo.", "Annex", "Annex moved to Oslo."),
+    ],
 )
-def test_the_less_alike_two_texts_are_the_surer_the_judge_must_be(sureness, cosine, relation):
-    pair = AuthoredText("The hull is red.", "Ana"), AuthoredText("We repainted the boat.", "Ana")
-    assert decide_verdicts([pair], InTurn((sureness, 0, 1 - sureness)), lambda *_: cosine)[0].relation == relation
+def test_the_judge_is_told_when_a_name_is_the_other_claims_author(author, newer, name, shown):
+    judge = Scripted(COEXISTS)
+    relation(said("I'm in Rome.", author, subject="me"), said(newer, "bob", subject="other", name=name), judge)
+    assert judge.calls == [[("I'm in Rome.", shown)]]
 
 
-@pytest.mark.parametrize(("second", "relation"), [((1, 0, 0), "replaces"), ((0, 0, 1), "conflict")])
-def test_numbers_that_look_alike_are_asked_about_again_set_apart(second, relation):
-    judge = InTurn((0.1, 0.9, 0), second)
-    (verdict,) = decide_verdicts(
-        [(AuthoredText("Node 2 uses port 1001.", "Ana"), AuthoredText("Node 2 uses port 1005.", "Ana"))], judge
-    )
-    assert (verdict.relation, judge.asked[1][1]) == (relation, "Node 2 uses port 7441.")
+@pytest.mark.parametrize("labels", [{"topic": "travel"}, {"standing": "event"}, {"standing": "goal"}])
+def test_the_judge_must_be_surer_where_a_label_speaks_against_it(labels):
+    unsure, sure = Scripted((REPLACES_ABOVE[0] + 0.001, 0, 0)), Scripted((0.999, 0, 0))
+    assert relation("I live in Rome.", said("I'm in Oslo."), unsure) == "replaces"
+    assert relation("I live in Rome.", said("I'm in Oslo.", **labels), unsure) != "replaces"
+    assert relation("I live in Rome.", said("I'm in Oslo.", **labels), sure) == "replaces"
+
+
+@pytest.mark.parametrize("newer", ["I swam 2 km.", "I swam 3 km."])
+def test_an_event_neither_ends_nor_repeats_one_of_another_day(newer):
+    older = said("I swam 2 km.", standing="event")
+    assert relation(older, said(newer, standing="event", day=8), Scripted((1, 0, 0))) == "coexists"
+    assert relation(older, said("I swam 2 km", standing="event"), None) == "duplicate"

@@ -7,7 +7,6 @@ import sys
 
 import numpy as np
 import pytest
-from everwas_vectors.judge.model import BASE_MODEL
 from huggingface_hub import constants
 
 from everwas import Embedder, InvalidInput, Reranker, Unavailable
@@ -15,6 +14,7 @@ from everwas_vectors.embedders.onnx import DEFAULT_MODEL, OnnxEmbedder
 from everwas_vectors.hub import PINNED, ModelFiles
 from everwas_vectors.torch_models import DEFAULT_RERANKER as RERANKER
 from everwas_vectors.torch_models import CrossEncoderReranker, SentenceTransformerEmbedder
+from everwas_vectors.trained.network import BASE_MODEL
 
 ORIGINAL = "sentence-transformers/all-MiniLM-L6-v2"
 BAKING = "Knead the dough, let it rise overnight and bake it in a very hot oven. "

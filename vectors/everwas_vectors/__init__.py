@@ -1,1 +1,1 @@
-"""The vector index on Qdrant, embedded or on a server, and the models around it: embedders, reranker and judge."""
+"""The vector index on Qdrant, embedded or on a server, and the models: embedders, reranker, reader and judge."""

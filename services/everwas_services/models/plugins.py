@@ -95,7 +95,7 @@ def make_reranker(settings: Settings, stack: ExitStack) -> Reranker | None:
 
 def make_reader(settings: Settings) -> ManagedReader:
     if settings.reader == "built-in":
-        return ManagedReader(lambda: TrainedReader(Network(READER, settings.cache, settings.reader_base_model)))
+        return ManagedReader(lambda: TrainedReader(Network(READER, settings.cache, settings.judge_base_model)))
     plugin = cast(ClaimReader, _load_plugin(settings.reader, ClaimReader, "built-in", "EVERWAS_READER"))
     return ManagedReader(lambda: plugin)
 

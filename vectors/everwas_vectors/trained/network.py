@@ -23,6 +23,7 @@ BASE_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
 READER = Path(__file__).with_name("reader.npz")
 JUDGE = Path(__file__).with_name("judge.npz")
 
+_SETTING = "EVERWAS_JUDGE_BASE_MODEL"
 _START = 0
 _END = 2
 
@@ -31,8 +32,7 @@ class Network:
     """The base encoder with a trained difference. Making one loads it, after fetching and converting it if need be."""
 
     def __init__(self, difference: Path, cache: Path, base_model: str | None = None) -> None:
-        setting = f"EVERWAS_{difference.stem.upper()}_BASE_MODEL"
-        files = ModelFiles(base_model or BASE_MODEL, setting)
+        files = ModelFiles(base_model or BASE_MODEL, _SETTING)
         model = cache / "models" / f"{difference.stem}-{_digest(difference.read_bytes())}.onnx"
         words = model.with_name(f"words-{str(np.load(difference)['base'])[:16]}.npy")
         try:
@@ -45,7 +45,7 @@ class Network:
         except ValueError as error:
             raise InvalidInput(
                 f"The {difference.stem} cannot be made from {base_model or BASE_MODEL!r}: {error}. "
-                f"Unset {setting}, or set it to a copy of {BASE_MODEL}."
+                f"Unset {_SETTING}, or set it to a copy of {BASE_MODEL}."
             ) from error
         # Only the rows of words that occur are ever read into memory.
         self._words = np.load(words, mmap_mode="r")
