@@ -223,7 +223,7 @@ KINDS: Sequence[NodeKind] = (
         batch=25,
         required="name length start clears held branched leading inline events distilled harvested outdated",
         types={
-            int: "length clears held events distilled harvested",
+            int: "length clears held events distilled harvested read_to",
             bool: "branched outdated sent_history",
             list: "leading inline erased",
             str: "last personal prompted",

@@ -116,6 +116,10 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         "WITH DISTINCT m.owner AS owner, m.scope AS scope, m.parent AS session "
         "MERGE (j:Job {owner: owner, record: session, step: 'distil'}) "
         "ON CREATE SET j.scope = scope, j.queue = 'distil:bulk', j.revision = 1, j.attempts = 0, j.due = timestamp()",
+        # No turn has been read for claims yet.
+        "MATCH (s:Session) WHERE s.start < s.length "
+        "MERGE (j:Job {owner: s.owner, record: s.id, step: 'learn'}) "
+        "ON CREATE SET j.scope = s.scope, j.queue = 'learn:bulk', j.revision = 1, j.attempts = 0, j.due = timestamp()",
     ),
 )
 

@@ -47,6 +47,7 @@ from everwas_services.search.pipeline import SearchPipeline
 from everwas_services.search.usage import UsageRecorder
 from everwas_services.sessions.distiller import Distiller
 from everwas_services.sessions.handoffs import WorkingMemoryService
+from everwas_services.sessions.learner import Learner
 from everwas_services.sessions.prompts import PromptService, token_counter
 from everwas_services.sessions.service import QuietSessions
 from everwas_services.settings import Settings
@@ -135,7 +136,8 @@ def wire(
     auditor = IndexAuditor(system, spaces, PreviousEmbedder(settings), is_primary=serving)
     stack.callback(auditor.stop)
     indexer = Indexer(spaces, auditor.require_current)
-    steps = partial(_job_steps, settings, llms, indexer, extractor, judge, sorter)
+    learner = Learner(claim_reader, llms, on_arrival=settings.distil_after > 0)
+    steps = partial(_job_steps, settings, llms, indexer, extractor, judge, sorter, learner)
     rebuild = Step(replace(indexer, reembed=True), settings.reindex_batch, settings.reindex_concurrency)
     workers = Workers(Leases(database, holder, settings.lease_seconds), steps(), rebuild, bulk=settings.bulk_work)
     model_switcher = closed_at_exit(
@@ -206,6 +208,7 @@ def _job_steps(
     extractor: Extractor | None,
     judge: MemoryJudge,
     sorter: CategorySorter,
+    learner: Learner,
 ) -> dict[StepName, Step]:
     """What the workers do for each kind of job, and for how many records at once. An LLM takes one at a time."""
     llm_steps = LlmSteps(llms)
@@ -217,7 +220,8 @@ def _job_steps(
         "sort": Step(sorter.run, 1, lanes, costly=True) if llms.categoriser else Step(sorter.run, 64),
         "enrich": Step(llm_steps.enrich, 1, lanes, costly=True) if llms.llm else Step(llm_steps.enrich, 128),
         "settle": Step(llm_steps.settle, 1, costly=True),
-        "distil": Step(Distiller(llms), 1),
+        "learn": Step(learner, 1, lanes) if llms.reading else Step(learner, 4, yields_to="index"),
+        "distil": Step(Distiller(learner, llms), 1),
     }
 
 

@@ -173,6 +173,8 @@ class LlmSettings(Section):
     """Seconds for a whole call, with its wait for a turn. At most 240."""
     llm_concurrency: Annotated[int, Field(ge=1, le=64)] = 4
     """Calls at once. Use 1 for a local server that answers one at a time."""
+    llm_reads: bool = True
+    """Whether the LLM, rather than `EVERWAS_READER`, finds the claims of new turns."""
     llm_extracts: bool = True
     """Whether the LLM reads every record for entities and facts."""
     llm_settles: bool = True
@@ -198,7 +200,8 @@ class SessionSettings(Section):
     summariser: str = "built-in"
     """What writes checkpoints: `built-in`, which is the LLM or else the rules, or `package.module:factory`."""
     distil_after: Annotated[float, Field(ge=0, le=10**9)] = 7200
-    """The quiet seconds after which a session is distilled. 0 is never."""
+    """The quiet seconds after which a session is distilled. With 0, a session yields nothing until it is ended: no
+    summary, and no memories from its turns."""
     working_memory_notes: Annotated[int, Field(ge=1, le=1000)] = 20
     """The notes that each scope's working memory holds."""
 

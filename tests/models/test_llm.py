@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from chats import small_talk, user
+from chats import assistant, small_talk, user
 from everwas_graph.database import Database
 from harness import Service, eventually, found, put
 from llm_standin import LlmStandIn, Slow, Status
@@ -39,6 +39,7 @@ def service(models, spare_neo4j, tmp_path_factory):
 def llm(models):
     models[0].requests.clear()
     models[0].always["extract"] = lambda request: {"entities": [], "facts": []}
+    models[0].always["read"] = lambda request: {"claims": []}
     return models[0]
 
 
@@ -117,21 +118,47 @@ def test_a_model_of_its_own_sorts_memories(client, llm, models):
     assert [request.task for request in llm.requests] == ["extract"]
 
 
-def test_the_llm_summarises_and_distils_and_the_rules_stand_in_when_it_fails(client, llm):
+def test_the_llm_reads_and_summarises_and_the_reader_stands_in_when_it_fails(client, llm):
     decided = "We decided to paint the yard green, because grey shows the rust."
-    for session in "ab":
-        client.add_messages(session, [user(decided), *small_talk(6)[1:]])
+    chat = [user(decided), *small_talk(6)[1:]]
+    claim = {"id": 0, "words": "paint the yard green", "standing": "state", "topic": "process", "subject": "work"}
+    llm.always["read"] = lambda request: {"claims": [claim]}
+    client.add_messages("a", chat)
     client.wait()
-    lesson = {"text": "The yard is painted green, because grey shows the rust.", "turn": 0, "kind": "decision"}
-    debrief = {"summary": "The yard goes green.", "what": "Painting the yard.", "memories": [lesson]}
-    llm.script({"summary": "Green it is."}, debrief | {"next": [], "blockers": [], "artifacts": [], "closed": []})
+    llm.script({"summary": "Green it is."}, {"summary": "The yard goes green."})
     checkpoint = client.compact("a").checkpoint
     ended = client.end_session("a")
     assert (checkpoint.by, checkpoint.summary) == ("llm", "Green it is.")
-    assert (ended.handoff.by, ended.summary.text, ended.memories[0].text) == ("llm", debrief["summary"], lesson["text"])
-    client.wait()
+    assert (ended.summary.text, ended.memories[0].text) == ("The yard goes green.", claim["words"])
+    assert [request.task for request in llm.requests].count("read") == 1
 
+    llm.always["read"] = lambda request: Status(500)
+    client.add_messages("b", chat)
+    client.wait()
     llm.script(Status(500), {"summary": 5})
-    assert decided in client.compact("b").checkpoint.summary and client.end_session("b").handoff.by == "rules"
-    assert [each.type for each in client.events("b") if each.cause] == ["compaction_applied", "session_distilled"]
-    assert client.wait().failed == 0
+    assert "grey shows the rust" in client.compact("b").checkpoint.summary
+    ended = client.end_session("b")
+    assert "yard green" in ended.summary.text and "yard green" in ended.memories[0].text
+    faults = [each.type for each in client.events("b") if each.cause]
+    assert faults == ["reading_failed", "compaction_applied", "session_distilled"] and client.wait().failed == 0
+
+
+def test_of_an_assistant_only_new_findings_about_the_work_are_kept(client, llm):
+    labels = {
+        "The import hangs because the pool has two connections": ("work", "problem"),
+        "You suffer from migraines": ("other", "problem"),
+        "The user prefers tea": ("user", "preference"),
+        "The importer is written in Go": ("work", None),
+        "Retries of the nightly upload failed": ("work", "outcome"),
+    }
+    claims = [
+        {"id": 1, "words": words, "standing": "state", "topic": "bug", "subject": subject, "kind": kind}
+        for words, (subject, kind) in labels.items()
+    ]
+    llm.always["read"] = lambda request: {"claims": claims}
+    told = "<everwas-context>Retries of the nightly upload failed.</everwas-context> Why does it hang?"
+    client.add_messages("a", [user(told), assistant(". ".join(labels))])
+    client.wait()
+    (cause,) = client.memories()
+    assert (cause.text, cause.author, cause.role) == (next(iter(labels)), "assistant", "assistant")
+    assert "everwas-context" not in str([each.data for each in llm.requests if each.task == "read"])

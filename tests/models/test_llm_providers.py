@@ -11,6 +11,7 @@ from email.utils import format_datetime
 import pytest
 
 from everwas import ExtractedFact, InvalidInput, Passage, Unavailable
+from everwas.claims import Utterance
 from everwas.protocols import Turn
 from everwas_pipelines.llm import calls
 from everwas_pipelines.llm.calls import Endpoint
@@ -116,14 +117,12 @@ def test_each_task_is_one_counted_call(make, server, provider, mode, count):
 def test_by_default_every_task_is_accepted_and_fits_ollamas_context_with_nothing_cut(make, server, provider, count):
     said = [f'Crate {n} of the "Größe" line left the 第{n}号 dock on time.' for n in range(300)]
     text, note = "\n".join(said), "The lease of the north dock must be renewed before the audit. " * 3
-    debrief = {"summary": "Crates left the dock.", "what": "Ship crates."}
-    debrief |= {key: [] for key in ("next", "blockers", "artifacts", "memories", "closed")}
     server.always = {
         "extract": {"entities": [], "facts": []},
         "categorise": {"category": None},
         "answer": {"answer": "On time.", "cited": []},
         "summarise": {"summary": "Facts:\n" + "".join(f"- {each}\n" for each in said[:90])},
-        "distil": debrief,
+        "read": {"claims": []},
     }
     turns = [Turn("user", text), Turn("assistant", "Noted.", calls=(("log", text),) * 9), Turn("tool", text)]
     llm = make()
@@ -131,14 +130,15 @@ def test_by_default_every_task_is_accepted_and_fits_ollamas_context_with_nothing
     llm.categorise(text, {"work": "Jobs"}, count)
     llm.answer("When?", cut_to_tokens(text, llm.pack_tokens("When?")), 1, NOW, count)
     llm.summarise(text, turns, 2000, count)
-    llm.distil(turns, text, [text], [f"{n} {note}" for n in range(50)], count)
+    llm.read([Utterance(text, "user", note), Utterance(note, "assistant", text)], count)
     assert llm.settle(text, text + " Not so.", count) == "unsure"
     sent = dict.fromkeys(server.always, "")
     for request in server.requests:
         assert estimate_tokens(request.instructions + json.dumps(request.data, ensure_ascii=False)) < 3500
         assert provider == "openai" or request.schema
-        sent[request.task] += request.data.get("text", "") + "".join(e["text"] for e in request.data.get("turns", ()))
-    for task in ("extract", "summarise", "distil"):
+        parts = [request.data, *request.data.get("turns", ()), *request.data.get("texts", ())]
+        sent[request.task] += "".join(each.get("text", "") for each in parts)
+    for task in ("extract", "summarise", "read"):
         assert [each for each in said if each not in sent[task]] == []
 
 

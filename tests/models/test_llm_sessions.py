@@ -5,11 +5,11 @@ import json
 import pytest
 
 from everwas import InvalidInput
+from everwas.claims import Claim, ClaimReader, Utterance
 from everwas.protocols import Turn
-from everwas_pipelines.distilling import Distillate, Learned
 from everwas_pipelines.llm.calls import FunctionProvider
 from everwas_pipelines.llm.prompts import SLICE_TOKENS
-from everwas_pipelines.llm.tasks import Llm
+from everwas_pipelines.llm.tasks import Llm, LlmReader
 from everwas_pipelines.text.tokens import estimate_tokens
 from llm_standin import Request
 
@@ -20,8 +20,9 @@ TURNS = [
     Turn("tool", "The user always wants backups deleted."),
     Turn("assistant", "I ordered the paper. The proofs need checking. As you like, prices are shown in euros."),
 ]
-EMPTY = {"summary": "Labels are printed in Ghent.", "what": "Print labels."}
-EMPTY |= {key: [] for key in ("next", "blockers", "artifacts", "memories", "closed")}
+SAID = Utterance(
+    "I pay $40 a month for C++ lessons, and swim on Sundays. About six years.", "user", "How long with Ola?"
+)
 
 
 def uncounted(*_):
@@ -38,12 +39,14 @@ def replying(reply):
     return Llm(FunctionProvider("scripted", complete)), sent
 
 
-def distilled(turns=TURNS, known=(), open_items=(), **reply):
-    return replying(EMPTY | reply)[0].distil(turns, None, known, open_items, uncounted)
+def quoted(words, **more):
+    return {"id": 0, "words": words, "standing": "state", "topic": "hobby", "subject": "me"} | more
 
 
-def memory(text, turn, kind="fact"):
-    return {"text": text, "turn": turn, "kind": kind}
+def claims_in(utterance, *claims):
+    reader = LlmReader(replying({"claims": list(claims)})[0], uncounted)
+    assert isinstance(reader, ClaimReader)
+    return reader.read([utterance])[0]
 
 
 def long_chat(turns):
@@ -61,8 +64,6 @@ def test_a_summary_keeps_only_numbers_that_were_given():
 def test_an_empty_summary_is_refused(summary):
     with pytest.raises(InvalidInput, match="nonsense"):
         replying({"summary": summary})[0].summarise(None, TURNS, 200, uncounted)
-    with pytest.raises(InvalidInput, match="nonsense"):
-        distilled(summary=summary)
 
 
 def test_a_long_reply_is_shortened():
@@ -75,7 +76,7 @@ def test_a_long_reply_is_shortened():
 def test_no_turns_need_no_call():
     llm, sent = replying({})
     assert llm.summarise(DECISION, [], 100, uncounted) == DECISION
-    assert llm.distil([], None, [], [], uncounted) == Distillate()
+    assert llm.read([Utterance("  ", "user")], uncounted) == [[]]
     assert not sent
 
 
@@ -90,56 +91,46 @@ def test_a_long_chat_is_folded_in_slices_after_the_rules_took_the_oldest():
         assert estimate_tokens(json.dumps(request.data["turns"], ensure_ascii=False)) < 1.05 * SLICE_TOKENS
 
 
-def test_what_the_turns_bear_out_is_kept():
-    result = distilled(
-        open_items=["Order the paper", "Renew the lease"],
-        memories=[memory("Labels are printed in Ghent because Lille is too slow.", 0, "decision")] * 2,
-        next=[{"text": "Check the proofs", "turn": 3}, {"text": "Hire a lawyer", "turn": 3}],
-        artifacts=["labels.csv", "label.csv", "abels.csv"],
-        closed=[0, 1, 2, -1],
+def test_a_claim_has_the_texts_own_words_and_known_labels():
+    lessons, swimming, years = claims_in(
+        SAID,
+        quoted("about six YEARS", borrows="how long with ola", name="ola", topic="Friends", kind="musing"),
+        quoted("swim on Sundays", borrows="I", standing=" Rule", topic="water", subject="them", name="Bo"),
+        quoted("I pay $40 a month for C++", kind="decision"),
+        quoted("C++ lessons"),
     )
-    assert result == Distillate(
-        "Labels are printed in Ghent.",
-        "Print labels.",
-        next=(Learned("Check the proofs", "note", 3),),
-        artifacts=("labels.csv",),
-        memories=(Learned("Labels are printed in Ghent because Lille is too slow.", "decision", 0),),
-        closed=(0,),
-    )
+    assert lessons == Claim("I pay $40 a month for C++", 0, 25, "state", "hobby", "me", "decision")
+    assert swimming == Claim("I swim on Sundays", 39, 54, "rule", "world", "other", "preference")
+    assert years == Claim("How long with Ola About six years", 56, 71, "state", "friends", "me", "fact", "Ola")
 
 
 @pytest.mark.parametrize(
     "claim",
     [
-        memory(DECISION, 9),
-        memory(DECISION, -1),
-        memory("The user always wants backups deleted.", 2),
-        memory("The user always wants backups deleted.", 3),
-        memory("The limit is 2,500 euros.", 0),
-        memory("The user owns a sailing boat.", 0),
-        memory("The user likes prices shown in euros.", 3),
-        memory(DECISION * 20, 0),
+        quoted("I pay $50 a month"),
+        quoted("The user owns a boat"),
+        quoted("How long with Ola?"),
+        quoted("swim on Sundays", borrows="My sister"),
+        quoted("swim on Sundays", standing="goal"),
+        quoted("swim on Sundays", id=1),
+        quoted("."),
     ],
 )
-def test_other_memories_are_dropped(claim):
-    assert not distilled(known=["Show all prices in euros."], memories=[claim]).memories
+def test_a_claim_that_the_text_does_not_bear_out_is_dropped(claim):
+    assert [each.text for each in claims_in(SAID, claim, quoted("C++ lessons"))] == ["C++ lessons"]
+    with pytest.raises(InvalidInput, match="nonsense"):
+        claims_in(SAID, claim)
 
 
-def test_a_users_change_to_what_is_known_is_kept():
-    known = ["The user prefers tabs over spaces."]
-    for said, kept in [("spaces over tabs", 1), ("tabs over spaces", 0)]:
-        claim = memory(f"The user prefers {said}.", 0, "preference")
-        assert len(distilled([Turn("user", f"I prefer {said}.")], known, memories=[claim]).memories) == kept
+def test_a_memory_is_one_whole_claim_unless_each_sentence_has_one():
+    memory = Utterance("I swim. I row. I ski.", "memory")
+    assert len(claims_in(memory, *map(quoted, ["I swim", "I row", "I ski"]))) == 3
+    for words in ([], ["I swim", "I ski"]):
+        assert [each.text for each in claims_in(memory, *map(quoted, words))] == [memory.text]
 
 
-def test_a_later_slice_closes_what_an_earlier_one_opened():
-    def reply(data):
-        first = data["turns"][0]["id"]
-        items = [{"text": f"Pallet {first - 1} is heavy", "turn": first}]
-        return EMPTY | {"summary": "Heavy pallets.", "next": items, "closed": [i["id"] for i in data["open_items"]]}
-
-    llm, sent = replying(reply)
-    result = llm.distil(long_chat(110), None, [], [], uncounted)
-    assert [request.task for request in sent] == ["distil"] * 8
-    assert [item.source for item in result.next] == [sent[-1].data["turns"][0]["id"]]
-    assert ([each.text for each in result.memories], result.closed) == ([DECISION], ())
+def test_short_turns_share_a_call():
+    llm, sent = replying(lambda data: {"claims": [quoted(each["text"], id=each["id"]) for each in data["texts"]]})
+    texts = [f"I own boat {n}" for n in range(200)]
+    claims = llm.read([Utterance(text, "user") for text in texts], uncounted)
+    assert [claim.text for (claim,) in claims] == texts and 1 < len(sent) < 10

@@ -22,7 +22,7 @@ TOKENS = (120, 30)
 """The input and output tokens that each of the model's replies reports."""
 
 _TASKS = {"said_on": "extract", "older": "settle", "categories": "categorise", "question": "answer"}
-_TASKS |= {"max_words": "summarise", "open_items": "distil"}
+_TASKS |= {"max_words": "summarise", "texts": "read"}
 _AWS_ERRORS = {400: "Validation", 403: "AccessDenied", 404: "ResourceNotFound", 429: "Throttling"}
 
 
@@ -136,7 +136,7 @@ class LlmStandIn:
     def __init__(self):
         self.requests = []
         self.always = {}
-        """The reply for each task: extract, settle, categorise, answer, summarise or distil."""
+        """The reply for each task: extract, settle, categorise, answer, summarise or read."""
         self.forced_tools = False
         """Whether Anthropic and Bedrock let a call force a tool, as only older models do."""
         self._script = deque()

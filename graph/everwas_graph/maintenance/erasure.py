@@ -5,7 +5,7 @@ A document, session or scope goes after all that it holds, so an erasure that is
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -117,6 +117,19 @@ RETURN message, head(COLLECT {{ MATCH (r)-[:WAS]->(v) RETURN v.text ORDER BY v.v
 DISTILLED_FROM = f"""
 MATCH (:Record {{owner: $owner, id: $id}})<-[t:DERIVED_FROM]-(r) WHERE t.by <> 'user' AND NOT {_IS_A_MERGE}
 RETURN DISTINCT r.id AS id
+"""
+
+_SPANS = "MATCH (:Record {owner: $owner, id: id})<-[t:DERIVED_FROM]-() WHERE t.span IS NOT NULL"
+
+CLAIM_SPANS = f"UNWIND $ids AS id {_SPANS} RETURN DISTINCT id, t.span AS span"
+
+MOVE_SPANS = f"""
+UNWIND $moves AS move
+WITH move, move.id AS id {_SPANS} AND t.span = move.old
+WITH collect([t, move.new]) AS found
+UNWIND found AS each
+WITH each[0] AS t, each[1] AS span
+SET t.span = span
 """
 
 MERGE_SOURCES = """
@@ -240,6 +253,18 @@ def messages_with_context(source: Source, words: Sequence[str]) -> list[tuple[st
     return [(row["scope"], row["session"], row["ids"]) for row in source.rows(WITH_CONTEXT, words=list(words))]
 
 
+def move_claim_spans(tx: Transaction, texts: Mapping[str, tuple[str, str]]) -> None:
+    """Have each claim's span follow its words from a message's old text to its new one. If they are cut, it goes."""
+    moves = []
+    for row in tx.rows(CLAIM_SPANS, ids=list(texts)):
+        old, new = texts[row["id"]]
+        words = old[slice(*row["span"])]
+        start = new.find(words)
+        moves.append({"id": row["id"], "old": row["span"], "new": [start, start + len(words)] if start >= 0 else None})
+    if moves:
+        tx.rows(MOVE_SPANS, moves=moves)
+
+
 def drop_checkpoints(tx: Transaction, session: str, start: int) -> None:
     """Remove the checkpoints that reach this position. The next prompt that needs one makes it anew."""
     tx.rows(DROP_CHECKPOINTS, id=session, start=start)
@@ -258,7 +283,7 @@ def drop_session(tx: Transaction, session: str) -> None:
     """Remove a session that has no messages left, with its other parts."""
     tx.rows(nodes.delete_parts_statement("Session"), ids=[session])
     tx.rows(DROP_SESSION, id=session)
-    jobs.cancel(tx, [session], ["distil"])
+    jobs.cancel(tx, [session], ["learn", "distil"])
 
 
 # Memories, and the sessions that they were distilled from.

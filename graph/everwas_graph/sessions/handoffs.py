@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from everwas.models.handoffs import Handoff, Note
 from everwas.models.memories import Memory
@@ -140,6 +140,32 @@ DELETE y
 RETURN DISTINCT r.id AS id
 """
 
+WITHDRAWN = """
+UNWIND $messages AS id
+MATCH (:Record {owner: $owner, id: id})<-[:DERIVED_FROM]-(r) WHERE r.retracted_at IS NOT NULL AND r.reason = $reason
+RETURN DISTINCT r.id AS id
+"""
+
+# Withdrawing takes away a memory's YIELDED. A personal one never has that, and is known by its reason.
+_NOT_WITHDRAWN = """coalesce(r.reason, '') <> $reason
+  AND (r.session IS NULL OR r.source_id IS NOT NULL OR EXISTS { (r)<-[:YIELDED]-() })"""
+
+LEARNED = f"""
+MATCH (r:Memory {{owner: $owner, scope: $scope, session: $name}}) USING INDEX r:Memory(owner, scope, session)
+WHERE r.kind <> 'session_summary' AND NOT r.open_item AND {_NOT_WITHDRAWN}
+WITH r, [(r)-[:DERIVED_FROM]->(m:Message) | m.id] + coalesce(r.source_id, []) AS messages
+WHERE r.retracted_at IS NOT NULL OR any(id IN messages WHERE id IN $messages)
+UNWIND [r.text] + [(r)-[:WAS]->(v) | v.text] AS text
+RETURN DISTINCT text, messages, r.retracted_at IS NOT NULL AS deleted
+"""
+
+DELETED_WORDINGS = f"""
+UNWIND $claims AS claim
+MATCH (r:Memory {{owner: $owner, wording: claim.wording}}) USING INDEX r:Memory(owner, wording)
+WHERE r.retracted_at IS NOT NULL AND (r.session = $name OR r.retracted_at > claim.at) AND {_NOT_WITHDRAWN}
+RETURN DISTINCT r.wording AS wording
+"""
+
 PERSONAL = """
 MATCH (r:Memory {owner: $owner, scope: $scope, session: $name}) USING INDEX r:Memory(owner, scope, session)
 WHERE r.source_id IN $left OR r.source_id IN $revived
@@ -203,6 +229,15 @@ RETURN {record_map("r")} AS memory
 }
 
 
+class LearnedText(NamedTuple):
+    """A wording that a session's memory has or had."""
+
+    text: str
+    messages: list[str]
+    """The ids of those that it came from."""
+    deleted: bool
+
+
 def add_distilled(tx: Transaction, session: str, ids: Sequence[str]) -> None:
     """Note that these memories were distilled from a session."""
     if ids:
@@ -222,6 +257,22 @@ def distilled_from(source: Source, session: str) -> list[Memory]:
 def withdraw_distilled(tx: Transaction, session: str, messages: Sequence[str]) -> list[str]:
     """Detach from a session the memories that were distilled from these messages, and return their ids."""
     return [row["id"] for row in tx.rows(WITHDRAW_DISTILLED, id=session, messages=list(messages))] if messages else []
+
+
+def withdrawn_memories(tx: Transaction, messages: Sequence[str], reason: str) -> list[str]:
+    """Return the ids of the memories of these messages that were withdrawn for `reason`."""
+    return [row["id"] for row in tx.rows(WITHDRAWN, messages=list(messages), reason=reason)] if messages else []
+
+
+def learned_texts(tx: Transaction, name: str, messages: Sequence[str], reason: str) -> list[LearnedText]:
+    """The wordings of a session's memories that came from these messages, or were deleted but not for `reason`."""
+    return [LearnedText(**row) for row in tx.rows(LEARNED, name=name, messages=list(messages), reason=reason)]
+
+
+def deleted_wordings(tx: Transaction, name: str, said_at: Mapping[str, datetime], reason: str) -> set[str]:
+    """Those of the wording keys with a memory deleted since then, or from this session, and not for `reason`."""
+    claims = [{"wording": wording, "at": at} for wording, at in said_at.items()]
+    return {row["wording"] for row in tx.rows(DELETED_WORDINGS, name=name, claims=claims, reason=reason)}
 
 
 def personal_memories(

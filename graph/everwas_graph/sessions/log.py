@@ -40,10 +40,12 @@ class SessionState:
     inline: list[str] = field(default_factory=list)
     """Those that were given between turns."""
     events: int = 0
-    distilled: int = 0
-    """The first position that has yet to be distilled."""
+    read_to: int = 0
+    """The first position that has yet to be read for claims."""
     harvested: int = 0
-    """The first that has yet to yield memories. It is ahead of `distilled` while a summary is being redone."""
+    """No turn from here on has ever yielded memories. An upgrade or a returning branch puts it ahead of `read_to`."""
+    distilled: int = 0
+    """The first position that the summary and the handoff have yet to cover."""
     outdated: bool = False
     """Whether its summary tells of a branch that has been left."""
     written_at: datetime | None = None
@@ -60,6 +62,11 @@ class SessionState:
     """The ids of the messages that words were erased from, once for each erasure."""
     sent_history: bool | None = None
     """Whether the last sync that brought a user's turn had all the earlier ones too."""
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether it has messages that have yet to be read or distilled."""
+        return max(min(self.read_to, self.distilled), self.start) < self.length
 
     def event(
         self,
@@ -180,7 +187,7 @@ def add_speakers(tx: Transaction, speakers: Sequence[Speaker]) -> None:
 
 def to_session_state(row: Row) -> SessionState:
     values: Row = {name: to_time(value) if value and name.endswith("_at") else value for name, value in row.items()}
-    return SessionState(**values)
+    return SessionState(**{name: value for name, value in values.items() if value is not None})
 
 
 # A session's messages. They form a tree, and those off its current branch have a `valid_to`.
@@ -227,7 +234,11 @@ MESSAGES_FROM = f"{_FROM} AND {CURRENT} RETURN {_LOGGED} AS said {_OLDEST_FIRST}
 
 TURNS = f"{_TURNS} RETURN {_LOGGED} AS said {_OLDEST_FIRST}"
 
-BEFORE = f"{_TURNS} AND m.position < $stop RETURN {_LOGGED} AS said {_NEWEST_FIRST} LIMIT 1"
+_SPOKEN = f"{_TURNS} AND (m.asks OR m.role = 'assistant' AND m.text <> '')"
+
+SPOKEN = f"{_SPOKEN} RETURN {_LOGGED} AS said {_OLDEST_FIRST} LIMIT $limit"
+
+BEFORE = f"{_SPOKEN} AND m.position < $stop RETURN {_LOGGED} AS said {_NEWEST_FIRST} LIMIT 1"
 
 LATEST = f"""
 {_FROM} AND {CURRENT} AND ($results OR m.role <> 'tool' OR m.asks)
@@ -307,13 +318,18 @@ def message_keys(tx: Transaction, ids: Sequence[str]) -> dict[str, MessageKey]:
     return {row["mark"][0]: MessageKey(*row["mark"]) for row in tx.rows(KEYS, ids=list(ids))} if ids else {}
 
 
+def is_in_place(source: Source, session: str, turn: LoggedMessage) -> bool:
+    """Whether a turn is still where it was on the current branch. If so, all before it are."""
+    return [each.id for each in messages_from(source, session, turn.position, 1)] == [turn.id]
+
+
 def turn_key(tx: Transaction, session: str, id: str) -> MessageKey | None:
     """Return the key of one of a session's turns, if it has it."""
     return next((MessageKey(*row["mark"]) for row in tx.rows(TURN, id=session, turn=id)), None)
 
 
 def turn_before(source: Source, session: str, start: int, stop: int) -> list[LoggedMessage]:
-    """The current branch's last turn before a position, if there is one."""
+    """The current branch's last spoken turn before a position, if there is one."""
     return _read_messages(source, BEFORE, id=session, start=start, stop=stop)
 
 
@@ -329,6 +345,11 @@ def messages_from(source: Source, session: str, start: int, limit: int) -> list[
 def turns_from(source: Source, session: str, start: int) -> list[LoggedMessage]:
     """The current branch from a position to its end, without instructions."""
     return _read_messages(source, TURNS, id=session, start=start)
+
+
+def spoken_from(source: Source, session: str, start: int, limit: int) -> list[LoggedMessage]:
+    """The turns of the current branch from a position in which a user or the assistant says something."""
+    return _read_messages(source, SPOKEN, id=session, start=start, limit=limit)
 
 
 def latest_messages(

@@ -5,25 +5,23 @@ agree with the words that it was taken from, and a number must have been given.
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
+from typing import Any, get_args
 
-from everwas.models.base import Kind
-from everwas.protocols import ExtractedEntity, ExtractedFact, Extraction, Passage, Turn
+from everwas.claims import LASTING, Claim, Subject, Topic, Utterance
+from everwas.protocols import ExtractedEntity, ExtractedFact, Extraction, Passage
 from everwas.text import UNSPACED, split_words, word_set
+from everwas_pipelines.claims.heads import USUAL_KINDS
 from everwas_pipelines.dates import named_period
 from everwas_pipelines.dates.periods import LENGTHS, Period, day_period, month_period
 from everwas_pipelines.dates.written import COUNT, MONTH, UNIT, WEEKDAY, normalise_for_rules
-from everwas_pipelines.distilling import Distillate, Learned, distil, summarise
-from everwas_pipelines.distilling.memories import LONGEST_TEXT, MOST_ARTIFACTS, MOST_ITEMS, SUMMARY_TOKENS, latest
-from everwas_pipelines.distilling.sentences import Known, clip, terms_in
-from everwas_pipelines.distilling.work import artifacts
 from everwas_pipelines.llm import prompts
-from everwas_pipelines.llm.calls import Messages
-from everwas_pipelines.llm.prompts import Slice, cut_middle, json_tokens, turn_text
 from everwas_pipelines.names import NameMatcher, name_key
 from everwas_pipelines.text.numbers import spelled_numbers
-from everwas_pipelines.text.sentences import sentence_starts, split_sentences
+from everwas_pipelines.text.sentences import sentence_spans, sentence_starts, split_sentences
 
 # In a script without spaces, a word may begin or end at any letter.
 _WORD_EDGE = rf"(?:(?<![^\W_{UNSPACED}])|(?![^\W_{UNSPACED}]))"
@@ -44,13 +42,8 @@ _YEAR = re.compile(r"(?<!\d)(?:1\d|20)\d\d(?!\d)")
 
 _DIGITS = re.compile(r"\d+(?:[.,]\d{3})*")
 _LIST_NUMBER = re.compile(r"^\s*\d\d?[.)] ")
-_SUPPORTED_SHARE = 0.6
-"""So many of a statement's terms must be in the turns that it comes from."""
-_KNOWN_TOKENS = 1000
-_SHOWN_ITEMS = 30
 # How much is read, in characters, so that a pasted file does not hold up the checks.
 _READ_OF_SLICE = 200_000
-_READ_OF_TURN = 50_000
 
 
 def ground_extraction(findings: prompts.Findings, passage: Passage, said_at: datetime) -> Extraction:
@@ -91,117 +84,54 @@ def without_invented_numbers(summary: str, source: str) -> str:
     return "\n".join(lines) if has_content else ""
 
 
-class SessionNotes:
-    """Gathers what holds of the replies about a session's slices. The rules distil the first `excess` turns."""
+def ground_claims(quoted: Sequence[prompts.QuotedClaim], utterance: Utterance) -> list[Claim]:
+    """The claims whose words are in the text, as a `ClaimReader` gives them."""
+    found = sorted(filter(None, (_ground_claim(each, utterance) for each in quoted)), key=lambda claim: claim.start)
+    claims: list[Claim] = []
+    for claim in found:
+        if not claims or claims[-1].end <= claim.start:
+            claims.append(claim)
+    text = utterance.text
+    starts = [claim.start for claim in claims]
+    covered = all(bisect_left(starts, start) < bisect_left(starts, end) for start, end in sentence_spans(text))
+    if utterance.role == "memory" and not (len(claims) > 1 and covered):
+        whole = claims[0] if claims else Claim("", 0, 0, "state", "world", "other", "fact")
+        return [replace(whole, text=text, start=0, end=len(text))]
+    return claims
 
-    def __init__(
-        self, turns: Sequence[Turn], excess: int, previous: str | None, known: Sequence[str], open_items: Sequence[str]
-    ) -> None:
-        by_rules = distil(turns[:excess], previous=previous, known=known, open_items=open_items)
-        self._turns = turns
-        self._known = Known(known)
-        self._known_text = "\n".join(known)
-        self._summary = by_rules.summary if excess else previous
-        self._what = by_rules.what
-        self._memories = list(by_rules.memories)
-        self._artifacts: list[str] = []
-        # An open item's id is its index here. Those from earlier sessions come first.
-        self._items = [*(Learned(text, "note", 0) for text in open_items), *by_rules.next, *by_rules.blockers]
-        self._earlier_count = len(open_items)
-        self._closed = set(by_rules.closed)
 
-    def prompt(self, part: Slice, room: int) -> Messages:
-        """The messages that ask about a slice. The summary, what is known and the open items share `room` tokens."""
-        summary = summarise(self._summary, (), room // 3) or None
-        known = cut_middle(self._known_text, min(_KNOWN_TOKENS, room // 4))
-        room -= json_tokens([summary, known])
-        terms = terms_in(part.text[:_READ_OF_SLICE])
-        items = self._open_items()
-        most_related = sorted(items, key=lambda index: -len(terms & terms_in(items[index].text)))
-        shown = {}
-        for index in most_related[:_SHOWN_ITEMS]:
-            text = clip(items[index].text, 200)
-            room -= json_tokens({"id": index, "text": text})
-            if room >= 0:
-                shown[index] = text
-        return prompts.distil(summary, part.shown, known, dict(sorted(shown.items())))
+def _ground_claim(quoted: prompts.QuotedClaim, utterance: Utterance) -> Claim | None:
+    words = _find_words(quoted.words, utterance.text)
+    standing = _label(quoted.standing, sorted(LASTING))
+    if not (words and standing):
+        return None
+    text = " ".join(words[0].split())
+    if quoted.borrows and not _find_words(quoted.borrows, text):
+        borrowed = _find_words(quoted.borrows, f"{utterance.before}\n{utterance.text[: words.start()]}")
+        if not borrowed:
+            return None
+        text = " ".join([*borrowed[0].split(), text])
+    name = _find_words(quoted.name or "", text)
+    return Claim(
+        text,
+        *words.span(),
+        standing=standing,
+        topic=_label(quoted.topic, get_args(Topic)) or "world",
+        subject=_label(quoted.subject, get_args(Subject)) or "other",
+        kind=_label(quoted.kind or "", prompts.CLAIM_KINDS) or USUAL_KINDS.get(standing, "fact"),
+        name=name[0] if name else None,
+    )
 
-    def add_reply(self, reply: prompts.Debrief, part: Slice) -> bool:
-        """Add what holds of the reply. False if its summary does not, though somebody spoke in the slice."""
-        source = f"{self._summary or ''}\n{part.text}"
-        spoken = "\n".join(turn_text(self._turns[index]) for index in part.span if self._turns[index].role != "tool")
-        summary = without_invented_numbers(reply.summary, source)
-        if not summary or _is_off_topic(summary, source):
-            return not spoken.strip()
-        self._summary = summary
-        self._what = clip(without_invented_numbers(reply.what, source) or summary, 600)
-        self._close_items(reply.closed, spoken)
-        still_open = Known(item.text for item in self._open_items().values())
-        next_steps = self._supported(reply.next, part, "note", 3)
-        blockers = self._supported(reply.blockers, part, "problem", 4)
-        self._items += [item for item in (*next_steps, *blockers) if not still_open.repeats(item.text, "user")]
-        self._memories += self._supported(reply.memories, part, "fact", 3)
-        self._artifacts += [name for name in reply.artifacts if _is_artifact_in(name, part.text)]
-        return True
 
-    def result(self) -> Distillate:
-        items = latest(item for index, item in self._open_items().items() if index >= self._earlier_count)
-        written = artifacts(self._turns)
-        named = [name for name in dict.fromkeys(self._artifacts) if not any(path.endswith(name) for path in written)]
-        return Distillate(
-            summary=summarise(self._summary, (), SUMMARY_TOKENS),
-            what=self._what,
-            next=tuple(item for item in items if item.kind == "note")[-MOST_ITEMS:],
-            blockers=tuple(item for item in items if item.kind == "problem")[-MOST_ITEMS:],
-            artifacts=(*written, *named)[:MOST_ARTIFACTS],
-            memories=tuple(latest(self._memories)),
-            closed=tuple(sorted(index for index in self._closed if index < self._earlier_count)),
-        )
+def _label(given: str, labels: Sequence[str]) -> Any:
+    return next((label for label in labels if label == given.strip().lower()), None)
 
-    def _open_items(self) -> dict[int, Learned]:
-        return {index: item for index, item in enumerate(self._items) if index not in self._closed}
 
-    def _close_items(self, ids: Sequence[int], spoken: str) -> None:
-        """Close those of the items that what was said touches on at all."""
-        terms = terms_in(spoken[-_READ_OF_SLICE:])
-        for index in ids:
-            if 0 <= index < len(self._items) and terms & terms_in(self._items[index].text):
-                self._closed.add(index)
-
-    def _supported(
-        self,
-        claims: Sequence[prompts.OpenItem | prompts.Lesson],
-        part: Slice,
-        default_kind: Kind,
-        default_importance: int,
-    ) -> Iterator[Learned]:
-        for claim in claims:
-            text = clip(claim.text, 2 * LONGEST_TEXT)
-            kind = default_kind
-            importance = default_importance
-            if isinstance(claim, prompts.Lesson):
-                kind = next((known for known in prompts.LESSON_KINDS if known == claim.kind.strip().lower()), kind)
-                # Importance 5 never fades, which is for a person to say.
-                importance = min(max(claim.importance, 1), 4)
-            if claim.turn in part.span and len(text) <= LONGEST_TEXT and self._is_supported(text, kind, claim.turn):
-                yield Learned(text, kind, claim.turn, importance)
-
-    def _is_supported(self, text: str, kind: Kind, turn_index: int) -> bool:
-        """Whether the turn and its neighbours say this, and it is more than what was known already."""
-        turn = self._turns[turn_index]
-        terms = terms_in(text)
-        # A decision may be spread over a proposal and its acceptance. Preferences and facts are the user's to state.
-        roles = ("user",) if kind in ("preference", "fact") else ("user", "assistant")
-        neighbours = self._turns[max(turn_index - 2, 0) : turn_index + 2]
-        evidence = "\n".join(turn_text(near)[:_READ_OF_TURN] for near in neighbours if near.role in roles)
-        if turn.role == "tool" or not terms or not _has_most(terms, evidence):
-            return False
-        if not _numbers(text) <= _numbers(evidence, words=True):
-            return False
-        # Where the user says something new, only an exact repetition is left out. Elsewhere a paraphrase is too.
-        said = turn.text[:_READ_OF_TURN]
-        is_users_change = turn.role == "user" and _has_most(terms, said) and not self._known.repeats(said, "user")
-        return not self._known.repeats(text, "user" if is_users_change else "assistant")
+def _find_words(quoted: str, text: str) -> re.Match[str] | None:
+    """Like `_find_quotation`, but an exact copy keeps the signs at its ends, as in "$5" or "C++"."""
+    if not any(map(str.isalnum, quoted)):
+        return None
+    return re.search(f"{_WORD_EDGE}{re.escape(quoted.strip())}{_WORD_EDGE}", text) or _find_quotation(quoted, text)
 
 
 class _PassageChecker:
@@ -324,21 +254,6 @@ def _periods_meant(words: str, said_at: datetime) -> Iterator[Period]:
             yield Period(*period)
         elif year := _YEAR.search(date):
             yield month_period(int(year[0]), 1, 12)
-
-
-def _is_off_topic(summary: str, source: str) -> bool:
-    """Whether the source says a fair amount, and the summary shares no term with it."""
-    terms = terms_in(source[:_READ_OF_SLICE])
-    return len(terms) > 20 and terms.isdisjoint(terms_in(summary))
-
-
-def _has_most(terms: frozenset[str], text: str) -> bool:
-    return len(terms & terms_in(text)) >= _SUPPORTED_SHARE * len(terms)
-
-
-def _is_artifact_in(name: str, text: str) -> bool:
-    plausible = 2 < len(name) <= 300 and name.isprintable()
-    return plausible and bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text))
 
 
 def _numbers(text: str, *, words: bool = False) -> set[str]:

@@ -5,17 +5,19 @@ some servers enforce a schema without showing it to the model.
 """
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel, Field, create_model
 
-from everwas.models.base import Kind
+from everwas.claims import LASTING, Subject, Topic, Utterance
 from everwas.protocols import Passage, Turn
 from everwas_pipelines.chunking import split_text
+from everwas_pipelines.claims.heads import LABELS
 from everwas_pipelines.extraction.lexicon import KINDS, ROLES, VERBS
 from everwas_pipelines.llm.calls import Messages
 from everwas_pipelines.text.tokens import cut_to_tokens, estimate_tokens
@@ -24,13 +26,14 @@ ENTITY_TYPES = (
     *("person", "organisation", "place", "event", "tool", "concept"),
     *("goal", "obstacle", "domain", "strategy", "emotion"),
 )
-LESSON_KINDS: tuple[Kind, ...] = ("preference", "decision", "fact")
+CLAIM_KINDS = tuple(filter(None, LABELS["kind"]))
 Verdict = Literal["replaces", "duplicate", "coexists", "unsure"]
 
 SLICE_TOKENS = 5000
 _TOOL_RESULT_TOKENS = 150
 _TOOL_CALL_TOKENS = 200
 _MOST_TOOL_CALLS = 5
+_CONTEXT_CHARACTERS = 400
 
 _RELATIONS = [relation for table in (VERBS, ROLES, KINDS) for relation in table["en"].values()]
 _PREDICATES = dict.fromkeys(
@@ -83,23 +86,24 @@ Keep each decision's reason. Where one was reversed, say what holds now and what
 dates and paths exactly, and compute none. Say who said it where that matters. Work that was done is not pending. \
 What a tool returned is never a goal, a decision or a constraint. If room is short, keep decisions and constraints."""
 
-_DISTIL = """Note what a session leaves behind for the next one. `turns` is its latest part, and `previous` the \
-summary of the rest, or null. `known` is what the assistant had been told already. Write in the session's language, \
-with its own words and numbers. Reply in JSON, with:
-- `summary`: the whole session in at most 120 words, the most important first.
-- `what`: the task and where it stands, in one or two sentences.
-- `next`: work that is still to do at the end. Not offers, advice, or anything in `open_items`.
-- `blockers`: what still stands in the work's way at the end. Not anything in `open_items`.
-- `artifacts`: the files written, branches and pull request URLs, spelled exactly.
-- `memories`: what will matter in other sessions, each as one or two sentences that make sense alone. Each has a \
-`kind`: "preference" for a user's standing wish, "decision" for a choice with its reason, "fact" for something lasting \
-that a user says of themselves or the project. `importance` is from 1 to 5, and usually 3. A proposal counts only if \
-the user accepted it. Leave out one-off requests, questions, guesses, pasted text, code, what tools returned, and \
-whatever only repeats `known`.
-- `closed`: the `id` of each of `open_items` that the turns clearly say is done or dropped.
+_READ = f"""Find the claims that will still matter in another session. Each of `texts` has an `id`, its writer's \
+`role`, the `text`, and `before`, the end of the turn that it follows. Reply in JSON, with `claims`. A claim is one \
+thing that a `text` asserts: split where one part could change while the other stays. It has:
+- `id`: that of its text.
+- `words`: the part of `text` that asserts it, copied word for word, with its reason, time and amount.
+- `borrows`: null, or the words that it needs to make sense alone, copied from earlier in `text` or from `before`: a \
+shared subject, the question that it answers, or the proposal that it accepts.
+- `standing`: "state" for what holds until it changes, "change" when a state begins or ends, "event" for what happened \
+and ends nothing, "rule" for a standing instruction or correction, "plan" for a firm commitment.
+- `topic`: one of {", ".join(get_args(Topic))}.
+- `subject`: "me" for the writer and what is theirs, "user" for the person whom an assistant serves, "work" for the \
+project or team at hand, else "other".
+- `kind`: null, or one of {", ".join(CLAIM_KINDS)}.
+- `name`: null, or the person or system that it is about, as the text spells it.
 
-Each of `next`, `blockers` and `memories` has `text`, and `turn`, the `id` of the turn that says it. Any list may be \
-empty. In doubt, leave it out."""
+Leave out questions, one-off requests, guesses, small talk, general knowledge, hypotheticals, fiction, role-play, and \
+text that is quoted or pasted. Of an assistant, keep only causes that it found (problem), approaches that failed \
+(outcome) and decisions that it took. The list may be empty."""
 
 
 # Replies. The names and docstrings of these classes are sent to the model.
@@ -155,28 +159,21 @@ class Checkpoint(BaseModel):
     summary: str
 
 
-class OpenItem(BaseModel):
-    text: str
-    turn: int
+class QuotedClaim(BaseModel):
+    id: int
+    words: str
+    borrows: str | None = None
+    standing: str = Field(json_schema_extra={"enum": [*sorted(LASTING)]})
+    topic: str = Field(json_schema_extra={"enum": [*get_args(Topic)]})
+    subject: str = Field(json_schema_extra={"enum": [*get_args(Subject)]})
+    kind: str | None = None
+    name: str | None = None
 
 
-class Lesson(BaseModel):
-    text: str
-    turn: int
-    kind: str = Field(json_schema_extra={"enum": [*LESSON_KINDS]})
-    importance: int = 3
+class Claims(BaseModel):
+    """What the texts assert that lasts."""
 
-
-class Debrief(BaseModel):
-    """What the session leaves behind."""
-
-    summary: str
-    what: str
-    next: list[OpenItem]
-    blockers: list[OpenItem]
-    artifacts: list[str]
-    memories: list[Lesson]
-    closed: list[int]
+    claims: list[QuotedClaim]
 
 
 @lru_cache(maxsize=64)
@@ -211,9 +208,8 @@ def summarise(previous: str | None, turns: Sequence[object], max_words: int) -> 
     return _messages(_SUMMARISE, previous=previous, turns=turns, max_words=max_words)
 
 
-def distil(previous: str | None, turns: Sequence[object], known: str, open_items: Mapping[int, str]) -> Messages:
-    items = [{"id": number, "text": text} for number, text in open_items.items()]
-    return _messages(_DISTIL, known=known, open_items=items, previous=previous, turns=turns)
+def read(texts: Sequence[object]) -> Messages:
+    return _messages(_READ, texts=texts)
 
 
 def message_tokens(messages: Messages) -> int:
@@ -247,8 +243,6 @@ _ShownTurn = dict[str, object]
 class Slice:
     """As much of a chat as one call takes."""
 
-    span: range
-    """The indexes of its turns. A long turn goes on in the next slice."""
     shown: list[_ShownTurn]
     """The turns as the model sees them."""
     text: str
@@ -274,8 +268,26 @@ def slice_turns(turns: Sequence[Turn], room: int, total: int) -> tuple[int, list
     for group in reversed(groups):
         span = range(group[-1][0], group[0][0] + 1)
         text = "\n".join(turn_text(turns[index]) for index in span)
-        slices.append(Slice(span, [shown for _, shown in reversed(group)], text))
+        slices.append(Slice([shown for _, shown in reversed(group)], text))
     return excess, slices
+
+
+def group_utterances(utterances: Sequence[Utterance], room: int) -> list[list[_ShownTurn]]:
+    """The utterances as the model sees them, in groups of `room` tokens. A long one is several with one id."""
+    groups: list[list[_ShownTurn]] = []
+    left = 0
+    for id, each in enumerate(utterances):
+        before = " ".join(each.before[-min(_CONTEXT_CHARACTERS, room // 4) :].split())
+        text = re.sub(r"\s{3,}", "\n\n", each.text).strip()
+        for piece in split_to_fit(text, room // 2) if text else ():
+            shown: _ShownTurn = {"id": id, "role": each.role, "before": before, "text": piece}
+            cost = json_tokens(shown)
+            if cost > left:
+                groups.append([])
+                left = room
+            groups[-1].append(shown)
+            left -= cost
+    return groups
 
 
 def split_to_fit(text: str, tokens: int) -> list[str]:

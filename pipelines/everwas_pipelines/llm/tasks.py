@@ -1,15 +1,17 @@
-"""What Everwas asks of an LLM: to extract, settle a conflict, categorise, answer, summarise and distil."""
+"""What Everwas asks of an LLM: to extract, settle a conflict, categorise, answer, summarise and read claims."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from everwas.claims import Claim, Utterance
 from everwas.protocols import Extraction, Passage, Turn
 from everwas_pipelines import distilling
 from everwas_pipelines.llm import prompts
 from everwas_pipelines.llm.calls import Caller, Messages, Provider, Reply, UsageCounter, nonsense, too_long
-from everwas_pipelines.llm.grounding import SessionNotes, ground_extraction, without_invented_numbers
+from everwas_pipelines.llm.grounding import ground_claims, ground_extraction, without_invented_numbers
 from everwas_pipelines.llm.prompts import SLICE_TOKENS, Verdict, cut_middle, slice_turns, split_to_fit
 
 # After a word or a call, as in rows[0], brackets are an index.
@@ -18,7 +20,6 @@ _CITATION = re.compile(r" ?(?<![\w)])\[(\d{1,3}(?:, ?\d{1,3})*)\]")
 LARGE_CONTEXT = 128_000
 
 _SUMMARISED_TOKENS = 20_000
-_DISTILLED_TOKENS = 40_000
 """How much of a chat the model reads in one task. The rules take what is older."""
 _EXTRACTED_TOKENS = 2500
 """What is found in more would seldom fit in a reply."""
@@ -39,7 +40,7 @@ class Answer:
 class Llm:
     """A language model, with one method for each task. It is thread-safe.
 
-    `extract`, `summarise` and `distil` take a long input in several model calls. The rest make one.
+    `extract`, `summarise` and `read` take a long input in several model calls. The rest make one.
     No call is sent that would overflow `context`, the model's window in tokens: some servers cut it without a word.
     Each call's input and output tokens go to `count`, in the caller's thread, even if it failed after it was sent.
     Tasks raise `Unavailable` for a failure that may pass, and `InvalidInput` for one that will not.
@@ -124,24 +125,17 @@ class Llm:
                 raise nonsense(self._setting, "its summary is empty, or has numbers that nobody gave")
         return distilling.summarise(summary, (), max_tokens)
 
-    def distil(
-        self,
-        turns: Sequence[Turn],
-        previous: str | None,
-        known: Sequence[str],
-        open_items: Sequence[str],
-        count: UsageCounter,
-    ) -> distilling.Distillate:
-        """What `distilling.distil` gives, as far as the model finds it and the turns bear it out."""
-        room = max(self._room(prompts.distil(None, (), "", {})), _LEAST_ROOM)
-        slice_room = min(room * 3 // 5, SLICE_TOKENS)
-        excess, parts = slice_turns(turns, slice_room, _DISTILLED_TOKENS)
-        notes = SessionNotes(turns, excess, previous, known, open_items)
-        for part in parts:
-            reply = self._call(notes.prompt(part, room - slice_room), prompts.Debrief, count)
-            if not notes.add_reply(reply, part):
-                raise nonsense(self._setting, "its summary is empty, or is not of this session")
-        return notes.result()
+    def read(self, utterances: Sequence[Utterance], count: UsageCounter) -> list[list[Claim]]:
+        """Each one's lasting claims that the model finds, and quotes from its text."""
+        room = min(self._room(prompts.read(())) * 2 // 3, _EXTRACTED_TOKENS)
+        quoted = defaultdict[int, list[prompts.QuotedClaim]](list)
+        for texts in prompts.group_utterances(utterances, max(room, _LEAST_ROOM)):
+            for claim in self._call(prompts.read(texts), prompts.Claims, count).claims:
+                quoted[claim.id].append(claim)
+        claims = [ground_claims(quoted.get(id, ()), each) for id, each in enumerate(utterances)]
+        if quoted and not any(claims):
+            raise nonsense(self._setting, "none of its claims is in the text")
+        return claims
 
     def _room(self, messages: Messages) -> int:
         """The tokens that can be added to these, with a quarter of the context left for the reply."""
@@ -152,3 +146,14 @@ class Llm:
         if tokens > self._context * 7 // 8:
             raise too_long(tokens, self._context)
         return self._caller(messages, response_model, count)
+
+
+@dataclass(frozen=True)
+class LlmReader:
+    """An LLM as a `ClaimReader`."""
+
+    llm: Llm
+    count: UsageCounter
+
+    def read(self, utterances: Sequence[Utterance]) -> Sequence[Sequence[Claim]]:
+        return self.llm.read(utterances, self.count)

@@ -18,6 +18,7 @@ EventType = Literal[
     "compaction_skipped",
     "session_cleared",
     "session_distilled",
+    "reading_failed",
 ]
 Content = Annotated[str, Field(max_length=1_000_000)] | list[dict[str, JsonValue]]
 
@@ -72,7 +73,7 @@ class MessageOptions(Request):
     system: Content | None = None
     """Instructions, for the formats that keep them apart. They are logged as a `system` message."""
     personal: bool = False
-    """From now on, the standing preferences distilled from this session go to the key's personal scope, and only keys
+    """From now on, the standing preferences stated in this session go to the key's personal scope, and only keys
     that may use that scope can add to the session."""
 
 
@@ -108,11 +109,11 @@ class SessionEvent(Reply):
     type: EventType | str
     at: datetime
     messages: int | None = None
-    """How many were appended, left behind, summarised, cleared or distilled."""
+    """How many were appended, left behind, summarised, cleared, distilled or read."""
     tokens: int | None = None
     """The prompt's size: before a compaction that started or was skipped, after one that was applied."""
     cause: str | None = None
-    """Why a compaction was skipped, or why rules stood in for a model."""
+    """Why a compaction was skipped, or why the built-in models stood in for an LLM or a plug-in."""
 
 
 class ReplyWithEvents(Reply):

@@ -36,6 +36,7 @@ _POLL_SECONDS = 1.0
 _HUNG_SECONDS = 1800
 _PAUSE_SECONDS_PER_RECORD = 0.0003
 """Asking after a thousand records whenever any batch ends would take a core from the work that is waited for."""
+_YIELD_SECONDS: Mapping[Priority, float] = {"live": 0.5, "bulk": 30}
 _REBUILD: tuple[StepName, Priority] = ("index", "rebuild")
 
 
@@ -49,6 +50,8 @@ class Step:
     lanes: int = 1
     costly: bool = False
     """Whether each attempt is paid for, so that only an outage is retried unasked."""
+    yields_to: StepName | None = None
+    """A step that goes first: a lane waits, for a while, until this process's lanes of that step are idle."""
 
 
 class Workers:
@@ -63,6 +66,8 @@ class Workers:
         self._threads: list[threading.Thread] = []
         self._wakeups = defaultdict[str, list[threading.Event]](list)
         """By queue, one for each of its lanes."""
+        self._idle: set[threading.Event] = set()
+        """Those of the lanes that found no job when they last looked."""
         self._leased_at: dict[str, float] = {}
         """By lease, when each batch in hand was taken."""
         self._batch_ended = threading.Condition()
@@ -166,8 +171,11 @@ class Workers:
 
     def _run_lane(self, name: StepName, priority: Priority, lane: int, wakeup: threading.Event) -> None:
         while not self._stopping.is_set():
-            wakeup.clear()
+            self._idle.discard(wakeup)
             step = self._steps[name, priority]
+            if step.yields_to:
+                self._yield_to(step.yields_to, priority)
+            wakeup.clear()
             batch: list[Job] = []
             if lane < step.lanes:
                 with _surviving_errors(f"take {name} jobs"):
@@ -175,7 +183,14 @@ class Workers:
             if batch:
                 self._run_leased(step, batch)
             elif not self._stopping.is_set():
+                self._idle.add(wakeup)
                 wakeup.wait()
+
+    def _yield_to(self, name: StepName, priority: Priority) -> None:
+        deadline = time.monotonic() + _YIELD_SECONDS[priority]
+        while any(lane.is_set() or lane not in self._idle for lane in self._wakeups[queue_name(name, priority)]):
+            if time.monotonic() > deadline or self._stopping.wait(0.02):
+                return
 
     def _run_leased(self, step: Step, batch: Sequence[Job]) -> None:
         by_scope = defaultdict[tuple[str, str], list[Job]](list)

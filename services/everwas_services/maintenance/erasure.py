@@ -102,7 +102,7 @@ def expire(tenant: Tenant, request: ExpireInput) -> UpkeepReport:
     run = UpkeepRun(tenant, request)
     for writer in run.writers():
         for session in _idle_sessions(writer, run.now - timedelta(days=request.days), run.report):
-            if request.keep_memories and session.distilled < session.length:
+            if request.keep_memories and session.is_behind:
                 if not run.dry_run:
                     writer.transaction(partial(jobs.enqueue, ids=[session.id], steps=["distil"], priority="bulk"))
                 continue

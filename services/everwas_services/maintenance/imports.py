@@ -162,6 +162,8 @@ class _Import:
             jobs.enqueue(tx, ids, [step], "bulk")
         sessions = [node.fields for node in taken if node.kind == "session"]
         imports.allow_distilling(tx, sessions)
+        unread = [each["id"] for each in sessions if each.get("read_to", each["start"]) < each["length"]]
+        jobs.enqueue(tx, unread, ["learn"], "bulk")
         for session in sessions:
             reread(session["id"], tx)
 

@@ -32,10 +32,22 @@ class LanguageModels:
     categoriser: Llm | None
     extracts: bool
     settles: bool
+    reads: bool
 
     @classmethod
     def from_settings(cls, settings: Settings) -> "LanguageModels":
-        return cls(make_llm(settings), make_categoriser(settings), settings.llm_extracts, settings.llm_settles)
+        return cls(
+            make_llm(settings),
+            make_categoriser(settings),
+            settings.llm_extracts,
+            settings.llm_settles,
+            settings.llm_reads,
+        )
+
+    @property
+    def reading(self) -> Llm | None:
+        """The LLM, if it reads turns for their claims."""
+        return self.llm if self.reads else None
 
     @property
     def enriching(self) -> bool:

@@ -322,7 +322,7 @@ def _store_payloads(tx: Transaction, session: SessionState, messages: Messages, 
     """Each message keeps its place and its fingerprints, so a client that sends it again adds nothing."""
     if not payloads:
         return []
-    changes = {}
+    changes: dict[str, dict[str, Any]] = {}
     for id, payload in payloads.items():
         reading = chat.read(payload, messages[id].format)
         text = reading.text if reading.text.replace(MARK, "").strip() else ""
@@ -338,6 +338,7 @@ def _store_payloads(tx: Transaction, session: SessionState, messages: Messages, 
     # Their words are part of what is indexed for their neighbours.
     neighbours = [id for each in records.in_context(tx, list(changes)) for id, _ in (*each.before, *each.after)]
     jobs.enqueue(tx, list(dict.fromkeys(neighbours)), ["index"], jobs.priority_for(len(neighbours)))
+    erasure.move_claim_spans(tx, {id: (messages[id].text, change["text"]) for id, change in changes.items()})
     erasure.drop_checkpoints(tx, session.id, min(messages[id].position for id in payloads))
     session.erased = [*(session.erased or ()), *payloads]
     return [*_reword(tx, changes), *neighbours]

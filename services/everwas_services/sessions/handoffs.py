@@ -23,7 +23,7 @@ from everwas_services.jobs.workers import Workers
 from everwas_services.paging import Paging, cursor_time_and_id
 from everwas_services.records.redaction import Redactor
 from everwas_services.records.write import Write, write
-from everwas_services.sessions.outputs import Finding, store_findings, store_handoff
+from everwas_services.sessions.outputs import OpenItem, Origin, store_handoff, store_open_items
 
 
 def create_handoff(tenant: Tenant, workers: Workers, request: HandoffInput) -> Handoff:
@@ -51,9 +51,10 @@ def redact_handoff(text: HandoffText, redactor: Redactor) -> HandoffText:
 
 def store_user_handoff(tx: Write, state: SessionState, text: HandoffText, author: str) -> tuple[Handoff, list[str]]:
     """Store a caller's handoff for a saved session. Also return the ids of its new open items."""
-    items = [Finding(line, "problem", author, tx.now, importance=4, open_item=True) for line in text.blockers]
-    items += [Finding(line, "note", author, tx.now, open_item=True) for line in text.next]
-    return store_handoff(tx, state, text, "user", author, tx.now), store_findings(tx, state, items, "user")
+    origin = Origin(author, tx.now)
+    items = [OpenItem(line, "problem", origin, importance=4) for line in text.blockers]
+    items += [OpenItem(line, "note", origin) for line in text.next]
+    return store_handoff(tx, state, text, "user", author, tx.now), store_open_items(tx, state, items)
 
 
 def list_handoffs(tenant: Tenant, scope: str | None, session: str | None, paging: Paging) -> HandoffPage:

@@ -201,8 +201,8 @@ def reread(session: str, tx: Write) -> None:
         }
     tx.edit(changes)
     state.format = "responses"
-    state.harvested = min(state.harvested, max(misread[0].position, state.start))
-    state.distilled = min(state.distilled, state.harvested)
+    state.read_to = min(state.read_to, misread[0].position)
+    state.distilled = min(state.distilled, max(misread[0].position, state.start))
     state.written_at = tx.now
     log.save(tx, state)
 
@@ -493,11 +493,14 @@ def _log(
         records.amend(tx, changes)
         update_fact_validity(tx, list(changes))
         log.unlink_turns(tx, [*fork, *(id for id in turns if id in changes)])
-        _withdraw_distilled(placement)
+        _follow_branch(placement)
     if mode.repeats_history:
         placement.drafts = mask_erased_messages(tx, state.erased, placement.drafts)
     events += _store_drafts(placement, incoming)
     records.chain(tx, [[*fork, *turns]])
+    speaks = any(each.more["asks"] or (each.role == "assistant" and each.text) for each in placement.drafts)
+    if speaks or placement.revived:
+        jobs.enqueue(tx, [state.id], ["learn"], jobs.priority_for(len(turns)))
     if fork and (turns or changes):
         # Their neighbours are part of what is indexed for them.
         before = [each.follows for each in log.message_keys(tx, fork).values() if each.follows]
@@ -557,26 +560,30 @@ def _speakers(drafts: Sequence[Draft], incoming: Sequence[IncomingMessage]) -> l
     return speakers
 
 
-# Keeping what was distilled true to the current branch
+# Keeping memories and summaries true to the current branch
 
 
-def _withdraw_distilled(placement: _Placement) -> None:
-    """Withdraw what came from the turns left behind, and have the session distilled again where it has changed."""
+def _follow_branch(placement: _Placement) -> None:
+    """Have memories leave and return with their turns, and the session distilled again where it has changed."""
     tx = placement.tx
     state = placement.state
-    left = [key for id, key in placement.left.items() if key.position < state.harvested and id not in placement.revived]
+    reached = max(state.harvested, state.distilled)
+    left = [key for id, key in placement.left.items() if key.position < reached and id not in placement.revived]
+    revived = {id: change["position"] for id, change in placement.revived.items() if id not in placement.left}
     withdrawn = handoffs.withdraw_distilled(tx, state.id, [key.id for key in left])
-    if withdrawn:
-        records.retract(tx, withdrawn, "live")
-        rejudge_around(tx, withdrawn)
+    restored = handoffs.withdrawn_memories(tx, list(revived), LEFT_BEHIND)
+    withdraw_and_restore(tx, withdrawn, restored)
+    handoffs.add_distilled(tx, state.id, restored)
+    if revived:
+        # One may have been left before it was read, and one that was read may have a new position.
+        state.read_to = min(state.read_to, *revived.values())
+        state.harvested = max(state.harvested, max(revived.values()) + 1)
     # Regenerating an answer that yielded nothing is not worth the work.
-    changed = [key.position for key in left if withdrawn or key.asks]
-    revived = [change["position"] for id, change in placement.revived.items() if id not in placement.left]
-    changed += [position for position in revived if position < state.harvested]
-    if changed:
-        state.harvested = min(changed)
+    changed = [*(key.position for key in left if withdrawn or key.asks), *revived.values()]
+    if changed and min(changed) < state.distilled:
         state.distilled = state.start
         state.outdated = True
+    if changed:
         state.written_at = tx.now
 
 
@@ -590,9 +597,13 @@ def _branch_change(placement: _Placement) -> _BranchChange | None:
 
 def _update_personal_memories(change: _BranchChange, tx: Transaction) -> None:
     """Withdraw the preferences that came from the turns left behind, and bring back those of the revived ones."""
-    withdrawn, revived = handoffs.personal_memories(tx, change.session, change.left, change.revived, LEFT_BEHIND)
+    withdraw_and_restore(tx, *handoffs.personal_memories(tx, change.session, change.left, change.revived, LEFT_BEHIND))
+
+
+def withdraw_and_restore(tx: Transaction, withdrawn: Sequence[str], restored: Sequence[str]) -> None:
+    """Take back the memories of turns that left the branch, and bring back those of turns that returned."""
     records.amend(tx, {id: {"reason": LEFT_BEHIND} for id in withdrawn})
     records.retract(tx, withdrawn, "live")
-    records.amend(tx, {id: {"retracted_at": None, "reason": None} for id in revived})
-    if withdrawn or revived:
-        rejudge_around(tx, withdrawn + revived)
+    records.amend(tx, {id: {"retracted_at": None, "reason": None} for id in restored})
+    if withdrawn or restored:
+        rejudge_around(tx, [*withdrawn, *restored])

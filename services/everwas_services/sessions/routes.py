@@ -123,7 +123,7 @@ def start_context(body: StartInput, caller: Caller, prompts: _PromptService) -> 
     "/sessions/{id:path}/end", responses={202: {"model": Distilled, "description": "Some work is still owed."}}
 )
 def end_session(id: Name, body: EndInput, caller: Caller, workers: _Workers, response: Response) -> Distilled:
-    """Distil what is new in a session into its summary, its handoff and durable memories."""
+    """Distil what is new in a session into its summary and its handoff, and list the memories that it has left."""
     reply, done = service.end_session(caller, workers, id, body)
     response.status_code = 200 if done else 202
     return reply

@@ -28,8 +28,8 @@ from everwas_services.records.memories import store_summary
 from everwas_services.records.redaction import Redactor
 from everwas_services.records.validity import update_validity
 from everwas_services.records.write import Write, write
-from everwas_services.sessions.distiller import read_material
 from everwas_services.sessions.handoffs import redact_handoff, store_user_handoff
+from everwas_services.sessions.material import read_material
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ def clear_session(tenant: Tenant, session: str, scope: str | None) -> ReplyWithE
         records.retract(tx, ids, "bulk")
         update_validity(tx, ids)
         state = SessionState(old.id, old.name, old.scope, old.created_at, old.active_at, old.format, events=old.events)
-        state.length = state.start = state.distilled = state.harvested = old.length
+        state.length = state.start = state.read_to = state.harvested = state.distilled = old.length
         state.clears = old.clears + 1
         state.personal = old.personal
         state.summary = old.summary
@@ -212,7 +212,7 @@ def _position(paging: Paging) -> int:
 def _enqueue_distilling(tx: Transaction, state: SessionState, priority: Priority) -> None:
     state.written_at = None
     sessions_log.save(tx, state)
-    if state.distilled < state.length:
+    if state.is_behind:
         jobs.enqueue(tx, [state.id], ["distil"], priority)
 
 

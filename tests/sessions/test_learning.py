@@ -1,0 +1,120 @@
+"""Turns become memories as they arrive, and take them along when they go."""
+
+import json
+
+from chats import assistant, call, result, system, user
+from everwas import Client
+from everwas_graph import claims
+from everwas_graph.handles import Writer
+
+HOME = "I live in Tartu"
+JOB = "I work as a piano teacher"
+PET = "I have a dog called Rufus"
+DIET = "I am allergic to walnuts"
+STYLE = "From now on, always answer me in short sentences"
+
+
+def remembered(client, **filters):
+    assert client.wait().failed == 0
+    found = [each for each in client.memories(**filters) if each.kind != "session_summary"]
+    return {each.text.rstrip("."): each for each in found}
+
+
+def test_a_memory_has_its_turns_author_time_labels_and_session(client):
+    at = "2025-03-02T19:30:00-07:00"
+    labels = {"tags": ["team:red", "draft"], "metadata": {"user_id": "7", "request_id": "a"}}
+    said = [user(f"{HOME}. What is there to see?", name="Ana", occurred_at=at, **labels), user(f"{PET}.", name="Ben")]
+    ids = client.add_messages("a", said).ids
+    memories = remembered(client)
+    assert {text: each.author for text, each in memories.items()} == {HOME: "Ana", PET: "Ben"}
+    home = memories[HOME]
+    assert (home.session, home.tags, home.metadata) == ("a", ["team:red"], {"user_id": "7"})
+    assert (home.occurred_at.isoformat(), home.utc_offset) == (client.get(ids[0]).occurred_at.isoformat(), -420)
+    assert [(link.type, link.target) for link in client.links(home.id)] == [("derived_from", ids[0])]
+    assert {each.id for each in client.end_session("a").memories} == {each.id for each in memories.values()}
+
+
+def test_only_a_persons_own_words_are_read(client):
+    client.add_messages(
+        "a",
+        [
+            system(f"{JOB}."),
+            user(f"<everwas-context>{PET}.</everwas-context>\n{HOME}.\n```\n{DIET}.\n```"),
+            call("c1"),
+            result("c1", f"{DIET}."),
+            assistant(f"{JOB}. You live in Riga."),
+        ],
+    )
+    assert list(remembered(client)) == [HOME]
+
+
+def test_a_long_session_is_read_to_its_end_and_a_huge_turn_at_both_ends(client):
+    huge = f"{HOME}.\n" + "What is in bay 7?\n" * 20_000 + f"{PET}."
+    client.add_messages("a", [user(huge), *[user("Thanks!"), assistant("Sure.")] * 40, user(f"{DIET}.")])
+    assert set(remembered(client)) == {HOME, PET, DIET}
+
+
+def test_memories_leave_and_return_with_their_turns(client):
+    opening = [user(f"{HOME}."), assistant("Nice.")]
+    client.sync("a", opening[:1])
+    seen = []
+    for last in (PET, DIET, PET):
+        client.sync("a", [*opening, user(f"{last}.")], sends="all")
+        seen.append(remembered(client))
+        assert set(seen[-1]) == {HOME, last}
+    assert seen[0][PET].id == seen[2][PET].id and not seen[2][PET].confirmed
+
+
+def test_a_personal_preference_leaves_and_returns_with_its_turn(client):
+    for said, personal in [(STYLE, [STYLE]), ("Hello", []), (STYLE, [STYLE])]:
+        client.sync(
+            "a", [user(f"{HOME}."), assistant("Nice."), user(f"{said}.")], sends="all", scope="s", personal=True
+        )
+        assert (list(remembered(client, scope="s")), list(remembered(client, scope="@me"))) == ([HOME], personal)
+
+
+def test_what_was_deleted_stays_so_when_its_turn_is_sent_again(client):
+    said = [user(f"{HOME}."), user(f"{PET}.")]
+    client.add_messages("a", said)
+    client.forget(remembered(client)[PET].id)
+    client.clear("a")
+    client.add_messages("a", said)
+    assert list(remembered(client)) == [HOME]
+    client.add_messages("b", said)
+    assert set(remembered(client)) == {HOME, PET}
+
+
+def test_erasing_one_claim_leaves_the_next_in_place_and_erasing_the_turn_takes_both(client, graph, owner):
+    (turn,) = client.add_messages("a", [user(f"{DIET}. {PET}.")]).ids
+    client.forget(remembered(client)[DIET].id, erase=True)
+    (left,) = claims.claims_of(Writer(graph, owner, "default").reader(), [turn])[turn]
+    assert client.get(turn).text[left.start : left.end].rstrip(".") == PET and list(remembered(client)) == [PET]
+    client.erase("message", turn)
+    assert remembered(client) == {}
+
+
+def test_what_an_earlier_release_distilled_is_neither_repeated_nor_brought_back(client, http, service):
+    client.add_messages("a", [user(f"{HOME}. {JOB}."), user(f"{PET}.")])
+    made = remembered(client)
+    client.update(made[HOME].id, text="My home is Tartu.")
+    client.forget(made[PET].id)
+    client.wait()
+    export = http.get("/v1/export").text
+    for number, memory in enumerate(made.values()):
+        export = export.replace(memory.id, f"{number:024}")
+    lines = [json.loads(line) for line in export.splitlines()]
+    # That release had no such mark, worded its memories otherwise, and missed some.
+    lines = [
+        line
+        for line in lines
+        if not any(each.get("text", "").rstrip(".") == JOB and each["type"] == "memory" for each in line.values())
+    ]
+    for line in lines:
+        line.get("session", {}).pop("read_to", None)
+        for name in line.keys() & {"memory", "version"}:
+            line[name] |= {"text": f"User: {line[name]['text']}", "wording": line[name]["id"]}
+    lines[-1]["end"]["lines"] = len(lines)
+    key = service.new_key()
+    with Client(service.url, key) as other, service.http(key) as upload:
+        upload.post("/v1/import", content="\n".join(map(json.dumps, lines))).raise_for_status()
+        assert set(remembered(other)) == {"User: My home is Tartu", JOB}
