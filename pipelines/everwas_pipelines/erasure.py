@@ -23,11 +23,11 @@ from everwas_pipelines.chat.parts import (
     split_blocks,
 )
 from everwas_pipelines.chat.reading import parse
-from everwas_pipelines.distilling.sentences import terms_in
 from everwas_pipelines.text.sentences import partition_sentences, split_sentences
+from everwas_pipelines.text.terms import terms_in
 
 MARK = "<erased>"
-"""Stands for a text of which nothing is left, as providers refuse an empty one. The distiller skips it as markup."""
+"""Stands for a text of which nothing is left, as providers refuse an empty one."""
 
 Terms = frozenset[str]
 

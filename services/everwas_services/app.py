@@ -186,7 +186,7 @@ def wire(
         search=search,
         usage=usage,
         memories=memories,
-        prompts=PromptService(search, count_tokens, summariser, llms),
+        prompts=PromptService(search, count_tokens, summariser, llms, claim_reader),
         working_memory=WorkingMemoryService(settings.working_memory_notes),
         code=code,
         folders=folders,

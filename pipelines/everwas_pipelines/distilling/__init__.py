@@ -1,8 +1,6 @@
-"""What is worth keeping of a chat, told by rules: fast enough for a request, in English and German."""
+"""What is worth keeping of a chat: its summary, handoff and open items, in the words of the reader's claims."""
 
-from everwas_pipelines.distilling.memories import SUMMARY_TOKENS, Distillate, Learned
 from everwas_pipelines.distilling.reading import utterances
-from everwas_pipelines.distilling.session import distil
-from everwas_pipelines.distilling.summary import summarise
+from everwas_pipelines.distilling.summary import SUMMARY_TOKENS, Distillate, Learned, distil, still_said, summarise
 
-__all__ = ["SUMMARY_TOKENS", "Distillate", "Learned", "distil", "summarise", "utterances"]
+__all__ = ["SUMMARY_TOKENS", "Distillate", "Learned", "distil", "still_said", "summarise", "utterances"]

@@ -79,20 +79,29 @@ def read(turns: Sequence[Turn], reader: ClaimReader | None) -> list[Statement]:
 
 
 def _parts(text: str, claims: Sequence[Claim]) -> Iterator[tuple[str, Claim | None]]:
-    """A claim that has its sentence to itself and borrows nothing is given as that whole sentence."""
+    """A claim that has its sentence to itself and borrows nothing is given as that whole sentence.
+
+    So is a request in several parts, which is one goal.
+    """
     starts = [claim.start for claim in claims]
     ends = [claim.end for claim in claims]
     for start, end in sentence_spans(text, lines=True):
         touching = claims[bisect_right(ends, start) : bisect_left(starts, end)]
         if not touching and not text.startswith("#", start):
             yield text[start:end], None
-        for claim in (each for each in touching if each.start >= start):
-            alone = len(touching) == 1 and claim.end <= end <= start + LONGEST
-            if alone and claim.text == text[claim.start : claim.end]:
-                yield text[start:end], claim
-            else:
+        elif touching and _may_quote(text, start, end, touching):
+            yield text[start:end], touching[0]
+        else:
+            for claim in (each for each in touching if each.start >= start):
                 stop = _STOP.match(text, claim.end)
                 yield claim.text + (stop[0] if stop and not has_final_stop(claim.text) else ""), claim
+
+
+def _may_quote(text: str, start: int, end: int, claims: Sequence[Claim]) -> bool:
+    first = claims[0]
+    is_one = len(claims) == 1 or all(claim.standing == "goal" for claim in claims)
+    is_within = start <= first.start and claims[-1].end <= end <= start + LONGEST
+    return is_one and is_within and first.text == text[first.start : first.end]
 
 
 def _prose(text: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from everwas.claims import Claim, Utterance
+from everwas.claims import Claim, ClaimReader, Utterance
 from everwas.protocols import Extraction, Passage, Turn
 from everwas_pipelines import distilling
 from everwas_pipelines.llm import prompts
@@ -110,13 +110,20 @@ class Llm:
             raise nonsense(self._setting, "its answer is empty")
         return Answer(text, list(dict.fromkeys(cited)))
 
-    def summarise(self, previous: str | None, turns: Sequence[Turn], max_tokens: int, count: UsageCounter) -> str:
-        """Fold the turns into the previous summary, within `max_tokens` as estimated. Rules take the oldest of many."""
+    def summarise(
+        self,
+        previous: str | None,
+        turns: Sequence[Turn],
+        max_tokens: int,
+        count: UsageCounter,
+        reader: ClaimReader | None = None,
+    ) -> str:
+        """Fold the turns into the previous summary, within about `max_tokens`. `reader` takes the oldest of many."""
         room = max(self._room(prompts.summarise(None, (), 0)), _LEAST_ROOM)
         summary_room = room * 2 // 5
         max_words = max(min(max_tokens // 2, summary_room // 2, _MOST_WORDS), 1)
         excess, parts = slice_turns(turns, min(room * 3 // 5, SLICE_TOKENS), _SUMMARISED_TOKENS)
-        summary = distilling.summarise(previous, turns[:excess], max_tokens) if excess else previous
+        summary = distilling.summarise(previous, turns[:excess], max_tokens, reader=reader) if excess else previous
         for part in parts:
             so_far = distilling.summarise(summary, (), summary_room) or None
             reply = self._call(prompts.summarise(so_far, part.shown, max_words), prompts.Checkpoint, count)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from everwas.claims import Claim, Utterance
-from everwas.errors import EverwasError
+from everwas.errors import EverwasError, Unavailable
 from everwas_pipelines.text.tokens import estimate_tokens
 from everwas_services.models.understanding import ManagedReader
 
@@ -67,7 +67,8 @@ class BoundedReader:
                 chosen.append(each)
         try:
             if chosen:
-                self.reader.model.require_loaded(_LOADING_SECONDS)
+                if self.reader.model.is_loading(_LOADING_SECONDS):
+                    raise Unavailable("The reader's model is still loading.")
                 found |= zip(chosen, self.reader.read(chosen), strict=True)
         except EverwasError as error:
             self.fault = str(error)

@@ -38,6 +38,11 @@ class _Managed(Generic[Model]):
                 self._not_loading.clear()
                 threading.Thread(target=self._load, name=f"{self._name}-load", daemon=True).start()
 
+    def is_loading(self, seconds: float) -> bool:
+        """Whether a call would still have to wait for the model, after waiting for it so long."""
+        self.load()
+        return not (self._fault or self._not_loading.wait(seconds))
+
     def _use(self, work: Callable[[Model], T]) -> T:
         refuse_under_lock()
         self.load()

@@ -6,9 +6,9 @@ Erasing a distilled memory cuts, on every branch of its session:
 - in the assistant's answer, the reasoning, and each clause that echoes the memory or uses a word which only it had;
 - any other sentence, tool argument or tool result that has all of its words.
 
-The session's summary and its handoff's `what` are then written again by the rules, from the messages that remain, or
-after expiry from the remaining memories. The handoff's lines that say it go, with earlier handoffs, the notes loaded
-from either, and the checkpoints that cover a changed message.
+The session's summary then keeps only the lines that the remaining messages say word for word, and its handoff's `what`
+is made from those. After expiry the remaining memories take their place. The handoff's lines that say it go, with
+earlier handoffs, the notes loaded from either, and the checkpoints that cover a changed message.
 """
 
 import json
@@ -21,6 +21,7 @@ from typing import Any
 
 from everwas.errors import NotFound
 from everwas.models.records import Record
+from everwas.protocols import Turn
 from everwas.text import split_words
 from everwas_graph import documents, jobs, records, verdicts
 from everwas_graph.handles import Source, Tenant, Transaction, Writer
@@ -33,10 +34,10 @@ from everwas_graph.sessions.log import SessionState
 from everwas_graph.verdicts import CONSOLIDATED, MERGED
 from everwas_pipelines import chat, distilling
 from everwas_pipelines.distilling import Distillate
-from everwas_pipelines.distilling.memories import LONGEST_TEXT
-from everwas_pipelines.distilling.sentences import clip, terms_in
+from everwas_pipelines.distilling.summary import LONGEST_TEXT
 from everwas_pipelines.erasure import MARK, Cutter, blank_message, edit_message, quotable_sentences, term_overlap
-from everwas_pipelines.text.sentences import split_sentences
+from everwas_pipelines.text.sentences import clip, split_sentences
+from everwas_pipelines.text.terms import terms_in
 from everwas_services.records.memories import store_summary, wording_key
 from everwas_services.records.validity import rejudge_around, update_validity
 from everwas_services.records.write import Write
@@ -138,7 +139,8 @@ def erase_from_session(tx: Write, name: str, words: ErasedWords) -> list[str]:
         payloads = _cut_messages(messages, words, cutter)
         changed += _store_payloads(tx, session, messages, payloads)
         if summaries or handoffs.session_handoff(tx, id):
-            redone = _distil_again(tx, session, remembered)
+            current = "".join(each.text for each in summaries if each.id == session.summary)
+            redone = _distil_again(tx, session, current, remembered)
         _rebuild_handoff(tx, id, cutter, redone.what if words.distilled else None, messages, payloads)
     for summary in summaries:
         text = summary.text
@@ -344,19 +346,15 @@ def _store_payloads(tx: Transaction, session: SessionState, messages: Messages, 
     return [*_reword(tx, changes), *neighbours]
 
 
-def _distil_again(tx: Transaction, session: SessionState, remembered: str) -> Distillate:
-    """By the rules, which need no model and so can run at once. Of what was cleared, only the memories are left."""
-    result = Distillate(summary=remembered if session.clears else "")
-    instructions = log.messages_by_id(tx, [*session.leading, *session.inline]).values()
-    known = [chat.read(each.message, each.format).text for each in instructions]
+def _distil_again(tx: Transaction, session: SessionState, summary: str, remembered: str) -> Distillate:
+    """With no reader, as no model runs under the lock. Of what was cleared, only the memories are left."""
+    turns: list[Turn] = []
     start = session.start
     while batch := log.messages_from(tx, session.id, start, _MESSAGES_A_READ):
-        readings = [chat.read(each.message, each.format) for each in batch]
-        turns = [turn for reading in readings for turn in reading.turns if turn.text != MARK]
-        known += [reading.context for reading in readings if reading.context]
-        result = distilling.distil(turns, previous=result.summary or None, known=known)
+        turns += [turn for each in batch for turn in chat.read(each.message, each.format).turns if turn.text != MARK]
         start = batch[-1].position + 1
-    return result
+    kept = [remembered if session.clears else "", distilling.still_said(summary, turns)]
+    return distilling.distil(turns, None, previous="\n".join(kept))
 
 
 def _replace_summary(tx: Write, session: SessionState | None, summary: Record, text: str) -> list[str]:

@@ -74,12 +74,15 @@ class Distiller:
         read = read_material(reader, head, said)
         items = handoffs.flagged_memories(reader, "open_item", _OPEN_ITEMS)
         texts = [each.text for each in items]
-        found = distilling.distil(read.turns, previous=read.previous, known=read.known, open_items=texts)
+        found = distilling.distil(
+            read.turns, self.learner.reader, previous=read.previous, known=read.known, open_items=texts
+        )
         fault = None
         if (llm := self.language_models.llm) and found.summary:
             try:
                 usage = partial(reader.count_usage, writer.scope)
-                found = replace(found, summary=llm.summarise(read.previous, read.turns, SUMMARY_TOKENS, usage))
+                summary = llm.summarise(read.previous, read.turns, SUMMARY_TOKENS, usage, self.learner.reader)
+                found = replace(found, summary=summary)
             except EverwasError as error:
                 log.warning("The LLM failed, so the reader chose a session's summary. %s", loggable(error))
                 fault = f"The LLM failed, so the reader chose the summary. {describe_failure(error)}"

@@ -36,6 +36,7 @@ from everwas_pipelines.redaction import redact
 from everwas_pipelines.text.tokens import estimate_tokens
 from everwas_services.jobs.workers import describe_failure
 from everwas_services.models.llms import LanguageModels
+from everwas_services.models.reading import BoundedReader, CachedReader
 from everwas_services.search.pipeline import SearchPipeline
 from everwas_services.sessions import messages as sessions_messages
 from everwas_services.sessions import service
@@ -55,6 +56,8 @@ _CLOSE_BUDGET = 0.75
 _RECALL_SHARE = 0.4
 _MOST_RECALL_TOKENS = 4000
 _SNAPSHOT_ITEMS = 1000
+_READ_TOKENS = 6000
+"""How much a checkpoint reads of the turns that were not read as they arrived."""
 
 
 def token_counter(counter: TokenCounter | None) -> Count:
@@ -73,15 +76,16 @@ def token_counter(counter: TokenCounter | None) -> Count:
 
 @dataclass
 class _CheckpointWriter:
-    """Writes one compaction's summary with the plug-in, else the LLM, else the rules, which also stand in for both."""
+    """Writes one compaction's summary with the plug-in, else the LLM, else the reader, which stands in for both."""
 
     count: Count
+    reader: BoundedReader
     plugin: Summariser | None = None
     llm: Llm | None = None
     usage: Usage = lambda sent, received: None
     by: Literal["rules", "llm", "plugin"] = "rules"
     fault: str | None = None
-    """Why the rules stood in."""
+    """Why it is not the summary that was asked for."""
 
     def __call__(self, previous: str | None, turns: Sequence[Turn], max_tokens: int) -> str:
         if not self.fault:
@@ -89,10 +93,13 @@ class _CheckpointWriter:
                 if (summary := self._by_model(previous, turns, max_tokens)) is not None:
                     return redact(well_formed(summary))[0]
             except Exception as error:
-                self.fault = f"The summariser failed, so rules wrote the summary. {describe_failure(error)}"
-                log.warning("The summariser failed, so rules wrote a summary. %s", loggable(error))
+                self.fault = f"The summariser failed, so the summary only quotes the chat. {describe_failure(error)}"
+                log.warning("The summariser failed, so a summary only quotes its chat. %s", loggable(error))
         self.by = "rules"
-        return distilling.summarise(previous, turns, max_tokens, self.count)
+        summary = distilling.summarise(previous, turns, max_tokens, self.count, self.reader)
+        if self.reader.fault and not self.fault:
+            self.fault = f"The summary's sentences were chosen without the reader. {self.reader.fault}"
+        return summary
 
     def _by_model(self, previous: str | None, turns: Sequence[Turn], max_tokens: int) -> str | None:
         if self.plugin:
@@ -103,7 +110,7 @@ class _CheckpointWriter:
             return summary
         if self.llm:
             self.by = "llm"
-            return self.llm.summarise(previous, turns, max_tokens, self.usage)
+            return self.llm.summarise(previous, turns, max_tokens, self.usage, self.reader)
         return None
 
 
@@ -126,6 +133,7 @@ class PromptService:
     count: chat.Count
     summariser: Summariser | None
     language_models: LanguageModels
+    reader: CachedReader
 
     def prompt(self, tenant: Tenant, session: str, request: PromptInput) -> Prompt:
         """Log the request's new messages, compact if need be, and return the prompt."""
@@ -180,8 +188,9 @@ class PromptService:
         )
 
     def _compact_unstored(self, loaded: _SessionView, limits: PromptLimits) -> chat.View:
-        """Compacted by the rules alone, as no model is paid for a summary that is not kept."""
-        outcome = self._try_compacting(loaded, limits, _CheckpointWriter(self.count), force=False)
+        """Compacted by the reader alone, as no model is paid for a summary that is not kept."""
+        summariser = _CheckpointWriter(self.count, BoundedReader(self.reader, _READ_TOKENS))
+        outcome = self._try_compacting(loaded, limits, summariser, force=False)
         return outcome.view if isinstance(outcome, chat.Compacted) else loaded.view
 
     def _try_compacting(
@@ -196,7 +205,8 @@ class PromptService:
         """The summary is written with no lock held. If its branch is left meanwhile, it simply never counts."""
         writer = tenant.writer(loaded.state.scope)
         usage = partial(writer.reader().count_usage, writer.scope)
-        summariser = _CheckpointWriter(self.count, self.summariser, self.language_models.llm, usage)
+        reader = BoundedReader(self.reader, _READ_TOKENS)
+        summariser = _CheckpointWriter(self.count, reader, self.summariser, self.language_models.llm, usage)
         outcome = self._try_compacting(loaded, limits, summariser, force=force)
         if isinstance(outcome, chat.Skipped) and quiet and not outcome.needed:
             return loaded.view, CompactReply(checkpoint=None, tokens=0)

@@ -116,7 +116,7 @@ handoff_routes = router("continuity")
 @handoff_routes.post("/context")
 def start_context(body: StartInput, caller: Caller, prompts: _PromptService) -> StartContext:
     """What a new session should know: recent sessions, confirmed knowledge and open items."""
-    return service.start_context(caller, prompts.count, body)
+    return service.start_context(caller, prompts.count, prompts.reader, body)
 
 
 @handoff_routes.post(

@@ -21,8 +21,9 @@ from everwas_graph.sessions.log import SessionState
 from everwas_graph.system import System
 from everwas_pipelines import briefing, distilling
 from everwas_pipelines.chat import Count
-from everwas_pipelines.distilling.sentences import without
+from everwas_pipelines.distilling.echoes import without
 from everwas_services.jobs.workers import Workers
+from everwas_services.models.reading import BoundedReader, CachedReader
 from everwas_services.paging import BAD_CURSOR, Paging, cursor_time_and_id
 from everwas_services.records.memories import store_summary
 from everwas_services.records.redaction import Redactor
@@ -40,6 +41,8 @@ _QUIET_BATCH = 500
 
 _UNDISTILLED_READ = 600
 _SESSIONS_READ = 100
+_READ_TOKENS = 3000
+"""How much a start context reads of the turns that were not read as they arrived."""
 _PAGE = 20
 _SHORTEST_ITEM = 10
 _MAX_ARTIFACTS = 8
@@ -182,14 +185,15 @@ class QuietSessions:
             _enqueue_distilling(tx, state, "bulk")
 
 
-def start_context(tenant: Tenant, count: Count, request: StartInput) -> StartContext:
+def start_context(tenant: Tenant, count: Count, claim_reader: CachedReader, request: StartInput) -> StartContext:
     """Return what a new session should know: recent sessions, trusted knowledge and open items."""
     reader = tenant.reader(request.scope)
     limit = min(1000, request.max_tokens // _SHORTEST_ITEM)
     recaps: dict[str, Recap] = {}
+    bounded = BoundedReader(claim_reader, _READ_TOKENS)
     for state in islice(_recent_sessions(reader), _SESSIONS_READ if request.sessions else 0):
         # Some have nothing to tell, or the same as another.
-        if recap := _recap(reader, state):
+        if recap := _recap(reader, bounded, state):
             recaps.setdefault(recap.summary, recap)
         if len(recaps) == request.sessions:
             break
@@ -227,10 +231,10 @@ def _recent_sessions(reader: Reader) -> Iterator[SessionState]:
         after = page[-1].active_at, page[-1].id
 
 
-def _recap(reader: Reader, state: SessionState) -> Recap | None:
+def _recap(reader: Reader, claim_reader: BoundedReader, state: SessionState) -> Recap | None:
     """What a new session is told of an earlier one. None if there is nothing to tell."""
     handoff = handoffs.session_handoff(reader, state.id)
-    draft = _distil_provisionally(reader, state)
+    draft = _distil_provisionally(reader, claim_reader, state)
     stored = records.valid_by_id(reader, [state.summary]).get(state.summary) if state.summary else None
     text = stored.text if stored else ""
     if draft and draft.summary:
@@ -261,12 +265,14 @@ def _recap(reader: Reader, state: SessionState) -> Recap | None:
     )
 
 
-def _distil_provisionally(reader: Reader, state: SessionState) -> distilling.Distillate | None:
-    """Distil the last turns of a session that crashed or still runs, by rules, and store nothing."""
+def _distil_provisionally(
+    reader: Reader, claim_reader: BoundedReader, state: SessionState
+) -> distilling.Distillate | None:
+    """Distil the last turns of a session that crashed or still runs, and store nothing."""
     if not state.last or state.distilled >= state.length:
         return None
     messages = sessions_log.latest_messages(reader, state.id, state.distilled, _UNDISTILLED_READ, results=False)
     material = read_material(reader, state, messages)
     if not material.turns or (state.summarised_at and not material.asked_after(state.summarised_at)):
         return None
-    return distilling.distil(material.turns, previous=material.previous, known=material.known)
+    return distilling.distil(material.turns, claim_reader, previous=material.previous, known=material.known)
