@@ -29,7 +29,7 @@ def test_a_memory_has_its_turns_author_time_labels_and_session(client):
     assert {text: each.author for text, each in memories.items()} == {HOME: "Ana", PET: "Ben"}
     home = memories[HOME]
     assert (home.session, home.tags, home.metadata) == ("a", ["team:red"], {"user_id": "7"})
-    assert (home.occurred_at.isoformat(), home.utc_offset) == (client.get(ids[0]).occurred_at.isoformat(), -420)
+    assert (home.occurred_at.isoformat(), home.utc_offset) == ("2025-03-03T02:30:00+00:00", -420)
     assert [(link.type, link.target) for link in client.links(home.id)] == [("derived_from", ids[0])]
     assert {each.id for each in client.end_session("a").memories} == {each.id for each in memories.values()}
 
@@ -66,10 +66,9 @@ def test_memories_leave_and_return_with_their_turns(client):
 
 
 def test_a_personal_preference_leaves_and_returns_with_its_turn(client):
+    client.add_messages("a", [user(f"{HOME}.")], scope="s", personal=True)
     for said, personal in [(STYLE, [STYLE]), ("Hello", []), (STYLE, [STYLE])]:
-        client.sync(
-            "a", [user(f"{HOME}."), assistant("Nice."), user(f"{said}.")], sends="all", scope="s", personal=True
-        )
+        client.sync("a", [user(f"{HOME}."), assistant("Nice."), user(f"{said}.")], sends="all", scope="s")
         assert (list(remembered(client, scope="s")), list(remembered(client, scope="@me"))) == ([HOME], personal)
 
 
@@ -88,9 +87,25 @@ def test_erasing_one_claim_leaves_the_next_in_place_and_erasing_the_turn_takes_b
     (turn,) = client.add_messages("a", [user(f"{DIET}. {PET}.")]).ids
     client.forget(remembered(client)[DIET].id, erase=True)
     (left,) = claims.claims_of(Writer(graph, owner, "default").reader(), [turn])[turn]
-    assert client.get(turn).text[left.start : left.end].rstrip(".") == PET and list(remembered(client)) == [PET]
+    assert next(client.messages("a"))["content"][left.start : left.end].rstrip(".") == PET and list(
+        remembered(client)
+    ) == [PET]
     client.erase("message", turn)
     assert remembered(client) == {}
+
+
+def from_an_earlier_release(service, http, change):
+    """What another owner remembers after importing this one's export, changed, and without the mark of what is read."""
+    lines = [json.loads(line) for line in http.get("/v1/export").text.splitlines()]
+    lines = [{kind: changed} for line in lines for kind, fields in line.items() if (changed := change(kind, fields))]
+    for line in lines:
+        line.get("session", {}).pop("read_to", None)
+    lines[-1]["end"]["lines"] = len(lines)
+    key = service.new_key()
+    with Client(service.url, key) as other, service.http(key) as upload:
+        reply = upload.post("/v1/import", content="\n".join(map(json.dumps, lines)))
+        assert reply.is_success, reply.text
+        return set(remembered(other))
 
 
 def test_what_an_earlier_release_distilled_is_neither_repeated_nor_brought_back(client, http, service):
@@ -99,22 +114,29 @@ def test_what_an_earlier_release_distilled_is_neither_repeated_nor_brought_back(
     client.update(made[HOME].id, text="My home is Tartu.")
     client.forget(made[PET].id)
     client.wait()
-    export = http.get("/v1/export").text
-    for number, memory in enumerate(made.values()):
-        export = export.replace(memory.id, f"{number:024}")
-    lines = [json.loads(line) for line in export.splitlines()]
-    # That release had no such mark, worded its memories otherwise, and missed some.
-    lines = [
-        line
-        for line in lines
-        if not any(each.get("text", "").rstrip(".") == JOB and each["type"] == "memory" for each in line.values())
-    ]
-    for line in lines:
-        line.get("session", {}).pop("read_to", None)
-        for name in line.keys() & {"memory", "version"}:
-            line[name] |= {"text": f"User: {line[name]['text']}", "wording": line[name]["id"]}
-    lines[-1]["end"]["lines"] = len(lines)
-    key = service.new_key()
-    with Client(service.url, key) as other, service.http(key) as upload:
-        upload.post("/v1/import", content="\n".join(map(json.dumps, lines))).raise_for_status()
-        assert set(remembered(other)) == {"User: My home is Tartu", JOB}
+    old_ids = {each.id: f"{number:024}" for number, each in enumerate(made.values())}
+
+    def reword_or_miss(kind, fields):
+        if fields.get("type") != "memory":
+            return fields
+        id = old_ids[fields["id"]]
+        reworded = {"id": id, "parent": id, "wording": id, "text": f"User: {fields['text']}"}
+        return None if JOB in fields["text"] else fields | reworded
+
+    assert from_an_earlier_release(service, http, reword_or_miss) == {"User: My home is Tartu", JOB}
+
+
+def test_what_an_earlier_release_erased_but_left_in_its_turn_is_not_brought_back(client, http, service):
+    client.add_messages("a", [user(f"{DIET}.")])
+    client.end_session("a")
+    client.add_messages("a", [user(f"{PET}.")])
+    client.wait()
+
+    def erase(kind, fields):
+        if fields.get("kind") == "session_summary":
+            return fields | {"version": 2, "text": "They talked."} if kind == "memory" else None
+        if kind == "session":
+            return fields | {"harvested": fields["distilled"]}
+        return None if fields.get("type") == "memory" else fields
+
+    assert from_an_earlier_release(service, http, erase) == {PET}

@@ -163,6 +163,15 @@ WHERE (size(sources) = 1 AND sources[0] <> r.text)
 RETURN r.id AS id
 """
 
+# Erasing a session's memory takes the earlier versions of its summary, or all of it.
+SHOWS_ERASURE = f"""
+{_SESSION} WHERE {visible("s")}
+RETURN (s.summary IS NOT NULL AND NOT EXISTS {{ MATCH (r:Record {{owner: $owner, id: s.summary}}) }}) OR EXISTS {{
+    MATCH (r:Memory {{owner: $owner, scope: s.scope, session: s.name}}) USING INDEX r:Memory(owner, scope, session)
+    WHERE r.kind = 'session_summary' AND r.version > 1 AND NOT EXISTS {{ (r)-[:WAS]->(v) WHERE v.version = 1 }}
+}} AS erased
+"""
+
 DROP_SESSION = f"{_SESSION} DETACH DELETE s"
 
 DROP_SPEAKERS = """
@@ -292,6 +301,11 @@ def drop_session(tx: Transaction, session: str) -> None:
 def distilled_only_by(source: Source, session: str) -> list[str]:
     """Return the ids of the memories that came from this session and no other."""
     return [row["id"] for row in source.rows(DISTILLED_ONLY_BY, id=session)]
+
+
+def shows_erasure(source: Source, session: str) -> bool:
+    """Tell whether a memory that was distilled from this session has been erased, by any release."""
+    return any(row["erased"] for row in source.rows(SHOWS_ERASURE, id=session))
 
 
 def kept_after_expiry(source: Source, name: str) -> list[str]:

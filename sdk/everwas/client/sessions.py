@@ -200,7 +200,7 @@ class Sessions:
         handoff: Mapping[str, object] | None = None,
         wait: bool = True,
     ) -> Steps[Distilled]:
-        """Distil what is new in a session into its summary, its handoff and durable memories."""
+        """Distil what is new in a session into its summary and its handoff, and list the memories that it has left."""
         request = body(EndInput, scope=scope, summary=summary, handoff=handoff, wait=wait)
         return fetch_reply(Distilled, Call("POST", path(session, "end"), body=request, held=MODEL_SECONDS))
 

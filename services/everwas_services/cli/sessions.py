@@ -68,7 +68,7 @@ def end(
     summary: Annotated[str | None, typer.Option(metavar="TEXT", help="In place of a distilled one.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Distil a session into a summary, a handoff and durable memories."""
+    """Distil a session into a summary and a handoff, and list the memories that it has left."""
     with open_client() as client, notice_if_slow("Distilling. The first time, the judge's model has to load."):
         distilled = client.end_session(session, scope=options.scope_or_workspace(scope), summary=summary)
     show(distilled, _describe_distilled(distilled), as_json)

@@ -17,6 +17,7 @@ from everwas.errors import EverwasError
 from everwas.selection import digest
 from everwas_graph import jobs, records, verdicts
 from everwas_graph.handles import Reader, Source, Writer
+from everwas_graph.maintenance import erasure
 from everwas_graph.records import Draft
 from everwas_graph.sessions import handoffs
 from everwas_graph.sessions import log as sessions_log
@@ -62,6 +63,8 @@ class _Slice:
 
     head: SessionState
     turns: Sequence[LoggedMessage]
+    stop: int
+    """The first position that it does not cover."""
     fault: str | None
     """Why the built-in reader stood in for the LLM."""
 
@@ -89,9 +92,13 @@ class Learner:
             head = sessions_log.get_session(reader, session)
             if head is None or head.read_to >= head.length:
                 return
-            turns = sessions_log.spoken_from(reader, session, max(head.read_to, head.start), _SLICE)
+            start = max(head.read_to, head.start)
+            # Schema version 1 left an erased memory's words in its turn, and no trace of which turn that was.
+            if head.read_to == 0 and head.harvested and erasure.shows_erasure(reader, session):
+                start = max(start, head.harvested)
+            turns = sessions_log.spoken_from(reader, session, start, _SLICE)
             found, fault = self._find(writer, head, turns) if turns else ([], None)
-            read = _Slice(head, turns, fault)
+            read = _Slice(head, turns, turns[-1].position + 1 if turns else start, fault)
             # The turns were redacted, but a question can show its answer to be a secret.
             redactor = Redactor()
             found = [each._replace(claim=replace(each.claim, text=redactor.ensure(each.claim.text))) for each in found]
@@ -165,10 +172,9 @@ def _commit(read: _Slice, found: Sequence[_Found], tx: Write) -> None:
         tx.put([_draft(tx, head, id, each, sequence=number) for number, (id, each) in enumerate(new.items())])
         verdicts.add(tx, [each.link(id) for id, each in new.items()])
         handoffs.add_distilled(tx, head.id, list(new))
-        stop = read.turns[-1].position + 1 if read.turns else max(head.read_to, head.start)
-        following = sessions_log.spoken_from(tx, head.id, stop, 1)
+        following = sessions_log.spoken_from(tx, head.id, read.stop, 1)
         head.read_to = following[0].position if following else head.length
-        head.harvested = max(head.harvested, stop)
+        head.harvested = max(head.harvested, read.stop)
         failed = (
             [head.event(tx.now, "reading_failed", messages=len(read.turns), cause=read.fault)] if read.fault else []
         )
