@@ -7,7 +7,6 @@ from everwas.days import local_day
 from everwas.models.handoffs import Recap, StartContext
 from everwas.models.memories import Memory
 from everwas_pipelines.pack import escape_tags, one_line
-from everwas_pipelines.statements import is_first_person
 from everwas_pipelines.text.tokens import cut_to_tokens
 
 GUIDANCE = (
@@ -120,7 +119,8 @@ def _recap_text(recap: Recap, show_scope: bool, utc_offset: int) -> str:
 
 def _memory_text(memory: Memory, show_scope: bool) -> str:
     notes = [memory.scope] if show_scope else []
-    if is_first_person(memory.text):
+    # One with several claims has no subject of its own, and any of them may be about its author.
+    if memory.subject == "me" or (memory.subject is None and not memory.open_item):
         notes.append(memory.author)
     label = f"({one_line(', '.join(notes), 80)}) " if notes else ""
     return escape_tags(f"- {label}{one_line(memory.text, _ITEM_CHARACTERS)}")

@@ -1,89 +1,94 @@
 """Whether two memories say enough of the same to become one, and a wording of both that loses nothing."""
 
-import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from everwas.text import whole_words
-from everwas_pipelines.statements import (
-    case_differs,
-    names_differ,
-    negation_differs,
-    normalise_wording,
-    numbers_differ,
-)
-from everwas_pipelines.text.sentences import has_final_stop, partition_sentences
-
-_FEWEST_WORDS = 3
-# Other words can narrow what came before: "free" is not said by "free for members".
-_ADDITION = re.compile(r"$|[.!;:] |,? (?:and|because|und|weil|denn) ")
-# What follows these may take back what came before.
-_QUALIFICATION = re.compile(
-    r"\b(?:if|unless|only|except|until|till|but|when|whenever|or|wenn|falls|nur|außer|bis|aber|oder)\b|\?"
-)
-_REFERS_BACK = whole_words(
-    r"he|she|it|they|him|her|them|his|its|their|this|that|these|those|there|then|both"
-    r"|er|sie|es|ihn|ihm|ihr\w*|sein\w*|dies\w*|dort|dann",
-    re.IGNORECASE,
-)
-_PAST_TENSE = re.compile(
-    r"\b(?:was|were|had|did|went|got|broke|ran|took|came|met|lost|left|fell|war|waren|wurden?|hatten?|ge\w{3,}(?:t|en))\b"
-    r"|(?<!\bis )(?<!\bare )(?<!\bbe )\b\w{2,}[^\We]ed\b"
-)
+from everwas.models.records import StoredClaim
+from everwas.text import split_words
+from everwas_pipelines.statements import case_differs, name_swapped, normalise_wording, numbers_differ
+from everwas_pipelines.text.sentences import has_final_stop, sentence_spans, split_sentences
 
 
-def overlaps(one: str, other: str, *, alike: bool) -> bool:
-    """Whether two texts may be merged: one repeats half of the other, or they are alike and nowhere disagree.
+class ReadText(NamedTuple):
+    """A memory's text, with its claims in order."""
 
-    `alike` says that they are close in meaning.
+    text: str
+    claims: Sequence[StoredClaim]
+
+
+class _Part(NamedTuple):
+    """Whole sentences that can stand alone."""
+
+    text: str
+    wordings: frozenset[str]
+    """Those of its claims."""
+
+    def includes(self, other: "_Part") -> bool:
+        """Whether it reads the same, or has all of the other's claims and words."""
+        if normalise_wording(self.text) == normalise_wording(other.text):
+            return True
+        return bool(other.wordings) and other.wordings <= self.wordings and _words(other.text) <= _words(self.text)
+
+
+def overlaps(one: ReadText, other: ReadText, *, alike: bool) -> bool:
+    """Whether two texts may be merged: one repeats half of the other, or they are alike in all names and numbers.
+
+    `alike` says that they are close in meaning. Whether they contradict each other is for the judge to say.
     """
-    if case_differs(one, other):
+    texts = one.text, other.text
+    if case_differs(*texts):
         return False
-    these = _statements(one)
-    those = _statements(other)
+    these = _parts(one)
+    those = _parts(other)
     if _repeats_half(these, those) or _repeats_half(those, these):
         return True
-    return alike and not (numbers_differ(one, other) or names_differ(one, other) or negation_differs(one, other))
+    same_names = _names(one) <= _words(other.text) and _names(other) <= _words(one.text)
+    return alike and same_names and not (numbers_differ(*texts) or name_swapped(*texts))
 
 
-def merge_texts(texts: Sequence[str]) -> str:
+def merge_texts(texts: Sequence[ReadText]) -> str:
     """One text with all of their sentences, but for those that another says too."""
-    kept: list[str] = []
-    for new in (statement for text in texts for statement in _statements(text)):
-        if any(normalise_wording(old) == normalise_wording(new) or _includes(old, new) for old in kept):
+    kept: list[_Part] = []
+    for new in (part for text in texts for part in _parts(text)):
+        if any(old.includes(new) for old in kept):
             continue
-        included = [index for index, old in enumerate(kept) if _includes(new, old)]
+        included = [index for index, old in enumerate(kept) if new.includes(old)]
         kept = [old for index, old in enumerate(kept) if index not in included]
         kept.insert(included[0] if included else len(kept), new)
-    return " ".join(statement if has_final_stop(statement) else f"{statement}." for statement in kept)
+    return " ".join(part.text if has_final_stop(part.text) else f"{part.text}." for part in kept)
 
 
-def may_describe_event(text: str) -> bool:
-    """Whether the text seems to have a verb in the past tense. It errs towards yes."""
-    return bool(_PAST_TENSE.search(text))
+def _parts(read: ReadText) -> list[_Part]:
+    """A sentence stays with the one before if a claim runs on into it or leans on that one, and a list stays whole."""
+    text = read.text
+    spans: list[tuple[int, int]] = []
+    for start, end in sentence_spans(text):
+        first = next((claim for claim in read.claims if (claim.end or 0) > start), None)
+        if spans and not (has_final_stop(text[slice(*spans[-1])]) and first and _stands_alone(first, text, start)):
+            start = spans.pop()[0]
+        spans.append((start, end))
+    wordings = [(claim.start or 0, normalise_wording(claim.text)) for claim in read.claims]
+    return [_Part(text[start:end], frozenset(w for at, w in wordings if start <= at < end)) for start, end in spans]
 
 
-def _statements(text: str) -> list[str]:
-    """The parts that can stand alone. A sentence that refers back stays with the one before, and a list stays whole."""
-    statements: list[str] = []
-    for sentence in partition_sentences(text.strip()):
-        if statements and (_REFERS_BACK.search(sentence) or not has_final_stop(statements[-1])):
-            statements[-1] += sentence
-        else:
-            statements.append(sentence)
-    return [statement.rstrip() for statement in statements]
+def _stands_alone(claim: StoredClaim, text: str, start: int) -> bool:
+    """Whether it begins in the sentence at `start`, borrows no words, and says whom it is about."""
+    is_unnamed = claim.subject == "other" and not claim.subject_name
+    return (claim.start or 0) >= start and claim.text == text[claim.start : claim.end] and not is_unnamed
 
 
-def _repeats_half(statements: list[str], others: list[str]) -> bool:
-    """Whether the statements say at least half of the others."""
-    repeated = sum(any(_includes(statement, other) for statement in statements) for other in others)
+def _repeats_half(parts: Sequence[_Part], others: Sequence[_Part]) -> bool:
+    """Whether the parts say at least half of the others."""
+    repeated = sum(any(part.includes(other) for part in parts) for other in others)
     return 2 * repeated >= max(len(others), 1)
 
 
-def _includes(whole: str, part: str) -> bool:
-    """Whether one statement is the other, or begins as it does and only adds to it."""
-    longer = normalise_wording(whole)
-    shorter = normalise_wording(part)
-    if not longer.startswith(shorter) or len(shorter.split()) < _FEWEST_WORDS:
-        return False
-    added = longer.removeprefix(shorter)
-    return bool(_ADDITION.match(added)) and not _QUALIFICATION.search(added) and not negation_differs(whole, part)
+def _names(read: ReadText) -> set[str]:
+    """The words that name its claims' subjects, and those with a capital within a sentence."""
+    inner = (word for sentence in split_sentences(read.text) for word in split_words(sentence)[1:])
+    capitalised = [word for word in inner if len(word) > 1 and word.lower() != word]
+    return _words(" ".join([*capitalised, *(claim.subject_name or "" for claim in read.claims)]))
+
+
+def _words(text: str) -> set[str]:
+    return set(split_words(text.casefold()))

@@ -198,7 +198,7 @@ class SessionSettings(Section):
     token_counter: str = "estimate"
     """What counts the tokens of prompts and the start context: `estimate` or `package.module:factory`."""
     summariser: str = "built-in"
-    """What writes checkpoints: `built-in`, which is the LLM or else the rules, or `package.module:factory`."""
+    """What writes checkpoints: `built-in`, which is the LLM or else the reader, or `package.module:factory`."""
     distil_after: Annotated[float, Field(ge=0, le=10**9)] = 7200
     """The quiet seconds after which a session is distilled. With 0, a session yields nothing until it is ended: no
     summary, and no memories from its turns."""

@@ -1,8 +1,12 @@
+import re
+
 import pytest
 
-from everwas_pipelines.overlap import merge_texts, overlaps
+from everwas.models.records import StoredClaim
+from everwas_pipelines.overlap import ReadText, merge_texts, overlaps
 from harness import found
 
+SHARED = "The ledger is backed up every night."
 OLDER = "The ledger is backed up every night. Restores are tried in May."
 NEWER = "The ledger is backed up every night and sent to the Bergen office. Ana holds the key."
 BOTH = (
@@ -109,21 +113,39 @@ def test_a_confirmed_memory_is_not_merged_with_an_unconfirmed_one(client, pair):
     assert client.consolidate().counts == {}
 
 
+def test_a_partly_outdated_memory_is_not_merged(client):
+    client.remember(f"{SHARED} The ledger service listens on port 8010.", occurred_at="2025-01-01")
+    client.remember(f"{SHARED} Ana holds the key.", occurred_at="2025-01-01")
+    assert client.wait().failed == 0 and client.consolidate(dry_run=True).counts["merged"] == 1
+    client.remember("The ledger service now listens on port 9020.", occurred_at="2025-02-01")
+    assert client.wait().failed == 0 and "merged" not in client.consolidate().counts
+
+
+def read(marked):
+    """A text whose claims are in brackets, each as `[own words]` or `[borrowed words|own words]`, or else is one."""
+    text = re.sub(r"\[(?:[^]|]*\|)?|]", "", marked)
+    claims = []
+    for borrowed, own in re.findall(r"\[(?:([^]|]*)\|)?([^]]*)]", marked) or [("", text)]:
+        span = {"start": text.index(own), "end": text.index(own) + len(own)}
+        claims.append(StoredClaim.model_construct(text=f"{borrowed} {own}".strip(), **span))
+    return ReadText(text, claims)
+
+
 @pytest.mark.parametrize(
     ("one", "other", "alike", "expected"),
     [
-        ("Ana lives in Porto", "Ana lives in Porto and teaches maths.", False, "Ana lives in Porto and teaches maths."),
-        ("Dr. Li runs the lab. It is cold.", "Dr. Li runs the lab.", False, "Dr. Li runs the lab. It is cold."),
+        ("Ana vive en Oporto", "[Ana vive en Oporto] y [Ana|da clases].", False, "Ana vive en Oporto y da clases."),
+        ("[Dr. Li runs it]. [Tea is free].", "Dr. Li runs it.", False, "Dr. Li runs it. Tea is free."),
         ("Deploys are slow", "Deploying takes ages.", True, "Deploys are slow. Deploying takes ages."),
         ("Ana lives in Porto.", "Bob thinks Ana lives in Porto.", False, None),
         ("Ana drinks strong coffee.", "Ana drinks strong coffee only when ill.", False, None),
-        ("Tom likes coffee.", "Tom likes coffee ice cream.", False, None),
+        ("Until May, [tea is free]. [Al pays].", "Since June, [tea is free]. [Bo pays].", False, None),
         ("Post is free.", "Post is free for members.", True, "Post is free. Post is free for members."),
-        ("Tom has asthma. He carries a spray.", "Jonas keeps bees. He carries a spray.", False, None),
+        ("[Tom has asthma]. [Tom:|He has a spray].", "[Jo keeps bees]. [Jo:|He has a spray].", False, None),
         ("The port is 80.", "The port is 8080.", True, None),
-        ("Ana likes Porto.", "Ana likes Bergen.", True, None),
-        ("The job is retried.", "The job is not retried.", True, None),
+        ("Ana likes Porto.", "Ana is fond of Bergen.", True, None),
     ],
 )
 def test_what_overlaps_and_how_it_is_worded(one, other, alike, expected):
-    assert (merge_texts([one, other]) if overlaps(one, other, alike=alike) else None) == expected
+    pair = read(one), read(other)
+    assert (merge_texts(pair) if overlaps(*pair, alike=alike) else None) == expected

@@ -25,15 +25,15 @@ from everwas.models.maintenance import (
     WeakenInput,
 )
 from everwas.models.memories import Memory
-from everwas.models.records import Record
+from everwas.models.records import Record, StoredClaim
 from everwas.selection import JUDGED, Selection, digest
 from everwas.vector_index import Dense, Probe, VectorIndex
-from everwas_graph import memories, records, verdicts
+from everwas_graph import claims, memories, records, verdicts
 from everwas_graph.handles import Source, Tenant, Transaction, Writer
 from everwas_graph.scopes import scope_names
 from everwas_graph.verdicts import CONSOLIDATED
 from everwas_pipelines.commits import Deprecation, find_deprecation, headline, mentions_deprecated
-from everwas_pipelines.overlap import may_describe_event, merge_texts, overlaps
+from everwas_pipelines.overlap import ReadText, merge_texts, overlaps
 from everwas_pipelines.pack import one_line
 from everwas_pipelines.strength import has_decayed
 from everwas_services.agents.learning.git import GitLearner, deprecating_commits
@@ -128,7 +128,7 @@ def consolidate(
             if request.decay:
                 _archive_stale(run, writer, page, request)
             for group in finder.groups(page):
-                text = merge_texts([memory.text for memory in group])
+                text = merge_texts([finder.read(memory) for memory in group])
                 id = None if run.dry_run else memory_service.consolidate(writer, group, text)
                 if id or run.dry_run:
                     run.report_item("merged", writer.scope, id, text, [memory.id for memory in group])
@@ -191,11 +191,11 @@ class _OverlapFinder:
 
     The index's keyword lists name a few candidates for each memory, so no two others are ever compared. Two overlap if
     one repeats at least half of the other's sentences, or if their cosine reaches the request's `similarity` and they
-    differ in no name, number or negation.
+    differ in no name or number.
 
-    Left alone are open items, asserted facts, summaries, long texts, memories in a conflict, and pairs that differ in
-    author, metadata, `key:` tags, `source_id`, certainty or being confirmed. So are pairs that name different days, or
-    that occurred on different days if either may tell of an event.
+    Left alone are open items, asserted facts, summaries, long texts, memories that are in a conflict or partly
+    outdated, and pairs that differ in author, metadata, `key:` tags, `source_id`, certainty or being confirmed. So are
+    pairs that name different days, or that occurred on different days if either may tell of an event.
     """
 
     writer: Writer
@@ -203,9 +203,15 @@ class _OverlapFinder:
     request: ConsolidateInput
     now: datetime
     merged: set[str] = field(default_factory=set)
+    _claims: dict[str, list[StoredClaim]] = field(default_factory=dict)
+    """Those of the page in hand, and of its candidates."""
+
+    def read(self, memory: Record) -> ReadText:
+        return ReadText(memory.text, self._claims.get(memory.id, ()))
 
     def groups(self, page: Sequence[Memory]) -> Iterator[list[Record]]:
         """Yield the groups that the page's memories are in, each oldest first."""
+        self._claims.clear()
         mergeable = [memory for memory in page if self._is_mergeable(memory)]
         neighbours = self._neighbours(mergeable, _CANDIDATES)
         for memory in mergeable:
@@ -226,6 +232,8 @@ class _OverlapFinder:
         for id, others in candidates.items():
             near.ids[id] = [other for other in others if near.cosine(id, other, default=1) >= _LOWEST_COSINE]
         near.records.update(records.valid_by_id(self.writer.reader(), list(set[str]().union(*near.ids.values()))))
+        paired = [id for id, others in near.ids.items() if others]
+        self._claims |= claims.claims_of(self.writer.reader(), [*paired, *near.records])
         return near
 
     def _keyword_candidates(self, memories: Sequence[Record], limit: int) -> dict[str, list[str]]:
@@ -281,19 +289,18 @@ class _OverlapFinder:
 
     def _overlap(self, one: Record, other: Record, neighbours: _Neighbours) -> bool:
         alike = neighbours.cosine(one.id, other.id, default=0) >= self.request.similarity
+        these, those = self.read(one), self.read(other)
+        made = [*these.claims, *those.claims]
+        days = {each.occurred_at and local_day(each.occurred_at, each.utc_offset) for each in (one, other)}
         return (
             all(getattr(one, name) == getattr(other, name) for name in ("author", "role", "source_id", "confirmed"))
             and all(other.metadata.get(key, value) == value for key, value in one.metadata.items())
             and not (reason_not_to_retire(one, other) or reason_not_to_retire(other, one))
-            and overlaps(one.text, other.text, alike=alike)
+            and not any(claim.valid_to for claim in made)
+            and overlaps(these, those, alike=alike)
             and not separate_occasions((one.text, one.valid_from), (other.text, other.valid_from))
-            and not _separate_events(one, other)
+            and (len(days) == 1 or all(claim.standing in ("state", "rule") for claim in made))
         )
-
-
-def _separate_events(one: Record, other: Record) -> bool:
-    days = {each.occurred_at and local_day(each.occurred_at, each.utc_offset) for each in (one, other)}
-    return len(days) > 1 and (may_describe_event(one.text) or may_describe_event(other.text))
 
 
 def _report_conflicts(run: UpkeepRun, writer: Writer) -> None:
