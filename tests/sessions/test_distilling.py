@@ -136,6 +136,17 @@ def test_what_is_open_at_the_end_becomes_an_item_once():
     assert ([each.text for each in found.blockers], found.closed) == (["The registry is down."], ())
 
 
+def test_the_steps_of_long_advice_are_no_open_items():
+    advice = "Here is a way. " * 10 + "[next|Then add an index]."
+    assert not distil([assistant(advice)], READER).next
+    assert distil([assistant(f"[done|I split the table]. {advice}")], READER).next
+
+
+def test_a_fact_within_a_question_is_kept_without_it():
+    summary = fold(None, [user("What can I cook, given that [state|I avoid gluten]?")])
+    assert summary == "Facts:\n- I avoid gluten"
+
+
 @pytest.mark.parametrize("previous", ["Mira wants a quiet venue near Utrecht.", "**Goals**\n* a venue near Utrecht"])
 def test_free_text_is_folded_in(previous):
     summary = previous

@@ -15,7 +15,8 @@ from everwas_pipelines.text.sentences import clip
 from everwas_pipelines.text.terms import is_number, term_of, words_of
 
 _SECTIONS: dict[Standing, Section] = {"next": "Pending", "blocker": "Blocked"}
-_SURE = 0.5
+_BRIEF = 9
+"""The most statements of an answer that is not taken for advice."""
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _SAME_WORD = 0.6
 """The share of a word's trigrams that another form of it has: "renovar" and "renové"."""
@@ -65,16 +66,20 @@ def follow(turns: Sequence[Turn], statements: Sequence[Statement], earlier: Sequ
     by_turn = defaultdict(list)
     for said in statements:
         by_turn[said.source].append(said)
+    working = any(turn.calls for turn in turns)
     for source, turn in enumerate(turns):
+        # A long answer's "next steps" are advice, unless it reports work too.
+        reports = any(said.claim and said.claim.standing == "done" for said in by_turn[source])
+        advises = turn.role == "assistant" and len(by_turn[source]) > _BRIEF and not (working or reports)
         for said in by_turn[source]:
             claim = said.claim
-            if claim is None or claim.confidence < _SURE:
+            if claim is None:
                 continue
             if _is_finished(claim) and not said.text.endswith(("?", "？")):
                 board.close(claim.text, source)
             # "I'll call you tomorrow" between friends is not work.
             is_work = claim.subject == "work" or not social
-            if claim.standing in _SECTIONS and is_work and source not in interim:
+            if claim.standing in _SECTIONS and is_work and not advises and source not in interim:
                 board.mention(Line(_SECTIONS[claim.standing], said.text, said.role, said.speaker, source))
         if turn.calls and (plan := plan_of(turn)) is not None:
             board.replan(plan, source)

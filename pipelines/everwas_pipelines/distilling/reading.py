@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from everwas.claims import Claim, ClaimReader, Utterance
+from everwas.claims import LASTING, Claim, ClaimReader, Utterance
 from everwas.protocols import Turn
 from everwas_pipelines.distilling.lines import ASSISTANT
 from everwas_pipelines.text.sentences import clip, has_final_stop, sentence_spans, sentence_starts
@@ -19,11 +19,11 @@ _READ = {"user": (3000, 1500), "assistant": (1200, 1200)}
 _QUOTED = 25_000
 """The characters at each end from which a sentence with no claim may be quoted."""
 _BEFORE = 400
+_SURE = 0.5
 _QUOTATION = re.compile(r"^>[ >].*", re.MULTILINE)
 _BLOCK_START = re.compile(r"^[ \t]*(?:(```|~~~)|<([A-Za-z][\w-]{0,40})(?:\s[^<>]{0,200})?>)", re.MULTILINE)
 _CLOSING_TAG = re.compile(r"</([\w-]{1,41})>")
 _MARKER = re.compile(r"^(?:[-*•+]|\d{1,3}[.)])\s+(?:\[[ xX]\]\s+)?")
-_STOP = re.compile(r"[.!?…。！？]?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +72,8 @@ def read(turns: Sequence[Turn], reader: ClaimReader | None) -> list[Statement]:
     for source in spoken:
         turn = turns[source]
         speaker = clip(turn.author or "", 40).replace(":", "") or (ASSISTANT if turn.role == "assistant" else "")
-        for words, claim in _parts(_ends(_prose(turn.text), _QUOTED, _QUOTED), claims.get(source, ())):
+        sure = [claim for claim in claims.get(source, ()) if claim.confidence >= _SURE]
+        for words, claim in _parts(_ends(_prose(turn.text), _QUOTED, _QUOTED), sure):
             if any(map(str.isalnum, text := clip(_MARKER.sub("", words), LONGEST))):
                 statements.append(Statement(text, claim, source, turn.role, speaker))
     return statements
@@ -93,13 +94,15 @@ def _parts(text: str, claims: Sequence[Claim]) -> Iterator[tuple[str, Claim | No
             yield text[start:end], touching[0]
         else:
             for claim in (each for each in touching if each.start >= start):
-                stop = _STOP.match(text, claim.end)
-                yield claim.text + (stop[0] if stop and not has_final_stop(claim.text) else ""), claim
+                stop = text[claim.end : claim.end + 1]
+                stops = ".!。！" if claim.standing in LASTING and claim.start > start else ".!?。！？"
+                yield claim.text + (stop if stop in stops and not has_final_stop(claim.text) else ""), claim
 
 
 def _may_quote(text: str, start: int, end: int, claims: Sequence[Claim]) -> bool:
     first = claims[0]
-    is_one = len(claims) == 1 or all(claim.standing == "goal" for claim in claims)
+    # A fact that is told within a question is given without the question.
+    is_one = (len(claims) == 1 and text[end - 1] not in "?？") or all(claim.standing == "goal" for claim in claims)
     is_within = start <= first.start and claims[-1].end <= end <= start + LONGEST
     return is_one and is_within and first.text == text[first.start : first.end]
 

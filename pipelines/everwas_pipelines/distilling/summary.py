@@ -95,7 +95,7 @@ def distil(
     items = follow(turns, statements, [Line("Pending", text) for text in open_items])
     opened = [item.line for item in items if item.open and item.earlier is None and is_news(item.line)]
     claimed, others = _lines(previous, turns, statements)
-    lines = [line for line in claimed if line.terms and is_news(line)]
+    lines = [line for line in claimed if is_news(line)]
     lines = lines or [line for line in others if len(line.terms) >= _FEWEST_TERMS and is_news(line)][:3]
     goals = [line for line in lines if line.section == "Goals"]
     shown = [*goals[:1], *goals[1:][-2:], *(line for line in lines if line.section != "Goals")]
@@ -134,6 +134,7 @@ def _lines(previous: str | None, turns: Sequence[Turn], said: Sequence[Statement
             later = decided and section == "Decisions" and each.claim.standing == "change"
             lines.append(Line(section, each.text, each.role, each.speaker, each.source, later))
             decided = decided or section == "Decisions"
+    lines = [line for line in lines if line.terms]
 
     # A chat is about its opening turn, even if that has no claim or was not read.
     first = next((line for line in others if line.role == "user" and len(line.terms) >= _FEWEST_TERMS), None)
