@@ -4,18 +4,26 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from everwas.models.documents import Collection, Document, DocumentSummary, Run, RunFailure, Step
 from everwas.selection import digest
-from everwas_graph import records
-from everwas_graph.cypher import believed, decode_row, projection, record_map, to_record, version_at
+from everwas_graph import jobs, records
+from everwas_graph.cypher import believed, decode_row, projection, record_map, to_record, to_time, version_at
 from everwas_graph.database import Row
 from everwas_graph.handles import Reader, Source, Transaction, visible, within
 from everwas_graph.jobs import FAILED_AFTER, RESET_ATTEMPTS, StepName
 from everwas_graph.records import KEEP_VERSION, Draft
 
 # Documents
+
+
+def _party(variable: str) -> str:
+    """The values of a `Party`."""
+    d = variable
+    return f"[{d}.id, {d}.source_id, {d}.status, toString(coalesce({d}.occurred_at, {d}.first_recorded_at))]"
+
 
 _EACH = """
 UNWIND $ids AS id
@@ -103,6 +111,45 @@ WITH DISTINCT from, to WHERE from <> to
 CREATE (from)-[:LINKS_TO]->(to)
 """
 
+# `successors` and `predecessors` list the documents that a header names. Each entry has the addresses that may mean one
+# of them, a line for each. The header's document REFERS_TO them all, so a name is resolved whichever arrives first.
+_NAMES = "any(name IN c.successors + c.predecessors WHERE a.key IN split(name, '\\n'))"
+
+SUCCESSION = f"""
+{_EACH} WHERE d.retracted_at IS NULL
+RETURN id, d.status AS status, d.superseded_by AS superseded_by, d.reason AS reason, d.by_hand AS by_hand,
+       d.overruled AS overruled,
+       [time IN [d.occurred_at, d.ended_at, d.noticed_at, d.valid_to] | toString(time)] AS times,
+COLLECT {{
+    CALL (d) {{
+        RETURN d AS c
+        UNION
+        MATCH (d)-[:FOUND_AT]->(a)<-[:REFERS_TO]-(c) WHERE {_NAMES} RETURN c
+    }}
+    WITH c WHERE c.successors + c.predecessors <> []
+    RETURN [{_party("c")}, c.successors, c.predecessors, COLLECT {{
+        MATCH (c)-[:REFERS_TO]->(a) WHERE {_NAMES}
+        MATCH (a)<-[:FOUND_AT]-(other) WHERE other <> c
+        RETURN [a.key, {_party("other")}] LIMIT 200
+    }}]
+}} AS headers
+"""
+
+# What was recorded in this same transaction has never been seen, so it needs no version.
+AMEND = f"""
+UNWIND $rows AS row
+MATCH (r:Document {{owner: $owner, id: row.id}})
+FOREACH (_ IN CASE WHEN r.recorded_at < $now AND $versioned THEN [1] ELSE [] END |
+    {KEEP_VERSION}
+    SET r.version = r.version + 1, r.recorded_at = $now)
+SET r += row
+"""
+
+HEADER_UNREAD = f"""
+{_EACH} WHERE d.retracted_at IS NULL AND d.successors IS NULL
+RETURN {projection("d", DocumentSummary)} AS document, d.text AS text, d.state AS state
+"""
+
 _SUMMARY = projection("d", DocumentSummary)
 
 SUMMARIES = f"{_EACH} WHERE {visible('d')} RETURN {_SUMMARY} AS document"
@@ -174,6 +221,53 @@ class Origin(NamedTuple):
     checksum: str | None
 
 
+class Party(NamedTuple):
+    """A document that replaces another, or is replaced."""
+
+    id: str
+    source_id: str
+    status: str | None
+    starts_at: datetime
+
+
+class Naming(NamedTuple):
+    """A document whose header names others. Each name is a list of addresses, the surest first."""
+
+    document: Party
+    successors: list[list[str]]
+    predecessors: list[list[str]]
+    found: list[tuple[str, Party]]
+    """The documents at those addresses."""
+
+
+class Succession(NamedTuple):
+    """All that a document's retirement follows from, and how it stands."""
+
+    id: str
+    status: str | None
+    occurred_at: datetime | None
+    ended_at: datetime | None
+    """The date that its header gives for its end."""
+    noticed_at: datetime | None
+    """When its status first said that it had ended."""
+    valid_to: datetime | None
+    superseded_by: str | None
+    reason: str | None
+    by_hand: bool | None
+    overruled: str | None
+    """A digest of the grounds for retiring it that a caller has set aside."""
+    headers: list[Naming]
+    """Its own if that names others, and those that may name it."""
+
+
+class UnreadHeader(NamedTuple):
+    """A document that was stored before headers were read."""
+
+    document: DocumentSummary
+    text: str
+    state: str
+
+
 def document_id(scope: str, collection: str, source_id: str) -> str:
     return digest("document", scope, collection, source_id)
 
@@ -192,8 +286,13 @@ def put(tx: Transaction, collection: str, drafts: Sequence[DocumentDraft]) -> No
     ]
     tx.rows(SNAPSHOT, ids=ids)
     tx.rows(PUT, collection=collection, rows=rows)
-    tx.rows(UNLINK, ids=ids)
-    address(tx, [(each.id, each.found_at, each.refers_to) for each in drafts])
+    readdress(tx, [(each.id, each.found_at, each.refers_to) for each in drafts])
+
+
+def readdress(tx: Transaction, places: Sequence[tuple[str, Sequence[str], Sequence[str]]]) -> None:
+    """Like `address`, in place of the links that they have."""
+    tx.rows(UNLINK, ids=[id for id, _, _ in places])
+    address(tx, places)
 
 
 def address(tx: Transaction, places: Sequence[tuple[str, Sequence[str], Sequence[str]]]) -> None:
@@ -201,6 +300,51 @@ def address(tx: Transaction, places: Sequence[tuple[str, Sequence[str], Sequence
     rows = [{"id": id, "found_at": found_at, "refers_to": refers_to} for id, found_at, refers_to in places]
     tx.rows(ADDRESS, rows=rows)
     tx.rows(LINK, ids=[row["id"] for row in rows])
+
+
+def amend(tx: Transaction, changes: Mapping[str, Mapping[str, Any]], *, versioned: bool = True) -> None:
+    """Give documents new values, by id. None removes a value."""
+    if changes:
+        rows = [{"id": id, **records.in_utc(change)} for id, change in changes.items()]
+        tx.rows(AMEND, rows=rows, versioned=versioned)
+
+
+def successions(tx: Transaction, ids: Sequence[str]) -> list[Succession]:
+    """Return what the retirement of each of these documents follows from. Deleted ones are left out."""
+    found = []
+    for row in tx.rows(SUCCESSION, ids=list(ids)) if ids else ():
+        occurred_at, ended_at, noticed_at, valid_to = (time and to_time(time) for time in row.pop("times"))
+        row["headers"] = [_to_naming(*values) for values in row["headers"]]
+        found.append(
+            Succession(**row, occurred_at=occurred_at, ended_at=ended_at, noticed_at=noticed_at, valid_to=valid_to)
+        )
+    return found
+
+
+def named_with(found: Sequence[Succession]) -> set[str]:
+    """Return the ids of the documents whose retirement may depend on these."""
+    headers = [header for each in found for header in each.headers]
+    return {party.id for header in headers for party in (header.document, *(other for _, other in header.found))}
+
+
+def unread_headers(reader: Reader, ids: Sequence[str]) -> list[UnreadHeader]:
+    return [
+        UnreadHeader(DocumentSummary.model_validate(decode_row(row["document"])), row["text"], row["state"])
+        for row in reader.rows(HEADER_UNREAD, ids=list(ids))
+    ]
+
+
+def _to_party(id: str, source_id: str, status: str | None, starts_at: str) -> Party:
+    return Party(id, source_id, status, to_time(starts_at))
+
+
+def _to_naming(own: list[Any], successors: list[str], predecessors: list[str], found: list[Any]) -> Naming:
+    return Naming(
+        _to_party(*own),
+        [name.split("\n") for name in successors],
+        [name.split("\n") for name in predecessors],
+        [(address, _to_party(*other)) for address, other in found],
+    )
 
 
 def note_origins(tx: Transaction, origins: Sequence[Origin]) -> None:
@@ -227,6 +371,7 @@ def retract(tx: Transaction, document: str) -> list[str]:
     """Take a document out of its collection and of search, and return its chunks' ids. All of it is kept."""
     if not states(tx, [document]):
         return []
+    jobs.enqueue(tx, sorted(named_with(successions(tx, [document])) - {document}), ["header"], "live")
     tx.rows(RETRACT, ids=[document])
     tx.rows(UNLINK, ids=[document])
     chunks = [each.id for each in stored_chunks(tx, [document]) if each.current]
@@ -235,9 +380,9 @@ def retract(tx: Transaction, document: str) -> list[str]:
     return chunks
 
 
-def summary(reader: Reader, document: str) -> DocumentSummary | None:
+def summary(source: Source, document: str) -> DocumentSummary | None:
     """Return a document without its text, deleted or not."""
-    rows = reader.rows(SUMMARIES, ids=[document])
+    rows = source.rows(SUMMARIES, ids=[document])
     return DocumentSummary.model_validate(decode_row(rows[0]["document"])) if rows else None
 
 

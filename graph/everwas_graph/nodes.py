@@ -209,7 +209,7 @@ KINDS: Sequence[NodeKind] = (
         },
         batch=25,
         required="text state first_recorded_at addresses refers_to",
-        types={list: "addresses refers_to"},
+        types={list: "addresses refers_to successors predecessors", bool: "by_hand", str: "status overruled"},
         check=_fits(DocumentSummary),
         state="version recorded_at retracted_at",
     ),

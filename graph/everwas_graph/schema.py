@@ -107,6 +107,10 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         _index("claim_subject", "(n:Claim)", "owner", "scope", "subject"),
         _index("claim_wording", "(n:Claim)", "owner", "wording"),
         _index("claim_successor", "(n:Claim)", "owner", "superseded_by"),
+        _index("document_successor", "(n:Document)", "owner", "superseded_by"),
+        "MATCH (d:Document) WHERE d.retracted_at IS NULL AND d.successors IS NULL "
+        "MERGE (j:Job {owner: d.owner, record: d.id, step: 'header'}) "
+        "ON CREATE SET j.scope = d.scope, j.queue = 'header:bulk', j.revision = 1, j.attempts = 0, j.due = timestamp()",
         _index("erasure_time", "(n:Erasure)", "at"),
         # What was erased before erasures were noted has yet to leave the disk.
         "MATCH (:Key) WITH count(*) AS keys WHERE keys > 0 "

@@ -14,10 +14,12 @@ from markdown_it.rules_inline import StateInline
 
 from everwas.selection import digest
 from everwas_pipelines.chunking import Block, read_blocks, split_span
+from everwas_pipelines.document_header import Header, Reference
 
 _MOST_ADDRESSES = 2000
 _LONGEST_ADDRESS = 900
 _LONGEST_HREF = 4096
+_ANY_SERIES = "*"
 # markdown-it's inline rules take quadratic time, so a longer paragraph is read in pieces.
 _LONGEST_PARAGRAPH = 8000
 
@@ -75,6 +77,27 @@ def addresses_linked(text: str, collection: str, source_id: str, url: str | None
             if path and not _WEB.match(source_id):
                 found.append(_path_address(collection, _normal_path(posixpath.join(folder, path))))
     return _distinct_addresses(found)[:_MOST_ADDRESSES]
+
+
+def header_addresses(collection: str, header: Header) -> list[str]:
+    """The further addresses under which another document's header finds this one: its number and other titles."""
+    found = [_wiki_address(collection, title) for title in header.titles]
+    if number := header.number:
+        found += [_number_address(collection, series, number.value) for series in (number.series, _ANY_SERIES)]
+    return _distinct_addresses(found)
+
+
+def addresses_named(
+    reference: Reference, header: Header, collection: str, source_id: str, url: str | None
+) -> list[str]:
+    """The addresses that a reference in a document's header may mean, the surest first."""
+    found = [*addresses_linked(reference.link, collection, source_id, url), _wiki_address(collection, reference.title)]
+    if number := reference.number:
+        own = header.number.series if header.number else ""
+        # "RFC 9" may mean a record that is only numbered 9, but not ADR 9.
+        series = (number.series, "") if number.series else (own, "" if own else _ANY_SERIES)
+        found += [_number_address(collection, each, number.value) for each in series]
+    return _distinct_addresses(found)
 
 
 def _wiki_rule(state: StateInline, silent: bool) -> bool:
@@ -185,6 +208,10 @@ def _path_address(collection: str, path: str) -> str | None:
 def _wiki_address(collection: str, name: str) -> str | None:
     words = re.sub(r"[-_]", " ", _PAGE_SUFFIX.sub("", name)).casefold().split()
     return f"wiki:{_escape_collection(collection)}/{' '.join(words)}" if words else None
+
+
+def _number_address(collection: str, series: str, number: int) -> str:
+    return f"number:{_escape_collection(collection)}/{series}/{number}"
 
 
 def _url_address(url: str, relative: str = "") -> str | None:

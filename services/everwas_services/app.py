@@ -23,6 +23,7 @@ from everwas_services.access.service import KeyService, Tickets
 from everwas_services.code.files import check_globs
 from everwas_services.code.folders import Folders
 from everwas_services.code.service import CodeService, Parsers
+from everwas_services.documents.service import read_headers
 from everwas_services.jobs.index import Indexer
 from everwas_services.jobs.judge import MemoryJudge
 from everwas_services.jobs.link import Linker
@@ -221,6 +222,7 @@ def _job_steps(
         "enrich": Step(llm_steps.enrich, 1, lanes, costly=True) if llms.llm else Step(llm_steps.enrich, 128),
         "settle": Step(llm_steps.settle, 1, costly=True),
         "learn": Step(learner, 1, lanes) if llms.reading else Step(learner, 4, yields_to="index"),
+        "header": Step(read_headers, 32),
         "distil": Step(Distiller(learner, llms), 1),
     }
 

@@ -67,6 +67,7 @@ def victim(service):
             "/v1/records/fetch": {"ids": [memory]},
             "/v1/memories": {"text": "An intruder's note."},
             "/v1/documents": {"documents": [{"source_id": "x", "text": "An intruder's page."}]},
+            "/v1/documents/{id}/retire": {},
             "/v1/sessions/{id}/messages": {"messages": [{"role": "user", "content": "An intruder's turn."}]},
             "/v1/sessions/{id}/sync": {
                 "messages": [{"role": "user", "content": "An intruder's edit."}],

@@ -31,7 +31,7 @@ RETURN f.id AS id, a.id AS subject, f.predicate AS predicate, endNode(f).id AS o
        toString(coalesce(f.vouched_at, CASE WHEN own THEN r.vouched_at END, r.valid_from)) AS vouched_at,
        toString(f.until) AS until, r.utc_offset AS utc_offset, r.tags AS tags, r.metadata AS metadata,
        [r.kind, r.confidence, r.pinned, r.confirmed] AS firmness,
-       [toString(r.valid_to), r.superseded_by] AS source_end,
+       [toString(coalesce(r.valid_to, head([(d)-[:HAS_CHUNK]->(r) | d.valid_to]))), r.superseded_by] AS source_end,
        [toString(f.valid_from), toString(f.valid_to), f.superseded_by, f.reason] AS validity
 """
 

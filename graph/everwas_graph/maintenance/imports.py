@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from everwas_graph import documents, nodes, records
+from everwas_graph import documents, jobs, nodes, records
 from everwas_graph.database import Row
 from everwas_graph.handles import Transaction, fulltext_token
 from everwas_graph.nodes import EdgeKind, Fields, NodeKind
@@ -215,6 +215,9 @@ def _add_derived(tx: Transaction, kind: NodeKind, added: Sequence[Fields]) -> No
     if added and kind.name == "document":
         tx.rows(HOLD_DOCUMENTS, ids=[each["id"] for each in added])
         documents.address(tx, [(each["id"], each["addresses"], each["refers_to"]) for each in added])
+        # An older release's have no header yet, and a successor may retire a document that was here before.
+        unsettled = [each["id"] for each in added if "successors" not in each or each.get("predecessors")]
+        jobs.enqueue(tx, unsettled, ["header"], "bulk")
     if added and kind.name == "file":
         tx.rows(HOLD_FILES, keys=[[each["repository"], each["path"]] for each in added])
 

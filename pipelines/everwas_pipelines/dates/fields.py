@@ -11,7 +11,7 @@ from dateutil import parser
 from everwas.days import BARE
 from everwas.errors import InvalidInput
 from everwas.models.base import parse_time
-from everwas_pipelines.dates.written import MONTH, MONTHS, WEEKDAYS
+from everwas_pipelines.dates.written import MONTHS, WEEKDAYS, any_of, numbered
 
 DateOrder = Literal["dmy", "mdy"]
 
@@ -20,6 +20,13 @@ _LONGEST = 200
 _YEARS_AHEAD = 5
 _AMERICAN_ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _ZONE_HOURS = {"UT": 0, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, **_AMERICAN_ZONES}
+_MONTHS = MONTHS | numbered(
+    """enero ene janvier janv janeiro, febrero février fevrier févr fevereiro fev, marzo mars março marco,
+    abril abr avril avr, mayo maio, junio juin junho, julio juillet juil julho, agosto ago août aout,
+    septiembre setiembre septembre setembro set, octubre octobre outubro out, noviembre novembre novembro,
+    diciembre dic décembre decembre déc dezembro""",
+    1,
+)
 
 _ISO = re.compile(r"(?:\d{4}-\d\d-\d\d|\d{4}-W\d\d-\d|(?:19|20)\d{6})(?:T[\d:.,]+(?:Z|[-+][\d:]+)?| \d\d:[\d:.]+)?")
 _UNIX_TIME = re.compile(r"(\d{9,10})(?:\d{3}|\d{6}|\d{9}|\.\d+)?")
@@ -28,7 +35,8 @@ _EXCEL_DAY = re.compile(r"[345]\d{4}(?:[.,]\d+)?")
 _EXCEL_EPOCH = datetime(1899, 12, 30, tzinfo=BARE)
 _YEAR_FIRST = re.compile(r"(?<![\d:./-])\d{4}([./-]) ?\d\d?\1 ?\d")
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([./-]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?![\d:])")
-_MONTH_NAME = re.compile(rf"(?i)(?<![^\W\d]){MONTH}(?![^\W\d])")
+_MONTH_NAME = re.compile(rf"(?i)(?<![^\W\d]){any_of(_MONTHS)}(?![^\W\d])")
+_CHINESE = re.compile(r"(\d{4}) ?年 ?(\d\d?) ?月 ?(\d\d?) ?[日号]")
 _MISLEADING = re.compile(
     r"""
       \( [^()]* \)                      # a remark, as JavaScript adds
@@ -48,6 +56,7 @@ def parse_date(text: str, order: DateOrder | None = None) -> datetime | None:
     text = " ".join(text.split())
     if len(text) > _LONGEST:
         return None
+    text = _CHINESE.sub(r"\1/\2/\3 ", text).strip()
     if unix_time := _UNIX_TIME.fullmatch(text):
         return datetime.fromtimestamp(int(unix_time[1]), UTC)
     if _EXCEL_DAY.fullmatch(text):
@@ -97,12 +106,12 @@ class DateColumn:
 
 
 class _ParserInfo(parser.parserinfo):
-    """Teaches dateutil German, and keeps it from filling in what a field leaves out."""
+    """Teaches dateutil other languages, and keeps it from filling in what a field leaves out."""
 
-    JUMP = [*parser.parserinfo.JUMP, "the", "den", "um", "uhr"]  # noqa: RUF012
+    JUMP = [*parser.parserinfo.JUMP, "the", "den", "um", "uhr", "de", "del", "le", "er"]  # noqa: RUF012
 
     def month(self, name: str) -> int | None:
-        return MONTHS.get(name.lower())
+        return _MONTHS.get(name.lower())
 
     def weekday(self, name: str) -> int | None:
         return WEEKDAYS.get(name.lower(), super().weekday(name))

@@ -48,18 +48,18 @@ def after_any(*words: str) -> str:
     return "(?:" + "|".join(rf"(?<=\b{word}[ -])" for word in words) + ")"
 
 
-def _numbered(names: str, first: int) -> dict[str, int]:
+def numbered(names: str, first: int) -> dict[str, int]:
     """Number comma-separated groups of synonyms."""
     return {name: number for number, group in enumerate(names.split(","), first) for name in group.split()}
 
 
-MONTHS = _numbered(
+MONTHS = numbered(
     """january januar jänner jan, february februar feb, march märz maerz mar mär mrz, april apr, may mai,
     june juni jun, july juli jul, august aug, september sept sep, october oktober oct okt, november nov,
     december dezember dec dez""",
     1,
 )
-WEEKDAYS = _numbered(
+WEEKDAYS = numbered(
     """monday montag, tuesday dienstag, wednesday mittwoch, thursday donnerstag, friday freitag,
     saturday samstag sonnabend, sunday sonntag""",
     0,
@@ -67,9 +67,9 @@ WEEKDAYS = _numbered(
 # The first month of each, in the northern hemisphere.
 SEASONS = {
     name: 3 * number
-    for name, number in _numbered("spring frühling frühjahr, summer sommer, autumn fall herbst, winter", 1).items()
+    for name, number in numbered("spring frühling frühjahr, summer sommer, autumn fall herbst, winter", 1).items()
 }
-ORDINALS = _numbered("first 1st erste, second 2nd zweite, third 3rd dritte, fourth 4th vierte, fifth 5th", 1)
+ORDINALS = numbered("first 1st erste, second 2nd zweite, third 3rd dritte, fourth 4th vierte, fifth 5th", 1)
 _UNIT_NAMES: dict[Unit, str] = {
     "day": "day days night tag tage tagen nacht",
     "weekend": "weekend weekends wochenende wochenenden",

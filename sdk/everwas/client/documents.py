@@ -28,6 +28,7 @@ from everwas.models.documents import (
     DocumentsReply,
     DocumentSummary,
     FailuresInput,
+    RetireInput,
     Run,
     RunPage,
 )
@@ -73,6 +74,19 @@ class Documents:
     def delete_document(self, id: str) -> Steps[None]:
         """Retract a document and its chunks."""
         yield from send(Call("DELETE", f"/v1/documents/{segment(id)}"))
+
+    @action
+    def retire_document(
+        self, id: str, *, by: str | None = None, at: str | date | None = None, reason: str | None = None
+    ) -> Steps[DocumentSummary]:
+        """Mark a document as outdated, perhaps `by` another. Its passages then rank lower, and say so."""
+        ruling = body(RetireInput, by=by, at=at, reason=reason)
+        return fetch_reply(DocumentSummary, Call("POST", f"/v1/documents/{segment(id)}/retire", body=ruling))
+
+    @action
+    def reinstate_document(self, id: str) -> Steps[DocumentSummary]:
+        """Make a retired document current again, whatever retired it."""
+        return fetch_reply(DocumentSummary, Call("POST", f"/v1/documents/{segment(id)}/reinstate"))
 
     @listing
     def collections(self, scope: str | None = None) -> Pages[Collection]:

@@ -25,6 +25,7 @@ _MAX_METADATA_BYTES = 64 * 1024
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _DATE_ALONE = re.compile(r"\d{4}-?[W\d]\d\d?-?\d\d?")
 
+DocumentStatus = Literal["proposed", "accepted", "superseded", "deprecated", "rejected", "withdrawn"]
 RecordType = Literal["memory", "message", "chunk", "code"]
 Kind = Literal[
     "fact",

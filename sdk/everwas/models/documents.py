@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue
 
 from everwas.models.base import (
+    DocumentStatus,
     LocalTime,
     Metadata,
     Name,
@@ -16,6 +17,7 @@ from everwas.models.base import (
     Request,
     SourceId,
     Tags,
+    Time,
     UtcOffset,
     example,
 )
@@ -35,7 +37,7 @@ class DocumentInput(Request):
     text: Annotated[str, Field(max_length=MAX_DOCUMENT_CHARACTERS)]
     """Markdown or plain text, which may make up to 20,000 chunks."""
     occurred_at: LocalTime | None = None
-    """The document's date. Without one, its facts end no others."""
+    """The document's date. By default, the one in its opening lines. Without one, it outdates nothing by itself."""
     url: Annotated[str, Field(max_length=4096)] | None = None
     source_type: Name | None = None
     """Your own name for its kind, such as `ticket`."""
@@ -59,6 +61,16 @@ class DocumentsInput(Request):
     scope: Name | None = None
     collection: Name = "default"
     documents: Annotated[list[DocumentInput], Field(min_length=1, max_length=MAX_DOCUMENTS)]
+
+
+class RetireInput(Request):
+    """When and why a document stopped being current, and what replaces it."""
+
+    by: Name | None = None
+    """The id of its successor, a document in the same scope."""
+    at: Time | None = None
+    """The default is the successor's date, or else now."""
+    reason: Reason | None = None
 
 
 class DocumentOutcome(Reply):
@@ -155,6 +167,14 @@ class DocumentSummary(Reply):
     metadata: dict[str, JsonValue]
     origin: str | None = None
     checksum: str | None = None
+    status: DocumentStatus | None = None
+    """As its front matter, opening lines or Status section give it."""
+    valid_to: datetime | None = None
+    """When it was retired: by its status, by a document that supersedes it, or by hand. It can still be found."""
+    superseded_by: str | None = None
+    """The id of the document that replaces it."""
+    reason: str | None = None
+    """Why it was retired."""
     version: int
     recorded_at: datetime
     retracted_at: datetime | None = None

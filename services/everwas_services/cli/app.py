@@ -59,6 +59,7 @@ OPERATOR_COMMANDS: dict[str, Callable[..., None]] = {
 GROUPS = {
     "memories": memories.commands,
     "sessions": sessions.commands,
+    "documents": documents.commands,
     "conflicts": memories.conflict_commands,
     "categories": categories.commands,
     "entities": entities.commands,

@@ -10,12 +10,14 @@ from everwas.models.documents import (
     DocumentPage,
     DocumentsInput,
     DocumentsReply,
+    DocumentSummary,
     FailuresInput,
+    RetireInput,
     Run,
     RunPage,
 )
 from everwas_services.access.gate import AtMoment, Caller, KnownAt, NameFilter, Paged, part, router
-from everwas_services.documents import service
+from everwas_services.documents import service, succession
 from everwas_services.jobs.workers import Workers
 from everwas_services.records.erasure import erase_document
 
@@ -54,6 +56,18 @@ def delete_document(id: str, caller: Caller, erase: bool = False) -> None:
         erase_document(caller, id)
     else:
         service.delete_document(caller, id)
+
+
+@routes.post("/documents/{id}/retire")
+def retire_document(id: str, body: RetireInput, caller: Caller) -> DocumentSummary:
+    """Mark a document as outdated, and perhaps name its successor. Its passages then rank lower, and say so."""
+    return succession.retire(caller, id, body)
+
+
+@routes.post("/documents/{id}/reinstate")
+def reinstate_document(id: str, caller: Caller) -> DocumentSummary:
+    """Make a retired document current again, whatever retired it."""
+    return succession.reinstate(caller, id)
 
 
 @routes.get("/collections")

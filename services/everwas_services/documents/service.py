@@ -5,7 +5,7 @@ import json
 import secrets
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -26,11 +26,13 @@ from everwas.models.documents import (
 )
 from everwas.selection import Moment, digest
 from everwas_graph import documents, jobs, records
-from everwas_graph.documents import DocumentDraft, Origin
-from everwas_graph.handles import Tenant, Transaction
+from everwas_graph.documents import DocumentDraft, Origin, UnreadHeader
+from everwas_graph.handles import Tenant, Transaction, Writer
 from everwas_graph.records import Draft, in_utc
-from everwas_pipelines.front_matter import read_front_matter
-from everwas_pipelines.links import addresses_linked, addresses_of
+from everwas_pipelines.document_header import Header, Reference, read_header
+from everwas_pipelines.front_matter import FrontMatter, read_front_matter
+from everwas_pipelines.links import addresses_linked, addresses_named, addresses_of, header_addresses
+from everwas_services.documents.succession import NO_DOCUMENT, update_succession
 from everwas_services.jobs.workers import Workers
 from everwas_services.paging import Paging
 from everwas_services.records.redaction import Redactor
@@ -46,7 +48,7 @@ _MAX_CHUNKS = 20_000
 _MAX_INHERITED_BYTES = 16 * 2**20
 _INHERITED = ("source_id", "author", "occurred_at", "tags", "metadata", "url", "source_type")
 """The fields of a document that each of its chunks has too."""
-_NO_DOCUMENT = "This key can see no document with this id."
+_ROW_TYPES = ("csv", "tsv", "json", "jsonl", "xlsx", "xls", "ods")
 
 
 def add_documents(tenant: Tenant, request: DocumentsInput) -> DocumentsReply:
@@ -72,18 +74,39 @@ def add_documents(tenant: Tenant, request: DocumentsInput) -> DocumentsReply:
     return DocumentsReply(documents=outcomes, run=get_run(tenant, run_id), redacted=redactor.found)
 
 
+def read_headers(writer: Writer, ids: Sequence[str]) -> None:
+    """The `header` step: read the headers of documents that were stored without, and settle what replaces what."""
+    redactor = Redactor()
+    unread = [_IncomingDocument.of_stored(each, redactor) for each in documents.unread_headers(writer.reader(), ids)]
+    places = {each.origin.id: each.addresses for each in unread}
+    redated = {each.origin.id: each.draft for each in unread if "occurred_at" in each.header_fields}
+
+    def store(tx: Write) -> None:
+        states = documents.states(tx, list(places))
+        unchanged = {each.origin.id: each for each in unread if states.get(each.origin.id) == each.fields["state"]}
+        for versioned in (True, False):
+            changes = {id: each.header_fields for id, each in unchanged.items() if (id in redated) == versioned}
+            documents.amend(tx, changes, versioned=versioned)
+        documents.readdress(tx, [(id, *places[id]) for id in unchanged])
+        if drafts := [draft for id, draft in redated.items() if id in unchanged]:
+            _replace_chunks(tx, drafts)
+        update_succession(tx, ids)
+
+    write(writer, store, redactor)
+
+
 def get_document(tenant: Tenant, id: str, moment: Moment) -> Document:
     """Return a document, deleted or not, with its chunks and links."""
     if document := documents.get(tenant.by_id().at(moment), id):
         return document
-    raise NotFound(_NO_DOCUMENT)
+    raise NotFound(NO_DOCUMENT)
 
 
 def delete_document(tenant: Tenant, id: str) -> None:
     """Take a document and its facts out of search. All of it is kept."""
     document = documents.summary(tenant.by_id(), id)
     if document is None:
-        raise NotFound(_NO_DOCUMENT)
+        raise NotFound(NO_DOCUMENT)
     tenant.writer(document.scope).transaction(lambda tx: update_validity(tx, documents.retract(tx, id)))
 
 
@@ -162,7 +185,7 @@ class _IncomingDocument:
     fields: dict[str, Any]
     signed: bool
     """Whether it names its author."""
-    body_start: int
+    front: FrontMatter
     redactor: Redactor
 
     @classmethod
@@ -185,28 +208,67 @@ class _IncomingDocument:
         offset = own_offset(occurred_at) or None
         fields = redactor(given) | {"text": text, "occurred_at": occurred_at and local_time(occurred_at, offset)}
         # The key's name stays out of the fingerprint: a teammate who sends the same content changes nothing.
-        fields["state"] = digest({name: value for name, value in fields.items() if value})
+        fields["state"] = _fingerprint(fields)
         fields["author"] = fields["author"] or key_name
         fields["utc_offset"] = offset
         id = documents.document_id(scope, collection, document.source_id)
         origin = Origin(id, redactor(document.origin), document.checksum)
-        return cls(origin, collection, fields, bool(given["author"]), front.body_start, redactor)
+        return cls(origin, collection, fields, bool(given["author"]), front, redactor)
+
+    @classmethod
+    def of_stored(cls, stored: UnreadHeader, redactor: Redactor) -> "_IncomingDocument":
+        document = stored.document
+        fields = document.model_dump(include={"title", *_INHERITED}) | {"text": stored.text}
+        fields["occurred_at"] = document.occurred_at and local_time(document.occurred_at, document.utc_offset)
+        signed = _fingerprint(fields | {"author": None}) != stored.state
+        fields |= {"state": stored.state, "utc_offset": document.utc_offset}
+        origin = Origin(document.id, document.origin, document.checksum)
+        return cls(origin, document.collection, fields, signed, read_front_matter(stored.text), redactor)
+
+    @cached_property
+    def header(self) -> Header:
+        """A row of a table has none: its status is that of the thing which it lists."""
+        if self.fields["source_type"] in _ROW_TYPES:
+            return Header()
+        body = self.fields["text"][self.front.body_start :]
+        return read_header(body, self.front.metadata, self.fields["title"], self.fields["source_id"])
+
+    @cached_property
+    def header_fields(self) -> dict[str, Any]:
+        """The properties that its header gives. They follow from its text, so they stay out of the fingerprint."""
+        header = self.header
+        place = self.collection, self.fields["source_id"], self.fields["url"]
+
+        def names(references: Sequence[Reference]) -> list[str]:
+            found = ("\n".join(addresses_named(each, header, *place)) for each in references)
+            return [name for name in dict.fromkeys(found) if name]
+
+        fields: dict[str, Any] = {"status": header.status, "ended_at": header.ended_at}
+        if header.date and not self.fields["occurred_at"]:
+            offset = own_offset(header.date) or None
+            fields |= {"occurred_at": local_time(header.date, offset), "utc_offset": offset}
+        return fields | {"successors": names(header.successors), "predecessors": names(header.predecessors)}
+
+    @cached_property
+    def addresses(self) -> tuple[list[str], list[str]]:
+        """Those that it is found at, and those that it refers to."""
+        source_id = self.fields["source_id"]
+        found_at = addresses_of(self.collection, source_id, self.fields["title"], self.fields["url"])
+        found_at += header_addresses(self.collection, self.header)
+        body = self.fields["text"][self.front.body_start :]
+        refers_to = addresses_linked(body, self.collection, source_id, self.fields["url"])
+        for name in (*self.header_fields["successors"], *self.header_fields["predecessors"]):
+            refers_to += name.split("\n")
+        return list(dict.fromkeys(found_at)), list(dict.fromkeys(refers_to))
 
     @cached_property
     def draft(self) -> DocumentDraft:
-        source_id = self.fields["source_id"]
-        body = self.fields["text"][self.body_start :]
-        return DocumentDraft(
-            self.origin.id,
-            in_utc(self.fields),
-            list(self._chunks()),
-            found_at=addresses_of(self.collection, source_id, self.fields["title"], self.fields["url"]),
-            refers_to=addresses_linked(body, self.collection, source_id, self.fields["url"]),
-        )
+        fields = self.fields | self.header_fields
+        return DocumentDraft(self.origin.id, in_utc(fields), list(self._chunks(fields)), *self.addresses)
 
-    def _chunks(self) -> Iterator[Draft]:
+    def _chunks(self, fields: Mapping[str, Any]) -> Iterator[Draft]:
         seen = Counter[str]()
-        for position, chunk in enumerate(self.redactor.document_chunks(self.fields["text"], self.body_start)):
+        for position, chunk in enumerate(self.redactor.document_chunks(fields["text"], self.front.body_start)):
             # A chunk is known by what it says, so it keeps its record when the text around it changes.
             content = digest(chunk.headings, chunk.text)
             seen[content] += 1
@@ -217,13 +279,17 @@ class _IncomingDocument:
                 text=chunk.text,
                 signed=self.signed,
                 collection=self.collection,
-                title=self.fields["title"] or None,
+                title=fields["title"] or None,
                 headings=chunk.headings,
                 position=position,
                 start=chunk.start,
                 end=chunk.end,
-                **{name: self.fields[name] for name in _INHERITED},
+                **{name: fields[name] for name in _INHERITED},
             )
+
+
+def _fingerprint(fields: Mapping[str, Any]) -> str:
+    return digest({name: value for name, value in fields.items() if value})
 
 
 def _new_run_id() -> str:
@@ -265,8 +331,12 @@ def _store(part: Sequence[_IncomingDocument], collection: str, run_id: str, tx: 
     outcomes = [_outcome(states.get(each.origin.id), each.fields["state"]) for each in part]
     drafts = [each.draft for each, outcome in zip(part, outcomes, strict=True) if outcome != "unchanged"]
     if drafts:
+        named_before = documents.named_with(
+            documents.successions(tx, [each.id for each in drafts if each.id in states])
+        )
         documents.put(tx, collection, drafts)
         _replace_chunks(tx, drafts)
+        update_succession(tx, [*(each.id for each in drafts), *named_before])
     documents.note_origins(tx, [each.origin for each in part])
     documents.extend_run(tx, run_id, collection, ids, outcomes)
     return [
