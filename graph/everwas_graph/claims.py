@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from everwas.claims import Standing, Subject, Topic
 from everwas.models.records import StoredClaim
 from everwas_graph.cypher import believed, ended, holds, record_holds, version_at
+from everwas_graph.database import Row
 from everwas_graph.handles import Source, visible, within
 from everwas_graph.verdicts import CONSOLIDATED
 
@@ -124,8 +125,13 @@ def claims_of(source: Source, ids: Sequence[str]) -> dict[str, list[StoredClaim]
 
     Those that have ended are among them. A record with none is left out.
     """
+    return by_record(source.rows(CLAIMS_OF, ids=list(dict.fromkeys(ids))) if ids else [])
+
+
+def by_record(rows: Sequence[Row]) -> dict[str, list[StoredClaim]]:
+    """Read the rows of `CLAIMS_OF`."""
     found = defaultdict[str, list[StoredClaim]](list)
-    for row in source.rows(CLAIMS_OF, ids=list(dict.fromkeys(ids))) if ids else ():
+    for row in rows:
         # A turn has the consolidated memory's claim in place of this one.
         if not row["consolidated"] or row["claim"]["record"] == row["id"]:
             found[row["id"]].append(StoredClaim(**row["claim"]))

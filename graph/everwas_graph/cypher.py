@@ -57,6 +57,17 @@ def record_holds(variable: str) -> str:
     return f"any(state IN [{version_at(variable)}] WHERE {holds('state')})"
 
 
+def turn_of_origin(variable: str) -> str:
+    """An expression: the id of the turn that this memory was made of, or null. An edited one stands on its own."""
+    return f"""CASE
+        WHEN {variable}.type <> 'memory' OR {variable}.open_item
+          OR EXISTS {{ ({variable})-[:WAS]->(was) WHERE was.text <> {variable}.text }} THEN null
+        WHEN {variable}.learned_in IS NOT NULL THEN {variable}.source_id
+        ELSE head([({variable})-[made:DERIVED_FROM]->(turn:Message)
+                   WHERE made.by <> 'user' AND made.recorded_at = {variable}.first_recorded_at | turn.id])
+    END"""
+
+
 def was_edge(edge: str) -> str:
     """A condition on an edge `m`, matched as `edge|MENTIONED`: it was such an edge at the time."""
     return f"coalesce(m.edge, type(m)) = '{edge}' AND {believed('m')}"

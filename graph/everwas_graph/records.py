@@ -13,7 +13,16 @@ from everwas.days import stored_offset
 from everwas.models.records import Record
 from everwas.selection import digest
 from everwas_graph import aliases, jobs, nodes
-from everwas_graph.cypher import holds, record_from_values, record_map, record_values, to_record, to_time, version_at
+from everwas_graph.cypher import (
+    holds,
+    record_from_values,
+    record_map,
+    record_values,
+    to_record,
+    to_time,
+    turn_of_origin,
+    version_at,
+)
 from everwas_graph.database import Row
 from everwas_graph.handles import Source, Transaction, fulltext_token, visible
 from everwas_graph.jobs import Priority, StepName
@@ -141,6 +150,7 @@ IN_CONTEXT = f"""
 RETURN {record_map("r")} AS record, r.parent AS parent, toString(r.first_recorded_at) AS first_recorded_at,
        coalesce(r.judged, false) AS judged, coalesce(r.valid_to <= datetime.realtime(), false) AS ended,
        toString(CASE r.type WHEN 'memory' THEN r.said_at ELSE r.occurred_at END) AS said_at,
+       {turn_of_origin("r")} AS origin,
        COLLECT {{ MATCH p = (n)-[:NEXT*1..2]->(r) WHERE n.live
                  RETURN [n.id, CASE length(p) WHEN 1 THEN n.text ELSE '' END] ORDER BY length(p) }} AS before,
        COLLECT {{ MATCH p = (r)-[:NEXT*1..2]->(n) WHERE n.live
@@ -217,6 +227,8 @@ class InContext(NamedTuple):
     ended: bool
     said_at: datetime | None
     """The record's `occurred_at`, unless that was read in its text."""
+    origin: str | None
+    """The turn that a memory was made of."""
     before: list[list[str]]
     after: list[list[str]]
 

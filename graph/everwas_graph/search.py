@@ -13,12 +13,14 @@ from everwas.models.entities import Entity, Relation
 from everwas.models.records import Record
 from everwas_graph.cypher import (
     believed,
+    ended,
     entity_map,
     holds,
     record_holds,
     record_map,
     relation_map,
     to_record,
+    turn_of_origin,
     version_at,
     was_edge,
 )
@@ -108,7 +110,7 @@ COLLECT {{
 COLLECT {{
     WITH s WHERE s:Memory
     MATCH (s)-[t:{FOLLOWED}]-(r) WHERE {believed("t")}
-    RETURN [type(t), endNode(t) = s, t.weight, r.id] ORDER BY t.weight DESC LIMIT $per_node
+    RETURN [type(t), endNode(t) = s, t.weight, coalesce(r.claim_of, r.id)] ORDER BY t.weight DESC LIMIT $per_node
 }} AS memories
 """
     for past in (False, True)
@@ -140,7 +142,8 @@ COLLECT {{
         MATCH (s:Record {{owner: $owner, id: id}})-[t:{FOLLOWED}]-(r:Memory) WHERE {visible("s")} AND {believed("t")}
         RETURN r, 1 + t.weight AS weight
     }}
-    WITH r, sum(weight) AS weight WHERE NOT r.id IN $ids
+    WITH r, sum(weight) AS weight WHERE NOT r.id IN $ids AND NOT coalesce({turn_of_origin("r")}, '') IN $ids
+      AND NOT EXISTS {{ (r)-[:HAS_CLAIM]->(part) WHERE {ended("part")} OR part.duplicate_of IS NOT NULL }}
     WITH {version_at("r") if past else "r"} AS v, weight WHERE {holds("v")}
     WITH v, weight ORDER BY weight DESC, v.recorded_at DESC LIMIT $memories
     RETURN {record_map("v")}
@@ -261,7 +264,10 @@ def one_hop(reader: Reader, seeds: Sequence[str], *, hub: int, per_node: int) ->
 
 
 def surroundings(reader: Reader, ids: Sequence[str], *, limit: int, memories: int, hub: int) -> Surroundings:
-    """The entities that the hits name, the facts that they state, and other memories about those entities."""
+    """The entities that the hits name, the facts that they state, and other memories about those entities.
+
+    A memory is left out if it was made of one of the hits, or if a part of it may have ended.
+    """
     statement = SURROUNDINGS[reader.selection.moment.past]
     (row,) = reader.rows(statement, ids=list(ids), limit=limit, memories=memories, hub=hub)
     return Surroundings(

@@ -8,11 +8,11 @@ from typing import get_args
 from everwas.models.access import Key, KeyInput
 from everwas.models.status import Role
 from everwas.selection import Access
-from everwas_graph import code, memories, records, scopes, search, verdicts
+from everwas_graph import code, hits, memories, records, scopes, search, verdicts
 from everwas_graph.access import Grants
 from everwas_graph.cypher import END_OF_TIME, projection
 from everwas_graph.database import Database, Row
-from everwas_graph.entities import facts, queries
+from everwas_graph.entities import queries
 from everwas_graph.handles import Reader, Tenant, Writer
 from everwas_graph.jobs import FAILED_AFTER, RESET_ATTEMPTS, StepName
 from everwas_graph.receipts import Receipts
@@ -155,7 +155,7 @@ class System:
                 pool.submit(search.find_names, nobody, ["none"], "none", 1),
                 pool.submit(search.one_hop, nobody, ["none"], hub=1, per_node=1),
                 pool.submit(search.surroundings, nobody, ["none"], limit=1, memories=1, hub=1),
-                pool.submit(facts.holding_with_outdated, nobody, ["none"]),
+                pool.submit(hits.load, nobody, ["none"]),
             ):
                 planning.result()
 

@@ -37,7 +37,20 @@ if TYPE_CHECKING:
     )
     from everwas.models.memories import Category, Link, MemoriesReply, Memory, MemoryReply, NewMemory, Outcome, Queued
     from everwas.models.records import DatedClaim, Record, StoredClaim
-    from everwas.models.search import Answer, Explanation, Hit, IndexLine, PathStep, SearchIndex, SearchReply, Trace
+    from everwas.models.search import (
+        AnnotatedRecord,
+        Answer,
+        DatedText,
+        Explanation,
+        Hit,
+        IndexLine,
+        Outdated,
+        OutdatedFact,
+        PathStep,
+        SearchIndex,
+        SearchReply,
+        Trace,
+    )
     from everwas.models.sessions import (
         Checkpoint,
         CompactionOptions,
@@ -73,6 +86,7 @@ if TYPE_CHECKING:
     from everwas.vector_index import Card, Dense, Entry, Match, Probe, VectorIndex
 
 __all__ = [
+    "AnnotatedRecord",
     "Answer",
     "AsyncClient",
     "Card",
@@ -92,6 +106,7 @@ __all__ = [
     "CompactionOptions",
     "Conflict",
     "DatedClaim",
+    "DatedText",
     "Dense",
     "Distilled",
     "Document",
@@ -145,6 +160,8 @@ __all__ = [
     "NotFound",
     "Note",
     "Outcome",
+    "Outdated",
+    "OutdatedFact",
     "Passage",
     "PathStep",
     "Pattern",

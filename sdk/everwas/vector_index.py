@@ -42,6 +42,8 @@ class Card(NamedTuple):
     """The record's, in minutes."""
     tells_of: Sequence[float] = ()
     """The start and end of the earlier days that its text names, in seconds on its writer's wall clock."""
+    origin: str | None = None
+    """For a memory that was made of a turn and still has its words, the turn's id."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -105,3 +105,34 @@ def test_documents_of_an_earlier_release_are_read_in_the_background(client, grap
     assert ending(client, earlier) == (MARCH_2023, later)
     assert {chunk.valid_from for chunk in client.document(earlier).chunks} == {MAY_2020}
     assert put(client, old()).documents[0].outcome == "unchanged"
+
+
+def test_an_outdated_passage_says_so_and_ranks_below_the_current_one(client):
+    earlier, later = store(client, old(), new())
+    question = "Where do we queue outgoing mail?"
+    reply = client.search(question, format="text")
+    best = reply.hits[0]
+    assert (
+        best.text.endswith("wait to be sent.")
+        and not best.outdated
+        and [each.id for each in best.replaced] == [earlier]
+    )
+    stale = [hit for hit in reply.hits if hit.document_id == earlier]
+    assert stale and all(
+        (hit.outdated[0].valid_to, hit.outdated[0].superseded_by) == (MARCH_2023, later) for hit in stale
+    )
+    assert 'outdated: the document is superseded\nreplaced by: (since 2023-03-09) "adr/12.md"' in reply.text
+    assert client.search("Rookery", limit=1).hits[0].document_id == later
+    assert client.fetch([stale[0].id])[0].outdated[0].kind == "document"
+
+    then = client.search(question, as_of="2021-01-01").hits
+    assert {(hit.document_id, bool(hit.outdated)) for hit in then} == {(earlier, False)}
+    assert client.search("Where did we queue outgoing mail in 2020?").hits[0].document_id == earlier
+
+
+def test_a_deprecated_page_with_no_successor_falls_below_a_current_one(client):
+    page = "# Printing\n\n{}\n\nTo add the office printer, {}."
+    stale = {"source_id": "a.md", "text": page.format("Deprecated", "install the office printer driver")}
+    store(client, stale, {"source_id": "b.md", "text": page.format("Status: Approved", "scan its code")})
+    hits = client.search("How do I install the office printer?").hits
+    assert [(hit.source_id, hit.status) for hit in hits] == [("b.md", "accepted"), ("a.md", "deprecated")]

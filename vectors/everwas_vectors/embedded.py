@@ -168,7 +168,7 @@ class EmbeddedIndex:
     def _requests(self, selection: Selection, probes: Sequence[Probe]) -> Iterator[tuple[int, edge.QueryRequest]]:
         """The requests for each probe that can match anything, each with its probe's place."""
         admitted = _conditions(selection)
-        idf = edge.SearchParams(idf=edge.IdfParams(_filter(layout.corpus(selection))))
+        idf = edge.SearchParams(idf=edge.IdfParams(_filter(layout.idf_corpus(selection))))
         size = self.dense_size()
 
         @cache

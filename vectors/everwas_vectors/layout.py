@@ -46,6 +46,9 @@ HNSW_EF = 256
 
 _CODE = "code"
 """Code is filed as a state of its own, so that it has no part in the IDF of other records, nor they in its."""
+_CLAIM = "claim-"
+_DERIVED = "derived-"
+"""These go before the state of a hidden claim and of a memory that was made of a turn. Both repeat another record."""
 _PROSE = frozenset(("memory", "message", "chunk"))
 _NEVER = 1e12
 _SLACK = 1e-3
@@ -169,9 +172,20 @@ def read_embeddings(points: Iterable[Any], name: str) -> dict[str, Dense]:
 
 
 def corpus(selection: Selection) -> AnyOf:
-    """The records of the selection's owner and scopes that could be seen at its moment. IDF is counted over them."""
-    owner = selection.owner
+    """The records of the selection's owner and scopes that could be seen at its moment."""
+    return _in_states(selection, _visible_states(selection))
+
+
+def idf_corpus(selection: Selection) -> AnyOf:
+    """The records that IDF is counted over. A turn's words count once, however many memories were made of it."""
     states = _visible_states(selection)
+    if "message" in selection.types:
+        states = [state for state in states if not state.startswith(_DERIVED)]
+    return _in_states(selection, states)
+
+
+def _in_states(selection: Selection, states: Sequence[str]) -> AnyOf:
+    owner = selection.owner
     if selection.scopes is None:
         return AnyOf(OWNER, tuple(_key(state, owner) for state in states))
     scopes = dict.fromkeys(selection.scopes)
@@ -181,7 +195,7 @@ def corpus(selection: Selection) -> AnyOf:
 def conditions(selection: Selection) -> Iterator[Condition]:
     """What a point must meet, all at once, for the selection to admit it."""
     yield corpus(selection)
-    # The corpus has dealt with code, and a second condition nearly doubles the cost of a scan.
+    # The corpus has dealt with code and claims, and a second condition nearly doubles the cost of a scan.
     if _PROSE.intersection(selection.types) not in (_PROSE, frozenset()):
         yield AnyOf(LABELS, _labels("type", selection.types))
     if places := _labels("collection", selection.collections) + _labels("session", selection.sessions):
@@ -234,22 +248,22 @@ def can_match(selection: Selection, probe: Probe) -> bool:
 def _state(entry: Entry) -> str:
     if entry.card.type == _CODE:
         return _CODE
+    prefix = _CLAIM if entry.card.type == "claim" else _DERIVED if entry.card.origin else ""
     if not entry.current:
-        return "retracted"
-    return "ended" if entry.ended else "current"
+        return f"{prefix}retracted"
+    return f"{prefix}ended" if entry.ended else f"{prefix}current"
 
 
 def _visible_states(selection: Selection) -> list[str]:
-    if set(selection.types) == {_CODE}:
-        return [_CODE]
+    types = set(selection.types) or {*_PROSE, "claim", _CODE}
     states = ["current"]
     if selection.moment.past or selection.moment.retired:
         states.append("ended")
     if selection.moment.known_at:
         states.append("retracted")
-    if _CODE in selection.types or not selection.types:
-        states.append(_CODE)
-    return states
+    prefixes = {"": not types.isdisjoint(_PROSE), _DERIVED: "memory" in types, _CLAIM: "claim" in types}
+    visible = [prefix + state for prefix, is_wanted in prefixes.items() if is_wanted for state in states]
+    return [*visible, _CODE] if _CODE in types else visible
 
 
 def _straddling_dates(selection: Selection) -> set[float]:

@@ -220,7 +220,7 @@ class RemoteIndex:
         request = partial(models.QueryRequest, limit=probe.limit, with_payload=[layout.CARD])
         admitted = _filter(selection, probe.among)
         if isinstance(probe.query, Mapping):
-            idf = models.IdfCorpusParams(corpus=models.Filter(must=[_condition(layout.corpus(selection))]))
+            idf = models.IdfCorpusParams(corpus=models.Filter(must=[_condition(layout.idf_corpus(selection))]))
             params = models.SearchParams(idf=idf)
             terms = request(query=_sparse(probe.query), using=probe.field, filter=admitted, params=params)
             yield self._collections.for_keywords(), terms

@@ -8,12 +8,9 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
-from everwas.models.entities import Relation
-from everwas.models.records import Record
-from everwas_graph.cypher import believed, ended, record_from_values, relation_map, to_time
+from everwas_graph.cypher import to_time
 from everwas_graph.database import Row
-from everwas_graph.handles import Reader, Transaction, visible
-from everwas_graph.records import HOLDING
+from everwas_graph.handles import Transaction
 from everwas_graph.verdicts import Timed
 
 AFFECTED = """
@@ -50,18 +47,6 @@ STATING = """
 MATCH ()-[f:FACT {owner: $owner, scope: $scope}]->() USING INDEX f:FACT(owner, scope)
 WHERE f.retracted_at IS NULL AND f.predicate IN $predicates
 RETURN collect(DISTINCT f.source) AS sources
-"""
-
-_OUTDATED = f"""
-UNWIND $ids AS id
-MATCH ()-[f:FACT {{owner: $owner, source: id}}]->()
-WHERE {visible("f")} AND {believed("f")} AND {ended("f")} AND f.superseded_by IS NOT NULL
-RETURN {relation_map("f")} AS relation ORDER BY f.valid_to, f.id
-"""
-
-HITS = f"""
-CALL () {{ {HOLDING} }}
-RETURN records, COLLECT {{ {_OUTDATED} }} AS outdated
 """
 
 
@@ -110,12 +95,6 @@ def revise(tx: Transaction, changes: Mapping[StatedFact, Validity]) -> None:
 def stating(tx: Transaction, predicates: Sequence[str]) -> list[str]:
     """Return the ids of the scope's records that state a fact with one of these predicates."""
     return list(tx.rows(STATING, predicates=list(predicates))[0]["sources"])
-
-
-def holding_with_outdated(reader: Reader, ids: Sequence[str]) -> tuple[list[Record], list[Relation]]:
-    """Return the records that held, and those of their facts that another record had ended, in one round trip."""
-    (row,) = reader.rows(HITS, ids=list(ids))
-    return list(map(record_from_values, row["records"])), [Relation(**each) for each in row["outdated"]]
 
 
 def _stated_fact(row: Row) -> StatedFact:

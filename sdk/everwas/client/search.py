@@ -9,8 +9,17 @@ from everwas.errors import InvalidInput
 from everwas.models.access import Ticket
 from everwas.models.base import Kind, RecordType
 from everwas.models.entities import Map, MapInput
-from everwas.models.records import FetchInput, FetchReply, Record
-from everwas.models.search import Answer, Query, SearchIndex, SearchInput, SearchReply, Trace
+from everwas.models.search import (
+    AnnotatedRecord,
+    Answer,
+    FetchInput,
+    FetchReply,
+    Query,
+    SearchIndex,
+    SearchInput,
+    SearchReply,
+    Trace,
+)
 from everwas.models.status import ModelChoice, Models, ModelState, Role
 
 _ANSWERING_SECONDS = 240
@@ -118,7 +127,7 @@ class Searches:
         return fetch_reply(Answer, Call("POST", "/v1/ask", body=question, held=_ANSWERING_SECONDS))
 
     @action
-    def fetch(self, ids: Iterable[str], *, known_at: str | date | None = None) -> Steps[list[Record]]:
+    def fetch(self, ids: Iterable[str], *, known_at: str | date | None = None) -> Steps[list[AnnotatedRecord]]:
         """Up to 500 records in full, such as the hits of `search_index`."""
         if not (request := as_list(ids)):
             return []

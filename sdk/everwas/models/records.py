@@ -1,12 +1,12 @@
 """What memories, messages, chunks and code have in common."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import Field, JsonValue
 
 from everwas.claims import Standing, Subject, Topic
-from everwas.models.base import Kind, Name, RecordType, Reply, Request, Time, UtcOffset, Valence
+from everwas.models.base import Kind, RecordType, Reply, UtcOffset, Valence
 
 
 class Record(Reply):
@@ -31,7 +31,7 @@ class Record(Reply):
     valid_to: datetime | None = None
     """When it stopped holding. Only a successor or an invalidation sets this."""
     superseded_by: str | None = None
-    """The id of its successor. On a hit that still holds, that of the record which outdates one of its facts."""
+    """The id of its successor. On a hit that still holds, that of the record which outdates a part of it."""
     reason: str | None = None
     """Why it was retired."""
     recorded_at: datetime
@@ -134,16 +134,3 @@ class StoredClaim(DatedClaim):
     """What ended it."""
     replaced: list[DatedClaim] = Field(default_factory=list)
     """What it ended, latest first."""
-
-
-class FetchInput(Request):
-    """The records to read in full."""
-
-    ids: Annotated[list[Name], Field(min_length=1, max_length=500)]
-    known_at: Time | None = None
-    """Give them as Everwas believed them to be then."""
-
-
-class FetchReply(Reply):
-    records: list[Record]
-    """In the order asked for."""

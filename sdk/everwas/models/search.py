@@ -1,10 +1,12 @@
 """Searches and their context packs."""
 
+from datetime import datetime
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from everwas.models.base import (
+    DocumentStatus,
     Importance,
     Kind,
     LocalTime,
@@ -118,18 +120,64 @@ class Explanation(Reply):
     `keywords_context`, `about`, `identifier`, `earlier_wording` or `graph`, and for code also `symbol`."""
     factors: dict[str, float]
     """What scaled its score, such as `speaker` and `role` for who said it, `period` for the days that the query
-    names, `parent` for how well its session or document matches, `brevity` for a short message, and `strength`."""
+    names, `parent` for how well its session or document matches, `brevity` for a short message, `strength`, and
+    `outdated` for a retired document."""
     path: list[PathStep]
     """How the graph reached it. Empty if it did not."""
 
 
-class Hit(Record):
+class DatedText(Reply):
+    """A claim, or a document's title, with the time in which it held."""
+
+    id: str
+    """Of its memory, chunk or document."""
+    text: str
+    valid_from: datetime
+    valid_to: datetime | None = None
+
+
+class Outdated(Reply):
+    """A part of a record that no longer holds: one of its claims or facts, or the document that it is from."""
+
+    kind: Literal["claim", "fact", "document"]
+    text: str
+    """The claim's or the fact's words, or the document's title."""
+    claim: str | None = None
+    """The claim's id, by which it can be reinstated."""
+    start: int | None = None
+    """Where the claim starts in the record's text, in characters."""
+    end: int | None = None
+    valid_from: datetime
+    valid_to: datetime | None = None
+    superseded_by: str | None = None
+    """The id of the record or document that ended it."""
+    successor: DatedText | None = None
+    """The claim or document that replaced it."""
+    reason: str | None = None
+
+
+class OutdatedFact(Relation, Outdated):
+    """An ended fact, together with the claim that states it if that has ended too."""
+
+
+class AnnotatedRecord(Record):
+    """A record with what has ended in it, and what it replaced."""
+
+    outdated: list[OutdatedFact | Outdated] = Field(default_factory=list)
+    """What it says that no longer holds."""
+    replaced: list[DatedText] = Field(default_factory=list)
+    """Up to 5 claims or documents that it ended, latest first."""
+    memories: list[DatedText] = Field(default_factory=list)
+    """For a message, the current memories that were made of it. In a search of both types they share its hit."""
+    status: DocumentStatus | None = None
+    """For a chunk, its document's."""
+
+
+class Hit(AnnotatedRecord):
     """A record that a search found."""
 
     score: float
     """Orders the hits of one search. It cannot be compared across searches."""
-    outdated: list[Relation] = Field(default_factory=list)
-    """The facts that it states and that a later record has ended."""
     missing_files: list[str] = Field(default_factory=list)
     """The files that a memory names and that are gone from its scope's indexed code."""
     explanation: Explanation | None = None
@@ -206,3 +254,16 @@ class Answer(Reply):
     citations: list[str]
     """The ids of the hits that the answer rests on."""
     pack: SearchReply
+
+
+class FetchInput(Request):
+    """The records to read in full."""
+
+    ids: Annotated[list[Name], Field(min_length=1, max_length=500)]
+    known_at: Time | None = None
+    """Give them as Everwas believed them to be then."""
+
+
+class FetchReply(Reply):
+    records: list[AnnotatedRecord]
+    """In the order asked for."""

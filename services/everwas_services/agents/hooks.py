@@ -22,6 +22,7 @@ from everwas.days import local_day, machine_offset
 from everwas.errors import EverwasError, InvalidInput
 from everwas.text import UNSPACED
 from everwas.user_files import write_private
+from everwas_pipelines import outdated
 from everwas_pipelines.transcripts.messages import fingerprint, json_object, valid_text
 from everwas_services.agents import spool
 from everwas_services.agents.capture import capture, session_workspace
@@ -228,7 +229,10 @@ def _format_hit(hit: dict[str, Any]) -> str:
     when = hit.get("occurred_at") or hit.get("valid_from")
     if when:
         about.append(str(local_day(datetime.fromisoformat(when), hit.get("utc_offset"), machine_offset())))
-    line = f"- ({_shorten(', '.join(filter(None, about)), 80)}) {_shorten(hit['text'], _MEMORY_CHARACTERS)}"
+    offset = hit.get("utc_offset") or machine_offset()
+    text = outdated.marked_text(hit, offset)
+    line = f"- ({_shorten(', '.join(filter(None, about)), 80)}) {_shorten(text, _MEMORY_CHARACTERS)}"
+    line += "".join(f" ({note})" for note in outdated.notes(hit, offset))
     if hit.get("missing_files"):
         line += f" (no longer in the code: {_shorten(', '.join(hit['missing_files']), 150)})"
     return re.sub(_FRAMING_TAG, "&lt;", f"{line} [{hit['id']}]")

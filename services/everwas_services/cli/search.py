@@ -12,7 +12,7 @@ import typer
 from everwas import Client, Record, SearchReply
 from everwas.days import machine_offset
 from everwas.models.search import Hit, PathStep
-from everwas_pipelines.pack import one_line, source_line
+from everwas_pipelines.pack import history_notes, marked_text, one_line, source_line
 from everwas_pipelines.text.sentences import Span, sentence_spans
 from everwas_services.cli.options import (
     AsOf,
@@ -186,7 +186,7 @@ def show_search(
         say("Nothing found.")
     for number, hit in enumerate(reply.hits, 1):
         say(f"{number}. {_heading(hit)}")
-        say(quoted(hit.text))
+        say(quoted(marked_text(hit, machine_offset())))
         for note in _notes(hit, successors or {}, ranks):
             say(f"   {note}")
     facts = list(dict.fromkeys(f"{fact.subject} {fact.predicate} {fact.object}" for fact in reply.relations))
@@ -242,7 +242,8 @@ def _heading(hit: Hit) -> str:
 
 
 def _notes(hit: Hit, successors: Mapping[str, Record], ranks: bool) -> Iterator[str]:
-    """Yield what replaced a hit, and how it was found."""
+    """Yield what replaced a hit, what it replaced, and how it was found."""
+    yield from history_notes(hit, machine_offset())
     for id in _successor_ids(hit):
         text = f": {one_line(successors[id].text)}" if id in successors else ""
         yield f"{'replaced' if hit.valid_to else 'outdated'} by [{id}]{text}"
@@ -254,8 +255,8 @@ def _notes(hit: Hit, successors: Mapping[str, Record], ranks: bool) -> Iterator[
 
 
 def _successor_ids(hit: Hit) -> list[str]:
-    """Return the ids of the records that replace a hit, or end one of its facts."""
-    ids = [hit.superseded_by, *(fact.superseded_by for fact in hit.outdated)]
+    """Return the ids of the records that replace a hit, or end one of its facts. The hit lacks their words."""
+    ids = [hit.valid_to and hit.superseded_by, *(each.superseded_by for each in hit.outdated if each.kind == "fact")]
     return [id for id in dict.fromkeys(ids) if id]
 
 

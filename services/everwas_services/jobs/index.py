@@ -178,6 +178,7 @@ def _card(item: InContext) -> Card:
         cues=(*tone_of(record.text), record.position or 0) if is_message else (),
         utc_offset=record.utc_offset,
         tells_of=_earlier_days_named(item),
+        origin=item.origin,
     )
 
 

@@ -24,7 +24,7 @@ from everwas.models.records import Record
 from everwas.models.search import Hit
 from everwas.selection import PERSONAL_SCOPE
 from everwas_pipelines.kinds import detect_kind, is_personal
-from everwas_pipelines.pack import escape_tags, labelled_text, one_line, source_line
+from everwas_pipelines.pack import escape_tags, history_notes, marked_text, one_line, preview, source_line
 from everwas_pipelines.text.tokens import cut_to_tokens, estimate_tokens
 from everwas_services.code.files import without_other_worktrees
 
@@ -364,12 +364,12 @@ def context_block(entries: Sequence[str]) -> str:
 
 def index_entry(record: Record, project: str | None) -> str:
     """Give the heading, and the text cut to one line."""
-    return f"{_heading(record, project)}\n> {one_line(labelled_text(record), _LINE_CHARACTERS)}"
+    return f"{_heading(record, project)}\n> {preview(record, _LINE_CHARACTERS, machine_offset())}"
 
 
 def full_entry(record: Record, project: str | None, tokens: int, offset: int = 0) -> str:
     """Give the heading and the text from `offset`, cut to about `tokens` with a note of where to go on."""
-    rest = record.text[offset:]
+    rest = marked_text(record, machine_offset())[offset:]
     shown = cut_to_tokens(rest, tokens)
     while len(shown) > 1 and estimate_tokens(escape_tags(_quoted(shown))) > tokens:
         shown = shown[: len(shown) * 9 // 10]
@@ -395,11 +395,12 @@ def _heading(record: Record, project: str | None) -> str:
         "open item" if record.open_item and not record.valid_to else record.kind != "fact" and record.kind,
         record.category and f"category {_short_name(record.category)}",
         record.scope != project and f"in {_short_name(record.scope)}",
-        record.superseded_by and f"SUPERSEDED by {record.superseded_by}",
+        record.superseded_by and f"{'SUPERSEDED by' if record.valid_to else 'see'} {record.superseded_by}",
         record.retracted_at and "DELETED",
         missing and f"NAMES MISSING FILES: {' '.join(map(_short_name, missing))}",
     ]
-    return f"[{record.id}] {', '.join(note for note in notes if note)}"
+    heading = f"[{record.id}] {', '.join(note for note in notes if note)}"
+    return "\n".join([heading, *history_notes(record, machine_offset())])
 
 
 def _handoff_entry(handoff: Handoff) -> str:

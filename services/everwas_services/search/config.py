@@ -117,6 +117,10 @@ class SearchConfig:
     strength_reach: int = 5
     """How far below the last hit a memory's strength can lift it from."""
     rerank_depth: int = 30
+    retired_document: float = 0.4
+    """The factor for a passage of a document that is superseded, deprecated or retired by hand."""
+    claim_margin: float = 0.03
+    """A query is about an ended claim if its cosine to that is at most this much below its cosine to the record."""
 
 
 DEFAULT_CONFIG = SearchConfig()

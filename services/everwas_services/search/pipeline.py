@@ -8,7 +8,8 @@
 | rank | `ranking` | Reads the best candidates from Neo4j, and gives them their final order |
 | present | `presentation` | Adds what surrounds the hits, in the format that was asked for |
 
-The stages' arithmetic is in `scoring` and `rankers`, and their constants are in `config`.
+The stages' arithmetic is in `scoring` and `rankers`, and their constants are in `config`. `annotation` says what has
+ended in a hit, and `successors` what that does to its rank.
 """
 
 from dataclasses import replace

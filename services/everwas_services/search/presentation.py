@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from everwas.models.entities import Relation
 from everwas.models.records import Record
 from everwas.models.search import Explanation, Hit, PathStep, SearchIndex, SearchReply
 from everwas.selection import Selection
@@ -12,6 +13,7 @@ from everwas_graph.handles import Reader
 from everwas_graph.search import Surroundings, surroundings
 from everwas_pipelines import pack
 from everwas_pipelines.code.mentions import is_missing, named_files, sibling_key
+from everwas_services.search.annotation import states
 from everwas_services.search.parsing import Prefetch, Search
 from everwas_services.search.ranking import RankedHits
 from everwas_services.search.scoring import Ranking
@@ -59,7 +61,7 @@ def present(
     if hits:
         around = prefetch.result([hit.id for hit in hits])
         reply.entities = around.entities
-        reply.relations = around.relations
+        reply.relations = _current_facts(around.relations, hits)
         reply.memories = _admitted_memories(around.memories, search.selection)[:_MOST_MEMORIES]
     if request.format == "text":
         return pack.as_text(reply, request.max_tokens, search.utc_offset)
@@ -93,6 +95,14 @@ def _explain(hits: Sequence[Hit], ranking: Ranking, reader: Reader) -> None:
             factors={name: round(factor, 3) for name, factor in ranking.factors.get(hit.id, {}).items()},
             path=[PathStep(**node._asdict() | {"name": names.get(node.id, node.name)}) for node in paths[hit.id]],
         )
+
+
+def _current_facts(facts: Sequence[Relation], hits: Sequence[Hit]) -> list[Relation]:
+    """The facts less those of an ended claim. No later fact need have ended them, as after "I quit"."""
+    ended = {hit.id: [each.text for each in hit.outdated if each.claim] for hit in hits}
+    return [
+        fact for fact in facts if fact.valid_to or not any(states(text, fact) for text in ended.get(fact.source, ()))
+    ]
 
 
 def _admitted_memories(memories: Sequence[Record], selection: Selection) -> list[Record]:

@@ -2,14 +2,12 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
-import numpy as np
-
-from everwas.errors import EverwasError
 from everwas.models.records import Record
 from everwas.models.search import Hit
 from everwas.protocols import Reranker
@@ -19,8 +17,9 @@ from everwas_pipelines.pack import labelled_text
 from everwas_pipelines.strength import score_factor
 from everwas_services.search.parsing import ParsedQuery, Search
 from everwas_services.search.rankers import reorder_passages
-from everwas_services.search.retrieval import Candidates, RecordLoader
+from everwas_services.search.retrieval import Candidates, RecordLoader, stored_cosines
 from everwas_services.search.scoring import Ranking, Scores, best_first, ranks_of
+from everwas_services.search.successors import with_successors
 from everwas_services.telemetry import loggable, operation
 from everwas_vectors.terms import count_terms
 
@@ -35,8 +34,6 @@ _RELEVANT_COSINE_WITH_SHARED_TERM = 0.3
 _CHECKED_FOR_AN_ANSWER = 5
 _HITS_WHEN_UNANSWERED = 3
 _COMPARED_CHARACTERS = 1000
-_LONGEST_CHAIN = 20
-"""Of successors that are followed from an outdated hit."""
 
 
 class RankedHits(NamedTuple):
@@ -79,12 +76,13 @@ def rank(search: Search, candidates: Candidates, reranker: Reranker | None) -> R
         else:
             degraded.append("rerank")
 
-    records = records[: search.limit]
+    hits = _without_repeats([loader.hit(record, scores[record.id]) for record in records], ranking)
     if request.only_relevant:
-        relevant = _relevant_ids(search, records)
-        records = [record for record in records if record.id in relevant or ranking.is_identified(record.id)]
-    hits = [Hit(**vars(record), score=scores[record.id]) for record in records]
-    hits = _with_successors(hits, loader, include_retired=request.include_retired)
+        relevant = _relevant_ids(search, hits[: search.limit])
+        hits = [hit for hit in hits[: search.limit] if hit.id in relevant or ranking.is_identified(hit.id)]
+    hits = with_successors(search, hits, ranking, loader)
+    for hit in hits:
+        hit.memories.sort(key=lambda memory: -ranking.merged_cosines.get(memory.id, -1))
     return RankedHits(hits[: search.limit], ranking, degraded, unanswered)
 
 
@@ -132,12 +130,18 @@ def _load_prose(search: Search, query: ParsedQuery, ranking: Ranking, loader: Re
     return sorted(records, key=lambda record: -ranking.scores[record.id])[:depth]
 
 
+def _without_repeats(hits: list[Hit], ranking: Ranking) -> list[Hit]:
+    """Retrieval merges a memory into its turn by its card. This does it for those that Neo4j's text index found."""
+    in_turns = {memory.id for hit in hits for memory in hit.memories}
+    return [hit for hit in hits if hit.id in ranking.cards or hit.id not in in_turns]
+
+
 def _is_answered(query: ParsedQuery, records: Sequence[Record], ranking: Ranking) -> bool:
     """Whether a record is close in meaning, has an identifier of the query, or has over a third of its words."""
     # "What happened yesterday?" and "What do you know about me?" have no subject to be close to.
     if query.period or len(query.words) <= (1 if query.intent.own_life else 0):
         return True
-    if max(ranking.cosines.values(), default=1) >= _ANSWERING_COSINE:
+    if max((*ranking.cosines.values(), *ranking.merged_cosines.values()), default=1) >= _ANSWERING_COSINE:
         return True
     if any(ranking.is_identified(record.id) for record in records):
         return True
@@ -202,74 +206,28 @@ def _with_reranked_on_top(scores: Scores, reranked: Scores) -> Scores:
     return {id: lowest - 1 / (1 + score) for id, score in scores.items()} | reranked
 
 
-def _relevant_ids(search: Search, records: Sequence[Record]) -> set[str]:
-    """The records that are close in meaning, or fairly close and share a term. Without vectors, two terms do."""
+def _relevant_ids(search: Search, records: Sequence[Hit]) -> set[str]:
+    """The records that are close in meaning, or fairly close and share a term. Without vectors, two terms do.
+
+    A turn is as close as the closest of the memories that its hit stands for.
+    """
     query = search.text[:_COMPARED_CHARACTERS]
     terms = set(count_terms(query))
     shared = {record.id: len(terms.intersection(count_terms(record.text[:_COMPARED_CHARACTERS]))) for record in records}
-    cosines = _cosines_to(query, list(shared), search)
+    merged = {hit.id: [each.id for each in hit.memories if "memory" in search.selection.types] for hit in records}
+    cosines = _cosines_to(query, [*shared, *chain(*merged.values())], search)
     if cosines is None:
         needed = 2 if len(terms) > 1 else 1
         return {id for id, count in shared.items() if count >= needed}
     return {
         id
         for id, count in shared.items()
-        if cosines.get(id, 0) >= (_RELEVANT_COSINE_WITH_SHARED_TERM if count else _RELEVANT_COSINE)
+        if max(cosines.get(each, 0) for each in (id, *merged[id]))
+        >= (_RELEVANT_COSINE_WITH_SHARED_TERM if count else _RELEVANT_COSINE)
     }
 
 
 def _cosines_to(query: str, ids: Sequence[str], search: Search) -> Scores | None:
     """The records' cosines to the query as it was typed, speakers and all. None if they cannot be had."""
-    space = search.space
-    vectors = space.embeddings.embed_query(query) if ids and space.embeddings else None
-    if vectors is None:
-        return None
-    try:
-        stored = space.index.embeddings(search.selection.owner, ids)
-    except EverwasError:
-        return None
-    # The index keeps its own vectors at length 1.
-    unit = vectors[0] / max(float(np.linalg.norm(vectors[0])), 1e-9)
-    return {id: float(np.max(dense.rows @ unit)) for id, dense in stored.items()}
-
-
-def _with_successors(hits: Sequence[Hit], loader: RecordLoader, *, include_retired: bool) -> list[Hit]:
-    """The hits, best first, with each outdated one marked and below its successor.
-
-    A successor that the search did not find is brought in, if the filters admit it.
-    """
-    by_id = {hit.id: hit for hit in hits}
-    successors: dict[str, set[str]] = {}
-    unmarked = list(hits)
-    for _ in range(_LONGEST_CHAIN):
-        for hit in unmarked:
-            successors[hit.id] = _mark_outdated(hit, loader, include_retired=include_retired)
-        missing = {id for hit in unmarked for id in successors[hit.id]} - by_id.keys()
-        if not missing:
-            break
-        unmarked = [Hit(**vars(record), score=-math.inf) for record in loader.load(sorted(missing)).values()]
-        by_id |= {hit.id: hit for hit in unmarked}
-    _lift_successors(by_id, successors)
-    return sorted((hit for hit in by_id.values() if hit.score > -math.inf), key=lambda hit: -hit.score)
-
-
-def _mark_outdated(hit: Hit, loader: RecordLoader, *, include_retired: bool) -> set[str]:
-    """Give a hit its outdated facts, and return the ids of the records that must come before it."""
-    hit.outdated += loader.outdated[hit.id].values()
-    successors = [fact.superseded_by for fact in hit.outdated]
-    if include_retired and hit.valid_to:
-        successors.append(hit.superseded_by)
-    elif hit.outdated:
-        hit.superseded_by = hit.outdated[-1].superseded_by
-    return set(filter(None, successors))
-
-
-def _lift_successors(hits: Mapping[str, Hit], successors: Mapping[str, set[str]]) -> None:
-    """Raise each successor's score to just above that of the hit it replaces. A chain takes a round for each link."""
-    pairs = [(hits[id], hits[later]) for id, ids in successors.items() for later in ids if later in hits]
-    for _ in range(len(hits)):
-        misordered = [(hit, successor) for hit, successor in pairs if successor.score <= hit.score]
-        if not misordered:
-            return
-        for hit, successor in misordered:
-            successor.score = max(successor.score, hit.score + 1e-6)
+    vectors = search.space.embeddings.embed_query(query) if ids and search.space.embeddings else None
+    return None if vectors is None else stored_cosines(search, vectors, ids)

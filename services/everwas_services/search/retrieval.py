@@ -8,13 +8,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from everwas.models.entities import Relation
+import numpy as np
+
+from everwas.errors import EverwasError
 from everwas.models.records import Record
-from everwas.vector_index import Card, Match, Probe
-from everwas_graph import code
-from everwas_graph.entities import facts
+from everwas.models.search import Hit
+from everwas.selection import Selection
+from everwas.vector_index import Card, Match, Probe, Vectors
+from everwas_graph import code, hits
 from everwas_graph.search import fulltext_search
 from everwas_services.search import scoring
+from everwas_services.search.annotation import annotations
 from everwas_services.search.config import SearchConfig
 from everwas_services.search.parsing import DAY_SECONDS, NamedPeriod, ParsedQuery, Search
 from everwas_services.search.rankers import reorder_turns
@@ -31,15 +35,26 @@ class RecordLoader:
 
     def __init__(self, search: Search) -> None:
         self._search = search
-        self.outdated = defaultdict[str, dict[str, Relation]](dict)
-        """By the id of a record that has been read, and then by their own, its facts that a later record has ended."""
+        self._asked: set[str] = set()
+        self._admitted: dict[str, Record] = {}
+        self.known = hits.Loaded([], {}, {}, {}, {})
+        """How the records that it was asked for stand, whether or not they were admitted."""
 
     def load(self, ids: Sequence[str]) -> dict[str, Record]:
         """By id, those of the records that held at the search's moment and pass its filters."""
-        records, outdated = facts.holding_with_outdated(self._search.reader, ids)
-        for fact in outdated:
-            self.outdated[fact.source][fact.id] = fact
-        return {record.id: record for record in records if self._search.selection.admits(record)}
+        if unread := [id for id in ids if id not in self._asked]:
+            loaded = hits.load(self._search.reader, unread)
+            self._asked.update(unread)
+            self._admitted |= {each.id: each for each in loaded.records if self._search.selection.admits(each)}
+            self.known.facts.update(loaded.facts)
+            self.known.claims.update(loaded.claims)
+            self.known.successor_sources.update(loaded.successor_sources)
+            self.known.documents.update(loaded.documents)
+        return {id: self._admitted[id] for id in ids if id in self._admitted}
+
+    def hit(self, record: Record, score: float) -> Hit:
+        """A record that has been loaded, as a hit."""
+        return Hit(**annotations(record, self.known), score=score)
 
     @operation("search.rank.load")
     def load_first(self, ids: Sequence[str], limit: int, keep: Callable[[Record], bool] = bool) -> list[Record]:
@@ -57,7 +72,11 @@ class RecordLoader:
 
 
 class IndexReader:
-    """Reads the vector index for one query, and keeps the cards and cosines that it sees, so as to ask only once."""
+    """Reads the vector index for one query, and keeps the cards and cosines that it sees, so as to ask only once.
+
+    A memory that was made of a turn is left out of every list if the search admits that turn, whose hit stands for
+    both. So turns rank as if they had no memories.
+    """
 
     def __init__(self, search: Search, query: ParsedQuery, *, verify: bool = False) -> None:
         """With `verify`, each match is checked in Neo4j. That is for `known_at`, since the index knows only today."""
@@ -68,6 +87,11 @@ class IndexReader:
         self.cards: dict[str, Card] = {}
         self.cosines: Scores = {}
         self.best_keyword_score = 0.0
+        self._merges = {"memory", "message"} <= set(query.selection.types)
+        self._admitted_turns: dict[str, bool] = {}
+        self._merged: set[str] = set()
+        self.merged_cosines: Scores = {}
+        """By id, of the nearest memories that were left out."""
 
     def search(self, probes: Mapping[str, Probe]) -> dict[str, Scores]:
         """Each probe's list, under the probe's name."""
@@ -82,11 +106,13 @@ class IndexReader:
 
     def look_up(self, ids: Iterable[str]) -> None:
         """Learn the cards and cosines of those of the records that pass the search's filters."""
-        unscored = self._only_verified(list(set(ids) - self.cosines.keys()))
+        unscored = self._only_verified(list(set(ids) - self.cosines.keys() - self._merged))
         if unscored and self._query.vector is not None:
             self.search({"cosines": Probe("dense", self._query.vector, len(unscored), unscored)})
-        if unknown := [id for id in unscored if id not in self.cards]:
-            self.cards |= {card.id: card for card in self._index.cards(self._query.selection, unknown)}
+        if unknown := [id for id in unscored if id not in self.cards and id not in self._merged]:
+            cards = self._index.cards(self._query.selection, unknown)
+            self._note_merged(cards)
+            self.cards |= {card.id: card for card in cards if card.id not in self._merged}
 
     def nearest_in_period(self, period: NamedPeriod, limit: int) -> Scores:
         """The cosines of the period's nearest records. A vague question about a time may match nothing otherwise."""
@@ -97,9 +123,8 @@ class IndexReader:
         since = max(start, selection.since or start)
         until = min(end, selection.until or end)
         probe = Probe("dense", self._query.vector, limit)
-        (matches,) = self._index.search(replace(selection, since=since, until=until), [probe])
+        (matches,) = self._matches([probe], replace(selection, since=since, until=until))
         cosines = {match.card.id: match.score for match in matches if period.covers(match.card)}
-        self.cards |= {match.card.id: match.card for match in matches}
         self.cosines |= cosines
         return cosines
 
@@ -126,12 +151,30 @@ class IndexReader:
         (matches,) = self._index.search(self._query.selection, [Probe("context", names, len(ids), ids)])
         return {match.card.id for match in matches}
 
-    def _matches(self, probes: Sequence[Probe]) -> list[list[Match]]:
-        lists = self._index.search(self._query.selection, probes)
+    def _matches(self, probes: Sequence[Probe], selection: Selection | None = None) -> list[list[Match]]:
+        deeper = [replace(each, limit=2 * each.limit) if self._merges and not each.among else each for each in probes]
+        lists = self._index.search(selection or self._query.selection, deeper)
         if self._loader:
-            lists = [self._verified_matches(probe, matches) for probe, matches in zip(probes, lists, strict=True)]
-        self.cards |= {match.card.id: match.card for matches in lists for match in matches}
-        return lists
+            lists = [self._verified_matches(probe, matches) for probe, matches in zip(deeper, lists, strict=True)]
+        self._note_merged([match.card for matches in lists for match in matches])
+        kept = []
+        for probe, matches in zip(probes, lists, strict=True):
+            kept.append([match for match in matches if match.card.id not in self._merged][: probe.limit])
+            if probe.field == "dense":
+                self.merged_cosines |= {each.card.id: each.score for each in matches if each.card.id in self._merged}
+        self.cards |= {match.card.id: match.card for matches in kept for match in matches}
+        return kept
+
+    def _note_merged(self, cards: Sequence[Card]) -> None:
+        """Find the memories among these whose turns the search admits."""
+        origins = {card.id: card.origin for card in cards if card.origin} if self._merges else {}
+        if not origins:
+            return
+        self._admitted_turns |= {card.id: True for card in cards}
+        if unknown := list(set(origins.values()) - self._admitted_turns.keys()):
+            found = self._only_verified([card.id for card in self._index.cards(self._query.selection, unknown)])
+            self._admitted_turns |= dict.fromkeys(unknown, False) | dict.fromkeys(found, True)
+        self._merged |= {id for id, turn in origins.items() if self._admitted_turns[turn]}
 
     def _verified_matches(self, probe: Probe, matches: list[Match]) -> list[Match]:
         """Drop the matches that Neo4j rejects, and read deeper until the list is full or the index has no more."""
@@ -206,6 +249,17 @@ def add_unindexed(search: Search, candidates: Candidates) -> Candidates:
     return replace(candidates, prose=candidates.prose.merged_with(Ranking(scores, {"fulltext": ranks})))
 
 
+def stored_cosines(search: Search, vector: Vectors, ids: Sequence[str]) -> Scores | None:
+    """The cosines of any records to a query's vector, current or not. None if the index cannot be reached."""
+    try:
+        stored = search.space.index.embeddings(search.selection.owner, ids)
+    except EverwasError:
+        return None
+    # The index keeps its own vectors at length 1.
+    unit = vector[0] / max(float(np.linalg.norm(vector[0])), 1e-9)
+    return {id: float(np.max(dense.rows @ unit)) for id, dense in stored.items()}
+
+
 def _retrieve_prose(index: IndexReader, query: ParsedQuery, earlier_wordings: Scores, config: SearchConfig) -> Ranking:
     depth = config.list_depth
     terms = query.terms()
@@ -231,7 +285,14 @@ def _retrieve_prose(index: IndexReader, query: ParsedQuery, earlier_wordings: Sc
     factors = {
         id: scoring.prior_factors(index.cards[id], query, parent_scores, naming_speaker, config) for id in scores
     }
-    ranking = Ranking(scoring.apply_factors(scores, factors), ranks, factors, cosines=index.cosines, cards=index.cards)
+    ranking = Ranking(
+        scoring.apply_factors(scores, factors),
+        ranks,
+        factors,
+        cosines=index.cosines,
+        cards=index.cards,
+        merged_cosines=index.merged_cosines,
+    )
 
     reorder_turns(ranking, query, lists["keywords"], lists["keywords_context"], config)
     shares = index.identifier_shares(depth)

@@ -2,8 +2,7 @@
 
 from typing import Annotated
 
-from everwas.models.records import FetchInput, FetchReply
-from everwas.models.search import Answer, Query, SearchIndex, SearchInput, SearchReply, Trace
+from everwas.models.search import Answer, FetchInput, FetchReply, Query, SearchIndex, SearchInput, SearchReply, Trace
 from everwas.selection import Moment
 from everwas_services.access.gate import Caller, part, router
 from everwas_services.models.llms import LanguageModels

@@ -44,6 +44,8 @@ class Ranking:
     retrieved_scores: Scores = field(default_factory=dict)
     """The scores before expansion."""
     cosines: Scores = field(default_factory=dict)
+    merged_cosines: Scores = field(default_factory=dict)
+    """Those of memories that are no candidates, since their turns' hits stand for them."""
     cards: Mapping[str, Card] = field(default_factory=dict)
     identifier_shares: Scores = field(default_factory=dict)
     """For a record that has identifiers of the query, the share of the query that those are."""

@@ -5,13 +5,22 @@ from functools import partial
 from typing import Literal, cast
 
 from everwas.errors import EverwasError, NotFound
-from everwas.models.records import FetchReply
-from everwas.models.search import Answer, Hit, IndexLine, Query, SearchInput, SearchReply, Trace
+from everwas.models.search import (
+    AnnotatedRecord,
+    Answer,
+    FetchReply,
+    IndexLine,
+    Query,
+    SearchInput,
+    SearchReply,
+    Trace,
+)
 from everwas.selection import Moment
-from everwas_graph import records
+from everwas_graph import hits, records
 from everwas_graph.handles import Tenant
 from everwas_pipelines import pack
 from everwas_pipelines.llm.tasks import Llm
+from everwas_services.search.annotation import annotations
 from everwas_services.search.parsing import Search, asked_at, asker_offset
 from everwas_services.search.pipeline import SearchPipeline
 from everwas_services.search.retrieval import RecordLoader
@@ -60,12 +69,14 @@ def trace(tenant: Tenant, pipeline: SearchPipeline, query: Query) -> Trace:
 
 def fetch_records(tenant: Tenant, ids: Sequence[str], moment: Moment) -> FetchReply:
     """Read records of any type by id, in the order given. Raises `NotFound` if the key cannot see one."""
-    found = records.by_id(tenant.by_id().at(moment), ids)
+    reader = tenant.by_id().at(moment)
+    found = records.by_id(reader, ids)
     for place, id in enumerate(ids):
         if id not in found:
             field = f"ids.{place}: " if len(ids) > 1 else ""
             raise NotFound(f"{field}This key can see no such record. It may have been erased.")
-    return FetchReply(records=[found[id] for id in ids])
+    known = hits.load(reader, ids)
+    return FetchReply(records=[AnnotatedRecord(**annotations(found[id], known)) for id in ids])
 
 
 def _search_input(query: Query, format: Literal["pack", "text"]) -> SearchInput:
@@ -75,12 +86,13 @@ def _search_input(query: Query, format: Literal["pack", "text"]) -> SearchInput:
 
 def _best_evidence(reply: SearchReply, notice: str) -> Answer:
     best = reply.hits[0]
-    return Answer(answer=best.text, answered_by="evidence", notice=notice, citations=[best.id], pack=reply)
+    return Answer(answer=pack.marked_text(best), answered_by="evidence", notice=notice, citations=[best.id], pack=reply)
 
 
 def _list_heads(search: Search, ranking: Ranking) -> dict[str, list[IndexLine]]:
     """The first records of each list, a line for each."""
     heads = {name: sorted(ranks, key=ranks.__getitem__)[:_TRACED_PER_LIST] for name, ranks in ranking.ranks.items()}
-    loaded = RecordLoader(search).load(list({id for ids in heads.values() for id in ids}))
-    lines = {id: pack.index_line(Hit(**vars(record), score=ranking.scores.get(id, 0))) for id, record in loaded.items()}
+    loader = RecordLoader(search)
+    loaded = loader.load(list({id for ids in heads.values() for id in ids}))
+    lines = {id: pack.index_line(loader.hit(record, ranking.scores.get(id, 0))) for id, record in loaded.items()}
     return {name: [lines[id] for id in ids if id in lines] for name, ids in heads.items()}

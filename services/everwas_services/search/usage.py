@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from everwas.errors import Unavailable
-from everwas.models.records import Record
+from everwas.models.search import Hit
 from everwas.selection import Access, digest
 from everwas_graph.memories import Search, UsageStore
 from everwas_pipelines.strength import HALF_LIFE, RECALL_DAYS
@@ -36,13 +36,14 @@ class UsageRecorder:
         self._closed = threading.Event()
         threading.Thread(target=self._flush_regularly, name="usage", daemon=True).start()
 
-    def record(self, access: Access, hits: Sequence[Record]) -> str:
+    def record(self, access: Access, hits: Sequence[Hit]) -> str:
         """Buffer a search, and return its id. The same hits for the same key give the same id."""
         ids = [hit.id for hit in hits]
         search = Search(access.owner, digest(access.owner, access.key, ids), access.key, ids, datetime.now(UTC))
         with self._buffer_lock:
             if len(self._searches) < _MOST_BUFFERED:
                 self._uses.update((access.owner, hit.id) for hit in hits if hit.type == "memory")
+                self._uses.update((access.owner, memory.id) for hit in hits for memory in hit.memories)
                 self._searches[search.id] = search
         return search.id
 
