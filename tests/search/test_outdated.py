@@ -57,7 +57,7 @@ def test_a_memory_and_its_turn_make_one_hit_until_the_memory_stands_alone(client
     assert [(hit.source_id, hit.score) for hit in both.hits] == [(hit.source_id, hit.score) for hit in turns.hits]
     assert [each.id for each in both.hits[0].memories] == [memory.id] and not both.memories
     assert found(client, "rabbits", "id", kinds=[memory.kind]) == [memory.id]
-    client.update_memory(memory.id, text="I have two angora rabbits.")
+    client.update(memory.id, text="I have two angora rabbits.")
     client.wait()
     assert memory.id in found(client, "angora rabbits", "id")
 
