@@ -41,6 +41,7 @@ _LABELS = {
     "(?:reemplazad|subs?tituid|sustituid)[oa] (?:por|pel[oa])|remplacee? par|被(?:取代|替代)",
     "predecessors": "super[sc]edes|replaces|obsoletes|ersetzt|lost ab|(?:reemplaza|sustituye)(?: al?)?|"
     "(?:annule et )?remplace|substitui|取代了?|替代了?",
+    "title": "title|titel|titulo|titre|标题",
     "number": "adr|rfc|pep|request for comments",
     "metadata": "metadata|metadaten|metadatos|metadonnees|metadados|元数据",
 }
@@ -152,6 +153,7 @@ def read_header(body: str, front_matter: Mapping[str, JsonValue], title: str, so
     """Read the header of the text after a document's front matter. `front_matter` has its remaining keys."""
     heading, written = _read_fields(body)
     fields = [*_front_matter_fields(front_matter), *written]
+    heading = next((each.value for each in _named(fields, "title")), heading)
     titles = [each for each in dict.fromkeys(map(_clean, (title, heading))) if each]
     number = _own_number(fields, titles, source_id)
     in_series = number is not None and number.series in _KNOWN_SERIES
@@ -169,8 +171,9 @@ def read_header(body: str, front_matter: Mapping[str, JsonValue], title: str, so
     for each in [*fields, *(_Field("banner", "", mark) for mark in marks)]:
         _read_field(header, each, order, is_decision=is_decision)
     del header.successors[_MOST_REFERENCES:], header.predecessors[_MOST_REFERENCES:]
-    # The chapters of a guide are numbered too, but have no status.
-    header.number = number if in_series or header.status or header.predecessors else None
+    # The chapters of a guide are numbered too, but have no header.
+    has_header = header.status or any(each.name not in ("banner", "title", "updated") for each in fields)
+    header.number = number if in_series or has_header or _DECISIONS.search(_fold(source_id)) else None
     names = [*titles, *(_split_number(each)[1] for each in titles if header.number)]
     header.titles = [name for name in dict.fromkeys(names) if name and name != title]
     return header
@@ -229,12 +232,18 @@ def _sections(body: str) -> list[tuple[str, list[str]]]:
             sections.append((_clean(heading[1]), []))
         elif len(line) < 20 and _field_name(_fold(_clean(line)).rstrip(" :")) in ("status", "date"):
             sections.append((_clean(line).rstrip(" :"), []))
-        elif lines and line and lines[-1] == previous and re.search(rf"\b(?:{_BY})$", previous):
-            lines[-1] += f" {line}"
+        elif lines and line and previous and _goes_on(lines[-1], whole):
+            lines[-1] = f"{lines[-1]} {line}"[:_LONGEST_LINE]
         elif line:
             lines.append(line)
         previous = line
     return sections
+
+
+def _goes_on(above: str, line: str) -> bool:
+    """Whether a line is the rest of the one above: of a field's value, if it is indented, or of a broken phrase."""
+    is_folded = line[0].isspace() and _FIELD.match(above) and not _is_known_field(line)
+    return bool(is_folded or re.search(rf"\b(?:{_BY})$", above))
 
 
 def _opening_fields(lines: Sequence[str]) -> Iterator[_Field]:
@@ -276,7 +285,7 @@ def _labelled(line: str) -> list[_Field]:
 
 
 def _is_known_field(line: str) -> bool:
-    return _labelled(_clean(line))[0].name not in ("banner", "number")
+    return _labelled(_clean(line))[0].name not in ("banner", "number", "title")
 
 
 def _field_name(label: str) -> str | None:

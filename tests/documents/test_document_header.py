@@ -5,6 +5,7 @@ import pytest
 from everwas_pipelines.document_header import Number, read_header
 from everwas_pipelines.front_matter import read_front_matter
 from everwas_pipelines.links import addresses_named, addresses_of, header_addresses
+from everwas_pipelines.readers.files import read_file
 
 
 def read(text, source_id="page.md"):
@@ -128,3 +129,18 @@ def test_odd_input_is_read_quickly(piece):
     began = time.process_time()
     read(("Status: Superseded by " + piece * 2000 + "\n") * 2 + "## Status\n" + (piece * 300 + "\n") * 200)
     assert time.process_time() - began < 2
+
+
+def test_a_long_list_of_authors_does_not_end_the_opening():
+    authors = ",\n        ".join(f"Author {n} <{n}@example.org>" for n in range(9))
+    header = read(f"PEP: 5\nTitle: Queues\nAuthor: {authors}\nStatus: Final\nReplaces: 2,\n  3\n\nAbstract\n========")
+    assert (header.status, header.titles, len(header.predecessors)) == ("accepted", ["Queues"], 2)
+
+
+def test_the_date_that_a_file_states_beats_that_of_its_properties(tmp_path):
+    head = '<head><meta property="article:published_time" content="2013-01-01"></head>'
+    years = []
+    for line in ("Date: 2024-06-10", "Book early."):
+        (tmp_path / "page.html").write_text(f"<html>{head}<body><h1>Travel</h1><p>{line}</p></body></html>")
+        years += [each.occurred_at.year for each in read_file(tmp_path / "page.html", "page.html")]
+    assert years == [2024, 2013]

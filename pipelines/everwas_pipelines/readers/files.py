@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from everwas.errors import InvalidInput
+from everwas_pipelines.document_header import read_header
 from everwas_pipelines.readers.results import Content, Result, RowOptions
 
 READERS_VERSION = 3
@@ -80,6 +81,9 @@ def read_file(path: Path, name: str, options: RowOptions | None = None) -> Itera
         if kind in _READERS:
             with path.open("rb") as file:
                 content = read_content(file, kind)
+            if content.date and kind != "eml":
+                # A file's properties often have its template's date, so the one that it states comes first.
+                content.date = read_header(content.text, {}, "", name).date or content.date
             yield from content.notes
             yield content.as_document(name, kind)
         elif kind == "mbox":
