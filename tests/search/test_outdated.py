@@ -4,8 +4,8 @@ import pytest
 
 from harness import found
 
-LIVES = "I live in Bergen."
-KEEPS = "I have two rabbits."
+LIVES = "I live in Bergen"
+KEEPS = "I have two rabbits"
 
 
 def say(client, text, day, session):
@@ -23,7 +23,7 @@ def memory_of(client, word):
 def moved(client):
     """Three turns, of which the second and the third each end the home in the one before."""
     client.set_rules(auto_retire=False)
-    days = {f"{LIVES} {KEEPS}": "2024-02-01", "I moved to Tartu.": "2025-02-01", "I moved to Graz.": "2026-02-01"}
+    days = {f"{LIVES}. {KEEPS}.": "2024-02-01", "I moved to Tartu": "2025-02-01", "I moved to Graz": "2026-02-01"}
     turns = [say(client, text, day, f"t{n}") for n, (text, day) in enumerate(days.items())]
     homes = [memory_of(client, town).id for town in ("Bergen", "Tartu", "Graz")]
     client.supersede(homes[0], by=homes[1])
@@ -37,9 +37,9 @@ def test_a_turn_ranks_below_those_that_replaced_its_claim_and_shows_the_history(
     assert found(client, "Bergen", "id", limit=1) == moved[-1:]
     (ended,) = hits[2].outdated
     assert (hits[2].text[ended.start : ended.end], str(ended.valid_to.date())) == (LIVES, "2025-02-01")
-    assert (ended.successor.text, hits[2].superseded_by) == ("I moved to Tartu.", moved[1])
-    assert [(each.text, each.valid_to.year) for each in hits[0].replaced] == [("I moved to Tartu.", 2026)]
-    assert f"[outdated since 2025-02-01: {LIVES}] {KEEPS}" in client.search("Bergen", format="text").text
+    assert (ended.successor.text, hits[2].superseded_by) == ("I moved to Tartu", moved[1])
+    assert [(each.text, each.valid_to.year) for each in hits[0].replaced] == [("I moved to Tartu", 2026)]
+    assert f"[outdated since 2025-02-01: {LIVES}]. {KEEPS}" in client.search("Bergen", format="text").text
 
 
 def test_a_turn_keeps_its_rank_for_what_still_holds_and_for_its_own_time(client, moved):
@@ -50,7 +50,7 @@ def test_a_turn_keeps_its_rank_for_what_still_holds_and_for_its_own_time(client,
 
 
 def test_a_memory_and_its_turn_make_one_hit_until_the_memory_stands_alone(client):
-    say(client, f"{KEEPS} What should they eat in winter?", "2024-02-01", "a")
+    say(client, f"{KEEPS}. What should they eat in winter?", "2024-02-01", "a")
     say(client, "What is a good name for a boat?", "2024-03-01", "b")
     memory = memory_of(client, "rabbits")
     both, turns = (client.search("rabbits", types=types, only_relevant=False) for types in (None, ["message"]))
@@ -63,7 +63,7 @@ def test_a_memory_and_its_turn_make_one_hit_until_the_memory_stands_alone(client
 
 
 def test_a_memory_with_an_ended_claim_stays_and_its_claims_are_no_hits(client):
-    whole = client.remember(f"{LIVES} {KEEPS}", occurred_at="2024-02-01").memory.id
+    whole = client.remember(f"{LIVES}. {KEEPS}.", occurred_at="2024-02-01").memory.id
     later = client.remember("I live in Tartu.", occurred_at="2025-02-01").memory.id
     client.wait()
     assert found(client, "Where do I live?", "id") == [later, whole]
