@@ -11,7 +11,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from everwas.claims import Standing, Subject, Topic
-from everwas.models.records import StoredClaim
+from everwas.models.memories import Memory
+from everwas.models.records import Record, StoredClaim
 from everwas_graph.cypher import believed, ended, holds, record_holds, version_at
 from everwas_graph.database import Row
 from everwas_graph.handles import Source, visible, within
@@ -57,7 +58,8 @@ WITH id, span, c, v, first, ending, shown, {version_at("next")} AS successor,
      {_is_consolidated("origin", "ending")} AS consolidated
 RETURN id, consolidated, v {{
     .id, .text, .author, .kind, record: coalesce(v.claim_of, v.id), start: span[0], end: span[1],
-    standing: c.standing, topic: c.topic, subject: c.subject, subject_name: c.subject_name,
+    standing: coalesce(v.standing, c.standing), topic: coalesce(v.topic, c.topic),
+    subject: coalesce(v.subject, c.subject), subject_name: coalesce(v.subject_name, c.subject_name),
     valid_from: toString(first.valid_from), valid_to: toString(ending.valid_to), ended: {ended("ending")},
     reason: ending.reason, successor: {_dated("successor")},
     replaced: COLLECT {{
@@ -87,7 +89,12 @@ CALL (r) {{
     UNION ALL
     MATCH (r:Message)<-[t:DERIVED_FROM]-(c)
     WHERE t.by <> 'user' AND {believed("t")} AND NOT coalesce(c.open_item, false)
-    RETURN c, t.span AS span
+    WITH t, c, substring(r.text, coalesce(t.span[0], 0), coalesce(t.span[1] - t.span[0], size(r.text))) AS words
+    WITH t, c, [(c)-[:HAS_CLAIM]->(part) WHERE part.retracted_at IS NULL | part] AS parts, toLower(words) AS words
+    WITH t, c, parts, [part IN parts WHERE words CONTAINS toLower(substring(c.text, part.start, part.end - part.start))
+                                        OR toLower(part.text) CONTAINS words] AS said
+    UNWIND CASE said WHEN [] THEN [c] ELSE said END AS claim
+    RETURN claim AS c, t.span AS span
     UNION ALL
     WITH r WHERE r:Message
     MATCH (c:Memory {{owner: $owner, source_id: r.id}}) USING INDEX c:Memory(owner, source_id)
@@ -136,6 +143,15 @@ def by_record(rows: Sequence[Row]) -> dict[str, list[StoredClaim]]:
         if not row["consolidated"] or row["claim"]["record"] == row["id"]:
             found[row["id"]].append(StoredClaim(**row["claim"]))
     return {id: sorted(claims, key=lambda each: (each.start or 0, each.id)) for id, claims in found.items()}
+
+
+def as_memories(source: Source, records: Sequence[Record]) -> list[Memory]:
+    """Return memories as the API shows them: with their claims, if they make several."""
+    found = claims_of(source, [each.id for each in records if not each.standing and each.kind != "session_summary"])
+    return [
+        Memory(**dict(each) | {"claims": [claim for claim in found.get(each.id, ()) if claim.id != each.id]})
+        for each in records
+    ]
 
 
 def current_claims(

@@ -16,7 +16,7 @@ from everwas_graph import scopes
 from everwas_graph.database import Database
 from everwas_graph.handles import Reader, Transaction, Writer, within
 
-StepName = Literal["index", "link", "judge", "sort", "enrich", "settle", "learn", "distil", "header"]
+StepName = Literal["index", "link", "judge", "passages", "sort", "enrich", "settle", "learn", "distil", "header"]
 Priority = Literal["live", "bulk", "rebuild"]
 
 _MOST_LIVE_RECORDS = 16

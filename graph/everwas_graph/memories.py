@@ -297,8 +297,6 @@ RETURN s.hits AS hits ORDER BY s.owner DESC, s.key DESC, s.asked_at DESC LIMIT 1
 
 VOTERS = "UNWIND $ids AS id MATCH (r:Record {owner: $owner, id: id}) RETURN id, coalesce(r.voters, []) AS voters"
 
-RATE = "UNWIND $rows AS row MATCH (r:Record {owner: $owner, id: row.id}) SET r += row"
-
 
 class Search(NamedTuple):
     """What feedback needs to know of a search. Its query is not kept."""
@@ -338,8 +336,3 @@ def search_hits(reader: Reader, search: str | None, key: str) -> list[str] | Non
 def voters(source: Source, ids: Sequence[str]) -> dict[str, list[str]]:
     """Return, for each record, the marks that its latest votes have left."""
     return {row["id"]: row["voters"] for row in source.rows(VOTERS, ids=list(ids))}
-
-
-def rate(tx: Transaction, changes: Mapping[str, Mapping[str, object]]) -> None:
-    """Set the properties that feedback changes, by id."""
-    tx.rows(RATE, rows=[{"id": id, **change} for id, change in sorted(changes.items())])

@@ -117,10 +117,10 @@ class NodeKind:
 # Stored names that are not plain: `owed` lists the steps whose jobs are pending, `prints` has the fingerprints by which
 # a message that is sent again is known, and a file's `kin` is its folder and type, which it shares with its siblings.
 COMMON_TYPES: Mapping[type, str] = {
-    int: "version position start end start_line end_line sequence access_count feedback utc_offset",
+    int: "version position start end start_line end_line sequence access_count feedback utc_offset claim_count",
     float: "importance confidence half_life weight",
     bool: "searchable live linked judged pinned confirmed open_item ongoing auto_retire sorted_by_hand asks by_alias "
-    "retires redacted has_context",
+    "retires infer_kind redacted has_context",
     list: "tags headings fact prints owed voters weakened_by span",
     str: "id scope type name key head parent text author source_id session role format payload collection title url "
     "category wording slot superseded_by duplicate_of reason repository path follows to subject predicate object "
@@ -147,6 +147,8 @@ def _check_verdict(edge: Fields) -> None:
     Link.model_validate(edge | {"source": "", "target": "", "type": edge["type"].lower()})
     if "at" in edge:
         parse_utc_time(edge["at"])
+    if len(edge.get("span", (0, 0))) != 2:
+        raise ValueError("a link's `span` must be a start and an end")
 
 
 def _check_repository(fields: Fields) -> None:
@@ -294,6 +296,13 @@ KINDS: Sequence[NodeKind] = (
         sorted_by=("first_recorded_at",),
         section="memories",
         state="type version recorded_at retracted_at",
+    ),
+    _record(
+        "claim",
+        "claim_of wording standing topic subject",
+        sorted_by=("start",),
+        parents=("memory", "chunk"),
+        parent_edge="HAS_CLAIM",
     ),
     NodeKind(
         "repository",

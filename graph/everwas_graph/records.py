@@ -1,4 +1,4 @@
-"""Records, which are memories, messages, chunks and code: storing, changing, erasing and reading them by id."""
+"""Records, which are memories, messages, chunks, code and claims: storing, changing, erasing and reading them by id."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -29,11 +29,16 @@ from everwas_graph.jobs import Priority, StepName
 
 CONTENT = frozenset(
     {"text", "payload", "fact", "author", "source_id", "tags", "metadata", "title", "url", "source_type", "headings"}
-)
+) | {"subject_name"}
 """The fields that hold a user's words, and so must be redacted."""
 
-_LABELS = {"memory": "Memory", "message": "Message", "chunk": "Chunk", "code": "Code"}
-_NEEDS_A_LIVE_RECORD: tuple[StepName, ...] = ("link", "sort", "enrich", "settle")
+INHERITED = ("tags", "metadata", "kind", "confidence", "pinned", "confirmed", "open_item")
+"""The fields of a memory whose changes its claims follow."""
+UNREAD = dict.fromkeys(("standing", "topic", "subject", "subject_name", "claim_count"))
+"""The properties that reading a record's claims sets."""
+
+_LABELS = {"memory": "Memory", "message": "Message", "chunk": "Chunk", "code": "Code", "claim": "Claim"}
+_NEEDS_A_LIVE_RECORD: tuple[StepName, ...] = ("link", "sort", "enrich", "settle", "passages")
 _PLACE = ("position", "start", "end")
 
 _EACH = """
@@ -75,6 +80,20 @@ WITH r, before, r.searchable AND r.retracted_at IS NULL AND r.duplicate_of IS NU
 SET r.live = CASE WHEN after THEN true END
 RETURN r.id AS id, before, after
 """
+
+CLAIM_IDS = f"""
+{_EACH}
+MATCH (r)-[:HAS_CLAIM]->(c) WHERE $ever OR coalesce(c.retracted_at = r.retracted_at, c.retracted_at IS NULL)
+RETURN id, collect(c.id) AS claims
+"""
+
+ATTACH_CLAIMS = f"""
+{_EACH}
+MATCH (whole:Record {{owner: $owner, id: r.claim_of}})
+CREATE (whole)-[:HAS_CLAIM]->(r)
+"""
+
+ANNOTATE = "UNWIND $rows AS row MATCH (r:Record {owner: $owner, id: row.id}) SET r += row"
 
 CHAIN = """
 UNWIND $pairs AS pair
@@ -146,7 +165,7 @@ RETURN collect(fingerprint) AS fingerprints
 """
 
 IN_CONTEXT = f"""
-{_EACH} WHERE {visible("r")} AND r.searchable
+{_EACH} WHERE {visible("r")} AND (r.searchable OR r:Claim)
 RETURN {record_map("r")} AS record, r.parent AS parent, toString(r.first_recorded_at) AS first_recorded_at,
        coalesce(r.judged, false) AS judged, coalesce(r.valid_to <= datetime.realtime(), false) AS ended,
        toString(CASE r.type WHEN 'memory' THEN r.said_at ELSE r.occurred_at END) AS said_at,
@@ -240,7 +259,15 @@ def insert(tx: Transaction, drafts: Sequence[Draft], replacing: Sequence[str]) -
     space_of = code_space if drafts[0].type == "code" else fulltext_token
     spaces = f"{space_of(tx.owner, None)} {space_of(tx.owner, tx.scope)}"
     rows = [draft.row(tx.utc_offset) for draft in drafts]
-    return list(tx.rows(PUT[drafts[0].type], rows=rows, space=spaces)[0]["needs_extraction"])
+    (row,) = tx.rows(PUT[drafts[0].type], rows=rows, space=spaces)
+    if drafts[0].type == "claim":
+        tx.rows(ATTACH_CLAIMS, ids=[draft.id for draft in drafts if draft.id not in replacing])
+    return list(row["needs_extraction"])
+
+
+def claim_ids(source: Source, ids: Sequence[str], *, ever: bool = False) -> list[str]:
+    """Return the ids of these records' claims: those deleted if and when the record was, or all that it `ever` had."""
+    return [id for claims in _claims_by_record(source, ids, ever=ever).values() for id in claims]
 
 
 def chain(tx: Transaction, runs: Sequence[Sequence[str]]) -> None:
@@ -250,8 +277,9 @@ def chain(tx: Transaction, runs: Sequence[Sequence[str]]) -> None:
 
 
 def retract(tx: Transaction, ids: Sequence[str], priority: Priority) -> None:
-    """Stop believing these records, and the facts that they state. Nothing is removed."""
+    """Stop believing these records, and the claims and facts that they state. Nothing is removed."""
     if ids:
+        ids = [*ids, *claim_ids(tx, ids)]
         tx.rows(RETRACT, ids=list(ids))
         _take_down(tx, ids, "judge")
         jobs.enqueue(tx, ids, ["index"], priority)
@@ -271,6 +299,7 @@ def rewrite(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> None:
     """Like `amend`, for any field. Only `Write` may call it, and erasure, which takes words out and adds none."""
     if not changes:
         return
+    changes = _with_claims(tx, changes)
     rows = [{"id": id, **_encoded(change)} for id, change in changes.items()]
     found = tx.rows(AMEND, rows=rows)
     priority = jobs.priority_for(len(rows))
@@ -282,12 +311,23 @@ def rewrite(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> None:
     jobs.enqueue(tx, list(changes), ["index"], priority)
 
 
-def erase(tx: Transaction, ids: Sequence[str], priority: Priority = "live") -> None:
-    """Remove retracted records for good, with their versions and facts, and the entities that only they named."""
+def annotate(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> None:
+    """Set properties that are only derived from what records say, by id. This makes no new version."""
+    if changes:
+        tx.rows(ANNOTATE, rows=[{"id": id, **change} for id, change in sorted(changes.items())])
+
+
+def erase(tx: Transaction, ids: Sequence[str], priority: Priority = "live") -> list[str]:
+    """Remove retracted records for good, with their claims, versions and facts, and entities that only they named.
+
+    Return their ids, and those of their claims.
+    """
+    ids = [*ids, *claim_ids(tx, ids, ever=True)]
     tx.rows(nodes.delete_parts_statement("Record"), ids=list(ids))
     others = [id for row in tx.rows(ERASE, ids=list(ids)) for id in row["others"]]
     jobs.enqueue(tx, others, ["link"], jobs.priority_for(len(others)))
     jobs.enqueue(tx, ids, ["index"], priority)
+    return ids
 
 
 def unlink(tx: Transaction, ids: Sequence[str]) -> None:
@@ -298,6 +338,8 @@ def unlink(tx: Transaction, ids: Sequence[str]) -> None:
 
 def scrub(tx: Transaction, ids: Sequence[str]) -> None:
     """Erase the past of unlinked records that stay, and have them read again."""
+    if claims := claim_ids(tx, ids, ever=True):
+        erase(tx, claims)
     tx.rows(nodes.delete_parts_statement("Record"), ids=list(ids))
     again = [*ids, *(id for row in tx.rows(SCRUB, ids=list(ids)) for id in row["others"])]
     jobs.enqueue(tx, list(dict.fromkeys(again)), ["link"], jobs.priority_for(len(again)))
@@ -342,6 +384,25 @@ def code_space(owner: str, scope: str | None) -> str:
 def in_utc(values: Mapping[str, Any]) -> Row:
     """Return the values with every time in UTC, since Neo4j tells equal instants apart by their offsets."""
     return {name: each.astimezone(UTC) if isinstance(each, datetime) else each for name, each in values.items()}
+
+
+def _claims_by_record(source: Source, ids: Sequence[str], *, ever: bool = False) -> dict[str, list[str]]:
+    rows = source.rows(CLAIM_IDS, ids=list(ids), ever=ever) if ids else []
+    return {row["id"]: row["claims"] for row in rows}
+
+
+def _with_claims(tx: Transaction, changes: Mapping[str, Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
+    """Add the changes that the records' claims follow. One that is reworded or dated anew loses them, and is unread."""
+    followed = {*INHERITED, "retracted_at"}
+    restated = [id for id, change in changes.items() if "text" in change or "starts_at" in change]
+    retract(tx, claim_ids(tx, restated), "live")
+    others = [id for id in changes.keys() - restated if not followed.isdisjoint(changes[id])]
+    inherited = {
+        claim: {name: changes[id][name] for name in followed & changes[id].keys()}
+        for id, claims in _claims_by_record(tx, others).items()
+        for claim in claims
+    }
+    return {**inherited, **changes, **{id: {**UNREAD, **changes[id]} for id in restated}}
 
 
 def _encoded(change: Mapping[str, Any]) -> Row:

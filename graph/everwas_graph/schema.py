@@ -115,6 +115,12 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         # What was erased before erasures were noted has yet to leave the disk.
         "MATCH (:Key) WITH count(*) AS keys WHERE keys > 0 "
         "MERGE (e:Erasure:Untracked {id: 'untracked'}) SET e.at = datetime.realtime(), e.keys = []",
+        # Memories and dated chunks were stored before their claims were read.
+        "MATCH (r:Memory|Chunk) WHERE r.retracted_at IS NULL AND r.standing IS NULL AND r.claim_count IS NULL "
+        "AND CASE WHEN r:Memory THEN r.kind <> 'session_summary' ELSE r.occurred_at IS NOT NULL END "
+        "WITH r, CASE WHEN r:Memory THEN 'judge' ELSE 'passages' END AS step "
+        "MERGE (j:Job {owner: r.owner, record: r.id, step: step}) ON CREATE SET j.scope = r.scope, "
+        "j.queue = step + ':bulk', j.revision = 1, j.attempts = 0, j.due = timestamp()",
         # Messages in the Responses shape were logged with no text. Distilling their session reads them again.
         "MATCH (m:Message) WHERE m.text = '' AND m.format <> 'responses' AND m.payload CONTAINS 'put_text' "
         "WITH DISTINCT m.owner AS owner, m.scope AS scope, m.parent AS session "

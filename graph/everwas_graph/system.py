@@ -113,7 +113,8 @@ RETURN s.owner AS owner, sum(COUNT {
 SCOPES_OF = "MATCH (s:Scope {owner: $owner}) WHERE s.scope IS NOT NULL RETURN s.scope AS scope"
 SEARCHABLE = """
 MATCH (r:Record) USING INDEX r:Record(owner, scope, id)
-WHERE r.owner = $owner AND r.scope = $scope AND r.id > $after AND r.searchable AND (r.live OR NOT $live)
+WHERE r.owner = $owner AND r.scope = $scope AND r.id > $after
+  AND CASE WHEN r:Claim THEN r.retracted_at IS NULL ELSE r.searchable AND (r.live OR NOT $live) END
 RETURN r.id AS id ORDER BY r.owner, r.scope, r.id LIMIT $limit
 """
 

@@ -13,7 +13,7 @@ from pydantic import JsonValue
 
 from everwas.days import is_bare, local_time
 from everwas.models.memories import Link, LinkType
-from everwas.models.records import Record
+from everwas.models.records import DatedClaim, Record
 from everwas.models.timeline import Conflict
 from everwas.selection import digest
 from everwas_graph.cypher import believed, projection, record_holds, record_map, to_record, to_time, version_at
@@ -53,23 +53,31 @@ _EDGE = "[startNode(t).id, toLower(type(t)), endNode(t).id, t.by, t.weight, t.re
 
 _EDGES_OF = f"""
 UNWIND $ids AS id
-MATCH (r:Record {{owner: $owner, id: id}}) WHERE {visible("r")}
+MATCH (whole:Record {{owner: $owner, id: id}}) WHERE {visible("whole")}
+UNWIND [whole] + [(whole)-[:HAS_CLAIM]->(part) WHERE $claims | part] AS r
 MATCH (r)-[t:{_ALL}]-() WHERE {believed("t")}
 WITH DISTINCT t ORDER BY t.recorded_at, t.id
 """
 
 EDGES_OF = f"{_EDGES_OF} RETURN {_EDGE} AS edge"
 
-_LINK = projection("t", Link, source="startNode(t).id", target="endNode(t).id", type="toLower(type(t))")
+_LINK = projection(
+    "t",
+    Link,
+    source="coalesce(startNode(t).claim_of, startNode(t).id)",
+    target="coalesce(endNode(t).claim_of, endNode(t).id)",
+    type="toLower(type(t))",
+)
 
 LINKS = f"{_EDGES_OF} RETURN {_LINK} AS link"
 
 _OPEN = f"""
 AND {believed("t")} AND {record_holds("a")} AND {record_holds("b")}
-WITH t, a, b ORDER BY t.id LIMIT $limit
-WITH t, {version_at("a")} AS a, {version_at("b")} AS b
+WITH t, a, b, head([(p)-[:HAS_CLAIM]->(a) | p] + a) AS newer, head([(p)-[:HAS_CLAIM]->(b) | p] + b) AS older
+WHERE {record_holds("newer")} AND {record_holds("older")}
+WITH t, a, b, newer, older ORDER BY t.id LIMIT $limit
 RETURN t.id AS id, t.weight AS score, t.reason AS reason, toString(t.recorded_at) AS recorded_at,
-       {record_map("a")} AS newer, {record_map("b")} AS older
+       [state IN [each IN [newer, older, a, b] | {version_at("each")}] | {record_map("state")}] AS records
 """
 
 _PAGED = "t.id > coalesce($after[0], '')"
@@ -80,67 +88,104 @@ CONFLICTS = (
 
 CONFLICTS_OF = f"""
 UNWIND $ids AS id
-MATCH (r:Record {{owner: $owner, id: id}})-[t:CONTRADICTS]-() WHERE {visible("r")}
+MATCH (r:Record {{owner: $owner, id: id}})-[:HAS_CLAIM*0..1]->()-[t:CONTRADICTS]-() WHERE {visible("r")}
 WITH DISTINCT t, startNode(t) AS a, endNode(t) AS b WHERE {_PAGED} {_OPEN}
 """
 
 CONFLICT = f"MATCH (a)-[t:CONTRADICTS {{owner: $owner, id: $id}}]->(b) WHERE {visible('t')} {_OPEN}"
 
-# DISTINCT lets the planner walk breadth first and visit each node once.
+# DISTINCT lets the planner walk breadth first and visit each node once. A claim brings the rulings on its memory.
 JOINED = f"""
 UNWIND $ids AS id
-MATCH (s:Record {{owner: $owner, id: id}}) WHERE {visible("s")}
+MATCH (whole:Record {{owner: $owner, id: id}}) WHERE {visible("whole")}
+UNWIND [whole] + [(whole)-[:HAS_CLAIM]->(part) | part] AS s
 MATCH (s)-[:SUPERSEDES|REPEATS*0..1000000]-(r)
 WITH DISTINCT r WHERE r.retracted_at IS NULL
 RETURN {record_map("r")} AS record, r {{
-    .id, .utc_offset, .sequence, .invalidated_because, .auto_retire,
+    .id, .utc_offset, .sequence, .invalidated_because, .auto_retire, .claim_count, .infer_kind,
+    .successor_claim, .repeated_claim,
     starts_at: toString(coalesce(r.starts_at, r.valid_from)),
     vouched_at: toString(coalesce(r.vouched_at, r.valid_from)),
     stored_at: toString(r.first_recorded_at), said_at: toString(r.said_at), invalidated_at: toString(r.invalidated_at)
-}} AS times, COLLECT {{ MATCH (r)-[t:{_VERDICTS}]->() WHERE t.retracted_at IS NULL RETURN {_EDGE} }} AS edges
+}} AS times, COLLECT {{
+    MATCH (r)<-[:HAS_CLAIM*0..1]-(from)-[t:{_VERDICTS}]->() WHERE t.retracted_at IS NULL AND (from = r OR t.by = 'user')
+    RETURN {_EDGE}
+}} AS edges
 """
 
-# Until it is indexed, a judged memory is found through its pending index job.
-CANDIDATES = """
-RETURN COLLECT {
-    MATCH (r:Memory {owner: $owner, wording: $wording}) USING INDEX r:Memory(owner, wording)
-    WHERE r.live AND r.judged AND r.id <> $id
-    RETURN r.id ORDER BY r.author = $author DESC, r.valid_to IS NULL DESC LIMIT 2
-} + COLLECT {
-    MATCH (r:Memory {owner: $owner, slot: $slot}) USING INDEX r:Memory(owner, slot)
-    WHERE r.live AND r.judged AND r.id <> $id
-    RETURN r.id ORDER BY r.valid_to IS NULL DESC LIMIT $slots
-} AS alike, COLLECT {
-    MATCH (j:Job {owner: $owner, scope: $in_scope, candidate: true}) USING INDEX j:Job(owner, scope, candidate)
-    MATCH (r:Record {owner: $owner, id: j.record}) WHERE r.live AND r.id <> $id
-    RETURN [r.id, left(r.text, 2000), r.tags, coalesce(r.metadata, '{}')] ORDER BY r.recorded_at DESC LIMIT 500
-} AS unindexed
+_IS_A_CLAIM = "r.standing IS NOT NULL AND r.retracted_at IS NULL AND r.duplicate_of IS NULL"
+
+
+def _worded(variable: str) -> str:
+    """A clause that gives each claim `r` with the `wording` of this variable."""
+    matches = (
+        f"MATCH (r:{label} {{owner: $owner, wording: {variable}.wording}}) USING INDEX r:{label}(owner, wording) "
+        f"WHERE {_IS_A_CLAIM} RETURN r"
+        for label in ("Memory", "Claim")
+    )
+    return f"CALL ({variable}) {{ {' UNION ALL '.join(matches)} }}"
+
+
+# Until it is indexed, a judged claim is found through its pending index job.
+CANDIDATES = f"""
+RETURN COLLECT {{
+    UNWIND $keys AS key
+    RETURN [key.id, COLLECT {{
+        {_worded("key")}
+        WITH r WHERE r.judged AND r.id <> key.id
+        RETURN r.id ORDER BY r.author = key.author DESC, r.valid_to IS NULL DESC LIMIT 2
+    }} + COLLECT {{
+        MATCH (r:Memory {{owner: $owner, slot: key.slot}}) USING INDEX r:Memory(owner, slot)
+        WHERE r.live AND r.judged AND r.id <> key.id
+        RETURN r.id ORDER BY r.valid_to IS NULL DESC LIMIT $slots
+    }}]
+}} AS alike, COLLECT {{
+    MATCH (j:Job {{owner: $owner, scope: $in_scope, candidate: true}}) USING INDEX j:Job(owner, scope, candidate)
+    MATCH (r:Record {{owner: $owner, id: j.record}}) WHERE {_IS_A_CLAIM} AND (r.collection IS NOT NULL) = $of_chunks
+    WITH r ORDER BY r.recorded_at DESC LIMIT 500
+    RETURN r {{
+        .id, .type, .scope, .author, .tags, .metadata, .standing, .topic, .subject, .claim_of, .collection,
+        .open_item, .utc_offset, .fact,
+        text: left(r.text, 2000), occurred_at: toString(r.occurred_at), valid_from: toString(r.valid_from),
+        recorded_at: toString(r.recorded_at)
+    }}
+}} AS unindexed
 """
 
-TWINS = """
+TWINS = f"""
 UNWIND $ids AS id
-MATCH (one:Record {owner: $owner, id: id})
-MATCH (r:Memory {owner: $owner, wording: one.wording}) USING INDEX r:Memory(owner, wording)
-WHERE r.live AND r.valid_to IS NULL AND r.author = one.author AND NOT r.id IN $ids
-RETURN r.id AS twin, id, r.tags AS tags, coalesce(r.metadata, '{}') AS metadata
+MATCH (one:Record {{owner: $owner, id: id}})
+{_worded("one")}
+WITH id, one, r WHERE r.valid_to IS NULL AND r.author = one.author AND NOT r.id IN $ids
+RETURN r.id AS twin, id, r.tags AS tags, coalesce(r.metadata, '{{}}') AS metadata
 """
 
 RETIRED = """
 UNWIND $ids AS id
-MATCH (r:Memory {owner: $owner, superseded_by: id}) USING INDEX r:Memory(owner, superseded_by) WHERE r.live
-RETURN id, collect(r.id) AS retired
+RETURN id, COLLECT {
+    MATCH (r:Memory {owner: $owner, superseded_by: id}) USING INDEX r:Memory(owner, superseded_by) WHERE r.live
+    RETURN r.id ORDER BY r.id
+} AS memories, COLLECT {
+    MATCH (c:Claim {owner: $owner, superseded_by: id}) USING INDEX c:Claim(owner, superseded_by)
+    WHERE c.retracted_at IS NULL AND any(r IN [(p)-[:HAS_CLAIM]->(c) | p] WHERE r.live AND r.valid_to IS NULL)
+    RETURN c {.id, .text, record: c.claim_of, valid_from: toString(c.valid_from), valid_to: toString(c.valid_to)}
+    ORDER BY c.id
+} AS claims
 """
 
 JUDGED = """
-MATCH (r:Record {owner: $owner, id: $id}) SET r.judged = true
+UNWIND $ids AS id
+MATCH (r:Record {owner: $owner, id: id}) SET r.judged = true
 WITH r MATCH (j:Job {owner: $owner, record: r.id, step: 'index'}) SET j.candidate = true
 """
 
 REPEATING = """
 MATCH (r:Record {owner: $owner, id: $id})
-MATCH (r)-[:REPEATS*1..1000000]-(other)
-WITH DISTINCT r, other
-WHERE other.duplicate_of = r.id
+UNWIND [r] + [(r)-[:HAS_CLAIM]->(part) | part] AS s
+MATCH (s)-[:REPEATS*1..1000000]-(repeat)
+WITH DISTINCT r, repeat WHERE repeat.duplicate_of = r.id
+WITH DISTINCT r, head([(p)-[:HAS_CLAIM]->(repeat) | p] + repeat) AS other
+WHERE other.duplicate_of IS NOT NULL AND other <> r
   AND ($erasing OR coalesce(other.retracted_at = r.retracted_at, other.retracted_at IS NULL))
 RETURN other.id AS id
 """
@@ -234,6 +279,12 @@ class Statement(Timed):
     auto_retire: bool | None = None
     invalidated_at: datetime | None = None
     invalidated_because: str | None = None
+    claim_count: int | None = None
+    """How many records of its claims it has. None if it is its own claim, or has yet to be read."""
+    infer_kind: bool | None = None
+    """Whether its writer left its kind to the reader."""
+    successor_claim: str | None = None
+    repeated_claim: str | None = None
 
     @property
     def said(self) -> datetime:
@@ -241,17 +292,25 @@ class Statement(Timed):
         return local_time(self.said_at or self.stored_at, self.utc_offset)
 
 
-class Unindexed(NamedTuple):
-    """A judged memory that the index may lack."""
+class Wanted(NamedTuple):
+    """The keys by which a claim's candidates are looked up."""
 
     id: str
-    text: str
-    tags: list[str]
-    metadata: dict[str, JsonValue]
+    author: str
+    wording: str
+    slot: str | None
+
+
+class Retired(NamedTuple):
+    """What one memory has ended."""
+
+    memories: list[str]
+    claims: list[DatedClaim]
+    """Those of memories that otherwise still hold."""
 
 
 class Twin(NamedTuple):
-    """A current memory with the wording and author of another."""
+    """A current claim with the wording and author of another."""
 
     id: str
     of: str
@@ -287,14 +346,15 @@ def retract(tx: Transaction, edges: Iterable[MemoryEdge]) -> None:
         tx.rows(RETRACT, edges=rows)
 
 
-def edges_of(source: Source, ids: Sequence[str]) -> list[MemoryEdge]:
-    """Return the edges that lead to or from these records, oldest first."""
-    return [MemoryEdge(*row["edge"]) for row in source.rows(EDGES_OF, ids=list(ids))]
+def edges_of(source: Source, ids: Sequence[str], *, claims: bool = False) -> list[MemoryEdge]:
+    """Return the edges that lead to or from these records, oldest first. With `claims`, those of their claims too."""
+    return [MemoryEdge(*row["edge"]) for row in source.rows(EDGES_OF, ids=list(ids), claims=claims)]
 
 
 def links(source: Source, record: str) -> list[Link]:
-    """Like `edges_of`, as the API shows them."""
-    return [Link(**row["link"]) for row in source.rows(LINKS, ids=[record])]
+    """Like `edges_of`, as the API shows them: an edge of a claim is one of its memory."""
+    found = [Link(**row["link"]) for row in source.rows(LINKS, ids=[record], claims=True)]
+    return list({(link.source, link.type, link.target, link.by): link for link in found}.values())
 
 
 def conflicts(source: Source, records: Sequence[str] | None, after: list[str] | None, limit: int) -> list[Conflict]:
@@ -308,43 +368,48 @@ def conflict(source: Source, id: str) -> Conflict | None:
     return next(map(_conflict, source.rows(CONFLICT, id=id, limit=1)), None)
 
 
-def graph_around(source: Source, ids: Sequence[str], unstored: Statement | None = None) -> VerdictGraph:
-    """Return these records, and all that bear on their timelines. A statement that is not stored can join them."""
-    statements = {unstored.id: unstored} if unstored else {}
+def graph_around(source: Source, ids: Sequence[str], unstored: Sequence[Statement] = ()) -> VerdictGraph:
+    """Return these records, their claims, and all that bear on their timelines. Unstored statements can join them."""
+    statements = {}
     edges = []
     for row in source.rows(JOINED, ids=list(ids)):
         statements[row["record"]["id"]] = Statement(record=to_record(row["record"]), **_with_times(row["times"]))
         edges += [MemoryEdge(*edge) for edge in row["edges"]]
-    return VerdictGraph({each.id: each for each in placed_in_days(statements.values())}, edges)
+    statements |= {each.id: each for each in unstored}
+    return VerdictGraph({each.id: each for each in placed_in_days(statements.values())}, list(dict.fromkeys(edges)))
 
 
 def candidates(
-    source: Source, record: Record, wording: str, slot: str | None, slots: int
-) -> tuple[list[str], list[Unindexed]]:
-    """Return the ids of the judged memories with this wording or slot, and the memories that the index may lack."""
-    keys = {"wording": wording, "slot": slot, "slots": slots}
-    (row,) = source.rows(CANDIDATES, id=record.id, author=record.author, in_scope=record.scope, **keys)
-    return row["alike"], [Unindexed(id, text, tags, json.loads(more)) for id, text, tags, more in row["unindexed"]]
+    source: Source, wanted: Sequence[Wanted], slots: int, *, of_chunks: bool
+) -> tuple[dict[str, list[str]], list[Record]]:
+    """Return the ids of the judged claims with each one's wording or slot, and the claims that the index may lack.
+
+    The latter are those of chunks or those of memories, and have only the fields that choosing among them needs.
+    """
+    keys = [each._asdict() for each in wanted]
+    (row,) = source.rows(CANDIDATES, keys=keys, slots=slots, in_scope=source.scope, of_chunks=of_chunks)
+    return dict(row["alike"]), [to_record(each) for each in row["unindexed"]]
 
 
 def twins(source: Source, ids: Sequence[str]) -> list[Twin]:
-    """Return the other current memories that have the wording and author of one of these."""
+    """Return the other current claims that have the wording and author of one of these."""
     rows = source.rows(TWINS, ids=list(ids))
     return [Twin(row["twin"], row["id"], row["tags"], json.loads(row["metadata"])) for row in rows]
 
 
-def retired_by(source: Source, ids: Sequence[str]) -> dict[str, list[str]]:
-    """Return the ids of the memories that each of these has retired."""
-    return {row["id"]: sorted(row["retired"]) for row in source.rows(RETIRED, ids=list(ids))}
+def retired_by(source: Source, ids: Sequence[str]) -> dict[str, Retired]:
+    """Return what each of these memories has ended."""
+    rows = source.rows(RETIRED, ids=list(ids))
+    return {row["id"]: Retired(row["memories"], [DatedClaim(**each) for each in row["claims"]]) for row in rows}
 
 
-def mark_judged(tx: Transaction, id: str) -> None:
-    """Make a memory a candidate for later ones. It must have an `index` job."""
-    tx.rows(JUDGED, id=id)
+def mark_judged(tx: Transaction, ids: Sequence[str]) -> None:
+    """Make claims candidates for later ones. They must have `index` jobs."""
+    tx.rows(JUDGED, ids=list(ids))
 
 
 def duplicates_of(source: Source, id: str, *, erasing: bool = False) -> list[str]:
-    """Return a memory's duplicates: those that are deleted if and when it was, or with `erasing` all of them."""
+    """Return the memories that are hidden as its duplicates: those deleted if and when it was, or all if `erasing`."""
     return [row["id"] for row in source.rows(REPEATING, id=id, erasing=erasing)]
 
 
@@ -400,7 +465,9 @@ def _rows(edges: Iterable[MemoryEdge]) -> list[Row]:
 
 
 def _conflict(row: Row) -> Conflict:
-    return Conflict(**row | {"older": to_record(row["older"]), "newer": to_record(row["newer"])})
+    newer, older, *sides = map(to_record, row.pop("records"))
+    newer_claim, older_claim = (each if each.claim_of else None for each in sides)
+    return Conflict(**row, older=older, newer=newer, older_claim=older_claim, newer_claim=newer_claim)
 
 
 def _with_times(row: Row) -> Row:

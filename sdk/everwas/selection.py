@@ -17,7 +17,7 @@ PERSONAL_PREFIX = "personal/"
 PERSONAL_SCOPE = "@me"
 """Stands for `personal/NAME`, after the key's name, so that teammates who share an owner each have their own."""
 JUDGED = "judged"
-"""The trait of a memory that has been compared with those before it."""
+"""The trait of a memory or claim that has been compared with those before it."""
 
 
 class ScopeRequired(InvalidInput):
@@ -55,6 +55,15 @@ def traits(record: Record) -> set[str]:
     values = {"kind": record.kind, "category": record.category, "importance": record.importance}
     values |= {"confidence": int(10 * (record.confidence or 0)), "author": record.author}
     return {trait(name, value) for name, value in values.items() if value is not None}
+
+
+def claim_traits(record: Record) -> set[str]:
+    """The keywords by which the judge looks for a claim. A record that is not one claim has none."""
+    if record.standing is None:
+        return set()
+    values = {"claim": "chunk" if record.collection else "memory", "standing": record.standing, "topic": record.topic}
+    values["subject"] = f"me:{record.author}" if record.subject == "me" else record.subject
+    return {trait(name, value) for name, value in values.items()}
 
 
 def trait(name: str, value: object) -> str:

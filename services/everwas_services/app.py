@@ -125,7 +125,7 @@ def wire(
     index = closed_at_exit(plugins.make_vector_index(settings))
     spaces = EmbeddingSpaces(EmbeddingSpace.of(embedder, index, embedder_stack))
     sorter = CategorySorter(spaces, llms)
-    judge = MemoryJudge(spaces, judge_model, llms)
+    judge = MemoryJudge(spaces, claim_reader, judge_model, llms)
 
     # The graph
     database = closed_at_exit(connect())
@@ -218,6 +218,7 @@ def _job_steps(
         "index": Step(indexer, 128),
         "link": Step(Linker(extractor, llms), 32),
         "judge": Step(judge.run, 16),
+        "passages": Step(judge.run, 16),
         "sort": Step(sorter.run, 1, lanes, costly=True) if llms.categoriser else Step(sorter.run, 64),
         "enrich": Step(llm_steps.enrich, 1, lanes, costly=True) if llms.llm else Step(llm_steps.enrich, 128),
         "settle": Step(llm_steps.settle, 1, costly=True),

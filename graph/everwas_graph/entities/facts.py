@@ -21,14 +21,20 @@ UNWIND CASE WHEN predicate IN $rivalling THEN COLLECT { MATCH (a)-[f:FACT]->() W
        ELSE own END AS f
 WITH a, f WHERE f.retracted_at IS NULL
 MATCH (r:Record {owner: $owner, id: f.source})
-WITH a, f, r, r.starts_at.epochMillis = r.valid_from.epochMillis AS own
+WITH a, f, r, r.starts_at.epochMillis = r.valid_from.epochMillis AS own, [
+    (r)-[:HAS_CLAIM]->(c)
+    WHERE r:Memory AND c.retracted_at IS NULL AND toLower(c.text) CONTAINS toLower(endNode(f).name) | c
+] AS naming
+WITH a, f, r, own,
+     CASE WHEN naming <> [] AND all(c IN naming WHERE c.valid_to IS NOT NULL) THEN naming[0] ELSE r END AS ending
 RETURN f.id AS id, a.id AS subject, f.predicate AS predicate, endNode(f).id AS object, f.source AS source,
        r.type AS source_type, f.retires AS retires, coalesce(r.position, r.sequence, 0) AS sequence,
        toString(r.first_recorded_at) AS stored_at, toString(coalesce(f.since, r.valid_from)) AS starts_at,
        toString(coalesce(f.vouched_at, CASE WHEN own THEN r.vouched_at END, r.valid_from)) AS vouched_at,
        toString(f.until) AS until, r.utc_offset AS utc_offset, r.tags AS tags, r.metadata AS metadata,
        [r.kind, r.confidence, r.pinned, r.confirmed] AS firmness,
-       [toString(coalesce(r.valid_to, head([(d)-[:HAS_CHUNK]->(r) | d.valid_to]))), r.superseded_by] AS source_end,
+       [toString(coalesce(ending.valid_to, head([(d)-[:HAS_CHUNK]->(r) | d.valid_to]))), ending.superseded_by]
+       AS source_end,
        [toString(f.valid_from), toString(f.valid_to), f.superseded_by, f.reason] AS validity
 """
 
@@ -72,7 +78,7 @@ class StatedFact(Timed):
     """Whether it may end another."""
     until: datetime | None
     source_end: tuple[datetime | None, str | None]
-    """Its source's `valid_to` and successor."""
+    """The `valid_to` and successor of its source, or of the claim in that which names its object."""
     validity: Validity
     tags: Sequence[str] = field(compare=False)
     metadata: Mapping[str, JsonValue] = field(compare=False)

@@ -140,13 +140,14 @@ RETURN s.id AS id, CASE t.about WHEN 'merged' THEN s.retracted_at = t.recorded_a
 
 DROP_REASONS = f"""
 {_EACH}
-MATCH (r)-[:SUPERSEDES]->(old)-[:WAS]->(v) WHERE v.superseded_by = id AND v.reason IS NOT NULL
+MATCH (r)-[:HAS_CLAIM*0..1]->()-[:SUPERSEDES]->(ended)<-[:HAS_CLAIM*0..1]-(old)-[:WAS]->(v)
+WHERE v.superseded_by = id AND v.reason IS NOT NULL
 SET v.reason = null
-RETURN old.id AS id
+RETURN coalesce(old.claim_of, old.id) AS id
 UNION
 {_EACH}
-MATCH (r)<-[t]-(other:Memory) WHERE t.reason IS NOT NULL
-RETURN other.id AS id
+MATCH (r)-[:HAS_CLAIM*0..1]->()<-[t]-(other:Memory|Claim) WHERE t.reason IS NOT NULL
+RETURN coalesce(other.claim_of, other.id) AS id
 """
 
 DROP_CHECKPOINTS = f"{_SESSION}-[:HAS_CHECKPOINT]->(c) WHERE c.through >= $start DETACH DELETE c"
@@ -190,7 +191,7 @@ RETURN s.id AS id, s.active_at < $before AS idle ORDER BY s.owner, s.scope, s.id
 
 COUNT_CONTENTS = f"""
 CALL () {{
-    {nodes.match_in_scope("Record")} RETURN n.type AS kind
+    {nodes.match_in_scope("Record")} AND NOT n:Claim RETURN n.type AS kind
     UNION ALL {nodes.match_in_scope("Document")} RETURN 'document' AS kind
     UNION ALL {nodes.match_in_scope("Session")} RETURN 'session' AS kind
     UNION ALL MATCH (s:Scope) USING INDEX s:Scope(owner, scope) WHERE {within("s")} RETURN 'scope' AS kind

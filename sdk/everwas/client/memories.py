@@ -84,6 +84,7 @@ class Memories:
         ongoing: bool | None = None,
         supersedes: str | Sequence[str] | None = None,
         auto_retire: bool = True,
+        route_personal: bool = False,
         idempotency_key: str | None = None,
     ) -> Steps[MemoryReply]:
         """Store a memory, and retire what it replaces."""

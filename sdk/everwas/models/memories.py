@@ -26,7 +26,7 @@ from everwas.models.base import (
     example,
     pattern_message,
 )
-from everwas.models.records import Record
+from everwas.models.records import DatedClaim, Record, StoredClaim
 
 BATCH_SECONDS = 30
 """How long the reply to a batch waits for the verdicts on it."""
@@ -52,6 +52,8 @@ class Memory(Record):
     open_item: bool = False
     ongoing: bool
     access_count: int
+    claims: list[StoredClaim] = Field(default_factory=list)
+    """Its claims, if it makes several. It holds for as long as any of them does."""
 
 
 class MemoryPage(Page):
@@ -72,7 +74,7 @@ class MemoryOptions(Request):
     metadata: Metadata = Field(default_factory=dict)
     """To filter by. Each key is a label: memories with different values for one do not retire each other."""
     kind: Kind | None = None
-    """Detected from cue words if left out. That misses most events and outcomes, so give it if you filter by it."""
+    """If left out, it follows from the memory's claims."""
     importance: Importance = 3
     """Higher ranks a little higher, and 5 never decays."""
     confidence: Share = 1
@@ -106,6 +108,8 @@ class MemoryInput(NewMemory):
     model_config = example(scope="team", text="billing-api depends on Postgres.")
 
     scope: Name | None = None
+    route_personal: bool = False
+    """Store it in `@me` instead, if it is only a preference of its author's own and the key may write there."""
 
 
 class MemoriesInput(Request):
@@ -141,6 +145,8 @@ class Outcome(Reply):
     """The id of the statement itself. A duplicate has one too, by which it can be reinstated."""
     retired: list[str] = Field(default_factory=list)
     """The ids of the memories that it replaces."""
+    outdated: list[DatedClaim] = Field(default_factory=list)
+    """The claims that it replaces in memories which otherwise still hold."""
     conflicts: list[str] = Field(default_factory=list)
     """The ids of the records that it may contradict."""
     judged: bool = True
@@ -184,7 +190,7 @@ class MergeInput(Request):
 
     ids: Annotated[list[Name], Field(min_length=2, max_length=100)]
     text: Text | None = None
-    """The new memory's text. By default, their texts in the order given."""
+    """The new memory's text. By default, their texts in the order given, without the claims that have ended."""
 
 
 class InvalidateInput(Request):

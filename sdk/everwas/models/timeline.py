@@ -42,6 +42,9 @@ class Conflict(Reply):
     id: str
     older: Record
     newer: Record
+    older_claim: Record | None = None
+    """The claim in doubt, if `older` makes several. Settling the conflict leaves the others alone."""
+    newer_claim: Record | None = None
     score: float
     reason: str | None = None
     recorded_at: datetime
@@ -78,6 +81,8 @@ class Finding(Reply):
     """How a checked statement bears on one stored memory."""
 
     memory: Record
+    claim: Record | None = None
+    """The claim that it bears on, if the memory makes several."""
     relation: Literal["replaces", "replaced_by", "duplicate", "conflict"]
     score: float
 

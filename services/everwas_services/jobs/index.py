@@ -10,7 +10,7 @@ from functools import cache
 from everwas.days import local_time
 from everwas.errors import EverwasError
 from everwas.models.records import Record
-from everwas.selection import JUDGED, digest, stored_facets, traits
+from everwas.selection import JUDGED, claim_traits, digest, stored_facets, traits
 from everwas.vector_index import Card, Dense, Entry, Terms
 from everwas_graph import records
 from everwas_graph.handles import Writer
@@ -22,7 +22,7 @@ from everwas_pipelines.tone import tone_of
 from everwas_services.models.embeddings import EmbeddingSpace, EmbeddingSpaces
 from everwas_vectors.terms import bm25_weights, count_terms, name_terms, stored_identifiers
 
-_TYPICAL_TERMS = {"memory": 20, "message": 25, "chunk": 60, "code": 120}
+_TYPICAL_TERMS = {"memory": 20, "claim": 20, "message": 25, "chunk": 60, "code": 120}
 """BM25's typical length in terms. Each type has its own, or short messages would outscore every chunk."""
 _MOST_WINDOWS = 64
 """Beyond these, a very long message is found by its keywords only."""
@@ -126,7 +126,7 @@ def _entry(
         terms=terms,
         context=context,
         dense=dense,
-        traits=sorted(traits(record)) + ([JUDGED] if item.judged else []),
+        traits=sorted(traits(record) | claim_traits(record)) + ([JUDGED] if item.judged else []),
         ended=item.ended or bool(record.archived_at),
         valid_from=record.valid_from.timestamp(),
         valid_to=record.valid_to.timestamp() if record.valid_to else None,

@@ -1,10 +1,10 @@
-"""The `judge` step: compare a memory with its neighbours in time, and record the verdicts.
+"""The `judge` and `passages` steps: read the claims of a memory or a dated chunk, and judge each against its neighbours.
 
 A request that adds or changes one memory calls this itself. For a batch, or if that fails, a job does.
 
-`prepare` finds a memory's candidates and asks the models, with no lock held. `store_verdicts` finds them again under
-the scope's lock, and commits if every pair has its answer. Otherwise `write` asks about the new pairs and tries again.
-So the verdicts are those that writers taking turns would have got.
+`prepare` reads the claims, finds their candidates and asks the judge, with no lock held. `store_verdicts` finds them
+again under the scope's lock, and commits if every pair has its answer. Otherwise `write` asks about the new pairs and
+tries again. So the verdicts are those that writers taking turns would have got.
 """
 
 from collections.abc import Mapping, Sequence, Set
@@ -14,22 +14,23 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
+from everwas.claims import Claim
 from everwas.errors import EverwasError, Unavailable
 from everwas.models.memories import MemoryOptions
 from everwas.models.records import Record
-from everwas.selection import EVER, JUDGED, Selection, trait, wanted_facets
-from everwas.vector_index import Probe, VectorIndex
 from everwas_graph import jobs, records, verdicts
 from everwas_graph.handles import Reader, Source, Writer
-from everwas_graph.verdicts import MemoryEdge, Statement, Unindexed, VerdictGraph
-from everwas_pipelines.labels import Labels, differing_keys, parties_differ, read_labels, select_labels, varying_keys
+from everwas_graph.verdicts import MemoryEdge, Statement, VerdictGraph
+from everwas_pipelines.labels import differing_keys, read_labels, varying_keys
 from everwas_pipelines.names import name_key
-from everwas_pipelines.statements import corrects_case, is_first_person, normalise_wording
-from everwas_pipelines.verdicts import AuthoredText, Verdict, decide_verdicts
+from everwas_pipelines.statements import corrects_case, normalise_wording
+from everwas_pipelines.verdicts import Assertion, Verdict, decide_verdicts
+from everwas_services.jobs.candidates import Candidates, comparable, find_candidates
 from everwas_services.models.embeddings import EmbeddingSpaces
 from everwas_services.models.llms import LanguageModels
-from everwas_services.models.understanding import ManagedJudge
-from everwas_services.records.memories import slot_key, wording_key
+from everwas_services.models.understanding import ManagedJudge, ManagedReader
+from everwas_services.records.claims import statements_in, store_claims, utterance_of
+from everwas_services.records.memories import slot_key
 from everwas_services.records.validity import (
     SINGLE_VALUED,
     DuplicateGroup,
@@ -44,25 +45,12 @@ from everwas_services.records.validity import (
     update_memory_validity,
 )
 from everwas_services.records.write import Answers, Write, write
-from everwas_services.search.config import DEFAULT_CONFIG
-from everwas_services.search.scoring import best_first, fuse, ranks_of
 from everwas_services.telemetry import operation
-from everwas_vectors.terms import count_terms
 
-_CANDIDATES_PER_LIST = 8
-_CHARACTERS_READ = 2000
-_FACTS_PER_SLOT = 4
 _ATTEMPTS_PER_JOB = 12
 """More than a request makes, as a job has nobody to leave the work to."""
 _USUAL_IMPORTANCE = MemoryOptions().importance
 _RETRIED_WITHIN = timedelta(hours=1)
-
-
-class _Candidates(NamedTuple):
-    ids: list[str]
-    """Best first."""
-    lines: int
-    """How many lines of succession to take from them."""
 
 
 class _Pair(NamedTuple):
@@ -83,171 +71,177 @@ class _Comparison(NamedTuple):
 @dataclass(frozen=True)
 class MemoryJudge:
     spaces: EmbeddingSpaces
+    reader: ManagedReader
     model: ManagedJudge | None
     """With none, only wording and asserted facts are compared."""
     language_models: LanguageModels
 
     def run(self, writer: Writer, ids: Sequence[str]) -> None:
-        """Judge stored memories, one transaction each, so that other writers can get between."""
+        """Judge stored records, one transaction each, so that other writers can get between."""
         reader = writer.reader()
         for record in records.by_id(reader, ids).values():
-            if not record.retracted_at:
-                answers = self.prepare(reader, record)
+            if record.retracted_at:
+                continue
+            if (
+                record.type != "chunk"
+                or (self.model and utterance_of(record))
+                or records.claim_ids(reader, [record.id])
+            ):
+                answers = self.prepare(reader, Answers(), record)
                 write(writer, partial(self.store_verdicts, id=record.id), answers=answers, attempts=_ATTEMPTS_PER_JOB)
 
     def load(self) -> None:
-        """Start loading the model, as it will soon be needed."""
+        """Start loading the models, as they will soon be needed."""
+        self.reader.load()
         if self.model:
             self.model.load()
 
+    def read(self, answers: Answers, record: Record) -> Sequence[Claim]:
+        """Return what the reader finds in a memory or chunk."""
+        utterance = utterance_of(record)
+        return answers.ask_many(self.reader.read, [utterance])[0] if utterance else []
+
     @operation("judge.prepare")
-    def prepare(self, reader: Reader, record: Record, unstored: Statement | None = None) -> Answers:
+    def prepare(self, reader: Reader, answers: Answers, record: Record, unstored: Statement | None = None) -> Answers:
         """Ask the models all that `store_verdicts` is likely to need. If one fails, `store_verdicts` raises that."""
-        answers = Answers()
         with suppress(EverwasError):
-            self._compare(reader, answers, record, SINGLE_VALUED, unstored)
+            claims = [record] if record.standing else []
+            new: list[Statement] = []
+            if not claims:
+                stored = {record.id: unstored} if unstored else verdicts.graph_around(reader, [record.id]).statements
+                whole = stored.get(record.id)
+                new = statements_in(whole, self.read(answers, record)) if whole and _is_unread(whole) else []
+                claims = [each.record for each in new] or _claims_in(stored, record.id)
+            self._compare(reader, answers, claims, SINGLE_VALUED, new)
         return answers
 
     @operation("judge")
     def store_verdicts(self, tx: Write, id: str) -> list[str]:
-        """Store the verdicts on a stored memory, and return the ids of the memories that they change.
+        """Store a stored record's claims, if it has yet to be read, and the verdicts on them.
 
-        If it raises an `EverwasError`, it has written nothing.
+        Return the ids of the records that change. If it raises an `EverwasError`, it has stored no verdict.
         """
         record = records.by_id(tx, [id]).get(id)
         if record is None or record.retracted_at:
             return []
-        graph, new = self.find_verdicts(tx, tx.answers, record, single_valued(tx.single_valued))
+        claims, unsettled = ([record], []) if record.standing else self._stored_claims(tx, record)
+        graph, new = self.find_verdicts(tx, tx.answers, claims, single_valued(tx.single_valued))
         verdicts.add(tx, new)
-        changed = update_memory_validity(tx, VerdictGraph(graph.statements, graph.edges + new))
+        if record.standing:
+            graph = VerdictGraph(graph.statements, graph.edges + new)
+        else:
+            graph = verdicts.graph_around(tx, [id, *unsettled])
+        changed = update_memory_validity(tx, graph)
         if changed:
             update_fact_validity(tx, changed)
-        if any(edge.type == "repeats" for edge in new):
-            changed += _absorb_duplicate(tx, id, graph)
-        if self.language_models.settling:
-            doubted = [edge.source for edge in new if edge.type == "contradicts" and edge.by == "judge"]
-            jobs.enqueue(tx, doubted, ["settle"], "live")
-        jobs.enqueue(tx, [id], ["index"], "live")
-        verdicts.mark_judged(tx, id)
-        return changed
+        judged = [each.id for each in claims]
+        if not record.collection:
+            judged = list({id, *judged})
+            if any(edge.type == "repeats" for edge in new):
+                changed += _absorb_duplicate(tx, record.claim_of or id, judged)
+            if self.language_models.settling:
+                doubted = [edge.source for edge in new if edge.type == "contradicts" and edge.by == "judge"]
+                jobs.enqueue(tx, doubted, ["settle"], "live")
+        jobs.enqueue(tx, judged, ["index"], "live")
+        verdicts.mark_judged(tx, judged)
+        # Those that were compared with the whole text are to be compared with its claims.
+        jobs.enqueue(tx, [each for each in unsettled if each != id and each in graph.statements], ["judge"], "live")
+        return [*changed, *judged]
 
     def find_verdicts(
-        self, source: Source, answers: Answers, record: Record, single: Sequence[str], unstored: Statement | None = None
+        self,
+        source: Source,
+        answers: Answers,
+        claims: Sequence[Record],
+        single: Sequence[str],
+        unstored: Sequence[Statement] = (),
     ) -> tuple[VerdictGraph, list[MemoryEdge]]:
-        """Return what bears on a statement, and the new verdicts on it. Nothing is written."""
-        comparison = self._compare(source, answers, record, single, unstored)
-        edges = _unless_ruled_out(_edges(comparison), comparison)
-        return _with_twins(source, comparison.graph, comparison.subject, edges)
+        """Return what bears on one record's claims, and the new verdicts on them. Nothing is written."""
+        comparisons = self._compare(source, answers, claims, single, unstored)
+        graph = comparisons[0].graph if comparisons else VerdictGraph({}, [])
+        found = []
+        for each in comparisons:
+            graph, edges = _with_twins(source, graph, each.subject, _unless_ruled_out(_edges(each), each), unstored)
+            found += edges
+        return graph, found
+
+    def _stored_claims(self, tx: Write, record: Record) -> tuple[list[Record], list[str]]:
+        """Return a record's claims, which are stored if need be, and the ids of the records that lose a verdict."""
+        statements = verdicts.graph_around(tx, [record.id]).statements
+        unsettled = []
+        if _is_unread(statements[record.id]):
+            unsettled = store_claims(tx, {record.id: self.read(tx.answers, record)})
+            statements = verdicts.graph_around(tx, [record.id]).statements
+        return _claims_in(statements, record.id), unsettled
 
     def _compare(
-        self, source: Source, answers: Answers, record: Record, single: Sequence[str], unstored: Statement | None
-    ) -> _Comparison:
-        candidates = self._candidates(source, answers, record, single)
-        graph = verdicts.graph_around(source, [record.id, *{id for each in candidates for id in each.ids}], unstored)
-        subject = graph.statements.get(record.id)
-        if subject is None:
-            raise Unavailable("The memory was deleted while it was being judged.")
-        others = {id: each for id, each in graph.statements.items() if id != subject.id}
-        groups = duplicate_groups(VerdictGraph(others, graph.edges))
-        pairs = _undecided_pairs(subject, candidates, graph, groups)
-
-        found = [(pair, _verdict_on_facts(pair, single)) for pair in pairs]
-        questions = [(_authored(pair.older), _authored(pair.newer)) for pair, verdict in found if verdict is None]
-        by_model = iter(answers.ask_many(self._ask_model, questions))
-        return _Comparison(subject, graph, groups, [(pair, verdict or next(by_model)) for pair, verdict in found])
-
-    def _ask_model(self, pairs: list[tuple[AuthoredText, AuthoredText]]) -> list[Verdict]:
-        embeddings = self.spaces.serving.embeddings
-        return decide_verdicts(pairs, self.model, embeddings.cosine if embeddings else None)
-
-    def _candidates(self, source: Source, answers: Answers, record: Record, single: Sequence[str]) -> list[_Candidates]:
-        """Find the few memories that a statement could bear on.
-
-        Under the scope's lock none is missed: a job leaves only under that lock, once the index has its memory.
-        """
+        self,
+        source: Source,
+        answers: Answers,
+        claims: Sequence[Record],
+        single: Sequence[str],
+        unstored: Sequence[Statement],
+    ) -> list[_Comparison]:
+        if not claims:
+            return []
         if self.spaces.gaps:
             raise Unavailable("The vector index is being refilled, so memories are compared later.")
-        space = self.spaces.serving
-        text = record.text[:_CHARACTERS_READ]
-        terms = set(count_terms(text))
-        probes = {"keywords": Probe("terms", dict.fromkeys(terms, 1.0), _CANDIDATES_PER_LIST)}
-        vector = answers.ask(space.embeddings.embed_query, text) if space.embeddings else None
-        if vector is not None:
-            probes["dense"] = Probe("dense", vector, _CANDIDATES_PER_LIST)
+        candidates = find_candidates(source, self.spaces.serving, answers, claims, single)
+        ids = {id for lists in candidates.values() for each in lists for id in each.ids}
+        graph = verdicts.graph_around(source, [*candidates, *ids], unstored)
+        if not candidates.keys() <= graph.statements.keys():
+            raise Unavailable("The memory was deleted while it was being judged.")
+        others = {id: each for id, each in graph.statements.items() if id not in candidates}
+        groups = duplicate_groups(VerdictGraph(others, graph.edges))
+        pairs = {id: _undecided_pairs(graph.statements[id], candidates[id], graph, groups) for id in candidates}
 
-        slot = slot_key(record.scope, record.fact) if record.fact and record.fact[1] in single else None
-        key = wording_key(record.scope, record.text)
-        alike, unindexed = verdicts.candidates(source, record, key, slot, _FACTS_PER_SLOT)
-        everyones = Selection(source.owner, (record.scope,), traits=((JUDGED,),), moment=EVER)
-        return [
-            _Candidates(alike, len(alike)),
-            *(_Candidates(_nearest(space.index, own, probes), 2) for own in _own_selections(everyones, record)),
-            _Candidates(_nearest(space.index, everyones, probes), 3),
-            *(_Candidates(ids, 3) for ids in _overlapping(unindexed, terms, labels_of(record))),
-        ]
+        open_pairs = [pair for each in pairs.values() for pair in each if not _verdict_on_facts(pair, single)]
+        by_model = iter(answers.ask_many(self._ask_model, [(_assertion(a), _assertion(b)) for a, b in open_pairs]))
+        found = {id: [(pair, _verdict_on_facts(pair, single) or next(by_model)) for pair in pairs[id]] for id in pairs}
+        return [_Comparison(graph.statements[id], graph, groups, found[id]) for id in found]
+
+    def _ask_model(self, pairs: list[tuple[Assertion, Assertion]]) -> list[Verdict]:
+        return decide_verdicts(pairs, self.model)
+
+
+def _is_unread(whole: Statement) -> bool:
+    """A chunk has a job only when it may have changed."""
+    return whole.record.type == "chunk" or not (whole.record.standing or whole.claim_count)
+
+
+def _claims_in(statements: Mapping[str, Statement], id: str) -> list[Record]:
+    found = [each.record for each in statements.values() if id in (each.id, each.record.claim_of)]
+    return sorted((each for each in found if each.standing), key=lambda each: each.start or 0)
 
 
 # Choosing the pairs
 
 
-def _own_selections(everyones: Selection, record: Record) -> set[Selection]:
-    """The memories of the same author, or with the same labels, so that other people's cannot crowd them out."""
-    selections = set()
-    for parties_only in (True, False):
-        tags, metadata = select_labels(record.tags, record.metadata, parties=parties_only)
-        selections.add(replace(everyones, tags=tuple(tags), facets=wanted_facets(metadata)))
-    if is_first_person(record.text):
-        selections.add(replace(everyones, traits=((JUDGED,), (trait("author", record.author),))))
-    return selections - {everyones}
-
-
-def _nearest(index: VectorIndex, selection: Selection, probes: Mapping[str, Probe]) -> list[str]:
-    ranks = {}
-    for name, matches in zip(probes, index.search(selection, list(probes.values())), strict=True):
-        ranks[name] = ranks_of({each.card.id: each.score for each in matches}, _CANDIDATES_PER_LIST)
-    return best_first(fuse(ranks, DEFAULT_CONFIG))[:_CANDIDATES_PER_LIST]
-
-
-def _overlapping(unindexed: Sequence[Unindexed], terms: Set[int], own: Labels) -> list[list[str]]:
-    """Two lists of the memories that share most terms: all but other parties', and those whose labels agree."""
-    theirs = {each.id: read_labels(each.tags, each.metadata) for each in unindexed}
-    overlap = {}
-    for each in unindexed:
-        if not parties_differ(own, theirs[each.id]):
-            its_terms = set(count_terms(each.text))
-            overlap[each.id] = len(its_terms & terms) / (len(its_terms | terms) or 1)
-    ranked = sorted(overlap, key=overlap.__getitem__, reverse=True)
-    agreeing = [id for id in ranked if not differing_keys(own, theirs[id])]
-    return [ranked[:_CANDIDATES_PER_LIST], agreeing[:_CANDIDATES_PER_LIST]]
-
-
 def _undecided_pairs(
-    subject: Statement, candidates: Sequence[_Candidates], graph: VerdictGraph, groups: Mapping[str, DuplicateGroup]
+    subject: Statement, candidates: Sequence[Candidates], graph: VerdictGraph, groups: Mapping[str, DuplicateGroup]
 ) -> list[_Pair]:
     """Pair the subject with its neighbours in each candidate's line of succession, unless they have a verdict."""
+
+    def with_canonical(statement: Statement) -> tuple[Record, Record]:
+        return statement.record, groups[statement.id].canonical.record
+
     others: dict[str, Statement] = {}
     for ids, most in candidates:
         lines: list[list[Statement]] = []
         for id in ids:
             if len(lines) < most and id in groups:
                 beside = neighbours(groups, id, subject)
-                line = [each for each in beside if _comparable(groups[each.id].canonical, subject)]
+                line = [each for each in beside if all(comparable(r, subject.record) for r in with_canonical(each))]
                 if line and line not in lines:
                     lines.append(line)
         others |= {each.id: each for line in lines for each in line}
-    decided = {edge.pair for edge in graph.edges}
+    # What people rule between two memories holds for all of their claims.
+    ruled = {edge.other(id) for edge in graph.edges for id in edge.pair & {subject.id, subject.record.claim_of or ""}}
     return [
         _in_order(subject, other)
         for other in others.values()
-        if not any({subject.id, each.id} in decided for each in (other, groups[other.id].canonical))
+        if ruled.isdisjoint(id for each in with_canonical(other) for id in (each.id, each.claim_of))
     ]
-
-
-def _comparable(candidate: Statement, subject: Statement) -> bool:
-    """Something to be done says nothing of how things are, and one user's memory nothing of another's."""
-    if candidate.record.type != "memory" or bool(candidate.record.open_item) != bool(subject.record.open_item):
-        return False
-    return not parties_differ(labels_of(candidate.record), labels_of(subject.record))
 
 
 def _in_order(one: Statement, other: Statement) -> _Pair:
@@ -257,8 +251,11 @@ def _in_order(one: Statement, other: Statement) -> _Pair:
     return _Pair(second, first) if by_dates and second.starts_at < first.starts_at else _Pair(first, second)
 
 
-def _authored(statement: Statement) -> AuthoredText:
-    return AuthoredText(statement.record.text, statement.record.author)
+def _assertion(statement: Statement) -> Assertion:
+    claim = statement.record
+    # To the hour, so that the question is the same before and after the claim is stored.
+    said = statement.said.replace(minute=0, second=0, microsecond=0)
+    return Assertion(claim.text, claim.author, claim.standing, claim.topic, claim.subject, claim.subject_name, said)
 
 
 def _verdict_on_facts(pair: _Pair, single: Sequence[str]) -> Verdict | None:
@@ -306,6 +303,9 @@ def _is_one_memory(pair: _Pair, canonical: _Pair) -> bool:
     """Whether two statements with the same meaning also have the same labels and occasion."""
     older = canonical.older.record
     newer = canonical.newer.record
+    # Only a memory of its own can stand for an asserted fact.
+    if (older.fact or newer.fact) and (older.claim_of or newer.claim_of):
+        return False
     if any(newer.metadata.get(key, value) != value for key, value in older.metadata.items()):
         return False
     if differing_keys(labels_of(older), labels_of(newer)):
@@ -355,9 +355,9 @@ def _unless_ruled_out(edges: Sequence[MemoryEdge], comparison: _Comparison) -> l
 
 
 def _with_twins(
-    source: Source, graph: VerdictGraph, subject: Statement, edges: list[MemoryEdge]
+    source: Source, graph: VerdictGraph, subject: Statement, edges: list[MemoryEdge], unstored: Sequence[Statement]
 ) -> tuple[VerdictGraph, list[MemoryEdge]]:
-    """Memories that differ only in where they came from are replaced together, however many there are."""
+    """Claims that differ only in where they came from are replaced together, however many there are."""
     replaced = {edge.target: edge for edge in edges if edge.type == "supersedes" and edge.source == subject.id}
     alike = verdicts.twins(source, list(replaced)) if replaced else []
     own = labels_of(subject.record)
@@ -366,13 +366,14 @@ def _with_twins(
     if not twin_of:
         return graph, edges
     varying = varying_keys([*theirs.values(), *(labels_of(graph.statements[id].record) for id in replaced)])
-    graph = verdicts.graph_around(source, [*graph.statements, *twin_of])
-    subject = graph.statements.get(subject.id, subject)
+    graph = verdicts.graph_around(source, [*graph.statements, *twin_of], unstored)
+    subject = graph.statements[subject.id]
     decided = {edge.pair for edge in (*graph.edges, *edges)}
     more = []
     for id, original in twin_of.items():
         twin = graph.statements[id]
         undecided = twin.place < subject.place and {id, subject.id} not in decided
+        undecided = undecided and comparable(twin.record, subject.record)
         if undecided and not reason_not_to_retire(twin.record, subject.record, varying):
             more.append(replace(replaced[original], target=id))
     return graph, edges + more
@@ -381,12 +382,22 @@ def _with_twins(
 # Duplicates
 
 
-def _absorb_duplicate(tx: Write, id: str, graph: VerdictGraph) -> list[str]:
-    """Give the memory that a duplicate repeats whatever the duplicate adds to it. Return its id if it changes."""
-    repeat = records.by_id(tx, [id])[id]
+def _absorb_duplicate(tx: Write, id: str, claims: Sequence[str]) -> list[str]:
+    """Give the memory that a duplicate repeats whatever the duplicate adds to it. Return the ids that change.
+
+    If only some of a memory's `claims` are repeats, what they repeat just leaves the archive.
+    """
+    statements = verdicts.graph_around(tx, [id]).statements
+    repeat = statements[id].record
+    repeated = {statements[each].record.duplicate_of or "" for each in claims} - {repeat.duplicate_of or "", ""}
+    others = records.by_id(tx, sorted(repeated)).values() if repeated else ()
+    archived = [each.id for each in others if each.archived_at and each.archived_at <= repeat.recorded_at]
+    records.amend(tx, {each: {"archived_at": None} for each in archived})
     if not repeat.duplicate_of:
-        return []
-    canonical = records.by_id(tx, [repeat.duplicate_of])[repeat.duplicate_of]
+        return archived
+    first = statements.get(repeat.duplicate_of)
+    first = first or verdicts.graph_around(tx, [repeat.duplicate_of]).statements[repeat.duplicate_of]
+    canonical = first.record
     more_important = (repeat.importance or 0) > max(_USUAL_IMPORTANCE, canonical.importance or 0)
     stays_archived = canonical.archived_at and repeat.recorded_at < canonical.archived_at
     merged: dict[str, Any] = {
@@ -394,7 +405,7 @@ def _absorb_duplicate(tx: Write, id: str, graph: VerdictGraph) -> list[str]:
         "metadata": repeat.metadata | canonical.metadata,
         "importance": repeat.importance if more_important else canonical.importance,
         "pinned": canonical.pinned or repeat.pinned,
-        "confirmed": canonical.confirmed or _confirms(graph.statements[id], graph.statements[canonical.id]),
+        "confirmed": canonical.confirmed or _confirms(statements[id], first),
         "category": canonical.category or repeat.category,
         "source_id": canonical.source_id or repeat.source_id,
         "fact": canonical.fact or repeat.fact,
@@ -405,17 +416,19 @@ def _absorb_duplicate(tx: Write, id: str, graph: VerdictGraph) -> list[str]:
         merged["kind"] = repeat.kind if canonical.kind == "hypothesis" else canonical.kind
     change = {name: value for name, value in merged.items() if value != getattr(canonical, name)}
     if not change:
-        return []
+        return archived
     if "fact" in change:
         change["slot"] = slot_key(tx.scope, change["fact"])
     tx.edit({canonical.id: change})
-    return [canonical.id]
+    return [*archived, canonical.id]
 
 
 def _confirms(repeat: Statement, first: Statement) -> bool:
-    """Whether something firm was said again in another session or on another day, as a retry never is."""
+    """Whether all of something firm was said again in another session or on another day, as a retry never is."""
     both = (repeat.record, first.record)
     if repeat.record.open_item or repeat.record.role == "assistant" or any(Firmness.of(each).guess for each in both):
+        return False
+    if (repeat.claim_count or 1) < (first.claim_count or 1):
         return False
     other_day = repeat.said.date() != first.said.date() and abs(repeat.said - first.said) > _RETRIED_WITHIN
     return other_day or len({each.session for each in both} - {None}) > 1

@@ -314,6 +314,8 @@ def _check_parent(kind: NodeKind, fields: Fields, parent: Node) -> None:
     if kind.label == "Version":
         if any(fields.get(name) != parent.fields.get(name) for name in ("id", "type")):
             raise ValueError(f"it is no version of the {parent.kind} before it")
+    elif fields.get("claim_of") != (parent.fields["id"] if kind.name == "claim" else None):
+        raise ValueError(f"its `claim_of` is not the {parent.kind} before it")
     elif "parent" in fields and "id" in parent.fields and fields["parent"] != parent.fields["id"]:
         raise ValueError(f"its `parent` is not the {parent.kind} before it")
 
@@ -370,7 +372,10 @@ def _check_type(name: str, value: object, expected: type | None) -> None:
             raise ValueError("must be a plain value")
     elif type(value) is not expected and not (expected is float and type(value) is int):
         raise ValueError(f"must be {_TYPE_NAMES[expected]}")
-    if isinstance(value, list) and not all(isinstance(each, str) for each in value):
+    if name == "span":
+        if not (isinstance(value, list) and all(type(each) is int and 0 <= each < 2**53 for each in value)):
+            raise ValueError("must be a list of positions")
+    elif isinstance(value, list) and not all(isinstance(each, str) for each in value):
         raise ValueError("must be a list of strings")
 
 

@@ -98,7 +98,7 @@ class _Vote:
             if confirmed.get(id, _CONFIRMED_BY_VOTE in voters[id]):
                 marks.append(_CONFIRMED_BY_VOTE)
             updates[id] = {**changes.get(id, {}), "voters": marks}
-        memories.rate(tx, updates)
+        records.annotate(tx, updates)
         records.amend(tx, {id: {"confirmed": value} for id, value in confirmed.items()})
 
 

@@ -25,7 +25,7 @@ from pydantic import ValidationError
 
 from everwas.errors import InvalidInput
 from everwas.models.maintenance import Imported
-from everwas_graph import jobs, nodes
+from everwas_graph import jobs, nodes, records
 from everwas_graph.handles import Tenant, Writer
 from everwas_graph.jobs import StepName
 from everwas_graph.maintenance import imports
@@ -52,6 +52,7 @@ from everwas_services.records.write import Write, write
 from everwas_services.sessions.messages import reread
 from everwas_services.telemetry import operation
 
+_RECORDS = (*nodes.RECORD_TYPES, "claim")
 _NODES_A_BATCH = 500
 _CHARACTERS_A_BATCH = 4_000_000
 _CHARACTERS_A_LIST_ITEM = 200
@@ -154,7 +155,7 @@ class _Import:
 
     def _enqueue(self, batch: _Batch, tx: Write) -> None:
         """Bring timelines into line with what was here before, and enqueue the work that the file could not carry."""
-        dated = [node.fields["id"] for node in batch.nodes if node.kind in nodes.RECORD_TYPES and _has_timeline(node)]
+        dated = [node.fields["id"] for node in batch.nodes if node.kind in _RECORDS and _has_timeline(node)]
         if dated:
             update_validity(tx, imports.records_in_scope(tx, dated))
         taken, _ = self._split_differing(batch)
@@ -173,17 +174,24 @@ class _Redaction:
 
     def __init__(self) -> None:
         self.found = Counter[str]()
+        self._reworded: str | None = None
+        """The id of the last record whose text had a secret. Its claims may have parts of that, so they go."""
         self._prose = defaultdict[str, set[str]](lambda: set(nodes.COMMON_PROSE.split()))
         for *_, kind in nodes.paths():
             self._prose[kind.name].update(kind.prose.split())
 
     def __call__(self, line: Line) -> list[Line] | None:
+        if self._reworded and line.fields.get("claim_of") == self._reworded:
+            return []
         prose = self._prose[line.kind]
         fields = self._redact(line.fields, prose)
         if "payload" in fields:
             fields |= self._redact_payload(line)
         if fields.get("text") != line.fields.get("text"):
             fields = with_link_step(Line(line.kind, _without_extractions(fields))).fields
+            if line.kind in nodes.RECORD_TYPES:
+                self._reworded = fields["id"]
+                fields = {name: value for name, value in fields.items() if name not in records.UNREAD}
         for name in ("links", "facts"):
             if fields.get(name):
                 fields[name] = [self._redact(edge, prose) for edge in fields[name]]
@@ -281,9 +289,19 @@ def _steps_needed(batch: Sequence[Node]) -> dict[StepName, list[str]]:
     """Return the ids for each step: those that the file says are owed, and indexing, as it has no vectors."""
     steps = defaultdict[StepName, list[str]](list)
     for node in batch:
-        if node.kind in (*nodes.RECORD_TYPES, "session"):
-            for step in node.fields.get("owed", ()):
+        if node.kind in (*_RECORDS, "session"):
+            for step in {*node.fields.get("owed", ()), *_reading_steps(node)}:
                 steps[step].append(node.fields["id"])
-            if node.fields.get("searchable"):
+            if node.fields.get("searchable") or node.kind == "claim":
                 steps["index"].append(node.fields["id"])
     return steps
+
+
+def _reading_steps(record: Node) -> list[StepName]:
+    """Return the step that reads a record's claims, if the file lacks them."""
+    fields = record.fields
+    if fields.keys() & {"standing", "claim_count", "retracted_at"} or fields.get("kind") == "session_summary":
+        return []
+    if record.kind == "chunk":
+        return ["passages"] if "occurred_at" in fields else []
+    return ["judge"] if record.kind == "memory" else []

@@ -7,7 +7,6 @@ import secrets
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -23,7 +22,6 @@ from everwas.models.memories import MemoryReply
 from everwas.models.records import Record
 from everwas.models.search import Hit
 from everwas.selection import PERSONAL_SCOPE
-from everwas_pipelines.kinds import detect_kind, is_personal
 from everwas_pipelines.pack import escape_tags, history_notes, marked_text, one_line, preview, source_line
 from everwas_pipelines.text.tokens import cut_to_tokens, estimate_tokens
 from everwas_services.code.files import without_other_worktrees
@@ -212,9 +210,12 @@ async def remember(
 ) -> str:
     """Store a fact, decision, preference or open item for later sessions. What it replaces is retired, and kept as
     history. The reply says what it retired, repeats or conflicts with."""
-    store = partial(
-        caller.client.remember,
+    if supersedes and not scope:
+        scope = (await caller.client.memory(supersedes[0])).scope
+    reply = await caller.client.remember(
         text,
+        scope=caller.write_scope(scope),
+        route_personal=bool(caller.project and not (scope or open_item)),
         kind=kind,
         importance=importance,
         pinned=bool(pinned),
@@ -222,13 +223,7 @@ async def remember(
         occurred_at=occurred_at,
         supersedes=supersedes or None,
     )
-    reply = None
-    if supersedes and not scope:
-        scope = (await caller.client.memory(supersedes[0])).scope
-    if caller.project and not (scope or open_item) and _is_personal(text, kind):
-        with suppress(Forbidden):
-            reply = await store(scope=PERSONAL_SCOPE)
-    return await _describe_outcome(caller, "Stored", reply or await store(scope=caller.write_scope(scope)))
+    return await _describe_outcome(caller, "Stored", reply)
 
 
 async def update(
@@ -452,10 +447,6 @@ def _degraded_note(channels: list[str]) -> str:
     return f"\nHits may be missing: {' and '.join(channels)} search is unavailable." if channels else ""
 
 
-def _is_personal(text: str, kind: Kind | None) -> bool:
-    return (kind or detect_kind(text)) == "preference" and is_personal(text)
-
-
 async def _describe_outcome(caller: Caller, verb: str, reply: MemoryReply) -> str:
     """Say what became of a write, and show the memories that it retired or conflicts with."""
     lead = "Already known as" if reply.outcome == "duplicate" else verb
@@ -464,6 +455,7 @@ async def _describe_outcome(caller: Caller, verb: str, reply: MemoryReply) -> st
         reply.memory.superseded_by and f"The later memory {reply.memory.superseded_by} already replaces it.",
         not reply.judged and "It has yet to be compared with the other memories.",
         reply.retired and f"Retired: {' '.join(reply.retired[:_AFFECTED_SHOWN])}.",
+        reply.outdated and f"No longer holds: {'; '.join(each.text for each in reply.outdated[:_AFFECTED_SHOWN])}.",
         reply.conflicts and f"May conflict with: {' '.join(reply.conflicts[:_AFFECTED_SHOWN])}. Both still hold.",
     ]
     text = " ".join(note for note in notes if note)

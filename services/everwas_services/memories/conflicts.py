@@ -1,5 +1,6 @@
 """What people decide about memories: retirements, conflicts, links, and a scope's rules."""
 
+from collections.abc import Callable
 from functools import partial
 
 from everwas.errors import InvalidInput, NotFound
@@ -7,7 +8,7 @@ from everwas.models.memories import InvalidateInput, Link, LinkInput, Links, Mem
 from everwas.models.records import Record
 from everwas.models.timeline import Conflict, ConflictPage, ResolveInput, Rules, RulesUpdate
 from everwas.selection import NOW, Moment
-from everwas_graph import verdicts
+from everwas_graph import records, verdicts
 from everwas_graph.entities import facts
 from everwas_graph.handles import Tenant, Transaction, Writer
 from everwas_graph.verdicts import MemoryEdge
@@ -20,18 +21,18 @@ from everwas_services.records.redaction import Redactor
 from everwas_services.records.validity import single_valued, update_fact_validity, update_validity
 from everwas_services.search.service import fetch_records
 
+_RULED_ON = ("memory", "claim")
 _NO_CONFLICT = "This key can see no open conflict with this id. It may have been settled already."
 
 
 def invalidate(tenant: Tenant, workers: Workers, id: str, request: InvalidateInput) -> Memory:
-    """Retire a memory that has no successor."""
+    """Retire a memory that has no successor, or one of its claims."""
     reason = Redactor()(request.reason) or "It was invalidated by hand."
 
     def rule(tx: Transaction) -> list[str]:
-        return rulings.invalidate(tx, require_record(tx, id), request.at or tx.now, reason)
+        return rulings.invalidate(tx, require_record(tx, id, types=_RULED_ON), request.at or tx.now, reason)
 
-    workers.write(_writer_for(tenant, id), rule)
-    return get_memory(tenant, id)
+    return _rule_on(tenant, workers, id, rule)
 
 
 def close_item(tenant: Tenant, workers: Workers, id: str, request: InvalidateInput) -> Memory:
@@ -51,20 +52,22 @@ def close_item(tenant: Tenant, workers: Workers, id: str, request: InvalidateInp
 
 
 def supersede(tenant: Tenant, workers: Workers, id: str, request: SupersedeInput) -> Memory:
-    """Retire a memory from when another begins."""
+    """Retire a memory, or one of its claims, from when another begins."""
     reason = Redactor()(request.reason)
 
     def rule(tx: Transaction) -> list[str]:
-        return rulings.supersede(tx, require_record(tx, request.by), require_record(tx, id), "user", reason)
+        winner, loser = (require_record(tx, each, types=_RULED_ON) for each in (request.by, id))
+        if winner.collection:
+            raise InvalidInput("Only a memory, or a claim of one, can supersede a memory.")
+        return rulings.supersede(tx, winner, loser, "user", reason)
 
-    workers.write(_writer_for(tenant, id), rule)
-    return get_memory(tenant, id)
+    return _rule_on(tenant, workers, id, rule)
 
 
 def reinstate(tenant: Tenant, workers: Workers, id: str) -> Record:
     """Undo whatever retired a record of any type, ended its facts, weakened it, or took it for a duplicate."""
     writer = tenant.writer(fetch_records(tenant, [id], NOW).records[0].scope)
-    workers.write(writer, lambda tx: rulings.reinstate(tx, require_record(tx, id, any_type=True)))
+    workers.write(writer, lambda tx: rulings.reinstate(tx, require_record(tx, id, types=None)))
     return fetch_records(tenant, [id], NOW).records[0]
 
 
@@ -91,8 +94,9 @@ def resolve(tenant: Tenant, workers: Workers, id: str, request: ResolveInput) ->
         return rulings.resolve(tx, still_open, request.keep, "user", reason)
 
     workers.write(tenant.writer(conflict.older.scope), rule)
-    older, newer = fetch_records(tenant, [conflict.older.id, conflict.newer.id], NOW).records
-    return conflict.model_copy(update={"older": older, "newer": newer})
+    sides = {name: each.id for name, each in conflict if isinstance(each, Record)}
+    now = records.by_id(tenant.by_id(), list(sides.values()))
+    return conflict.model_copy(update={name: now[id] for name, id in sides.items() if id in now})
 
 
 def add_link(tenant: Tenant, workers: Workers, id: str, request: LinkInput) -> Link:
@@ -123,13 +127,14 @@ def delete_link(tenant: Tenant, workers: Workers, id: str, target: str, link_typ
     """Remove a link that a user made."""
 
     def remove(tx: Transaction) -> list[str]:
-        edges = verdicts.edges_of(tx, [id])
-        found = [edge for edge in edges if (edge.source, edge.type, edge.target) == (id, link_type, target)]
+        sources, targets = ({each, *records.claim_ids(tx, [each])} for each in (id, target))
+        edges = verdicts.edges_of(tx, [id], claims=True)
+        found = [edge for edge in edges if edge.type == link_type and edge.source in sources and edge.target in targets]
         if not found:
             raise NotFound(f"This memory has no {link_type} link to that target.")
-        if found[0].by != "user":
+        if all(edge.by != "user" for edge in found):
             raise InvalidInput("This link is a verdict. Reinstate the retired memory, or resolve the conflict.")
-        verdicts.retract(tx, found)
+        verdicts.retract(tx, [edge for edge in found if edge.by == "user"])
         return update_validity(tx, [id, target])
 
     workers.write(_writer_for(tenant, id), remove)
@@ -157,6 +162,14 @@ def update_rules(tenant: Tenant, request: RulesUpdate) -> Rules:
         return Rules(auto_retire=auto_retire, single_valued=list(predicates))
 
     return tenant.writer(request.scope).transaction(change)
+
+
+def _rule_on(tenant: Tenant, workers: Workers, id: str, rule: Callable[[Transaction], list[str]]) -> Memory:
+    """Commit a ruling on a memory or on one of its claims, and return the memory."""
+    claim = records.by_id(tenant.by_id(), [id]).get(id)
+    memory = claim.claim_of if claim and claim.claim_of else id
+    workers.write(_writer_for(tenant, memory), rule)
+    return get_memory(tenant, memory)
 
 
 def _writer_for(tenant: Tenant, id: str) -> Writer:

@@ -1,6 +1,7 @@
 """Reading and listing memories, their history, and what changed between two dates."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Set
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -9,19 +10,22 @@ from everwas.models.memories import Memory, MemoryPage
 from everwas.models.timeline import Change, ChangePage, History
 from everwas.selection import NOW, Moment
 from everwas_graph import memories, records, verdicts
+from everwas_graph.claims import as_memories
 from everwas_graph.handles import Tenant
 from everwas_graph.memories import MemoryFilter
 from everwas_services.paging import BAD_CURSOR, Paging, cursor_time
+from everwas_services.records.erasure import closure
 
 _LONGEST_SEQUENCE = 8
 
 
 def get_memory(tenant: Tenant, id: str, moment: Moment = NOW) -> Memory:
     """Return a memory, retired or deleted or not."""
-    record = records.by_id(tenant.by_id().at(moment), [id]).get(id)
+    reader = tenant.by_id().at(moment)
+    record = records.by_id(reader, [id]).get(id)
     if record is None or record.type != "memory":
         raise NotFound("This key can see no memory with this id.")
-    return Memory(**dict(record))
+    return as_memories(reader, [record])[0]
 
 
 def list_memories(tenant: Tenant, scope: str | None, paging: Paging, moment: Moment, only: MemoryFilter) -> MemoryPage:
@@ -32,21 +36,31 @@ def list_memories(tenant: Tenant, scope: str | None, paging: Paging, moment: Mom
         return memories.list_memories(reader, None if after is None else _list_position(after), limit, only)
 
     found, cursor = paging.page(fetch, lambda each: each[1])
-    return MemoryPage(memories=[memory for memory, _ in found], next_cursor=cursor)
+    return MemoryPage(memories=as_memories(reader, [memory for memory, _ in found]), next_cursor=cursor)
 
 
 def get_history(tenant: Tenant, id: str) -> History:
-    """Return a memory's line of succession, its versions and its duplicates."""
+    """Return the lines of succession of a memory's claims, its versions and its duplicates."""
     memory = get_memory(tenant, id)
     reader = tenant.by_id()
-    statements = sorted(verdicts.graph_around(reader, [id]).statements.values(), key=lambda each: each.place)
-    related = {each.id: Memory(**dict(each.record)) for each in statements if each.record.type == "memory"}
     shown = memory.duplicate_of or id
-    line = _with_successors(shown, related) | _with_predecessors(shown, related)
+    statements = verdicts.graph_around(reader, [id, shown]).statements
+    wholes = {id: each.record.claim_of or id for id, each in statements.items()}
+    successors = {id: each.successor_claim or each.record.superseded_by for id, each in statements.items()}
+    own = {
+        each.repeated_claim or each.record.duplicate_of or id for id, each in statements.items() if wholes[id] == shown
+    }
+    line = _with_successors(own, successors) | _with_predecessors(own, successors)
+    in_order = sorted(statements.values(), key=lambda each: each.place)
+    chain = [wholes[each.id] for each in in_order if each.id in line or wholes[each.id] == shown]
+    repeats = [wholes[each.id] for each in in_order if each.record.duplicate_of == shown]
+    found = [each for each in records.by_id(reader, [*chain, *repeats]).values() if each.type == "memory"]
+    related = {each.id: each for each in as_memories(reader, found)}
     return History(
-        chain=[each for each in related.values() if each.id in line] or [memory],
+        chain=[related[id] for id in dict.fromkeys(chain) if id in related and not related[id].duplicate_of]
+        or [memory],
         versions=memories.versions(reader, id),
-        duplicates=[each for each in related.values() if each.duplicate_of == shown],
+        duplicates=[related[id] for id in dict.fromkeys(repeats) if related[id].duplicate_of],
     )
 
 
@@ -81,19 +95,12 @@ def _list_position(cursor: list[str]) -> tuple[datetime, int, str]:
     return cursor_time(cursor), int(cursor[1]), cursor[2]
 
 
-def _with_successors(id: str, related: Mapping[str, Memory]) -> set[str]:
-    found: set[str] = set()
-    current: str | None = id
-    while current and current not in found:
-        found.add(current)
-        current = related[current].superseded_by if current in related else None
-    return found
+def _with_successors(ids: Set[str], successors: Mapping[str, str | None]) -> set[str]:
+    return set(closure(list(ids), lambda id: filter(None, [successors.get(id)])))
 
 
-def _with_predecessors(id: str, related: Mapping[str, Memory]) -> set[str]:
-    found: set[str] = set()
-    generation = {id}
-    while generation:
-        found |= generation
-        generation = {each.id for each in related.values() if each.superseded_by in generation} - found
-    return found
+def _with_predecessors(ids: Set[str], successors: Mapping[str, str | None]) -> set[str]:
+    predecessors = defaultdict[str | None, list[str]](list)
+    for id, successor in successors.items():
+        predecessors[successor].append(id)
+    return set(closure(list(ids), predecessors.__getitem__))

@@ -1,11 +1,13 @@
 """Adding, checking, correcting, merging, deleting and restoring memories."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Literal, TypeVar
 
+from everwas.claims import Claim, Utterance
 from everwas.days import local_time
 from everwas.errors import EverwasError, InvalidInput, NotFound
 from everwas.models.base import MAX_TEXT_CHARACTERS
@@ -23,27 +25,35 @@ from everwas.models.memories import (
     NewMemory,
     Outcome,
 )
-from everwas.models.records import Record
+from everwas.models.records import Record, StoredClaim
 from everwas.models.timeline import CheckInput, CheckReply, Finding
-from everwas.selection import digest
+from everwas.selection import PERSONAL_SCOPE, digest
 from everwas_graph import jobs, memories, records, verdicts
+from everwas_graph.claims import as_memories, claims_of
 from everwas_graph.handles import Source, Tenant, Transaction, Writer
 from everwas_graph.receipts import Receipt, once
 from everwas_graph.records import Draft
 from everwas_graph.verdicts import CONSOLIDATED, MERGED, MemoryEdge, Statement
-from everwas_pipelines.kinds import detect_kind
 from everwas_pipelines.labels import merge_metadata
 from everwas_pipelines.names import name_key
-from everwas_pipelines.statements import is_first_person
+from everwas_pipelines.text.sentences import has_final_stop
 from everwas_services.jobs.judge import MemoryJudge
 from everwas_services.jobs.workers import Workers
 from everwas_services.memories.categories import CategorySorter, chosen_category
 from everwas_services.memories.queries import get_memory
 from everwas_services.records import rulings
+from everwas_services.records.claims import is_personal, statements_in, store_claims
 from everwas_services.records.erasure import closure
 from everwas_services.records.memories import memory_draft, memory_times, new_id, quoted, require_record, wording_key
 from everwas_services.records.redaction import Redactor
-from everwas_services.records.validity import Firmness, labels_of, rejudge_around, single_valued, update_validity
+from everwas_services.records.validity import (
+    Firmness,
+    duplicate_groups,
+    labels_of,
+    rejudge_around,
+    single_valued,
+    update_validity,
+)
 from everwas_services.records.write import Answers, Write, write
 
 P = TypeVar("P", bound=MemoryOptions)
@@ -67,8 +77,13 @@ class MemoryService:
         text, fact = _text_and_fact(request, redactor)
         id = new_id()
         self.judge.load()
+        answers = Answers()
+        if isinstance(request, MemoryInput) and request.route_personal and tenant.access.may_use(PERSONAL_SCOPE):
+            claims = self._read(answers, [text]).get(text, ())
+            if claims and all(is_personal(replace(each, kind=request.kind or each.kind)) for each in claims):
+                writer = tenant.writer(PERSONAL_SCOPE)
         statement = _unstored_statement(id, writer.scope, text, request, tenant.utc_offset, fact)
-        answers = self.judge.prepare(writer.reader(), statement.record, statement)
+        self.judge.prepare(writer.reader(), answers, statement.record, statement)
 
         def store(tx: Write) -> list[str]:
             category = self.sorter.category_for(tx, text, request.category)
@@ -93,6 +108,7 @@ class MemoryService:
             stored = records.by_id(tx, list(new)) if request.once else {}
             missing = {id: memory for id, memory in new.items() if id not in stored}
             tx.put(_batch_drafts(tx, missing))
+            store_claims(tx, {id: read[memory.text] for id, memory in missing.items() if memory.text in read})
             retired = [each for id, memory in missing.items() for each in _retire_superseded(tx, id, memory)]
             return list(missing), retired
 
@@ -100,6 +116,7 @@ class MemoryService:
             return once(tx, tenant.receipt, tuple[list[str], list[str]], partial(store, tx))
 
         self.judge.load()
+        read = self._read(Answers(), [each.text for each in new.values()])
         ids, changed = write(writer, store_once, redactor)
         steps = ("judge", "index", *self.sorter.steps_to_wait_for)
         pending = self.workers.wait_for(writer, [*ids, *changed], steps, BATCH_SECONDS)
@@ -115,13 +132,25 @@ class MemoryService:
         options = _redacted(MemoryOptions.model_construct(**fields), tenant, redactor)
         subject = _unstored_statement(new_id(), reader.scope, redactor(request.text), options, tenant.utc_offset)
         single = single_valued(verdicts.get_rules(reader).single_valued)
-        graph, edges = self.judge.find_verdicts(reader, Answers(), subject.record, single, subject)
-        findings = {}
+        answers = Answers()
+        claims = {each.id: each for each in statements_in(subject, self.judge.read(answers, subject.record))}
+        texts = [each.record for each in claims.values()]
+        graph, edges = self.judge.find_verdicts(reader, answers, texts, single, list(claims.values()))
+        groups = duplicate_groups(graph)
+        bearings = {}
         for edge in edges:
-            other = graph.statements[edge.other(subject.id)].record
-            shown = graph.statements[other.duplicate_of or other.id].record
-            if shown.valid_to is None or shown.valid_to > subject.starts_at:
-                findings[shown.id] = Finding(memory=shown, relation=_relation(edge, subject.id), score=edge.weight)
+            own = claims.get(edge.source) or claims[edge.target]
+            shown = groups[edge.other(own.id)].canonical.record
+            if shown.valid_to is None or shown.valid_to > own.starts_at:
+                bearings[shown.id] = shown, _relation(edge, own.id), edge.weight
+        wholes = records.by_id(reader, [each.claim_of or id for id, (each, *_) in bearings.items()])
+        findings = {
+            id: Finding(
+                memory=wholes[claim.claim_of or id], claim=claim if claim.claim_of else None, relation=how, score=score
+            )
+            for id, (claim, how, score) in bearings.items()
+            if (claim.claim_of or id) in wholes
+        }
         contradicts = any(each.relation != "duplicate" for each in findings.values())
         return CheckReply(contradicts=contradicts, findings=list(findings.values()), redacted=redactor.found)
 
@@ -139,6 +168,8 @@ class MemoryService:
             fields = {name: value for name, value in given.items() if value != getattr(memory, name)}
             if "category" in request.model_fields_set:
                 fields |= chosen_category(memories.category_descriptions(tx), request.category)
+            if "kind" in fields:
+                fields["infer_kind"] = None
             if restated:
                 if "ongoing" in given:
                     fields["ongoing"] = given["ongoing"]
@@ -147,7 +178,9 @@ class MemoryService:
             return [id, *_rejudge_if_relabelled(tx, memory, memory.model_copy(update=fields))]
 
         if restated:
-            return self._write_judged(writer, id, change, redactor)
+            answers = Answers()
+            self._read(answers, [given.get("text", before.text)])
+            return self._write_judged(writer, id, change, redactor, answers)
         self.workers.wait_for(writer, write(writer, change, redactor), ("index", "link", "judge"))
         outcome = _outcome(writer.reader(), id, judged=True, gone="The memory was deleted just after this change.")
         return MemoryReply(**dict(outcome), redacted=redactor.found), True
@@ -169,7 +202,7 @@ class MemoryService:
 
         def store(tx: Write) -> list[str]:
             sources = [Memory(**dict(require_record(tx, each))) for each in ids]
-            text = _merged_text(sources, given_text)
+            text = _merged_text(sources, claims_of(tx, ids), given_text)
             authors = {each.author for each in sources}
             self._put_merged(tx, id, text, sources, authors.pop() if len(authors) == 1 else tenant.access.name)
             gone = [each for source in ids for each in (source, *verdicts.duplicates_of(tx, source))]
@@ -189,22 +222,25 @@ class MemoryService:
         text = redactor(text)
         ids = [each.id for each in group]
         id = new_id()
+        (claims,) = self.judge.reader.read([Utterance(text, "memory")])
 
         def store(tx: Write) -> str | None:
             current = records.valid_by_id(tx, ids)
             if any(each.id not in current or current[each.id].version != each.version for each in group):
                 return None
+            # A claim can end without a new version of its memory.
+            if any(claim.valid_to for each in claims_of(tx, ids).values() for claim in each):
+                return None
             sources = [Memory(**dict(each)) for each in group]
             self._put_merged(tx, id, text, sources, sources[0].author)
-            links = [edge for edge in _inherited_edges(tx, ids, id) if edge.type != "supersedes"]
+            store_claims(tx, {id: claims})
+            hidden = [each for source in ids for each in (source, *verdicts.duplicates_of(tx, source))]
+            links = [edge for edge in _inherited_edges(tx, hidden, id) if edge.type != "supersedes"]
             origins = [MemoryEdge(id, "derived_from", each, "user", about=CONSOLIDATED) for each in ids]
             verdicts.add(tx, [*links, *origins])
-            merged = require_record(tx, id)
-            reason = "It was consolidated into one memory with others that overlap it."
-            for each in sources:
-                rulings.supersede(tx, merged, each, "user", reason)
+            rulings.hand_over(tx, require_record(tx, id), group)
             # It says nothing that its sources were not judged for.
-            verdicts.mark_judged(tx, id)
+            verdicts.mark_judged(tx, [id, *records.claim_ids(tx, [id])])
             return id
 
         return write(writer, store, redactor)
@@ -236,6 +272,13 @@ class MemoryService:
 
         return self._write_judged(tenant.writer(get_memory(tenant, id).scope), id, bring_back, Redactor())
 
+    def _read(self, answers: Answers, texts: Sequence[str]) -> dict[str, Sequence[Claim]]:
+        """Return the claims of memories, by text. If the reader fails there are none, and a job reads them later."""
+        with suppress(EverwasError):
+            found = answers.ask_many(self.judge.reader.read, [Utterance(text, "memory") for text in texts])
+            return dict(zip(texts, found, strict=True))
+        return {}
+
     def _write_judged(
         self,
         writer: Writer,
@@ -262,6 +305,7 @@ class MemoryService:
             except EverwasError:
                 # The job tries again, and records the cause if it fails too.
                 jobs.enqueue(tx, [id], ["judge"], "live")
+                changed += update_validity(tx, [id])
                 judged = False
             return changed, _outcome(tx, id, judged=judged)
 
@@ -344,7 +388,8 @@ def _unstored_statement(
         author=options.author or "",
         tags=options.tags,
         metadata=options.metadata,
-        kind=options.kind or detect_kind(text),
+        kind=options.kind or "fact",
+        confidence=options.confidence,
         fact=fact,
         open_item=options.open_item,
         ongoing=times["ongoing"],
@@ -352,7 +397,9 @@ def _unstored_statement(
         recorded_at=now,
     )
     placing = {name: times[name] for name in ("starts_at", "vouched_at", "said_at", "utc_offset")}
-    return Statement(id=id, record=record, stored_at=now, auto_retire=True, **placing)
+    return Statement(
+        id=id, record=record, stored_at=now, auto_retire=True, infer_kind=not (options.kind or fact), **placing
+    )
 
 
 def _batch_drafts(tx: Write, batch: dict[str, NewMemory]) -> list[Draft]:
@@ -395,13 +442,16 @@ def _outcomes(source: Source, ids: Sequence[str], *, judged: bool) -> list[Outco
     repeated = records.by_id(source, repeated_ids) if repeated_ids else {}
     retired = verdicts.retired_by(source, ids)
     conflicts = [(each.older.id, each.newer.id) for each in verdicts.conflicts(source, ids, None, 20 * len(ids))]
+    shown = [repeated.get(each.duplicate_of or "", each) for each in stored.values()]
+    described = dict(zip(stored, as_memories(source, shown), strict=True))
     return [
         Outcome(
-            memory=Memory(**dict(repeated.get(stored[id].duplicate_of or "", stored[id]))),
+            memory=described[id],
             outcome="duplicate" if stored[id].duplicate_of else "created",
             stored_as=id,
-            retired=retired.get(id, []),
-            conflicts=[other for pair in conflicts if id in pair for other in pair if other != id],
+            retired=retired[id].memories,
+            outdated=retired[id].claims,
+            conflicts=list({other: None for pair in conflicts if id in pair for other in pair if other != id}),
             judged=judged,
         )
         for id in ids
@@ -424,7 +474,8 @@ def _restate(tx: Write, memory: Record, fields: dict[str, Any]) -> list[str]:
         # They repeat what has just been corrected.
         duplicates = verdicts.duplicates_of(tx, memory.id)
         records.retract(tx, duplicates, "live")
-    void = [edge for edge in verdicts.edges_of(tx, [memory.id]) if edge.by != "user" and edge.type != "derived_from"]
+    edges = verdicts.edges_of(tx, [memory.id], claims=True)
+    void = [edge for edge in edges if edge.by != "user" and edge.type != "derived_from"]
     verdicts.retract(tx, void)
     tx.edit({memory.id: fields})
     return rejudge_around(tx, [memory.id, *duplicates, *{id for edge in void for id in edge.pair}], skip=memory.id)
@@ -435,7 +486,8 @@ def _rejudge_if_relabelled(tx: Transaction, before: Record, after: Record) -> li
     old, new = ((labels_of(each), Firmness.of(each).guess, each.confidence) for each in (before, after))
     if old == new or after.kind == "session_summary":
         return []
-    automatic = [edge for edge in verdicts.edges_of(tx, [after.id]) if edge.by in ("judge", "rule") and not edge.at]
+    edges = verdicts.edges_of(tx, [after.id], claims=True)
+    automatic = [edge for edge in edges if edge.by in ("judge", "rule") and not edge.at]
     void = [edge for edge in automatic if edge.type in ("supersedes", "contradicts")]
     verdicts.retract(tx, void)
     return rejudge_around(tx, [after.id, *{id for edge in void for id in edge.pair}])
@@ -444,18 +496,30 @@ def _rejudge_if_relabelled(tx: Transaction, before: Record, after: Record) -> li
 # Merging
 
 
-def _merged_text(sources: Sequence[Memory], given: str | None) -> str:
+def _merged_text(sources: Sequence[Memory], claims: Mapping[str, Sequence[StoredClaim]], given: str | None) -> str:
     """The text of a merge. Raises if these memories cannot be merged."""
     for each in sources:
         if each.valid_to or each.duplicate_of:
             raise InvalidInput(f"{quoted(each)} is retired or a duplicate. Only current memories can be merged.")
-    text = given or " ".join(dict.fromkeys(each.text.strip() for each in sources))
+    text = given or " ".join(dict.fromkeys(_holding_text(each, claims[each.id]) for each in sources))
     if len(text) > MAX_TEXT_CHARACTERS:
         raise InvalidInput(f"Together they have over {MAX_TEXT_CHARACTERS:,} characters. Give a shorter `text`.")
     several_authors = len({each.author for each in sources}) > 1
-    if several_authors and not given and any(is_first_person(each.text) for each in sources):
+    if (
+        several_authors
+        and not given
+        and any(claim.subject in ("me", None) for each in claims.values() for claim in each)
+    ):
         raise InvalidInput('These memories have different authors, so their "I" would be unclear. Give a `text`.')
     return text
+
+
+def _holding_text(memory: Memory, claims: Sequence[StoredClaim]) -> str:
+    """A memory's text, or if some of its claims have ended, a sentence for each of the others."""
+    holding = [each.text for each in claims if not each.ended]
+    if len(holding) == len(claims):
+        return memory.text.strip()
+    return " ".join(each if has_final_stop(each) else f"{each}." for each in holding)
 
 
 def _merged_options(sources: Sequence[Memory], author: str) -> MemoryOptions:
@@ -477,7 +541,8 @@ def _merged_options(sources: Sequence[Memory], author: str) -> MemoryOptions:
 
 def _inherited_edges(tx: Transaction, sources: Sequence[str], merged: str) -> list[MemoryEdge]:
     """The sources' links to other records, and their verdicts on those that they replaced, which end as before."""
-    edges = verdicts.edges_of(tx, sources)
+    edges = verdicts.edges_of(tx, sources, claims=True)
+    sources = [*sources, *records.claim_ids(tx, sources)]
     outward = [edge for edge in edges if not edge.pair <= set(sources) and edge.about not in (MERGED, CONSOLIDATED)]
     targets = records.by_id(tx, [edge.target for edge in outward])
     inherited = []

@@ -83,9 +83,9 @@ def erase_with_derived(tx: Transaction, ids: Sequence[str], *, from_backups: boo
     records.retract(tx, ids, "live")
     changed = rejudge_around(tx, list(dict.fromkeys([*ids, *revived])))
     changed += erasure.drop_reasons(tx, ids)
-    records.erase(tx, ids)
+    erased = records.erase(tx, ids)
     touched = [*ids, *changed]
-    note_erasure(tx, touched if from_backups else [], parts=touched)
+    note_erasure(tx, touched if from_backups else [], parts=[*touched, *erased])
     return changed
 
 
@@ -98,12 +98,12 @@ def erase_document(tenant: Tenant, id: str, *, dry_run: bool = False) -> Counter
     counts = Counter(document=1, chunk=len(erasure.chunk_ids(writer.reader(), id)))
 
     def erase_batch(tx: Transaction) -> bool:
-        update_validity(tx, documents.retract(tx, id))
+        rejudge_around(tx, documents.retract(tx, id))
         chunks = erasure.chunk_ids(tx, id, BATCH_SIZE)
-        records.erase(tx, chunks, "bulk")
+        erased = records.erase(tx, chunks, "bulk")
         if len(chunks) < BATCH_SIZE:
             erasure.drop_document(tx, id)
-        note_erasure(tx, [id], parts=chunks)
+        note_erasure(tx, [id], parts=erased)
         return len(chunks) == BATCH_SIZE
 
     if not dry_run:
@@ -262,9 +262,10 @@ def _unmerge(tx: Transaction, id: str, hidden: Sequence[str], erased: Collection
         correction = _correction(tx, source, merge.record, erased_text) if takes_correction else {}
         changes[source.id] = correction | inherited
     records.rewrite(tx, changes)
+    claims = records.claim_ids(tx, hidden)
     incoming = (edge for edge in verdicts.edges_of(tx, [id]) if edge.target == id)
     rulings = [edge for edge in incoming if edge.type == "supersedes" and edge.by == "user"]
-    handed_down = [replace(ruling, target=source.id, reason=None) for ruling in rulings for source in sources]
+    handed_down = [replace(ruling, target=target, reason=None) for ruling in rulings for target in [*hidden, *claims]]
     verdicts.add(tx, handed_down, replacing=True)
     return list(changes)
 

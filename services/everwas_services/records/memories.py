@@ -1,7 +1,7 @@
 """A memory as a record: its id, keys and dates, the draft that is stored, and a session's summary."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -18,7 +18,6 @@ from everwas_graph.records import Draft
 from everwas_graph.sessions import handoffs
 from everwas_graph.sessions.log import SessionState
 from everwas_pipelines.dates import event_time, is_ongoing
-from everwas_pipelines.kinds import detect_kind
 from everwas_pipelines.names import name_key
 from everwas_pipelines.pack import one_line
 from everwas_pipelines.statements import normalise_wording
@@ -88,7 +87,8 @@ def memory_draft(
             "confirmed": False,
             "valid_from": times["starts_at"],
             "ongoing": times["ongoing"] if options.ongoing is None else options.ongoing,
-            "kind": options.kind or ("fact" if fact else detect_kind(text)),
+            "kind": options.kind or "fact",
+            "infer_kind": not (options.kind or fact) or None,
             "auto_retire": options.auto_retire and tx.auto_retire,
             "access_count": 0,
             "sequence": 0,
@@ -126,10 +126,10 @@ def store_summary(tx: Write, head: SessionState, text: str, author: str) -> list
     return [head.summary]
 
 
-def require_record(tx: Transaction, id: str, *, any_type: bool = False) -> Record:
-    """Return a memory of the transaction's scope, or raise if it is missing or deleted."""
+def require_record(tx: Transaction, id: str, *, types: Container[str] | None = ("memory",)) -> Record:
+    """Return a record of the transaction's scope, or raise if it is missing or deleted. None allows any type."""
     record = records.by_id(tx, [id]).get(id)
-    if record is None or not (any_type or record.type == "memory"):
+    if record is None or (types and record.type not in types):
         raise NotFound(f"The scope {tx.scope!r} has no such memory. It may be in another scope, or erased.")
     if record.retracted_at:
         raise InvalidInput(f"{quoted(record)} has been deleted. Restore it first.")

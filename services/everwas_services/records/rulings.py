@@ -7,12 +7,12 @@ from typing import Literal
 from everwas.errors import InvalidInput
 from everwas.models.records import Record
 from everwas.models.timeline import Conflict
-from everwas_graph import records, verdicts
+from everwas_graph import jobs, records, verdicts
 from everwas_graph.entities import facts
 from everwas_graph.handles import Transaction
 from everwas_graph.verdicts import VERDICT_TYPES, MemoryEdge
 from everwas_services.records.memories import quoted
-from everwas_services.records.validity import update_validity
+from everwas_services.records.validity import duplicate_groups, update_validity
 
 RuledBy = Literal["user", "llm"]
 
@@ -26,12 +26,14 @@ def invalidate(tx: Transaction, memory: Record, at: datetime, reason: str) -> li
 
 def supersede(tx: Transaction, winner: Record, loser: Record, by: RuledBy, reason: str | None) -> list[str]:
     """Have one record replace another, with all their duplicates. If the winner is older, the loser never held."""
-    winners = _with_duplicates(tx, winner)
+    winners = _with_duplicates(tx, winner, repeats=True)
     losers = _with_duplicates(tx, loser)
-    if set(winners) & set(losers):
+    if loser.id in winners or winner.id in losers or loser.id == winner.claim_of:
         raise InvalidInput("A memory cannot supersede itself, or one that it repeats.")
+    # A claim that the winner makes too goes on.
+    losers = [id for id in losers if id not in winners]
     shown = records.by_id(tx, winners[:1])[winners[0]]
-    if shown.valid_to and shown.valid_to <= loser.valid_from and shown.superseded_by not in losers:
+    if shown.valid_to and shown.valid_to <= loser.valid_from and shown.superseded_by not in (*losers, loser.claim_of):
         raise InvalidInput(f"{quoted(winner)} had itself been retired by then. Reinstate it first.")
     reason = reason or "It was superseded by hand."
     edges = [MemoryEdge(winner.id, "supersedes", id, by, reason=reason) for id in losers]
@@ -39,10 +41,27 @@ def supersede(tx: Transaction, winner: Record, loser: Record, by: RuledBy, reaso
     return update_validity(tx, [*winners, *losers])
 
 
+def hand_over(tx: Transaction, whole: Record, sources: Sequence[Record]) -> None:
+    """Retire the sources of a consolidation. What they say goes on, so their claims are parted from any repeats."""
+    ids = [each.id for each in sources]
+    graph = verdicts.graph_around(tx, ids)
+    groups = duplicate_groups(graph)
+    wholes = {id: each.record.claim_of or id for id, each in graph.statements.items()}
+    hidden = {id for each in ids for id in verdicts.duplicates_of(tx, each)}
+    ending = {id for id in graph.statements if wholes[id] in {*ids, *hidden}}
+    pairs = {(each.id, id) for id in ending for each in groups[id].members if each.id not in ending}
+    staying = {id for id, _ in pairs}
+    _replace_verdicts(tx, sorted(ending), staying, [MemoryEdge(one, "coexists", other, "rule") for one, other in pairs])
+    reason = "It was consolidated into one memory with others that overlap it."
+    verdicts.add(tx, [MemoryEdge(whole.id, "supersedes", id, "user", reason=reason) for id in sorted(ending)])
+    update_validity(tx, [whole.id, *ids, *staying])
+    jobs.enqueue(tx, sorted(staying), ["judge"], jobs.priority_for(len(staying)))
+
+
 def resolve(tx: Transaction, conflict: Conflict, keep: str, by: RuledBy, reason: str | None) -> list[str]:
     """Close a conflict by keeping the `older` side, the `newer` one, or `both`."""
-    older = conflict.older
-    newer = conflict.newer
+    older = conflict.older_claim or conflict.older
+    newer = conflict.newer_claim or conflict.newer
     if keep == "both":
         both_hold = MemoryEdge(newer.id, "coexists", older.id, by, reason=reason)
         _replace_verdicts(tx, [older.id], {newer.id}, [both_hold])
@@ -53,11 +72,11 @@ def resolve(tx: Transaction, conflict: Conflict, keep: str, by: RuledBy, reason:
 
 def reinstate(tx: Transaction, record: Record) -> list[str]:
     """Undo whatever retired a record, ended its facts, weakened it, or took it for a duplicate."""
-    if record.duplicate_of:
-        ids = [record.id]
+    if record.duplicate_of and not record.claim_of:
+        ids = [record.id, *records.claim_ids(tx, [record.id])]
         against = [edge for edge in verdicts.edges_of(tx, ids) if edge.type == "repeats"]
     else:
-        ids = _with_duplicates(tx, record)
+        ids = _with_duplicates(tx, record, repeats=True)
         against = [edge for edge in verdicts.edges_of(tx, ids) if edge.type == "supersedes" and edge.target in ids]
     others = {id for edge in against for id in edge.pair} - set(ids)
     _replace_verdicts(tx, ids, others, [MemoryEdge(other, "coexists", own, "user") for other in others for own in ids])
@@ -68,7 +87,7 @@ def reinstate(tx: Transaction, record: Record) -> list[str]:
     if record.weakened:
         records.amend(tx, {record.id: {"weakened": None}})
     changed = update_validity(tx, [*ids, *others])
-    _reinstate_facts(tx, record.id, others)
+    _reinstate_facts(tx, record.claim_of or record.id, others)
     return changed
 
 
@@ -84,10 +103,17 @@ def _reinstate_facts(tx: Transaction, id: str, overruled: set[str]) -> None:
         update_validity(tx, [id])
 
 
-def _with_duplicates(tx: Transaction, record: Record) -> list[str]:
-    """The ids of all that say the same as a record. The one that is shown for them comes first."""
-    shown = record.duplicate_of or record.id
-    return [shown, *verdicts.duplicates_of(tx, shown)]
+def _with_duplicates(tx: Transaction, record: Record, *, repeats: bool = False) -> list[str]:
+    """The ids of a record, its claims, and all that say the same. The one that is shown for them comes first.
+
+    Unless `repeats` is set, a claim that another memory made first is left to that memory.
+    """
+    graph = verdicts.graph_around(tx, [record.id])
+    groups = duplicate_groups(graph)
+    claims = [each.record for each in graph.statements.values() if each.record.claim_of == record.id]
+    own = [record.id, *(each.id for each in claims if repeats or record.duplicate_of or not each.duplicate_of)]
+    members = (each.id for id in own for each in groups[id].members)
+    return list(dict.fromkeys([groups[record.id].canonical.id, *members]))
 
 
 def _replace_verdicts(tx: Transaction, ids: Sequence[str], others: Set[str], new: Sequence[MemoryEdge]) -> None:

@@ -1,7 +1,8 @@
 """Derives when memories and facts hold from the verdicts on them, and stores what differs.
 
 The result depends only on which statements and verdicts there are, never on the order in which they came. Only the
-functions that take a transaction touch the store.
+functions that take a transaction touch the store. A statement is one claim: a memory that makes only one, or the record
+of a claim within a memory or a chunk.
 
 A statement's times:
 
@@ -21,7 +22,7 @@ to before Lyon began, it also ends Oslo, in April.
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -33,6 +34,7 @@ from everwas.days import is_bare, local_time, own_offset
 from everwas.models.records import Record
 from everwas.selection import digest
 from everwas_graph import jobs, records, verdicts
+from everwas_graph.cypher import END_OF_TIME
 from everwas_graph.entities import facts
 from everwas_graph.entities.facts import StatedFact, Validity
 from everwas_graph.handles import Transaction
@@ -43,6 +45,7 @@ from everwas_pipelines.labels import Labels, differing_keys, read_labels, varyin
 SINGLE_VALUED = ("lives_in", "works_at", "reports_to", "married_to", "plays_for", "studies_at", "teaches_at")
 """The default. `located_in` and `part_of` nest, so a second value of theirs is no change."""
 
+_JUDGED = ("memory", "claim")
 _GUESS_BELOW = 0.5
 _CONFIDENCE_MARGIN = 0.2
 _GROUPS_REACHED_BACK = 3
@@ -69,22 +72,34 @@ def rejudge_around(tx: Transaction, ids: Sequence[str], skip: str | None = None)
     The statements on either side of one that has gone may never have been compared with each other.
     """
     changed = update_validity(tx, ids)
-    succession = [edge for edge in verdicts.edges_of(tx, ids) if edge.type in ("supersedes", "repeats")]
-    around = {*ids, *changed, *(id for edge in succession for id in edge.pair)} - {skip or ""}
+    succession = [edge for edge in verdicts.edges_of(tx, ids, claims=True) if edge.type in ("supersedes", "repeats")]
+    around = {*ids, *changed, *(id for edge in succession for id in edge.pair)}
     found = records.by_id(tx, sorted(around)).values()
-    again = [each.id for each in found if each.type == "memory" and not each.retracted_at]
+    again = [
+        each.id
+        for each in found
+        if each.type in _JUDGED and not each.retracted_at and skip not in (each.id, each.claim_of or each.id)
+    ]
     jobs.enqueue(tx, again, ["judge"], jobs.priority_for(len(again)))
     return [*changed, *again]
 
 
 def update_memory_validity(tx: Transaction, graph: VerdictGraph) -> list[str]:
-    """Store the timeline of a graph's memories, and return the ids that change. Their facts are left to the caller."""
-    changes = {}
-    for id, derived in _validity_fields(graph).items():
-        record = graph.statements[id].record
-        stored = tuple(getattr(record, name) for name in _ValidityFields._fields)
-        if record.type == "memory" and derived != stored:
-            changes[id] = derived._asdict()
+    """Store the timeline of a graph's claims and of their memories, and return the ids that change.
+
+    A memory counts as changed if one of its claims has. Facts are left to the caller.
+    """
+    judged = {id: each for id, each in graph.statements.items() if each.record.type in _JUDGED}
+    derived = _validity_fields(graph)
+    changed = _store_fields(tx, [(each, derived[id]) for id, each in judged.items() if not each.claim_count])
+    outdated = {judged[id].record.claim_of for id in changed if not judged[id].record.collection} - {None}
+    if wholes := [id for id in {*outdated, *judged} if id and (id in outdated or judged[id].claim_count)]:
+        changed += _store_fields(tx, _fields_of_wholes(verdicts.graph_around(tx, wholes), wholes))
+    return list(dict.fromkeys([*changed, *filter(None, outdated)]))
+
+
+def _store_fields(tx: Transaction, derived: Iterable[tuple[Statement, "_ValidityFields"]]) -> list[str]:
+    changes = {each.id: fields._asdict() for each, fields in derived if fields != _ValidityFields.of(each)}
     records.amend(tx, changes)
     return list(changes)
 
@@ -163,6 +178,14 @@ class _ValidityFields(NamedTuple):
     superseded_by: str | None = None
     reason: str | None = None
     duplicate_of: str | None = None
+    successor_claim: str | None = None
+    repeated_claim: str | None = None
+
+    @classmethod
+    def of(cls, statement: Statement) -> "_ValidityFields":
+        """Those that are stored."""
+        shown = (getattr(statement.record, name) for name in cls._fields[:-2])
+        return cls._make((*shown, statement.successor_claim, statement.repeated_claim))
 
 
 def duplicate_groups(graph: VerdictGraph) -> dict[str, DuplicateGroup]:
@@ -239,11 +262,46 @@ def _apply_backdating(groups: Sequence[DuplicateGroup]) -> None:
 def _validity_fields(graph: VerdictGraph) -> dict[str, _ValidityFields]:
     by_id: dict[str, _ValidityFields] = {}
     for group in set(duplicate_groups(graph).values()):
-        canonical = group.canonical.id
-        successor = group.successor.canonical.id if group.successor else None
-        by_id |= {each.id: _ValidityFields(each.starts_at, duplicate_of=canonical) for each in group.members}
-        by_id[canonical] = _ValidityFields(group.valid_from, group.valid_to, successor, group.reason)
+        first, first_claim = _shown_ids(group)
+        successor, successor_claim = _shown_ids(group.successor)
+        held = _ValidityFields(group.valid_from, group.valid_to, successor, group.reason, None, successor_claim)
+        for each in group.members:
+            # A repeated claim is still in its memory's text, so it must say when it ends.
+            fields = held if each.record.claim_of else _ValidityFields(each.starts_at)
+            by_id[each.id] = fields._replace(valid_from=each.starts_at, duplicate_of=first, repeated_claim=first_claim)
+        by_id[group.canonical.id] = held
     return by_id
+
+
+def _shown_ids(group: DuplicateGroup | None) -> tuple[str | None, str | None]:
+    """The id of the memory or chunk that stands for a group, and that of the claim in it if it makes several."""
+    if group is None:
+        return None, None
+    record = group.canonical.record
+    return (record.claim_of, record.id) if record.claim_of else (record.id, None)
+
+
+def _fields_of_wholes(graph: VerdictGraph, ids: Sequence[str]) -> Iterator[tuple[Statement, _ValidityFields]]:
+    """A memory of several claims is a duplicate if all are, and ends when all have, or when it is ruled to."""
+    ruled = _validity_fields(graph)
+    parts = defaultdict[str | None, list[_ValidityFields]](list)
+    for each in sorted(graph.statements.values(), key=lambda each: each.record.start or 0):
+        parts[each.record.claim_of].append(_ValidityFields.of(each))
+    for id in ids:
+        if not (claims := parts[id]):
+            continue
+        whole = graph.statements[id]
+        if all(each.duplicate_of for each in claims) and not ruled[id].valid_to:
+            yield whole, _ValidityFields(whole.starts_at, duplicate_of=claims[0].duplicate_of)
+            continue
+        ending = min(ruled[id], max(claims, key=_end), key=_end)
+        start = min(whole.starts_at, *(each.valid_from for each in claims))
+        fields = ending._replace(valid_from=start, duplicate_of=None, repeated_claim=None)
+        yield whole, fields
+
+
+def _end(fields: _ValidityFields) -> datetime:
+    return fields.valid_to or END_OF_TIME
 
 
 # What keeps a newer statement from retiring an older one unasked, whatever their words say

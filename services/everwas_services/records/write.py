@@ -90,7 +90,7 @@ class Write(Transaction):
             return
         drafts = [self._redacted_draft(each) for each in drafts]
         needs_extraction = records.insert(self, drafts, replacing)
-        for step, ids in self._jobs(drafts, needs_extraction).items():
+        for step, ids in self._jobs(drafts, needs_extraction, set(replacing)).items():
             if step not in skip:
                 jobs.enqueue(self, ids, [step], priority or jobs.priority_for(len(drafts)))
 
@@ -106,14 +106,18 @@ class Write(Transaction):
     def _redacted_draft(self, draft: Draft) -> Draft:
         return replace(draft, **self._redacted(vars(draft)), more={**draft.more, **self._redacted(draft.more)})
 
-    def _jobs(self, drafts: Sequence[Draft], needs_extraction: Sequence[str]) -> dict[StepName, Sequence[str]]:
+    def _jobs(
+        self, drafts: Sequence[Draft], needs_extraction: Sequence[str], replacing: Collection[str]
+    ) -> dict[StepName, Sequence[str]]:
         """The ids of the records that need each step."""
         statements = [each for each in drafts if each.type == "memory"]
+        chunks = [each for each in drafts if each.type == "chunk"]
         unsorted = [each.id for each in statements if "category" not in each.more]
         return {
-            "index": [each.id for each in drafts if each.searchable],
+            "index": [each.id for each in drafts if each.searchable or each.type == "claim"],
             "link": [] if drafts[0].type == "code" else needs_extraction,
             "judge": [each.id for each in statements],
+            "passages": [each.id for each in chunks if each.occurred_at or each.id in replacing],
             "sort": unsorted if unsorted and memories.category_descriptions(self) else [],
         }
 
@@ -127,12 +131,12 @@ class Answers:
         self._known: dict[tuple[Hashable, Hashable], Any] = {}
         self._failures: dict[Hashable, EverwasError] = {}
 
-    def ask(self, model: Callable[[Q], T], question: Q) -> T:
-        """Return `model(question)`, calling it at most once."""
-        return self._ask(model, lambda questions: [model(each) for each in questions], [question])[0]
+    def ask_each(self, model: Callable[[Q], T], questions: Sequence[Q]) -> list[T]:
+        """Return `model(question)` for each, calling it at most once for any."""
+        return self._ask(model, lambda new: [model(each) for each in new], questions)
 
     def ask_many(self, model: Callable[[list[Q]], Sequence[T]], questions: Sequence[Q]) -> list[T]:
-        """Like `ask`, for a model that answers a list. It is given only the questions that are new."""
+        """Like `ask_each`, for a model that answers a list. It is given only the questions that are new."""
         return self._ask(model, model, questions)
 
     def _ask(self, model: Hashable, call: Callable[[list[Q]], Sequence[T]], questions: Sequence[Q]) -> list[T]:
