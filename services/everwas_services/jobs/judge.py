@@ -1,4 +1,4 @@
-"""The `judge` and `passages` steps: read the claims of a memory or a dated chunk, and judge each against its neighbours.
+"""The `judge` and `passages` steps: read the claims of a memory or a dated chunk, and judge each of them.
 
 A request that adds or changes one memory calls this itself. For a batch, or if that fails, a job does.
 

@@ -28,10 +28,12 @@ def supersede(tx: Transaction, winner: Record, loser: Record, by: RuledBy, reaso
     """Have one record replace another, with all their duplicates. If the winner is older, the loser never held."""
     winners = _with_duplicates(tx, winner, repeats=True)
     losers = _with_duplicates(tx, loser)
-    if loser.id in winners or winner.id in losers or loser.id == winner.claim_of:
+    if winner.id in losers or loser.id in (winner.duplicate_of, winner.claim_of) or winner.id == loser.claim_of:
         raise InvalidInput("A memory cannot supersede itself, or one that it repeats.")
-    # A claim that the winner makes too goes on.
-    losers = [id for id in losers if id not in winners]
+    # A claim that both make goes on in the winner.
+    own = {loser.id, *records.claim_ids(tx, [loser.id])}
+    losers = [id for id in losers if id in own or id not in winners]
+    winners = [id for id in winners if id not in losers]
     shown = records.by_id(tx, winners[:1])[winners[0]]
     if shown.valid_to and shown.valid_to <= loser.valid_from and shown.superseded_by not in (*losers, loser.claim_of):
         raise InvalidInput(f"{quoted(winner)} had itself been retired by then. Reinstate it first.")

@@ -29,6 +29,7 @@ from everwas_pipelines.llm.tasks import LlmReader
 from everwas_pipelines.text.terms import terms_in
 from everwas_services.jobs.workers import describe_failure
 from everwas_services.models.llms import LanguageModels
+from everwas_services.records.claims import is_personal
 from everwas_services.records.erasure import erase_with_derived
 from everwas_services.records.memories import claim_fields, memory_draft, wording_key
 from everwas_services.records.redaction import Redactor
@@ -103,8 +104,10 @@ class Learner:
             redactor = Redactor()
             found = [each._replace(claim=replace(each.claim, text=redactor.ensure(each.claim.text))) for each in found]
             if head.personal and head.personal != head.scope:
-                _store_personal(writer, head.personal, read, list(filter(_is_personal, found)), redactor)
-                found = [each for each in found if not _is_personal(each)]
+                _store_personal(
+                    writer, head.personal, read, [each for each in found if is_personal(each.claim)], redactor
+                )
+                found = [each for each in found if not is_personal(each.claim)]
             write(writer, partial(_commit, read, found), redactor)
 
     def _find(
@@ -147,12 +150,6 @@ class Learner:
 def _is_finding(claim: Claim) -> bool:
     """Whether an assistant's claim is what it found out in its work, rather than what it believes of the user."""
     return claim.subject == "work" and claim.kind in _FINDINGS and claim.standing != "rule"
-
-
-def _is_personal(found: _Found) -> bool:
-    """Whether it is a preference that goes wherever its author goes."""
-    claim = found.claim
-    return claim.subject == "me" and (claim.kind == "preference" or claim.standing == "rule" or claim.topic == "style")
 
 
 def _placed(claim: Claim, spoken: str, stored: str) -> Claim:
