@@ -12,6 +12,8 @@ def fill(client):
     old = client.remember("Oren lives in Porto.", scope="s", occurred_at="2025-01-10", metadata={"z": [1.5], "a": {}})
     new = client.remember("Oren moved to Ghent.", scope="s", occurred_at="2025-04-10", tags=["home"], pinned=True)
     client.remember("Oren moved to Ghent.", scope="s", occurred_at="2025-05-01")
+    client.remember("Ines lives in Turku. Ines works at Halden.", scope="s", occurred_at="2025-01-10")
+    client.remember("Ines lives in Bergen.", scope="s", occurred_at="2025-04-10")
     client.assert_fact("Mira", "parks_at", "Pier One", scope="s", occurred_at="2024-01-01")
     client.assert_fact("Mira", "parks_at", "Pier Two", scope="s", occurred_at="2025-01-01")
     texts = ["Bees like clovr.", 'Ships need "fenders" \u2028 ⚓.', "The mill is shut.", "Builds run on Jenkins."]

@@ -36,7 +36,7 @@ from everwas_services.documents.succession import NO_DOCUMENT, update_succession
 from everwas_services.jobs.workers import Workers
 from everwas_services.paging import Paging
 from everwas_services.records.redaction import Redactor
-from everwas_services.records.validity import update_validity
+from everwas_services.records.validity import rejudge_around
 from everwas_services.records.write import Write, write
 
 Outcome = Literal["created", "updated", "unchanged"]
@@ -107,7 +107,7 @@ def delete_document(tenant: Tenant, id: str) -> None:
     document = documents.summary(tenant.by_id(), id)
     if document is None:
         raise NotFound(NO_DOCUMENT)
-    tenant.writer(document.scope).transaction(lambda tx: update_validity(tx, documents.retract(tx, id)))
+    tenant.writer(document.scope).transaction(lambda tx: rejudge_around(tx, documents.retract(tx, id)))
 
 
 def list_documents(
@@ -371,7 +371,7 @@ def _replace_chunks(tx: Write, drafts: Sequence[DocumentDraft]) -> None:
     before = _surroundings((each.document, id) for id, each in current.items())
     after = _surroundings((chunk.parent, id) for id, chunk in chunks.items())
     jobs.enqueue(tx, [id for id in chunks if id in kept and before[id] != after[id]], ["index"], priority)
-    update_validity(tx, gone)
+    rejudge_around(tx, gone)
 
 
 def _surroundings(chunks: Iterable[tuple[str, str]]) -> dict[str, list[str]]:

@@ -20,6 +20,11 @@ RuledBy = Literal["user", "llm"]
 def invalidate(tx: Transaction, memory: Record, at: datetime, reason: str) -> list[str]:
     """End a memory and its duplicates, with no successor. Like every ruling, it returns the ids that change."""
     ids = _with_duplicates(tx, memory)
+    statements = verdicts.graph_around(tx, [memory.id]).statements
+    # A claim that was invalidated by itself, and earlier, stays so.
+    earlier = {id for id, each in statements.items() if each.invalidated_at and each.invalidated_at < at}
+    kept = {id for id in earlier if statements[id].invalidated_at != statements[memory.id].invalidated_at}
+    ids = [id for id in ids if not (statements[memory.id].claim_count and id in kept)]
     records.amend(tx, {id: {"invalidated_at": at, "invalidated_because": reason} for id in ids})
     return update_validity(tx, ids)
 
