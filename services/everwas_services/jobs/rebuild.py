@@ -19,6 +19,7 @@ from everwas.user_files import write_private_text
 from everwas.vector_index import VectorIndex
 from everwas_graph import jobs
 from everwas_graph.handles import Writer
+from everwas_graph.nodes import RECORD_TYPES
 from everwas_graph.system import IndexPlan, System
 from everwas_services.models.embeddings import EmbeddingSpace, EmbeddingSpaces, same_model
 from everwas_services.models.plugins import make_embedder
@@ -285,7 +286,7 @@ class IndexAuditor:
         """Enqueue the records that the index lacks, for each owner that has fewer there than in Neo4j."""
         queued = 0
         for owner, record_count in self._system.owners().items():
-            if self._index.count(Selection(owner, None, moment=EVER)) < record_count:
+            if self._index.count(Selection(owner, None, RECORD_TYPES, moment=EVER)) < record_count:
                 for writer, ids in self._system.searchable(owner, live=True):
                     queued += self._enqueue_missing(writer, ids)
         if queued:

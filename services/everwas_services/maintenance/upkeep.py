@@ -237,7 +237,7 @@ class _OverlapFinder:
         return near
 
     def _keyword_candidates(self, memories: Sequence[Record], limit: int) -> dict[str, list[str]]:
-        judged = Selection(self.writer.owner, (self.writer.scope,), traits=((JUDGED,),))
+        judged = Selection(self.writer.owner, (self.writer.scope,), ("memory",), traits=((JUDGED,),))
         probes = [Probe("terms", dict.fromkeys(count_terms(memory.text), 1.0), limit + 1) for memory in memories]
         batches = (probes[start : start + _PROBES_A_SEARCH] for start in range(0, len(probes), _PROBES_A_SEARCH))
         results = (matches for batch in batches for matches in self.index.search(judged, batch))
