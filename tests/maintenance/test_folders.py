@@ -46,4 +46,8 @@ def test_a_data_folder_of_an_earlier_release_opens_whole(archive, tmp_path):
         assert found(client, "quince", scope="padded ") == ["The quince is ripe."]
         assert client.remember("Oren moved to Ghent.", scope="s").outcome == "duplicate"
         assert client.add_messages("chat", [{"role": "user", "content": "And the hook?"}], scope="s").appended == 1
+
+        client.add_messages("late", [{"role": "user", "content": "I am allergic to walnuts."}], scope="new")
+        assert client.wait().failed == 0 and not list(client.memories(scope="new")), "distilling is left to an ending"
+        assert "walnuts" in client.end_session("late", scope="new").memories[0].text
     assert holding(service.data, b"Wexlorn") == [], "what that release erased leaves the disk at the first stop"

@@ -15,6 +15,7 @@ import pytest
 
 import everwas_graph
 import everwas_services
+from everwas.errors import Unavailable
 from everwas.models.documents import DocumentsInput
 from everwas.models.handoffs import EndInput
 from everwas.models.memories import CategoryInput, FactInput, MemoriesInput, MemoryInput, MemoryUpdate, MergeInput
@@ -35,6 +36,7 @@ from everwas_services.records.write import write
 from everwas_services.sessions import messages
 from everwas_services.sessions.service import end_session
 from everwas_services.settings import load_settings
+from harness import eventually
 from judges import Interrupted
 
 TOKEN = "ghp_" + "Zq7Lm2Xc9Vb4" * 3
@@ -225,6 +227,25 @@ def test_a_secret_that_only_distilling_shows_is_kept_out_of_the_handoff_too(monk
     reply, _ = end_session(tenant, services.workers, "chat", EndInput(wait=True))
     assert reply.handoff.next == [each.text for each in reply.memories] != []
     assert "tr0ub4dor" not in reply.model_dump_json()
+
+
+def test_a_turn_waits_for_a_reader_that_is_down_and_is_then_read_once(monkeypatch, services, tenant):
+    asked = []
+    read = services.claim_reader.read
+
+    def down_at_first(utterances):
+        asked.append([each.text for each in utterances if each.role == "user"])
+        if len(asked) == 1:
+            raise Unavailable("The reader is down.")
+        return read(utterances)
+
+    monkeypatch.setattr(services.claim_reader, "read", down_at_first)
+    said = ["I am allergic to walnuts.", "Thanks!"]
+    for text in said:
+        messages.append(tenant, "chat", AppendInput(messages=[{"role": "user", "content": text}]))
+        eventually(lambda: not jobs.any_pending(tenant.reader(None)))
+    assert list(filter(None, asked)) == [said[:1], said[:1], said[1:]]
+    assert "walnuts" in end_session(tenant, services.workers, "chat", EndInput())[0].memories[0].text
 
 
 def test_a_batch_judges_and_sorts_a_memory_that_reads_like_a_sessions_summary(memories, tenant):

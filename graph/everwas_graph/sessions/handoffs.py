@@ -175,7 +175,7 @@ RETURN collect(CASE WHEN r.source_id IN $left AND r.retracted_at IS NULL THEN r.
 
 # One that was superseded is left out, since a value can come back.
 WORDINGS = """
-MATCH (:Session {owner: $owner, id: $id})-[:YIELDED]->(y)
+MATCH (:Session {owner: $owner, id: $id})-[:YIELDED]->(y) WHERE y.open_item
 MATCH (r:Record {owner: $owner, id: coalesce(y.duplicate_of, y.id)}) WHERE r.superseded_by IS NULL
 RETURN collect(y.wording) AS wordings
 """
@@ -284,7 +284,7 @@ def personal_memories(
 
 
 def distilled_wordings(tx: Transaction, session: str) -> set[str]:
-    """Return the wording keys of a session's distilled memories, even those since closed or deleted."""
+    """Return the wording keys of a session's open items, even those since closed or deleted."""
     return set(tx.rows(WORDINGS, id=session)[0]["wordings"])
 
 
