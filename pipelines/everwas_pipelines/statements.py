@@ -1,6 +1,6 @@
-"""What can be told about short English or German statements without a model.
+"""What can be told about two short statements without a model.
 
-The judge's verdicts are held back where two differ in case, names, negation or numbers.
+They are no duplicates if they differ in case, a name or a number. Number words are known in English and German.
 """
 
 import re
@@ -9,62 +9,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-from everwas.text import split_words
 from everwas_pipelines.text.numbers import leading_number, multiplier, number_value
-
-# In a statement, "I" and "ich" mean its author.
-
-
-_FIRST_PERSON = re.compile(
-    r"""(?<![\w./-]) (?! (?-i: (?<=Phase[ ]|Stage[ ]|Level[ ])I | (?<=Part[ ]|Type[ ]|Tier[ ])I | i[ ]in ) \b )
-    (?: i ['’] (?:m|ve|ll|d) | i \s+ (?:am|have|do|don['’]t|haven['’]t) | i (?=\s+\w|,|[.!?]?$)
-      | my | me | mine | myself | ich \s+ (?:bin|habe?) | ich | mich | mir | mein (?:e[mnrs]?|s)? )
-    (?![\w/-]|\.\w)""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_THIRD_PERSON = {
-    "i'm": "{} is",
-    "i am": "{} is",
-    "i've": "{} has",
-    "i have": "{} has",
-    "i haven't": "{} hasn't",
-    "i do": "{} does",
-    "i don't": "{} doesn't",
-    "i'll": "{} will",
-    "i'd": "{} would",
-    "my": "{}'s",
-    "mine": "{}'s",
-    "ich bin": "{} ist",
-    "ich hab": "{} hat",
-    "ich habe": "{} hat",
-}
-
-
-def is_first_person(text: str) -> bool:
-    return _FIRST_PERSON.search(text) is not None
-
-
-def spelling_in(text: str, author: str) -> str | None:
-    """The author's name, or else its first part, as the text writes it. None if the text does not name them."""
-    if not (parts := split_words(author)):
-        return None
-    for name in (r"[\W_]+".join(parts), parts[0] + r"(?! (?-i:[A-Z]))"):
-        if found := re.search(rf"\b((?:the )?{name})s?\b", text, re.IGNORECASE):
-            return found[1]
-    return None
-
-
-def name_author(text: str, name: str) -> str:
-    """The text with the name for its first-person words. Only the commonest verbs are made to agree."""
-    name = name.strip() or "Someone"
-
-    def third_person(match: re.Match[str]) -> str:
-        words = " ".join(match[0].casefold().replace("’", "'").split())
-        form = "{}s" if words.startswith("mein") else _THIRD_PERSON.get(words, "{}")
-        return form.format(name if name.startswith("the ") and match.start() else name[0].upper() + name[1:])
-
-    return _FIRST_PERSON.sub(third_person, text)
-
 
 # When a difference of upper and lower case is a difference of meaning.
 
@@ -125,117 +70,6 @@ def name_swapped(one: str, other: str) -> bool:
         word for pair in zip(these, those, strict=True) if pair[0].casefold() != pair[1].casefold() for word in pair
     ]
     return len(changed) == 2 and all(word[:1].isupper() or not _PLAIN_WORD.fullmatch(word) for word in changed)
-
-
-# Whether two statements name the same people and things, going by capital letters and the shape of words.
-
-
-_WORD = re.compile(r"[^\W_]+(?:\+\+|#)?|[:.!?=\"“„]")
-_CODE = re.compile(r"[^\W_]+(?:[_/@.-]+[^\W_]+)*")
-# Any sign of German counts here. `detect_language` weighs them, and finds none in "Teamgröße: 7 Personen".
-_GERMAN_TEXT = re.compile(
-    r"""[äöüß] | \b(?: der | die | das | den | dem | des | ein\w{0,2} | ist | sind | hat | haben | wird | und | nicht
-      | kein\w{0,2} | ich | wir | mein\w{0,2} | unser\w{0,2} | mit | bei | von | vom | zu[mr]? | im | auf | aus | um
-      | nach | seit | als | uhr | jede\w? | bitte | \w{3,}(?:ung|keit|heit) )\b""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_ARTICLE = re.compile(r"d(?:e[rmns]|ie|as)|(?:[kms]?ein|unser|ihr|jede)\w{0,2}|[aiv]o?m|zu[mr]|\d+")
-_COMMON = re.compile(
-    r"i|we|it|there|this|all|every|each|my|our|the|an?|users?|mrs?|ms|dr|[ap]m|mom|mum|dad|"
-    r"ich|wir|es|alle|frau|herrn?|nutzer(?:in)?|" + _ARTICLE.pattern
-)
-_CALENDAR = re.compile(
-    r"""(jan)(?:uary?)? | (feb)(?:ruary?)? | (mar)(?:ch)? | (apr)(?:il)? | (jun)[ei]? | (jul)[yi]? | (aug)(?:ust)?
-      | (sep)(?:t|tember)? | (oct)(?:ober)? | (nov)(?:ember)? | (dec)(?:ember)? | (mon|fri|sun)(?:days?)?
-      | (tue)(?:s|sdays?)? | (wed)(?:nesdays?)? | (thu)(?:rs?|rsdays?)? | (sat)(?:urdays?)?""",
-    re.VERBOSE,
-)
-
-
-def names_differ(one: str, other: str) -> bool:
-    """Whether either has a name that the other lacks.
-
-    A capital proves little at the start of a sentence, in an abbreviation or in German. Such a word counts only
-    if the other statement has one of its own in the same place.
-    """
-    (sure, places) = _unmatched(one, other)
-    (other_sure, other_places) = _unmatched(other, one)
-    return sure or other_sure or not places.isdisjoint(other_places) or bool(_codes(one, other) and _codes(other, one))
-
-
-def _unmatched(text: str, other: str) -> tuple[bool, set[tuple[str, str]]]:
-    """Whether a sure name is missing from the other text, and the neighbours of each doubtful one that is."""
-    known = {_key(word) for word in _WORD.findall(other)}
-    german = _GERMAN_TEXT.search(text) is not None
-    words = [".", *_WORD.findall(text.rstrip(".!? ")), "."]
-    sure = False
-    places = set()
-    for before, word, after in zip(words, words[1:], words[2:], strict=False):
-        if word == word.lower() or _key(word) in known or _COMMON.fullmatch(word.casefold()):
-            continue
-        if not german and before[0].isalnum() and not word.isupper():
-            sure = True
-        elif not (german and _ARTICLE.fullmatch(before.casefold())):
-            places.add((before.casefold(), after.casefold()))
-    return sure, places
-
-
-def _codes(text: str, other: str) -> set[str]:
-    """Identifiers such as `eu-west-1a` or `user_id` that the other text lacks."""
-    known = re.sub(r"[\W_]", "", other.casefold())
-    codes = (word for word in _CODE.findall(text.casefold()) if re.search(r"[_/@]|[a-z]\.[a-z]{2}|[a-z]-?\d", word))
-    return {code for code in codes if re.sub(r"[\W_]", "", code) not in known}
-
-
-def _key(word: str) -> str:
-    word = word.casefold()
-    if date := _CALENDAR.fullmatch(word):
-        return next(filter(None, date.groups()))
-    return word.removesuffix("s") or word
-
-
-# Whether one of two statements denies what the other affirms.
-
-
-_NOT = re.compile(
-    r"""\b(?: not | no(?!\.\s*\d) | never | none | nobody | nothing | nowhere | neither | cannot | without
-      | \w+n['’]t | (?:do|does|did|is|are|was|ca|wo)nt
-      | nicht | nichts | nie | niemals | niemand\w* | nirgend\w+ | kein(?:e[mnrs]?|s)? | weder | ohne | nein )\b""",
-    re.IGNORECASE | re.VERBOSE,
-)
-# Words that can stand for a negation: "unpaid" for "no pay".
-_NEGATIVE = re.compile(
-    r"""\b(?: un(?!der|ter|til|it|ion|iver|ser|s\b|d\b)\w+ | non\w* | dis(?:abl|lik|allow|contin)\w+ | dea[ck]tiv\w+
-      | ir(?:re|ra)\w+ | illeg\w+ | im(?:poss|mut|pat|prop)\w+
-      | in(?:a[ck]|valid|sens|suff|comp|corr|cons|elig|vis|dep|form(?:al|ell))\w* | offline | mandatory | compulsory
-      | \w{3,}(?:less|los|frei|verbot) | free | off | false | zero
-      | only | avoid\w* | ban(?:ned|s)? | forbid\w* | prohibit\w* | lack\w* | refus\w+ | stop(?:ped|s)? | quit
-      | gave\ up | given\ up | optional | closed | hates? | skips? | missing | yet\ to
-      | \w*intolerant | exclu\w+ | broken | blocked | fail\w* | out | empty | vacant | max\w* | rather | instead
-      | nur | verboten | untersagt | tabu | aufgehört | aufgegeben | (?:ver)?meide\w* | verzicht\w+ | fehl(?:t|en)
-      | geschlossen | hass(?:e|t|en) | außer | defekt | kaputt | gratis | leer | höchstens | nicht\w{3,} )\b""",
-    re.IGNORECASE | re.VERBOSE,
-)
-
-# "Not without a pass" says that a pass is needed.
-_WITHOUT = re.compile(r"\b(?:without|ohne)\b", re.IGNORECASE)
-_NEEDS = re.compile(
-    r"\b(?:requir|need|must|always|brauch|benötig|erforder|nötig|muss|müssen|immer|voraus)", re.IGNORECASE
-)
-
-
-def negation_differs(one: str, other: str) -> bool:
-    """Whether one has more negations than the other has negations and negative words."""
-    return _exceeds(one, other) or _exceeds(other, one)
-
-
-def _exceeds(one: str, other: str) -> bool:
-    stand_ins = {word.casefold() for word in _NEGATIVE.findall(other)}
-    stand_ins -= {word.casefold() for word in _NEGATIVE.findall(one)}
-    negations = len(_NOT.findall(one))
-    if negations == 2 and len(_WITHOUT.findall(one)) == 1 and _NEEDS.search(other):
-        negations = 0
-    return negations > len(_NOT.findall(other)) + len(stand_ins)
 
 
 # Whether two statements give the same numbers, however they are written.

@@ -11,7 +11,6 @@ from everwas.models.timeline import Conflict
 from everwas_graph import documents, jobs, records, verdicts
 from everwas_graph.entities import mentions
 from everwas_graph.handles import Reader, Transaction, Writer
-from everwas_pipelines.statements import is_first_person, name_author
 from everwas_pipelines.text.sentences import has_several_sentences
 from everwas_services.jobs.link import STORED_EXTRACTION, passage_fingerprint, passage_of
 from everwas_services.models.llms import LanguageModels
@@ -62,7 +61,7 @@ def _said_at(reader: Reader, record: Record) -> datetime:
 
 
 def _with_author(record: Record) -> str:
-    return name_author(record.text, record.author) if is_first_person(record.text) else record.text
+    return f"{record.author}: {record.text}" if record.subject == "me" else record.text
 
 
 def _store_extraction(record: Record, extraction: str, tx: Transaction) -> None:
