@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from everwas_graph import aliases
 from everwas_graph.aliases import NewAlias
+from everwas_graph.cypher import turn_of_origin
 from everwas_graph.handles import Source, Transaction, fulltext_token
 from everwas_graph.nodes import ENTITY_TYPES
 from everwas_graph.records import END_MENTION
@@ -27,12 +28,14 @@ CALL (head) {
 RETURN collect(name) AS names
 """
 
-LINK_STATES = """
+LINK_STATES = f"""
 UNWIND $ids AS id
-MATCH (r:Record {owner: $owner, id: id}) WHERE r.live
+MATCH (r:Record {{owner: $owner, id: id}}) WHERE r.live
+WITH id, r, {turn_of_origin("r")} AS turn
 RETURN id, r.linked IS NOT NULL AS linked, coalesce(r.auto_retire, true) AS auto_retire,
        [(r)-[m:MEANS]->(e) | [m.instead_of, e.id]] AS means,
-       r.enriched_from AS enriched_from, r.enrichment AS enrichment
+       r.enriched_from AS enriched_from, r.enrichment AS enrichment,
+       r.fact IS NULL AND EXISTS {{ (r)-[:DERIVED_FROM]->(m) WHERE m.id = turn AND m.live }} AS retells
 """
 
 ENRICHED_FROM = "MATCH (r:Record {owner: $owner, id: $id}) RETURN r.enriched_from AS source"
@@ -123,6 +126,8 @@ class LinkState(NamedTuple):
     enriched_from: str | None
     """A fingerprint of the passage that the LLM read."""
     enrichment: str | None
+    retells: bool
+    """Whether it is a memory in the words of a turn that is still there, and that states its facts."""
 
 
 class Mention(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from everwas.models.handoffs import Handoff, Note
 from everwas.models.memories import Memory
 from everwas.selection import digest
+from everwas_graph import jobs
 from everwas_graph.cypher import END_OF_TIME, holds, projection, record_map, to_memory
 from everwas_graph.handles import Source, Transaction, visible, within
 
@@ -140,6 +141,12 @@ DELETE y
 RETURN DISTINCT r.id AS id
 """
 
+MADE_FROM = """
+UNWIND $messages AS id
+MATCH (:Record {owner: $owner, id: id})<-[:DERIVED_FROM]-(r) WHERE r.live
+RETURN DISTINCT r.id AS id
+"""
+
 WITHDRAWN = """
 UNWIND $messages AS id
 MATCH (:Record {owner: $owner, id: id})<-[:DERIVED_FROM]-(r) WHERE r.retracted_at IS NOT NULL AND r.reason = $reason
@@ -257,6 +264,11 @@ def distilled_from(source: Source, session: str) -> list[Memory]:
 def withdraw_distilled(tx: Transaction, session: str, messages: Sequence[str]) -> list[str]:
     """Detach from a session the memories that were distilled from these messages, and return their ids."""
     return [row["id"] for row in tx.rows(WITHDRAW_DISTILLED, id=session, messages=list(messages))] if messages else []
+
+
+def hand_over_facts(tx: Transaction, messages: Sequence[str]) -> None:
+    """Have the memories of these messages linked again. The messages are about to go, and their facts with them."""
+    jobs.enqueue(tx, [row["id"] for row in tx.rows(MADE_FROM, messages=list(messages))], ["link"], "bulk")
 
 
 def withdrawn_memories(tx: Transaction, messages: Sequence[str], reason: str) -> list[str]:

@@ -254,7 +254,7 @@ def _with_stored_state(item: _ExtractedRecord, state: LinkState, tx: Transaction
     if state.enrichment and state.enriched_from == passage_fingerprint(item.record):
         from_llm = STORED_EXTRACTION.validate_json(state.enrichment)
         extraction = Extraction((*from_llm.entities, *extraction.entities), (*extraction.facts, *from_llm.facts))
-    if _states_nothing(item.record):
+    if _states_nothing(item.record) or state.retells:
         extraction = replace(extraction, facts=())
     may_retire = state.auto_retire and tx.auto_retire
     return replace(item, extraction=extraction, meant_entities=dict(state.means), may_retire=may_retire)
@@ -277,7 +277,7 @@ def _enqueue_enrichment(tx: Transaction, linked: Sequence[Record], states: Mappi
     ids = [
         record.id
         for record in linked
-        if not (record.fact or _states_nothing(record))
+        if not (record.fact or _states_nothing(record) or states[record.id].retells)
         and states[record.id].enriched_from != passage_fingerprint(record)
     ]
     jobs.enqueue(tx, ids, ["enrich"], jobs.priority_for(len(ids)))

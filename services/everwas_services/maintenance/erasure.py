@@ -197,6 +197,7 @@ def _erase_session_batch(tx: Transaction, id: str, *, keep_memories: bool) -> bo
         erase_with_derived(tx, erasure.distilled_only_by(tx, id))
     authors = erasure.message_authors(tx, id, BATCH_SIZE)
     messages = list(authors)
+    handoffs.hand_over_facts(tx, messages)
     records.retract(tx, messages, "bulk")
     update_validity(tx, messages)
     records.erase(tx, messages, "bulk")

@@ -98,6 +98,7 @@ def clear_session(tenant: Tenant, session: str, scope: str | None) -> ReplyWithE
     def empty(tx: Transaction) -> ReplyWithEvents:
         old = require_session(tx, session)
         ids = sessions_log.message_ids_from(tx, old.id, old.start)
+        handoffs.hand_over_facts(tx, ids)
         records.retract(tx, ids, "bulk")
         update_validity(tx, ids)
         state = SessionState(old.id, old.name, old.scope, old.created_at, old.active_at, old.format, events=old.events)
