@@ -11,7 +11,6 @@ from everwas.models.timeline import Conflict
 from everwas_graph import documents, jobs, records, verdicts
 from everwas_graph.entities import mentions
 from everwas_graph.handles import Reader, Transaction, Writer
-from everwas_pipelines.text.sentences import has_several_sentences
 from everwas_services.jobs.link import STORED_EXTRACTION, passage_fingerprint, passage_of
 from everwas_services.models.llms import LanguageModels
 from everwas_services.records import rulings
@@ -46,9 +45,8 @@ class LlmSteps:
         count_usage = partial(reader.count_usage, writer.scope)
         doubts = {edge.id for edge in verdicts.edges_of(reader, ids) if edge.source in ids and edge.by == "judge"}
         for conflict in verdicts.conflicts(reader, ids, None, _CONFLICTS_PER_RECORD):
-            # Retiring a text of several sentences over one of them would lose the rest.
-            if conflict.id in doubts and not has_several_sentences(conflict.older.text):
-                verdict = llm.settle(_with_author(conflict.older), _with_author(conflict.newer), count_usage)
+            if conflict.id in doubts:
+                verdict = llm.settle(*_sides(conflict), count_usage)
                 if verdict != "unsure":
                     writer.transaction(partial(_resolve, conflict, "newer" if verdict == "replaces" else "both"))
 
@@ -60,8 +58,11 @@ def _said_at(reader: Reader, record: Record) -> datetime:
     return local_time(record.valid_from, record.utc_offset)
 
 
-def _with_author(record: Record) -> str:
-    return f"{record.author}: {record.text}" if record.subject == "me" else record.text
+def _sides(conflict: Conflict) -> tuple[str, str]:
+    """The older claim and the newer, each with its author if it is about them."""
+    claims = (conflict.older_claim or conflict.older, conflict.newer_claim or conflict.newer)
+    older, newer = (f"{each.author}: {each.text}" if each.subject == "me" else each.text for each in claims)
+    return older, newer
 
 
 def _store_extraction(record: Record, extraction: str, tx: Transaction) -> None:
@@ -74,6 +75,6 @@ def _store_extraction(record: Record, extraction: str, tx: Transaction) -> None:
 def _resolve(asked: Conflict, keep: str, tx: Transaction) -> None:
     """Resolve the conflict, if it is still open and both sides still say what the LLM read."""
     conflict = verdicts.conflict(tx, asked.id)
-    if conflict and (conflict.older.text, conflict.newer.text) == (asked.older.text, asked.newer.text):
+    if conflict and _sides(conflict) == _sides(asked):
         reason = "The LLM found that a later memory replaces it." if keep == "newer" else None
         rulings.resolve(tx, conflict, keep, "llm", reason)
