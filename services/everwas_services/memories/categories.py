@@ -74,7 +74,7 @@ class CategorySorter:
         if self._language_models.categoriser:
             return {}
         try:
-            return {"category": tx.answers.ask(self._best_fit, (text, tuple(descriptions.items())))}
+            return {"category": tx.answers.ask_each(self._best_fit, [(text, tuple(descriptions.items()))])[0]}
         except Unavailable:
             return {}
 
