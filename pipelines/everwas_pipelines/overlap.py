@@ -17,15 +17,19 @@ class ReadText(NamedTuple):
 
 
 class _Part(NamedTuple):
-    """Whole sentences that can stand alone."""
+    """Whole sentences that are kept or left out together."""
 
     text: str
     wordings: frozenset[str]
     """Those of its claims."""
+    names: frozenset[str]
+    """Whom they are about."""
+    leans: bool
+    """Whether it refers to a sentence before it."""
 
     def includes(self, other: "_Part") -> bool:
         """Whether it reads the same, or has all of the other's claims and words."""
-        if normalise_wording(self.text) == normalise_wording(other.text):
+        if normalise_wording(self.text) == normalise_wording(other.text) and not (self.leans or other.leans):
             return True
         return bool(other.wordings) and other.wordings <= self.wordings and _words(other.text) <= _words(self.text)
 
@@ -49,32 +53,39 @@ def overlaps(one: ReadText, other: ReadText, *, alike: bool) -> bool:
 def merge_texts(texts: Sequence[ReadText]) -> str:
     """One text with all of their sentences, but for those that another says too."""
     kept: list[_Part] = []
-    for new in (part for text in texts for part in _parts(text)):
-        if any(old.includes(new) for old in kept):
-            continue
-        included = [index for index, old in enumerate(kept) if new.includes(old)]
-        kept = [old for index, old in enumerate(kept) if index not in included]
-        kept.insert(included[0] if included else len(kept), new)
+    for text in texts:
+        at = len(kept)
+        for new in _parts(text):
+            if covering := [index for index, old in enumerate(kept) if old.includes(new)]:
+                at = covering[0]
+                continue
+            included = [index for index, old in enumerate(kept) if new.includes(old)]
+            # "He" must not come to follow a sentence about somebody else.
+            others = [index for index, old in enumerate(kept) if new.leans and index > at and old.names - new.names]
+            at = (included or others or [len(kept)])[0]
+            kept = [old for index, old in enumerate(kept) if index not in included]
+            kept.insert(at, new)
     return " ".join(part.text if has_final_stop(part.text) else f"{part.text}." for part in kept)
 
 
 def _parts(read: ReadText) -> list[_Part]:
-    """A sentence stays with the one before if a claim runs on into it or leans on that one, and a list stays whole."""
+    """A sentence stays with the one before if a claim runs on into it, or is about somebody whom it does not name."""
     text = read.text
-    spans: list[tuple[int, int]] = []
+    parts: list[_Part] = []
+    opening = 0
     for start, end in sentence_spans(text):
         first = next((claim for claim in read.claims if (claim.end or 0) > start), None)
-        if spans and not (has_final_stop(text[slice(*spans[-1])]) and first and _stands_alone(first, text, start)):
-            start = spans.pop()[0]
-        spans.append((start, end))
-    wordings = [(claim.start or 0, normalise_wording(claim.text)) for claim in read.claims]
-    return [_Part(text[start:end], frozenset(w for at, w in wordings if start <= at < end)) for start, end in spans]
-
-
-def _stands_alone(claim: StoredClaim, text: str, start: int) -> bool:
-    """Whether it begins in the sentence at `start`, borrows no words, and says whom it is about."""
-    is_unnamed = claim.subject == "other" and not claim.subject_name
-    return (claim.start or 0) >= start and claim.text == text[claim.start : claim.end] and not is_unnamed
+        begins = first and (first.start or 0) >= start and (first.subject != "other" or first.subject_name)
+        if parts and not (begins and has_final_stop(parts[-1].text)):
+            parts.pop()
+        else:
+            opening = start
+        own = [claim for claim in read.claims if opening <= (claim.start or 0) < end]
+        wordings = frozenset(normalise_wording(claim.text) for claim in own)
+        names = frozenset(claim.subject_name for claim in own if claim.subject_name)
+        leans = any(claim.text != text[claim.start : claim.end] for claim in own[:1])
+        parts.append(_Part(text[opening:end], wordings, names, leans))
+    return parts
 
 
 def _repeats_half(parts: Sequence[_Part], others: Sequence[_Part]) -> bool:

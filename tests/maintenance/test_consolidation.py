@@ -7,11 +7,9 @@ from everwas_pipelines.overlap import ReadText, merge_texts, overlaps
 from harness import found
 
 SHARED = "The ledger is backed up every night."
-OLDER = "The ledger is backed up every night. Restores are tried in May."
-NEWER = "The ledger is backed up every night and sent to the Bergen office. Ana holds the key."
-BOTH = (
-    "The ledger is backed up every night and sent to the Bergen office. Restores are tried in May. Ana holds the key."
-)
+OLDER = f"{SHARED} Restores are tried in May."
+NEWER = f"{SHARED} A copy goes to the Bergen office."
+BOTH = f"{OLDER} A copy goes to the Bergen office."
 
 
 @pytest.fixture
@@ -127,7 +125,8 @@ def read(marked):
     claims = []
     for borrowed, own in re.findall(r"\[(?:([^]|]*)\|)?([^]]*)]", marked) or [("", text)]:
         span = {"start": text.index(own), "end": text.index(own) + len(own)}
-        claims.append(StoredClaim.model_construct(text=f"{borrowed} {own}".strip(), **span))
+        words = f"{borrowed} {own}".strip()
+        claims.append(StoredClaim.model_construct(text=words, subject_name=re.match(r"\w+", words)[0], **span))
     return ReadText(text, claims)
 
 
@@ -136,7 +135,8 @@ def read(marked):
     [
         ("Ana vive en Oporto", "[Ana vive en Oporto] y [Ana|da clases].", False, "Ana vive en Oporto y da clases."),
         ("[Dr. Li runs it]. [Tea is free].", "Dr. Li runs it.", False, "Dr. Li runs it. Tea is free."),
-        ("Deploys are slow", "Deploying takes ages.", True, "Deploys are slow. Deploying takes ages."),
+        ("Deploys are slow", "Deploys take ages.", True, "Deploys are slow. Deploys take ages."),
+        ("[Al naps]. [Bo rows].", "[Al naps]. [Al:|He is ill].", False, "Al naps. He is ill. Bo rows."),
         ("Ana lives in Porto.", "Bob thinks Ana lives in Porto.", False, None),
         ("Ana drinks strong coffee.", "Ana drinks strong coffee only when ill.", False, None),
         ("Until May, [tea is free]. [Al pays].", "Since June, [tea is free]. [Bo pays].", False, None),

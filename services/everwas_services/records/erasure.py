@@ -7,7 +7,7 @@ Erasing a distilled memory cuts, on every branch of its session:
 - any other sentence, tool argument or tool result that has all of its words.
 
 The session's summary then keeps only the lines that the remaining messages say word for word, and its handoff's `what`
-is made from those. After expiry the remaining memories take their place. The handoff's lines that say it go, with
+is made from those. With no such line, the remaining memories take their place. The handoff's lines that say it go, with
 earlier handoffs, the notes loaded from either, and the checkpoints that cover a changed message.
 """
 
@@ -354,8 +354,8 @@ def _distil_again(tx: Transaction, session: SessionState, summary: str, remember
     while batch := log.messages_from(tx, session.id, start, _MESSAGES_A_READ):
         turns += [turn for each in batch for turn in chat.read(each.message, each.format).turns if turn.text != MARK]
         start = batch[-1].position + 1
-    kept = [remembered if session.clears else "", distilling.still_said(summary, turns)]
-    return distilling.distil(turns, None, previous="\n".join(kept))
+    kept = distilling.still_said(summary, turns)
+    return distilling.distil(turns, None, previous=f"{remembered}\n{kept}" if session.clears or not kept else kept)
 
 
 def _replace_summary(tx: Write, session: SessionState | None, summary: Record, text: str) -> list[str]:
