@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from everwas_vectors.trained.conversion import HEADS, POSITIONS, WORDS, add_diff
 from everwas_vectors.trained.network import BASE_MODEL
 
 DROPOUT = 0.1
+SAVED_EVERY = 200
 STEPS = 15
 """A weight's change is stored as one of this many steps up or down, which compresses to about half a byte."""
 
@@ -31,10 +32,21 @@ class Example(NamedTuple):
 Loss = Callable[[torch.Tensor, Sequence[Example]], torch.Tensor]
 
 
+class Trainable(Protocol):
+    weights: dict[str, torch.Tensor]
+    untrained: Sequence[str]
+    """The weights that start from nothing, and so learn faster."""
+
+    def __call__(self, batch: Sequence[Example]) -> torch.Tensor: ...
+    def set_weights(self, weights: Mapping[str, Any]) -> None: ...
+    def load_difference(self, path: Path) -> None: ...
+    def save_difference(self, path: Path) -> None: ...
+
+
 def parse_options(description: str | None, output: Path, epochs: int, rate: float) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--output", type=Path, default=output)
-    parser.add_argument("--checkpoint", type=Path, help="saved after each epoch, and resumed from if it exists")
+    parser.add_argument("--checkpoint", type=Path, help="saved as training goes, and resumed from if it exists")
     parser.add_argument("--start", type=Path, help="trained weights, such as the shipped ones, to go on from")
     parser.add_argument("--bfloat16", action="store_true", help="twice as fast if the CPU has it, else far slower")
     parser.add_argument("--seed", type=int, default=0)
@@ -45,7 +57,9 @@ def parse_options(description: str | None, output: Path, epochs: int, rate: floa
 
 
 class Encoder:
-    """Computes what `conversion.build_model` does, for a batch."""
+    """Computes what `conversion.build_model` does, for a batch. All is trained but the words' and positions' vectors."""
+
+    untrained: Sequence[str] = ("marks", "head.weight", "head.bias")
 
     def __init__(self, base_model: str, marks: int, outputs: int, *, first_only: bool = False) -> None:
         """With `first_only`, only the first token is scored, which saves most of the last layer's work."""
@@ -126,53 +140,50 @@ class Encoder:
 
 
 def train(
-    encoder: Encoder,
+    network: Trainable,
     draw_epoch: Callable[[Random], list[Example]],
     loss_of: Loss,
     options: argparse.Namespace,
     batch_size: int,
 ) -> None:
-    """Train every weight but the words' and positions', and write the difference from the base."""
-    weights = encoder.weights
-    new = [weights[name] for name in ("head.weight", "head.bias")]
-    old = [each for name, each in weights.items() if not name.startswith("head.")]
+    """Train the network, and write its difference from the base now and then, and at the end."""
+    weights = network.weights
+    new = [each for name, each in weights.items() if name in network.untrained]
+    old = [each for name, each in weights.items() if name not in network.untrained]
     optimizer = torch.optim.AdamW([{"params": old}, {"params": new}], weight_decay=0, fused=True)
     done = 0
     if options.checkpoint and options.checkpoint.exists():
         saved = torch.load(options.checkpoint)
-        encoder.set_weights(saved["weights"])
+        network.set_weights(saved["weights"])
         optimizer.load_state_dict(saved["optimizer"])
-        done = saved["epochs"]
+        done = saved["steps"]
     elif options.start:
-        encoder.load_difference(options.start)
+        network.load_difference(options.start)
 
-    for epoch in range(done, options.epochs):
-        started = time.monotonic()
-        random = Random(options.seed + epoch)
-        torch.manual_seed(options.seed + epoch)
-        examples = draw_epoch(random)
-        batches = _batches(examples, batch_size, random)
-        total = 0.0
-        for step, batch in enumerate(batches):
-            progress = (epoch + (step + 0.5) / len(batches)) / options.epochs
-            rate = options.rate * min(progress / 0.05, (1 - progress) / 0.95)
-            for group, factor in zip(optimizer.param_groups, (1, 10), strict=True):
-                group["lr"] = rate * factor
-            with torch.autocast("cpu", torch.bfloat16, enabled=options.bfloat16):
-                scores = encoder(batch)
-            loss = loss_of(scores.float(), batch)
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(list(weights.values()), 1.0)
-            optimizer.step()
-            optimizer.zero_grad()
-            total += loss.item()
-        tokens = sum(len(each.ids) for each in examples)
-        seconds = time.monotonic() - started
-        print(f"epoch {epoch + 1}: loss {total / len(batches):.3f}, {tokens:,} tokens, {seconds:.0f} s", flush=True)
-        if options.checkpoint:
-            state = {"weights": weights, "optimizer": optimizer.state_dict(), "epochs": epoch + 1}
-            torch.save(state, options.checkpoint)
-    encoder.save_difference(options.output)
+    random = Random(options.seed)
+    batches = [batch for _ in range(options.epochs) for batch in _batches(draw_epoch(random), batch_size, random)]
+    started = time.monotonic()
+    losses = []
+    for step, batch in enumerate(batches[done:], done + 1):
+        torch.manual_seed(options.seed + step)
+        progress = (step - 0.5) / len(batches)
+        rate = options.rate * min(progress / 0.05, (1 - progress) / 0.95)
+        for group, factor in zip(optimizer.param_groups, (1, 10), strict=True):
+            group["lr"] = rate * factor
+        with torch.autocast("cpu", torch.bfloat16, enabled=options.bfloat16):
+            scores = network(batch)
+        loss = loss_of(scores.float(), batch)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(list(weights.values()), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        losses.append(loss.item())
+        if step % SAVED_EVERY == 0 or step == len(batches):
+            seconds = time.monotonic() - started
+            print(f"step {step} of {len(batches)}: loss {np.mean(losses[-SAVED_EVERY:]):.3f}, {seconds:.0f} s", flush=True)
+            network.save_difference(options.output)
+            if options.checkpoint:
+                torch.save({"weights": weights, "optimizer": optimizer.state_dict(), "steps": step}, options.checkpoint)
 
 
 def _batches(examples: Sequence[Example], size: int, random: Random) -> list[list[Example]]:

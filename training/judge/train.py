@@ -7,34 +7,38 @@ from random import Random
 import torch
 
 from everwas_pipelines.verdicts import as_first_person
-from everwas_vectors.trained.judge import MARKS, encode_pair
-from everwas_vectors.trained.network import JUDGE, joined
-from training.encoder import Encoder, Example, parse_options, train
+from everwas_vectors.trained.network import JUDGE
+from training.encoder import Example, parse_options, train
+from training.judge.deberta import Deberta
 from training.judge.labelled import HERE, LABELS, Pair, read_blocks
 
 _DIGITS = re.compile(r"\b\d{3,5}\b")
 
 
 def main() -> None:
-    options = parse_options(__doc__, JUDGE, epochs=4, rate=2e-4)
-    encoder = Encoder(options.base, MARKS, len(LABELS), first_only=True)
-    paths = sorted([*HERE.glob("pairs/*.tsv"), *HERE.glob("sets/*.sets")])
-    blocks = [block for path in paths for block in read_blocks(path)]
+    options = parse_options(__doc__, JUDGE, epochs=1, rate=4e-4)
+    network = Deberta()
 
     def draw_epoch(random: Random) -> list[Example]:
-        pairs = [pair for block in blocks for pair in variations(block, random)]
-        # Most candidates have nothing to do with each other.
-        for _ in range(len(pairs) // 25):
-            one, other = (random.choice(block) for block in random.sample(blocks, 2))
-            pairs.append(Pair("coexists", one.older, other.newer))
-        examples = []
-        for label, older, newer in pairs:
-            texts = (_roughen(_other_person(text, random), random) for text in (older, newer))
-            first, second, marks = encode_pair(next(texts), next(texts), encoder.tokenize)
-            examples.append(Example(joined(first, second), marks, LABELS.index(label)))
-        return examples
+        return [
+            Example([1, *network.tokenize(older), 2, *network.tokenize(newer), 2], [], LABELS.index(label))
+            for label, older, newer in draw_pairs(random)
+        ]
 
-    train(encoder, draw_epoch, loss_of, options, batch_size=32)
+    train(network, draw_epoch, loss_of, options, batch_size=16)
+
+
+def draw_pairs(random: Random) -> Iterator[Pair]:
+    """The pairs of one epoch."""
+    paths = sorted([*HERE.glob("pairs/*.tsv"), *HERE.glob("sets/*.sets")])
+    blocks = [block for path in paths for block in read_blocks(path)]
+    pairs = [pair for block in blocks for pair in variations(block, random)]
+    # Most candidates have nothing to do with each other.
+    for _ in range(len(pairs) // 25):
+        one, other = (random.choice(block) for block in random.sample(blocks, 2))
+        pairs.append(Pair("coexists", one.older, other.newer))
+    for label, *texts in pairs:
+        yield Pair(label, *(_roughen(_other_person(text, random), random) for text in texts))
 
 
 def variations(block: Sequence[Pair], random: Random) -> Iterator[Pair]:

@@ -36,7 +36,7 @@ def fingerprint(base: Weights) -> str:
 
 
 def load_base(path: Path) -> dict[str, NDArray[Any]]:
-    return {name.removeprefix("roberta."): array for name, array in load_file(path).items()}
+    return {name.removeprefix("deberta."): array for name, array in load_file(path).items()}
 
 
 def add_difference(base: Weights, difference: Weights) -> dict[str, NDArray[np.float32]]:

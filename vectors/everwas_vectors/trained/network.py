@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 BASE_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
 READER = Path(__file__).with_name("reader.npz")
+SCREEN = Path(__file__).with_name("screen.npz")
 JUDGE = Path(__file__).with_name("judge.npz")
 
 _SETTING = "EVERWAS_JUDGE_BASE_MODEL"
