@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from everwas.models.entities import Relation
 from everwas.models.memories import Category, Memory
 from everwas.models.timeline import Change
+from everwas_graph import records
 from everwas_graph.cypher import (
     END_OF_TIME,
     holds,
@@ -14,6 +15,7 @@ from everwas_graph.cypher import (
     record_map,
     relation_map,
     to_memory,
+    to_record,
     to_time,
     version_at,
 )
@@ -81,6 +83,10 @@ CALL () {{
     {_MEMORIES} WITH {version_at("r")} AS v WHERE {holds("v")}
     UNWIND [[v.valid_from, 'began'], [v.valid_to, 'ended']] AS event
     RETURN event, v, null AS f
+    UNION ALL
+    {_MEMORIES} MATCH (r)-[:HAS_CLAIM]->(c) WITH {version_at("r")} AS whole, {version_at("c")} AS v
+    WHERE {holds("whole")} AND {holds("v")} AND coalesce(v.valid_to < whole.valid_to, true)
+    RETURN [v.valid_to, 'ended'] AS event, v, null AS f
     UNION ALL
     {_FACTS} AND {holds("f")}
     UNWIND [[f.valid_from, 'began'], [f.valid_to, 'ended']] AS event
@@ -159,10 +165,16 @@ def list_changes(
 ) -> list[tuple[Change, list[str]]]:
     """List changes, oldest first, each with its place in that order. Of those at `since`, only those after `last`."""
     found = []
-    for row in reader.rows(CHANGES[axis], since=since, until=until, last=list(last), limit=limit):
-        memory = row["memory"] and to_memory(row["memory"])
+    rows = reader.rows(CHANGES[axis], since=since, until=until, last=list(last), limit=limit)
+    changed = [row["memory"] and to_record(row["memory"]) for row in rows]
+    whole_ids = [each.claim_of for each in changed if each and each.claim_of]
+    wholes = records.by_id(reader, whole_ids) if whole_ids else {}
+    for row, record in zip(rows, changed, strict=True):
+        claim = record if record and record.claim_of else None
+        memory = record and Memory(**dict(wholes[claim.claim_of] if claim else record))
         fact = row["fact"] and Relation(**row["fact"])
-        found.append((Change(at=row["at"], event=row["event"], memory=memory, fact=fact), [row["at"], *row["rest"]]))
+        change = Change(at=row["at"], event=row["event"], memory=memory, claim=claim, fact=fact)
+        found.append((change, [row["at"], *row["rest"]]))
     return found
 
 

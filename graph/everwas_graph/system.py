@@ -8,7 +8,7 @@ from typing import get_args
 from everwas.models.access import Key, KeyInput
 from everwas.models.status import Role
 from everwas.selection import Access
-from everwas_graph import code, hits, memories, records, scopes, search, verdicts
+from everwas_graph import claims, code, hits, memories, records, scopes, search, verdicts
 from everwas_graph.access import Grants
 from everwas_graph.cypher import END_OF_TIME, projection
 from everwas_graph.database import Database, Row
@@ -181,6 +181,7 @@ class System:
         memories.list_memories(nobody, None, 1, memories.MemoryFilter())
         scopes.list_scopes(nobody, None, 1)
         memories.list_categories(nobody, None, 1)
+        claims.claims_of(nobody, ["none"])
         verdicts.conflicts(nobody, None, None, 1)
         queries.map_starts(nobody, END_OF_TIME, 1)
         queries.draw_map(nobody, [], [])

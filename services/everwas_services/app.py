@@ -125,7 +125,7 @@ def wire(
     index = closed_at_exit(plugins.make_vector_index(settings))
     spaces = EmbeddingSpaces(EmbeddingSpace.of(embedder, index, embedder_stack))
     sorter = CategorySorter(spaces, llms)
-    judge = MemoryJudge(spaces, claim_reader, judge_model, llms)
+    judge = MemoryJudge(spaces, claim_reader.model, judge_model, llms)
 
     # The graph
     database = closed_at_exit(connect())

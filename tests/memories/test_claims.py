@@ -37,6 +37,9 @@ def test_a_memory_ends_when_all_its_claims_have(client, both):
     assert [each.id for each in client.history(ghent.memory.id).chain] == [both.id, ghent.memory.id]
     assert [(each.source, each.target) for each in client.links(both.id)] == [(ghent.memory.id, both.id)]
 
+    changes = [each for each in client.changes("2025-02-01") if each.memory and each.event == "ended"]
+    assert [(each.at, each.memory.id, each.claim.id) for each in changes] == [(APRIL, both.id, home.id)]
+
     corvane = tell(client, "Oren works at Corvane.", 6)
     ended = client.memory(both.id)
     assert (corvane.retired, ended.valid_to, ended.superseded_by) == ([both.id], JUNE, corvane.memory.id)

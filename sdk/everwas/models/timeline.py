@@ -29,6 +29,8 @@ class Change(Reply):
     event: Literal["began", "ended", "added", "revised", "deleted"]
     """`began` and `ended` on the axis `valid`; the others on `recorded`."""
     memory: Memory | None = None
+    claim: Record | None = None
+    """If only one of the memory's claims ended, that claim."""
     fact: Relation | None = None
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, cast
 
 import typer
 
-from everwas import Change, Client, Conflict, Link, MemoriesReply, MemoryReply, Outcome, Record
+from everwas import Change, Client, Conflict, Link, MemoriesReply, Memory, MemoryReply, Outcome, Record
 from everwas.errors import InvalidInput
 from everwas.models.base import Kind
 from everwas.models.memories import LinkType
@@ -128,7 +128,7 @@ def check(
         return
     _warn_redacted(reply.redacted)
     for finding in reply.findings:
-        say(f"{_FINDINGS[finding.relation]} {record_line(finding.memory)} (score {finding.score:.2f})")
+        say(f"{_FINDINGS[finding.relation]} {record_line(finding.claim or finding.memory)} (score {finding.score:.2f})")
     if not reply.findings:
         say("No stored memory was found that it replaces, repeats or contradicts.")
 
@@ -461,7 +461,7 @@ def resolve(
     """Keep one side of a conflict, or both."""
     with open_client() as client:
         closed = client.resolve(id, keep=cast(Literal["older", "newer", "both"], keep), reason=reason)
-    sides = {"older": closed.older, "newer": closed.newer}
+    sides = {"older": closed.older_claim or closed.older, "newer": closed.newer_claim or closed.newer}
     lines = [
         f"Kept {record_line(record)}" if keep in (side, "both") else _describe_retirement(record)
         for side, record in sides.items()
@@ -502,8 +502,9 @@ def _show_outcomes(client: Client, reply: MemoriesReply) -> None:
 
 def _show_effects(client: Client, outcomes: Sequence[Outcome]) -> None:
     """Say what was retired and what conflicts, and how to undo or settle it."""
-    retired_ids = [id for outcome in outcomes for id in outcome.retired]
-    records = fetch_records(client, (id for outcome in outcomes for id in (*outcome.retired, *outcome.conflicts)))
+    retired_ids = [id for outcome in outcomes for id in (*outcome.retired, *(each.id for each in outcome.outdated))]
+    retired_ids += [each.id for one in outcomes if not one.memory.valid_to for each in one.memory.claims if each.ended]
+    records = fetch_records(client, [*retired_ids, *(id for outcome in outcomes for id in outcome.conflicts)])
     # A statement about the past can be retired from the start, by a later one that was already there.
     arrived_retired = {outcome.memory.id: outcome.memory for outcome in outcomes if outcome.memory.valid_to}
     records.update(arrived_retired)
@@ -544,10 +545,14 @@ def _describe_in_full(record: Record) -> str:
         "uses": record.access_count or None,
         "feedback": record.feedback,
         "weakened": record.weakened,
+        "claim of": record.claim_of,
         "replaced by": record.superseded_by,
         "reason": record.reason,
     }
     lines = [f"{name:13}{_format_reason(str(value))}" for name, value in fields.items() if value is not None]
+    for claim in record.claims if isinstance(record, Memory) else ():
+        until = f" (until {format_day(claim.valid_to, record)})" if claim.valid_to else ""
+        lines.append(f"{'claim':13}[{claim.id}] {one_line(claim.text)}{until}")
     return "\n".join([_heading(record), indented(record.text), *lines])
 
 
@@ -584,13 +589,16 @@ def _describe_link(link: Link) -> str:
 def _describe_conflict(conflict: Conflict) -> str:
     reason = f": {_format_reason(conflict.reason)}" if conflict.reason else ""
     lines = [f"Conflict {conflict.id}, score {conflict.score:.2f}{reason}"]
-    for side, record in (("older", conflict.older), ("newer", conflict.newer)):
+    sides = {"older": conflict.older_claim or conflict.older, "newer": conflict.newer_claim or conflict.newer}
+    for side, record in sides.items():
         lines.append(f"   {side}  {format_day(record.valid_from, record)}  {record_line(record)}")
     return "\n".join(lines)
 
 
 def _describe_change(change: Change) -> str:
     line = f"{format_time(change.at)}  {change.event:8} "
+    if change.claim:
+        return f"{line}claim  {record_line(change.claim)}"
     if change.memory:
         return f"{line}memory {record_line(change.memory)}"
     return f"{line}fact   {fact_line(change.fact)}" if change.fact else line

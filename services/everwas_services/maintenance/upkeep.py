@@ -307,7 +307,10 @@ def _report_conflicts(run: UpkeepRun, writer: Writer) -> None:
     after = None
     while page := verdicts.conflicts(writer.reader(), None, after, PAGE_SIZE):
         for conflict in page:
-            sides = f"{conflict.older.text[:140]} | {conflict.newer.text[:140]}"
+            sides = " | ".join(
+                each.text[:140]
+                for each in (conflict.older_claim or conflict.older, conflict.newer_claim or conflict.newer)
+            )
             ids = [conflict.older.id, conflict.newer.id]
             run.report_item("conflict", writer.scope, conflict.id, sides, ids, conflict.reason)
         after = [page[-1].id]

@@ -189,7 +189,7 @@ def get_history(id: str, caller: Caller) -> History:
 
 @time_routes.post("/memories/{id}/invalidate")
 def invalidate_memory(id: str, body: InvalidateInput, caller: Caller, workers: _Workers) -> Memory:
-    """Retire a memory that has no successor."""
+    """Retire a memory that has no successor. With the id of one of its claims, retire only that."""
     return conflicts.invalidate(caller, workers, id, body)
 
 
@@ -201,13 +201,13 @@ def close_item(id: str, body: InvalidateInput, caller: Caller, workers: _Workers
 
 @time_routes.post("/memories/{id}/supersede")
 def supersede_memory(id: str, body: SupersedeInput, caller: Caller, workers: _Workers) -> Memory:
-    """Retire a memory from when another begins."""
+    """Retire a memory from when another begins. With the id of one of its claims, retire only that."""
     return conflicts.supersede(caller, workers, id, body)
 
 
 @time_routes.post("/records/{id}/reinstate")
 def reinstate_record(id: str, caller: Caller, workers: _Workers) -> Record:
-    """Undo whatever retired a memory, took it for a duplicate, or ended the facts of any record.
+    """Undo whatever retired a memory or claim, took it for a duplicate, or ended the facts of any record.
 
     The pair is not judged again.
     """

@@ -132,7 +132,7 @@ def _in_chunk(whole: Statement, claim: Claim) -> Statement:
     return _part(whole, claim, key, {"kind": claim.kind, "tags": tags, "metadata": metadata})
 
 
-def _part(whole: Statement, claim: Claim, key: str, fields: Mapping[str, Any]) -> Statement:
+def _part(whole: Statement, claim: Claim, key: str, fields: dict[str, Any]) -> Statement:
     """A claim's id begins with its record's, so that the two have the same place in the order of arrival."""
     record = whole.record
     part = Record(

@@ -38,7 +38,7 @@ function Particulars({ memory, scope, categories }) {
 const typed = (fields) => ({ ...fields, importance: Number(fields.importance), pinned: Boolean(fields.pinned) });
 
 /** Says all that became of a statement, since the list may not show it, or not as it was typed. */
-function report(done, { memory, outcome, retired, conflicts, redacted, judged }) {
+function report(done, { memory, outcome, retired, outdated, conflicts, redacted, judged }) {
   const secrets = Object.values(redacted).reduce((sum, each) => sum + each, 0);
   const { scope = memory.scope, q, kind, category, state } = place();
   const filtered = q || (kind && kind !== memory.kind) || (category && category !== memory.category) || ["deleted", "archived"].includes(state);
@@ -48,6 +48,7 @@ function report(done, { memory, outcome, retired, conflicts, redacted, judged })
     secrets && `${count(secrets, "secret was", "secrets were")} redacted, so it reads “${shorten(memory.text, 160)}”.`,
     hasEnded(memory) && `${why} on ${day(memory.valid_to)}, so it is kept as history, under “With retired”.`,
     retired.length && `It replaces ${count(retired.length, "older memory", "older memories")}.`,
+    ...outdated.map(({ text }) => `“${shorten(text, 80)}” no longer holds.`),
     conflicts.length && "It may contradict another: see Conflicts.",
     !judged && "It has yet to be compared with the others.",
     scope !== memory.scope ? `It is in the scope “${memory.scope}”.` : filtered && "The list's filters may hide it.",

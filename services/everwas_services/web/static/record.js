@@ -48,6 +48,7 @@ export function RecordSheet({ id, categories = [] }) {
           ${!record.retracted_at && record.type !== "code" &&
           html`<a class="button" href=${link({ view: "map", around: record.duplicate_of ?? id })}>Show on the map</a>`}
         </div>
+        ${history && html`<${Claims} memory=${history.chain.find((each) => each.id === id) ?? {}} />`}
         <${Source} record=${record} />
         ${history && html`<${History} id=${id} ...${history} /><${Links} id=${id} links=${links} />`}`}
     <//>
@@ -94,6 +95,15 @@ const Timeline = ({ label, entries }) =>
     </ol>`;
 
 const linked = (record) => html`<a href=${here({ id: record.id })}>${shorten(record.text, 200)}</a>`;
+
+function Claims({ memory: { claims = [], retracted_at } }) {
+  const reinstate = (id) => () => act(() => post(path`records/${id}/reinstate`), "Reinstated.");
+  const entry = ({ id, text, valid_from, valid_to, ended }) => [
+    `${day(valid_from)} – ${valid_to ? day(valid_to) : "now"}`,
+    html`${text} ${ended && !retracted_at && html`<${WriteButton} icon="undo-2" onClick=${reinstate(id)}>This part holds<//>`}`,
+  ];
+  return claims.length > 0 && html`<${Timeline} label="Claims" entries=${claims.map(entry)} />`;
+}
 
 function History({ id, chain, versions, duplicates }) {
   const span = (each) => `${firstDay(each)} – ${each.valid_to ? day(each.valid_to) : "now"}`;
