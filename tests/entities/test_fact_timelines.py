@@ -61,12 +61,21 @@ def test_assistants_and_undated_documents_retire_nothing(client):
 @pytest.mark.parametrize(("keep", "left"), [("older", ["Porto"]), ("newer", ["Ghent"]), ("both", ["Ghent", "Porto"])])
 def test_an_extracted_fact_only_conflicts_with_a_stated_memory(client, keep, left):
     memory = client.remember("I live in Porto.", author="Ana", occurred_at="2025-01-01").memory.id
-    message = say(client, "I moved to Ghent.", "2025-04-01")
+    message = say(client, "Ana moved to Ghent.", "2025-04-01", role="assistant")
     (conflict,) = client.conflicts()
     assert (conflict.older.id, conflict.newer.id, homes(client)) == (memory, message, ["Ghent", "Porto"])
     client.resolve(conflict.id, keep=keep)
     assert (homes(client), list(client.conflicts())) == (left, [])
     assert client.memory(memory).superseded_by == (message if keep == "newer" else None)
+
+
+def test_a_turn_and_its_memory_make_one_conflict_with_a_stated_memory(client):
+    client.remember("I live in Porto.", author="Ana", occurred_at="2025-01-01")
+    client.set_rules(auto_retire=False)
+    say(client, "I live in Ghent.", "2025-04-01")
+    (conflict,) = client.conflicts()
+    client.resolve(conflict.id, keep="older")
+    assert (homes(client), list(client.conflicts())) == (["Porto"], [])
 
 
 def test_deleting_a_document_brings_back_what_it_had_ended(client):
@@ -127,5 +136,5 @@ def test_a_fact_that_never_held_ends_nothing(client):
 def test_which_duplicate_came_first_does_not_matter_to_facts(client, days):
     for day in days:
         client.assert_fact("Oren", "lives_in", "Porto", occurred_at=day)
-    say(client, "Oren lives in Ghent.", "2025-02-01")
+    say(client, "Oren lives in Ghent.", "2025-02-01", role="assistant")
     assert (homes(client, "Oren"), len(list(client.conflicts()))) == (["Ghent", "Porto"], 1)

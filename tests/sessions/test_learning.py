@@ -72,6 +72,21 @@ def test_a_personal_preference_leaves_and_returns_with_its_turn(client):
         assert (list(remembered(client, scope="s")), list(remembered(client, scope="@me"))) == ([HOME], personal)
 
 
+def test_a_fact_is_stated_once_and_outlasts_its_turn(client):
+    client.add_messages("a", [user(f"{HOME}.", name="Ana")])
+    for _ in range(2):
+        assert list(remembered(client)) == [HOME] and client.wait().facts == 1
+        client.clear("a")
+
+
+def test_a_turns_facts_end_with_its_memory_and_reinstating_the_turn_brings_both_back(client):
+    turns = [client.add_messages(session, [user(f"{HOME}.", name="Ana")]).ids[0] for session in "ab"]
+    client.invalidate(remembered(client)[HOME].id)
+    assert client.search("Where does Ana live?").relations == []
+    client.reinstate(turns[1])
+    assert list(remembered(client)) == [HOME] and client.search("Where does Ana live?").relations
+
+
 def test_what_was_deleted_stays_so_when_its_turn_is_sent_again(client):
     said = [user(f"{HOME}."), user(f"{PET}.")]
     client.add_messages("a", said)

@@ -13,8 +13,16 @@ from everwas_graph.database import Row
 from everwas_graph.handles import Transaction
 from everwas_graph.verdicts import Timed
 
+# A turn's fact ends with the memories of that turn which name its object, as a memory's does with its claims.
 AFFECTED = """
-UNWIND $ids AS id
+UNWIND $ids AS given
+UNWIND [given] + COLLECT {
+    MATCH (s:Record {owner: $owner, id: given}) WHERE s:Memory
+    MATCH (s)-[:REPEATS*0..1000000]-(same)
+    WITH DISTINCT s, same WHERE same = s OR same.duplicate_of = s.id
+    MATCH (same)-[made:DERIVED_FROM]->(turn) WHERE made.span IS NOT NULL RETURN turn.id
+} AS id
+WITH DISTINCT id
 MATCH (a)-[own:FACT {owner: $owner, source: id}]->() WHERE own.retracted_at IS NULL OR own.retracted_at = $now
 WITH a, own.predicate AS predicate, collect(own) AS own
 UNWIND CASE WHEN predicate IN $rivalling THEN COLLECT { MATCH (a)-[f:FACT]->() WHERE f.predicate = predicate RETURN f }
@@ -24,8 +32,12 @@ MATCH (r:Record {owner: $owner, id: f.source})
 WITH a, f, r, r.starts_at.epochMillis = r.valid_from.epochMillis AS own, [
     (r)-[:HAS_CLAIM]->(c)
     WHERE r:Memory AND c.retracted_at IS NULL AND toLower(c.text) CONTAINS toLower(endNode(f).name) | c
-] AS naming
-WITH a, f, r, own,
+] + COLLECT {
+    MATCH (r)<-[made:DERIVED_FROM]-(m)
+    WHERE made.span IS NOT NULL AND m.retracted_at IS NULL AND toLower(m.text) CONTAINS toLower(endNode(f).name)
+    MATCH (c:Record {owner: $owner, id: coalesce(m.duplicate_of, m.id)}) RETURN c
+} AS naming
+WITH a, f, r, own, [c IN naming | c.id] AS claims,
      CASE WHEN naming <> [] AND all(c IN naming WHERE c.valid_to IS NOT NULL) THEN naming[0] ELSE r END AS ending
 RETURN f.id AS id, a.id AS subject, f.predicate AS predicate, endNode(f).id AS object, f.source AS source,
        r.type AS source_type, f.retires AS retires, coalesce(r.position, r.sequence, 0) AS sequence,
@@ -34,7 +46,7 @@ RETURN f.id AS id, a.id AS subject, f.predicate AS predicate, endNode(f).id AS o
        toString(f.until) AS until, r.utc_offset AS utc_offset, r.tags AS tags, r.metadata AS metadata,
        [r.kind, r.confidence, r.pinned, r.confirmed] AS firmness,
        [toString(coalesce(ending.valid_to, head([(d)-[:HAS_CHUNK]->(r) | d.valid_to]))), ending.superseded_by]
-       AS source_end,
+       AS source_end, claims,
        [toString(f.valid_from), toString(f.valid_to), f.superseded_by, f.reason] AS validity
 """
 
@@ -79,6 +91,8 @@ class StatedFact(Timed):
     until: datetime | None
     source_end: tuple[datetime | None, str | None]
     """The `valid_to` and successor of its source, or of the claim in that which names its object."""
+    claims: Sequence[str] = field(compare=False)
+    """The ids of its source's claims that name its object."""
     validity: Validity
     tags: Sequence[str] = field(compare=False)
     metadata: Mapping[str, JsonValue] = field(compare=False)

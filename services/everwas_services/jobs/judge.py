@@ -132,8 +132,8 @@ class MemoryJudge:
         else:
             graph = verdicts.graph_around(tx, [id, *unsettled])
         changed = update_memory_validity(tx, graph)
-        if changed:
-            update_fact_validity(tx, changed)
+        if changed or any(edge.type == "contradicts" for edge in new):
+            update_fact_validity(tx, [id, *changed])
         judged = [each.id for each in claims]
         if not record.collection:
             judged = list({id, *judged})

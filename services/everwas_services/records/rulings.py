@@ -8,10 +8,11 @@ from everwas.errors import InvalidInput
 from everwas.models.records import Record
 from everwas.models.timeline import Conflict
 from everwas_graph import jobs, records, verdicts
+from everwas_graph.claims import claims_of
 from everwas_graph.entities import facts
 from everwas_graph.handles import Transaction
 from everwas_graph.verdicts import VERDICT_TYPES, MemoryEdge
-from everwas_services.records.memories import quoted
+from everwas_services.records.memories import quoted, require_record
 from everwas_services.records.validity import duplicate_groups, update_validity
 
 RuledBy = Literal["user", "llm"]
@@ -79,6 +80,10 @@ def resolve(tx: Transaction, conflict: Conflict, keep: str, by: RuledBy, reason:
 
 def reinstate(tx: Transaction, record: Record) -> list[str]:
     """Undo whatever retired a record, ended its facts, weakened it, or took it for a duplicate."""
+    if record.type == "message":
+        for claim in claims_of(tx, [record.id]).get(record.id, ()):
+            if claim.ended and (made := records.by_id(tx, [claim.id]).get(claim.id)) and made.scope == tx.scope:
+                reinstate(tx, require_record(tx, made.duplicate_of) if made.duplicate_of else made)
     if record.duplicate_of and not record.claim_of:
         ids = [record.id, *records.claim_ids(tx, [record.id])]
         against = [edge for edge in verdicts.edges_of(tx, ids) if edge.type == "repeats"]

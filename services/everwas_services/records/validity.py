@@ -128,10 +128,10 @@ def update_fact_validity(
     facts.revise(tx, {fact: validity for fact, validity in validities.items() if validity != fact.validity})
 
     current = [[fact for fact in group if validities[fact].valid_to is None] for group in groups]
-    conflicts = {edge.pair: edge for group in current for edge in _fact_conflicts(group, sources)}
+    decided = {edge.pair for edge in edges if edge.type in ("supersedes", "coexists", "contradicts")}
+    conflicts = {edge.pair: edge for group in current for edge in _fact_conflicts(group, sources, decided)}
     topics = {_topic(fact) for fact in stated_facts}
     verdicts.retract(tx, [edge for edge in edges if edge.about in topics and edge.pair not in conflicts])
-    decided = {edge.pair for edge in edges if edge.type in ("supersedes", "coexists", "contradicts")}
     verdicts.add(tx, [edge for pair, edge in conflicts.items() if pair not in decided])
     return stated_facts
 
@@ -397,7 +397,8 @@ def _fact_validities(group: Sequence[StatedFact], sources: _Sources) -> Iterator
         _add_rivals_ends(group, ends, sources)
     for fact, possible in zip(group, ends, strict=True):
         if possible:
-            end = min(possible, key=attrgetter("at"))
+            # A turn's successor is the turn with the rival fact, rather than the memory that was made of that.
+            end = min(possible[::-1] if fact.source_type == "message" else possible, key=attrgetter("at"))
             yield fact, Validity(fact.starts_at, max(end.at, fact.starts_at), end.successor, end.reason)
         else:
             yield fact, Validity(fact.starts_at)
@@ -463,7 +464,9 @@ def _ends(rival: StatedFact, fact: StatedFact, sources: _Sources, varying: Set[s
     return rival.place > fact.place
 
 
-def _fact_conflicts(current: Sequence[StatedFact], sources: _Sources) -> Iterator[MemoryEdge]:
+def _fact_conflicts(
+    current: Sequence[StatedFact], sources: _Sources, decided: Set[frozenset[str]]
+) -> Iterator[MemoryEdge]:
     """The conflicts between a memory's fact and one that was extracted from something else."""
     extracted = [each for each in current if each.source_type != "memory"]
     for stated in (each for each in current if each.source_type == "memory"):
@@ -471,6 +474,9 @@ def _fact_conflicts(current: Sequence[StatedFact], sources: _Sources) -> Iterato
             if found.object == stated.object or differing_keys(
                 sources.labels[found.source], sources.labels[stated.source]
             ):
+                continue
+            # A verdict on the turn's own memory has said it already.
+            if any(frozenset((claim, stated.source)) in decided for claim in found.claims):
                 continue
             older, newer = sorted((stated, found), key=_PLACE)
             reason = f"A {found.source_type} and a memory give different values for {stated.predicate}."

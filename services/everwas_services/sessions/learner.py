@@ -104,9 +104,8 @@ class Learner:
             redactor = Redactor()
             found = [each._replace(claim=replace(each.claim, text=redactor.ensure(each.claim.text))) for each in found]
             if head.personal and head.personal != head.scope:
-                _store_personal(
-                    writer, head.personal, read, [each for each in found if is_personal(each.claim)], redactor
-                )
+                personal = [each for each in found if is_personal(each.claim)]
+                _store_personal(writer, head.personal, read, personal, redactor)
                 found = [each for each in found if not is_personal(each.claim)]
             write(writer, partial(_commit, read, found), redactor)
 
@@ -153,7 +152,9 @@ def _is_finding(claim: Claim) -> bool:
 
 
 def _placed(claim: Claim, spoken: str, stored: str) -> Claim:
-    """The claim with its span in the message's stored text, which has tool results too, and no marks for files."""
+    """The claim with its full stop, and its span in the stored text, which has tool results and no marks for files."""
+    if spoken.startswith((".", "。"), claim.end):
+        claim = replace(claim, text=claim.text + spoken[claim.end])
     if spoken == stored:
         return claim
     start = stored.rfind(spoken[claim.start : claim.end])
