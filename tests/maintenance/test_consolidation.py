@@ -8,8 +8,8 @@ from harness import found
 
 SHARED = "The ledger is backed up every night."
 OLDER = f"{SHARED} Restores are tried in May."
-NEWER = f"{SHARED} A copy goes to the Bergen office."
-BOTH = f"{OLDER} A copy goes to the Bergen office."
+NEWER = f"{SHARED} Tapes go to the Bergen office."
+BOTH = f"{OLDER} Tapes go to the Bergen office."
 
 
 @pytest.fixture

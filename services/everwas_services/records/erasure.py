@@ -36,7 +36,7 @@ from everwas_pipelines import chat, distilling
 from everwas_pipelines.distilling import Distillate
 from everwas_pipelines.distilling.summary import LONGEST_TEXT
 from everwas_pipelines.erasure import MARK, Cutter, blank_message, edit_message, quotable_sentences, term_overlap
-from everwas_pipelines.text.sentences import clip, split_sentences
+from everwas_pipelines.text.sentences import clip, has_final_stop, split_sentences
 from everwas_pipelines.text.terms import terms_in
 from everwas_services.records.memories import store_summary, wording_key
 from everwas_services.records.validity import rejudge_around, update_validity
@@ -130,7 +130,7 @@ def erase_from_session(tx: Write, name: str, words: ErasedWords) -> list[str]:
     others.sort(key=lambda memory: memory.valid_from)
     cutter = Cutter(words.statements, [memory.text for memory in others])
     current_texts = (memory.text for memory in others if not (memory.valid_to or memory.retracted_at))
-    remembered = clip(" ".join(current_texts), LONGEST_TEXT)
+    remembered = clip(" ".join(text if has_final_stop(text) else f"{text}." for text in current_texts), LONGEST_TEXT)
 
     changed: list[str] = []
     redone = Distillate()
