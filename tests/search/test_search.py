@@ -36,7 +36,7 @@ def mixed(service):
             put(client, {"source_id": f"doc-{name}", "text": "Ferry report for Tolvex.", **fields}, collection=name)
             client.add_messages(
                 name,
-                [{"role": "user", "content": "Ferry talk at Tolvex.", "source_id": f"chat-{name}", **fields}],
+                [{"role": "user", "content": "Is there a ferry at Tolvex?", "source_id": f"chat-{name}", **fields}],
                 scope="s",
             )
         client.remember("Ferry note about Tolvex.", source_id="note", scope="s")
