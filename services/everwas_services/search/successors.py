@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from everwas.models.records import StoredClaim
-from everwas.models.search import Hit, Outdated
+from everwas.models.search import Hit, Outdated, OutdatedFact
 from everwas_services.search.parsing import Search
 from everwas_services.search.retrieval import RecordLoader, stored_cosines
 from everwas_services.search.scoring import Ranking, Scores
@@ -74,7 +74,7 @@ def _successors_of(search: Search, hits: Sequence[Hit], ranking: Ranking, loader
                 claims.append((hit, own[each.claim]))
             elif each.kind == "document":
                 found.append(_Successor(hit.id, _counterpart(hit, ranking, loader)))
-            else:
+            elif not (isinstance(each, OutdatedFact) and _words_point_elsewhere(search, hit, each)):
                 found.append(_Successor(hit.id, [each.superseded_by]))
     asked = _asked_about(search, claims)
     return found + [_ending(claim, hit.id, loader) for hit, claim in asked]
@@ -122,7 +122,7 @@ def _asked_about(search: Search, claims: Sequence[tuple[Hit, StoredClaim]]) -> l
     query = search.prose
     if query is None or query.vector is None:
         return list(claims)
-    plain = [_words_point_to(query.words, hit, claim) for hit, claim in claims]
+    plain = [_words_point_to(search, hit, claim) for hit, claim in claims]
     unclear = [pair for pair, is_plain in zip(claims, plain, strict=True) if not is_plain]
     ids = {id for hit, claim in unclear for id in (hit.id, *_with_successor(claim))}
     cosines: Scores = (stored_cosines(search, query.vector, list(ids)) if ids else None) or {}
@@ -138,19 +138,27 @@ def _with_successor(claim: StoredClaim) -> list[str]:
     return [claim.id, claim.successor.id] if claim.successor else [claim.id]
 
 
-def _words_point_to(words: Sequence[Mapping[int, float]], hit: Hit, claim: StoredClaim) -> bool:
+def _words_point_to(search: Search, hit: Hit, claim: StoredClaim) -> bool:
     """Whether only the claim has words of the query, or the query has the old value or the new one."""
-
-    def shared(text: str) -> set[int]:
-        terms = count_terms(text).keys()
-        return {place for place, word in enumerate(words) if not terms.isdisjoint(word)}
-
     if claim.start is None:
         return True
-    old = shared(claim.text)
-    new = shared(claim.successor.text if claim.successor else "")
-    rest = shared(f"{hit.text[: claim.start]} {hit.text[claim.end :]}")
+    old = _shared_words(search, claim.text)
+    new = _shared_words(search, claim.successor.text if claim.successor else "")
+    rest = _shared_words(search, f"{hit.text[: claim.start]} {hit.text[claim.end :]}")
     return bool((old ^ new) - rest if rest else old | new)
+
+
+def _words_point_elsewhere(search: Search, hit: Hit, fact: OutdatedFact) -> bool:
+    """Whether the hit has words of the query, and the sentence that states the fact has none."""
+    return bool(_shared_words(search, hit.text)) and not _shared_words(search, f"{fact.evidence} {fact.text}")
+
+
+def _shared_words(search: Search, text: str) -> set[int]:
+    """The places in the query of the words that the text has."""
+    terms = count_terms(text).keys()
+    return {
+        place for place, word in enumerate(search.prose.words if search.prose else ()) if not terms.isdisjoint(word)
+    }
 
 
 def _point_at(hit: Hit, successor: str) -> None:
