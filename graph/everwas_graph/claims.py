@@ -1,4 +1,4 @@
-"""Reads claims with their validity: those of some records, and those that hold about a subject.
+"""Reads the claims of records, with their validity.
 
 A memory that makes one claim is that claim. A memory that makes several, and a chunk of a dated document, has a hidden
 record of the type `claim` for each. A turn's claims are the memories that were derived from it.
@@ -10,12 +10,11 @@ record of the type `claim` for each. A turn's claims are the memories that were 
 from collections import defaultdict
 from collections.abc import Sequence
 
-from everwas.claims import Standing, Subject, Topic
 from everwas.models.memories import Memory
 from everwas.models.records import Record, StoredClaim
-from everwas_graph.cypher import believed, ended, holds, record_holds, version_at
+from everwas_graph.cypher import believed, ended, version_at
 from everwas_graph.database import Row
-from everwas_graph.handles import Source, visible, within
+from everwas_graph.handles import Source, visible
 from everwas_graph.verdicts import CONSOLIDATED
 
 _MOST_REPLACED = 5
@@ -104,28 +103,6 @@ CALL (r) {{
 {_DESCRIBE}
 """
 
-_ABOUT = f"""{within("c")} AND c.subject IN $subjects
-      AND ($author IS NULL OR c.subject <> 'me' OR toLower(c.author) = toLower($author))
-      AND ($name IS NULL OR c.subject IN ['me', 'user'] OR toLower(c.subject_name) = toLower($name))
-      AND ($topics IS NULL OR c.topic IN $topics) AND ($standings IS NULL OR c.standing IN $standings)
-      AND {record_holds("c")}"""
-
-CURRENT = f"""
-CALL () {{
-    MATCH (c:Memory) USING INDEX c:Memory(owner, scope, subject) WHERE {_ABOUT} AND NOT c.open_item
-    RETURN c, [0, size(c.text)] AS span
-    UNION ALL
-    MATCH (c:Claim) USING INDEX c:Claim(owner, scope, subject)
-    WHERE {_ABOUT} AND EXISTS {{
-        MATCH (c)<-[:HAS_CLAIM]-(p:Memory) WHERE any(state IN [{version_at("p")}] WHERE {holds("state")})
-    }}
-    RETURN c, [c.start, c.end] AS span
-}}
-WITH c, span, c.id AS id ORDER BY c.valid_from DESC, id LIMIT $limit
-{_DESCRIBE}
-ORDER BY first.valid_from DESC, id
-"""
-
 
 def claims_of(source: Source, ids: Sequence[str]) -> dict[str, list[StoredClaim]]:
     """Return the claims of memories, messages and chunks at the source's moment, by record, in the order of its text.
@@ -152,22 +129,3 @@ def as_memories(source: Source, records: Sequence[Record]) -> list[Memory]:
         Memory(**dict(each) | {"claims": [claim for claim in found.get(each.id, ()) if claim.id != each.id]})
         for each in records
     ]
-
-
-def current_claims(
-    source: Source,
-    subjects: Sequence[Subject],
-    *,
-    author: str | None = None,
-    name: str | None = None,
-    topics: Sequence[Topic] | None = None,
-    standings: Sequence[Standing] | None = None,
-    limit: int = 500,
-) -> list[StoredClaim]:
-    """Return the memories' claims that hold at the source's moment, latest first, without duplicates or open items.
-
-    `author` narrows those about `me`, and `name` those about `work` and `other`. Case does not count.
-    """
-    filters = {"topics": topics and list(topics), "standings": standings and list(standings)}
-    rows = source.rows(CURRENT, subjects=list(subjects), author=author, name=name, limit=limit, **filters)
-    return [StoredClaim(**row["claim"]) for row in rows]

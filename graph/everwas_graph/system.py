@@ -8,7 +8,7 @@ from typing import get_args
 from everwas.models.access import Key, KeyInput
 from everwas.models.status import Role
 from everwas.selection import Access
-from everwas_graph import claims, code, hits, memories, records, scopes, search, verdicts
+from everwas_graph import claims, code, hits, memories, profile, records, scopes, search, verdicts
 from everwas_graph.access import Grants
 from everwas_graph.cypher import END_OF_TIME, projection
 from everwas_graph.database import Database, Row
@@ -40,6 +40,8 @@ LIST_KEYS = f"""
 MATCH (k:Key) WHERE k.id > coalesce($after[0], '') AND ($owner IS NULL OR k.owner = $owner)
 RETURN {_KEY} AS key ORDER BY k.id LIMIT $limit
 """
+
+FIRST_KEY_NAME = "MATCH (k:Key) WHERE k.owner = $of RETURN k.name AS name ORDER BY k.created_at LIMIT 1"
 
 REVOKE_KEY = """
 MATCH (k:Key {id: $id}) SET k.revoked_at = coalesce(k.revoked_at, datetime.realtime()) RETURN k.id AS id
@@ -169,6 +171,8 @@ class System:
         handoffs.session_handoff(nobody, "none")
         for flag in ("pinned", "confirmed", "open_item"):
             handoffs.flagged_memories(nobody, flag, 1)
+        profile.claims_about(nobody, ["none"], profile.ClaimFilter(1))
+        profile.claims_about_work(nobody, profile.ClaimFilter(1))
         handoffs.ended_texts(nobody, "none")
         log.latest_messages(nobody, "none", 0, 1)
         log.messages_from(nobody, "none", 0, 1)
@@ -213,6 +217,10 @@ class System:
     def keys(self, owner: str | None, after: list[str] | None, limit: int) -> list[Key]:
         rows = self._database.read(LIST_KEYS, {"owner": owner, "after": after, "limit": limit})
         return [Key(**row["key"]) for row in rows]
+
+    def first_key_name(self, owner: str) -> str | None:
+        """Return the name of an owner's oldest key, revoked or not."""
+        return next((row["name"] for row in self._database.read(FIRST_KEY_NAME, {"of": owner})), None)
 
     def revoke_key(self, key_id: str) -> bool:
         """Revoke a key, and tell whether there is one with this id."""

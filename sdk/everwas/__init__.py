@@ -36,6 +36,7 @@ if TYPE_CHECKING:
         UpkeepReport,
     )
     from everwas.models.memories import Category, Link, MemoriesReply, Memory, MemoryReply, NewMemory, Outcome, Queued
+    from everwas.models.profile import Profile, ProfileClaim, ProfileTopic
     from everwas.models.records import DatedClaim, Record, StoredClaim
     from everwas.models.search import (
         AnnotatedRecord,
@@ -166,6 +167,9 @@ __all__ = [
     "PathStep",
     "Pattern",
     "Probe",
+    "Profile",
+    "ProfileClaim",
+    "ProfileTopic",
     "Prompt",
     "Purged",
     "Queued",
@@ -217,6 +221,7 @@ _LAZY_MODULES = (
     "models.handoffs",
     "models.maintenance",
     "models.memories",
+    "models.profile",
     "models.records",
     "models.search",
     "models.sessions",

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _SHORTEST_SHARED_ADMIN_KEY = 16
+_SHARED_ACCOUNTS = ("root", "everwas", "nobody", "ubuntu", "ec2-user", "vscode", "codespace", "node")
 
 
 def serve(settings: Settings, on_ready: Callable[[Instance], None]) -> None:
@@ -52,7 +53,9 @@ def serve(settings: Settings, on_ready: Callable[[Instance], None]) -> None:
         managed = neo4j if isinstance(neo4j, SupervisedNeo4j) else None
         services = wire(settings, neo4j.connect, stack, admin_key=admin_key, holder=holder, neo4j=managed)
         local_key = folder.read_or_create(settings.data / LOCAL_KEY_FILE, new_token)
-        services.keys.register(local_key, KeyInput(owner="local", name=_user_name()))
+        # A key that replaces another keeps its name, which is the author of all that its user has said.
+        name = settings.user_name or services.system.first_key_name("local") or login_name()
+        services.keys.register(local_key, KeyInput(owner="local", name=name))
         instance = Instance(
             pid=os.getpid(),
             data=settings.data,
@@ -146,8 +149,9 @@ def _admin_key(settings: Settings) -> str:
     return key
 
 
-def _user_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return "local"
+def login_name() -> str:
+    """Return the login of the person who runs this, or "user" under an account that is nobody's own."""
+    logins = [os.environ.get("SUDO_USER")]
+    with suppress(KeyError, OSError):
+        logins.insert(0, getpass.getuser())
+    return next((login for login in logins if login and login not in _SHARED_ACCOUNTS), "user")

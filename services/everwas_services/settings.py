@@ -13,6 +13,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from everwas.discovery import default_data_folder
 from everwas.errors import InvalidInput
+from everwas.models.base import Name
 from everwas.models.code import ChunkCharacters, FileBytes, GlobList, split_globs
 
 VERSION = version("everwas")
@@ -53,6 +54,9 @@ class ServerSettings(Section):
     admin_key: SecretStr | None = None
     """The admin key: at least 16 characters when serving beyond this machine. If unset, one is generated and kept
     in `admin.key` in the data folder."""
+    user_name: Name | None = None
+    """The name that the local key gets when it is made, and so the author of what you say. By default that of the key
+    which it replaces, else your login, or `user` under an account such as `root`."""
     bulk_work: bool = True
     """If false, this replica does only the background work of small writes. It leaves ingests, rebuilds and
     scheduled jobs to `everwas worker`."""

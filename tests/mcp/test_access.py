@@ -15,7 +15,9 @@ def ids(client):
 def reads(ids):
     searches = {"search": {"query": "bees"}, "search_code": {"query": "bees"}}
     by_id = {"fetch": {"ids": ids}, "history": {"id": ids[0]}}
-    return searches | by_id | {"start_context": {}, "recent": {}, "overview": {}}
+    return (
+        searches | by_id | {"start_context": {}, "profile": {"subject": "Quillon Marsh"}, "recent": {}, "overview": {}}
+    )
 
 
 def writes_by_id(ids):

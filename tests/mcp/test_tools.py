@@ -48,6 +48,8 @@ def follow_a_change(agent, client):
     assert f"[{new}]" in now and "2024-06-01" in now and old not in now
     then = agent("search", query="Where does Mara live?", as_of="2023-06-01")
     assert f"SUPERSEDED by {new}" in then and "Ghent" not in then
+    known = agent("profile", subject="Mara")
+    assert f"[{new}]" in known and "Ghent" in known and "Lisbon" not in known
     past = agent("history", id=new)
     assert past.index("Ghent") < past.index("Lisbon")
     assert agent("remember", text="Mara lives in Ghent.").startswith(f"Already known as [{new}]")

@@ -216,7 +216,7 @@ def test_it_fits_a_phone_in_either_theme(page, show, client, scheme):
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme=scheme)
     show("q=Tea")
-    for view in ("Brain map", "Retrieval", "Sources", "Settings", "Memories"):
+    for view in ("Profile", "Brain map", "Retrieval", "Sources", "Settings", "Memories"):
         page.get_by_role("link", name=view).press("Enter")
         expect(page.get_by_role("heading", level=1)).to_have_text(view)
         expect(page.locator("main .loading")).to_have_count(0)

@@ -59,7 +59,7 @@ class Call:
 
     method: str
     path: str
-    params: Mapping[str, str | float | date | None] = field(default_factory=dict)
+    params: Mapping[str, str | float | date | list[str] | None] = field(default_factory=dict)
     body: bytes | None = None
     key: Literal["user", "admin", "none"] = "user"
     held: float = 0

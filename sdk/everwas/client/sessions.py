@@ -1,6 +1,7 @@
 """The client's methods for sessions, prompts, handoffs and working memory."""
 
 import base64
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any, TypeVar, Unpack
@@ -21,6 +22,7 @@ from everwas.client.calls import (
     moment,
     segment,
 )
+from everwas.errors import InvalidInput
 from everwas.models.handoffs import (
     CleanedUp,
     CleanUpInput,
@@ -34,6 +36,7 @@ from everwas.models.handoffs import (
     StartInput,
     WorkingMemory,
 )
+from everwas.models.profile import Profile
 from everwas.models.sessions import (
     AppendInput,
     CompactInput,
@@ -183,11 +186,36 @@ class Sessions:
         return reply
 
     @action
+    def profile(
+        self,
+        subject: str | None = None,
+        *,
+        scope: str | Sequence[str] | None = None,
+        as_of: str | date | None = None,
+        max_tokens: int = 4000,
+        tags: Sequence[str] | None = None,
+        metadata: Mapping[str, object] | None = None,
+    ) -> Steps[Profile]:
+        """What holds about someone, by topic and as text for a prompt. By default, about the caller."""
+        scopes = as_list(scope)
+        # A query string cannot hold an empty list, which would so come to mean every scope.
+        if scopes == []:
+            raise InvalidInput("scope: name at least one, or leave it out.")
+        labels = json.dumps(dict(metadata), default=str) if metadata else None
+        params = {"scope": scopes, "subject": subject, "as_of": as_of, "tag": as_list(tags), "metadata": labels}
+        return fetch_reply(Profile, Call("GET", "/v1/profile", {**params, "max_tokens": max_tokens}))
+
+    @action
     def start_context(
-        self, scope: str | Sequence[str] | None = None, *, max_tokens: int = 2000, sessions: int = 5
+        self,
+        scope: str | Sequence[str] | None = None,
+        *,
+        max_tokens: int = 2000,
+        sessions: int = 5,
+        subject: str | None = None,
     ) -> Steps[StartContext]:
-        """What a new session should know: recent sessions, confirmed knowledge and open items."""
-        request = body(StartInput, scope=scope, max_tokens=max_tokens, sessions=sessions)
+        """What a new session should know: the user's profile, standing instructions, recent sessions and open items."""
+        request = body(StartInput, scope=scope, max_tokens=max_tokens, sessions=sessions, subject=subject)
         return fetch_reply(StartContext, Call("POST", "/v1/context", body=request))
 
     @action

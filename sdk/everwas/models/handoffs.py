@@ -7,6 +7,7 @@ from pydantic import Field
 
 from everwas.models.base import Name, NotBlank, Page, Redacting, Reply, Request, Share, Text, example
 from everwas.models.memories import Memory
+from everwas.models.profile import ProfileClaim
 from everwas.models.search import NameOrNames
 from everwas.models.sessions import Session
 
@@ -138,8 +139,10 @@ class StartInput(Request):
     scope: NameOrNames | None = None
     """Left out, every scope that the key may read."""
     max_tokens: Annotated[int, Field(ge=50, le=100_000)] = 2000
-    """Recent sessions get 45% of it, open items 25% and confirmed knowledge 30%. What one part leaves goes to the
-    others."""
+    """The profile and standing instructions get 20% of it each, recent sessions 25%, open items and confirmed
+    knowledge 15% each, and other facts about the work 5%. What one part leaves goes to the others."""
+    subject: Name | None = None
+    """The user's name, if it is not the key's."""
     sessions: Annotated[int, Field(ge=0, le=20)] = 5
     """How many of the latest sessions to tell of."""
 
@@ -163,6 +166,12 @@ class StartContext(Reply):
     text: str
     """Empty if there is nothing to tell."""
     tokens: int
+    profile: list[ProfileClaim]
+    """What holds about the user."""
+    instructions: list[ProfileClaim]
+    """The user's standing instructions, and anyone's for the work."""
     sessions: list[Recap]
     knowledge: list[Memory]
     open_items: list[Memory]
+    work: list[ProfileClaim]
+    """What else holds about the work."""

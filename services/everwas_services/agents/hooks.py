@@ -46,6 +46,7 @@ _BACKGROUND_SECONDS = 600
 
 _START_TOKENS = 2000
 _FEWEST_TOKENS = 50
+_TOLD = ("profile", "instructions", "knowledge", "open_items", "work")
 _HITS_FETCHED = 12
 _HITS_INJECTED = 4
 _QUERY_CHARACTERS = 2000
@@ -126,7 +127,8 @@ def start_context(event: Event, client: HookClient, scopes: Sequence[str], secon
         if length <= max_length:
             # After a compaction or a clear, what was injected before is out of the model's sight.
             earlier = _injected_ids(event) if event.resumed else []
-            _save_injected_ids(event, [*earlier, *(note["id"] for note in (*reply["knowledge"], *reply["open_items"]))])
+            told = (each["id"] for name in _TOLD for each in reply.get(name, ()))
+            _save_injected_ids(event, [*earlier, *told])
             return text
         tokens = int(0.9 * tokens * max_length / length)
     return ""

@@ -33,6 +33,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "check": memories.check,
     "search": search.search,
     "ask": search.ask,
+    "profile": sessions.profile,
     "context": sessions.context,
     "changes": memories.changes,
     "rules": memories.rules,

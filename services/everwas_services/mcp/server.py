@@ -47,6 +47,7 @@ def _writes(*, destructive: bool, idempotent: bool) -> ToolAnnotations:
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _TOOLS: list[tuple[ToolFunction, str, ToolAnnotations]] = [
     (tools.start_context, "Start context", _READS),
+    (tools.profile, "Profile", _READS),
     (tools.search, "Search memory", _READS),
     (tools.search_code, "Search code", _READS),
     (tools.fetch, "Fetch records", _READS),

@@ -23,6 +23,7 @@ from everwas.models.records import Record
 from everwas.models.search import Hit
 from everwas.selection import PERSONAL_SCOPE
 from everwas_pipelines.pack import escape_tags, history_notes, marked_text, one_line, preview, source_line
+from everwas_pipelines.profile import claim_text, spans_scopes
 from everwas_pipelines.text.tokens import cut_to_tokens, estimate_tokens
 from everwas_services.code.files import without_other_worktrees
 
@@ -34,6 +35,7 @@ _LINE_CHARACTERS = 240
 _FILES_SHOWN = 5
 _EVERY_SCOPE = "*"
 _TEXT_TOKENS = MAX_TOKENS * 3 // 4
+_PROFILE_TOKENS = MAX_TOKENS * 3 // 8
 _CODE_TOKENS = 200
 _VERSION_TOKENS = 400
 _AFFECTED_SHOWN = 20
@@ -44,6 +46,7 @@ T = TypeVar("T")
 ReadScope = Annotated[str | None, Field(description='Another scope than the default, or "*" for all.')]
 WriteScope = Annotated[str | None, Field(description='Another scope than the default. "@me" is the user\'s own.')]
 MemoryId = Annotated[str, Field(description="The memory's id.")]
+AsOf = Annotated[str | None, Field(description="An ISO 8601 date: what was true then, rather than now.")]
 Limit = Annotated[int, Field(ge=1, le=50)]
 Pinned = Annotated[bool | None, Field(description="Tell every new session of it.")]
 
@@ -87,17 +90,40 @@ class Caller:
 
 
 async def start_context(caller: Caller, scope: ReadScope = None) -> str:
-    """Get what a new session should know: recent sessions, open items with their ids, and confirmed knowledge.
+    """Get what a new session should know: the user's profile, standing instructions, recent sessions and open items.
     Call it once at the start, unless an <everwas-context> block is already there."""
     context = await caller.client.start_context(caller.read_scopes(scope))
     return context.text or "Nothing has carried over yet."
+
+
+async def profile(
+    caller: Caller,
+    subject: Annotated[str | None, Field(description="A person's or system's name. By default, the user.")] = None,
+    scope: ReadScope = None,
+    as_of: AsOf = None,
+) -> str:
+    """Get all that holds about the user, or about someone named, by topic. Each line has its memory's id, for
+    `update` or `forget`."""
+    found = await caller.client.profile(
+        subject, scope=caller.read_scopes(scope), as_of=as_of, max_tokens=_PROFILE_TOKENS
+    )
+    claims = [claim for topic in found.topics for claim in topic.claims]
+    if not claims:
+        return "Nothing is known of them. `search` also covers documents and whole conversations."
+    show_scope = spans_scopes(claim.scope for claim in claims)
+    entries = [
+        f"[{claim.source}] {claim.topic}{'' if claim.id == claim.source else ', part of this memory'}\n"
+        f"> {claim_text(claim, found.subject, show_scope, machine_offset())}"
+        for claim in claims
+    ]
+    return context_block(entries) + ("\nMore is known than fits: `search` finds it." if found.truncated else "")
 
 
 async def search(
     caller: Caller,
     query: Annotated[str, Field(description="A question or topic, in plain words.")],
     scope: ReadScope = None,
-    as_of: Annotated[str | None, Field(description="An ISO 8601 date: what was true then, rather than now.")] = None,
+    as_of: AsOf = None,
     include_retired: Annotated[bool, Field(description="Also what no longer holds.")] = False,
     limit: Limit = 10,
 ) -> str:

@@ -1,10 +1,13 @@
-"""The routes for sessions, prompts, handoffs and working memory."""
+"""The routes for sessions, prompts, handoffs, profiles and working memory."""
 
 from typing import Annotated
 
 from fastapi import Query, Response
+from pydantic import TypeAdapter, ValidationError
 
-from everwas.models.base import Name, Share
+from everwas.days import as_of_time
+from everwas.errors import InvalidInput
+from everwas.models.base import LocalTime, Metadata, Name, Share
 from everwas.models.handoffs import (
     CleanedUp,
     CleanUpInput,
@@ -18,6 +21,7 @@ from everwas.models.handoffs import (
     StartInput,
     WorkingMemory,
 )
+from everwas.models.profile import Profile
 from everwas.models.sessions import (
     AppendInput,
     CompactInput,
@@ -36,6 +40,7 @@ from everwas.models.sessions import (
 from everwas_services.access.gate import AtMoment, Caller, NameFilter, Paged, part, router
 from everwas_services.jobs.workers import Workers
 from everwas_services.limits import Limits
+from everwas_services.memories import profile
 from everwas_services.sessions import handoffs, messages, service
 from everwas_services.sessions.handoffs import WorkingMemoryService
 from everwas_services.sessions.prompts import PromptService
@@ -113,9 +118,34 @@ def get_snapshot(
 handoff_routes = router("continuity")
 
 
+@handoff_routes.get("/profile")
+def get_profile(
+    caller: Caller,
+    prompts: _PromptService,
+    scope: Annotated[list[Name] | None, Query(max_length=1000, description="Repeatable. By default, all.")] = None,
+    subject: Annotated[Name | None, Query(description="A person's or system's name. By default, the key's.")] = None,
+    as_of: Annotated[LocalTime | None, Query(description="Read what was true then.")] = None,
+    max_tokens: Annotated[int, Query(ge=50, le=100_000, description="A hard cap on `text`.")] = 4000,
+    tag: Annotated[list[Name] | None, Query(max_length=200, description="A tag that memories must have.")] = None,
+    metadata: Annotated[str, Query(description="A JSON object of values that their metadata must have.")] = "{}",
+) -> Profile:
+    """What holds about someone, by topic: what they said of themselves, and what others said of their name.
+
+    States, changes, standing instructions and coming plans go first, and one-off events as room allows.
+    """
+    try:
+        wanted = TypeAdapter(Metadata).validate_json(metadata)
+    except ValidationError:
+        raise InvalidInput('metadata: give a JSON object, such as {"user_id": "7"}.') from None
+    request = profile.ProfileRequest(
+        subject, scope, as_of_time(as_of, caller.utc_offset), max_tokens, tag or (), wanted
+    )
+    return profile.get_profile(caller, prompts.count, request)
+
+
 @handoff_routes.post("/context")
 def start_context(body: StartInput, caller: Caller, prompts: _PromptService) -> StartContext:
-    """What a new session should know: recent sessions, confirmed knowledge and open items."""
+    """What a new session should know: the user's profile, standing instructions, recent sessions and open items."""
     return service.start_context(caller, prompts.count, prompts.reader, body)
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from functools import partial
 from itertools import islice
@@ -10,9 +10,10 @@ from itertools import islice
 from everwas.errors import InvalidInput, NotFound, Unavailable
 from everwas.models.handoffs import Distilled, EndInput, Recap, StartContext, StartInput
 from everwas.models.memories import BATCH_SECONDS, Memory
+from everwas.models.search import AnnotatedRecord
 from everwas.models.sessions import EventPage, MessagePage, ReplyWithEvents, SessionPage
 from everwas.selection import Moment
-from everwas_graph import jobs, records
+from everwas_graph import hits, jobs, records
 from everwas_graph.handles import Reader, Source, Tenant, Transaction
 from everwas_graph.jobs import Priority
 from everwas_graph.sessions import handoffs
@@ -22,13 +23,16 @@ from everwas_graph.system import System
 from everwas_pipelines import briefing, distilling
 from everwas_pipelines.chat import Count
 from everwas_pipelines.distilling.echoes import without
+from everwas_pipelines.pack import marked_text
 from everwas_services.jobs.workers import Workers
+from everwas_services.memories import profile
 from everwas_services.models.reading import BoundedReader, CachedReader
 from everwas_services.paging import BAD_CURSOR, Paging, cursor_time_and_id
 from everwas_services.records.memories import store_summary
 from everwas_services.records.redaction import Redactor
 from everwas_services.records.validity import update_validity
 from everwas_services.records.write import Write, write
+from everwas_services.search.annotation import annotations
 from everwas_services.sessions.handoffs import redact_handoff, store_user_handoff
 from everwas_services.sessions.material import read_material
 
@@ -187,7 +191,7 @@ class QuietSessions:
 
 
 def start_context(tenant: Tenant, count: Count, claim_reader: CachedReader, request: StartInput) -> StartContext:
-    """Return what a new session should know: recent sessions, trusted knowledge and open items."""
+    """Return what a new session should know: the profile, instructions, recent sessions and what is open."""
     reader = tenant.reader(request.scope)
     limit = min(1000, request.max_tokens // _SHORTEST_ITEM)
     recaps: dict[str, Recap] = {}
@@ -202,9 +206,27 @@ def start_context(tenant: Tenant, count: Count, claim_reader: CachedReader, requ
     confirmed = filter(_is_trusted, handoffs.flagged_memories(reader, "confirmed", limit))
     knowledge = list({memory.id: memory for memory in (*pinned, *confirmed) if not memory.open_item}.values())
     items = handoffs.flagged_memories(reader, "open_item", limit)
-    return briefing.build_start_context(
-        list(recaps.values()), knowledge, items, request.max_tokens, count, tenant.utc_offset
+    user = request.subject or tenant.access.name
+    material = briefing.Material(
+        user=user,
+        about_user=profile.person_claims(reader, user, request.max_tokens),
+        work_rules=profile.work_claims(reader, ["rule"], request.max_tokens),
+        work_facts=profile.work_claims(reader, ["state", "change", "plan"], request.max_tokens),
+        recaps=list(recaps.values()),
+        open_items=items,
+        knowledge=knowledge,
+        marked=_marked_texts(reader, knowledge, tenant.utc_offset),
     )
+    return briefing.build_start_context(material, request.max_tokens, count, tenant.utc_offset)
+
+
+def _marked_texts(reader: Reader, memories: Sequence[Memory], utc_offset: int) -> dict[str, str]:
+    """By id, the texts of those that make several claims, with the ended ones marked."""
+    several = [memory for memory in memories if memory.standing is None]
+    if not several:
+        return {}
+    loaded = hits.load(reader, [memory.id for memory in several])
+    return {each.id: marked_text(AnnotatedRecord(**annotations(each, loaded)), utc_offset) for each in several}
 
 
 def _position(paging: Paging) -> int:

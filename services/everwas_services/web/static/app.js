@@ -3,6 +3,7 @@
 import { access, get, keys, redeem, signIn } from "./api.js";
 import { MapView } from "./map.js";
 import { Memories } from "./memories.js";
+import { Profile } from "./profile.js";
 import { Retrieval } from "./retrieval.js";
 import { Settings } from "./settings.js";
 import { Sources } from "./sources.js";
@@ -13,6 +14,7 @@ import { render } from "./vendor/preact.js";
 
 const VIEWS = new Map([
   ["memories", { title: "Memories", icon: "notebook-text", View: Memories }],
+  ["profile", { title: "Profile", icon: "user-round", View: Profile }],
   ["map", { title: "Brain map", icon: "waypoints", View: MapView }],
   ["retrieval", { title: "Retrieval", icon: "scan-search", View: Retrieval }],
   ["sources", { title: "Sources", icon: "library", View: Sources }],

@@ -55,10 +55,13 @@ export function RecordSheet({ id, categories = [] }) {
   <//>`;
 }
 
+/** All of a scope's categories, or none if they cannot be had. */
+export const categoriesOf = (scope) => get("categories", { scope, limit: 1000 }).then((page) => page.categories, () => []);
+
 function Actions({ memory }) {
   const { id, scope } = memory;
   const [categories, setEditing] = useState();
-  const edit = () => get("categories", { scope, limit: 1000 }).then((page) => setEditing(page.categories), () => setEditing([]));
+  const edit = () => categoriesOf(scope).then(setEditing);
   const button = (icon, label, onClick) => html`<${WriteButton} icon=${icon} onClick=${onClick}>${label}<//>`;
   const reinstate = () => act(() => post(path`records/${id}/reinstate`), "Reinstated.");
   if (memory.retracted_at || memory.archived_at) return button("undo-2", "Restore", () => restore(id));
