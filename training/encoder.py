@@ -14,7 +14,8 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from everwas_vectors.hub import ModelFiles
-from everwas_vectors.trained.conversion import HEADS, POSITIONS, WORDS, add_difference, fingerprint, load_base
+from everwas_vectors.trained.architectures import HEADS, POSITIONS
+from everwas_vectors.trained.conversion import WORDS, add_difference, fingerprint, load_base
 from everwas_vectors.trained.network import BASE_MODEL
 
 DROPOUT = 0.1
@@ -57,7 +58,7 @@ def parse_options(description: str | None, output: Path, epochs: int, rate: floa
 
 
 class Encoder:
-    """Computes what `conversion.build_model` does, for a batch. All is trained but the words' and positions' vectors."""
+    """Computes what `architectures.build_bert` does, for a batch. All is trained but the words' and positions' vectors."""
 
     untrained: Sequence[str] = ("marks", "head.weight", "head.bias")
 

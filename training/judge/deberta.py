@@ -11,7 +11,8 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from everwas_vectors.hub import ModelFiles
-from everwas_vectors.trained.conversion import HEADS, WORDS, fingerprint, load_base
+from everwas_vectors.trained.architectures import HEADS
+from everwas_vectors.trained.conversion import WORDS, fingerprint, load_base
 from training.encoder import Example
 
 BASE = "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7"
@@ -26,7 +27,7 @@ def distances(length: int) -> tuple[Any, Any]:
 
 
 class Deberta:
-    """Computes what `conversion.build_deberta` does, for a batch."""
+    """Computes what `architectures.build_deberta` does, for a batch."""
 
     untrained: Sequence[str] = ()
 

@@ -2,14 +2,13 @@
 
 It runs as a program, so that the memory it takes is given back: `conversion.py BASE DIFFERENCE MODEL WORDS`.
 
-A difference is an `.npz` file. `head.*` and `marks` are whole arrays. Every other array is added to the base's of
-the same name, after it is multiplied by `NAME.scale`. `base` is the fingerprint of the base that it fits.
+A difference is an `.npz` file. `head.*` and `marks` are whole arrays. To the base's array NAME it adds either `NAME`
+times `NAME.scale`, or the product of `NAME.up` and `NAME.down`. `base` is the fingerprint of the base that it fits.
 """
 
 import hashlib
 import sys
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +19,9 @@ from numpy.typing import NDArray
 from onnxruntime.quantization import quantize_dynamic  # type: ignore[import-untyped]
 from safetensors.numpy import load_file
 
-Weights = Mapping[str, NDArray[Any]]
+from everwas_vectors.trained.architectures import DISTANCES, Weights, build_bert, build_deberta
 
 WORDS = "embeddings.word_embeddings.weight"
-POSITIONS = "embeddings.position_embeddings.weight"
-HEADS = 12
-_FIRST_POSITION = 2
-"""XLM-RoBERTa keeps the first two for padding."""
 
 
 def fingerprint(base: Weights) -> str:
@@ -45,53 +40,12 @@ def add_difference(base: Weights, difference: Weights) -> dict[str, NDArray[np.f
     for name in difference.keys() - {"base"}:
         if name in weights:
             weights[name] += difference[name] * difference[f"{name}.scale"]
-        elif not name.endswith(".scale"):
+        elif name.endswith(".up"):
+            adapted = name.removesuffix(".up")
+            weights[adapted] += difference[name].astype(np.float32) @ difference[f"{adapted}.down"]
+        elif not name.endswith((".scale", ".down")):
             weights[name] = difference[name].astype(np.float32)
     return weights
-
-
-def build_model(weights: Weights) -> onnx.ModelProto:
-    """A BERT encoder with a linear head, from one text's word vectors and marks to scores for each of its tokens."""
-    arrays = {"positions": weights[POSITIONS][_FIRST_POSITION:], "mark_vectors": weights["marks"]}
-    lines = []
-
-    def step(operation: str) -> str:
-        lines.append(f"step{len(lines)} = {operation}")
-        return f"step{len(lines) - 1}"
-
-    def constant(array: NDArray[Any]) -> str:
-        name = f"weights{len(arrays)}"
-        arrays[name] = array
-        return name
-
-    def linear(layer: str, vectors: str) -> str:
-        product = step(f"MatMul({vectors}, {constant(weights[f'{layer}.weight'].T)})")
-        return step(f"Add({product}, {constant(weights[f'{layer}.bias'])})")
-
-    def normalised_sum(layer: str, one: str, other: str) -> str:
-        scale, bias = (constant(weights[f"{layer}.LayerNorm.{part}"]) for part in ("weight", "bias"))
-        return step(f"LayerNormalization <epsilon = 1e-12> ({step(f'Add({one}, {other})')}, {scale}, {bias})")
-
-    placed = step(f"Add(words, {step('Gather(positions, places)')})")
-    hidden = normalised_sum("embeddings", placed, step("Gather(mark_vectors, marks)"))
-    for number in range(sum(name.endswith("query.weight") for name in weights)):
-        layer = f"encoder.layer.{number}"
-        inputs = ", ".join(linear(f"{layer}.attention.self.{part}", hidden) for part in ("query", "key", "value"))
-        attended = step(f"Attention <q_num_heads = {HEADS}, kv_num_heads = {HEADS}> ({inputs})")
-        output = linear(f"{layer}.attention.output.dense", attended)
-        hidden = normalised_sum(f"{layer}.attention.output", output, hidden)
-        inner = step(f"Gelu({linear(f'{layer}.intermediate.dense', hidden)})")
-        hidden = normalised_sum(f"{layer}.output", linear(f"{layer}.output.dense", inner), hidden)
-    scores = linear("head", hidden)
-
-    outputs, width = weights["head.weight"].shape
-    model = onnx.parser.parse_model(f"""
-        <ir_version: 11, opset_import: ["": 23]>
-        encoder (float[1, N, {width}] words, int64[1, N] places, int64[1, N] marks) => (float[1, N, {outputs}] {scores})
-        {{ {" ".join(lines)} }}
-    """)
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in arrays.items())
-    return model
 
 
 def convert(base_file: Path, difference_file: Path, model_file: Path, words_file: Path) -> None:
@@ -100,7 +54,7 @@ def convert(base_file: Path, difference_file: Path, model_file: Path, words_file
     difference = np.load(difference_file)
     if str(difference["base"]) != fingerprint(base):
         sys.exit("it is not the model that was trained on")
-    model = build_model(add_difference(base, difference))
+    model = (build_deberta if DISTANCES in base else build_bert)(add_difference(base, difference))
     with tempfile.TemporaryDirectory(dir=model_file.parent) as name:
         folder = Path(name)
         np.save(folder / "words.npy", base[WORDS].astype(np.float16))
