@@ -16,7 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 from everwas_vectors.hub import ModelFiles
 from everwas_vectors.trained.architectures import HEADS, POSITIONS
 from everwas_vectors.trained.conversion import WORDS, add_difference, fingerprint, load_base
-from everwas_vectors.trained.network import BASE_MODEL
+from everwas_vectors.trained.network import GRANITE
 
 DROPOUT = 0.1
 SAVED_EVERY = 200
@@ -51,24 +51,23 @@ def parse_options(description: str | None, output: Path, epochs: int, rate: floa
     parser.add_argument("--start", type=Path, help="trained weights, such as the shipped ones, to go on from")
     parser.add_argument("--bfloat16", action="store_true", help="twice as fast if the CPU has it, else far slower")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--base", default=BASE_MODEL)
     parser.add_argument("--epochs", type=int, default=epochs)
     parser.add_argument("--rate", type=float, default=rate)
     return parser.parse_args()
 
 
 class Encoder:
-    """Computes what `architectures.build_bert` does, for a batch. All is trained but the words' and positions' vectors."""
+    """Computes what `architectures.build_bert` does, for a batch. Word and position vectors are not trained."""
 
     untrained: Sequence[str] = ("marks", "head.weight", "head.bias")
 
-    def __init__(self, base_model: str, marks: int, outputs: int, *, first_only: bool = False) -> None:
+    def __init__(self, marks: int, outputs: int, *, first_only: bool = False) -> None:
         """With `first_only`, only the first token is scored, which saves most of the last layer's work."""
         self._first_only = first_only
         torch.manual_seed(0)
         # Two threads wait for each other whenever anything else runs, and the sums would depend on their number.
         torch.set_num_threads(1)
-        files = ModelFiles(base_model, "--base")
+        files = ModelFiles(GRANITE.model, GRANITE.setting)
         self._tokenizer = Tokenizer.from_file(str(files.find("tokenizer.json")))
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
@@ -180,8 +179,8 @@ def train(
         optimizer.zero_grad()
         losses.append(loss.item())
         if step % SAVED_EVERY == 0 or step == len(batches):
-            seconds = time.monotonic() - started
-            print(f"step {step} of {len(batches)}: loss {np.mean(losses[-SAVED_EVERY:]):.3f}, {seconds:.0f} s", flush=True)
+            reached = f"step {step} of {len(batches)}, {time.monotonic() - started:.0f} s"
+            print(f"{reached}: loss {np.mean(losses[-SAVED_EVERY:]):.3f}", flush=True)
             network.save_difference(options.output)
             if options.checkpoint:
                 torch.save({"weights": weights, "optimizer": optimizer.state_dict(), "steps": step}, options.checkpoint)

@@ -143,12 +143,15 @@ class ModelSettings(Section):
     `cross-encoder/ms-marco-MiniLM-L6-v2`, was trained on English."""
     reader: str = "built-in"
     """What finds the claims of a text: `built-in` or `package.module:factory`."""
+    reader_base_model: str | None = None
+    """A folder with a copy of `ibm-granite/granite-embedding-107m-multilingual`, for working offline. The reader and
+    the judge's screen were trained from it, so any other model is refused."""
     judge: str = "built-in"
     """What decides whether one memory replaces another: `built-in`, `none` or `package.module:factory`. With
     `none`, equal wordings and asserted facts are still compared."""
     judge_base_model: str | None = None
-    """A folder with a copy of `ibm-granite/granite-embedding-107m-multilingual`, for working offline. The judge and
-    the reader were both trained from it, so any other model is refused."""
+    """A folder with a copy of `MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7`, for working offline. The
+    judge was trained from it, so any other model is refused."""
 
 
 class LlmSettings(Section):

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from everwas.claims import LASTING, ClaimReader, Utterance
 from everwas_pipelines.claims.reader import TrainedReader
 from everwas_services.settings import load_settings
-from everwas_vectors.trained.network import READER, Network
+from everwas_vectors.trained.network import GRANITE, READER, Network
 
 
 @pytest.fixture(scope="module")
 def reader():
-    return TrainedReader(Network(READER, load_settings().cache))
+    return TrainedReader(Network(READER, GRANITE, load_settings().cache))
 
 
 def lasting(reader, text, role="user", before=""):

@@ -14,7 +14,7 @@ from everwas_vectors.embedders.onnx import DEFAULT_MODEL, OnnxEmbedder
 from everwas_vectors.hub import PINNED, ModelFiles
 from everwas_vectors.torch_models import DEFAULT_RERANKER as RERANKER
 from everwas_vectors.torch_models import CrossEncoderReranker, SentenceTransformerEmbedder
-from everwas_vectors.trained.network import BASE_MODEL
+from everwas_vectors.trained.network import DEBERTA, GRANITE
 
 ORIGINAL = "sentence-transformers/all-MiniLM-L6-v2"
 BAKING = "Knead the dough, let it rise overnight and bake it in a very hot oven. "
@@ -207,7 +207,7 @@ def test_a_cross_encoder_that_is_cached_without_its_tokenizer_gets_it(cache_with
 
 
 def test_a_default_model_is_pinned_unless_the_only_copy_to_be_had_is_another(onnx, cache_with, monkeypatch):
-    assert PINNED.keys() == {DEFAULT_MODEL, BASE_MODEL, RERANKER}
+    assert PINNED.keys() == {DEFAULT_MODEL, GRANITE.model, DEBERTA.model, RERANKER}
     cache_with(DEFAULT_MODEL, "onnx/model_quantized.onnx", "tokenizer.json", commit="a" * 40)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert OnnxEmbedder().embed(TEXTS[:1]) == onnx.embed(TEXTS[:1])

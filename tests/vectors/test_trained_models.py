@@ -11,14 +11,15 @@ from everwas_services.settings import load_settings
 from everwas_vectors.hub import ModelFiles
 from everwas_vectors.trained.conversion import WORDS
 from everwas_vectors.trained.judge import TrainedJudge
-from everwas_vectors.trained.network import BASE_MODEL, JUDGE, Network
+from everwas_vectors.trained.network import DEBERTA, GRANITE, JUDGE, SCREEN, Network
 
 ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
 def judge():
-    return TrainedJudge(Network(JUDGE, load_settings().cache))
+    cache = load_settings().cache
+    return TrainedJudge(Network(SCREEN, GRANITE, cache), Network(JUDGE, DEBERTA, cache))
 
 
 @pytest.mark.parametrize(
@@ -50,12 +51,12 @@ def test_the_judge_takes_any_text(judge):
 
 
 def test_another_base_model_is_refused(tmp_path):
-    (tmp_path / "tokenizer.json").symlink_to(ModelFiles(BASE_MODEL, "").find("tokenizer.json"))
+    (tmp_path / "tokenizer.json").symlink_to(ModelFiles(GRANITE.model, "").find("tokenizer.json"))
     with pytest.raises(InvalidInput, match=r"no model\.safetensors.*EVERWAS_JUDGE_BASE_MODEL"):
-        Network(JUDGE, tmp_path / "cache", str(tmp_path))
+        Network(JUDGE, DEBERTA, tmp_path / "cache", str(tmp_path))
     save_file({WORDS: np.zeros((2, 2), np.float32)}, tmp_path / "model.safetensors")
     with pytest.raises(InvalidInput, match="not the model that was trained on"):
-        Network(JUDGE, tmp_path / "cache", str(tmp_path))
+        Network(JUDGE, DEBERTA, tmp_path / "cache", str(tmp_path))
 
 
 def test_int8_without_pytorch_gives_what_training_computes():
@@ -64,18 +65,21 @@ import sys
 import numpy as np
 from everwas_services.settings import load_settings
 from everwas_vectors.trained.judge import MARKS, encode_pair
-from everwas_vectors.trained.network import BASE_MODEL, JUDGE, Network, joined
+from everwas_vectors.trained.network import DEBERTA, GRANITE, JUDGE, SCREEN, Network
 
-network = Network(JUDGE, load_settings().cache)
-first, second, marks = encode_pair("The kiln is in the shed.", "We moved the kiln to the garage.", network.tokenize)
-served = network.score(first, second, marks)
+served = []
+for difference, base in (SCREEN, GRANITE), (JUDGE, DEBERTA):
+    network = Network(difference, base, load_settings().cache)
+    first, second, marks = encode_pair("The kiln is in the shed.", "We moved the kiln to the garage.", network.tokenize)
+    served.append((difference, base.join(first, second), marks, network.score(first, second, marks)[0]))
 assert "torch" not in sys.modules
 
 from training import encoder
+from training.judge.deberta import Deberta
 encoder.DROPOUT = 0
-trained = encoder.Encoder(BASE_MODEL, MARKS, 3)
-trained.load_difference(JUDGE)
-print(np.abs(trained([encoder.Example(joined(first, second), marks, None)])[0, 0].detach().numpy() - served[0]).max())
+for trained, (difference, ids, marks, scores) in zip((encoder.Encoder(MARKS, 3), Deberta()), served):
+    trained.load_difference(difference)
+    print(np.abs(trained([encoder.Example(ids, marks, None)])[0, 0].detach().numpy() - scores).max())
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=True)
-    assert float(result.stdout) < 0.5
+    assert [float(gap) for gap in result.stdout.split()] == pytest.approx([0, 0], abs=0.5)

@@ -11,19 +11,20 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from everwas_vectors.hub import ModelFiles
-from everwas_vectors.trained.architectures import HEADS
+from everwas_vectors.trained.architectures import DISTANCES, FARTHEST, HEADS
 from everwas_vectors.trained.conversion import WORDS, fingerprint, load_base
+from everwas_vectors.trained.network import DEBERTA
 from training.encoder import Example
 
-BASE = "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7"
 LAYERS = 12
 FIRST_ADAPTED = 6
 RANK = 16
 
 
-def distances(length: int) -> tuple[Any, Any]:
+def _distances(length: int) -> tuple[Any, Any]:
+    """The rows of the table of distances that occur among so many tokens, and each pair's place among those."""
     places = np.arange(length)
-    return np.arange(1 - length, length).clip(-128, 128) + 256, places[:, None] - places + length - 1
+    return np.arange(1 - length, length).clip(-FARTHEST, FARTHEST) + 2 * FARTHEST, places[:, None] - places + length - 1
 
 
 class Deberta:
@@ -34,7 +35,7 @@ class Deberta:
     def __init__(self) -> None:
         torch.manual_seed(0)
         torch.set_num_threads(1)
-        files = ModelFiles(BASE, "")
+        files = ModelFiles(DEBERTA.model, DEBERTA.setting)
         self._tokenizer = Tokenizer.from_file(str(files.find("tokenizer.json")))
         base = load_base(files.find("model.safetensors"))
         self._fingerprint = fingerprint(base)
@@ -57,9 +58,9 @@ class Deberta:
     def __call__(self, batch: Sequence[Example]) -> torch.Tensor:
         ids = pad_sequence([torch.tensor(each.ids) for each in batch], batch_first=True)
         padding = -1e4 * (ids == 0)[:, None, None, :]
-        rows, between = map(torch.from_numpy, distances(ids.shape[1]))
+        rows, between = map(torch.from_numpy, _distances(ids.shape[1]))
         between = between.expand(len(batch), HEADS, -1, -1)
-        relative = self._normalise("encoder", self._base["encoder.rel_embeddings.weight"][rows])
+        relative = self._normalise("encoder", self._base[DISTANCES][rows])
         hidden = self._normalise("embeddings", self._words[ids].float())
         for number in range(LAYERS):
             layer = f"encoder.layer.{number}"

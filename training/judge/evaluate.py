@@ -11,7 +11,7 @@ from everwas.claims import ClaimReader, Utterance
 from everwas_pipelines.claims.reader import TrainedReader
 from everwas_pipelines.verdicts import Assertion, decide_verdicts
 from everwas_vectors.trained.judge import TrainedJudge
-from everwas_vectors.trained.network import JUDGE, READER, Network
+from everwas_vectors.trained.network import DEBERTA, GRANITE, JUDGE, READER, SCREEN, Network
 from training.judge.labelled import HERE, Pair, read_pairs
 
 MEASURES = {
@@ -27,12 +27,15 @@ MEASURES = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, default=sorted(HERE.glob("held-out/*")))
-    parser.add_argument("--weights", type=Path, default=JUDGE)
+    parser.add_argument("--screen", type=Path, default=SCREEN)
+    parser.add_argument("--judge", type=Path, default=JUDGE)
     parser.add_argument("--mistakes", action="store_true", help="list the pairs that were judged wrongly")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as cache:
-        reader = TrainedReader(Network(READER, Path(cache)))
-        judge = TrainedJudge(Network(options.weights, Path(cache)))
+        reader = TrainedReader(Network(READER, GRANITE, Path(cache)))
+        judge = TrainedJudge(
+            Network(options.screen, GRANITE, Path(cache)), Network(options.judge, DEBERTA, Path(cache))
+        )
         print(f"{'':20}" + "".join(f"{measure:>16}" for measure in MEASURES))
         for path in options.files:
             pairs = read_pairs(path)

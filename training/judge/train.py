@@ -7,7 +7,7 @@ from random import Random
 import torch
 
 from everwas_pipelines.verdicts import as_first_person
-from everwas_vectors.trained.network import JUDGE
+from everwas_vectors.trained.network import DEBERTA, JUDGE
 from training.encoder import Example, parse_options, train
 from training.judge.deberta import Deberta
 from training.judge.labelled import HERE, LABELS, Pair, read_blocks
@@ -21,7 +21,7 @@ def main() -> None:
 
     def draw_epoch(random: Random) -> list[Example]:
         return [
-            Example([1, *network.tokenize(older), 2, *network.tokenize(newer), 2], [], LABELS.index(label))
+            Example(DEBERTA.join(network.tokenize(older), network.tokenize(newer)), [], LABELS.index(label))
             for label, older, newer in draw_pairs(random)
         ]
 

@@ -3,7 +3,7 @@
 from random import Random
 
 from everwas_vectors.trained.judge import MARKS, encode_pair
-from everwas_vectors.trained.network import SCREEN, joined
+from everwas_vectors.trained.network import GRANITE, SCREEN
 from training.encoder import Encoder, Example, parse_options, train
 from training.judge.labelled import LABELS
 from training.judge.train import draw_pairs, loss_of
@@ -11,13 +11,13 @@ from training.judge.train import draw_pairs, loss_of
 
 def main() -> None:
     options = parse_options(__doc__, SCREEN, epochs=2, rate=1.3e-4)
-    encoder = Encoder(options.base, MARKS, len(LABELS), first_only=True)
+    encoder = Encoder(MARKS, len(LABELS), first_only=True)
 
     def draw_epoch(random: Random) -> list[Example]:
         examples = []
         for label, older, newer in draw_pairs(random):
             first, second, marks = encode_pair(older, newer, encoder.tokenize)
-            examples.append(Example(joined(first, second), marks, LABELS.index(label)))
+            examples.append(Example(GRANITE.join(first, second), marks, LABELS.index(label)))
         return examples
 
     train(encoder, draw_epoch, loss_of, options, batch_size=32)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from everwas.claims import LASTING, Claim
 from everwas_pipelines.claims.reader import TrainedReader
-from everwas_vectors.trained.network import READER, Network
+from everwas_vectors.trained.network import GRANITE, READER, Network
 from training.reader.labelled import HERE, Labelled, Marked, read_texts
 
 LABELS = ("standing", "topic", "subject")
@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("--mistakes", action="store_true", help="list the lasting claims that are missed or invented")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as cache:
-        reader = TrainedReader(Network(options.weights, Path(cache)))
+        reader = TrainedReader(Network(options.weights, GRANITE, Path(cache)))
         print(f"{'':20}{'claims':>8}{'found':>8}{'right':>8}" + "".join(f"{label:>10}" for label in LABELS))
         for path in options.files:
             texts = list(read_texts(path))

@@ -14,7 +14,7 @@ from everwas.claims import LASTING
 from everwas_pipelines.claims import heads
 from everwas_pipelines.claims.heads import COLUMNS, CONTEXT_TOKENS, LABELS
 from everwas_pipelines.claims.reader import windows
-from everwas_vectors.trained.network import READER, joined
+from everwas_vectors.trained.network import GRANITE, READER
 from training.encoder import Encoder, Example, parse_options, train
 from training.reader.labelled import HERE, Labelled, Marked, read_texts
 
@@ -33,7 +33,7 @@ class Target(NamedTuple):
 
 def main() -> None:
     options = parse_options(__doc__, READER, epochs=6, rate=3e-4)
-    encoder = Encoder(options.base, heads.MARKS, heads.WIDTH)
+    encoder = Encoder(heads.MARKS, heads.WIDTH)
     texts = [each for path in sorted((HERE / "texts").glob("*.txt")) for each in read_texts(path)]
 
     def draw_epoch(random: Random) -> list[Example]:
@@ -110,7 +110,7 @@ def examples(text: Labelled, encoder: Encoder) -> Iterator[Example]:
         within = [(max(span.start, start), min(span.stop, end), each) for span, each in claims]
         target = Target(padded, [(first + shift, stop + shift, each) for first, stop, each in within if first < stop])
         window = ids[start:end]
-        yield Example(joined(context, window), heads.input_marks(context, window, utterance.role), target)
+        yield Example(GRANITE.join(context, window), heads.input_marks(context, window, utterance.role), target)
         context = ids[:CONTEXT_TOKENS]
 
 

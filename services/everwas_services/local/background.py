@@ -29,7 +29,7 @@ _INHERITED = re.compile(
     r"|PATH|PYTHONPATH|JAVA_HOME|MAVEN_OPTS|SSL_CERT_DIR|XDG_CACHE_HOME|LANG|LC_ALL"
 )
 _PROVIDERS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "bedrock": r"AWS_\w+"}
-_MODEL_FOLDERS = ("embedder_model", "reranker_model", "judge_base_model")
+_MODEL_FOLDERS = ("embedder_model", "reranker_model", "reader_base_model", "judge_base_model")
 
 
 _QUERY_SECONDS = 3

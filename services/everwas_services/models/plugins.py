@@ -7,6 +7,8 @@ import pkgutil
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from pydantic.alias_generators import to_snake
@@ -36,7 +38,7 @@ from everwas_vectors.embedders.onnx import OnnxEmbedder
 from everwas_vectors.embedders.openai import OpenAIEmbedder
 from everwas_vectors.torch_models import SentenceTransformerEmbedder
 from everwas_vectors.trained.judge import TrainedJudge
-from everwas_vectors.trained.network import JUDGE, READER, Network
+from everwas_vectors.trained.network import DEBERTA, GRANITE, JUDGE, READER, SCREEN, Network
 
 T = TypeVar("T")
 
@@ -95,7 +97,7 @@ def make_reranker(settings: Settings, stack: ExitStack) -> Reranker | None:
 
 def make_reader(settings: Settings) -> ManagedReader:
     if settings.reader == "built-in":
-        return ManagedReader(lambda: TrainedReader(Network(READER, settings.cache, settings.judge_base_model)))
+        return ManagedReader(lambda: TrainedReader(_small_network(READER, settings)))
     plugin = cast(ClaimReader, _load_plugin(settings.reader, ClaimReader, "built-in", "EVERWAS_READER"))
     return ManagedReader(lambda: plugin)
 
@@ -105,7 +107,8 @@ def make_judge(settings: Settings) -> ManagedJudge | None:
         case "none":
             return None
         case "built-in":
-            return ManagedJudge(lambda: TrainedJudge(Network(JUDGE, settings.cache, settings.judge_base_model)))
+            large = partial(Network, JUDGE, DEBERTA, settings.cache, settings.judge_base_model)
+            return ManagedJudge(lambda: TrainedJudge(_small_network(SCREEN, settings), large()))
         case other:
             plugin = cast(Judge, _load_plugin(other, Judge, "built-in, none"))
             return ManagedJudge(lambda: plugin)
@@ -183,6 +186,10 @@ class _ChildReranker:
 def _slices(items: Sequence[T]) -> Iterator[Sequence[T]]:
     """A child does one call at a time, so a long batch goes in slices that a waiting caller can get between."""
     return (items[start : start + _SLICE] for start in range(0, len(items), _SLICE))
+
+
+def _small_network(difference: Path, settings: Settings) -> Network:
+    return Network(difference, GRANITE, settings.cache, settings.reader_base_model)
 
 
 def _required_model(settings: Settings) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from everwas.text import UNSPACED
 from everwas_vectors.trained.network import Network
@@ -12,21 +13,39 @@ Tokenize = Callable[[str], tuple[list[int], list[tuple[int, int]]]]
 
 MARKS = 4
 """A token is in the older text or the newer, and its word is in the other text too or not."""
+COEXISTS_FROM = 0.97
+"""From this probability that two claims coexist, the screen decides alone."""
+SCREEN_WEIGHT = 0.3
 _MOST_TOKENS = 120
 _WORD = re.compile(rf"[{UNSPACED}]|\d+(?:[.,:]\d+)*|[^\W\d_{UNSPACED}]+")
 
 
 class TrainedJudge:
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    """Two networks. A small one screens every pair, and a larger one joins it for those that may not coexist."""
+
+    def __init__(self, screen: Network, judge: Network) -> None:
+        self._screen = screen
+        self._judge = judge
 
     def compare(self, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
         """For each (older, newer), the probabilities that the newer replaces it, repeats it, or coexists with it."""
         rows = []
         for older, newer in pairs:
-            odds = np.exp(self._network.score(*encode_pair(older, newer, self._network.tokenize))[0].astype(float))
-            rows.append((odds / odds.sum()).tolist())
+            scores = score_pair(self._screen, older, newer)
+            if _probabilities(scores)[-1] < COEXISTS_FROM:
+                scores = SCREEN_WEIGHT * scores + (1 - SCREEN_WEIGHT) * score_pair(self._judge, older, newer)
+            rows.append(_probabilities(scores))
         return rows
+
+
+def score_pair(network: Network, older: str, newer: str) -> NDArray[np.float32]:
+    scores: NDArray[np.float32] = network.score(*encode_pair(older, newer, network.tokenize))[0]
+    return scores
+
+
+def _probabilities(scores: NDArray[np.float32]) -> list[float]:
+    odds = np.exp(scores.astype(float))
+    return [float(each) for each in odds / odds.sum()]
 
 
 def encode_pair(older: str, newer: str, tokenize: Tokenize) -> tuple[list[int], list[int], list[int]]:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from filelock import FileLock
@@ -19,21 +20,35 @@ from everwas_vectors.hub import ModelFiles, well_formed
 
 log = logging.getLogger(__name__)
 
-BASE_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
 READER = Path(__file__).with_name("reader.npz")
 SCREEN = Path(__file__).with_name("screen.npz")
 JUDGE = Path(__file__).with_name("judge.npz")
 
-_SETTING = "EVERWAS_JUDGE_BASE_MODEL"
-_START = 0
-_END = 2
+
+class Base(NamedTuple):
+    """A public model that training starts from."""
+
+    model: str
+    setting: str
+    """The setting that names a copy of it."""
+    start: int
+    end: int
+
+    def join(self, first: Sequence[int], second: Sequence[int]) -> list[int]:
+        """Two texts' tokens as one input: one more comes before the first, and one after each."""
+        return [self.start, *first, self.end, *second, self.end]
+
+
+GRANITE = Base("ibm-granite/granite-embedding-107m-multilingual", "EVERWAS_READER_BASE_MODEL", 0, 2)
+DEBERTA = Base("MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7", "EVERWAS_JUDGE_BASE_MODEL", 1, 2)
 
 
 class Network:
     """The base encoder with a trained difference. Making one loads it, after fetching and converting it if need be."""
 
-    def __init__(self, difference: Path, cache: Path, base_model: str | None = None) -> None:
-        files = ModelFiles(base_model or BASE_MODEL, _SETTING)
+    def __init__(self, difference: Path, base: Base, cache: Path, copy: str | None = None) -> None:
+        self._base = base
+        files = ModelFiles(copy or base.model, base.setting)
         model = cache / "models" / f"{difference.stem}-{_digest(difference.read_bytes())}.onnx"
         words = model.with_name(f"words-{str(np.load(difference)['base'])[:16]}.npy")
         try:
@@ -45,8 +60,8 @@ class Network:
                     _convert(_required_file(files, "model.safetensors"), difference, model, words)
         except ValueError as error:
             raise InvalidInput(
-                f"The {difference.stem} cannot be made from {base_model or BASE_MODEL!r}: {error}. "
-                f"Unset {_SETTING}, or set it to a copy of {BASE_MODEL}."
+                f"The {difference.stem} cannot be made from {copy or base.model!r}: {error}. "
+                f"Unset {base.setting}, or set it to a copy of {base.model}."
             ) from error
         # Only the rows of words that occur are ever read into memory.
         self._words = np.load(words, mmap_mode="r")
@@ -58,20 +73,15 @@ class Network:
         return encoding.ids, encoding.offsets
 
     def score(self, first: Sequence[int], second: Sequence[int], marks: Sequence[int]) -> NDArray[np.float32]:
-        """The scores for each token of `joined(first, second)`, each of which has a mark."""
-        ids = joined(first, second)
+        """The scores for each token of `Base.join(first, second)`, each of which has a mark."""
+        ids = self._base.join(first, second)
         inputs = {
             "words": self._words[ids].astype(np.float32)[None],
-            "places": np.arange(len(ids), dtype=np.int64)[None],
-            "marks": np.array([marks], dtype=np.int64),
+            "places": np.arange(len(ids), dtype=np.int64),
+            "marks": np.array(marks, dtype=np.int64),
         }
         scores: NDArray[np.float32] = self._session.run(None, inputs)[0][0]
         return scores
-
-
-def joined(first: Sequence[int], second: Sequence[int]) -> list[int]:
-    """Two texts' tokens as one input: one more comes before the first, and one after each."""
-    return [_START, *first, _END, *second, _END]
 
 
 def _digest(content: bytes) -> str:
