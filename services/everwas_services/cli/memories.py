@@ -89,7 +89,7 @@ def remember(
     """Store a memory, and retire what it replaces."""
     given = fields.given()
     with open_client() as client:
-        with _waiting_for_judge():
+        with _waiting_for_models():
             reply = client.remember(text, open_item=open_item, **given)
         _show_outcome(client, reply, "Remembered", as_json)
 
@@ -105,7 +105,7 @@ def fact(
     """Store a memory that states exactly this fact."""
     given = fields.given()
     with open_client() as client:
-        with _waiting_for_judge():
+        with _waiting_for_models():
             reply = client.assert_fact(subject, predicate, object, **given)
         _show_outcome(client, reply, "Remembered", as_json)
 
@@ -119,7 +119,7 @@ def check(
 ) -> None:
     """Show what a statement would replace, repeat or contradict, without storing it."""
     with open_client() as client:
-        with _waiting_for_judge():
+        with _waiting_for_models():
             reply = client.check(text, scope=options.scope_or_workspace(scope), occurred_at=occurred_at, author=author)
         if scope and not reply.findings:
             warn_unknown_names(client, [scope])
@@ -267,7 +267,7 @@ def add(
         raise InvalidInput("Name a file, or pipe the memories in. To type them, give - as the file.")
     memories = batches.read_memories(file or "-", jsonl=jsonl, date_order=date_order)
     with open_client() as client:
-        with _waiting_for_judge():
+        with _waiting_for_models():
             reply = batches.store_memories(client, memories, options.scope_or_workspace(scope))
         if as_json:
             show_json(reply)
@@ -316,7 +316,7 @@ def update(
     if not fields:
         raise InvalidInput("Say what to change, as with --text or --importance.")
     with open_client() as client:
-        with _waiting_for_judge():
+        with _waiting_for_models():
             reply = client.update(id, **fields)
         _show_outcome(client, reply, "Updated", as_json)
 
@@ -331,7 +331,7 @@ def merge(
 ) -> None:
     """Make one memory of several. They are deleted, and can be restored."""
     with open_client() as client:
-        with _waiting_for_judge():
+        with _waiting_for_models():
             reply = client.merge(ids, text=text)
         _show_outcome(client, reply, "Merged into", as_json)
 
@@ -353,7 +353,7 @@ def delete(
 def restore(id: MemoryId, as_json: AsJson = False) -> None:
     """Undo a deletion."""
     with open_client() as client:
-        with _waiting_for_judge():
+        with _waiting_for_models():
             reply = client.restore(id)
         _show_outcome(client, reply, "Restored", as_json)
 
@@ -469,8 +469,8 @@ def resolve(
     show(closed, "\n".join(lines), as_json)
 
 
-def _waiting_for_judge() -> AbstractContextManager[None]:
-    return notice_if_slow("Waiting for the service. It loads the judge's model on first use, which can take a minute.")
+def _waiting_for_models() -> AbstractContextManager[None]:
+    return notice_if_slow("Waiting for the service. It fetches its models on first use, which can take some minutes.")
 
 
 def _show_outcome(client: Client, reply: MemoryReply, verb: str, as_json: bool) -> None:

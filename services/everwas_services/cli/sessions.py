@@ -94,7 +94,7 @@ def end(
     as_json: AsJson = False,
 ) -> None:
     """Distil a session into a summary and a handoff, and list the memories that it has left."""
-    with open_client() as client, notice_if_slow("Distilling. The first time, the judge's model has to load."):
+    with open_client() as client, notice_if_slow("Distilling. The first time, the models have to load."):
         distilled = client.end_session(session, scope=options.scope_or_workspace(scope), summary=summary)
     show(distilled, _describe_distilled(distilled), as_json)
 

@@ -62,14 +62,6 @@ class Embeddings:
         except EverwasError:
             return None
 
-    def cosine(self, one: str, other: str) -> float:
-        """The cosine between two texts, or 1 if it cannot be had now."""
-        try:
-            a, b = self._embed_unless_down([one, other], query=False)
-        except EverwasError:
-            return 1.0
-        return float(a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-9))
-
     def close(self) -> None:
         self._closed.set()
         self._needs_probe.set()
