@@ -171,7 +171,7 @@ def list_changes(
     wholes = records.by_id(reader, whole_ids) if whole_ids else {}
     for row, record in zip(rows, changed, strict=True):
         claim = record if record and record.claim_of else None
-        memory = record and Memory(**dict(wholes[claim.claim_of] if claim else record))
+        memory = record and Memory(**dict(wholes[record.claim_of] if record.claim_of else record))
         fact = row["fact"] and Relation(**row["fact"])
         change = Change(at=row["at"], event=row["event"], memory=memory, claim=claim, fact=fact)
         found.append((change, [row["at"], *row["rest"]]))

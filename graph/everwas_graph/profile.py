@@ -10,7 +10,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Json, JsonValue
 
-from everwas.claims import LASTING, Standing, Subject, Topic
+from everwas.models.claims import LASTING, Standing, Subject, Topic
 from everwas_graph.cypher import holds, turn_of_origin
 from everwas_graph.handles import Reader, within
 

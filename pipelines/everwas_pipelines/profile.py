@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import get_args
 
-from everwas.claims import Topic
 from everwas.days import local_day
+from everwas.models.claims import Topic
 from everwas.models.profile import Profile, ProfileClaim, ProfileTopic
 from everwas.selection import PERSONAL_PREFIX
 from everwas_pipelines.pack import escape_tags, one_line

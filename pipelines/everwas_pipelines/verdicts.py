@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from everwas import Judge
-from everwas.claims import LASTING, Standing, Subject, Topic
 from everwas.errors import InvalidInput
+from everwas.models.claims import LASTING, Standing, Subject, Topic
 from everwas.text import split_words
 from everwas_pipelines.dates import event_time
 from everwas_pipelines.statements import case_differs, corrects_case, name_swapped, normalise_wording, numbers_differ

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from everwas.errors import EverwasError, Forbidden, InvalidInput, NotFound, Unauthorized, Unavailable
 
 if TYPE_CHECKING:
-    from everwas.claims import Claim, ClaimReader, Utterance
     from everwas.client.clients import AsyncClient, Client
     from everwas.middleware.openai import wrap_openai
     from everwas.models.access import Key, NewKey
+    from everwas.models.claims import Claim, ClaimReader, Utterance
     from everwas.models.code import CodeFile, CodeReply, Folder, Reindexed, Repository
     from everwas.models.documents import (
         Collection,

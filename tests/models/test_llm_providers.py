@@ -11,7 +11,7 @@ from email.utils import format_datetime
 import pytest
 
 from everwas import ExtractedFact, InvalidInput, Passage, Unavailable
-from everwas.claims import Utterance
+from everwas.models.claims import Utterance
 from everwas.protocols import Turn
 from everwas_pipelines.llm import calls
 from everwas_pipelines.llm.calls import Endpoint

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from everwas import InvalidInput
-from everwas.claims import Claim, ClaimReader, Utterance
+from everwas.models.claims import Claim, ClaimReader, Utterance
 from everwas.protocols import Turn
 from everwas_pipelines.llm.calls import FunctionProvider
 from everwas_pipelines.llm.prompts import SLICE_TOKENS

@@ -2,7 +2,7 @@
 
 import re
 
-from everwas.claims import Claim
+from everwas.models.claims import Claim
 from everwas_pipelines.claims.heads import USUAL_KINDS
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from everwas.claims import LASTING, ClaimReader, Utterance
+from everwas.models.claims import LASTING, ClaimReader, Utterance
 from everwas_pipelines.claims.reader import TrainedReader
 from everwas_services.settings import load_settings
 from everwas_vectors.trained.network import GRANITE, READER, Network

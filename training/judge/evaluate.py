@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from everwas import Judge
-from everwas.claims import ClaimReader, Utterance
+from everwas.models.claims import ClaimReader, Utterance
 from everwas_pipelines.claims.reader import TrainedReader
 from everwas_pipelines.verdicts import Assertion, decide_verdicts
 from everwas_vectors.trained.judge import TrainedJudge

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from everwas.claims import LASTING, Claim
+from everwas.models.claims import LASTING, Claim
 from everwas_pipelines.claims.reader import TrainedReader
 from everwas_vectors.trained.network import GRANITE, READER, Network
 from training.reader.labelled import HERE, Labelled, Marked, read_texts

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from everwas.claims import Utterance
+from everwas.models.claims import Utterance
 from everwas_pipelines.claims.heads import LABELS
 
 HERE = Path(__file__).parent

@@ -10,7 +10,7 @@ import torch
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
-from everwas.claims import LASTING
+from everwas.models.claims import LASTING
 from everwas_pipelines.claims import heads
 from everwas_pipelines.claims.heads import COLUMNS, CONTEXT_TOKENS, LABELS
 from everwas_pipelines.claims.reader import windows

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import get_args
 
-from everwas.claims import Role, Standing, Subject, Topic
 from everwas.models.base import Kind
+from everwas.models.claims import Role, Standing, Subject, Topic
 
 OUTSIDE, BEGINS, INSIDE = range(3)
 

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from everwas.claims import LASTING, Claim, Utterance
+from everwas.models.claims import LASTING, Claim, Utterance
 from everwas.text import UNSPACED
 from everwas_pipelines.claims.heads import (
     BEGINS,

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from everwas.claims import Claim, Standing
+from everwas.models.claims import Claim, Standing
 from everwas.protocols import Turn
 from everwas.text import UNSPACED, strip_accents
 from everwas_pipelines.distilling.lines import PLAN, Line, Section

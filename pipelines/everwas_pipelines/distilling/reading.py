@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from everwas.claims import LASTING, Claim, ClaimReader, Utterance
+from everwas.models.claims import LASTING, Claim, ClaimReader, Utterance
 from everwas.protocols import Turn
 from everwas_pipelines.distilling.lines import ASSISTANT
 from everwas_pipelines.text.sentences import clip, has_final_stop, sentence_spans, sentence_starts

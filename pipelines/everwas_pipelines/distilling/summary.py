@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from everwas.claims import LASTING, Claim, ClaimReader, Standing
 from everwas.models.base import Kind
+from everwas.models.claims import LASTING, Claim, ClaimReader, Standing
 from everwas.protocols import Turn
 from everwas_pipelines.distilling.echoes import Known
 from everwas_pipelines.distilling.items import follow, is_social

@@ -11,7 +11,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, get_args
 
-from everwas.claims import LASTING, Claim, Subject, Topic, Utterance
+from everwas.models.claims import LASTING, Claim, Subject, Topic, Utterance
 from everwas.protocols import ExtractedEntity, ExtractedFact, Extraction, Passage
 from everwas.text import UNSPACED, split_words, word_set
 from everwas_pipelines.claims.heads import USUAL_KINDS

@@ -14,7 +14,7 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, Field, create_model
 
-from everwas.claims import LASTING, Subject, Topic, Utterance
+from everwas.models.claims import LASTING, Subject, Topic, Utterance
 from everwas.protocols import Passage, Turn
 from everwas_pipelines.chunking import split_text
 from everwas_pipelines.claims.heads import LABELS

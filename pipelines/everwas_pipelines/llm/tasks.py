@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from everwas.claims import Claim, ClaimReader, Utterance
+from everwas.models.claims import Claim, ClaimReader, Utterance
 from everwas.protocols import Extraction, Passage, Turn
 from everwas_pipelines import distilling
 from everwas_pipelines.llm import prompts

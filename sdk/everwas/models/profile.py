@@ -4,8 +4,8 @@ from datetime import datetime
 
 from pydantic import Field
 
-from everwas.claims import Standing, Subject, Topic
 from everwas.models.base import Reply, UtcOffset
+from everwas.models.claims import Standing, Subject, Topic
 
 
 class ProfileClaim(Reply):

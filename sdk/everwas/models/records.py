@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from everwas.claims import Standing, Subject, Topic
 from everwas.models.base import Kind, RecordType, Reply, UtcOffset, Valence
+from everwas.models.claims import Standing, Subject, Topic
 
 
 class Record(Reply):

@@ -256,7 +256,8 @@ def _notes(hit: Hit, successors: Mapping[str, Record], ranks: bool) -> Iterator[
 
 def _successor_ids(hit: Hit) -> list[str]:
     """Return the ids of the records that replace a hit, or end one of its facts. The hit lacks their words."""
-    ids = [hit.valid_to and hit.superseded_by, *(each.superseded_by for each in hit.outdated if each.kind == "fact")]
+    ids = [hit.superseded_by] if hit.valid_to else []
+    ids += [each.superseded_by for each in hit.outdated if each.kind == "fact"]
     return [id for id in dict.fromkeys(ids) if id]
 
 

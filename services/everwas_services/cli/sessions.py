@@ -113,7 +113,7 @@ def _describe(session: Session) -> str:
 
 
 def _describe_profile(found: Profile) -> str:
-    lines = []
+    lines: list[str] = []
     for topic in found.topics:
         lines.append(topic.topic)
         for claim in topic.claims:

@@ -36,7 +36,7 @@ def retire(tenant: Tenant, id: str, request: RetireInput) -> DocumentSummary:
     def rule(tx: Transaction) -> DocumentSummary:
         document = _require_current(tx, id)
         successor = _require_successor(tx, id, request.by) if request.by else None
-        dates = (request.at, successor and successor.occurred_at, document.valid_to)
+        dates = (request.at, successor.occurred_at if successor else None, document.valid_to)
         at = request.at or min([tx.now, *filter(None, dates)])
         if document.occurred_at and at < min(document.occurred_at, tx.now):
             if request.at:

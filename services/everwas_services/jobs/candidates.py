@@ -6,8 +6,8 @@ from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple, get_args
 
-from everwas.claims import Standing
 from everwas.days import local_day
+from everwas.models.claims import Standing
 from everwas.models.records import Record
 from everwas.selection import EVER, JUDGED, Selection, claim_traits, trait, wanted_facets
 from everwas.vector_index import Probe, VectorIndex

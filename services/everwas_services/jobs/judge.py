@@ -14,8 +14,8 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
-from everwas.claims import Claim
 from everwas.errors import EverwasError, Unavailable
+from everwas.models.claims import Claim
 from everwas.models.memories import MemoryOptions
 from everwas.models.records import Record
 from everwas_graph import jobs, records, verdicts

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import JsonValue
 
-from everwas.claims import Standing
 from everwas.days import local_time
+from everwas.models.claims import Standing
 from everwas.models.profile import Profile, ProfileClaim
 from everwas.selection import Moment, stored_facets, wanted_facets
 from everwas_graph import profile
@@ -77,7 +77,7 @@ def _worth_knowing(reader: Reader, found: Sequence[CurrentClaim]) -> list[Profil
     """Drop repeats and the plans whose date has passed. An old plan with no date goes last."""
     now = reader.selection.moment.as_of or datetime.now(UTC)
     ahead = []
-    stale = []
+    stale: list[CurrentClaim] = []
     for each in found:
         if each.standing != "plan" or each.pinned:
             ahead.append(each)

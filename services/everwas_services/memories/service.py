@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from everwas.claims import Claim, Utterance
 from everwas.days import local_time
 from everwas.errors import EverwasError, InvalidInput, NotFound
 from everwas.models.base import MAX_TEXT_CHARACTERS
+from everwas.models.claims import Claim, Utterance
 from everwas.models.memories import (
     BATCH_SECONDS,
     FactInput,

@@ -13,8 +13,8 @@ from typing import Any, TypeVar, cast
 
 from pydantic.alias_generators import to_snake
 
-from everwas.claims import ClaimReader
 from everwas.errors import EverwasError, InvalidInput
+from everwas.models.claims import ClaimReader
 from everwas.protocols import (
     Embedder,
     Extraction,

@@ -6,8 +6,8 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from everwas.claims import Claim, Utterance
 from everwas.errors import EverwasError, Unavailable
+from everwas.models.claims import Claim, Utterance
 from everwas_pipelines.text.tokens import estimate_tokens
 from everwas_services.models.understanding import ManagedReader
 

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
-from everwas.claims import Claim, ClaimReader, Utterance
 from everwas.errors import EverwasError, Unavailable
+from everwas.models.claims import Claim, ClaimReader, Utterance
 from everwas.protocols import Judge
 from everwas_graph.handles import refuse_under_lock
 

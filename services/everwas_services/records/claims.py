@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from everwas.claims import Claim, Utterance
 from everwas.days import local_time
 from everwas.models.base import Kind
+from everwas.models.claims import Claim, Utterance
 from everwas.models.records import Record
 from everwas.selection import digest
 from everwas_graph import jobs, records, verdicts

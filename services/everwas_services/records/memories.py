@@ -6,9 +6,9 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from everwas.claims import Claim
 from everwas.days import local_time, stored_offset
 from everwas.errors import InvalidInput, NotFound
+from everwas.models.claims import Claim
 from everwas.models.memories import MemoryOptions
 from everwas.models.records import Record
 from everwas.selection import digest

@@ -12,8 +12,8 @@ from functools import cache, partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from everwas.claims import LASTING, Claim, ClaimReader, Utterance
 from everwas.errors import EverwasError
+from everwas.models.claims import LASTING, Claim, ClaimReader, Utterance
 from everwas.selection import digest
 from everwas_graph import jobs, records, verdicts
 from everwas_graph.handles import Reader, Source, Writer
@@ -189,7 +189,7 @@ def _store_personal(writer: Writer, scope: str, read: _Slice, found: Sequence[_F
 
     def store(tx: Write) -> dict[str, _Found]:
         new = _unknown(tx, head, found)
-        drafts = []
+        drafts: list[Draft] = []
         for id, each in new.items():
             draft = _draft(tx, head, id, each, sequence=len(drafts), learned_in=head.scope)
             drafts.append(replace(draft, source_id=each.said.id, start=each.claim.start, end=each.claim.end))
