@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from everwas.models.memories import Memory
 from everwas.models.records import Record, StoredClaim
-from everwas_graph.cypher import believed, ended, version_at
+from everwas_graph.cypher import believed, ended, learned_in, version_at
 from everwas_graph.database import Row
 from everwas_graph.handles import Source, visible
 from everwas_graph.verdicts import CONSOLIDATED
@@ -99,6 +99,19 @@ CALL (r) {{
     MATCH (c:Memory {{owner: $owner, source_id: r.id}}) USING INDEX c:Memory(owner, source_id)
     WHERE c.learned_in = r.scope AND {visible("c")}
     RETURN c, [c.start, c.end] AS span
+}}
+{_DESCRIBE}
+"""
+
+# A summary is never judged, but it retells its session's memories. These are the ones that may have ended.
+CLAIMS_BEHIND_SUMMARIES = f"""
+UNWIND $ids AS id
+MATCH (r:Record {{owner: $owner, id: id}}) WHERE r.kind = 'session_summary' AND {visible("r")}
+MATCH (r)<-[:YIELDED]-(s)
+{learned_in("s")}
+WITH DISTINCT id, y AS c, null AS span WHERE {visible("y")} AND y.kind <> 'session_summary' AND EXISTS {{
+    MATCH (first:Record {{owner: $owner, id: coalesce(y.repeated_claim, y.duplicate_of, y.id)}})
+    WHERE first.superseded_by IS NOT NULL OR first.invalidated_at IS NOT NULL
 }}
 {_DESCRIBE}
 """

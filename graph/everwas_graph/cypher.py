@@ -57,6 +57,16 @@ def record_holds(variable: str) -> str:
     return f"any(state IN [{version_at(variable)}] WHERE {holds('state')})"
 
 
+def learned_in(session: str) -> str:
+    """A subquery that gives, as `y`, each memory of a session. Those in its personal scope have no edge to it."""
+    return f"""CALL ({session}) {{
+        MATCH ({session})-[:YIELDED]->(y) RETURN y
+        UNION ALL
+        MATCH (y:Memory {{owner: $owner, scope: {session}.personal, session: {session}.name}})
+        USING INDEX y:Memory(owner, scope, session) WHERE y.learned_in = {session}.scope RETURN y
+    }}"""
+
+
 def turn_of_origin(variable: str) -> str:
     """An expression: the id of the turn that this memory was made of, or null. An edited one stands on its own."""
     return f"""CASE

@@ -30,6 +30,11 @@ UNWIND $ids AS id
 MATCH (d:Document {owner: $owner, id: id})
 """
 
+NEVER_IN_FORCE = ("proposed", "rejected")
+"""A document with such a status retires nothing."""
+
+NOT_IN_FORCE = f"{_EACH} WHERE {visible('d')} AND d.status IN {list(NEVER_IN_FORCE)} RETURN id"
+
 STATES = f"{_EACH} WHERE {visible('d')} AND d.retracted_at IS NULL RETURN id, d.state AS state"
 
 SNAPSHOT = f"{_EACH} WITH d AS r {KEEP_VERSION}"
@@ -275,6 +280,11 @@ def document_id(scope: str, collection: str, source_id: str) -> str:
 def states(source: Source, ids: Sequence[str]) -> dict[str, str]:
     """Return the content fingerprints of those of the documents that are current."""
     return {row["id"]: row["state"] for row in source.rows(STATES, ids=list(ids))}
+
+
+def not_in_force(source: Source, ids: Sequence[str]) -> set[str]:
+    """Return those of the documents that are only proposed, or were rejected."""
+    return {row["id"] for row in source.rows(NOT_IN_FORCE, ids=list(ids))}
 
 
 def put(tx: Transaction, collection: str, drafts: Sequence[DocumentDraft]) -> None:

@@ -79,7 +79,9 @@ def index_line(hit: Hit) -> IndexLine:
     return IndexLine(
         id=hit.id,
         type=hit.type,
-        text=f"{code_place(hit)}: {one_line(hit.text, 80)}" if hit.type == "code" else _index_text(hit),
+        text=f"{code_place(hit)}: {one_line(hit.text, 80)}"
+        if hit.type == "code"
+        else one_line(flagged(hit, preview(hit))),
         source_id=hit.source_id,
         score=hit.score,
         superseded_by=hit.superseded_by,
@@ -110,12 +112,15 @@ def as_text(reply: SearchReply, max_tokens: int, utc_offset: int = 0) -> SearchR
 
 
 def _as_json(record: Record) -> dict[str, Any]:
-    return record.model_dump(mode="json", include={"id", "text", "outdated", "replaced"})
+    """A memory from a list has its claims in place of `outdated`."""
+    fields = record.model_dump(mode="json", include={"id", "text", "outdated", "replaced", "claims"})
+    ended = [claim | {"kind": "claim"} for claim in fields.pop("claims", ()) if claim["ended"]]
+    return {"outdated": ended} | fields
 
 
-def _index_text(hit: Hit) -> str:
-    has_no_marks = any(each.start is None for each in hit.outdated)
-    return one_line(f"[outdated] {preview(hit)}") if has_no_marks else preview(hit)
+def flagged(hit: Hit, text: str) -> str:
+    """A hit's marked text for showing alone. What has ended in no particular place of it is said first."""
+    return f"[outdated] {text}" if any(each.start is None for each in hit.outdated) else text
 
 
 def _source(record: Record) -> str:

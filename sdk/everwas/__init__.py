@@ -213,7 +213,7 @@ __all__ = [
 # pydantic and httpx take a while to import, so all but the errors are loaded on first use.
 _LAZY_MODULES = (
     "protocols",
-    "claims",
+    "models.claims",
     "models.access",
     "models.code",
     "models.documents",

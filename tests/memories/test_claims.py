@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from everwas import InvalidInput
+from everwas_pipelines.pack import marked_text
 from harness import found, moment, put
 
 BOTH = "Oren lives in Porto. Oren works at Halden."
@@ -181,6 +182,24 @@ def test_claims_of_documents_are_judged_only_against_documents_of_another_date(c
     assert len(found(client, "billing port")) == 5
     put(client, document("a", 8080, None))
     assert ended() == []
+
+
+def test_only_a_document_in_force_outdates_another(client):
+    def store(name, port, day, status):
+        put(
+            client,
+            {"source_id": name, "text": f"Date: {day}\nStatus: {status}\n\n# Port\n\nThe billing port is {port}."},
+        )
+        client.wait()
+        return [hit.source_id for hit in client.search("billing port").hits if hit.outdated]
+
+    assert store("a", 8080, "2025-02-01", "Accepted") == []
+    assert [store("b", 9090, "2025-03-01", each) for each in ("Proposed", "Accepted", "Proposed")] == [[], ["a"], []]
+
+
+def test_a_listed_memory_has_its_ended_claims_marked_for_prompts(client, both):
+    tell(client, "Oren lives in Ghent.", 4)
+    assert marked_text(client.memory(both.id)).startswith("[outdated since 2025-04-01: Oren lives in Porto")
 
 
 def test_the_kind_follows_from_the_claims_and_a_preference_can_follow_its_author(client):

@@ -11,6 +11,7 @@ HOME = "I live in Tartu"
 JOB = "I work as a piano teacher"
 PET = "I have a dog called Rufus"
 DIET = "I am allergic to walnuts"
+PORT = "Our billing service listens on port 7070"
 STYLE = "From now on, always answer me in short sentences"
 
 
@@ -66,10 +67,37 @@ def test_memories_leave_and_return_with_their_turns(client):
 
 
 def test_a_personal_preference_leaves_and_returns_with_its_turn(client):
-    client.add_messages("a", [user(f"{HOME}.")], scope="s", personal=True)
+    client.add_messages("a", [user(f"{PORT}.")], scope="s", personal=True)
     for said, personal in [(STYLE, [STYLE]), ("Hello", []), (STYLE, [STYLE])]:
-        client.sync("a", [user(f"{HOME}."), assistant("Nice."), user(f"{said}.")], sends="all", scope="s")
-        assert (list(remembered(client, scope="s")), list(remembered(client, scope="@me"))) == ([HOME], personal)
+        client.sync("a", [user(f"{PORT}."), assistant("Nice."), user(f"{said}.")], sends="all", scope="s")
+        assert (list(remembered(client, scope="s")), list(remembered(client, scope="@me"))) == ([PORT], personal)
+
+
+@pytest.mark.parametrize("personal", [False, True])
+def test_no_prompt_gives_an_ended_claim_of_a_summary_as_current(client, personal):
+    client.add_messages("a", [user(f"{HOME}."), user(f"{PET}.")], scope="s", personal=personal)
+    summary = client.end_session("a", scope="s").summary
+    client.add_messages("b", [user("I moved to Bergen.")], scope="s", personal=personal)
+    client.wait()
+    (hit,) = client.fetch([summary.id])
+    assert [hit.text[each.start : each.end].count("Tartu") for each in hit.outdated] == [1]
+    assert hit.outdated[0].successor.text == "I moved to Bergen."
+    context = client.start_context(scope=["s", "@me"]).text
+    assert "Rufus" in context and "Tartu" not in context
+
+
+def test_erasing_a_question_takes_the_memory_that_quotes_it(client, http):
+    question = assistant("Which city do you live in, after leaving Zagreb?")
+    ids = client.add_messages("a", [user(f"{PET}."), question, user("Tartu")]).ids
+    assert any("Zagreb" in each for each in remembered(client))
+    client.erase("message", ids[1])
+    assert list(remembered(client)) == [PET] and "Zagreb" not in http.get("/v1/export").text
+
+
+def test_turns_are_read_before_they_are_cleared(client):
+    client.add_messages("a", [*[user("Thanks!"), assistant("Sure.")] * 40, user(f"{HOME}.")])
+    client.clear("a")
+    assert list(remembered(client)) == [HOME]
 
 
 def test_a_fact_is_stated_once_and_outlasts_its_turn(client):

@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 from everwas_pipelines.text.sentences import (
     has_final_stop,
-    has_several_sentences,
     partition_sentences,
     sentence_spans,
     split_sentences,
@@ -47,8 +46,6 @@ def test_sentences_begin_where_they_should(marked):
 
 def test_with_lines_every_line_is_a_sentence():
     assert split_sentences("  Ask Dr.\nOtt today\nor not ", lines=True) == ["Ask Dr.", "Ott today", "or not"]
-    assert has_several_sentences("one\ntwo")
-    assert not has_several_sentences("\nAsk Dr. Ott.\n")
 
 
 @pytest.mark.parametrize(

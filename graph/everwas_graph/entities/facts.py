@@ -35,7 +35,7 @@ WITH a, f, r, r.starts_at.epochMillis = r.valid_from.epochMillis AS own, [
 ] + COLLECT {
     MATCH (r)<-[made:DERIVED_FROM]-(m)
     WHERE made.span IS NOT NULL AND m.retracted_at IS NULL AND toLower(m.text) CONTAINS toLower(endNode(f).name)
-    MATCH (c:Record {owner: $owner, id: coalesce(m.duplicate_of, m.id)}) RETURN c
+    MATCH (c:Record {owner: $owner, id: coalesce(m.repeated_claim, m.duplicate_of, m.id)}) RETURN c
 } AS naming
 WITH a, f, r, own, [c IN naming | c.id] AS claims,
      CASE WHEN naming <> [] AND all(c IN naming WHERE c.valid_to IS NOT NULL) THEN naming[0] ELSE r END AS ending

@@ -8,7 +8,7 @@ from everwas.models.handoffs import Handoff, Note
 from everwas.models.memories import Memory
 from everwas.selection import digest
 from everwas_graph import jobs
-from everwas_graph.cypher import END_OF_TIME, holds, projection, record_map, to_memory
+from everwas_graph.cypher import END_OF_TIME, holds, learned_in, projection, record_map, to_memory
 from everwas_graph.handles import Source, Transaction, visible, within
 
 # Handoffs. One that is replaced or cleaned up is retracted, and kept.
@@ -188,8 +188,10 @@ RETURN collect(y.wording) AS wordings
 """
 
 ENDED_TEXTS = f"""
-MATCH (:Session {{owner: $owner, id: $id}})-[:YIELDED]->(y) WHERE {visible("y")} AND y.kind <> 'session_summary'
-MATCH (r:Record {{owner: $owner, id: coalesce(y.duplicate_of, y.id)}})
+MATCH (s:Session {{owner: $owner, id: $id}})
+{learned_in("s")}
+WITH y WHERE {visible("y")} AND y.kind <> 'session_summary'
+MATCH (r:Record {{owner: $owner, id: coalesce(y.repeated_claim, y.duplicate_of, y.id)}})
 WITH y, r, {holds("r")} AS holding
 WITH collect(CASE WHEN NOT holding THEN y.text END) AS lapsed, collect(CASE WHEN holding THEN y.text END) AS holding
 RETURN [text IN lapsed WHERE NOT text IN holding] AS texts
@@ -276,15 +278,16 @@ def withdrawn_memories(tx: Transaction, messages: Sequence[str], reason: str) ->
     return [row["id"] for row in tx.rows(WITHDRAWN, messages=list(messages), reason=reason)] if messages else []
 
 
-def learned_texts(tx: Transaction, name: str, messages: Sequence[str], reason: str) -> list[LearnedText]:
+def learned_texts(source: Source, name: str, messages: Sequence[str], reason: str) -> list[LearnedText]:
     """The wordings of a session's memories that came from these messages, or were deleted but not for `reason`."""
-    return [LearnedText(**row) for row in tx.rows(LEARNED, name=name, messages=list(messages), reason=reason)]
+    rows = source.rows(LEARNED, scope=source.scope, name=name, messages=list(messages), reason=reason)
+    return [LearnedText(**row) for row in rows]
 
 
-def deleted_wordings(tx: Transaction, name: str, said_at: Mapping[str, datetime], reason: str) -> set[str]:
+def deleted_wordings(source: Source, name: str, said_at: Mapping[str, datetime], reason: str) -> set[str]:
     """Those of the wording keys with a memory deleted since then, or from this session, and not for `reason`."""
     claims = [{"wording": wording, "at": at} for wording, at in said_at.items()]
-    return {row["wording"] for row in tx.rows(DELETED_WORDINGS, name=name, claims=claims, reason=reason)}
+    return {row["wording"] for row in source.rows(DELETED_WORDINGS, name=name, claims=claims, reason=reason)}
 
 
 def personal_memories(
@@ -310,9 +313,9 @@ def sessions_of(tx: Transaction, ids: Sequence[str]) -> list[str]:
     return [row["name"] for row in tx.rows(SESSIONS_OF, ids=list(ids))]
 
 
-def all_distilled_ids(tx: Transaction, session: str, name: str) -> list[str]:
+def all_distilled_ids(source: Source, session: str, name: str) -> list[str]:
     """Return the ids of all memories ever distilled from a session, summaries included."""
-    return [row["id"] for row in tx.rows(ALL_DISTILLED, id=session, name=name)]
+    return [row["id"] for row in source.rows(ALL_DISTILLED, scope=source.scope, id=session, name=name)]
 
 
 def find_summary(tx: Transaction, wording: str, own: str | None) -> tuple[str | None, bool]:

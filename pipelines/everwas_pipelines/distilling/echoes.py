@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import zip_longest
 
-from everwas_pipelines.text.sentences import split_sentences
+from everwas_pipelines.text.sentences import Span, sentence_spans, split_sentences
 from everwas_pipelines.text.terms import Pool, is_number, terms_in, words_of
 
 _LABEL = re.compile(r"^(?:[-> ]+)?(?:\([^()]{1,80}\) )?(?:[^\W\d][\w ()]{0,30}: )*")
@@ -38,12 +39,25 @@ def without(summary: str, statements: Sequence[str]) -> str:
     """The summary less each sentence that retells one of the statements, and less any heading that is left bare."""
     if not (gone := [_terms(each) for each in statements]):
         return summary
+
+    def is_gone(sentence: str) -> bool:
+        return any(map(partial(_retells, _terms(sentence)), gone))
+
     lines = []
     for line in summary.splitlines():
-        kept = [each for each in split_sentences(line) or [line] if _is_heading(each) or not _retells(each, gone)]
+        kept = [each for each in split_sentences(line) or [line] if _is_heading(each) or not is_gone(each)]
         lines += [" ".join(kept)] if kept else []
     pairs = zip_longest(lines, lines[1:], fillvalue=":")
     return "\n".join(line for line, following in pairs if not (_is_heading(line) and _is_heading(following)))
+
+
+def find_retelling(summary: str, statement: str, successor: str = "") -> Span | None:
+    """The sentence that retells a statement best, unless it is closer to what replaced that."""
+    old = _terms(statement)
+    new = _terms(successor)
+    found = {span: _terms(summary[slice(*span)]) for span in sentence_spans(summary, lines=True)}
+    fitting = [span for span, terms in found.items() if _retells(terms, old) and len(terms & old) > len(terms & new)]
+    return max(fitting, key=lambda span: len(found[span] & old), default=None)
 
 
 def _wording(sentence: str) -> str:
@@ -58,6 +72,7 @@ def _is_heading(line: str) -> bool:
     return line.endswith(":") and len(line.split()) <= 2
 
 
-def _retells(sentence: str, gone: Sequence[frozenset[str]]) -> bool:
-    terms = _terms(sentence)
-    return any((shared := len(terms & each)) and shared >= _RETOLD * min(len(terms), len(each)) for each in gone)
+def _retells(sentence: frozenset[str], statement: frozenset[str]) -> bool:
+    if any(map(is_number, sentence - statement)) and any(map(is_number, statement - sentence)):
+        return False
+    return len(sentence & statement) >= _RETOLD * min(len(sentence), len(statement)) > 0

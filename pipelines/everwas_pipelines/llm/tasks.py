@@ -20,7 +20,7 @@ _CITATION = re.compile(r" ?(?<![\w)])\[(\d{1,3}(?:, ?\d{1,3})*)\]")
 LARGE_CONTEXT = 128_000
 
 _SUMMARISED_TOKENS = 20_000
-"""How much of a chat the model reads in one task. The rules take what is older."""
+"""How much of a chat the model reads in one task. The built-in reader takes what is older."""
 _EXTRACTED_TOKENS = 2500
 """What is found in more would seldom fit in a reply."""
 _LEAST_ROOM = 200

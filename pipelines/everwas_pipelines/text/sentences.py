@@ -108,11 +108,6 @@ def partition_sentences(text: str, *, lines: bool = False) -> list[str]:
     return [text[start:end] for start, end in pairwise(cuts) if start < end]
 
 
-def has_several_sentences(text: str) -> bool:
-    """Whether there is a second sentence or line."""
-    return any(sentence_starts(text, lines=True))
-
-
 def has_final_stop(text: str) -> bool:
     """Whether the text ends as a sentence does. Closing quotes and brackets may follow the stop."""
     return _FINAL_STOP.search(text[-_CONTEXT:]) is not None

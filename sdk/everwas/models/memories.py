@@ -109,7 +109,8 @@ class MemoryInput(NewMemory):
 
     scope: Name | None = None
     route_personal: bool = False
-    """Store it in `@me` instead, if it is only a preference of its author's own and the key may write there."""
+    """Store it in `@me` instead, if it is only about its author's life or own way of working, and
+    the key may write there."""
 
 
 class MemoriesInput(Request):

@@ -73,8 +73,8 @@ class MessageOptions(Request):
     system: Content | None = None
     """Instructions, for the formats that keep them apart. They are logged as a `system` message."""
     personal: bool = False
-    """From now on, the standing preferences stated in this session go to the key's personal scope, and only keys
-    that may use that scope can add to the session."""
+    """From now on, what the user says of their life or own way of working goes to the key's personal scope, and
+    only keys that may use that scope can add to the session."""
 
 
 class MessagesInput(MessageOptions):

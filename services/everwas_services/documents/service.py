@@ -6,6 +6,7 @@ import secrets
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -84,9 +85,10 @@ def read_headers(writer: Writer, ids: Sequence[str]) -> None:
     def store(tx: Write) -> None:
         states = documents.states(tx, list(places))
         unchanged = {each.origin.id: each for each in unread if states.get(each.origin.id) == each.fields["state"]}
-        for versioned in (True, False):
-            changes = {id: each.header_fields for id, each in unchanged.items() if (id in redated) == versioned}
-            documents.amend(tx, changes, versioned=versioned)
+        with _judging_by_status(tx, list(unchanged)):
+            for versioned in (True, False):
+                changes = {id: each.header_fields for id, each in unchanged.items() if (id in redated) == versioned}
+                documents.amend(tx, changes, versioned=versioned)
         documents.readdress(tx, [(id, *places[id]) for id in unchanged])
         if drafts := [draft for id, draft in redated.items() if id in unchanged]:
             _replace_chunks(tx, drafts)
@@ -334,8 +336,9 @@ def _store(part: Sequence[_IncomingDocument], collection: str, run_id: str, tx: 
         named_before = documents.named_with(
             documents.successions(tx, [each.id for each in drafts if each.id in states])
         )
-        documents.put(tx, collection, drafts)
-        _replace_chunks(tx, drafts)
+        with _judging_by_status(tx, list(states)):
+            documents.put(tx, collection, drafts)
+            _replace_chunks(tx, drafts)
         update_succession(tx, [*(each.id for each in drafts), *named_before])
     documents.note_origins(tx, [each.origin for each in part])
     documents.extend_run(tx, run_id, collection, ids, outcomes)
@@ -343,6 +346,16 @@ def _store(part: Sequence[_IncomingDocument], collection: str, run_id: str, tx: 
         DocumentOutcome(id=each.origin.id, source_id=each.fields["source_id"], outcome=outcome)
         for each, outcome in zip(part, outcomes, strict=True)
     ]
+
+
+@contextmanager
+def _judging_by_status(tx: Write, ids: Sequence[str]) -> Iterator[None]:
+    """Have the passages of those of the stored documents judged again that come into force meanwhile, or leave it."""
+    before = documents.not_in_force(tx, ids) if ids else set()
+    yield
+    if ids and (changed := before ^ documents.not_in_force(tx, ids)):
+        chunks = [each.id for each in documents.stored_chunks(tx, sorted(changed)) if each.current]
+        jobs.enqueue(tx, chunks, ["passages"], jobs.priority_for(len(chunks)))
 
 
 def _outcome(stored_state: str | None, state: str) -> Outcome:

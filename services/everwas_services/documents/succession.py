@@ -20,8 +20,6 @@ from everwas_services.records.validity import update_fact_validity
 
 NO_DOCUMENT = "This key can see no document with this id."
 
-_NEVER_IN_FORCE = ("proposed", "rejected")
-
 
 class _End(NamedTuple):
     valid_to: datetime | None = None
@@ -90,7 +88,7 @@ def _end_by_headers(document: Succession, now: datetime) -> _End:
     claiming = [
         header.document
         for header in document.headers
-        if header.document.status not in _NEVER_IN_FORCE
+        if header.document.status not in documents.NEVER_IN_FORCE
         and any(party and party.id == document.id for party in (_resolve(n, header) for n in header.predecessors))
     ]
     successor = next(filter(None, named), None) or min(

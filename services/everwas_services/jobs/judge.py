@@ -18,7 +18,7 @@ from everwas.errors import EverwasError, Unavailable
 from everwas.models.claims import Claim
 from everwas.models.memories import MemoryOptions
 from everwas.models.records import Record
-from everwas_graph import jobs, records, verdicts
+from everwas_graph import documents, jobs, records, verdicts
 from everwas_graph.handles import Reader, Source, Writer
 from everwas_graph.verdicts import MemoryEdge, Statement, VerdictGraph
 from everwas_pipelines.labels import differing_keys, read_labels, varying_keys
@@ -96,8 +96,10 @@ class MemoryJudge:
         if self.model:
             self.model.load()
 
-    def read(self, answers: Answers, record: Record) -> Sequence[Claim]:
-        """Return what the reader finds in a memory or chunk."""
+    def read(self, source: Source, answers: Answers, record: Record) -> Sequence[Claim]:
+        """Return what the reader finds in a memory or chunk. A proposal claims nothing."""
+        if record.document_id and documents.not_in_force(source, [record.document_id]):
+            return []
         utterance = utterance_of(record)
         return answers.ask_many(self.reader.read, [utterance])[0] if utterance else []
 
@@ -110,7 +112,7 @@ class MemoryJudge:
             if not claims:
                 stored = {record.id: unstored} if unstored else verdicts.graph_around(reader, [record.id]).statements
                 whole = stored.get(record.id)
-                new = statements_in(whole, self.read(answers, record)) if whole and _is_unread(whole) else []
+                new = statements_in(whole, self.read(reader, answers, record)) if whole and _is_unread(whole) else []
                 claims = [each.record for each in new] or _claims_in(stored, record.id)
             self._compare(reader, answers, claims, SINGLE_VALUED, new)
         return answers
@@ -170,7 +172,7 @@ class MemoryJudge:
         statements = verdicts.graph_around(tx, [record.id]).statements
         unsettled = []
         if _is_unread(statements[record.id]):
-            unsettled = store_claims(tx, {record.id: self.read(tx.answers, record)})
+            unsettled = store_claims(tx, {record.id: self.read(tx, tx.answers, record)})
             statements = verdicts.graph_around(tx, [record.id]).statements
         return _claims_in(statements, record.id), unsettled
 

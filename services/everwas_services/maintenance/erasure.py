@@ -9,13 +9,14 @@ from everwas.errors import InvalidInput, NotFound
 from everwas.models.maintenance import Erased, EraseInput, ExpireInput, UpkeepReport
 from everwas.models.records import Record
 from everwas_graph import jobs, records
-from everwas_graph.handles import Tenant, Transaction, Writer
+from everwas_graph.handles import Source, Tenant, Transaction, Writer
 from everwas_graph.maintenance import erasure
 from everwas_graph.maintenance.erasure_log import note_erasure
 from everwas_graph.maintenance.instance import Owners
 from everwas_graph.scopes import scope_names
 from everwas_graph.sessions import handoffs, log
 from everwas_graph.sessions.log import SessionState
+from everwas_pipelines.text.sentences import split_sentences
 from everwas_services.code.folders import Folders
 from everwas_services.jobs.workers import Workers
 from everwas_services.maintenance.backups import Backups
@@ -36,6 +37,9 @@ from everwas_services.records.erasure import (
 from everwas_services.records.validity import update_validity
 from everwas_services.records.write import Write
 from everwas_services.telemetry import operation
+
+_SHORTEST_LEAD = 12
+"""A memory may begin with so few characters of another message by chance."""
 
 
 @operation("erase")
@@ -127,20 +131,20 @@ def expire_for_all(owners: Owners, request: ExpireInput) -> None:
 
 
 def _erase_message(tenant: Tenant, workers: Workers, id: str, *, dry_run: bool) -> Counter[str]:
-    """It keeps its place in the log, emptied. The memories that were distilled from it go."""
+    """It keeps its place in the log, emptied. The memories that were made of it, or answer it, go."""
     message = records.by_id(tenant.by_id(), [id]).get(id)
     if message is None or message.type != "message" or message.session is None:
         raise NotFound("This key can see no message with this id. A session's `entries` list its messages' ids.")
     session = message.session
     writer = tenant.writer(message.scope)
     personal = _personal_memories_from(tenant, message)
-    distilled = [*erasure.distilled_from(writer.reader(), id), *(memory.id for memory in personal)]
+    distilled = [*_memories_from(writer.reader(), message), *(memory.id for memory in personal)]
     counts = Counter(message=1, memory=len(with_derived(tenant.by_id(), distilled)))
     if dry_run:
         return counts
 
     def erase_in_its_scope(tx: Write) -> list[str]:
-        memories = erasure.distilled_from(tx, id)
+        memories = _memories_from(tx, message)
         texts = [*records.texts_ever(tx, memories), *(memory.text for memory in personal)]
         changed = erase_with_derived(tx, memories)
         return changed + erase_from_session(tx, session, ErasedWords(texts, whole_messages=[id]))
@@ -156,7 +160,23 @@ def _erase_message(tenant: Tenant, workers: Workers, id: str, *, dry_run: bool) 
 def _personal_memories_from(tenant: Tenant, message: Record) -> list[Record]:
     by_scope = erasure.personal_memories(tenant.by_id(), message.scope, message.session)
     memories = records.by_id(tenant.by_id(), [id for ids in by_scope.values() for id in ids])
-    return [memory for memory in memories.values() if memory.source_id == message.id]
+    return [memory for memory in memories.values() if memory.source_id == message.id or _answers(memory, message)]
+
+
+def _memories_from(source: Source, message: Record) -> list[str]:
+    session = log.session_id(message.scope, message.session or "")
+    learned = records.by_id(source, handoffs.all_distilled_ids(source, session, message.session or ""))
+    answering = [id for id, memory in learned.items() if _answers(memory, message)]
+    return list(dict.fromkeys([*erasure.distilled_from(source, message.id), *answering]))
+
+
+def _answers(memory: Record, message: Record) -> bool:
+    """Whether it is a short answer, which begins with the message's question or last sentence."""
+    sentences = split_sentences(message.text, lines=True)
+    leads = [each for each in sentences if each.rstrip("*_ ").endswith(("?", "？"))]
+    leads += [each for each in sentences[-1:] if len(each) > _SHORTEST_LEAD]
+    is_answer = any(memory.text.startswith(lead) and memory.text != lead for lead in leads)
+    return is_answer and memory.kind != "session_summary"
 
 
 def _erase_personal_memories(tenant: Tenant, writer: Writer, session: str | None, *, dry_run: bool) -> int:

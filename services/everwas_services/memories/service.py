@@ -133,7 +133,7 @@ class MemoryService:
         subject = _unstored_statement(new_id(), reader.scope, redactor(request.text), options, tenant.utc_offset)
         single = single_valued(verdicts.get_rules(reader).single_valued)
         answers = Answers()
-        claims = {each.id: each for each in statements_in(subject, self.judge.read(answers, subject.record))}
+        claims = {each.id: each for each in statements_in(subject, self.judge.read(reader, answers, subject.record))}
         texts = [each.record for each in claims.values()]
         graph, edges = self.judge.find_verdicts(reader, answers, texts, single, list(claims.values()))
         groups = duplicate_groups(graph)

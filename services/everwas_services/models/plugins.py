@@ -144,7 +144,7 @@ def make_token_counter(settings: Settings) -> TokenCounter | None:
 
 
 def make_summariser(settings: Settings) -> Summariser | None:
-    """None leaves it to the LLM if there is one, and otherwise to the rules."""
+    """None leaves it to the LLM if there is one, and otherwise to the reader."""
     chosen = settings.summariser
     return None if chosen == "built-in" else cast(Summariser, _load_plugin(chosen, Summariser, "built-in"))
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from everwas.days import local_time
 from everwas.models.base import Kind
-from everwas.models.claims import Claim, Utterance
+from everwas.models.claims import Claim, Topic, Utterance
 from everwas.models.records import Record
 from everwas.selection import digest
 from everwas_graph import jobs, records, verdicts
@@ -24,6 +24,8 @@ MOST_CHUNKS = 40
 """Only this many of a document's first chunks are read."""
 
 _CHANGEABLE = ("state", "change", "rule")
+_LIFE = get_args(Topic)[: get_args(Topic).index("stack")]
+"""The topics of people come before those of work."""
 _COPIED = {"author", "tags", "metadata", "role", "confidence", "pinned", "confirmed", "open_item", "collection"}
 _TIMES = ("starts_at", "vouched_at", "said_at", "utc_offset")
 
@@ -38,9 +40,13 @@ def utterance_of(record: Record) -> Utterance | None:
 
 
 def is_personal(claim: Claim) -> bool:
-    """Whether it is its author's own way of working, and so goes with them from project to project."""
-    is_own = claim.subject in ("me", "user")
-    return is_own and (claim.kind == "preference" or claim.standing == "rule" or claim.topic == "style")
+    """Whether it is about its author's life or own way of working, and so goes with them from project to project.
+
+    It goes by topic where it can, since a claim and its update are compared only if they get the same scope.
+    """
+    own_tools = claim.topic == "stack" and claim.standing in _CHANGEABLE
+    own_way = own_tools or claim.kind == "preference" or claim.standing == "rule"
+    return claim.subject in ("me", "user") and (claim.topic in _LIFE or own_way)
 
 
 def claim_key(record: Record) -> str:
@@ -73,6 +79,7 @@ def store_claims(tx: Write, readings: Mapping[str, Sequence[Claim]]) -> list[str
     """
     graph = verdicts.graph_around(tx, list(readings))
     wholes = [graph.statements[id] for id in readings]
+    wholes = [replace(each, auto_retire=tx.auto_retire) if each.record.type == "chunk" else each for each in wholes]
     found = {whole.id: statements_in(whole, readings[whole.id]) for whole in wholes}
     records.annotate(tx, {each.id: _annotation(tx, each, found[each.id], readings[each.id]) for each in wholes})
     memories = [each.id for each in wholes if each.record.type == "memory"]
@@ -85,7 +92,9 @@ def store_claims(tx: Write, readings: Mapping[str, Sequence[Claim]]) -> list[str
     new = [each for id, each in parts.items() if id not in current or _span(current[id]) != _span(each)]
     if new:
         tx.put([_draft(each) for each in new], replacing=list(records.by_id(tx, [each.id for each in new])))
-    return [*gone, *_hand_down_verdicts(tx, graph, {id: found[id] for id in memories if found[id][0].id != id})]
+    single = {id: found[id][0].record for id in memories if found[id][0].id == id}
+    several = {id: found[id] for id in memories if id not in single}
+    return [*gone, *_void_retirements(tx, graph, single), *_hand_down_verdicts(tx, graph, several)]
 
 
 def _distinct(claims: Sequence[Claim]) -> list[Claim]:
@@ -127,7 +136,7 @@ def _in_chunk(whole: Statement, claim: Claim) -> Statement:
     chunk = whole.record
     tags, metadata = select_labels(chunk.tags, chunk.metadata, parties=True)
     said_at = local_time(chunk.occurred_at or chunk.valid_from, chunk.utc_offset)
-    whole = replace(whole, said_at=said_at, sequence=chunk.position, auto_retire=True, invalidated_at=None)
+    whole = replace(whole, said_at=said_at, sequence=chunk.position, invalidated_at=None)
     key = digest(claim.text, chunk.occurred_at, chunk.author, tags, metadata)
     return _part(whole, claim, key, {"kind": claim.kind, "tags": tags, "metadata": metadata})
 
@@ -168,6 +177,18 @@ def _draft(statement: Statement) -> Draft:
     if statement.invalidated_at:
         more |= {"invalidated_at": statement.invalidated_at, "invalidated_because": statement.invalidated_because}
     return Draft(id=claim.id, type="claim", parent=claim.claim_of or "", searchable=False, more=more, **given)
+
+
+def _void_retirements(tx: Write, graph: VerdictGraph, claims: Mapping[str, Record]) -> list[str]:
+    """Before a memory was read, the judge could retire it though it is an event, or its author's own matter."""
+
+    def is_doubtful(claim: Record, by: Record) -> bool:
+        return claim.standing == "event" or (claim.subject == "me" and claim.author != by.author)
+
+    judged = [each for each in graph.edges if (each.type, each.by) == ("supersedes", "judge") and each.target in claims]
+    void = [each for each in judged if is_doubtful(claims[each.target], graph.statements[each.source].record)]
+    verdicts.retract(tx, void)
+    return sorted({id for edge in void for id in edge.pair})
 
 
 def _hand_down_verdicts(tx: Write, graph: VerdictGraph, parts: Mapping[str, Sequence[Statement]]) -> list[str]:

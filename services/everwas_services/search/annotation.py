@@ -7,6 +7,7 @@ from everwas.models.entities import Relation
 from everwas.models.records import DatedClaim, Record, StoredClaim
 from everwas.models.search import DatedText, Outdated, OutdatedFact
 from everwas_graph.hits import DocumentState, Loaded
+from everwas_pipelines.distilling.echoes import find_retelling
 
 _MOST_REPLACED = 5
 
@@ -14,6 +15,8 @@ _MOST_REPLACED = 5
 def annotations(record: Record, loaded: Loaded) -> dict[str, Any]:
     """The fields of the record as an `AnnotatedRecord`."""
     claims = loaded.claims.get(record.id, [])
+    if record.kind == "session_summary":
+        claims = list(_retold_in(record, claims))
     document = loaded.documents.get(record.document_id or "")
     outdated = [*_ended_document(document), *_ended_parts(claims, loaded.facts.get(record.id, []))]
     replaced = {old.id: _dated(old) for claim in claims for old in claim.replaced if old.id not in _ids(claims)}
@@ -31,6 +34,16 @@ def annotations(record: Record, loaded: Loaded) -> dict[str, Any]:
 def states(claim_text: str, fact: Relation) -> bool:
     """Whether a claim is the part of its record that gives this fact."""
     return fact.object.casefold() in claim_text.casefold()
+
+
+def _retold_in(summary: Record, claims: Sequence[StoredClaim]) -> Iterator[StoredClaim]:
+    """A summary's own claims, and those of its session's ended ones that it retells, with their places in it."""
+    for claim in claims:
+        successor = claim.successor.text if claim.successor else ""
+        if claim.record == summary.id:
+            yield claim
+        elif claim.ended and (span := find_retelling(summary.text, claim.text, successor)):
+            yield claim.model_copy(update={"start": span[0], "end": span[1]})
 
 
 def _ended_document(state: DocumentState | None) -> Iterator[Outdated]:

@@ -86,7 +86,8 @@ def _search_input(query: Query, format: Literal["pack", "text"]) -> SearchInput:
 
 def _best_evidence(reply: SearchReply, notice: str) -> Answer:
     best = reply.hits[0]
-    return Answer(answer=pack.marked_text(best), answered_by="evidence", notice=notice, citations=[best.id], pack=reply)
+    answer = pack.flagged(best, pack.marked_text(best))
+    return Answer(answer=answer, answered_by="evidence", notice=notice, citations=[best.id], pack=reply)
 
 
 def _list_heads(search: Search, ranking: Ranking) -> dict[str, list[IndexLine]]:

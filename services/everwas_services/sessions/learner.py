@@ -105,6 +105,8 @@ class Learner:
             found = [each._replace(claim=replace(each.claim, text=redactor.ensure(each.claim.text))) for each in found]
             if head.personal and head.personal != head.scope:
                 personal = [each for each in found if is_personal(each.claim)]
+                # An earlier release may have kept it in the session's scope, where it may have been ended or deleted.
+                personal = list(_unknown(reader, head, personal).values())
                 _store_personal(writer, head.personal, read, personal, redactor)
                 found = [each for each in found if not is_personal(each.claim)]
             write(writer, partial(_commit, read, found), redactor)
@@ -206,17 +208,17 @@ def _store_personal(writer: Writer, scope: str, read: _Slice, found: Sequence[_F
         personal.transaction(partial(withdraw_and_restore, withdrawn=left, restored=[]))
 
 
-def _unknown(tx: Write, head: SessionState, found: Sequence[_Found]) -> dict[str, _Found]:
+def _unknown(source: Source, head: SessionState, found: Sequence[_Found]) -> dict[str, _Found]:
     """By their memories' ids, the claims that have none yet, and that say nothing which someone has deleted."""
     if not found:
         return {}
-    by_id = {digest("claim", tx.scope, each.said.id, each.claim.text): each for each in found}
-    wordings = {id: wording_key(tx.scope, each.claim.text) for id, each in by_id.items()}
+    by_id = {digest("claim", source.scope, each.said.id, each.claim.text): each for each in found}
+    wordings = {id: wording_key(source.scope, each.claim.text) for id, each in by_id.items()}
     said_at = {wordings[id]: each.said.at for id, each in by_id.items()}
-    deleted = handoffs.deleted_wordings(tx, head.name, said_at, LEFT_BEHIND)
-    stored = records.by_id(tx, list(by_id))
+    deleted = handoffs.deleted_wordings(source, head.name, said_at, LEFT_BEHIND)
+    stored = records.by_id(source, list(by_id))
     again = {each.said.id for each in found if each.said.position < head.harvested}
-    learned = handoffs.learned_texts(tx, head.name, list(again), LEFT_BEHIND) if again else []
+    learned = handoffs.learned_texts(source, head.name, list(again), LEFT_BEHIND) if again else []
     earlier = [(each, terms_in(each.text)) for each in learned]
 
     def is_known(id: str, each: _Found) -> bool:

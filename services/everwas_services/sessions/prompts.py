@@ -24,6 +24,7 @@ from everwas.models.sessions import (
     Snapshot,
 )
 from everwas.protocols import Summariser, TokenCounter, Turn
+from everwas.selection import PERSONAL_SCOPE
 from everwas_graph.handles import Reader, Tenant, Transaction
 from everwas_graph.sessions import log as sessions_log
 from everwas_graph.sessions.log import SessionState
@@ -243,8 +244,10 @@ def _recall(tenant: Tenant, recall: SearchPipeline, state: SessionState, view: c
     if not (query := _latest_question(view)):
         return []
 
+    scopes = [state.scope, PERSONAL_SCOPE] if state.personal == tenant.access.resolved(PERSONAL_SCOPE) else state.scope
+
     def search(**filters: object) -> list[Hit]:
-        request = SearchInput.model_validate({"query": query, "scope": state.scope, **filters})
+        request = SearchInput.model_validate({"query": query, "scope": scopes, **filters})
         return cast(SearchReply, recall.search(tenant, request)).hits
 
     shown = {each.id for each in (*view.tail, *filter(None, [view.ask]))}

@@ -78,9 +78,9 @@ def list_messages(id: Name, caller: Caller, paging: Paged, moment: AtMoment, sco
 
 
 @routes.delete("/sessions/{id:path}/messages")
-def clear_session(id: Name, caller: Caller, scope: NameFilter = None) -> ReplyWithEvents:
+def clear_session(id: Name, caller: Caller, workers: _Workers, scope: NameFilter = None) -> ReplyWithEvents:
     """Empty a session. Its messages can still be read with `known_at`."""
-    return service.clear_session(caller, id, scope)
+    return service.clear_session(caller, workers, id, scope)
 
 
 @routes.post("/sessions/{id:path}/prompt")

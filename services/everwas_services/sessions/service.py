@@ -38,6 +38,7 @@ from everwas_services.sessions.material import read_material
 
 log = logging.getLogger(__name__)
 
+_READING_SECONDS = 30
 _DISTILLING_SECONDS = 60
 _LONGEST_PAUSE = 60
 _QUIET_BATCH = 500
@@ -96,7 +97,7 @@ def list_events(tenant: Tenant, session: str, scope: str | None, paging: Paging)
     return EventPage(events=found, next_cursor=str(stop) if stop < state.events else None)
 
 
-def clear_session(tenant: Tenant, session: str, scope: str | None) -> ReplyWithEvents:
+def clear_session(tenant: Tenant, workers: Workers, session: str, scope: str | None) -> ReplyWithEvents:
     """Empty a session. Its checkpoints lapse with its messages, and what was distilled from it stays."""
 
     def empty(tx: Transaction) -> ReplyWithEvents:
@@ -115,7 +116,9 @@ def clear_session(tenant: Tenant, session: str, scope: str | None) -> ReplyWithE
         sessions_log.save(tx, state, [event])
         return ReplyWithEvents(events=[event])
 
-    return tenant.writer(scope).transaction(empty)
+    writer = tenant.writer(scope)
+    workers.wait_for(writer, [sessions_log.session_id(writer.scope, session)], ["learn"], _READING_SECONDS)
+    return writer.transaction(empty)
 
 
 def end_session(tenant: Tenant, workers: Workers, session: str, request: EndInput) -> tuple[Distilled, bool]:
