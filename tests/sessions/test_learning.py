@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from chats import assistant, call, result, system, user
 from everwas import Client
 from everwas_graph import claims

@@ -1,4 +1,4 @@
-"""The two kinds of encoder as ONNX graphs. Each takes one text's word vectors, and gives scores for its tokens."""
+"""The two kinds of encoder as int8 ONNX graphs. Each takes one text's word vectors, and gives scores for its tokens."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +14,8 @@ DISTANCES = "encoder.rel_embeddings.weight"
 HEADS = 12
 FARTHEST = 128
 """DeBERTa tells distances apart exactly up to here. Longer ones count as this."""
+_LARGEST_WEIGHT = 64
+"""With all eight bits, sums overflow on CPUs that lack VNNI."""
 _FIRST_POSITION = 2
 """XLM-RoBERTa keeps the first two for padding."""
 
@@ -26,6 +28,7 @@ class _Graph:
         self._epsilon = epsilon
         self._arrays: dict[str, NDArray[Any]] = {}
         self._lines: list[str] = []
+        self._scaled: dict[str, tuple[str, str]] = {}
 
     def step(self, operation: str, *inputs: str | NDArray[Any]) -> str:
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
@@ -33,8 +36,19 @@ class _Graph:
         return f"step{len(self._lines) - 1}"
 
     def linear(self, layer: str, vectors: str) -> str:
-        product = self.step("MatMul", vectors, self._weights[f"{layer}.weight"].T)
-        return self.step("Add", product, self._weights[f"{layer}.bias"])
+        """In int8. Each token is scaled by itself first, or the few with huge values would drown the others."""
+        matrix = self._weights[f"{layer}.weight"].T
+        if layer.startswith(("head", "pooler")):
+            return self.step("Add", self.step("MatMul", vectors, matrix), self._weights[f"{layer}.bias"])
+        if vectors not in self._scaled:
+            largest = self.step("ReduceMax", self.step("Abs", vectors), np.array([-1]))
+            largest = self.step("Add", largest, np.array(1e-6, np.float32))
+            self._scaled[vectors] = self.step("Div", vectors, largest), largest
+        scaled, largest = self._scaled[vectors]
+        steps = np.abs(matrix).max(axis=0) / _LARGEST_WEIGHT
+        rounded = np.round(matrix / steps).astype(np.int8)
+        product = self.step("com.microsoft.DynamicQuantizeMatMul", scaled, rounded, steps)
+        return self.step("Add", self.step("Mul", product, largest), self._weights[f"{layer}.bias"])
 
     def normalised(self, layer: str, vectors: str) -> str:
         parts = (self._weights[f"{layer}.LayerNorm.{part}"] for part in ("weight", "bias"))
@@ -50,7 +64,7 @@ class _Graph:
     def model(self, scores: str) -> onnx.ModelProto:
         outputs, width = self._weights["head.weight"].shape
         model = onnx.parser.parse_model(f"""
-            <ir_version: 11, opset_import: ["": 23]>
+            <ir_version: 11, opset_import: ["": 23, "com.microsoft": 1]>
             encoder (float[1, N, {width}] words, int64[N] places, int64[N] marks) => (float[1, M, {outputs}] {scores})
             {{ {" ".join(self._lines)} }}
         """)

@@ -16,7 +16,6 @@ import ml_dtypes  # noqa: F401  It teaches NumPy the bfloat16 of the base's weig
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnxruntime.quantization import quantize_dynamic  # type: ignore[import-untyped]
 from safetensors.numpy import load_file
 
 from everwas_vectors.trained.architectures import DISTANCES, Weights, build_bert, build_deberta
@@ -59,9 +58,7 @@ def convert(base_file: Path, difference_file: Path, model_file: Path, words_file
         folder = Path(name)
         np.save(folder / "words.npy", base[WORDS].astype(np.float16))
         (folder / "words.npy").replace(words_file)
-        onnx.save(model, folder / "float.onnx")
-        # With all eight bits, sums overflow on CPUs that lack VNNI.
-        quantize_dynamic(folder / "float.onnx", folder / "int8.onnx", ["MatMul"], per_channel=True, reduce_range=True)
+        onnx.save(model, folder / "int8.onnx")
         (folder / "int8.onnx").replace(model_file)
 
 

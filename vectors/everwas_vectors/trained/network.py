@@ -49,7 +49,8 @@ class Network:
     def __init__(self, difference: Path, base: Base, cache: Path, copy: str | None = None) -> None:
         self._base = base
         files = ModelFiles(copy or base.model, base.setting)
-        model = cache / "models" / f"{difference.stem}-{_digest(difference.read_bytes())}.onnx"
+        version = _digest(difference, Path(__file__).with_name("architectures.py"))
+        model = cache / "models" / f"{difference.stem}-{version}.onnx"
         words = model.with_name(f"words-{str(np.load(difference)['base'])[:16]}.npy")
         try:
             self._tokenizer = _load_tokenizer(_required_file(files, "tokenizer.json"))
@@ -84,8 +85,8 @@ class Network:
         return scores
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+def _digest(*files: Path) -> str:
+    return hashlib.sha256(b"".join(each.read_bytes() for each in files)).hexdigest()[:16]
 
 
 def _required_file(files: ModelFiles, name: str) -> Path:
