@@ -23,13 +23,19 @@ from everwas_pipelines.claims.heads import (
     WINDOW_TOKENS,
     input_marks,
 )
-from everwas_pipelines.text.sentences import Span, sentence_spans, sentence_starts, split_sentences
+from everwas_pipelines.text.sentences import Span, is_question, sentence_spans, sentence_starts, split_sentences
 
 Scores = NDArray[np.float32]
 
 _CONTEXT_CHARACTERS = 400
 _LASTING_COLUMNS = [standing in LASTING for standing in LABELS["standing"]]
 _WITHIN_WORD = re.compile(rf"(?<=[^\W{UNSPACED}])(?:[^\W{UNSPACED}]|['’./:@-]\w)|(?<=\w['’./:@-])[^\W{UNSPACED}]")
+_AT_PUNCTUATION = re.compile(r"(?<=[\n.,;:!?，；：、。！？])|\s*[\n.,;:!?()，；：、。！？–—]")
+_CUT_COST = 4.0
+_OMISSION_COST = 2.0
+"""Of each word that is in no claim. Both costs are in nats, and are set on held-out chats."""
+_LASTING_FROM = 0.2
+"""Losing a fact is worse than keeping a request."""
 _EDGES = " \t\r\n,;:，；：、。"
 _UNSPACED = re.compile(f"[{UNSPACED}？]")
 
@@ -108,18 +114,23 @@ class _Reading:
         self._borrowed = self._runs("borrowed")
 
     def spans(self) -> list[Span]:
-        """The claims, by the likeliest tagging in which each begins before it goes on, and never within a word."""
+        """The claims, by the likeliest tagging in which each begins before it goes on, and never within a word.
+
+        Half a claim is of no use, so ending one costs more where no punctuation follows.
+        """
         outside, inside = 0.0, -np.inf
         choices = []
-        for (out, begins, goes_on), continues in zip(np.log(self._span_odds).tolist(), self._continues, strict=True):
+        scores = np.log(self._span_odds).tolist()
+        for (out, begins, goes_on), continues, (start, _) in zip(scores, self._continues, self.offsets, strict=True):
             if continues:
                 choices.append((OUTSIDE, INSIDE, INSIDE))
                 continue
-            previous = INSIDE if inside > outside else OUTSIDE
-            best = max(outside, inside)
+            ended = inside - (0 if _AT_PUNCTUATION.match(self.utterance.text, start) else _CUT_COST)
+            previous = INSIDE if ended > outside else OUTSIDE
+            best = max(outside, ended)
             anew = best + begins > inside + goes_on
             choices.append((previous, previous if anew else INSIDE, BEGINS if anew else INSIDE))
-            outside, inside = best + out, max(best + begins, inside + goes_on)
+            outside, inside = best + out - _OMISSION_COST, max(best + begins, inside + goes_on)
 
         spans = []
         state = INSIDE if inside > outside else OUTSIDE
@@ -147,7 +158,8 @@ class _Reading:
         # Whether it lasts is decided first: several lasting standings may share the odds.
         odds = _softmax(mean[COLUMNS["standing"]])
         lasting = float(odds[_LASTING_COLUMNS].sum())
-        standing: Any = LABELS["standing"][(odds * np.equal(_LASTING_COLUMNS, lasting >= 0.5)).argmax()]
+        lasts = lasting >= _LASTING_FROM
+        standing: Any = LABELS["standing"][(odds * np.equal(_LASTING_COLUMNS, lasts)).argmax()]
         is_claim = 1 - float(self._span_odds[first:stop, OUTSIDE].mean())
 
         start, end = self._characters(first, stop)
@@ -162,14 +174,13 @@ class _Reading:
             subject=labels["subject"],
             kind=labels["kind"] or USUAL_KINDS.get(standing, "fact"),
             name=self._words(*name) if name else None,
-            confidence=round(is_claim * max(lasting, 1 - lasting), 3),
+            confidence=round(is_claim * (lasting if lasts else 1 - lasting), 3),
         )
 
     def _standalone(self, words: str, sign: str, borrowed: Span | None) -> str:
         if sign == "?":
             sentences = split_sentences(self.utterance.before[-_CONTEXT_CHARACTERS:], lines=True)
-            questions = [each for each in sentences if each.rstrip("*_ ").endswith(("?", "？"))]
-            lead = "".join((questions or sentences)[-1:])
+            lead = "".join([each for each in sentences if is_question(each)][-1:])
         else:
             lead = self._words(*borrowed) if borrowed else ""
         if not lead:

@@ -108,6 +108,11 @@ def partition_sentences(text: str, *, lines: bool = False) -> list[str]:
     return [text[start:end] for start, end in pairwise(cuts) if start < end]
 
 
+def is_question(sentence: str) -> bool:
+    """Whether it ends with a question mark, and perhaps Markdown's emphasis."""
+    return sentence.rstrip("*_ ").endswith(("?", "？"))
+
+
 def has_final_stop(text: str) -> bool:
     """Whether the text ends as a sentence does. Closing quotes and brackets may follow the stop."""
     return _FINAL_STOP.search(text[-_CONTEXT:]) is not None

@@ -16,7 +16,7 @@ from everwas_graph.maintenance.instance import Owners
 from everwas_graph.scopes import scope_names
 from everwas_graph.sessions import handoffs, log
 from everwas_graph.sessions.log import SessionState
-from everwas_pipelines.text.sentences import split_sentences
+from everwas_pipelines.text.sentences import is_question, split_sentences
 from everwas_services.code.folders import Folders
 from everwas_services.jobs.workers import Workers
 from everwas_services.maintenance.backups import Backups
@@ -37,9 +37,6 @@ from everwas_services.records.erasure import (
 from everwas_services.records.validity import update_validity
 from everwas_services.records.write import Write
 from everwas_services.telemetry import operation
-
-_SHORTEST_LEAD = 12
-"""A memory may begin with so few characters of another message by chance."""
 
 
 @operation("erase")
@@ -171,11 +168,8 @@ def _memories_from(source: Source, message: Record) -> list[str]:
 
 
 def _answers(memory: Record, message: Record) -> bool:
-    """Whether it is a short answer, which begins with the message's question or last sentence."""
-    sentences = split_sentences(message.text, lines=True)
-    leads = [each for each in sentences if each.rstrip("*_ ").endswith(("?", "？"))]
-    leads += [each for each in sentences[-1:] if len(each) > _SHORTEST_LEAD]
-    is_answer = any(memory.text.startswith(lead) and memory.text != lead for lead in leads)
+    """Whether it is a short answer, which begins with one of the message's questions."""
+    is_answer = memory.text.startswith(tuple(filter(is_question, split_sentences(message.text, lines=True))))
     return is_answer and memory.kind != "session_summary"
 
 
