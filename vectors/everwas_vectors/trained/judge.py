@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from everwas.text import UNSPACED
 from everwas_vectors.trained.network import Network
@@ -15,13 +14,12 @@ MARKS = 4
 """A token is in the older text or the newer, and its word is in the other text too or not."""
 COEXISTS_FROM = 0.97
 """From this probability that two claims coexist, the screen decides alone."""
-SCREEN_WEIGHT = 0.3
 _MOST_TOKENS = 120
 _WORD = re.compile(rf"[{UNSPACED}]|\d+(?:[.,:]\d+)*|[^\W\d_{UNSPACED}]+")
 
 
 class TrainedJudge:
-    """Two networks. A small one screens every pair, and a larger one joins it for those that may not coexist."""
+    """Two networks. A small one screens every pair, and a larger one decides those that may not coexist."""
 
     def __init__(self, screen: Network, judge: Network) -> None:
         self._screen = screen
@@ -31,20 +29,13 @@ class TrainedJudge:
         """For each (older, newer), the probabilities that the newer replaces it, repeats it, or coexists with it."""
         rows = []
         for older, newer in pairs:
-            scores = score_pair(self._screen, older, newer)
-            if _probabilities(scores)[-1] < COEXISTS_FROM:
-                scores = SCREEN_WEIGHT * scores + (1 - SCREEN_WEIGHT) * score_pair(self._judge, older, newer)
-            rows.append(_probabilities(scores))
+            row = compare_with(self._screen, older, newer)
+            rows.append(row if row[-1] >= COEXISTS_FROM else compare_with(self._judge, older, newer))
         return rows
 
 
-def score_pair(network: Network, older: str, newer: str) -> NDArray[np.float32]:
-    scores: NDArray[np.float32] = network.score(*encode_pair(older, newer, network.tokenize))[0]
-    return scores
-
-
-def _probabilities(scores: NDArray[np.float32]) -> list[float]:
-    odds = np.exp(scores.astype(float))
+def compare_with(network: Network, older: str, newer: str) -> list[float]:
+    odds = np.exp(network.score(*encode_pair(older, newer, network.tokenize))[0].astype(float))
     return [float(each) for each in odds / odds.sum()]
 
 
