@@ -78,10 +78,7 @@ RETURN id, consolidated, v {{
 """
 
 # No edge crosses scopes, so a personal memory names its turn in `source_id`, and has the span itself.
-CLAIMS_OF = f"""
-UNWIND $ids AS id
-MATCH (r:Record {{owner: $owner, id: id}}) WHERE {visible("r")}
-CALL (r) {{
+_OWN = f"""
     MATCH (r)-[:HAS_CLAIM]->(c) RETURN c, [c.start, c.end] AS span
     UNION ALL
     WITH r WHERE r:Memory AND NOT {_has_claims("r")} RETURN r AS c, [0, size(({version_at("r")}).text)] AS span
@@ -99,22 +96,20 @@ CALL (r) {{
     MATCH (c:Memory {{owner: $owner, source_id: r.id}}) USING INDEX c:Memory(owner, source_id)
     WHERE c.learned_in = r.scope AND {visible("c")}
     RETURN c, [c.start, c.end] AS span
-}}
-{_DESCRIBE}
 """
 
 # A summary is never judged, but it retells its session's memories. These are the ones that may have ended.
-CLAIMS_BEHIND_SUMMARIES = f"""
-UNWIND $ids AS id
-MATCH (r:Record {{owner: $owner, id: id}}) WHERE r.kind = 'session_summary' AND {visible("r")}
-MATCH (r)<-[:YIELDED]-(s)
-{learned_in("s")}
-WITH DISTINCT id, y AS c, null AS span WHERE {visible("y")} AND y.kind <> 'session_summary' AND EXISTS {{
+_BEHIND_SUMMARY = f"""
+    MATCH (r)<-[:YIELDED]-(s) WHERE r.kind = 'session_summary'
+    {learned_in("s")}
     MATCH (first:Record {{owner: $owner, id: coalesce(y.repeated_claim, y.duplicate_of, y.id)}})
-    WHERE first.superseded_by IS NOT NULL OR first.invalidated_at IS NOT NULL
-}}
-{_DESCRIBE}
+    WHERE {visible("y")} AND y.kind <> 'session_summary' AND first.valid_to IS NOT NULL
+    RETURN DISTINCT y AS c, null AS span
 """
+
+_EACH = f"UNWIND $ids AS id MATCH (r:Record {{owner: $owner, id: id}}) WHERE {visible('r')}"
+CLAIMS_OF = f"{_EACH} CALL (r) {{ {_OWN} }} {_DESCRIBE}"
+CLAIMS_IN_HITS = f"{_EACH} CALL (r) {{ {_OWN} UNION ALL {_BEHIND_SUMMARY} }} {_DESCRIBE}"
 
 
 def claims_of(source: Source, ids: Sequence[str]) -> dict[str, list[StoredClaim]]:

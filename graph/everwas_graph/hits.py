@@ -41,7 +41,7 @@ RETURN {relation_map("f")} ORDER BY f.valid_to, f.id
 """
 
 _CLAIMS = f"""
-CALL () {{ {claims.CLAIMS_OF} UNION ALL {claims.CLAIMS_BEHIND_SUMMARIES} }}
+CALL () {{ {claims.CLAIMS_IN_HITS} }}
 RETURN {{id: id, consolidated: consolidated, claim: claim, sources: COLLECT {{
     WITH claim.successor.record AS successor WHERE successor IS NOT NULL
     MATCH (s:Record {{owner: $owner, id: successor}})
