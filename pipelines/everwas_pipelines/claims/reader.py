@@ -32,9 +32,9 @@ _LASTING_COLUMNS = [standing in LASTING for standing in LABELS["standing"]]
 _WITHIN_WORD = re.compile(rf"(?<=[^\W{UNSPACED}])(?:[^\W{UNSPACED}]|['’./:@-]\w)|(?<=\w['’./:@-])[^\W{UNSPACED}]")
 _AT_PUNCTUATION = re.compile(r"(?<=[\n.,;:!?，；：、。！？])|\s*[\n.,;:!?()，；：、。！？–—]")
 _CUT_COST = 4.0
-_OMISSION_COST = 2.0
+_OMISSION_COST = 1.5
 """Of each word that is in no claim. Both costs are in nats, and are set on held-out chats."""
-_LASTING_FROM = 0.2
+_LASTING_FROM = 0.3
 """Losing a fact is worse than keeping a request."""
 _EDGES = " \t\r\n,;:，；：、。"
 _UNSPACED = re.compile(f"[{UNSPACED}？]")
