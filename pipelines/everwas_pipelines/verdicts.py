@@ -82,11 +82,14 @@ def _by_rule(older: Assertion, newer: Assertion) -> Verdict | None:
 
 
 def _two_occasions(one: Assertion, other: Assertion) -> bool:
-    """Whether both are events, told on different days with no date of their own."""
+    """Whether both are events, and name different days, or name none and were told on different days."""
     if not (one.standing == other.standing == "event" and one.time and other.time):
         return False
-    undated = not (event_time(one.text, one.time) or event_time(other.text, other.time))
-    return undated and abs(one.time - other.time) > _RETOLD_WITHIN
+    first = event_time(one.text, one.time)
+    second = event_time(other.text, other.time)
+    if first and second:
+        return first.end <= second.start or second.end <= first.start
+    return not (first or second) and abs(one.time - other.time) > _RETOLD_WITHIN
 
 
 def _text_for_judge(own: Assertion, other: Assertion) -> str:

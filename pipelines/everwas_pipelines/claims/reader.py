@@ -34,6 +34,7 @@ _AT_PUNCTUATION = re.compile(r"(?<=[\n.,;:!?，；：、。！？])|\s*[\n.,;:!?
 _CUT_COST = 4.0
 _OMISSION_COST = 1.5
 """Of each word that is in no claim. Both costs are in nats, and are set on held-out chats."""
+_JOINING_TOKENS = 2
 _LASTING_FROM = 0.3
 """Losing a fact is worse than keeping a request."""
 _EDGES = " \t\r\n,;:，；：、。"
@@ -116,21 +117,23 @@ class _Reading:
     def spans(self) -> list[Span]:
         """The claims, by the likeliest tagging in which each begins before it goes on, and never within a word.
 
-        Half a claim is of no use, so ending one costs more where no punctuation follows.
+        Half a claim is of no use, so ending one costs more, unless punctuation or the next claim follows.
         """
         outside, inside = 0.0, -np.inf
         choices = []
-        scores = np.log(self._span_odds).tolist()
-        for (out, begins, goes_on), continues, (start, _) in zip(scores, self._continues, self.offsets, strict=True):
-            if continues:
+        beginnings = self._span_odds[:, BEGINS].tolist()
+        for number, (out, begins, goes_on) in enumerate(np.log(self._span_odds).tolist()):
+            if self._continues[number]:
                 choices.append((OUTSIDE, INSIDE, INSIDE))
                 continue
-            ended = inside - (0 if _AT_PUNCTUATION.match(self.utterance.text, start) else _CUT_COST)
+            share = max(0, 1 - sum(beginnings[number : number + _JOINING_TOKENS + 1]))
+            at_punctuation = _AT_PUNCTUATION.match(self.utterance.text, self.offsets[number][0])
+            ended = inside - (0 if at_punctuation else share * _CUT_COST)
             previous = INSIDE if ended > outside else OUTSIDE
             best = max(outside, ended)
             anew = best + begins > inside + goes_on
             choices.append((previous, previous if anew else INSIDE, BEGINS if anew else INSIDE))
-            outside, inside = best + out - _OMISSION_COST, max(best + begins, inside + goes_on)
+            outside, inside = best + out - share * _OMISSION_COST, max(best + begins, inside + goes_on)
 
         spans = []
         state = INSIDE if inside > outside else OUTSIDE

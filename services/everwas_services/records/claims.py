@@ -115,6 +115,8 @@ def _as_one_claim(whole: Statement, claim: Claim) -> Statement:
         claim = replace(claim, standing="state")
     elif whole.record.kind == "session_summary":
         claim = replace(claim, standing="passing")
+    elif whole.record.kind == "event" and claim.standing == "state" and not whole.infer_kind:
+        claim = replace(claim, standing="event")
     return replace(whole, record=whole.record.model_copy(update=claim_fields(claim)))
 
 
