@@ -75,9 +75,10 @@ RETURN step, min(j.attempts) AS attempts
 """
 
 # The first SET takes the job's lock; only then is it safe to see whether it is still free.
+# A job that is enqueued again during the scan moves in the index, and can be met twice.
 TAKE = """
 MATCH (j:Job) USING INDEX j:Job(queue, due) WHERE j.queue = $queue AND j.due <= timestamp()
-WITH j LIMIT $limit
+WITH DISTINCT j LIMIT $limit
 SET j.revision = j.revision
 WITH j WHERE j.due <= timestamp()
 SET j.lease = $lease, j.holder = $holder, j.due = timestamp() + $millis
