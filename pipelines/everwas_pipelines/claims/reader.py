@@ -34,9 +34,13 @@ _AT_PUNCTUATION = re.compile(r"(?<=[\n.,;:!?，；：、。！？])|\s*[\n.,;:!?
 _CUT_COST = 4.0
 _OMISSION_COST = 1.5
 """Of each word that is in no claim. Both costs are in nats, and are set on held-out chats."""
+_SPLIT_FACTOR = 6
+"""On the odds that a claim begins. Of two facts in one claim, one is lost when the other ends."""
+_ANSWER_FROM = 0.8
 _JOINING_TOKENS = 2
+_OPENING_TOKENS = 4
 _LASTING_FROM = 0.3
-"""Losing a fact is worse than keeping a request."""
+"""Losing a fact is worse than keeping a request. What ends with a question mark must be far surer."""
 _EDGES = " \t\r\n,;:，；：、。"
 _UNSPACED = re.compile(f"[{UNSPACED}？]")
 
@@ -121,8 +125,11 @@ class _Reading:
         """
         outside, inside = 0.0, -np.inf
         choices = []
-        beginnings = self._span_odds[:, BEGINS].tolist()
-        for number, (out, begins, goes_on) in enumerate(np.log(self._span_odds).tolist()):
+        odds = self._span_odds.copy()
+        odds[:, BEGINS] *= _SPLIT_FACTOR
+        odds /= odds.sum(axis=1, keepdims=True)
+        beginnings = odds[:, BEGINS].tolist()
+        for number, (out, begins, goes_on) in enumerate(np.log(odds).tolist()):
             if self._continues[number]:
                 choices.append((OUTSIDE, INSIDE, INSIDE))
                 continue
@@ -144,7 +151,17 @@ class _Reading:
             if state == OUTSIDE or tag == BEGINS:
                 end = number
             state = before_inside if state == INSIDE else before_outside
-        return spans[::-1]
+        return self._with_openings(spans[::-1])
+
+    def _with_openings(self, spans: Sequence[Span]) -> list[Span]:
+        """A few words and a comma, as in "Until further notice, …", belong to the claim that follows at once."""
+        joined: list[Span] = []
+        for first, stop in spans:
+            if joined and first - joined[-1][0] <= _OPENING_TOKENS:
+                opening = self.utterance.text[self.offsets[joined[-1][0]][0] : self.offsets[first][0]]
+                first = joined.pop()[0] if opening.rstrip().endswith((",", "，")) else first
+            joined.append((first, stop))
+        return joined
 
     def sentences_outside(self, spans: Sequence[Span]) -> Iterator[Span]:
         """The sentences with which none of these overlaps."""
@@ -158,14 +175,17 @@ class _Reading:
     def claim(self, first: int, stop: int) -> Claim:
         mean = self.scores[first:stop].mean(axis=0)
         labels: dict[str, Any] = {head: LABELS[head][mean[columns].argmax()] for head, columns in COLUMNS.items()}
+        if labels["sign"] == "?" and _softmax(mean[COLUMNS["sign"]]).max() < _ANSWER_FROM:
+            labels["sign"] = ""
         # Whether it lasts is decided first: several lasting standings may share the odds.
         odds = _softmax(mean[COLUMNS["standing"]])
         lasting = float(odds[_LASTING_COLUMNS].sum())
-        lasts = lasting >= _LASTING_FROM
-        standing: Any = LABELS["standing"][(odds * np.equal(_LASTING_COLUMNS, lasts)).argmax()]
         is_claim = 1 - float(self._span_odds[first:stop, OUTSIDE].mean())
-
         start, end = self._characters(first, stop)
+        is_asked = is_question(self.utterance.text[start : end + 1])
+        lasts = is_claim * lasting >= 1 - _LASTING_FROM if is_asked else lasting >= _LASTING_FROM
+        standing: Any = LABELS["standing"][(odds * np.equal(_LASTING_COLUMNS, lasts)).argmax()]
+
         borrowed = _last_before(self._borrowed, first) if labels["sign"] in ("+", "^") else None
         name = _first_within(self._names, first, stop) or (borrowed and _first_within(self._names, *borrowed))
         return Claim(
