@@ -51,10 +51,12 @@ DETACH DELETE j
 
 BACKLOG = f"""
 MATCH (j:Job) USING INDEX j:Job(owner, scope) WHERE {within("j")}
-WITH j.scope AS scope, j.attempts >= {FAILED_AFTER} AS failed, j.error AS error, j.step AS step
+WITH j.scope AS scope, j.attempts >= {FAILED_AFTER} AS failed, j.error AS error, j.step AS step, j
 RETURN count(CASE WHEN NOT failed THEN 1 END) AS pending, count(CASE WHEN failed THEN 1 END) AS failed,
        collect(DISTINCT error)[..5] AS errors, collect(DISTINCT CASE WHEN failed THEN scope END) AS scopes,
-       count(CASE WHEN failed AND step = 'index' THEN 1 END) AS unindexed
+       count(CASE WHEN failed AND step = 'index' THEN
+           CASE WHEN NOT EXISTS {{ (:Record:Claim {{owner: j.owner, id: j.record}}) }} THEN 1 END
+       END) AS unindexed
 """
 
 ANY_PENDING = f"""

@@ -23,7 +23,7 @@ class _Part(NamedTuple):
     wordings: frozenset[str]
     """Those of its claims."""
     names: frozenset[str]
-    """Whom they are about."""
+    """Whom they are about. A claim's wording stands in for somebody whom it does not name."""
     leans: bool
     """Whether it refers to a sentence before it."""
 
@@ -69,13 +69,13 @@ def merge_texts(texts: Sequence[ReadText]) -> str:
 
 
 def _parts(read: ReadText) -> list[_Part]:
-    """A sentence stays with the one before if a claim runs on into it, or is about somebody whom it does not name."""
+    """A sentence stays with the one before if a claim runs on into it."""
     text = read.text
     parts: list[_Part] = []
     opening = 0
     for start, end in sentence_spans(text):
         first = next((claim for claim in read.claims if (claim.end or 0) > start), None)
-        begins = first and (first.start or 0) >= start and (first.subject != "other" or first.subject_name)
+        begins = first and (first.start or 0) >= start
         if parts and not (begins and has_final_stop(parts[-1].text)):
             parts.pop()
         else:
@@ -84,6 +84,11 @@ def _parts(read: ReadText) -> list[_Part]:
         wordings = frozenset(normalise_wording(claim.text) for claim in own)
         names = frozenset(claim.subject_name for claim in own if claim.subject_name)
         leans = any(claim.text != text[claim.start : claim.end] for claim in own[:1])
+        if parts and any(claim.subject == "other" and not claim.subject_name for claim in own[:1]):
+            # Whom it is about may depend on the sentence before, so it repeats only what follows the same words.
+            before = normalise_wording(parts[-1].text)
+            wordings = frozenset(f"{before}: {each}" for each in wordings)
+            names, leans = names | wordings, True
         parts.append(_Part(text[opening:end], wordings, names, leans))
     return parts
 

@@ -72,7 +72,7 @@ def test_search_goes_on_with_the_old_model_until_the_new_index_is_whole(configur
 
 
 def test_a_change_of_embedder_waits_for_records_that_failed(configured, endpoint, spare):
-    long = "The puppy barks at the postman, at the neighbours and at the moon."
+    long = "The puppy barks very loudly at the friendly old postman every morning."
     with configured() as service, Client(service.url, service.admin_key) as admin, service.client() as client:
         client.remember_many([long, KITTEN])
         assert is_whole(client)
@@ -175,3 +175,16 @@ def test_an_index_that_is_deleted_damaged_or_outdated_comes_back_by_itself(confi
             service.start()
             assert is_whole(client) and sorted(found(client, "puppy kitten")) == [KITTEN, PUPPY]
             assert f"lacks {lacking} records" in service.log.read_text()
+
+
+def test_a_status_counts_no_claim_as_a_record_even_if_it_failed(configured, endpoint):
+    with configured() as service, Client(service.url, service.admin_key) as admin, service.client() as client:
+        both = client.remember(f"Oren works at the harbour office of Halden Shipping in Bergen. {KITTEN}").memory
+        client.remember(PUPPY)
+        assert is_whole(client) and len(client.memory(both.id).claims) == 2
+        endpoint.key = None
+        endpoint.longest_text = 40
+        admin.choose_model("embedding", "openai", endpoint.model, base_url=endpoint.base_url)
+        state_once(admin.index_state, lambda state: state.stalled)
+        status = client.status()
+        assert (status.records, status.indexed, status.failed) == (2, 1, 2)

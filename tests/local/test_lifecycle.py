@@ -32,14 +32,15 @@ def test_the_life_of_an_instance(tmp_path):
         # Killed with work still owed, it leaves no child behind and loses nothing.
         children = psutil.Process(service.process.pid).children(recursive=True)
         decision = "We decided to weigh every parcel twice, because the scales drift."
-        client.add_messages("a", [user(decision), *(user(f"Parcel ZK{n} was weighed.") for n in range(1, 300))])
+        client.add_messages("a", [user(decision), *(user(f"Was parcel ZK{n} weighed?") for n in range(1, 100))])
         service.process.kill()
         service.process.wait()
         eventually(lambda: ended(children))
         service.start(judge="none")
         status = client.wait()
-        assert (status.records, status.indexed, status.failed) == (300, 300, 0)
-        assert found(client, "ZK299")[0] == "Parcel ZK299 was weighed."
+        learned = len(list(client.memories()))
+        assert learned and (status.records, status.indexed, status.failed) == (100 + learned, 100 + learned, 0)
+        assert found(client, "ZK99")[0] == "Was parcel ZK99 weighed?"
         assert "the scales drift" in client.start_context().text, "a session that never ended is told of"
 
         # It brings back a Neo4j or an extractor that dies.

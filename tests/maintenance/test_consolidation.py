@@ -126,7 +126,8 @@ def read(marked):
     for borrowed, own in re.findall(r"\[(?:([^]|]*)\|)?([^]]*)]", marked) or [("", text)]:
         span = {"start": text.index(own), "end": text.index(own) + len(own)}
         words = f"{borrowed} {own}".strip()
-        claims.append(StoredClaim.model_construct(text=words, subject_name=re.match(r"\w+", words)[0], **span))
+        name = None if words.startswith(("He ", "The cat ")) else re.match(r"\w+", words)[0]
+        claims.append(StoredClaim.model_construct(text=words, subject="other", subject_name=name, **span))
     return ReadText(text, claims)
 
 
@@ -142,6 +143,9 @@ def read(marked):
         ("Until May, [tea is free]. [Al pays].", "Since June, [tea is free]. [Bo pays].", False, None),
         ("Post is free.", "Post is free for members.", True, "Post is free. Post is free for members."),
         ("[Tom has asthma]. [Tom:|He has a spray].", "[Jo keeps bees]. [Jo:|He has a spray].", False, None),
+        ("[Tom has asthma]. [He has a spray].", "[Jo keeps bees]. [He has a spray].", False, None),
+        ("[Al naps]. [Bo rows].", "[Al naps]. [He is ill].", False, "Al naps. He is ill. Bo rows."),
+        ("[Al naps]. [The cat eats].", "[Al naps]. [Al:|He is ill].", False, "Al naps. He is ill. The cat eats."),
         ("The port is 80.", "The port is 8080.", True, None),
         ("Ana likes Porto.", "Ana is fond of Bergen.", True, None),
     ],

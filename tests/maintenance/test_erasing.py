@@ -267,13 +267,13 @@ def test_context_that_was_recalled_into_other_sessions_goes_too(client, stored):
     assert texts(client.prompt("a", scope="t").messages) == ["Be brief.", "Is the pier open?", "It is."]
 
 
-def test_two_memories_of_one_sentence_go_together(client, stored):
+def test_a_memory_leaves_no_trace_in_the_others_of_its_sentence(client, stored):
     said = "We'll do the contract tomorrow, we decided to keep invoices in Vorthane."
     client.add_messages("a", [user(f"{said} Hollin lost data during the last failover.")])
     made = client.end_session("a").memories
-    assert len(made) == 2
-    client.erase("memory", min(made, key=lambda each: len(each.text)).id)
-    assert traces(client, stored, "Vorthane") == []
+    assert len(made) == 3
+    client.erase("memory", next(each.id for each in made if each.kind == "decision"))
+    assert traces(client, stored, "Vorthane", "contract", "Hollin") == ["contract", "Hollin"]
 
 
 def test_the_answer_to_an_erased_message_loses_the_names_that_only_it_gave(client, stored):

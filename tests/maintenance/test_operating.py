@@ -89,11 +89,12 @@ def refusal(reply):
 
 def test_telemetry_tells_all_but_what_users_wrote_and_limits_are_named(configured, spare, monkeypatch):
     limits = {"rate_limit": 15, "max_backlog": 1, "max_import_bytes": 1000}
-    settings = {"log_format": "json", "log_requests": True, "extractor": "replacements:Quoting", **limits}
+    # A memory made of the message would fail too, and be pending for longer.
+    settings = {"log_format": "json", "log_requests": True, "extractor": "replacements:Quoting", "distil_after": 0}
     with collector() as (address, spans):
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", address)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        with configured(**settings) as service, service.http(service.new_key()) as http:
+        with configured(**settings, **limits) as service, service.http(service.new_key()) as http:
             http.post(f"/v1/sessions/{PRIVATE}/messages", json={"scope": PRIVATE, "messages": [user(PRIVATE)]})
             # The backlog is counted once a second, and the work on that message is pending for three.
             busy = eventually(lambda: refusal(http.post("/v1/sessions/a/messages", json={})))

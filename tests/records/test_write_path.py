@@ -250,7 +250,7 @@ def test_a_turn_waits_for_a_reader_that_is_down_and_is_then_read_once(monkeypatc
 
 def test_a_batch_judges_and_sorts_a_memory_that_reads_like_a_sessions_summary(memories, tenant):
     create_category(tenant, CategoryInput(name="Food", description="Meals, cooking and recipes"))
-    batch = [{"text": "Session summary: we cooked lentil soup for dinner."}] * 2
+    batch = [{"text": "Session summary: we cooked lentil soup for dinner.", "kind": "session_summary"}] * 2
     reply, _ = memories.add_many(tenant, MemoriesInput(memories=batch))
     assert [each.outcome for each in reply.memories] == ["created", "duplicate"]
     assert (reply.memories[0].memory.kind, reply.memories[0].memory.category) == ("session_summary", "Food")
@@ -258,9 +258,16 @@ def test_a_batch_judges_and_sorts_a_memory_that_reads_like_a_sessions_summary(me
 
 def test_a_request_is_scanned_once_and_before_the_lock(monkeypatch, tenant, add):
     scans = []
+    requests = threading.current_thread()
 
     def watched(scan):
-        return lambda value: scans.append((str(value), holds_lock())) or scan(value)
+        def noted(value):
+            # The job that makes memories of turns scans their claims, in another thread.
+            if threading.current_thread() is requests:
+                scans.append((str(value), holds_lock()))
+            return scan(value)
+
+        return noted
 
     monkeypatch.setattr(redaction, "redact_json", watched(redaction.redact_json))
     monkeypatch.setattr(chat, "redact_message", watched(chat.redact_message))

@@ -167,7 +167,9 @@ def test_each_graph_is_searched_alone_and_a_filtered_search_is_exact(client, rep
     assert list(scores(index, near(1, 1, 0), replace(HOME, moment=EVER))) == ["ended", "now"]
     assert list(scores(index, near(1, 1, 0), replace(HOME, tags=("t",)))) == ["now"]
     walks, filtered = (args[1] for args, _ in reads)
-    assert [(type(each.filter.must[0].match), each.params.exact) for each in walks] == [(models.MatchValue, False)] * 3
+    # Records, memories made of turns and claims each have a graph of what holds and of what has ended. Code has one.
+    assert [(type(each.filter.must[0].match), each.params.exact) for each in walks] == [(models.MatchValue, False)] * 7
+    assert len({each.filter.must[0].match.value for each in walks}) == 7
     assert [each.params.exact for each in filtered] == [True]
 
 

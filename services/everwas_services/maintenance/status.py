@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from everwas.vector_index import VectorIndex
 from everwas_graph import jobs, scopes
 from everwas_graph.handles import Reader, Tenant
 from everwas_graph.jobs import Backlog
+from everwas_graph.nodes import RECORD_TYPES
 from everwas_graph.scopes import Counts
 from everwas_graph.system import System
 from everwas_services.jobs.workers import Workers
@@ -48,7 +50,7 @@ class StatusService:
         reader = tenant.reader(scope)
         backlog, counts = self._count(reader)
         try:
-            indexed = index.count(reader.at(EVER).selection)
+            indexed = index.count(replace(reader.at(EVER).selection, types=RECORD_TYPES))
             if backlog.unindexed:
                 # A record that could not be embedded has a point all the same, for its keywords.
                 indexed = min(indexed, max(0, counts.records - backlog.unindexed))
