@@ -59,9 +59,9 @@ def test_the_curl_example_works(service, key):
 
 
 def test_the_memories_example_holds(client):
-    (script,) = blocks("memories.md", "python")
-    exec(script, {"memory": client})
-    assert len(list(client.memories(include_retired=True))) == 2
+    for script in blocks("memories.md", "python"):
+        exec(script, {"memory": client})
+    assert len(list(client.memories(include_retired=True))) == 4
 
 
 def test_the_session_examples_hold(client, capsys):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from everwas.models.search import OutdatedFact
 from harness import found, moment, put
 
 
@@ -19,14 +20,13 @@ def homes(client, name="Ana", **when):
 
 @pytest.mark.parametrize("backwards", [False, True])
 def test_an_outdated_hit_is_marked_and_ranks_below_its_successor(client, backwards):
-    turns = [("I live in Porto, in a flat by the river.", "2025-01-10", "a"), ("I moved to Ghent.", "2025-04-10", "b")]
+    turns = [("I live in Porto.", "2025-01-10", "a"), ("I moved to Ghent.", "2025-04-10", "b")]
     old, new = [say(client, *turn) for turn in turns[:: -1 if backwards else 1]][:: -1 if backwards else 1]
     say(client, "I live in Turku.", "2025-06-01", "c", name="Ben")
     reply = client.search("flat by the river in Porto", limit=2, format="text")
     assert [(hit.id, hit.superseded_by) for hit in reply.hits] == [(new, None), (old, new)]
-    assert [fact.object for fact in reply.hits[1].outdated] == [
-        "Porto"
-    ] and "outdated: Ana lives_in Porto" in reply.text
+    assert [each.object for each in reply.hits[1].outdated if isinstance(each, OutdatedFact)] == ["Porto"]
+    assert "[outdated since 2025-04-10: I live in Porto" in reply.text
     assert [fact.object for fact in reply.relations] == homes(client) == ["Ghent"]
     then = client.search("flat by the river in Porto", as_of="2025-02-01").hits
     assert [(hit.id, hit.superseded_by) for hit in then] == [(old, None)] and homes(client, as_of="2025-02-01") == [
@@ -129,7 +129,15 @@ def test_a_fact_that_never_held_ends_nothing(client):
     wrong = client.assert_fact("Oren", "lives_in", "Ghent", occurred_at="2025-03-01").memory.id
     assert homes(client, "Oren") == ["Ghent"]
     client.invalidate(wrong, at="2025-03-01")
-    assert homes(client, "Oren") == ["Porto"]
+    assert homes(client, "Oren") == ["Porto"] and [each.text for each in client.memories()] == ["Oren lives in Porto."]
+
+
+def test_the_neighbours_of_a_memory_that_never_held_are_judged_against_each_other(client):
+    days = {"Porto": "2025-02-01", "Ghent": "2025-03-01", "Turku": "2025-04-01"}
+    ids = [client.remember(f"Oren lives in {town}.", occurred_at=day).memory.id for town, day in days.items()]
+    client.invalidate(ids[1], at=days["Ghent"])
+    client.wait()
+    assert client.memory(ids[0]).superseded_by == ids[2] and homes(client, "Oren", as_of="2025-03-15") == ["Porto"]
 
 
 @pytest.mark.parametrize("days", [("2025-01-01", "2025-03-01"), ("2025-03-01", "2025-01-01")])

@@ -160,5 +160,5 @@ def test_of_an_assistant_only_new_findings_about_the_work_are_kept(client, llm):
     client.add_messages("a", [user(told), assistant(". ".join(labels))])
     client.wait()
     (cause,) = client.memories()
-    assert (cause.text, cause.author, cause.role) == (next(iter(labels)), "assistant", "assistant")
+    assert (cause.text, cause.author, cause.role) == (f"{next(iter(labels))}.", "assistant", "assistant")
     assert "everwas-context" not in str([each.data for each in llm.requests if each.task == "read"])

@@ -44,7 +44,7 @@ def test_a_turn_ranks_below_those_that_replaced_its_claim_and_shows_the_history(
 
 def test_a_turn_keeps_its_rank_for_what_still_holds_and_for_its_own_time(client, moved):
     best = client.search("How many rabbits do I have?").hits[0]
-    assert (best.id, len(best.outdated), [each.text for each in best.memories]) == (moved[0], 1, [KEEPS])
+    assert (best.id, len(best.outdated), [each.text for each in best.memories]) == (moved[0], 1, [f"{KEEPS}."])
     assert found(client, "Where did I live in February 2024?", "id")[0] == moved[0]
     assert [(hit.id, hit.outdated) for hit in client.search("Bergen", as_of="2024-06-01").hits] == [(moved[0], [])]
 

@@ -170,8 +170,8 @@ def test_standing_preferences_can_go_to_each_persons_own_scope(service, owner):
 def test_what_is_distilled_follows_the_branch_and_is_never_confirmed_by_being_read_again(client):
     opening = [user(PREFERENCE), assistant("Understood.")]
     mongo, sqlite = (
-        [*opening, user(f"We chose {name}, because it is {why}. We still need to install {name}.")]
-        for name, why in [("MongoDB", "flexible"), ("SQLite", "small")]
+        [*opening, user(f"We chose {name}, because it is small. We still need to install {name}.")]
+        for name in ("MongoDB", "SQLite")
     )
     client.sync("a", opening[:1])
     for history, holds, lapsed in [
@@ -190,7 +190,7 @@ def test_what_is_distilled_follows_the_branch_and_is_never_confirmed_by_being_re
 
 def test_a_proposal_that_is_accepted_after_an_ending_is_kept(client):
     client.add_messages(
-        "a", [user("Which queue should we use?"), assistant("I recommend SQS, because it needs no servers.")]
+        "a", [user("Which queue should we use?"), assistant("Shall we use SQS, because it needs no servers?")]
     )
     assert client.end_session("a").memories == []
     client.add_messages("a", [user("Yes, let us go with that.")])

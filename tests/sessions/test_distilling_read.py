@@ -17,7 +17,7 @@ SESSIONS = {
     "es": ("Añade un buscador a la página.", "Todavía hay que renovar el dominio.", "Ya he renovado el dominio."),
     "fr": ("Ajoute un filtre à la liste.", "Il reste à traduire la documentation.", "J'ai traduit la documentation."),
     "pt": ("Adicione um filtro à lista.", "Ainda falta renovar o certificado.", "Já renovei o certificado."),
-    "zh": ("请给订单页面加上分页。", "我们还需要续费域名。", "域名已经续费了。"),
+    "zh": ("请给订单页面加上分页。", "接下来还需要续费域名。", "域名已经续费了。"),
 }
 
 

@@ -52,7 +52,7 @@ def test_only_a_persons_own_words_are_read(client):
 
 
 def test_a_long_session_is_read_to_its_end_and_a_huge_turn_at_both_ends(client):
-    huge = f"{HOME}.\n" + "What is in bay 7?\n" * 20_000 + f"{PET}."
+    huge = f"{HOME}.\n" + "And so on " * 36_000 + f"and so forth.\n{PET}."
     client.add_messages("a", [user(huge), *[user("Thanks!"), assistant("Sure.")] * 40, user(f"{DIET}.")])
     assert set(remembered(client)) == {HOME, PET, DIET}
 

@@ -106,7 +106,7 @@ def test_recall_brings_back_the_turns_and_memories_that_bear_on_the_question(cli
     chatter = [each for n in range(60) for each in (user(f"Note that Ship{n} docks at pier {n}."), assistant("Noted."))]
     aside = [user("how is the kitten"), assistant("it sleeps under the stairs")]
     ids = client.add_messages("a", [*chatter[:40], *aside, *chatter[40:]]).ids
-    client.add_messages("other", [user("another kitten sleeps on the roof")])
+    (elsewhere,) = client.add_messages("other", [user("another kitten sleeps on the roof")]).ids
     fed, _ = (
         client.remember(text).memory.id for text in ("The kitten sleeps after meals.", "Invoices go out monthly.")
     )
@@ -115,6 +115,14 @@ def test_recall_brings_back_the_turns_and_memories_that_bear_on_the_question(cli
     plain, recalled = (client.prompt("a", question, max_tokens=900, recall=on) for on in (False, True))
     text = json.dumps(recalled.messages)
     assert plain.recalled == [] and "stairs" in text and "meals" in text
-    assert "roof" not in text and "Invoices" not in text and text.count("Where does") == 1
+    assert elsewhere not in recalled.recalled and "Invoices" not in text and text.count("Where does") == 1
     assert {ids[41], fed} <= set(recalled.recalled) and recalled.tokens <= 900
     assert texts(recalled.messages)[-1] == question[0]["content"]
+
+
+def test_recall_leaves_out_the_memory_of_a_turn_that_the_prompt_has(client):
+    client.add_messages("a", [user("I have a dog called Rufus."), assistant("Noted.")])
+    client.wait()
+    (memory,) = client.memories()
+    same, other = (client.prompt(id, [user("What is my dog called?")], max_tokens=900, recall=True) for id in "ab")
+    assert (same.recalled, other.recalled) == ([], [memory.id])

@@ -57,7 +57,7 @@ def test_concurrent_appends_make_one_chain(client, graph, owner):
         {"owner": owner},
     )
     assert [row["step"] for row in steps] == [[n, n + 1] for n in range(23)]
-    assert client.wait().indexed == 24
+    assert client.wait().indexed == 24 + len(list(client.memories()))
 
 
 def test_i_is_the_author_but_never_for_the_assistant(client):
@@ -230,7 +230,8 @@ def test_an_edit_starts_a_branch_and_the_old_one_can_be_taken_up_again(client, h
         [3, 5, "NEXT"],
     ]
     status = client.wait()
-    assert status.records == status.indexed == 6 and found(client, "Porto")[0] == "I moved to Porto."
+    assert {each.text for each in client.memories(include_retired=True)} >= {"I live in Lyon.", "I moved to Porto."}
+    assert status.records == status.indexed == 6 + 2 and found(client, "Porto")[0] == "I moved to Porto."
 
 
 def test_a_named_turn_that_outlives_an_edit_moves_to_the_new_branch(client):
@@ -374,7 +375,8 @@ def test_clearing_empties_a_session_and_keeps_its_past(client):
     client.clear("a")
     snapshot, status = client.snapshot("a"), client.wait()
     assert (snapshot.messages, snapshot.prompt.messages, snapshot.checkpoints) == ([], [], [])
-    assert snapshot.events[-1].type == "session_cleared" and (status.records, status.facts) == (0, 0)
+    assert snapshot.events[-1].type == "session_cleared" and (status.records, status.facts) == (1, 1)
+    assert [each.text for each in client.memories()] == ["I live in Porto."]
     assert list(client.messages("a", known_at=before)) == history
     assert client.sync("a", history[:2]).appended == 2 and texts(client.prompt("a").messages) == texts(history[:2])
 

@@ -101,7 +101,8 @@ class MemoryJudge:
         if record.document_id and documents.not_in_force(source, [record.document_id]):
             return []
         utterance = utterance_of(record)
-        return answers.ask_many(self.reader.read, [utterance])[0] if utterance else []
+        claims = answers.ask_many(self.reader.read, [utterance])[0] if utterance else []
+        return [each for each in claims if not _is_field(record, each)] if record.type == "chunk" else claims
 
     @operation("judge.prepare")
     def prepare(self, reader: Reader, answers: Answers, record: Record, unstored: Statement | None = None) -> Answers:
@@ -204,6 +205,13 @@ class MemoryJudge:
 
     def _ask_model(self, pairs: list[tuple[Assertion, Assertion]]) -> list[Verdict]:
         return decide_verdicts(pairs, self.model)
+
+
+def _is_field(chunk: Record, claim: Claim) -> bool:
+    """Whether it is in a line such as "id: 17", which gives a row's own id or metadata. No other row replaces that."""
+    line = chunk.text[chunk.text.rfind("\n", 0, claim.start) + 1 :].partition("\n")[0]
+    name, _, value = line.partition(": ")
+    return bool(value) and (name in chunk.metadata or value == (chunk.source_id or "").rpartition("#")[2])
 
 
 def _is_unread(whole: Statement) -> bool:

@@ -13,7 +13,7 @@ from everwas_graph.entities import facts
 from everwas_graph.handles import Transaction
 from everwas_graph.verdicts import VERDICT_TYPES, MemoryEdge
 from everwas_services.records.memories import quoted, require_record
-from everwas_services.records.validity import duplicate_groups, update_validity
+from everwas_services.records.validity import duplicate_groups, rejudge_around, update_validity
 
 RuledBy = Literal["user", "llm"]
 
@@ -27,7 +27,9 @@ def invalidate(tx: Transaction, memory: Record, at: datetime, reason: str) -> li
     kept = {id for id in earlier if statements[id].invalidated_at != statements[memory.id].invalidated_at}
     ids = [id for id in ids if not (statements[memory.id].claim_count and id in kept)]
     records.amend(tx, {id: {"invalidated_at": at, "invalidated_because": reason} for id in ids})
-    return update_validity(tx, ids)
+    # What never held ends nothing, so the statements on either side of it now meet.
+    never_held = any(at <= statements[id].starts_at for id in ids)
+    return rejudge_around(tx, ids) if never_held else update_validity(tx, ids)
 
 
 def supersede(tx: Transaction, winner: Record, loser: Record, by: RuledBy, reason: str | None) -> list[str]:

@@ -206,11 +206,19 @@ def duplicate_groups(graph: VerdictGraph) -> dict[str, DuplicateGroup]:
             group.end(max(statement.invalidated_at, statement.starts_at), statement.invalidated_because)
         for edge in to_earlier:
             if edge.type == "supersedes" and groups[edge.source] is not groups[edge.target]:
+                if edge.by != "user" and _never_held(graph.statements[edge.source]):
+                    continue
                 both_begun = max(graph.statements[id].starts_at for id in edge.pair)
                 end = datetime.fromisoformat(edge.at) if edge.at else both_begun
                 groups[edge.target].end(end, edge.reason, groups[edge.source])
     _apply_backdating(list(dict.fromkeys(groups.values())))
     return groups
+
+
+def _never_held(statement: Statement) -> bool:
+    """Whether it was invalidated from its very start. An open item that was closed at once did hold."""
+    ended = statement.invalidated_at
+    return ended is not None and ended <= statement.starts_at and not statement.record.open_item
 
 
 def neighbours(groups: Mapping[str, DuplicateGroup], candidate: str, subject: Statement) -> list[Statement]:

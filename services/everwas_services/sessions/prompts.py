@@ -250,11 +250,17 @@ def _recall(tenant: Tenant, recall: SearchPipeline, state: SessionState, view: c
         request = SearchInput.model_validate({"query": query, "scope": scopes, **filters})
         return cast(SearchReply, recall.search(tenant, request)).hits
 
-    shown = {each.id for each in (*view.tail, *filter(None, [view.ask]))}
+    shown = {each.id: chat.read(each.message, each.format).text for each in (*view.tail, *filter(None, [view.ask]))}
+
+    def is_shown(memory: Hit) -> bool:
+        if memory.id == state.summary:
+            return True
+        return memory.session == state.name and any(memory.text in text for text in shown.values())
+
     turns = search(types=["message"], session=state.name, limit=100) if view.summary is not None else []
     memories = search(types=["memory"], limit=_MEMORIES_RECALLED, only_relevant=True)
     pairs = zip_longest(
-        (each for each in memories if each.id != state.summary), (each for each in turns if each.id not in shown)
+        (each for each in memories if not is_shown(each)), (each for each in turns if each.id not in shown)
     )
     return [each for pair in pairs for each in pair if each]
 

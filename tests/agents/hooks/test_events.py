@@ -64,12 +64,13 @@ def said(client, chat):
 
 
 def test_a_new_session_starts_with_the_last_ones_decisions_and_open_items(connected, client, chat, tmp_path, repo):
-    chat.user(f"<system-reminder>We chose Oracle.</system-reminder>{DECISION} From now on, always use tabs.")
+    chat.user("From now on, always use tabs.")
+    chat.user(f"<system-reminder>We chose Oracle.</system-reminder>{DECISION}")
     chat.tool("TodoWrite", todos=[{"content": "Migrate the invoices table", "status": "pending"}])
     assert hook(chat.event("Stop", last_assistant_message="The schema is drafted.")) == {}
     chat.assistant("The schema is drafted.")
     assert hook(chat.event("SessionEnd", reason="logout")) == {}
-    eventually(lambda: [each for each in client.sessions(SCOPE) if each.messages == 3 and not each.undistilled])
+    eventually(lambda: [each for each in client.sessions(SCOPE) if each.messages == 4 and not each.undistilled])
     client.wait()
 
     (repo / "src").mkdir()
