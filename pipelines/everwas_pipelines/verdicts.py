@@ -13,7 +13,7 @@ from everwas_pipelines.dates import event_time
 from everwas_pipelines.statements import case_differs, corrects_case, name_swapped, normalise_wording, numbers_differ
 from everwas_pipelines.text.tokens import cut_to_tokens
 
-REPLACES_ABOVE = (0.7, 0.75, 0.85, 0.95)
+REPLACES_ABOVE = (0.9, 0.92, 0.95, 0.99)
 """How sure the judge must be, by how many of the reader's labels speak against it. With more, it retires nothing."""
 DUPLICATE_ABOVE = 0.7
 CONFLICT_FROM = 0.5

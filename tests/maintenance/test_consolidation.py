@@ -96,7 +96,7 @@ def test_a_second_run_finds_nothing_even_among_many_that_overlap(client):
         "Bonn",
         "Gent",
     ]
-    texts = [f"The ledger is backed up every night. A copy is kept in {each}." for each in places]
+    texts = [f"The ledger is backed up every night. {each} has a branch office." for each in places]
     client.remember_many([{"text": each, "auto_retire": False} for each in texts])
     client.wait()
     for each in list(client.conflicts()):

@@ -96,6 +96,11 @@ def test_erasing_a_question_takes_the_memory_that_quotes_it(client, http):
     assert list(remembered(client)) == [PET] and "Zagreb" not in http.get("/v1/export").text
 
 
+def test_the_claims_of_one_turn_hold_together(client):
+    client.add_messages("a", [user("I live in Porto. I live in Ghent.")])
+    assert set(remembered(client)) == {"I live in Porto", "I live in Ghent"}
+
+
 def test_turns_are_read_before_they_are_cleared(client):
     client.add_messages("a", [*[user("Thanks!"), assistant("Sure.")] * 40, user(f"{HOME}.")])
     client.clear("a")

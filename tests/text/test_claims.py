@@ -71,8 +71,15 @@ def test_a_claim_borrows_what_it_needs_to_stand_alone(reader):
     assert answer.text == "Where do you live? In Bergen"
 
 
+def test_a_claim_keeps_its_opening_and_borrows_no_question_that_it_does_not_answer(reader):
+    rule = "From now on, always sign the release notes"
+    assert [claim.text for claim in lasting(reader, f"{rule}.")] == [rule]
+    (pet,) = lasting(reader, "I have a dog called Rufus.", before="I live in Tartu. What is there to see?")
+    assert pet.text == "I have a dog called Rufus"
+
+
 def test_a_long_text_is_read_to_its_end(reader):
-    text = "What should I cook tonight? " * 60 + "I am allergic to celery."
+    text = "".join(f"What should I cook on day {day}? " for day in range(60)) + "I am allergic to celery."
     assert [claim.text for claim in lasting(reader, text)] == ["I am allergic to celery"]
 
 

@@ -29,12 +29,13 @@ Scores = NDArray[np.float32]
 
 _CONTEXT_CHARACTERS = 400
 _LASTING_COLUMNS = [standing in LASTING for standing in LABELS["standing"]]
+_OPEN_COLUMNS = [standing in ("next", "blocker") for standing in LABELS["standing"]]
 _WITHIN_WORD = re.compile(rf"(?<=[^\W{UNSPACED}])(?:[^\W{UNSPACED}]|['’./:@-]\w)|(?<=\w['’./:@-])[^\W{UNSPACED}]")
 _AT_PUNCTUATION = re.compile(r"(?<=[\n.,;:!?，；：、。！？])|\s*[\n.,;:!?()，；：、。！？–—]")
 _CUT_COST = 4.0
 _OMISSION_COST = 1.5
 """Of each word that is in no claim. Both costs are in nats, and are set on held-out chats."""
-_SPLIT_FACTOR = 6
+_SPLIT_FACTOR = 3
 """On the odds that a claim begins. Of two facts in one claim, one is lost when the other ends."""
 _ANSWER_FROM = 0.8
 _JOINING_TOKENS = 2
@@ -184,6 +185,8 @@ class _Reading:
         start, end = self._characters(first, stop)
         is_asked = is_question(self.utterance.text[start : end + 1])
         lasts = is_claim * lasting >= 1 - _LASTING_FROM if is_asked else lasting >= _LASTING_FROM
+        # An open item is kept too, so it need not give way.
+        lasts = lasts and lasting > odds[_OPEN_COLUMNS].sum()
         standing: Any = LABELS["standing"][(odds * np.equal(_LASTING_COLUMNS, lasts)).argmax()]
 
         borrowed = _last_before(self._borrowed, first) if labels["sign"] in ("+", "^") else None

@@ -17,7 +17,7 @@ from everwas_graph.verdicts import Wanted
 from everwas_pipelines.labels import Labels, differing_keys, parties_differ, select_labels
 from everwas_services.models.embeddings import EmbeddingSpace
 from everwas_services.records.claims import claim_key
-from everwas_services.records.memories import slot_key
+from everwas_services.records.memories import of_one_turn, slot_key
 from everwas_services.records.validity import labels_of
 from everwas_services.records.write import Answers
 from everwas_services.search.config import DEFAULT_CONFIG
@@ -70,6 +70,8 @@ def comparable(one: Record, other: Record) -> bool:
     are, and one person's claim nothing of another's.
     """
     if not (one.standing and other.standing) or (one.claim_of or one.id) == (other.claim_of or other.id):
+        return False
+    if of_one_turn(one, other):
         return False
     if bool(one.collection) != bool(other.collection) or bool(one.open_item) != bool(other.open_item):
         return False

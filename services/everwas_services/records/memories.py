@@ -24,9 +24,20 @@ from everwas_pipelines.statements import normalise_wording
 from everwas_services.records.validity import beginning
 from everwas_services.records.write import Write
 
+_TURN_DIGITS = 14
+
 
 def new_id() -> str:
     return secrets.token_hex(12)
+
+
+def learned_id(scope: str, turn: str, text: str) -> str:
+    """The id of a memory that is made of a turn. Those of one turn begin alike."""
+    return digest("turn", scope, turn)[:_TURN_DIGITS] + digest("claim", scope, turn, text)[_TURN_DIGITS:]
+
+
+def of_one_turn(one: Record, other: Record) -> bool:
+    return bool(one.session and other.session) and one.id[:_TURN_DIGITS] == other.id[:_TURN_DIGITS]
 
 
 def wording_key(scope: str, text: str) -> str:

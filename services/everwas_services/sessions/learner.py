@@ -14,7 +14,6 @@ from weakref import WeakValueDictionary
 
 from everwas.errors import EverwasError
 from everwas.models.claims import LASTING, Claim, ClaimReader, Utterance
-from everwas.selection import digest
 from everwas_graph import jobs, records, verdicts
 from everwas_graph.handles import Reader, Source, Writer
 from everwas_graph.maintenance import erasure
@@ -31,7 +30,7 @@ from everwas_services.jobs.workers import describe_failure
 from everwas_services.models.llms import LanguageModels
 from everwas_services.records.claims import is_personal
 from everwas_services.records.erasure import erase_with_derived
-from everwas_services.records.memories import claim_fields, memory_draft, wording_key
+from everwas_services.records.memories import claim_fields, learned_id, memory_draft, wording_key
 from everwas_services.records.redaction import Redactor
 from everwas_services.records.write import Write, write
 from everwas_services.sessions.material import read_material
@@ -212,7 +211,7 @@ def _unknown(source: Source, head: SessionState, found: Sequence[_Found]) -> dic
     """By their memories' ids, the claims that have none yet, and that say nothing which someone has deleted."""
     if not found:
         return {}
-    by_id = {digest("claim", source.scope, each.said.id, each.claim.text): each for each in found}
+    by_id = {learned_id(source.scope, each.said.id, each.claim.text): each for each in found}
     wordings = {id: wording_key(source.scope, each.claim.text) for id, each in by_id.items()}
     said_at = {wordings[id]: each.said.at for id, each in by_id.items()}
     deleted = handoffs.deleted_wordings(source, head.name, said_at, LEFT_BEHIND)

@@ -12,7 +12,7 @@ Tokenize = Callable[[str], tuple[list[int], list[tuple[int, int]]]]
 
 MARKS = 4
 """A token is in the older text or the newer, and its word is in the other text too or not."""
-COEXISTS_FROM = 0.97
+COEXISTS_FROM = 0.99
 """From this probability that two claims coexist, the screen decides alone."""
 _MOST_TOKENS = 120
 _WORD = re.compile(rf"[{UNSPACED}]|\d+(?:[.,:]\d+)*|[^\W\d_{UNSPACED}]+")
