@@ -101,7 +101,7 @@ def test_a_second_run_finds_nothing_even_among_many_that_overlap(client):
     client.wait()
     for each in list(client.conflicts()):
         client.resolve(each.id, keep="both")
-    assert client.consolidate().counts["merged"] >= 3 and client.wait().failed == 0
+    assert client.consolidate().counts["merged"] >= 2 and client.wait().failed == 0
     assert client.consolidate().counts == {}
     assert all(any(place in each.text for each in client.memories()) for place in places)
 

@@ -16,6 +16,9 @@ def lost(old, new):
     """The lines of an earlier export that no line of a later one holds in full."""
 
     def holds(later, earlier):
+        if isinstance(earlier, dict) and isinstance(later, dict) and "addresses" in earlier:
+            # A document's header may give it more.
+            later = later | {"addresses": [each for each in later.get("addresses", ()) if each in earlier["addresses"]]}
         if isinstance(earlier, dict):
             return isinstance(later, dict) and all(holds(later.get(key), value) for key, value in earlier.items())
         if isinstance(earlier, list) and earlier and isinstance(earlier[0], dict):

@@ -79,7 +79,7 @@ def test_the_text_dates_a_memory_from_when_it_was_said(client):
 def test_since_reaches_back_over_what_was_believed_meanwhile(client):
     for month in (1, 4, 5, 6, 7, 8):
         port(client, 1000 * month, month)
-    assert len(client.remember("The billing port is 9090 since March 2025.", occurred_at="2025-09-01").retired) == 6
+    assert len(client.remember("The billing port is 9090, since March 2025.", occurred_at="2025-09-01").retired) == 6
     texts = [found(client, "billing port", as_of=day) for day in ("2025-02-01", "2025-04-15", None)]
     assert [[text[20:24] for text in each] for each in texts] == [["1000"], ["9090"], ["9090"]]
 

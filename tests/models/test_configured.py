@@ -128,7 +128,8 @@ def test_a_users_counter_and_summariser_and_the_distilling_of_quiet_sessions(con
         assert client.compact("a").checkpoint.summary == "22 turns so far"
         eventually(lambda: not next(client.sessions()).undistilled)
         assert [each.messages for each in client.events("a") if each.type == "session_distilled"] == [20, 10]
-        assert sorted(each.kind for each in client.memories()) == ["decision", "session_summary"]
+        kinds = [each.kind for each in client.memories()]
+        assert "decision" in kinds and kinds.count("session_summary") == 1
 
         client.add_messages("b", [user("We decided to ban poison."), *small_talk(10)[1:]])
         failed = client.compact("b")

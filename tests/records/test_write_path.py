@@ -223,9 +223,9 @@ def test_a_secret_that_only_distilling_shows_is_kept_out_of_the_handoff_too(monk
     retold = "Log in, where the password is tr0ub4dorHorse."
     found = Distillate(summary=retold, what=retold, next=(Learned(retold, "note", 0),), artifacts=(retold,))
     monkeypatch.setattr(distilling, "distil", lambda *_, **__: found)
-    messages.append(tenant, "chat", AppendInput(messages=[{"role": "user", "content": "Try tr0ub4dorHorse."}]))
+    messages.append(tenant, "chat", AppendInput(messages=[{"role": "user", "content": "Can you log in?"}]))
     reply, _ = end_session(tenant, services.workers, "chat", EndInput(wait=True))
-    assert reply.handoff.next == [each.text for each in reply.memories] != []
+    assert reply.handoff.next == [each.text for each in reply.memories if each.open_item] != []
     assert "tr0ub4dor" not in reply.model_dump_json()
 
 

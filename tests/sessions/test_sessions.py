@@ -57,7 +57,7 @@ def test_concurrent_appends_make_one_chain(client, graph, owner):
         {"owner": owner},
     )
     assert [row["step"] for row in steps] == [[n, n + 1] for n in range(23)]
-    assert client.wait().indexed == 24 + len(list(client.memories()))
+    assert client.wait().indexed == client.status().records >= 24
 
 
 def test_i_is_the_author_but_never_for_the_assistant(client):

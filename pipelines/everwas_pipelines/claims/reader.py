@@ -37,7 +37,7 @@ _OMISSION_COST = 1.5
 """Of each word that is in no claim. Both costs are in nats, and are set on held-out chats."""
 _SPLIT_FACTOR = 3
 """On the odds that a claim begins. Of two facts in one claim, one is lost when the other ends."""
-_ANSWER_FROM = 0.8
+_BORROWS_FROM = 0.8
 _JOINING_TOKENS = 2
 _OPENING_TOKENS = 4
 _LASTING_FROM = 0.3
@@ -176,7 +176,7 @@ class _Reading:
     def claim(self, first: int, stop: int) -> Claim:
         mean = self.scores[first:stop].mean(axis=0)
         labels: dict[str, Any] = {head: LABELS[head][mean[columns].argmax()] for head, columns in COLUMNS.items()}
-        if labels["sign"] == "?" and _softmax(mean[COLUMNS["sign"]]).max() < _ANSWER_FROM:
+        if labels["sign"] in ("?", "^") and _softmax(mean[COLUMNS["sign"]]).max() < _BORROWS_FROM:
             labels["sign"] = ""
         # Whether it lasts is decided first: several lasting standings may share the odds.
         odds = _softmax(mean[COLUMNS["standing"]])

@@ -126,7 +126,7 @@ def _redacted(found: Distillate, redactor: Redactor) -> Distillate:
         summary=redactor.ensure(found.summary),
         what=redactor.ensure(found.what),
         artifacts=tuple(redactor.ensure(found.artifacts)),
-        next=without_secrets(found.next),
+        next=without_secrets(found.next, blocking=False),
         blockers=without_secrets(found.blockers),
     )
 
@@ -150,16 +150,20 @@ def _hand_off(tx: Transaction, head: SessionState, result: _Result, author: str,
     found = result.found
     if not found.what or (old and old.by == "user" and not read.asked_after(old.created_at)):
         return []
-    standing = {each.text for each in handoffs.distilled_from(tx, head.id) if each.open_item}
+    standing = {each.text: each.kind for each in handoffs.distilled_from(tx, head.id) if each.open_item}
+    listed = {*old.next, *old.blockers} if old else set()
+    # These came back with their branch.
+    returned = [text for text in standing if text not in listed and any(text in turn.text for turn in read.turns)]
 
-    def carried(before: Sequence[str], new: Sequence[Learned]) -> list[str]:
+    def carried(before: Sequence[str], new: Sequence[Learned], *, blocking: bool) -> list[str]:
+        before = [*before, *(text for text in returned if (standing[text] == "problem") == blocking)]
         raised = [each.text for each in new if wording_key(tx.scope, each.text) not in had]
         return list(dict.fromkeys([*(each for each in before if each in standing), *raised]))
 
     text = HandoffText.model_construct(
         what=found.what,
-        next=carried(old.next if old else (), found.next),
-        blockers=carried(old.blockers if old else (), found.blockers),
+        next=carried(old.next if old else (), found.next, blocking=False),
+        blockers=carried(old.blockers if old else (), found.blockers, blocking=True),
         artifacts=list(dict.fromkeys([*found.artifacts, *(old.artifacts if old else ())]))[:_LISTED],
     )
     store_handoff(tx, head, text, "rules", author, max(each.at for each in read.sources))
