@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
+from everwas.text import UNSPACED
 from everwas_pipelines.text.numbers import leading_number, multiplier, number_value
 
 # When a difference of upper and lower case is a difference of meaning.
@@ -69,6 +70,9 @@ def name_swapped(one: str, other: str) -> bool:
     changed = [
         word for pair in zip(these, those, strict=True) if pair[0].casefold() != pair[1].casefold() for word in pair
     ]
+    # In a script with neither capitals nor spaces, a whole clause would pass for an identifier.
+    if any(re.search(f"[{UNSPACED}]", word) for word in changed):
+        return False
     return len(changed) == 2 and all(word[:1].isupper() or not _PLAIN_WORD.fullmatch(word) for word in changed)
 
 

@@ -7,6 +7,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from everwas import InvalidInput, Judge
+from everwas_pipelines.verdicts import Assertion, decide_verdicts
 from everwas_services.settings import load_settings
 from everwas_vectors.hub import ModelFiles
 from everwas_vectors.trained.conversion import WORDS
@@ -45,6 +46,11 @@ def test_the_judge_knows_plain_cases(judge, older, newer, expected):
     assert ("replaces", "duplicate", "coexists")[np.argmax(row)] == expected
 
 
+def test_a_chinese_clause_is_not_taken_for_a_swapped_name(judge):
+    older, newer = (Assertion(text, "ana") for text in ("我不会游泳。", "游泳我不会。"))
+    assert decide_verdicts([(older, newer)], judge)[0].relation == "duplicate"
+
+
 def test_the_judge_takes_any_text(judge):
     assert isinstance(judge, Judge)
     assert np.array(judge.compare([("", "half an emoji \ud83d"), ("wind " * 5000, "\0")])).shape == (2, 3)
@@ -63,6 +69,7 @@ def test_int8_without_pytorch_gives_what_training_computes():
     script = """
 import sys
 import numpy as np
+from everwas_pipelines.verdicts import Assertion, decide_verdicts
 from everwas_services.settings import load_settings
 from everwas_vectors.trained.judge import MARKS, encode_pair
 from everwas_vectors.trained.network import DEBERTA, GRANITE, JUDGE, SCREEN, Network
