@@ -126,7 +126,7 @@ def _redacted(found: Distillate, redactor: Redactor) -> Distillate:
         summary=redactor.ensure(found.summary),
         what=redactor.ensure(found.what),
         artifacts=tuple(redactor.ensure(found.artifacts)),
-        next=without_secrets(found.next, blocking=False),
+        next=without_secrets(found.next),
         blockers=without_secrets(found.blockers),
     )
 

@@ -41,6 +41,8 @@ from everwas_services.telemetry import loggable
 log = logging.getLogger(__name__)
 
 _SLICE = 64
+_SURE = 0.3
+"""Below this confidence, a claim is mostly a scrap of small talk."""
 _FINDINGS = ("problem", "outcome", "decision")
 _RETOLD_SHARE = 0.6
 """The share of the shorter one's terms that a claim and an earlier memory must have in common to say the same."""
@@ -129,7 +131,7 @@ class Learner:
         known = cache(lambda: Known(read_material(reader, head, messages).known))
         found = []
         for (_, turn, said), its_claims in zip(new, claims, strict=True):
-            for claim in (each for each in its_claims if each.standing in LASTING):
+            for claim in (each for each in its_claims if each.standing in LASTING and each.confidence >= _SURE):
                 if turn.role == "user" or (_is_finding(claim) and not known().repeats(claim.text, turn.role)):
                     found.append(_Found(_placed(claim, turn.text, readings[said.id].text), said, Origin.of(turn, said)))
         return found, fault
