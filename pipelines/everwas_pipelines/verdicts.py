@@ -16,7 +16,7 @@ from everwas_pipelines.text.tokens import cut_to_tokens
 REPLACES_ABOVE = (0.9, 0.92, 0.95, 0.99)
 """How sure the judge must be, by how many of the reader's labels speak against it. With more, it retires nothing."""
 DUPLICATE_ABOVE = 0.7
-CONFLICT_FROM = 0.5
+CONFLICT_FROM = (0.5, 0.7, 0.9, 0.95)
 JUDGED_TOKENS = 80
 """How much of each claim the judge is shown."""
 _RETOLD_WITHIN = timedelta(hours=12)
@@ -117,7 +117,7 @@ def _by_opinion(older: Assertion, newer: Assertion, opinion: _Opinion) -> Verdic
     if doubts < len(REPLACES_ABOVE):
         if opinion.replaces > REPLACES_ABOVE[doubts] and seen_whole:
             return Verdict("replaces", opinion.replaces)
-        if opinion.replaces >= (CONFLICT_FROM, *REPLACES_ABOVE)[doubts]:
+        if opinion.replaces >= CONFLICT_FROM[doubts]:
             return Verdict("conflict", opinion.replaces)
     if opinion.duplicate > DUPLICATE_ABOVE:
         if numbers_differ(*texts) or case_differs(*texts):

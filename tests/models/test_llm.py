@@ -79,7 +79,7 @@ def test_a_busy_provider_is_tried_again_unasked(client, llm):
 def test_the_llm_settles_the_judges_doubts(client, llm, verdict, current, open):
     llm.always["settle"] = lambda request: {"verdict": verdict}
     old = client.remember("The hull is red.").memory.id
-    assert client.remember("The hull looks blue.", kind="fact").conflicts == [old]
+    assert client.remember("Maybe the hull is blue.", kind="fact").conflicts == [old]
     client.wait()
     assert (len(list(client.memories())), len(list(client.conflicts()))) == (current, open)
     assert client.reinstate(old).valid_to is None
@@ -89,7 +89,7 @@ def test_the_llm_settles_the_judges_doubts(client, llm, verdict, current, open):
 def test_the_llm_retires_nothing_that_the_judge_may_not(client, llm, restraint):
     llm.always["settle"] = lambda request: {"verdict": "replaces"}
     client.remember("The hull is red.", tags=["boat:1"])
-    client.remember("The hull looks blue.", kind="fact", **restraint)
+    client.remember("Maybe the hull is blue.", kind="fact", **restraint)
     assert (client.wait().failed, len(list(client.conflicts()))) == (0, 1)
 
 
