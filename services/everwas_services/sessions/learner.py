@@ -25,6 +25,7 @@ from everwas_graph.verdicts import MemoryEdge
 from everwas_pipelines import chat, distilling
 from everwas_pipelines.distilling.echoes import Known
 from everwas_pipelines.llm.tasks import LlmReader
+from everwas_pipelines.text.sentences import is_question
 from everwas_pipelines.text.terms import terms_in
 from everwas_services.jobs.workers import describe_failure
 from everwas_services.models.llms import LanguageModels
@@ -131,7 +132,7 @@ class Learner:
         known = cache(lambda: Known(read_material(reader, head, messages).known))
         found = []
         for (_, turn, said), its_claims in zip(new, claims, strict=True):
-            for claim in (each for each in its_claims if each.standing in LASTING and each.confidence >= _SURE):
+            for claim in (each for each in its_claims if each.standing in LASTING and _is_sure(each)):
                 if turn.role == "user" or (_is_finding(claim) and not known().repeats(claim.text, turn.role)):
                     found.append(_Found(_placed(claim, turn.text, readings[said.id].text), said, Origin.of(turn, said)))
         return found, fault
@@ -147,6 +148,11 @@ class Learner:
                 log.warning("The LLM failed, so the built-in reader read some turns. %s", loggable(error))
                 fault = f"The LLM failed, so the built-in reader read the turns. {describe_failure(error)}"
         return self.reader.read(utterances) if utterances else [], fault
+
+
+def _is_sure(claim: Claim) -> bool:
+    """A bare "yes" says little by itself, so an answer that carries its question needs no confidence."""
+    return claim.confidence >= _SURE or is_question(claim.text[: claim.start - claim.end])
 
 
 def _is_finding(claim: Claim) -> bool:
