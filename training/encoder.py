@@ -44,7 +44,7 @@ class Trainable(Protocol):
     def save_difference(self, path: Path) -> None: ...
 
 
-def parse_options(description: str | None, output: Path, epochs: int, rate: float) -> argparse.Namespace:
+def option_parser(description: str | None, output: Path, epochs: int, rate: float) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--output", type=Path, default=output)
     parser.add_argument("--checkpoint", type=Path, help="saved as training goes, and resumed from if it exists")
@@ -53,7 +53,7 @@ def parse_options(description: str | None, output: Path, epochs: int, rate: floa
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--epochs", type=int, default=epochs)
     parser.add_argument("--rate", type=float, default=rate)
-    return parser.parse_args()
+    return parser
 
 
 class Encoder:

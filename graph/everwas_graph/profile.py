@@ -15,6 +15,7 @@ from everwas_graph.cypher import holds, turn_of_origin
 from everwas_graph.handles import Reader, within
 
 _SURE_FROM = 0.5
+_IMPORTANT_FROM = 3
 
 
 def _seek(field: str, condition: str) -> str:
@@ -49,6 +50,7 @@ CALL () {{
     UNION
     {_seek("subject_name", "c.subject_name IN $names")}
 }}
+WITH c WHERE c.session IS NULL OR c.importance >= {_IMPORTANT_FROM} OR c.pinned OR c.confirmed
 {_RANKED}
 """
 
@@ -94,7 +96,7 @@ class ClaimFilter:
 def claims_about(reader: Reader, names: Collection[str], only: ClaimFilter) -> list[CurrentClaim]:
     """Return what authors with these names said of themselves, and what anyone said of these names, best first.
 
-    Guesses, duplicates, and memories that are weakened or voted down are left out.
+    Left out are guesses, duplicates, memories that are weakened or voted down, and unimportant ones from sessions.
     """
     return _find(reader, ABOUT, only, names=sorted(names))
 

@@ -197,7 +197,7 @@ CHAT = [
 def decided(client, **options):
     client.add_messages("a", CHAT)
     client.compact("a")
-    return next(each for each in client.end_session("a", **options).memories if each.kind == "decision")
+    return next(each for each in client.end_session("a", **options).memories if "hire" in each.text)
 
 
 @pytest.mark.parametrize("reworded", [False, True])
@@ -268,12 +268,21 @@ def test_context_that_was_recalled_into_other_sessions_goes_too(client, stored):
 
 
 def test_a_memory_leaves_no_trace_in_the_others_of_its_sentence(client, stored):
-    said = "We'll do the contract tomorrow, we decided to keep invoices in Vorthane."
+    said = "I live in Tartu with my contract lawyer, and we decided to keep invoices in Vorthane."
     client.add_messages("a", [user(f"{said} Hollin lost data during the last failover.")])
     made = client.end_session("a").memories
     assert len(made) == 3
     client.erase("memory", next(each.id for each in made if each.kind == "decision"))
     assert traces(client, stored, "Vorthane", "contract", "Hollin") == ["contract", "Hollin"]
+
+
+def test_a_memory_loses_the_words_that_it_borrowed_from_an_erased_one(client, stored):
+    client.add_messages("a", [user("I own a Vorthane scooter. It has 9,000 miles on it.")])
+    owned, driven = sorted(client.end_session("a").memories, key=lambda each: "miles" in each.text)
+    assert "Vorthane" in driven.text
+    client.erase("memory", owned.id)
+    assert traces(client, stored, "Vorthane", "9,000 miles") == ["9,000 miles"]
+    assert client.memory(driven.id).text == "It has 9,000 miles on it."
 
 
 def test_the_answer_to_an_erased_message_loses_the_names_that_only_it_gave(client, stored):

@@ -134,3 +134,19 @@ def test_a_users_counter_and_summariser_and_the_distilling_of_quiet_sessions(con
         client.add_messages("b", [user("We decided to ban poison."), *small_talk(10)[1:]])
         failed = client.compact("b")
         assert failed.checkpoint.by == "rules" and "cannot read this" in failed.events[-1].cause
+
+
+def test_what_a_reader_cannot_read_is_owed_until_it_can(configured, tmp_path):
+    (tmp_path / "empty").mkdir()
+    service = configured(embedder="none")
+    service.start(reader_base_model=tmp_path / "empty")
+    try:
+        client = Client(service.url, service.new_key())
+        client.add_messages("a", [user("I am allergic to celery.")])
+        eventually(lambda: "EVERWAS_READER_BASE_MODEL" in service.log.read_text())
+        assert client.status().pending and not list(client.memories())
+    finally:
+        service.stop()
+    with service:
+        client.wait()
+        assert [each.text for each in client.memories()] == ["I am allergic to celery."]

@@ -122,7 +122,8 @@ def test_twenty_sessions_with_the_same_context_add_no_duplicate(client):
     client.end_session("first")
     context, before = client.start_context().text, {each.id for each in client.memories()}
     for n in range(20):
-        opening = [system(context), user("What did we settle?")] if n % 2 else [user(f"{context}\nWhat did we settle?")]
+        request = "Write a report on the payroll tables."
+        opening = [system(context), user(request)] if n % 2 else [user(f"{context}\n{request}")]
         client.add_messages(str(n), [*opening, assistant(f"{DECISION} We still need to run the import on staging.")])
         client.end_session(str(n), wait=False)
     assert client.wait().failed == 0

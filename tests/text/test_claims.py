@@ -95,3 +95,13 @@ def test_a_memory_has_claims_in_order_within_its_text(reader, text):
     bounds = [0, *(place for claim in claims for place in (claim.start, claim.end)), len(text)]
     assert bounds == sorted(bounds)
     assert claims[0].text == text or (len(claims) > 1 and all(claim.text.strip() for claim in claims))
+
+
+def test_a_claim_names_what_its_pronoun_stands_for(reader):
+    _, claim = lasting(reader, "I own a Vespa scooter. It has 9,000 miles on it.")
+    assert claim.text.endswith("Vespa scooter: It has 9,000 miles on it")
+
+
+def test_small_talk_leaves_whole_clauses_and_only_about_its_speaker(reader):
+    text = "Your new kitchen sounds lovely! Cooking at home can be so relaxing. I work as a florist in Bath."
+    assert [claim.text for claim in lasting(reader, text)] == ["I work as a florist in Bath"]

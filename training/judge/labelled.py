@@ -1,7 +1,12 @@
 """Reads the labelled pairs that README.md describes."""
 
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
+
+from everwas.models.claims import LASTING
+from training.reader.labelled import Labelled, read_texts
 
 HERE = Path(__file__).parent
 LABELS = ("replaces", "duplicate", "coexists")
@@ -40,3 +45,19 @@ def read_blocks(path: Path) -> list[list[Pair]]:
 
 def read_pairs(path: Path) -> list[Pair]:
     return [pair for block in read_blocks(path) for pair in block]
+
+
+def read_stories(path: Path) -> list[tuple[Labelled, Labelled]]:
+    """The earlier and the later turn of each story."""
+    turns = list(read_texts(path))
+    return list(zip(turns[::2], turns[1::2], strict=True))
+
+
+def story_pairs(path: Path) -> Iterator[Pair]:
+    """Each lasting claim of a story's earlier turn with each of its later one that is on the same topic or changes."""
+    for earlier, later in read_stories(path):
+        for older, newer in product(earlier.claims, later.claims):
+            related = older.fact or older.labels["topic"] == newer.labels["topic"]
+            if related and {older.labels["standing"], newer.labels["standing"]} <= LASTING:
+                label = "replaces" if older.fact and older.fact == newer.fact else "coexists"
+                yield Pair(label, earlier.standalone(older), later.standalone(newer))

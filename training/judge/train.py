@@ -8,15 +8,19 @@ import torch
 
 from everwas_pipelines.verdicts import as_first_person
 from everwas_vectors.trained.network import DEBERTA, JUDGE
-from training.encoder import Example, parse_options, train
+from training.encoder import Example, option_parser, train
 from training.judge.deberta import Deberta
-from training.judge.labelled import HERE, LABELS, Pair, read_blocks
+from training.judge.labelled import HERE, LABELS, Pair, read_blocks, story_pairs
+from training.reader.labelled import STORIES
 
 _DIGITS = re.compile(r"\b\d{3,5}\b")
+_VERB = re.compile(
+    r"(?<= )(?:(?:run|use|live|work|start|listen|point|cost|take|meet|keep|store)s?|has|have|is|are)(?= )"
+)
 
 
 def main() -> None:
-    options = parse_options(__doc__, JUDGE, epochs=1, rate=4e-4)
+    options = option_parser(__doc__, JUDGE, epochs=1, rate=4e-4).parse_args()
     network = Deberta()
 
     def draw_epoch(random: Random) -> list[Example]:
@@ -33,6 +37,7 @@ def draw_pairs(random: Random) -> Iterator[Pair]:
     paths = sorted([*HERE.glob("pairs/*.tsv"), *HERE.glob("sets/*.sets")])
     blocks = [block for path in paths for block in read_blocks(path)]
     pairs = [pair for block in blocks for pair in variations(block, random)]
+    pairs += [pair for path in sorted(STORIES.glob("*.txt")) for pair in story_pairs(path)]
     # Most candidates have nothing to do with each other.
     for _ in range(len(pairs) // 25):
         one, other = (random.choice(block) for block in random.sample(blocks, 2))
@@ -51,7 +56,8 @@ def variations(block: Sequence[Pair], random: Random) -> Iterator[Pair]:
         if label == "duplicate":
             yield Pair(label, *random.sample((older, newer), 2))
         elif label == "replaces" and _only_a_value_differs(older, newer):
-            yield Pair(label, *random.sample((older, _neighbouring(older, newer, random)), 2))
+            older, newer = random.sample((older, _neighbouring(older, newer, random)), 2)
+            yield Pair(label, older, _VERB.sub(r"now \g<0>", newer, count=1) if random.random() < 0.4 else newer)
         else:
             yield Pair(label, random.choice(wordings) if random.random() < 0.6 else older, newer)
     if random.random() < 0.01:

@@ -4,13 +4,13 @@ from random import Random
 
 from everwas_vectors.trained.judge import MARKS, encode_pair
 from everwas_vectors.trained.network import GRANITE, SCREEN
-from training.encoder import Encoder, Example, parse_options, train
+from training.encoder import Encoder, Example, option_parser, train
 from training.judge.labelled import LABELS
 from training.judge.train import draw_pairs, loss_of
 
 
 def main() -> None:
-    options = parse_options(__doc__, SCREEN, epochs=2, rate=1.3e-4)
+    options = option_parser(__doc__, SCREEN, epochs=2, rate=1.3e-4).parse_args()
     encoder = Encoder(MARKS, len(LABELS), first_only=True)
 
     def draw_epoch(random: Random) -> list[Example]:

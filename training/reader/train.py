@@ -1,8 +1,10 @@
-"""Train the reader on texts/*.txt: python -m training.reader.train"""
+"""Train the reader on texts/, public/ and the stories: python -m training.reader.train CLONES"""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import starmap
+from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
@@ -14,14 +16,16 @@ from everwas.models.claims import LASTING
 from everwas_pipelines.claims import heads
 from everwas_pipelines.claims.heads import COLUMNS, CONTEXT_TOKENS, LABELS
 from everwas_pipelines.claims.reader import windows
+from everwas_pipelines.text.sentences import sentence_spans
 from everwas_vectors.trained.network import GRANITE, READER
-from training.encoder import Encoder, Example, parse_options, train
-from training.reader.labelled import HERE, Labelled, Marked, read_texts
+from training.encoder import Encoder, Example, option_parser, train
+from training.reader.labelled import HERE, STORIES, Labelled, Marked, read_texts
 
 IGNORED = -100
-TOKEN_HEADS = {"span": 3.0, "name": 1.0, "borrowed": 2.0}
-CLAIM_HEADS = {"standing": 1.0, "topic": 0.4, "subject": 0.4, "kind": 0.3, "sign": 0.5}
+TOKEN_HEADS = {"claimed": 2.0, "name": 1.0, "after_outside": 2.0, "after_inside": 4.0}
+CLAIM_HEADS = {"standing": 1.0, "topic": 0.5, "subject": 0.4, "kind": 0.3, "sign": 1.0}
 """With their weights in the loss."""
+POINTER_WEIGHT = 0.3
 
 
 class Target(NamedTuple):
@@ -29,15 +33,21 @@ class Target(NamedTuple):
     """A label for each token and each of the token heads."""
     claims: list[tuple[int, int, list[int]]]
     """Each claim's tokens, and a label for each of the claim heads."""
+    borrowings: list[tuple[int, int, int, int]]
+    """A claim's tokens, and those that it borrows."""
 
 
 def main() -> None:
-    options = parse_options(__doc__, READER, epochs=6, rate=3e-4)
+    parser = option_parser(__doc__, READER, epochs=6, rate=3e-4)
+    parser.add_argument("clones", type=Path, help="the folder with the public conversations that README.md lists")
+    options = parser.parse_args()
     encoder = Encoder(heads.MARKS, heads.WIDTH)
-    texts = [each for path in sorted((HERE / "texts").glob("*.txt")) for each in read_texts(path)]
+    paths = sorted([*HERE.glob("texts/*.txt"), *HERE.glob("public/*.labels"), *STORIES.glob("*.txt")])
+    texts = [each for path in paths for each in read_texts(path, options.clones)]
 
     def draw_epoch(random: Random) -> list[Example]:
-        varied = (variation for text in texts for variation in variations(text, random))
+        varied = [variation for text in texts for variation in variations(text, random)]
+        varied += side_by_side(varied, random)
         return [example for text in varied for example in examples(text, encoder)]
 
     train(encoder, draw_epoch, loss_of, options, batch_size=16)
@@ -65,6 +75,26 @@ def variations(text: Labelled, random: Random) -> Iterator[Labelled]:
         yield _on_its_own(text, random.choice(alone), random)
 
 
+def side_by_side(texts: Sequence[Labelled], random: Random) -> list[Labelled]:
+    """Some short sentences in pairs, so that the labels of one do not rub off on the next."""
+    short = [each for each in texts if _is_one_claim(each)]
+    random.shuffle(short)
+    short.sort(key=lambda each: each.utterance.role)
+    pairs = []
+    for one, other in zip(short[::2], short[1::2], strict=False):
+        text = one.utterance.text + " "
+        claim = other.claims[0]
+        claims = [*one.claims, claim._replace(start=len(text) + claim.start, end=len(text) + claim.end)]
+        names = [*one.names, *((len(text) + start, len(text) + end) for start, end in other.names)]
+        pairs.append(Labelled(replace(one.utterance, text=text + other.utterance.text), claims, names, []))
+    return pairs
+
+
+def _is_one_claim(text: Labelled) -> bool:
+    spans = [(each.start, each.end + 1) for each in text.claims if not each.labels["sign"]]
+    return spans == [(0, len(text.utterance.text))] and text.utterance.text[-1] in ".?!"
+
+
 def _all_last(claims: Sequence[Marked]) -> bool:
     return all(each.labels["standing"] in LASTING and each.labels["subject"] != "user" for each in claims)
 
@@ -88,30 +118,52 @@ def examples(text: Labelled, encoder: Encoder) -> Iterator[Example]:
     def tokens(start: int, end: int) -> slice:
         return slice(bisect_right(ends, start), bisect_left(starts, end))
 
-    labels = torch.zeros(len(ids), len(TOKEN_HEADS), dtype=torch.long)
-    claims = []
-    for claim in text.claims:
-        span = tokens(claim.start, claim.end)
-        labels[span, 0] = heads.INSIDE
-        labels[span, 0][:1] = heads.BEGINS
-        claims.append((span, [LABELS[head].index(claim.labels[head]) for head in CLAIM_HEADS]))
-    for name in text.names:
-        labels[tokens(*name), 1] = 1
-    for borrowed in text.borrowed:
-        labels[tokens(*borrowed), 2] = 1
-    # Which words would be borrowed matters only where some are, so the head learns to always name some.
-    if not text.borrowed:
-        labels[:, 2] = IGNORED
+    spans = [tokens(claim.start, claim.end) for claim in text.claims]
+    labels = _token_labels(text, spans, tokens, len(ids))
+    claims = [
+        (span, [LABELS[head].index(claim.labels[head]) for head in CLAIM_HEADS])
+        for span, claim in zip(spans, text.claims, strict=True)
+    ]
+    borrowings = [
+        (span.start, span.stop, tokens(*borrowed).start, tokens(*borrowed).stop)
+        for span, claim in zip(spans, text.claims, strict=True)
+        if (borrowed := text.borrowed_by(claim)) and borrowed[1] <= claim.start
+    ]
 
     context = encoder.tokenize(utterance.before)[0][-CONTEXT_TOKENS:]
     for start, end in windows(utterance.text, offsets):
         shift = len(context) + 2 - start
         padded = torch.nn.functional.pad(labels[start:end], (0, 0, len(context) + 2, 1), value=IGNORED)
         within = [(max(span.start, start), min(span.stop, end), each) for span, each in claims]
-        target = Target(padded, [(first + shift, stop + shift, each) for first, stop, each in within if first < stop])
+        target = Target(
+            padded,
+            [(first + shift, stop + shift, each) for first, stop, each in within if first < stop],
+            [tuple(at + shift for at in each) for each in borrowings if start <= min(each) and max(each) <= end],
+        )
         window = ids[start:end]
         yield Example(GRANITE.join(context, window), heads.input_marks(context, window, utterance.role), target)
         context = ids[:CONTEXT_TOKENS]
+
+
+def _token_labels(
+    text: Labelled, spans: Sequence[slice], tokens: Callable[[int, int], slice], length: int
+) -> torch.Tensor:
+    """A column for each token head. One that supposes something is taught only where that is so."""
+    tags = torch.full((length,), heads.OUTSIDE)
+    for span in spans:
+        tags[span] = heads.INSIDE
+        tags[span][:1] = heads.BEGINS
+    claimed = tags != heads.OUTSIDE
+    after_inside = torch.cat([torch.tensor([False]), claimed])[:-1]
+    columns = {head: torch.full((length,), IGNORED) for head in TOKEN_HEADS}
+    columns |= {"claimed": claimed.long(), "name": torch.zeros(length, dtype=torch.long)}
+    columns["after_inside"][after_inside] = tags[after_inside]
+    for sentence in starmap(tokens, sentence_spans(text.utterance.text, lines=True)):
+        if claimed[sentence].any():
+            columns["after_outside"][sentence] = tags.masked_fill(after_inside, IGNORED)[sentence]
+    for name in text.names:
+        columns["name"][tokens(*name)] = 1
+    return torch.stack(list(columns.values()), dim=1)
 
 
 def loss_of(scores: torch.Tensor, batch: Sequence[Example]) -> torch.Tensor:
@@ -130,7 +182,14 @@ def loss_of(scores: torch.Tensor, batch: Sequence[Example]) -> torch.Tensor:
         wanted = torch.tensor([claim[-1] for claim in claims])
         for column, (head, weight) in enumerate(CLAIM_HEADS.items()):
             loss += weight * cross_entropy(means[:, COLUMNS[head]], wanted[:, column], label_smoothing=0.02)
-    return loss
+    pointers = [_pointer_loss(scores[row], *each) for row, one in enumerate(batch) for each in one.target.borrowings]
+    return loss + POINTER_WEIGHT * sum(pointers) / max(len(pointers), 2)
+
+
+def _pointer_loss(scores: torch.Tensor, first: int, stop: int, borrowed: int, borrowed_stop: int) -> torch.Tensor:
+    query = scores[first:stop, COLUMNS["query"]].mean(dim=0)
+    places = torch.stack([scores[:first, COLUMNS[head]] @ query for head in heads.POINTER])
+    return cross_entropy(places, torch.tensor([borrowed, borrowed_stop - 1]).clamp(max=first - 1))
 
 
 if __name__ == "__main__":

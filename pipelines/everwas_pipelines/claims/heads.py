@@ -11,9 +11,11 @@ OUTSIDE, BEGINS, INSIDE = range(3)
 
 LABELS: dict[str, tuple[str, ...]] = {
     # Of a token
-    "span": ("outside", "begins", "inside"),
+    "claimed": ("no", "yes"),
     "name": ("no", "yes"),
-    "borrowed": ("no", "yes"),
+    # Of a token, supposing that its sentence has a claim, and that the token before it is outside or inside one
+    "after_outside": ("outside", "begins"),
+    "after_inside": ("outside", "begins", "inside"),
     # Of a claim, by the mean over its tokens
     "standing": get_args(Standing),
     "topic": get_args(Topic),
@@ -23,8 +25,12 @@ LABELS: dict[str, tuple[str, ...]] = {
 }
 """Each head's labels. `training/reader/README.md` explains them."""
 
-_ENDS = list(accumulate(map(len, LABELS.values())))
-COLUMNS = {head: slice(end - len(LABELS[head]), end) for head, end in zip(LABELS, _ENDS, strict=True)}
+POINTER = ("first", "last")
+"""Vectors. A claim's mean `query` times a token's says how well the words that it borrows begin, or end, there."""
+
+_WIDTHS = {head: len(labels) for head, labels in LABELS.items()} | dict.fromkeys(("query", *POINTER), 32)
+_ENDS = list(accumulate(_WIDTHS.values()))
+COLUMNS = {head: slice(end - _WIDTHS[head], end) for head, end in zip(_WIDTHS, _ENDS, strict=True)}
 WIDTH = _ENDS[-1]
 
 USUAL_KINDS: dict[Standing, Kind] = {

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import combinations, groupby
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,6 +19,7 @@ from everwas_pipelines.claims.heads import (
     INSIDE,
     LABELS,
     OUTSIDE,
+    POINTER,
     USUAL_KINDS,
     WINDOW_TOKENS,
     input_marks,
@@ -31,15 +32,12 @@ _CONTEXT_CHARACTERS = 400
 _LASTING_COLUMNS = [standing in LASTING for standing in LABELS["standing"]]
 _OPEN_COLUMNS = [standing in ("next", "blocker") for standing in LABELS["standing"]]
 _WITHIN_WORD = re.compile(rf"(?<=[^\W{UNSPACED}])(?:[^\W{UNSPACED}]|['’./:@-]\w)|(?<=\w['’./:@-])[^\W{UNSPACED}]")
-_AT_PUNCTUATION = re.compile(r"(?<=[\n.,;:!?，；：、。！？])|\s*[\n.,;:!?()，；：、。！？–—]")
-_CUT_COST = 4.0
-_OMISSION_COST = 1.5
-"""Of each word that is in no claim. Both costs are in nats, and are set on held-out chats."""
-_SPLIT_FACTOR = 3
-"""On the odds that a claim begins. Of two facts in one claim, one is lost when the other ends."""
-_BORROWS_FROM = 0.8
-_JOINING_TOKENS = 2
-_OPENING_TOKENS = 4
+_CLAIMED_FROM = 0.3
+_ANSWER_CLAIMED_FROM = 0.05
+"""A bare "yes" says little by itself, and what it agrees to may be said nowhere else."""
+_BORROWS_FROM = {"?": 0.7, "+": 0.5, "^": 0.5}
+"""By sign. Needless words in front of a claim do little harm, but a question that it does not answer misleads."""
+_MOST_BORROWED = 12
 _LASTING_FROM = 0.3
 """Losing a fact is worse than keeping a request. What ends with a question mark must be far surer."""
 _EDGES = " \t\r\n,;:，；：、。"
@@ -111,58 +109,46 @@ class _Reading:
 
     def __post_init__(self) -> None:
         text = self.utterance.text
-        self._span_odds = _softmax(self.scores[:, COLUMNS["span"]])
+        self._claimed = self._odds("claimed")[:, 1]
         self._continues = [bool(_WITHIN_WORD.match(text, start)) for start, _ in self.offsets]
         # The tokenizer may give a word's leading space a token of its own, with the word's first letter as its offsets.
         for number in range(1, len(self.offsets)):
             self._continues[number] |= self.offsets[number][0] < self.offsets[number - 1][1]
-        self._names = self._runs("name")
-        self._borrowed = self._runs("borrowed")
+        self._names = self._find_names()
 
     def spans(self) -> list[Span]:
-        """The claims, by the likeliest tagging in which each begins before it goes on, and never within a word.
+        """The claims. Where they would begin and end is decided apart from whether they are any, so none is clipped."""
+        return [span for span in self._clauses() if self._is_claim(slice(*span))]
 
-        Half a claim is of no use, so ending one costs more, unless punctuation or the next claim follows.
-        """
+    def _is_claim(self, tokens: slice) -> bool:
+        answers = is_question(self.utterance.before) and _sign(self.scores[tokens].mean(axis=0)) == "?"
+        return bool(self._claimed[tokens].mean() >= (_ANSWER_CLAIMED_FROM if answers else _CLAIMED_FROM))
+
+    def _clauses(self) -> list[Span]:
+        """What could be claims, by the likeliest tagging that cuts no word."""
         outside, inside = 0.0, -np.inf
-        choices = []
-        odds = self._span_odds.copy()
-        odds[:, BEGINS] *= _SPLIT_FACTOR
-        odds /= odds.sum(axis=1, keepdims=True)
-        beginnings = odds[:, BEGINS].tolist()
-        for number, (out, begins, goes_on) in enumerate(np.log(odds).tolist()):
-            if self._continues[number]:
-                choices.append((OUTSIDE, INSIDE, INSIDE))
+        came_from: list[dict[int, Sequence[int]]] = []
+        steps = (np.log(self._odds(head)).tolist() for head in ("after_outside", "after_inside"))
+        for continues, after_outside, after_inside in zip(self._continues, *steps, strict=True):
+            if continues:
+                came_from.append({OUTSIDE: (OUTSIDE, OUTSIDE), INSIDE: (INSIDE, INSIDE)})
                 continue
-            share = max(0, 1 - sum(beginnings[number : number + _JOINING_TOKENS + 1]))
-            at_punctuation = _AT_PUNCTUATION.match(self.utterance.text, self.offsets[number][0])
-            ended = inside - (0 if at_punctuation else share * _CUT_COST)
-            previous = INSIDE if ended > outside else OUTSIDE
-            best = max(outside, ended)
-            anew = best + begins > inside + goes_on
-            choices.append((previous, previous if anew else INSIDE, BEGINS if anew else INSIDE))
-            outside, inside = best + out - share * _OMISSION_COST, max(best + begins, inside + goes_on)
+            ways = [(outside + score, OUTSIDE, tag) for tag, score in enumerate(after_outside)]
+            ways += [(inside + score, INSIDE, tag) for tag, score in enumerate(after_inside)]
+            outside, *way_out = max(way for way in ways if way[-1] == OUTSIDE)
+            inside, *way_in = max(way for way in ways if way[-1] != OUTSIDE)
+            came_from.append({OUTSIDE: way_out, INSIDE: way_in})
 
-        spans = []
+        clauses = []
         state = INSIDE if inside > outside else OUTSIDE
-        end = len(choices)
-        for number, (before_outside, before_inside, tag) in reversed(list(enumerate(choices))):
-            if state == INSIDE and tag == BEGINS:
-                spans.append((number, end))
-            if state == OUTSIDE or tag == BEGINS:
+        end = len(came_from)
+        for number in reversed(range(end)):
+            state, tag = came_from[number][state]
+            if tag == BEGINS:
+                clauses.append((number, end))
+            if tag != INSIDE:
                 end = number
-            state = before_inside if state == INSIDE else before_outside
-        return self._with_openings(spans[::-1])
-
-    def _with_openings(self, spans: Sequence[Span]) -> list[Span]:
-        """A few words and a comma, as in "Until further notice, …", belong to the claim that follows at once."""
-        joined: list[Span] = []
-        for first, stop in spans:
-            if joined and first - joined[-1][0] <= _OPENING_TOKENS:
-                opening = self.utterance.text[self.offsets[joined[-1][0]][0] : self.offsets[first][0]]
-                first = joined.pop()[0] if opening.rstrip().endswith((",", "，")) else first
-            joined.append((first, stop))
-        return joined
+        return clauses[::-1]
 
     def sentences_outside(self, spans: Sequence[Span]) -> Iterator[Span]:
         """The sentences with which none of these overlaps."""
@@ -175,13 +161,12 @@ class _Reading:
 
     def claim(self, first: int, stop: int) -> Claim:
         mean = self.scores[first:stop].mean(axis=0)
-        labels: dict[str, Any] = {head: LABELS[head][mean[columns].argmax()] for head, columns in COLUMNS.items()}
-        if labels["sign"] in ("?", "^") and _softmax(mean[COLUMNS["sign"]]).max() < _BORROWS_FROM:
-            labels["sign"] = ""
+        labels: dict[str, Any] = {head: each[mean[COLUMNS[head]].argmax()] for head, each in LABELS.items()}
+        sign = _sign(mean)
         # Whether it lasts is decided first: several lasting standings may share the odds.
         odds = _softmax(mean[COLUMNS["standing"]])
         lasting = float(odds[_LASTING_COLUMNS].sum())
-        is_claim = 1 - float(self._span_odds[first:stop, OUTSIDE].mean())
+        is_claim = float(self._claimed[first:stop].mean())
         start, end = self._characters(first, stop)
         is_asked = is_question(self.utterance.text[start : end + 1])
         lasts = is_claim * lasting >= 1 - _LASTING_FROM if is_asked else lasting >= _LASTING_FROM
@@ -189,10 +174,10 @@ class _Reading:
         lasts = lasts and lasting > odds[_OPEN_COLUMNS].sum()
         standing: Any = LABELS["standing"][(odds * np.equal(_LASTING_COLUMNS, lasts)).argmax()]
 
-        borrowed = _last_before(self._borrowed, first) if labels["sign"] in ("+", "^") else None
+        borrowed = self._borrowed(mean[COLUMNS["query"]], first) if sign in ("+", "^") else None
         name = _first_within(self._names, first, stop) or (borrowed and _first_within(self._names, *borrowed))
         return Claim(
-            text=self._standalone(self.utterance.text[start:end], labels["sign"], borrowed),
+            text=self._standalone(self.utterance.text[start:end], sign, borrowed),
             start=start,
             end=end,
             standing=standing,
@@ -203,19 +188,27 @@ class _Reading:
             confidence=round(is_claim * (lasting if lasts else 1 - lasting), 3),
         )
 
+    def _borrowed(self, query: Scores, before: int) -> Span | None:
+        """The whole words before a claim to which its query points."""
+        reach = max(0, before - WINDOW_TOKENS)
+        first, last = (self.scores[reach:before, COLUMNS[head]] @ query for head in POINTER)
+        cuts = [number for number in range(reach, before + 1) if not self._continues[number]]
+        spans = [(start, stop) for start, stop in combinations(cuts, 2) if stop - start <= _MOST_BORROWED]
+        return max(spans, key=lambda span: first[span[0] - reach] + last[span[1] - 1 - reach], default=None)
+
     def _standalone(self, words: str, sign: str, borrowed: Span | None) -> str:
         if sign == "?":
             sentences = split_sentences(self.utterance.before[-_CONTEXT_CHARACTERS:], lines=True)
             lead = "".join([each for each in sentences if is_question(each)][-1:])
         else:
             lead = self._words(*borrowed) if borrowed else ""
-        if not lead:
-            return words
-        return lead + (": " if sign == "^" else "" if _UNSPACED.match(lead[-1]) else " ") + words
+        return joined(lead, sign, words)
 
-    def _runs(self, head: str) -> list[Span]:
-        """The runs of whole words to which a head says yes."""
-        chosen = self.scores[:, COLUMNS[head]].argmax(axis=1).tolist()
+    def _odds(self, head: str) -> Scores:
+        return _softmax(self.scores[:, COLUMNS[head]])
+
+    def _find_names(self) -> list[Span]:
+        chosen = self._odds("name").argmax(axis=1).tolist()
         for number in range(1, len(chosen)):
             if self._continues[number]:
                 chosen[number] = chosen[number - 1]
@@ -232,14 +225,21 @@ class _Reading:
         return self.utterance.text[slice(*self._characters(first, stop))]
 
 
+def _sign(mean: Scores) -> str:
+    odds = dict(zip(LABELS["sign"], _softmax(mean[COLUMNS["sign"]]), strict=True))
+    return next((sign for sign, least in _BORROWS_FROM.items() if odds[sign] >= least), "")
+
+
+def joined(lead: str, sign: str, words: str) -> str:
+    """A claim's words after those that it borrows."""
+    if not lead:
+        return words
+    return lead + (": " if sign == "^" else "" if _UNSPACED.match(lead[-1]) else " ") + words
+
+
 def _first_within(runs: Sequence[Span], first: int, stop: int) -> Span | None:
     following = runs[bisect_left(runs, (first, 0)) :][:1]
     return following[0] if following and following[0][0] < stop else None
-
-
-def _last_before(runs: Sequence[Span], first: int) -> Span | None:
-    count = bisect_left(runs, (first, 0))
-    return (runs[count - 1][0], min(runs[count - 1][1], first)) if count else None
 
 
 def _softmax(scores: Scores) -> Scores:

@@ -38,7 +38,7 @@ from everwas_pipelines.distilling.summary import LONGEST_TEXT
 from everwas_pipelines.erasure import MARK, Cutter, blank_message, edit_message, quotable_sentences, term_overlap
 from everwas_pipelines.text.sentences import clip, has_final_stop, split_sentences
 from everwas_pipelines.text.terms import terms_in
-from everwas_services.records.memories import store_summary, wording_key
+from everwas_services.records.memories import learned_id, store_summary, wording_key
 from everwas_services.records.validity import rejudge_around, update_validity
 from everwas_services.records.write import Write
 
@@ -124,15 +124,16 @@ def erase_from_session(tx: Write, name: str, words: ErasedWords) -> list[str]:
     """
     id = log.session_id(tx.scope, name)
     session = log.get_session(tx, id)
-    distilled = records.by_id(tx, handoffs.all_distilled_ids(tx, id, name)).values()
+    ids = handoffs.all_distilled_ids(tx, id, name)
+    changed, unborrowed = _drop_borrowed_words(tx, ids, words)
+    distilled = records.by_id(tx, ids).values()
     summaries = [memory for memory in distilled if memory.kind == "session_summary"]
     others = [memory for memory in distilled if memory.kind != "session_summary"]
     others.sort(key=lambda memory: memory.valid_from)
-    cutter = Cutter(words.statements, [memory.text for memory in others])
+    cutter = Cutter([*words.statements, *unborrowed], [memory.text for memory in others])
     current_texts = (memory.text for memory in others if not (memory.valid_to or memory.retracted_at))
     remembered = clip(" ".join(text if has_final_stop(text) else f"{text}." for text in current_texts), LONGEST_TEXT)
 
-    changed: list[str] = []
     redone = Distillate()
     if session:
         messages = erasure.stored_messages(tx, id)
@@ -288,6 +289,22 @@ def _correction(tx: Transaction, source: Record, merge: Record, erased_text: str
         return {}
     text = " ".join(corrected)
     return {"text": text, "wording": wording_key(tx.scope, text), "fact": None, "slot": None}
+
+
+def _drop_borrowed_words(tx: Write, ids: Sequence[str], words: ErasedWords) -> tuple[list[str], list[str]]:
+    """A memory such as "my beagle: He is nine" loses its opening if it has that from an erased memory of its turn.
+
+    Return the ids of the records that change, and those memories' former texts, which a summary may quote.
+    """
+    changes = {}
+    former = []
+    for memory in records.by_id(tx, ids).values():
+        lead, _, own = memory.text.partition(": ")
+        turns = (turn for turn, erased in words.sources if own and lead in erased.removeprefix(f"{lead}: "))
+        if any(memory.id == learned_id(tx.scope, turn, memory.text) for turn in turns):
+            changes[memory.id] = {"text": own, "wording": wording_key(tx.scope, own), "subject_name": None}
+            former.append(memory.text)
+    return _reword(tx, changes) if changes else [], former
 
 
 def _cut_messages(messages: Messages, words: ErasedWords, cutter: Cutter) -> Payloads:

@@ -25,7 +25,6 @@ from everwas_graph.verdicts import MemoryEdge
 from everwas_pipelines import chat, distilling
 from everwas_pipelines.distilling.echoes import Known
 from everwas_pipelines.llm.tasks import LlmReader
-from everwas_pipelines.text.sentences import is_question
 from everwas_pipelines.text.terms import terms_in
 from everwas_services.jobs.workers import describe_failure
 from everwas_services.models.llms import LanguageModels
@@ -42,8 +41,8 @@ from everwas_services.telemetry import loggable
 log = logging.getLogger(__name__)
 
 _SLICE = 64
-_SURE = 0.3
-"""Below this confidence, a claim is mostly a scrap of small talk."""
+_SURE = 0.6
+"""A claim with less confidence is kept as unimportant, and so stays out of its author's profile."""
 _FINDINGS = ("problem", "outcome", "decision")
 _RETOLD_SHARE = 0.6
 """The share of the shorter one's terms that a claim and an earlier memory must have in common to say the same."""
@@ -132,7 +131,7 @@ class Learner:
         known = cache(lambda: Known(read_material(reader, head, messages).known))
         found = []
         for (_, turn, said), its_claims in zip(new, claims, strict=True):
-            for claim in (each for each in its_claims if each.standing in LASTING and _is_sure(each)):
+            for claim in (each for each in its_claims if each.standing in LASTING):
                 if turn.role == "user" or (_is_finding(claim) and not known().repeats(claim.text, turn.role)):
                     found.append(_Found(_placed(claim, turn.text, readings[said.id].text), said, Origin.of(turn, said)))
         return found, fault
@@ -148,11 +147,6 @@ class Learner:
                 log.warning("The LLM failed, so the built-in reader read some turns. %s", loggable(error))
                 fault = f"The LLM failed, so the built-in reader read the turns. {describe_failure(error)}"
         return self.reader.read(utterances) if utterances else [], fault
-
-
-def _is_sure(claim: Claim) -> bool:
-    """A bare "yes" says little by itself, so an answer that carries its question needs no confidence."""
-    return claim.confidence >= _SURE or is_question(claim.text[: claim.start - claim.end])
 
 
 def _is_finding(claim: Claim) -> bool:
@@ -243,6 +237,7 @@ def _say_the_same(one: frozenset[str], other: frozenset[str]) -> bool:
 
 def _draft(tx: Write, head: SessionState, id: str, found: _Found, **overrides: object) -> Draft:
     claim = found.claim
-    options = found.origin.options(kind=claim.kind, importance=4 if claim.standing == "rule" else 3)
+    importance = 2 if claim.confidence < _SURE else 4 if claim.standing == "rule" else 3
+    options = found.origin.options(kind=claim.kind, importance=importance)
     draft = memory_draft(tx, id, claim.text, options, None, **claim_fields(claim), **overrides)
     return found.origin.applied_to(draft, head.name)
