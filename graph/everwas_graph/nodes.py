@@ -391,12 +391,6 @@ INSTANCE_KINDS: Sequence[NodeKind] = (
     NodeKind("client", "OAuthClient", required="registration created_at", types={str: "registration"}),
 )
 
-OTHER_LABELS = ("Job", "Erasure", "Unpurged", "Untracked")
-"""These outlast an erasure, since they finish it. They hold ids and digests, and no text."""
-
-DERIVED_EDGES = ("FACT", "HOLDS", "FOUND_AT", "REFERS_TO", "LINKS_TO", "WAITS_FOR")
-"""Edges that are no `links`. Facts have a field of their own, and the rest are made anew or not at all."""
-
 
 def top_level() -> list[NodeKind]:
     """Return the exported kinds in a scope that are no part of another, in the order of an export."""

@@ -9,7 +9,8 @@ from everwas.days import local_day
 from everwas.models.handoffs import Recap, StartContext
 from everwas.models.memories import Memory
 from everwas.models.profile import ProfileClaim
-from everwas_pipelines.pack import escape_tags, one_line
+from everwas.text import one_line
+from everwas_pipelines.pack import escape_tags
 from everwas_pipelines.profile import claim_text, spans_scopes
 from everwas_pipelines.text.tokens import cut_to_tokens
 

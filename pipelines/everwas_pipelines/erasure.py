@@ -23,7 +23,7 @@ from everwas_pipelines.chat.parts import (
     split_blocks,
 )
 from everwas_pipelines.chat.reading import parse
-from everwas_pipelines.text.sentences import partition_sentences, split_sentences
+from everwas_pipelines.text.sentences import is_question, partition_sentences, split_sentences
 from everwas_pipelines.text.terms import terms_in
 
 MARK = "<erased>"
@@ -193,7 +193,7 @@ def _stated_names(text: str) -> Terms:
     """Return the terms of its names and codes, but for those of a question, which are what its answer is about."""
     names = []
     for sentence in _sentences(text):
-        if not sentence.endswith(("?", "？")):
+        if not is_question(sentence):
             words = enumerate(sentence.split())
             names += [word for place, word in words if (place and word[0].isupper()) or _CODE.search(word)]
     return terms_in(" ".join(names))

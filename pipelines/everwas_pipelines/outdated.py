@@ -8,6 +8,7 @@ from datetime import date, datetime
 from typing import Any
 
 from everwas.days import local_day
+from everwas.text import one_line
 
 JSON = Mapping[str, Any]
 
@@ -34,7 +35,8 @@ def notes(record: JSON, utc_offset: int) -> list[str]:
     lines = []
     for each in _ended_parts(record)[:_MOST_OUTDATED]:
         if each["kind"] != "document" and not _has_span(each):
-            lines.append(f"outdated: {_short(each['text'])} held until {_day(each['valid_to'], utc_offset)}")
+            words = one_line(each["text"], _QUOTED_CHARACTERS)
+            lines.append(f"outdated: {words} held until {_day(each['valid_to'], utc_offset)}")
         if each.get("successor"):
             lines.append(f"replaced by: {_dated(each['successor'], utc_offset)}")
     lines += [f"replaces: {_dated(each, utc_offset)}" for each in record.get("replaced", ())[:_MOST_REPLACED]]
@@ -53,12 +55,7 @@ def _has_span(outdated: JSON) -> bool:
 def _dated(other: JSON, utc_offset: int) -> str:
     start = _day(other["valid_from"], utc_offset)
     period = f"{start} until {_day(other['valid_to'], utc_offset)}" if other.get("valid_to") else f"since {start}"
-    return f'({period}) "{_short(other["text"])}"'
-
-
-def _short(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= _QUOTED_CHARACTERS else f"{line[: _QUOTED_CHARACTERS - 1]}…"
+    return f'({period}) "{one_line(other["text"], _QUOTED_CHARACTERS)}"'
 
 
 def _day(time: str, utc_offset: int) -> date:

@@ -7,7 +7,8 @@ from everwas.days import local_day
 from everwas.models.claims import Topic
 from everwas.models.profile import Profile, ProfileClaim, ProfileTopic
 from everwas.selection import PERSONAL_PREFIX
-from everwas_pipelines.pack import escape_tags, one_line
+from everwas.text import one_line
+from everwas_pipelines.pack import escape_tags
 
 _CLOSING = "</everwas-context>"
 _CLAIM_CHARACTERS = 500

@@ -16,6 +16,7 @@ UNSPACED = f"\u0e00-\u0e7f{CJK}"
 """The letters of scripts that put no spaces between words: those, and Thai."""
 ACCENTS = "\u0300-\u036f"
 """Combining accents, which are no word characters to `re`."""
+LINE_CHARACTERS = 120
 
 _ENGLISH = """
     a about above after again against all also am an and any are as at be because been before being below
@@ -99,3 +100,9 @@ def detect_language(text: str) -> Language | None:
     if german == 0:
         return None
     return "de" if german > 0 else "en"
+
+
+def one_line(text: str, characters: int = LINE_CHARACTERS) -> str:
+    """The text on one line, cut to this many characters with an ellipsis."""
+    line = " ".join(text[: 20 * characters].split())
+    return line if len(line) <= characters else line[: characters - 1].rstrip() + "…"

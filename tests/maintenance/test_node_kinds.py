@@ -22,6 +22,12 @@ from everything import content
 from harness import put
 from statements import graph_statements
 
+OTHER_LABELS = ("Job", "Erasure", "Unpurged", "Untracked")
+"""These outlast an erasure, since they finish it. They hold ids and digests, and no text."""
+
+DERIVED_EDGES = ("FACT", "HOLDS", "FOUND_AT", "REFERS_TO", "LINKS_TO", "WAITS_FOR")
+"""Edges that are no `links`. Facts have a field of their own, and the rest are made anew or not at all."""
+
 REMARK = NodeKind(
     "remark",
     "Remark",
@@ -121,7 +127,7 @@ def declared():
     """Every label and every type of edge that the tables know."""
     kinds = [nodes.SCOPE, *nodes.KINDS, *nodes.OWNER_KINDS, *nodes.INSTANCE_KINDS]
     kinds += [path[-1] for path in nodes.paths()]
-    names = {*nodes.OTHER_LABELS, *nodes.DERIVED_EDGES}
+    names = {*OTHER_LABELS, *DERIVED_EDGES}
     for kind in kinds:
         names.update([kind.label, kind.parent_edge, kind.retracted_edge], kind.type_labels, kind.edges_by_type)
     return names

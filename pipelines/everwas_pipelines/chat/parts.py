@@ -13,7 +13,8 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from everwas_pipelines.pack import escape_tags, one_line
+from everwas.text import one_line
+from everwas_pipelines.pack import escape_tags
 
 JSON = dict[str, JsonValue]
 

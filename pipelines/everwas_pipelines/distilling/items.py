@@ -11,7 +11,7 @@ from everwas.text import UNSPACED, strip_accents
 from everwas_pipelines.distilling.lines import PLAN, Line, Section
 from everwas_pipelines.distilling.reading import LONGEST, Statement
 from everwas_pipelines.distilling.tools import Step, plan_of
-from everwas_pipelines.text.sentences import clip
+from everwas_pipelines.text.sentences import clip, is_question
 from everwas_pipelines.text.terms import is_number, term_of, words_of
 
 _SECTIONS: dict[Standing, Section] = {"next": "Pending", "blocker": "Blocked"}
@@ -75,7 +75,7 @@ def follow(turns: Sequence[Turn], statements: Sequence[Statement], earlier: Sequ
             claim = said.claim
             if claim is None:
                 continue
-            if _is_finished(claim) and not said.text.endswith(("?", "？")):
+            if _is_finished(claim) and not is_question(said.text):
                 board.close(claim.text, source)
             # "I'll call you tomorrow" between friends is not work.
             is_work = claim.subject == "work" or not social

@@ -9,7 +9,7 @@ from itertools import chain
 from everwas.models.claims import LASTING, Claim, ClaimReader, Utterance
 from everwas.protocols import Turn
 from everwas_pipelines.distilling.lines import ASSISTANT
-from everwas_pipelines.text.sentences import clip, has_final_stop, sentence_spans, sentence_starts
+from everwas_pipelines.text.sentences import clip, has_final_stop, is_question, sentence_spans, sentence_starts
 
 LONGEST = 480
 """The characters of a statement."""
@@ -102,7 +102,7 @@ def _parts(text: str, claims: Sequence[Claim]) -> Iterator[tuple[str, Claim | No
 def _may_quote(text: str, start: int, end: int, claims: Sequence[Claim]) -> bool:
     first = claims[0]
     # A fact that is told within a question is given without the question.
-    is_one = (len(claims) == 1 and text[end - 1] not in "?？") or all(claim.standing == "goal" for claim in claims)
+    is_one = (len(claims) == 1 and not is_question(text[end - 1])) or all(claim.standing == "goal" for claim in claims)
     is_within = start <= first.start and claims[-1].end <= end <= start + LONGEST
     return is_one and is_within and first.text == text[first.start : first.end]
 

@@ -12,7 +12,7 @@ from everwas_pipelines.distilling.items import follow, is_social
 from everwas_pipelines.distilling.lines import PLAN, SECTIONS, TOOL, Line, Section, fit, parse, render
 from everwas_pipelines.distilling.reading import Statement, read
 from everwas_pipelines.distilling.tools import artifacts
-from everwas_pipelines.text.sentences import clip, has_final_stop
+from everwas_pipelines.text.sentences import clip, has_final_stop, is_question
 from everwas_pipelines.text.terms import is_number, words_of
 from everwas_pipelines.text.tokens import estimate_tokens
 
@@ -159,7 +159,7 @@ def _section(claim: Claim, role: str, social: bool) -> Section | None:
 
 
 def _is_informative(line: Line) -> bool:
-    if line.text.endswith((":", "：")) or (line.role == "assistant" and line.text.endswith(("?", "？"))):
+    if line.text.endswith((":", "：")) or (line.role == "assistant" and is_question(line.text)):
         return False
     return len(line.terms) > 1 or any(map(is_number, line.terms))
 

@@ -14,7 +14,7 @@ instruction. A `goal` is a question, a request or a wish, and what is `passing` 
 LASTING: frozenset[Standing] = frozenset({"state", "change", "event", "rule", "plan"})
 """The standings that outlive a session."""
 
-Topic = Literal[
+PersonalTopic = Literal[
     "identity",
     "home",
     "job",
@@ -34,6 +34,9 @@ Topic = Literal[
     "belongings",
     "routine",
     "style",
+]
+Topic = Literal[
+    PersonalTopic,
     "stack",
     "data",
     "infra",

@@ -19,7 +19,7 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
 from everwas.errors import Forbidden, InvalidInput, Unauthorized
-from everwas_pipelines.pack import one_line
+from everwas.text import one_line
 from everwas_services.access.oauth import CONSENT_PATH, Provider, RegisteredClient, destination
 from everwas_services.access.service import KeyService
 

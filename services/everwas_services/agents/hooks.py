@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 
 from everwas.days import local_day, machine_offset
 from everwas.errors import EverwasError, InvalidInput
-from everwas.text import UNSPACED
+from everwas.text import UNSPACED, one_line
 from everwas.user_files import write_private
 from everwas_pipelines import outdated
 from everwas_pipelines.transcripts.messages import fingerprint, json_object, valid_text
@@ -233,16 +233,11 @@ def _format_hit(hit: dict[str, Any]) -> str:
         about.append(str(local_day(datetime.fromisoformat(when), hit.get("utc_offset"), machine_offset())))
     offset = hit.get("utc_offset") or machine_offset()
     text = outdated.marked_text(hit, offset)
-    line = f"- ({_shorten(', '.join(filter(None, about)), 80)}) {_shorten(text, _MEMORY_CHARACTERS)}"
+    line = f"- ({one_line(', '.join(filter(None, about)), 80)}) {one_line(text, _MEMORY_CHARACTERS)}"
     line += "".join(f" ({note})" for note in outdated.notes(hit, offset))
     if hit.get("missing_files"):
-        line += f" (no longer in the code: {_shorten(', '.join(hit['missing_files']), 150)})"
+        line += f" (no longer in the code: {one_line(', '.join(hit['missing_files']), 150)})"
     return re.sub(_FRAMING_TAG, "&lt;", f"{line} [{hit['id']}]")
-
-
-def _shorten(text: str, characters: int) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= characters else f"{line[: characters - 1]}…"
 
 
 def _injected_ids(event: Event) -> list[str]:

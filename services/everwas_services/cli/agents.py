@@ -12,7 +12,7 @@ import typer
 
 from everwas import discovery
 from everwas.errors import EverwasError, InvalidInput
-from everwas_pipelines.pack import one_line
+from everwas.text import one_line
 from everwas_services import workspace
 from everwas_services.cli import importing
 from everwas_services.cli.output import AsJson, notice_if_slow, say, show

@@ -9,7 +9,7 @@ import typer
 from everwas import Category, Client, Status
 from everwas.errors import EverwasError, Forbidden, InvalidInput, NotFound
 from everwas.selection import DEFAULT_SCOPE
-from everwas_pipelines.pack import one_line
+from everwas.text import one_line
 from everwas_services.cli import options
 from everwas_services.cli.options import open_client
 from everwas_services.cli.output import AsJson, indented, say, show, show_list, warn_unknown_names

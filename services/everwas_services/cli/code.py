@@ -14,7 +14,8 @@ from everwas import Client, SearchReply
 from everwas.client.calls import body
 from everwas.errors import EverwasError, InvalidInput, NotFound, Unavailable
 from everwas.models.code import CodeInput, CodeOptions, CodeReply, Folder, Repository, split_globs
-from everwas_pipelines.pack import code_place, one_line
+from everwas.text import one_line
+from everwas_pipelines.pack import code_place
 from everwas_services import workspace
 from everwas_services.cli import importing
 from everwas_services.cli.options import OPERATOR_PANEL, AnyScope, open_client, scope_or_workspace, without_none

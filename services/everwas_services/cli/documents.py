@@ -8,7 +8,7 @@ import typer
 
 from everwas import Client, DocumentSummary, InvalidInput, NotFound
 from everwas.days import local_day
-from everwas_pipelines.pack import one_line
+from everwas.text import one_line
 from everwas_pipelines.readers.results import DateOrder, RowOptions
 from everwas_services.cli import importing, options
 from everwas_services.cli.options import OneScope, open_client, scope_or_workspace

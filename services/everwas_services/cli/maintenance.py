@@ -11,7 +11,7 @@ import typer
 from everwas import Client, Erased, Imported, IndexState, Schedule, UpkeepReport
 from everwas.errors import InvalidInput
 from everwas.models.maintenance import ITEMS_REPORTED, Erasable, ExportKind, JobName
-from everwas_pipelines.pack import one_line
+from everwas.text import one_line
 from everwas_services.cli.options import AnyScope, DryRun, open_client, scope_or_workspace, without_none
 from everwas_services.cli.output import (
     AsJson,

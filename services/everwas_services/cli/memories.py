@@ -12,7 +12,7 @@ from everwas import Change, Client, Conflict, Link, MemoriesReply, Memory, Memor
 from everwas.errors import InvalidInput
 from everwas.models.base import Kind
 from everwas.models.memories import LinkType
-from everwas_pipelines.pack import one_line
+from everwas.text import one_line
 from everwas_pipelines.readers.results import DateOrder
 from everwas_services.cli import batches, options
 from everwas_services.cli.options import MemoryId, OptionGroup, open_client, with_option_group

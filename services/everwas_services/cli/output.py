@@ -16,7 +16,7 @@ from pydantic_core import to_jsonable_python
 from everwas import Client, Record, Relation
 from everwas.days import day_here, is_bare, local_time
 from everwas.errors import EverwasError
-from everwas_pipelines.pack import one_line
+from everwas.text import one_line
 
 T = TypeVar("T")
 

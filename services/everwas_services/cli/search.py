@@ -12,7 +12,8 @@ import typer
 from everwas import Client, Record, SearchReply
 from everwas.days import machine_offset
 from everwas.models.search import Hit, PathStep
-from everwas_pipelines.pack import history_notes, marked_text, one_line, source_line
+from everwas.text import one_line
+from everwas_pipelines.pack import history_notes, marked_text, source_line
 from everwas_pipelines.text.sentences import Span, sentence_spans
 from everwas_services.cli.options import (
     AsOf,

@@ -15,7 +15,7 @@ import typer
 
 from everwas.discovery import LOCAL_KEY_FILE, Instance, Starting, as_json, find_instance, find_service
 from everwas.errors import EverwasError
-from everwas_pipelines.pack import one_line
+from everwas.text import one_line
 from everwas_services.cli import importing
 from everwas_services.cli.options import open_client
 from everwas_services.cli.output import notice_if_slow, say, show

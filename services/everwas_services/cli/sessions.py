@@ -6,7 +6,7 @@ import typer
 
 from everwas import Distilled, Profile, Session
 from everwas.days import day_here
-from everwas_pipelines.pack import one_line
+from everwas.text import one_line
 from everwas_services.cli import options
 from everwas_services.cli.options import open_client
 from everwas_services.cli.output import (

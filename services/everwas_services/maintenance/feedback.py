@@ -11,9 +11,9 @@ from everwas.errors import NotFound
 from everwas.models.maintenance import Feedback, FeedbackInput, Rating
 from everwas.models.records import Record
 from everwas.selection import NOW, digest
+from everwas.text import one_line
 from everwas_graph import memories, records
 from everwas_graph.handles import Source, Tenant, Transaction
-from everwas_pipelines.pack import one_line
 from everwas_pipelines.strength import after_vote, strength
 from everwas_services.records.validity import Firmness
 from everwas_services.search.service import fetch_records

@@ -27,6 +27,7 @@ from everwas.models.maintenance import (
 from everwas.models.memories import Memory
 from everwas.models.records import Record, StoredClaim
 from everwas.selection import JUDGED, Selection, digest
+from everwas.text import one_line
 from everwas.vector_index import Dense, Probe, VectorIndex
 from everwas_graph import claims, memories, records, verdicts
 from everwas_graph.handles import Source, Tenant, Transaction, Writer
@@ -34,7 +35,6 @@ from everwas_graph.scopes import scope_names
 from everwas_graph.verdicts import CONSOLIDATED
 from everwas_pipelines.commits import Deprecation, find_deprecation, headline, mentions_deprecated
 from everwas_pipelines.overlap import ReadText, merge_texts, overlaps
-from everwas_pipelines.pack import one_line
 from everwas_pipelines.strength import has_decayed
 from everwas_services.agents.learning.git import GitLearner, deprecating_commits
 from everwas_services.code.folders import Folders, root_of

@@ -19,8 +19,8 @@ from pydantic import ValidationError
 
 from everwas import AsyncClient
 from everwas.errors import EverwasError, Forbidden
+from everwas.text import one_line
 from everwas_pipelines.briefing import GUIDANCE
-from everwas_pipelines.pack import one_line
 from everwas_services import workspace
 from everwas_services.mcp import tools
 from everwas_services.mcp.tools import Caller

@@ -22,7 +22,8 @@ from everwas.models.memories import MemoryReply
 from everwas.models.records import Record
 from everwas.models.search import Hit
 from everwas.selection import PERSONAL_SCOPE
-from everwas_pipelines.pack import escape_tags, history_notes, marked_text, one_line, preview, source_line
+from everwas.text import one_line
+from everwas_pipelines.pack import escape_tags, history_notes, marked_text, preview, source_line
 from everwas_pipelines.profile import claim_text, spans_scopes
 from everwas_pipelines.text.tokens import cut_to_tokens, estimate_tokens
 from everwas_services.code.files import without_other_worktrees

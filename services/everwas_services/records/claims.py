@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from everwas.days import local_time
 from everwas.models.base import Kind
-from everwas.models.claims import Claim, Topic, Utterance
+from everwas.models.claims import Claim, PersonalTopic, Utterance
 from everwas.models.records import Record
 from everwas.selection import digest
 from everwas_graph import jobs, records, verdicts
@@ -24,8 +24,6 @@ MOST_CHUNKS = 40
 """Only this many of a document's first chunks are read."""
 
 _CHANGEABLE = ("state", "change", "rule")
-_LIFE = get_args(Topic)[: get_args(Topic).index("stack")]
-"""The topics of people come before those of work."""
 _COPIED = {"author", "tags", "metadata", "role", "confidence", "pinned", "confirmed", "open_item", "collection"}
 _TIMES = ("starts_at", "vouched_at", "said_at", "utc_offset")
 
@@ -46,7 +44,7 @@ def is_personal(claim: Claim) -> bool:
     """
     own_tools = claim.topic == "stack" and claim.standing in _CHANGEABLE
     own_way = own_tools or claim.kind == "preference" or claim.standing == "rule"
-    return claim.subject in ("me", "user") and (claim.topic in _LIFE or own_way)
+    return claim.subject in ("me", "user") and (claim.topic in get_args(PersonalTopic) or own_way)
 
 
 def claim_key(record: Record) -> str:

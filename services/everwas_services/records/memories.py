@@ -12,6 +12,7 @@ from everwas.models.claims import Claim
 from everwas.models.memories import MemoryOptions
 from everwas.models.records import Record
 from everwas.selection import digest
+from everwas.text import one_line
 from everwas_graph import records
 from everwas_graph.handles import Transaction
 from everwas_graph.records import Draft
@@ -19,7 +20,6 @@ from everwas_graph.sessions import handoffs
 from everwas_graph.sessions.log import SessionState
 from everwas_pipelines.dates import event_time, is_ongoing
 from everwas_pipelines.names import name_key
-from everwas_pipelines.pack import one_line
 from everwas_pipelines.statements import normalise_wording
 from everwas_services.records.validity import beginning
 from everwas_services.records.write import Write

@@ -13,8 +13,8 @@ from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 from everwas import Client
 from everwas.errors import EverwasError, Unauthorized, Unavailable
 from everwas.selection import digest
+from everwas.text import one_line
 from everwas.user_files import state_folder, write_private
-from everwas_pipelines.pack import one_line
 from everwas_services import workspace
 from everwas_services.documents.report import Report
 
