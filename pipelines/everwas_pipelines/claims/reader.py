@@ -117,7 +117,7 @@ class _Reading:
         self._names = self._find_names()
 
     def spans(self) -> list[Span]:
-        """The claims. Where they would begin and end is decided apart from whether they are any, so none is clipped."""
+        """The claims. Where they would begin and end is decided apart from whether they are any, so few are clipped."""
         return [span for span in self._clauses() if self._is_claim(slice(*span))]
 
     def _is_claim(self, tokens: slice) -> bool:
