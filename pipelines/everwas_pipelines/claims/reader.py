@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, groupby
+from itertools import groupby
 from typing import Any, Protocol
 
 import numpy as np
@@ -192,8 +192,12 @@ class _Reading:
         """The whole words before a claim to which its query points."""
         reach = max(0, before - WINDOW_TOKENS)
         first, last = (self.scores[reach:before, COLUMNS[head]] @ query for head in POINTER)
-        cuts = [number for number in range(reach, before + 1) if not self._continues[number]]
-        spans = [(start, stop) for start, stop in combinations(cuts, 2) if stop - start <= _MOST_BORROWED]
+        spans = [
+            (start, stop)
+            for start in range(reach, before)
+            for stop in range(start + 1, min(start + _MOST_BORROWED, before) + 1)
+            if not (self._continues[start] or self._continues[stop])
+        ]
         return max(spans, key=lambda span: first[span[0] - reach] + last[span[1] - 1 - reach], default=None)
 
     def _standalone(self, words: str, sign: str, borrowed: Span | None) -> str:

@@ -125,8 +125,10 @@ def erase_from_session(tx: Write, name: str, words: ErasedWords) -> list[str]:
     id = log.session_id(tx.scope, name)
     session = log.get_session(tx, id)
     ids = handoffs.all_distilled_ids(tx, id, name)
-    changed, unborrowed = _drop_borrowed_words(tx, ids, words)
     distilled = records.by_id(tx, ids).values()
+    changed, unborrowed = _drop_borrowed_words(tx, distilled, words)
+    if changed:
+        distilled = records.by_id(tx, ids).values()
     summaries = [memory for memory in distilled if memory.kind == "session_summary"]
     others = [memory for memory in distilled if memory.kind != "session_summary"]
     others.sort(key=lambda memory: memory.valid_from)
@@ -291,14 +293,14 @@ def _correction(tx: Transaction, source: Record, merge: Record, erased_text: str
     return {"text": text, "wording": wording_key(tx.scope, text), "fact": None, "slot": None}
 
 
-def _drop_borrowed_words(tx: Write, ids: Sequence[str], words: ErasedWords) -> tuple[list[str], list[str]]:
+def _drop_borrowed_words(tx: Write, memories: Iterable[Record], words: ErasedWords) -> tuple[list[str], list[str]]:
     """A memory such as "my beagle: He is nine" loses its opening if it has that from an erased memory of its turn.
 
     Return the ids of the records that change, and those memories' former texts, which a summary may quote.
     """
     changes = {}
     former = []
-    for memory in records.by_id(tx, ids).values():
+    for memory in memories:
         lead, _, own = memory.text.partition(": ")
         turns = (turn for turn, erased in words.sources if own and lead in erased.removeprefix(f"{lead}: "))
         if any(memory.id == learned_id(tx.scope, turn, memory.text) for turn in turns):
