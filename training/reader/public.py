@@ -5,43 +5,43 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 
-Conversations = Iterator[list[str]]
+Turns = Iterator[str]
 
 
-def _topical_chat(clone: Path) -> Conversations:
+def _topical_chat(clone: Path) -> Turns:
     for path in sorted(clone.glob("conversations/valid_*.json")):
         for conversation in json.loads(path.read_bytes()).values():
-            yield [turn["message"] for turn in conversation["content"]]
+            yield from (turn["message"] for turn in conversation["content"])
 
 
-def _xpersona(clone: Path) -> Conversations:
+def _xpersona(clone: Path) -> Turns:
     for path in sorted(clone.glob("dataset/*valid*.json")):
         for conversation in json.loads(path.read_bytes()):
-            yield [turn for pair in conversation["dialogue"] for turn in pair]
+            yield from chain.from_iterable(conversation["dialogue"])
 
 
-def _synthetic_persona_chat(clone: Path) -> Conversations:
+def _synthetic_persona_chat(clone: Path) -> Turns:
     for row in _rows(clone / "data/Synthetic-Persona-Chat_valid.csv"):
-        yield re.findall(r"^User \d: (.+)", row["Best Generated Conversation"], re.MULTILINE)
+        yield from re.findall(r"^User \d: (.+)", row["Best Generated Conversation"], re.MULTILINE)
 
 
-def _persuasion_for_good(clone: Path) -> Conversations:
-    conversations: dict[str, list[str]] = {}
-    for row in _rows(clone / "data/FullData/full_dialog.csv"):
-        conversations.setdefault(row["B2"], []).append(row["Unit"])
-    yield from conversations.values()
+def _persuasion_for_good(clone: Path) -> Turns:
+    return (row["Unit"] for row in _rows(clone / "data/FullData/full_dialog.csv"))
 
 
-def _self_dialogues(clone: Path) -> Conversations:
+def _self_dialogues(clone: Path) -> Turns:
     for row in _rows(clone / "corpus/fashion/fashion5.csv"):
-        yield [row[f"Answer.sentence{number}"] for number in range(1, 21)]
+        yield from (row[f"Answer.sentence{number}"] for number in range(1, 21))
 
 
-def _ubuntu_irc(clone: Path) -> Conversations:
+def _ubuntu_irc(clone: Path) -> Turns:
     for path in sorted(clone.glob("data/dev/*.raw.txt")):
-        yield re.findall(r"^\[..:..\] <\S+> (.+)", path.read_text(encoding="utf-8", errors="replace"), re.MULTILINE)
+        yield from re.findall(
+            r"^\[..:..\] <\S+> (.+)", path.read_text(encoding="utf-8", errors="replace"), re.MULTILINE
+        )
 
 
 def _rows(path: Path) -> list[dict[str, str]]:
@@ -49,7 +49,7 @@ def _rows(path: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-SOURCES: dict[str, Callable[[Path], Conversations]] = {
+SOURCES: dict[str, Callable[[Path], Turns]] = {
     "Topical-Chat": _topical_chat,
     "Xpersona": _xpersona,
     "Synthetic-Persona-Chat": _synthetic_persona_chat,
@@ -71,7 +71,7 @@ def digest(turn: str) -> str:
 
 def with_words(path: Path, clones: Path) -> Iterator[str]:
     """The lines of a file of labels, as they would stand in texts/."""
-    turns = {digest(turn): turn for each in SOURCES[path.stem](clones / path.stem) for turn in map(tidy, each)}
+    turns = {digest(turn): turn for turn in map(tidy, SOURCES[path.stem](clones / path.stem))}
     for line in path.read_text(encoding="utf-8").splitlines():
         key, _, marks = line.partition(" ")
         if key and key not in turns:
