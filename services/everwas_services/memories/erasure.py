@@ -7,6 +7,7 @@ from everwas.models.records import Record
 from everwas_graph import records, verdicts
 from everwas_graph.handles import Source, Tenant, Transaction
 from everwas_graph.maintenance import erasure
+from everwas_graph.maintenance.erasure_log import note_erasure
 from everwas_graph.sessions import handoffs
 from everwas_graph.verdicts import CONSOLIDATED, MERGED
 from everwas_services.jobs.workers import Workers
@@ -14,6 +15,7 @@ from everwas_services.memories.queries import get_memory
 from everwas_services.records.erasure import (
     ErasedWords,
     closure,
+    drop_borrowed_words,
     erase_from_contexts,
     erase_from_session,
     erase_with_derived,
@@ -29,6 +31,7 @@ def erase_memory(tenant: Tenant, workers: Workers, id: str) -> None:
     copies = _copies(reader, id)
     erase_from_contexts(tenant, records.texts_ever(reader, _with_derived_and_duplicates(reader, copies)))
     _erase_at_origins(tenant, workers, reader, copies)
+    _erase_from_personal_memories(tenant, workers, reader, copies)
     # The memory goes last, so that an erasure which is cut short can be repeated.
     workers.write(writer, partial(_erase, id=id))
 
@@ -68,6 +71,23 @@ def _erase_at_origins(tenant: Tenant, workers: Workers, source: Source, copies: 
         if tenant.access.may_use(scope):
             words = _words_of(source, list(records.by_id(source, copies).values()))
             workers.write(tenant.writer(scope), partial(erase_from_session, name=name, words=words))
+
+
+def _erase_from_personal_memories(tenant: Tenant, workers: Workers, source: Source, copies: Sequence[str]) -> None:
+    """Those of the same turn may have borrowed its words, and no session of their own scope leads to them."""
+    memories = list(records.by_id(source, copies).values())
+    words = _words_of(source, memories)
+
+    def drop(ids: Sequence[str], tx: Write) -> list[str]:
+        changed, _ = drop_borrowed_words(tx, records.by_id(tx, ids).values(), words)
+        if changed:
+            note_erasure(tx, changed)
+        return changed
+
+    sessions = {(each.scope, each.session) for each in memories if each.session}
+    for origin, name in sorted(sessions.union(erasure.origin_sessions(source, copies))):
+        for scope, ids in erasure.personal_memories(tenant.by_id(), origin, name).items():
+            workers.write(tenant.writer(scope, exact=True), partial(drop, [id for id in ids if id not in copies]))
 
 
 def _words_of(source: Source, memories: Sequence[Record]) -> ErasedWords:

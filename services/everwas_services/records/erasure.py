@@ -126,7 +126,7 @@ def erase_from_session(tx: Write, name: str, words: ErasedWords) -> list[str]:
     session = log.get_session(tx, id)
     ids = handoffs.all_distilled_ids(tx, id, name)
     distilled = records.by_id(tx, ids).values()
-    changed, unborrowed = _drop_borrowed_words(tx, distilled, words)
+    changed, unborrowed = drop_borrowed_words(tx, distilled, words)
     if changed:
         distilled = records.by_id(tx, ids).values()
     summaries = [memory for memory in distilled if memory.kind == "session_summary"]
@@ -293,7 +293,7 @@ def _correction(tx: Transaction, source: Record, merge: Record, erased_text: str
     return {"text": text, "wording": wording_key(tx.scope, text), "fact": None, "slot": None}
 
 
-def _drop_borrowed_words(tx: Write, memories: Iterable[Record], words: ErasedWords) -> tuple[list[str], list[str]]:
+def drop_borrowed_words(tx: Write, memories: Iterable[Record], words: ErasedWords) -> tuple[list[str], list[str]]:
     """A memory such as "my beagle: He is nine" loses its opening if it has that from an erased memory of its turn.
 
     Return the ids of the records that change, and those memories' former texts, which a summary may quote.
