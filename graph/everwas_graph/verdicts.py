@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple, TypeVar, get_args
 from pydantic import JsonValue
 
 from everwas.days import is_bare, local_time
+from everwas.models.claims import CONTEXT_CHARACTERS, Context
 from everwas.models.memories import Link, LinkType
 from everwas.models.records import DatedClaim, Record
 from everwas.models.timeline import Conflict
@@ -111,6 +112,14 @@ RETURN {record_map("r")} AS record, r {{
     MATCH (r)<-[:HAS_CLAIM*0..1]-(from)-[t:{_VERDICTS}]->() WHERE t.retracted_at IS NULL AND (from = r OR t.by = 'user')
     RETURN {_EDGE}
 }} AS edges
+"""
+
+CONTEXTS = """
+UNWIND $ids AS id
+MATCH (:Record {owner: $owner, id: id})-[t:DERIVED_FROM]->(turn) WHERE t.span IS NOT NULL AND t.retracted_at IS NULL
+RETURN id, right(left(turn.text, t.span[0]), $characters) AS before,
+       substring(turn.text, t.span[0], t.span[1] - t.span[0]) AS words
+ORDER BY turn.id
 """
 
 _IS_A_CLAIM = "r.standing IS NOT NULL AND r.retracted_at IS NULL AND r.duplicate_of IS NULL"
@@ -377,6 +386,13 @@ def graph_around(source: Source, ids: Sequence[str], unstored: Sequence[Statemen
         edges += [MemoryEdge(*edge) for edge in row["edges"]]
     statements |= {each.id: each for each in unstored}
     return VerdictGraph({each.id: each for each in placed_in_days(statements.values())}, list(dict.fromkeys(edges)))
+
+
+def contexts(source: Source, claims: Iterable[Record]) -> dict[str, Context]:
+    """Return, by id, where those of these claims that were learned from a turn stand in it."""
+    ids = list({each.id for each in claims if each.session})
+    rows = source.rows(CONTEXTS, ids=ids, characters=CONTEXT_CHARACTERS) if ids else []
+    return {row["id"]: Context(row["before"], row["words"]) for row in rows}
 
 
 def candidates(

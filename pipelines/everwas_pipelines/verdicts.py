@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from everwas import Judge
 from everwas.errors import InvalidInput
-from everwas.models.claims import LASTING, Standing, Subject, Topic
+from everwas.models.claims import LASTING, ClaimInContext, Context, Standing, Subject, Topic
 from everwas.text import split_words
 from everwas_pipelines.dates import event_time
 from everwas_pipelines.statements import case_differs, corrects_case, name_swapped, normalise_wording, numbers_differ
@@ -33,6 +33,7 @@ class Assertion(NamedTuple):
     name: str | None = None
     time: datetime | None = None
     """When it was said."""
+    context: Context | None = None
 
 
 class Verdict(NamedTuple):
@@ -97,7 +98,7 @@ def _text_for_judge(own: Assertion, other: Assertion) -> str:
     text = cut_to_tokens(own.text.strip(), JUDGED_TOKENS)
     if other.subject == "me" != own.subject and own.name and _is_called(other.author, own.name):
         return as_first_person(text, own.name)
-    return text
+    return ClaimInContext(text, own.context)
 
 
 def as_first_person(text: str, name: str) -> str:

@@ -276,9 +276,12 @@ def test_a_memory_leaves_no_trace_in_the_others_of_its_sentence(client, stored):
     assert traces(client, stored, "Vorthane", "contract", "Hollin") == ["contract", "Hollin"]
 
 
-def test_a_memory_loses_the_words_that_it_borrowed_from_an_erased_one(client, stored):
-    client.add_messages("a", [user("I own a Vorthane scooter. It has 9,000 miles on it.")])
-    owned, driven = sorted(client.end_session("a").memories, key=lambda each: "miles" in each.text)
+@pytest.mark.parametrize("personal", [False, True])
+def test_a_memory_loses_the_words_that_it_borrowed_from_an_erased_one(client, stored, personal):
+    client.add_messages("a", [user("I own a Vorthane scooter. It has 9,000 miles on it.")], personal=personal)
+    client.end_session("a")
+    learned = client.memories(scope="@me" if personal else None)
+    owned, driven = sorted((m for m in learned if m.kind != "session_summary"), key=lambda m: "miles" in m.text)
     assert "Vorthane" in driven.text
     client.erase("memory", owned.id)
     assert traces(client, stored, "Vorthane", "9,000 miles") == ["9,000 miles"]

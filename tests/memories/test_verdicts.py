@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from everwas import InvalidInput
+from everwas.models.claims import Context
 from everwas_pipelines.statements import normalise_wording
 from everwas_pipelines.verdicts import REPLACES_ABOVE, Assertion, Verdict, decide_verdicts
 
@@ -236,3 +237,24 @@ def test_an_event_neither_ends_nor_repeats_one_of_another_day(newer):
     older = said("I swam 2 km.", standing="event")
     assert relation(older, said(newer, standing="event", day=8), Scripted((1, 0, 0))) == "coexists"
     assert relation(older, said("I swam 2 km", standing="event"), None) == "duplicate"
+
+
+@pytest.mark.parametrize(
+    ("text", "before", "shown"),
+    [
+        ("my kilns: I have two.", "Tell me about my kilns. ", ("Tell me about my kilns.", "I have two")),
+        (
+            "my kilns: I have two",
+            "my kilns" + " and so on" * 18,
+            ("and so on" + " and so on" * 17, "my kilns: I have two"),
+        ),
+        ("How many kilns? I have two", "Well, ", ("Well,", "How many kilns? I have two")),
+        ("I have two, and a wheel", "Tell me about my kilns. ", ("", "I have two, and a wheel")),
+    ],
+    ids=["borrowed from its context", "borrowed from further back", "an answer", "reworded since"],
+)
+def test_a_judge_gets_a_claims_text_and_can_read_its_context(text, before, shown):
+    judge = Scripted(COEXISTS)
+    relation(said(text)._replace(context=Context(before, "I have two")), "I have three kilns", judge)
+    (((older, _),),) = judge.calls
+    assert (older, (older.before, older.words)) == (text, shown)

@@ -6,7 +6,7 @@ import pytest
 
 from chats import assistant, call, result, system, user
 from everwas import Client
-from everwas_graph import claims
+from everwas_graph import claims, verdicts
 from everwas_graph.handles import Writer
 
 HOME = "I live in Tartu"
@@ -190,3 +190,13 @@ def test_what_an_earlier_release_erased_but_left_in_its_turn_is_not_brought_back
         return None if fields.get("type") == "memory" else fields
 
     assert from_an_earlier_release(service, http, erase) == {PET}
+
+
+def test_a_count_is_judged_with_the_words_before_it(client, graph, owner):
+    before = "I collect old typewriters and keep them on a shelf in the hall. "
+    client.add_messages("a", [user(f"{before}I have six so far.", occurred_at="2026-03-01T10:00:00Z")], scope="s")
+    (six,) = (each for text, each in remembered(client).items() if "six" in text)
+    assert verdicts.contexts(Writer(graph, owner, "s").reader(), [six]) == {six.id: (before, "I have six so far")}
+    client.add_messages("b", [user("Where can I buy ribbons? I own nine typewriters.")], scope="s")
+    current = " ".join(remembered(client))
+    assert [words in current for words in ("collect", "six", "nine")] == [True, False, True]

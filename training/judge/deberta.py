@@ -13,11 +13,12 @@ from torch.nn.utils.rnn import pad_sequence
 from everwas_vectors.hub import ModelFiles
 from everwas_vectors.trained.architectures import DISTANCES, FARTHEST, HEADS
 from everwas_vectors.trained.conversion import WORDS, fingerprint, load_base
+from everwas_vectors.trained.judge import MARKS
 from everwas_vectors.trained.network import DEBERTA
 from training.encoder import Example
 
 LAYERS = 12
-FIRST_ADAPTED = 6
+FIRST_ADAPTED = LAYERS // 2
 RANK = 16
 
 
@@ -30,7 +31,7 @@ def _distances(length: int) -> tuple[Any, Any]:
 class Deberta:
     """Computes what `architectures.build_deberta` does, for a batch."""
 
-    untrained: Sequence[str] = ()
+    untrained: Sequence[str] = ("marks",)
 
     def __init__(self) -> None:
         torch.manual_seed(0)
@@ -43,6 +44,7 @@ class Deberta:
         self._base = {name: torch.from_numpy(array.astype(np.float32)) for name, array in base.items()}
         # Contradiction, entailment and neither are where "replaces", "duplicate" and "coexists" start from.
         self.weights = {f"head.{part}": self._base[f"classifier.{part}"][[2, 0, 1]] for part in ("weight", "bias")}
+        self.weights["marks"] = torch.zeros(MARKS, self._words.shape[1])
         adapted = ("pooler.", *(f"encoder.layer.{number}." for number in range(FIRST_ADAPTED, LAYERS)))
         for name, matrix in self._base.items():
             if name.startswith(adapted) and matrix.ndim == 2:
@@ -52,11 +54,13 @@ class Deberta:
         for each in self.weights.values():
             each.requires_grad_()
 
-    def tokenize(self, text: str) -> list[int]:
-        return self._tokenizer.encode(text, add_special_tokens=False).ids
+    def tokenize(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        encoding = self._tokenizer.encode(text, add_special_tokens=False)
+        return encoding.ids, encoding.offsets
 
     def __call__(self, batch: Sequence[Example]) -> torch.Tensor:
         ids = pad_sequence([torch.tensor(each.ids) for each in batch], batch_first=True)
+        marks = pad_sequence([torch.tensor(each.marks) for each in batch], batch_first=True)
         padding = -1e4 * (ids == 0)[:, None, None, :]
         rows, between = map(torch.from_numpy, _distances(ids.shape[1]))
         between = between.expand(len(batch), HEADS, -1, -1)
@@ -64,6 +68,8 @@ class Deberta:
         hidden = self._normalise("embeddings", self._words[ids].float())
         for number in range(LAYERS):
             layer = f"encoder.layer.{number}"
+            if number == FIRST_ADAPTED:
+                hidden = hidden + functional.embedding(marks, self.weights["marks"])
             query, key, value = (self._heads(layer, part, hidden) for part in ("query", "key", "value"))
             to_places = (query @ self._heads(layer, "key", relative).mT).gather(-1, between)
             from_places = (key @ self._heads(layer, "query", relative).mT).gather(-1, between.mT).mT

@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 
 from everwas import Judge
-from everwas.models.claims import LASTING, Claim, ClaimReader, Utterance
+from everwas.models.claims import LASTING, Claim, ClaimReader, Context, Utterance
 from everwas_pipelines.claims.reader import TrainedReader
 from everwas_pipelines.verdicts import Assertion, decide_verdicts
 from everwas_vectors.trained.judge import TrainedJudge
@@ -46,10 +46,9 @@ def main() -> None:
             if path.suffix == ".txt":
                 judged = [each for story in read_stories(path) for each in judge_story(*story, reader, judge)]
             else:
-                pairs = read_pairs(path)
-                judged = list(zip(pairs, judge_pairs(pairs, reader, judge), strict=True))
+                judged = list(judge_pairs(read_pairs(path), reader, judge))
             counts = Counter((pair.label, relation) for pair, relation in judged)
-            totals = Counter(pair.label for pair in pairs)
+            totals = Counter(pair.label for pair, _ in judged)
             cells = (
                 f"{sum(counts[label, relation] for relation in found) / max(totals[label], 1):.1%} of {totals[label]}"
                 for label, found in MEASURES.values()
@@ -60,12 +59,13 @@ def main() -> None:
                     print(f"  {pair.label} as {relation}: {pair.older} | {pair.newer}")
 
 
-def judge_pairs(pairs: Sequence[Pair], reader: ClaimReader, judge: Judge) -> list[str]:
+def judge_pairs(pairs: Sequence[Pair], reader: ClaimReader, judge: Judge) -> Iterator[tuple[Pair, str]]:
     """The verdict on each pair. A text is judged whole, with the labels of its first claim."""
     texts = list({text for pair in pairs for text in (pair.older, pair.newer)})
     readings = reader.read([Utterance(text, "memory") for text in texts])
     said = {text: _said(claim)._replace(text=text) for text, (claim, *_) in zip(texts, readings, strict=True)}
-    return [each.relation for each in decide_verdicts([(said[pair.older], said[pair.newer]) for pair in pairs], judge)]
+    verdicts = decide_verdicts([(said[pair.older], said[pair.newer]) for pair in pairs], judge)
+    return zip(pairs, (each.relation for each in verdicts), strict=True)
 
 
 def judge_story(earlier: Labelled, later: Labelled, reader: ClaimReader, judge: Judge) -> Iterator[tuple[Pair, str]]:
@@ -73,24 +73,35 @@ def judge_story(earlier: Labelled, later: Labelled, reader: ClaimReader, judge: 
     found = reader.read([earlier.utterance, later.utterance])
     older, newer = ([each for each in claims if each.standing in LASTING] for claims in found)
     for wanted in (each for each in earlier.claims if each.labels["standing"] in LASTING):
+        changes = wanted.fact not in ("", "0")
         pairs = [
-            (_said(one, datetime(2026, 3, 4, tzinfo=UTC)), _said(other, datetime(2026, 4, 8, tzinfo=UTC)))
+            (
+                _told(one, earlier, datetime(2026, 3, 4, tzinfo=UTC)),
+                _told(other, later, datetime(2026, 4, 8, tzinfo=UTC)),
+            )
             for one, other in product(older, newer)
-            if wanted.start <= (one.start + one.end) / 2 < wanted.end or (wanted.fact and _holds(one, wanted))
+            if _has_middle_of(wanted, one) or (changes and _has_middle_of(one, wanted))
         ]
         verdicts = zip(pairs, (each.relation for each in decide_verdicts(pairs, judge)), strict=True)
         relations = {relation: (one.text, other.text) for (one, other), relation in verdicts}
         gravest = next((each for each in ("replaces", "duplicate", "conflict") if each in relations), "coexists")
         texts = relations.get(gravest, (earlier.standalone(wanted), "(nothing is found)"))
-        yield Pair("replaces" if wanted.fact else "coexists", *texts), gravest
+        if wanted.fact == "0" and gravest == "duplicate":
+            gravest = "coexists"
+        yield Pair("replaces" if changes else "coexists", *texts), gravest
 
 
-def _holds(found: Claim, wanted: Marked) -> bool:
-    return found.start <= (wanted.start + wanted.end) / 2 < found.end
+def _has_middle_of(one: Claim | Marked, other: Claim | Marked) -> bool:
+    return one.start <= (other.start + other.end) / 2 < one.end
 
 
-def _said(claim: Claim, time: datetime | None = None) -> Assertion:
-    return Assertion(claim.text, "user", claim.standing, claim.topic, claim.subject, claim.name, time)
+def _said(claim: Claim) -> Assertion:
+    return Assertion(claim.text, "user", claim.standing, claim.topic, claim.subject, claim.name)
+
+
+def _told(claim: Claim, turn: Labelled, time: datetime) -> Assertion:
+    text = turn.utterance.text
+    return _said(claim)._replace(time=time, context=Context(text[: claim.start], text[claim.start : claim.end]))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ from training.reader.labelled import Labelled, read_texts
 HERE = Path(__file__).parent
 LABELS = ("replaces", "duplicate", "coexists")
 """In the order of the judge's outputs."""
+RETOLD = "retold"
+"""The label of a pair that is a duplicate or coexists."""
 _SIGNS = dict(zip(("> ", "= ", "~ "), LABELS, strict=True))
 
 
@@ -57,7 +59,8 @@ def story_pairs(path: Path) -> Iterator[Pair]:
     """Each lasting claim of a story's earlier turn with each of its later one that is on the same topic or changes."""
     for earlier, later in read_stories(path):
         for older, newer in product(earlier.claims, later.claims):
-            related = older.fact or older.labels["topic"] == newer.labels["topic"]
+            related = older.fact or newer.fact or older.labels["topic"] == newer.labels["topic"]
             if related and {older.labels["standing"], newer.labels["standing"]} <= LASTING:
-                label = "replaces" if older.fact and older.fact == newer.fact else "coexists"
-                yield Pair(label, earlier.standalone(older), later.standalone(newer))
+                label = "coexists" if not older.fact or older.fact != newer.fact else "replaces"
+                label = RETOLD if older.fact == newer.fact == "0" else label
+                yield Pair(label, earlier.in_context(older), later.in_context(newer))

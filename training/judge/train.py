@@ -1,4 +1,4 @@
-"""Train the judge on pairs/*.tsv and sets/*.sets: python -m training.judge.train"""
+"""Train the judge on pairs/, sets/ and the stories: python -m training.judge.train"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,11 +6,13 @@ from random import Random
 
 import torch
 
+from everwas.models.claims import ClaimInContext, Context
 from everwas_pipelines.verdicts import as_first_person
-from everwas_vectors.trained.network import DEBERTA, JUDGE
+from everwas_vectors.trained.judge import Tokenize, encode_pair
+from everwas_vectors.trained.network import DEBERTA, JUDGE, Base
 from training.encoder import Example, option_parser, train
 from training.judge.deberta import Deberta
-from training.judge.labelled import HERE, LABELS, Pair, read_blocks, story_pairs
+from training.judge.labelled import HERE, LABELS, RETOLD, Pair, read_blocks, story_pairs
 from training.reader.labelled import STORIES
 
 _DIGITS = re.compile(r"\b\d{3,5}\b")
@@ -24,20 +26,47 @@ def main() -> None:
     network = Deberta()
 
     def draw_epoch(random: Random) -> list[Example]:
-        return [
-            Example(DEBERTA.join(network.tokenize(older), network.tokenize(newer)), [], LABELS.index(label))
-            for label, older, newer in draw_pairs(random)
-        ]
+        told = list(draw_story_pairs(random))
+        openings = [pair.older.before for pair in told if pair.older.before and pair.older.before[-1] in ".?!"]
+        pairs = [pair if random.random() < 0.85 else without_context(pair) for pair in told]
+        pairs += [pair if random.random() < 0.9 else _after(openings, pair, random) for pair in draw_pairs(random)]
+        return [example(pair, DEBERTA, network.tokenize) for pair in pairs]
 
     train(network, draw_epoch, loss_of, options, batch_size=16)
 
 
+def example(pair: Pair, base: Base, tokenize: Tokenize) -> Example:
+    first, second, marks = encode_pair(pair.older, pair.newer, tokenize)
+    allowed = [pair.label == label or (pair.label == RETOLD and label != "replaces") for label in LABELS]
+    return Example(base.join(first, second), marks, allowed)
+
+
+def draw_story_pairs(random: Random) -> Iterator[Pair]:
+    """The stories' pairs, and some across stories, where only the context may tell two things apart."""
+    for path in sorted(STORIES.glob("*.txt")):
+        pairs = list(story_pairs(path))
+        yield from pairs
+        changes = [pair for pair in pairs if pair.label == "replaces"]
+        for _ in range(len(changes) // 4):
+            one, other = random.sample(changes, 2)
+            if one.older.before != other.older.before:
+                yield Pair("coexists", one.older, other.newer)
+
+
+def without_context(pair: Pair) -> Pair:
+    return Pair(pair.label, str(pair.older), str(pair.newer))
+
+
+def _after(openings: Sequence[str], pair: Pair, random: Random) -> Pair:
+    """The pair as if each had been said after something that has nothing to do with it."""
+    return Pair(pair.label, *(ClaimInContext(text, Context(random.choice(openings), text)) for text in pair[1:]))
+
+
 def draw_pairs(random: Random) -> Iterator[Pair]:
-    """The pairs of one epoch."""
+    """The pairs of one epoch, apart from the stories'."""
     paths = sorted([*HERE.glob("pairs/*.tsv"), *HERE.glob("sets/*.sets")])
     blocks = [block for path in paths for block in read_blocks(path)]
     pairs = [pair for block in blocks for pair in variations(block, random)]
-    pairs += [pair for path in sorted(STORIES.glob("*.txt")) for pair in story_pairs(path)]
     # Most candidates have nothing to do with each other.
     for _ in range(len(pairs) // 25):
         one, other = (random.choice(block) for block in random.sample(blocks, 2))
@@ -65,7 +94,8 @@ def variations(block: Sequence[Pair], random: Random) -> Iterator[Pair]:
 
 
 def loss_of(scores: torch.Tensor, batch: Sequence[Example]) -> torch.Tensor:
-    return torch.nn.functional.cross_entropy(scores[:, 0], torch.tensor([each.target for each in batch]))
+    allowed = torch.tensor([each.target for each in batch])
+    return -scores[:, 0].log_softmax(-1).masked_fill(~allowed, -torch.inf).logsumexp(-1).mean()
 
 
 def _only_a_value_differs(older: str, newer: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from everwas.models.claims import Utterance
+from everwas.models.claims import ClaimInContext, Context, Utterance
 from everwas_pipelines.claims.heads import LABELS
 from everwas_pipelines.claims.reader import joined
 from training.reader.public import with_words
@@ -24,7 +24,7 @@ class Marked(NamedTuple):
     end: int
     labels: dict[str, str]
     fact: str = ""
-    """In a story, the number of the fact that changes."""
+    """In a story, the number of the fact that changes, or 0 for one that is said again."""
 
 
 class Labelled(NamedTuple):
@@ -43,6 +43,10 @@ class Labelled(NamedTuple):
         borrowed = self.borrowed_by(claim)
         lead = text[slice(*borrowed)] if borrowed else ""
         return joined(lead, claim.labels["sign"], text[claim.start : claim.end])
+
+    def in_context(self, claim: Marked) -> ClaimInContext:
+        text = self.utterance.text
+        return ClaimInContext(self.standalone(claim), Context(text[: claim.start], text[claim.start : claim.end]))
 
 
 def read_texts(path: Path, clones: Path = Path()) -> Iterator[Labelled]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 from everwas.models.base import Kind
 
@@ -86,6 +86,35 @@ class Claim:
     """The person or system that it is about, as the text names them."""
     confidence: float = 1.0
     """How likely it is to be a claim that lasts, if its standing does, or else one that does not."""
+
+
+CONTEXT_CHARACTERS = 180
+
+
+class Context(NamedTuple):
+    """Where a claim stands in its turn."""
+
+    before: str
+    """What leads up to it. Only the last `CONTEXT_CHARACTERS` count."""
+    words: str
+    """Its own words there."""
+
+
+class ClaimInContext(str):
+    """A claim's text, for a judge. The built-in one reads `before` and `words`, as what it borrows may be wrong."""
+
+    before: str
+    words: str
+
+    def __new__(cls, text: str, context: Context | None = None) -> Self:
+        self = super().__new__(cls, text)
+        self.before, self.words = "", text
+        # A text that was reworded since stands alone.
+        if context and (bare := text.rstrip(".。")).endswith(words := context.words.rstrip(".。")):
+            self.before = context.before[-CONTEXT_CHARACTERS:].strip()
+            if bare.removesuffix(words).rstrip(": ") in self.before:
+                self.words = words
+        return self
 
 
 @runtime_checkable

@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from everwas.errors import EverwasError, Unavailable
-from everwas.models.claims import Claim
+from everwas.models.claims import Claim, Context
 from everwas.models.memories import MemoryOptions
 from everwas.models.records import Record
 from everwas_graph import documents, jobs, records, verdicts
@@ -199,7 +199,9 @@ class MemoryJudge:
         pairs = {id: _undecided_pairs(graph.statements[id], candidates[id], graph, groups) for id in candidates}
 
         open_pairs = [pair for each in pairs.values() for pair in each if not _verdict_on_facts(pair, single)]
-        by_model = iter(answers.ask_many(self._ask_model, [(_assertion(a), _assertion(b)) for a, b in open_pairs]))
+        contexts = verdicts.contexts(source, (each.record for pair in open_pairs for each in pair))
+        questions = [(_assertion(older, contexts), _assertion(newer, contexts)) for older, newer in open_pairs]
+        by_model = iter(answers.ask_many(self._ask_model, questions))
         found = {id: [(pair, _verdict_on_facts(pair, single) or next(by_model)) for pair in pairs[id]] for id in pairs}
         return [_Comparison(graph.statements[id], graph, groups, found[id]) for id in found]
 
@@ -261,11 +263,12 @@ def _in_order(one: Statement, other: Statement) -> _Pair:
     return _Pair(second, first) if by_dates and second.starts_at < first.starts_at else _Pair(first, second)
 
 
-def _assertion(statement: Statement) -> Assertion:
+def _assertion(statement: Statement, contexts: Mapping[str, Context]) -> Assertion:
     claim = statement.record
     # To the hour, so that the question is the same before and after the claim is stored.
     said = statement.said.replace(minute=0, second=0, microsecond=0)
-    return Assertion(claim.text, claim.author, claim.standing, claim.topic, claim.subject, claim.subject_name, said)
+    labels = claim.standing, claim.topic, claim.subject, claim.subject_name
+    return Assertion(claim.text, claim.author, *labels, said, contexts.get(claim.id))
 
 
 def _verdict_on_facts(pair: _Pair, single: Sequence[str]) -> Verdict | None:

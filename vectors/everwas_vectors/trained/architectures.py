@@ -95,7 +95,7 @@ def build_bert(weights: Weights) -> onnx.ModelProto:
 
 
 def build_deberta(weights: Weights) -> onnx.ModelProto:
-    """A DeBERTa-v3 classifier, which scores only the first token, and ignores marks."""
+    """A DeBERTa-v3 classifier, which scores only the first token. The marks are added half way up."""
     graph = _Graph(weights, 1e-7)
     step = graph.step
     width = weights["head.weight"].shape[1]
@@ -124,6 +124,8 @@ def build_deberta(weights: Weights) -> onnx.ModelProto:
     hidden = graph.normalised("embeddings", "words")
     layers = layers_of(weights)
     for layer in layers:
+        if layer == layers[len(layers) // 2]:
+            hidden = step("Add", hidden, step("Gather", weights["marks"], "marks"))
         names = [f"{layer}.attention.self.{part}_proj" for part in ("query", "key", "value")]
         shape = np.array([1, -1, HEADS, width // HEADS])
         query, key, value = (swap_heads(step("Reshape", graph.linear(name, hidden), shape)) for name in names)
