@@ -30,8 +30,7 @@ def erase_memory(tenant: Tenant, workers: Workers, id: str) -> None:
     reader = writer.reader()
     copies = _copies(reader, id)
     erase_from_contexts(tenant, records.texts_ever(reader, _with_derived_and_duplicates(reader, copies)))
-    _erase_at_origins(tenant, workers, reader, copies)
-    _erase_from_personal_memories(tenant, workers, reader, copies)
+    _erase_in_other_scopes(tenant, workers, reader, copies)
     # The memory goes last, so that an erasure which is cut short can be repeated.
     workers.write(writer, partial(_erase, id=id))
 
@@ -65,18 +64,14 @@ def _sessions_in_scope(tx: Transaction, memories: Sequence[Record]) -> list[str]
     return sorted(named.union(handoffs.sessions_of(tx, ids)))
 
 
-def _erase_at_origins(tenant: Tenant, workers: Workers, source: Source, copies: Sequence[str]) -> None:
-    """A personal memory comes from a session in another scope."""
-    for scope, name in erasure.origin_sessions(source, copies):
-        if tenant.access.may_use(scope):
-            words = _words_of(source, list(records.by_id(source, copies).values()))
-            workers.write(tenant.writer(scope), partial(erase_from_session, name=name, words=words))
-
-
-def _erase_from_personal_memories(tenant: Tenant, workers: Workers, source: Source, copies: Sequence[str]) -> None:
-    """Those of the same turn may have borrowed its words, and no session of their own scope leads to them."""
+def _erase_in_other_scopes(tenant: Tenant, workers: Workers, source: Source, copies: Sequence[str]) -> None:
+    """A personal memory comes from a session in another scope, and may have borrowed words from any of its turn."""
     memories = list(records.by_id(source, copies).values())
     words = _words_of(source, memories)
+    origins = erasure.origin_sessions(source, copies)
+    for scope, name in origins:
+        if tenant.access.may_use(scope):
+            workers.write(tenant.writer(scope), partial(erase_from_session, name=name, words=words))
 
     def drop(ids: Sequence[str], tx: Write) -> list[str]:
         changed, _ = drop_borrowed_words(tx, records.by_id(tx, ids).values(), words)
@@ -85,7 +80,7 @@ def _erase_from_personal_memories(tenant: Tenant, workers: Workers, source: Sour
         return changed
 
     sessions = {(each.scope, each.session) for each in memories if each.session}
-    for origin, name in sorted(sessions.union(erasure.origin_sessions(source, copies))):
+    for origin, name in sorted(sessions.union(origins)):
         for scope, ids in erasure.personal_memories(tenant.by_id(), origin, name).items():
             workers.write(tenant.writer(scope, exact=True), partial(drop, [id for id in ids if id not in copies]))
 
